@@ -1,0 +1,15 @@
+//! Makes heavy work take turns on one machine, with no daemon.
+//!
+//! This is the library behind `cargo marshal`. Depend on it with `default-features = false` to
+//! leave out the command line.
+//!
+//! - [`queue`] waits in the same line as `cargo marshal run`.
+//! - [`permit`] takes one of a number of lanes, and never waits.
+//! - [`pick`] is the decision alone, with no clock, files or processes.
+
+// The queue has parts that only the command line calls.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
+pub mod permit;
+pub mod pick;
+pub mod queue;

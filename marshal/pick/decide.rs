@@ -1,0 +1,144 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Amount, Capacity, Decision, Grant, Holder, Holding, Job, Need, Ranked, Refusal, Refused, Time};
+
+/// Input that decides nothing.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Two jobs have this id.
+    #[error("two jobs have the id `{0}`")]
+    DuplicateJob(String),
+    /// The ranking left a job out, repeated one or made one up.
+    #[error("the ranking must hold each job exactly once")]
+    BadRanking,
+    /// A job names one resource twice, with different units or amounts.
+    #[error("job `{job}` needs `{resource}` twice, with different units or amounts")]
+    #[non_exhaustive]
+    ConflictingNeeds {
+        /// The job's id.
+        job: String,
+        /// The resource's name.
+        resource: String,
+    },
+    /// A job asks for no units of a resource.
+    #[error("job `{job}` needs zero units of `{resource}`")]
+    #[non_exhaustive]
+    ZeroUnits {
+        /// The job's id.
+        job: String,
+        /// The resource's name.
+        resource: String,
+    },
+    /// The aging interval is not above zero.
+    #[error("the aging interval must be above zero")]
+    EmptyInterval,
+}
+
+/// Gives each job a grant or a refusal, in the order that `rank` returns.
+///
+/// A job gets all its needs or none, and what it gets is gone for the jobs after it. Within one
+/// need the checks are gate, exclusive, budget, counting, and the first obstacle is the refusal.
+/// `cost` prices a need on a budget that has no amount of its own; with neither, it is free.
+pub fn pick(
+    jobs: &[Job],
+    capacity: &Capacity,
+    rank: impl FnOnce(&[Job], Time) -> Vec<Ranked>,
+    mut cost: impl FnMut(&Job, &str) -> Option<Amount>,
+    now: Time,
+) -> Result<Decision, Error> {
+    let mut ids = BTreeSet::new();
+    if let Some(repeated) = jobs.iter().find(|job| !ids.insert(&job.id)) {
+        return Err(Error::DuplicateJob(repeated.id.clone()));
+    }
+    let needs = jobs.iter().map(distinct_needs).collect::<Result<Vec<_>, _>>()?;
+    let order = rank(jobs, now);
+    let mut indexes: Vec<usize> = order.iter().map(|ranked| ranked.index).collect();
+    indexes.sort_unstable();
+    if !indexes.into_iter().eq(0..jobs.len()) {
+        return Err(Error::BadRanking);
+    }
+
+    let mut left = capacity.clone();
+    let mut decision = Decision::default();
+    for Ranked { index, rank } in order {
+        let job = &jobs[index];
+        let priced: Result<Vec<(&Need, Amount)>, Refusal> = (needs[index].iter())
+            .map(|&need| {
+                let price = || need.amount.or_else(|| cost(job, &need.resource)).unwrap_or_default();
+                Ok((need, check(&left, need, price, now)?))
+            })
+            .collect();
+        match priced {
+            Ok(priced) => {
+                let holder = Holder::new(&job.id, &job.id, now.to_string());
+                for &(need, price) in &priced {
+                    take(&mut left, need, price, &holder);
+                }
+                let holds = priced.iter().map(|(need, _)| need.resource.clone()).collect();
+                decision.granted.push(Grant { job: job.id.clone(), holds, rank });
+            }
+            Err(blocked) => decision.refused.push(Refused::new(&job.id, blocked)),
+        }
+    }
+    Ok(decision)
+}
+
+fn distinct_needs(job: &Job) -> Result<Vec<&Need>, Error> {
+    let mut seen = BTreeMap::new();
+    let mut distinct = Vec::new();
+    for need in &job.needs {
+        if need.units == 0 {
+            return Err(Error::ZeroUnits { job: job.id.clone(), resource: need.resource.clone() });
+        }
+        match seen.insert(&need.resource, need) {
+            None => distinct.push(need),
+            Some(earlier) if earlier == need => {}
+            Some(_) => {
+                return Err(Error::ConflictingNeeds { job: job.id.clone(), resource: need.resource.clone() });
+            }
+        }
+    }
+    Ok(distinct)
+}
+
+/// The need's price if it fits, else its first obstacle.
+fn check(left: &Capacity, need: &Need, price: impl FnOnce() -> Amount, now: Time) -> Result<Amount, Refusal> {
+    let resource = || need.resource.clone();
+    let gate = left.unavailable.get(&need.resource);
+    let exclusive = left.exclusive.get(&need.resource);
+    let windows = left.budget.get(&need.resource);
+    let counting = left.counting.get(&need.resource);
+
+    if gate.is_none() && exclusive.is_none() && windows.is_none() && counting.is_none() {
+        return Err(Refusal::NotReady { resource: resource(), until: None });
+    }
+    if let Some(gate) = gate.filter(|gate| gate.until.is_none_or(|until| until > now)) {
+        return Err(Refusal::NotReady { resource: resource(), until: gate.until });
+    }
+    if let Some(by) = exclusive.and_then(|exclusive| exclusive.by.clone()) {
+        return Err(Refusal::ResourceHeld { resource: resource(), by });
+    }
+    let price = windows.map_or(Amount::ZERO, |_| price());
+    let short = windows.into_iter().flatten().filter(|window| !window.fits(price));
+    if let Some(resets) = short.map(|window| window.resets).max() {
+        return Err(Refusal::BudgetExhausted { resource: resource(), resets });
+    }
+    if let Some(counting) = counting.filter(|counting| !counting.fits(need.units)) {
+        let holders = counting.holders.iter().map(|holding| holding.holder.clone()).collect();
+        return Err(Refusal::NoCapacity { resource: resource(), holders });
+    }
+    Ok(price)
+}
+
+fn take(left: &mut Capacity, need: &Need, price: Amount, holder: &Holder) {
+    if let Some(exclusive) = left.exclusive.get_mut(&need.resource) {
+        exclusive.by = Some(holder.clone());
+    }
+    for window in left.budget.get_mut(&need.resource).into_iter().flatten() {
+        window.spent = window.spent.saturating_add(price);
+    }
+    if let Some(counting) = left.counting.get_mut(&need.resource) {
+        counting.holders.push(Holding { holder: holder.clone(), units: need.units });
+    }
+}

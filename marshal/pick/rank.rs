@@ -1,0 +1,129 @@
+use std::cmp::Reverse;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{Error, Job, Time};
+
+/// A job's standing, with the numbers behind it. As JSON it is its score.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rank {
+    /// The points it came with.
+    pub priority: i64,
+    /// The points it earned by waiting.
+    pub aged: i64,
+    /// How long it has waited.
+    pub waited: Time,
+}
+
+impl Rank {
+    /// A rank of `priority` points and nothing for waiting.
+    pub fn new(priority: i64) -> Self {
+        Self { priority, ..Self::default() }
+    }
+
+    /// All its points.
+    pub fn score(&self) -> i64 {
+        self.priority.saturating_add(self.aged)
+    }
+}
+
+impl Serialize for Rank {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i64(self.score())
+    }
+}
+
+/// One place in the order that a ranking returns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ranked {
+    /// The job's index among those given.
+    pub index: usize,
+    /// Its standing.
+    pub rank: Rank,
+}
+
+impl Ranked {
+    /// The job at `index`, with its standing.
+    pub fn new(index: usize, rank: Rank) -> Self {
+        Self { index, rank }
+    }
+}
+
+/// The ranking that takes jobs in the order given.
+pub fn as_given(jobs: &[Job], _now: Time) -> Vec<Ranked> {
+    let ranked = |(index, job): (usize, &Job)| Ranked::new(index, Rank::new(job.priority));
+    jobs.iter().enumerate().map(ranked).collect()
+}
+
+/// The ranking in which waiting earns points, so that a low priority is not passed for ever.
+///
+/// ```
+/// use marshal::pick::{Aging, Job, Time};
+///
+/// let jobs = [Job::new("urgent", []).priority(1).since(170), Job::new("old", []).since(0)];
+/// let order = Aging::new(60, None)?.order(&jobs, Time::from(180));
+///
+/// assert_eq!((order[0].index, order[0].rank.score()), (1, 3));
+/// # Ok::<(), marshal::pick::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "UncheckedAging")]
+pub struct Aging {
+    interval: Time,
+    cap: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct UncheckedAging {
+    interval: Time,
+    cap: Option<u32>,
+}
+
+impl TryFrom<UncheckedAging> for Aging {
+    type Error = Error;
+
+    fn try_from(aging: UncheckedAging) -> Result<Self, Error> {
+        Self::new(aging.interval, aging.cap)
+    }
+}
+
+impl Aging {
+    /// A point for every `interval` waited, up to `cap` points. The interval must be above zero.
+    pub fn new(interval: impl Into<Time>, cap: Option<u32>) -> Result<Self, Error> {
+        let interval = interval.into();
+        if interval.to_f64() > 0.0 { Ok(Self { interval, cap }) } else { Err(Error::EmptyInterval) }
+    }
+
+    /// A point a minute with no cap, for times in milliseconds.
+    pub(crate) fn by_the_minute() -> Self {
+        Self { interval: Time::from(60_000), cap: None }
+    }
+
+    /// Highest score first, ties to the oldest, and then as given.
+    pub fn order(&self, jobs: &[Job], now: Time) -> Vec<Ranked> {
+        self.order_arrivals(jobs.iter().map(|job| (job.priority, job.since.unwrap_or(now))), now)
+    }
+
+    /// The same order, from each job's priority and time of arrival alone.
+    pub(crate) fn order_arrivals(
+        &self,
+        arrivals: impl Iterator<Item = (i64, Time)>,
+        now: Time,
+    ) -> Vec<Ranked> {
+        let mut order: Vec<(Ranked, Time)> = arrivals
+            .enumerate()
+            .map(|(index, (priority, since))| (Ranked::new(index, self.rank(priority, since, now)), since))
+            .collect();
+        order.sort_by_key(|(ranked, since)| (Reverse(ranked.rank.score()), *since));
+        order.into_iter().map(|(ranked, _)| ranked).collect()
+    }
+
+    pub(crate) fn rank(&self, priority: i64, since: Time, now: Time) -> Rank {
+        let waited = (now.to_f64() - since.to_f64()).max(0.0);
+        let points = (waited / self.interval.to_f64()) as i64;
+        let aged = self.cap.map_or(points, |cap| points.min(cap.into()));
+        Rank { priority, aged, waited: waited.into() }
+    }
+}

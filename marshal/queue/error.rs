@@ -1,0 +1,69 @@
+use std::io;
+use std::path::PathBuf;
+
+use super::Blocked;
+
+/// Why the queue gave no slot.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request's turn did not come in time.
+    #[error("not admitted to `{}`: {}", .0.resource(), .0.kind())]
+    Refused(Box<Blocked>),
+    /// `cargo marshal cancel` ended the wait.
+    #[error("cancelled while waiting")]
+    Cancelled,
+    /// The request is wrong in itself, as when a need can never fit.
+    #[error("{0}")]
+    Invalid(String),
+    /// The queue holds as many tickets as it may.
+    #[error("the queue is full: it holds {} tickets", super::line::MOST_TICKETS)]
+    Full,
+    /// Something removed the ticket while it waited.
+    #[error("the ticket `{}` vanished while it waited", .0.display())]
+    Vanished(PathBuf),
+    /// Neither `MARSHAL_DIR` nor a home folder says where the state belongs.
+    #[error("cannot find a home folder to keep the queue in")]
+    NoHome,
+    /// The state folder cannot be read or written.
+    #[error("cannot use the state folder `{}`: {cause}", folder.display())]
+    #[non_exhaustive]
+    Folder {
+        /// The state folder.
+        folder: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A stored file does not read as its format.
+    #[error("`{}` is damaged: {cause}", path.display())]
+    #[non_exhaustive]
+    Damaged {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A later release wrote the file.
+    #[error("`{}` has format version {version}, from a newer cargo marshal than this one", path.display())]
+    #[non_exhaustive]
+    Newer {
+        /// The file.
+        path: PathBuf,
+        /// Its format's version.
+        version: u64,
+    },
+    /// A scope cannot be worked out for a folder.
+    #[error("cannot tell who shares `{resource}` in `{}`: {cause}", folder.display())]
+    #[non_exhaustive]
+    Scope {
+        /// The resource's name.
+        resource: String,
+        /// The folder that the scope was sought from.
+        folder: PathBuf,
+        /// What went wrong.
+        cause: String,
+    },
+    /// A stopped process has had the queue's lock for too long.
+    #[error("the queue's lock `{}` is held by a process that does not move", .0.display())]
+    LockStuck(PathBuf),
+}
