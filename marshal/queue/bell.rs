@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use nix::libc::O_NONBLOCK;
-use nix::poll::{PollFd, PollFlags};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
 
 use super::folder::making_parent;
@@ -35,11 +35,21 @@ impl Bell {
         File::options().read(true).write(true).custom_flags(O_NONBLOCK).open(path).map(Self)
     }
 
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
     /// A bell that is gone or full has nobody left to tell.
     pub(crate) fn ring(path: &Path, call: Call) {
         if let Ok(mut bell) = Self::open(path) {
             let _ = bell.0.write(&[call as u8]);
         }
+    }
+
+    /// Whether the bell has an owner, who has taken every ring.
+    pub(crate) fn was_heard(path: &Path) -> bool {
+        let is_silent = |bell: Self| poll(&mut [bell.poll_fd()], PollTimeout::ZERO) == Ok(0);
+        Watch::open(path).is_ok() && Self::open(path).is_ok_and(is_silent)
     }
 
     /// Takes every ring so far, and says whether one was a cancel.

@@ -13,15 +13,15 @@ use super::need::Resource;
 use super::{Error, Need, Queue, Request, line};
 use crate::pick::Amount;
 
-/// The windows that a direct debit reached.
-pub(crate) type Spent = Vec<WindowUse>;
-
 /// What is left of a ticket that was asked to end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cancelled {
-    Gone,
-    StillWaiting,
-    StillHeld,
+pub(crate) enum Remains {
+    Nothing,
+    Waiter,
+    /// Its owner has heard, and is ending the command.
+    Holder,
+    /// Its owner is stopped or dead, or is a program that does not listen.
+    DeafHolder,
 }
 
 impl Queue {
@@ -68,7 +68,7 @@ impl Queue {
     }
 
     /// Debits the budget whether or not it fits: the money is already gone.
-    pub(crate) fn spend_directly(&self, budget: &Need, amount: Amount) -> Result<Spent, Error> {
+    pub(crate) fn spend_directly(&self, budget: &Need, amount: Amount) -> Result<Vec<WindowUse>, Error> {
         let lock = self.folder.lock(LOCK_PATIENCE)?;
         let mut books = Books::new(&self.folder, Some(&lock));
         let now = books.now;
@@ -76,7 +76,7 @@ impl Queue {
         ledger.charge(budget, amount, now);
         ledger.write(&self.folder, &lock)?;
         self.ring_waiters_of(&budget.resource)?;
-        Ok(budget.windows.iter().map(|&window| ledger.usage(&budget.resource, window, now)).collect())
+        Ok(ledger.usages(budget, now))
     }
 
     /// The live tickets whose ids begin with `prefix`.
@@ -95,11 +95,12 @@ impl Queue {
         Bell::ring(&liveness::bell_path(&self.folder, id), Call::Cancel);
     }
 
-    pub(crate) fn remains_of(&self, id: TicketId) -> Result<Cancelled, Error> {
+    pub(crate) fn remains_of(&self, id: TicketId) -> Result<Remains, Error> {
         Ok(match self.live(|found| found == id)?.pop() {
-            None => Cancelled::Gone,
-            Some((_, Stage::Waiting)) => Cancelled::StillWaiting,
-            Some((_, Stage::Held)) => Cancelled::StillHeld,
+            None => Remains::Nothing,
+            Some((_, Stage::Waiting)) => Remains::Waiter,
+            Some(_) if Bell::was_heard(&liveness::bell_path(&self.folder, id)) => Remains::Holder,
+            Some(_) => Remains::DeafHolder,
         })
     }
 

@@ -116,7 +116,12 @@ impl Guard {
         let folder = &self.own.folder;
         let lock = folder.lock(LOCK_PATIENCE)?;
         let mut ledger = Ledger::read(folder)?;
-        let settled = ledger.settle(self.id(), ending, Timestamp::now());
+        let now = Timestamp::now();
+        let mut settled = ledger.settle(self.id(), ending, now);
+        for debit in &mut settled {
+            let need = self.own.ticket.shape.needs.iter().filter(|need| need.name() == debit.resource);
+            debit.windows = need.flat_map(|need| ledger.usages(need, now)).collect();
+        }
         ledger.write(folder, &lock)?;
         fail_point::reach("settle");
         Ok(settled)

@@ -59,6 +59,8 @@ pub(crate) struct Settled {
     pub(crate) estimate: Amount,
     pub(crate) actual: Amount,
     pub(crate) beyond_tolerance: bool,
+    /// As they stand afterwards.
+    pub(crate) windows: Vec<WindowUse>,
 }
 
 /// A window as it stands. It has no reset until its first debit, unless it keeps to a grid.
@@ -106,6 +108,10 @@ impl Ledger {
             spent: current.map_or(Amount::ZERO, |spending| spending.spent),
             resets: resets.map(|end| Timestamp::from_millisecond(end).unwrap_or(Timestamp::MAX)),
         }
+    }
+
+    pub(super) fn usages(&self, need: &Need, now: Timestamp) -> Vec<WindowUse> {
+        need.windows.iter().map(|&window| self.usage(&need.resource, window, now)).collect()
     }
 
     /// Adds to each of the need's current windows, and returns which those were.
@@ -177,7 +183,7 @@ impl Ledger {
         }
         let beyond_tolerance =
             ending == Ending::Ran && pick::reconcile(&[], estimate, actual, tolerance).beyond_tolerance;
-        Settled { resource: resource.name, estimate, actual, beyond_tolerance }
+        Settled { resource: resource.name, estimate, actual, beyond_tolerance, windows: Vec::new() }
     }
 
     /// The window that `now` falls in, opened if it must be.

@@ -209,7 +209,7 @@ impl<'a> Line<'a> {
     ///
     /// The new front of each line must start to watch the holders, and a waiter that a debit has
     /// priced out may have to give up.
-    pub(super) fn to_wake(&mut self, mover: Option<&Ticket>) -> Vec<TicketId> {
+    pub(super) fn take_wake_ups(&mut self, mover: Option<&Ticket>) -> Vec<TicketId> {
         let mut tickets = std::mem::take(&mut self.invited);
         let Some(mover) = mover else { return tickets };
         let now = self.books.now;

@@ -64,13 +64,15 @@ pub(crate) use waiter::{Turn, Waiter};
 #[cfg(feature = "cli")]
 pub(crate) use {
     bell::{Bell, Call},
-    control::{Cancelled, Spent},
+    control::Remains,
     gate::Gate,
+    guard::move_high,
     ledger::{Settled, WindowUse},
+    liveness::has_owner,
     name::TicketId,
     need::{MOST_NEEDS, Measure, Resource},
     request::ANCESTORS_VARIABLE,
-    survey::{Holding, Survey},
+    survey::Waiting,
     waiter::Wait,
 };
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::gate::Gate;
+use super::lanes::Lanes;
 use super::ledger::{Ledger, WindowUse};
 use super::line::{Line, Subject, Verdict};
 use super::liveness::{self, Found};
@@ -12,7 +13,7 @@ use super::name::{Stage, TicketId, TicketName};
 use super::need::Resource;
 use super::ticket::Ticket;
 use super::waiter::Wait;
-use super::{Blocked, Error, Need, Party, Queue, Request, Window};
+use super::{Blocked, Error, Need, Party, Queue, Request};
 
 /// An onlooker takes the lock to see a still picture, and does without if it is slow to come.
 const LOCK_PATIENCE: Duration = Duration::from_millis(100);
@@ -32,9 +33,11 @@ pub(crate) struct Holding {
     pub(crate) id: TicketId,
     pub(crate) party: Party,
     pub(crate) needs: Vec<Need>,
-    pub(crate) ancestors: Vec<TicketId>,
+    /// For each need, in order.
+    lanes: Vec<Lanes>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Waiting {
     pub(crate) party: Party,
     pub(crate) needs: Vec<Need>,
@@ -44,15 +47,21 @@ pub(crate) struct Waiting {
 }
 
 impl Survey {
-    pub(crate) fn usage(&self, resource: &Resource, window: Window) -> Result<WindowUse, &Error> {
-        self.ledger.as_ref().map(|ledger| ledger.usage(resource, window, Timestamp::now()))
+    /// How many units are in use. One that is borrowed counts once.
+    pub(crate) fn held(&self, resource: &Resource) -> u64 {
+        let shares = self.holders.iter().flat_map(|holder| holder.needs.iter().zip(&holder.lanes));
+        Lanes::union(shares.filter(|(need, _)| need.resource == *resource).map(|(_, lanes)| lanes)).count()
+    }
+
+    pub(crate) fn usages(&self, need: &Need) -> Result<Vec<WindowUse>, &Error> {
+        self.ledger.as_ref().map(|ledger| ledger.usages(need, Timestamp::now()))
     }
 }
 
 impl Holding {
     fn of(ticket: &Ticket) -> Self {
-        let shape = ticket.shape.clone();
-        Self { id: ticket.id(), party: ticket.party(None), needs: shape.needs, ancestors: shape.ancestors }
+        let lanes = ticket.grant.as_ref().map(|grant| grant.lanes.clone()).unwrap_or_default();
+        Self { id: ticket.id(), party: ticket.party(None), needs: ticket.shape.needs.clone(), lanes }
     }
 }
 

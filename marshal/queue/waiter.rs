@@ -52,7 +52,7 @@ pub(crate) enum Turn {
     Cancelled,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Wait {
     pub(crate) blocked: Blocked,
     /// From 1.
@@ -120,6 +120,14 @@ impl Waiter {
         self.ticket.id()
     }
 
+    pub(crate) fn label(&self) -> &str {
+        &self.ticket.owner.label
+    }
+
+    pub(crate) fn cwd(&self) -> Option<&str> {
+        self.ticket.owner.cwd.as_deref()
+    }
+
     pub(crate) fn rank(&self) -> Rank {
         let name = self.ticket.name;
         Aging::by_the_minute().rank(
@@ -180,7 +188,7 @@ impl Waiter {
         let (turn, to_wake) = match verdict {
             Some((_, Verdict::Ready(granted))) => {
                 take_grant(&mut own, granted, &mut line, &lock)?;
-                let to_wake = line.to_wake(Some(&own.ticket));
+                let to_wake = line.take_wake_ups(Some(&own.ticket));
                 (Turn::Granted(Guard::new(own)), to_wake)
             }
             Some((_, Verdict::Blocked(stuck))) if self.must_give_up(&stuck.blocked) => {
@@ -193,7 +201,7 @@ impl Waiter {
                     .short_of
                     .replace(stuck.resource.clone())
                     .is_some_and(|before| before != stuck.resource);
-                let to_wake = line.to_wake(moved.then_some(&own.ticket));
+                let to_wake = line.take_wake_ups(moved.then_some(&own.ticket));
                 self.beat = Moment::now().beat();
                 own.stamp(self.beat).map_err(|cause| folder.error(cause))?;
                 self.own = Some(own);

@@ -1,0 +1,129 @@
+//! Reading a command's output in a way that cannot harm it.
+//!
+//! Beside each pipe sits a keeper: a process that holds the reading end and does nothing while
+//! marshal reads. If marshal ends first, or the command leaves a daemon, the keeper reads on, and
+//! so no writer meets SIGPIPE.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::pty::{Winsize, openpty};
+use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+
+use super::platform;
+
+/// The hidden command that makes this binary a keeper.
+pub(crate) const KEEP: &str = "__keep";
+pub(crate) const BUFFER_BYTES: usize = 64 * 1024;
+
+pub(crate) struct Capture {
+    source: File,
+    keeper: Child,
+    /// The keeper takes over when this closes.
+    _lifeline: PipeWriter,
+}
+
+pub(crate) enum Chunk<'a> {
+    Bytes(&'a [u8]),
+    NotYet,
+    End,
+}
+
+impl Capture {
+    /// Returns the end to give the command. `sink` is where the keeper would write.
+    pub(crate) fn pipe(sink: BorrowedFd) -> io::Result<(Self, OwnedFd)> {
+        let (reader, writer) = io::pipe()?;
+        Ok((Self::kept(reader.into(), sink)?, writer.into()))
+    }
+
+    /// A pseudo-terminal like `terminal`, so that the command keeps its colours.
+    pub(crate) fn terminal(terminal: BorrowedFd) -> io::Result<(Self, OwnedFd)> {
+        let pair = openpty(&window_size(terminal), None)?;
+        for end in [&pair.master, &pair.slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+        }
+        // The real terminal adds the carriage returns.
+        let mut settings = tcgetattr(&pair.slave)?;
+        settings.output_flags.remove(OutputFlags::OPOST);
+        tcsetattr(&pair.slave, SetArg::TCSANOW, &settings)?;
+        Ok((Self::kept(pair.master, terminal)?, pair.slave))
+    }
+
+    fn kept(source: OwnedFd, sink: BorrowedFd) -> io::Result<Self> {
+        fcntl(&source, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let sink = File::from(sink.try_clone_to_owned()?);
+        // Whoever reads a pipe that the keeper held would wait for as long as the daemon lives.
+        let can_outlive_us = sink.is_terminal() || sink.metadata()?.is_file();
+        let (watched, lifeline) = io::pipe()?;
+        let mut keeper = Command::new(platform::own_executable()?);
+        keeper.arg0("cargo-marshal").arg(KEEP).current_dir("/").stdin(source.try_clone()?).stderr(watched);
+        keeper.stdout(if can_outlive_us { sink.into() } else { Stdio::null() });
+        // SAFETY: `setsid` is safe between fork and exec.
+        let keeper = unsafe { keeper.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }.spawn()?;
+        Ok(Self { source: source.into(), keeper, _lifeline: lifeline })
+    }
+
+    pub(crate) fn read<'a>(&self, buffer: &'a mut [u8]) -> Chunk<'a> {
+        read(&self.source, buffer)
+    }
+
+    pub(crate) fn poll_fd(&self) -> PollFd<'_> {
+        PollFd::new(self.source.as_fd(), PollFlags::POLLIN)
+    }
+
+    pub(crate) fn resize_like(&self, terminal: BorrowedFd) {
+        let size = window_size(terminal);
+        // SAFETY: the request takes a pointer to one `winsize`, and only fails on a pipe.
+        unsafe { libc::ioctl(self.source.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
+    }
+
+    /// Closes the reading end for good. Merely dropping a capture hands it to the keeper.
+    pub(crate) fn close(mut self) {
+        let _ = self.keeper.kill();
+        let _ = self.keeper.wait();
+    }
+}
+
+/// The keeper's whole life. Its stdin is the source, its stdout the sink, its stderr the lifeline.
+pub(crate) fn keep() -> io::Result<()> {
+    super::helper::close_inherited_descriptors();
+    let own = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);
+    let (source, mut sink) = (own(io::stdin().as_fd())?, own(io::stdout().as_fd())?);
+    io::copy(&mut own(io::stderr().as_fd())?, &mut io::sink())?;
+
+    let mut buffer = vec![0; BUFFER_BYTES];
+    loop {
+        match read(&source, &mut buffer) {
+            // A closed terminal or a full disk must not stop the reading.
+            Chunk::Bytes(bytes) => drop(sink.write_all(bytes)),
+            Chunk::NotYet => {
+                _ = poll(&mut [PollFd::new(source.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
+            }
+            Chunk::End => return Ok(()),
+        }
+    }
+}
+
+fn read<'a>(mut source: &File, buffer: &'a mut [u8]) -> Chunk<'a> {
+    match source.read(buffer) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+            Chunk::NotYet
+        }
+        // A pseudo-terminal ends in an error, where a pipe ends in nothing.
+        Ok(0) | Err(_) => Chunk::End,
+        Ok(length) => Chunk::Bytes(&buffer[..length]),
+    }
+}
+
+fn window_size(terminal: BorrowedFd) -> Winsize {
+    let mut size = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the request takes a pointer to one `winsize`, and leaves it alone if it fails.
+    unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) };
+    size
+}

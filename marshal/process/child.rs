@@ -1,0 +1,31 @@
+use std::mem::MaybeUninit;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::libc;
+use nix::unistd::Pid;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Exit {
+    pub(crate) status: ExitStatus,
+    /// Of the command and every descendant that it waited for.
+    pub(crate) cpu: Duration,
+}
+
+/// Reaps the child if it has ended. The standard library's wait does not give the CPU time.
+pub(crate) fn try_reap(pid: Pid) -> Option<Exit> {
+    let mut status = 0;
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    // SAFETY: both pointers are to live values, and all zeros is a valid `rusage`.
+    let (reaped, usage) = unsafe {
+        (libc::wait4(pid.as_raw(), &raw mut status, libc::WNOHANG, usage.as_mut_ptr()), usage.assume_init())
+    };
+    let length = |time: libc::timeval| {
+        Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+    };
+    (reaped == pid.as_raw()).then(|| Exit {
+        status: ExitStatus::from_raw(status),
+        cpu: length(usage.ru_utime) + length(usage.ru_stime),
+    })
+}

@@ -1,0 +1,45 @@
+//! Processes of this same binary that must outlive the one that starts them.
+
+use std::io::{self, Read};
+use std::os::fd::RawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::libc;
+use nix::unistd::{ForkResult, fork, setsid, write};
+
+/// Starts `command` with no terminal and no living parent, and returns its pid.
+///
+/// So neither a hang-up nor a kill of the caller's group or descendants reaches it.
+pub(crate) fn spawn_detached(mut command: Command) -> io::Result<u32> {
+    let (mut reader, writer) = io::pipe()?;
+    let detach = move || {
+        setsid()?;
+        // SAFETY: this is the only thread of a fresh fork, and both sides go on to exec or exit.
+        if let ForkResult::Parent { child } = unsafe { fork() }? {
+            let _ = write(&writer, &child.as_raw().to_ne_bytes());
+            // SAFETY: `_exit` runs no clean-up, so nothing of the parent's is flushed twice.
+            unsafe { libc::_exit(0) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only `setsid`, `fork`, `write` and `_exit` calls.
+    unsafe { command.pre_exec(detach) };
+    // The wait fails where SIGCHLD is ignored, and then there is nothing to reap.
+    let _ = command.spawn()?.wait();
+    drop(command);
+    let mut pid = [0; 4];
+    reader.read_exact(&mut pid)?;
+    Ok(u32::from_ne_bytes(pid))
+}
+
+/// Call it before opening anything. A helper that kept its starter's pipes or locks would leave
+/// their owners waiting.
+pub(crate) fn close_inherited_descriptors() {
+    let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: nothing in this process owns an inherited descriptor, and the listing's own is closed.
+        unsafe { libc::close(descriptor) };
+    }
+}

@@ -1,0 +1,30 @@
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+/// What exec searches when `PATH` is not set.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
+/// Every file that `program` could mean in `folder`, in the order that exec tries them.
+pub(crate) fn candidates(
+    program: &OsStr,
+    path: Option<&OsStr>,
+    folder: &Path,
+) -> impl Iterator<Item = PathBuf> + use<> {
+    let places: Vec<PathBuf> = if has_folder(program) {
+        vec![folder.join(program)]
+    } else {
+        let path = path.unwrap_or(DEFAULT_PATH.as_ref());
+        std::env::split_paths(path).map(|entry| folder.join(entry).join(program)).collect()
+    };
+    places.into_iter().filter(|place| place.is_file())
+}
+
+pub(crate) fn has_folder(program: &OsStr) -> bool {
+    program.as_encoded_bytes().contains(&b'/')
+}
+
+pub(crate) fn is_executable(file: &Path) -> bool {
+    access(file, AccessFlags::X_OK).is_ok()
+}

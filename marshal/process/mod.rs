@@ -1,0 +1,12 @@
+//! Starting, signalling and reaping a command's tree. It knows nothing of queues or steps.
+
+pub(crate) mod capture;
+pub(crate) mod child;
+pub(crate) mod helper;
+pub(crate) mod lookup;
+pub(crate) mod signals;
+pub(crate) mod tree;
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+pub(crate) mod platform;
