@@ -13,3 +13,20 @@
 pub mod permit;
 pub mod pick;
 pub mod queue;
+
+/// The binary's entry point, and no part of the library's promises.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "cli")]
+mod config;
+#[cfg(feature = "cli")]
+mod job;
+#[cfg(feature = "cli")]
+mod problem;
+#[cfg(feature = "cli")]
+mod process;
+#[cfg(feature = "cli")]
+mod run;
+#[cfg(feature = "cli")]
+mod ui;

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `cargo-marshal` binary.
+
+fn main() -> std::process::ExitCode {
+    marshal::cli::main()
+}

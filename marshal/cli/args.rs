@@ -1,0 +1,114 @@
+//! The command line. Help, the man page and completions all come from here.
+
+use std::path::PathBuf;
+
+use anstream::ColorChoice;
+use anstyle::AnsiColor;
+use clap::builder::Styles;
+use clap::{Args, Parser, Subcommand};
+
+use super::{
+    cancel, check, clean, completions, doctor, gate, history, init, jobs, list, logs, report, run, shim,
+    spend, status, wait, why,
+};
+
+const STYLES: Styles = Styles::styled()
+    .header(AnsiColor::Green.on_default().bold())
+    .usage(AnsiColor::Green.on_default().bold())
+    .literal(AnsiColor::Cyan.on_default().bold())
+    .placeholder(AnsiColor::Cyan.on_default());
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  cargo marshal init                          Write a marshal.toml that fits this project
+  cargo marshal run build                     Run a step when its turn comes
+  cargo marshal run --resource db -- ./e2e    Run any command, one at a time
+  cargo marshal status                        See who holds what, and who waits
+  cargo marshal wait $(cargo marshal run --detach test)";
+
+/// Make heavy work take turns on one machine
+#[derive(Parser)]
+#[command(name = "cargo-marshal", bin_name = "cargo marshal", version, styles = STYLES, after_help = EXAMPLES)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    pub(super) command: Command,
+
+    /// Use this file as the project's marshal.toml
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    pub(super) config: Option<PathBuf>,
+
+    /// Say nothing but warnings and errors
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    pub(super) quiet: bool,
+
+    /// When to use colour
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", help_heading = "Global options")]
+    color: clap::ColorChoice,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run steps, or any command, when their turn comes
+    #[command(after_help = run::EXAMPLES)]
+    Run(run::Run),
+    /// Show holders, waiters, budgets, gates and jobs in flight
+    Status(status::Status),
+    /// Say whether a step would start now, and if not, why (exit 4)
+    Why(why::Why),
+    /// List detached jobs, newest first
+    Jobs(jobs::List),
+    /// Wait for a job, and exit with its code
+    Wait(wait::Wait),
+    /// Print a job's output
+    Logs(logs::Logs),
+    /// End a job, or any run that `status` shows
+    Cancel(cancel::Cancel),
+    /// Admit nobody new to a resource; its holders finish
+    Close(gate::Close),
+    /// Open a closed resource
+    Open(gate::Open),
+    /// Report a step's actual cost, or outside a step debit a budget
+    Spend(spend::Spend),
+    /// List past runs and refusals, and sum up each step
+    History(history::History),
+    /// Write the history as a timeline, in one HTML file
+    Report(report::Report),
+    /// Write a marshal.toml that fits this project
+    Init(init::Init),
+    /// Validate the config, and show each resource as it stands on this machine
+    Check(check::Check),
+    /// List the steps
+    List(list::List),
+    /// Check the state folder, the shim and PATH
+    Doctor(doctor::Doctor),
+    /// Remove finished jobs and history
+    Clean(clean::Clean),
+    /// Make a plain `cargo build` take its turn too
+    Shim(shim::Shim),
+    /// Print a shell's completion script
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(completions::Completions),
+    /// Print the JSON Schema of marshal.toml
+    Schema,
+    /// Print the man page
+    Man,
+    /// Decide who may start: JSON on stdin, JSON on stdout
+    Pick(Format),
+}
+
+#[derive(Args)]
+pub(super) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+impl Arguments {
+    pub(super) fn colour(&self) -> ColorChoice {
+        match self.color {
+            clap::ColorChoice::Auto => ColorChoice::Auto,
+            clap::ColorChoice::Always => ColorChoice::Always,
+            clap::ColorChoice::Never => ColorChoice::Never,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Reference material that is made from the code.
+
+use std::io;
+
+use clap::CommandFactory;
+use clap_mangen::Man;
+
+use super::args::Arguments;
+use crate::config::schema;
+use crate::problem::{Problem, Result};
+use crate::ui::Shell;
+
+pub(super) fn schema(shell: Shell) -> Result<()> {
+    shell.print(&format!("{:#}\n", schema::generate()))
+}
+
+pub(super) fn man_page(shell: Shell) -> Result<()> {
+    shell.print(&render().map_err(Problem::cannot_print)?)
+}
+
+/// One page, with a subsection for each command.
+fn render() -> io::Result<String> {
+    let mut root = Arguments::command().disable_help_subcommand(true);
+    root.build();
+    let mut page = Vec::new();
+    let man = Man::new(root.clone());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    let mut page = String::from_utf8_lossy(&page).into_owned() + ".SH COMMANDS\n";
+
+    for command in root.get_subcommands() {
+        let own = command.clone().mut_args(|arg| {
+            let is_shared = arg.is_global_set() || arg.get_id() == "help";
+            arg.hide(is_shared)
+        });
+        let (man, mut sections) = (Man::new(own), Vec::new());
+        man.render_description_section(&mut sections)?;
+        man.render_options_section(&mut sections)?;
+        page += &format!(".SS {}\n", command.get_name());
+        let sections = String::from_utf8_lossy(&sections);
+        page.extend(
+            sections
+                .split_inclusive('\n')
+                .filter(|line| ![".SH", ".ie", ".el"].iter().any(|opening| line.starts_with(opening))),
+        );
+    }
+    let examples = super::args::EXAMPLES.trim_start_matches("Examples:\n").replace('-', "\\-");
+    Ok(format!("{page}.SH EXAMPLES\n.nf\n{examples}\n.fi\n"))
+}

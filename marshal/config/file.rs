@@ -1,0 +1,57 @@
+use std::path::Path;
+
+use super::document::{self, Value};
+use super::resource::{Declaration, Origin, Setting};
+use super::step::Declared;
+use super::{keys, value};
+use crate::problem::Result;
+
+const MOST_STEPS: usize = 1000;
+/// A jobserver's tokens must fit its pipe.
+const MOST_CPUS: u32 = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Project,
+    User,
+}
+
+/// What one file says, before it is merged with the other.
+pub(super) struct File {
+    pub(super) cpus: Option<Setting<u32>>,
+    pub(super) resources: Vec<Declaration>,
+    pub(super) steps: Vec<Declared>,
+}
+
+impl File {
+    pub(super) fn read(path: &Path, role: Role) -> Result<Self> {
+        let source = document::read(path)?;
+        let root = document::parse(&source)?;
+        let top = Value::root(&source, &root).fields(keys::TOP)?;
+        let origin = Origin::File(source.clone());
+
+        if let Some(steps) = top.entry("steps").filter(|_| role == Role::User) {
+            let problem = steps.place.problem("your own file holds only `resources` and `cpus`");
+            return Err(problem.help("steps belong in a project's marshal.toml"));
+        }
+        let steps = top.read("steps", Value::entries)?.unwrap_or_default();
+        if let Some(extra) = steps.get(MOST_STEPS) {
+            return Err(extra.place.problem(format!("a file may have at most {MOST_STEPS} steps")));
+        }
+        let resources = top.read("resources", Value::entries)?.unwrap_or_default();
+        let cpus = |text: &str| match value::count(text)? {
+            cpus @ ..=MOST_CPUS => Ok(cpus),
+            _ => Err(format!("the most is {MOST_CPUS}")),
+        };
+        Ok(Self {
+            cpus: top
+                .read("cpus", |value| value.parsed(cpus))?
+                .map(|value| Setting { value, origin: origin.clone() }),
+            resources: resources
+                .iter()
+                .map(|entry| Declaration::read(entry, &origin))
+                .collect::<Result<_>>()?,
+            steps: steps.iter().map(Declared::read).collect::<Result<_>>()?,
+        })
+    }
+}

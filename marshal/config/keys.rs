@@ -1,0 +1,119 @@
+//! Every key of `marshal.toml`. The parser accepts these and no others, and the schema lists them.
+
+pub(super) struct Key {
+    pub(super) name: &'static str,
+    pub(super) form: Form,
+    pub(super) about: &'static str,
+    /// What people write when they mean this key.
+    pub(super) mistaken_as: &'static [&'static str],
+}
+
+/// The shape of a key's value.
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    Text,
+    Flag,
+    Integer,
+    Count,
+    Amount,
+    Duration,
+    Capacity,
+    Quantity,
+    Scope,
+    Words,
+    Needs,
+    Variables,
+    ListOf(&'static [Key]),
+    NamedTables(&'static [Key]),
+}
+
+const fn key(
+    name: &'static str,
+    form: Form,
+    about: &'static str,
+    mistaken_as: &'static [&'static str],
+) -> Key {
+    Key { name, form, about, mistaken_as }
+}
+
+pub(super) const TOP: &[Key] = &[
+    key(
+        "cpus",
+        Form::Count,
+        "How many CPUs there are to lend. The default is the machine's.",
+        &["jobs", "cores"],
+    ),
+    key("resources", Form::NamedTables(RESOURCE), "What steps take turns on.", &[]),
+    key("steps", Form::NamedTables(STEP), "What `cargo marshal run` can run.", &["tasks", "scripts"]),
+];
+
+pub(super) const RESOURCE: &[Key] = &[
+    key(
+        "capacity",
+        Form::Capacity,
+        "A count, a size such as \"16GiB\", \"cpus\" or \"cpus/4\".",
+        &["limit", "slots", "max", "count"],
+    ),
+    key("exclusive", Form::Flag, "One holder at most.", &["mutex", "lock"]),
+    key("windows", Form::ListOf(WINDOW), "Budgets: a run's amount must fit every one.", &["budget"]),
+    key(
+        "tolerance",
+        Form::Amount,
+        "Drift between estimate and actual cost that earns a warning. The default is 0.5.",
+        &[],
+    ),
+    key("scope", Form::Scope, "Who shares the resource. The default is the machine.", &[]),
+];
+
+pub(super) const WINDOW: &[Key] = &[
+    key("limit", Form::Amount, "The most that may be spent in one window.", &["max", "amount"]),
+    key("every", Form::Duration, "The window's length.", &["per", "period"]),
+    key(
+        "from",
+        Form::Text,
+        "A date and time that windows keep to. Without it, a window opens at its first debit.",
+        &["start"],
+    ),
+];
+
+pub(super) const STEP: &[Key] = &[
+    key("cargo", Form::Words, "Arguments for cargo.", &[]),
+    key(
+        "npm",
+        Form::Text,
+        "A script of package.json, run by the project's package manager.",
+        &["pnpm", "yarn", "bun"],
+    ),
+    key("run", Form::Words, "A program and its arguments, with no shell.", &["command", "cmd"]),
+    key("shell", Form::Text, "A script for `sh -c`. Extra arguments are \"$@\".", &["script", "sh", "bash"]),
+    key(
+        "needs",
+        Form::Needs,
+        "Resources to hold or spend while it runs.",
+        &["resources", "resource", "uses"],
+    ),
+    key(
+        "after",
+        Form::Words,
+        "Steps that must succeed first.",
+        &["deps", "depends", "depends-on", "depends_on", "dependencies"],
+    ),
+    key(
+        "cwd",
+        Form::Text,
+        "The folder to run in, relative to this file.",
+        &["dir", "folder", "working-directory"],
+    ),
+    key("env", Form::Variables, "Environment variables to set.", &["environment"]),
+    key("description", Form::Text, "What `cargo marshal list` says of it.", &["desc", "help"]),
+    key("priority", Form::Integer, "Each point is a minute's head start in line.", &[]),
+    key("max-wait", Form::Duration, "The longest wait in line. The default is an hour.", &["timeout"]),
+    key("max-run", Form::Duration, "The longest run, not counting the wait.", &["timeout"]),
+    key("interactive", Form::Flag, "The command gets the terminal itself.", &["tty"]),
+    key("jobserver", Form::Flag, "Borrow spare CPUs. True by default for cargo steps other than `run`.", &[]),
+];
+
+pub(super) const NEED: &[Key] = &[
+    key("units", Form::Quantity, "How much of the capacity to hold.", &[]),
+    key("amount", Form::Amount, "The estimate to debit from each window.", &["cost"]),
+];

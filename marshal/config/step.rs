@@ -1,0 +1,200 @@
+use std::time::Duration;
+
+use toml::de::DeValue;
+
+use super::document::{self, Entry, Fields, Value};
+use super::resource::Wish;
+use super::{BUILD, keys, npm, value};
+use crate::problem::{Place, Result};
+use crate::queue::MOST_NEEDS;
+
+const ACTION_KEYS: [&str; 4] = ["cargo", "npm", "run", "shell"];
+
+/// A step as the file describes it. Built-in steps have no places.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Declared {
+    pub(crate) name: String,
+    pub(crate) action: Action,
+    pub(super) action_place: Option<Place>,
+    pub(crate) needs: Vec<Wish>,
+    pub(crate) after: Vec<(String, Place)>,
+    pub(super) cwd: Option<(String, Place)>,
+    pub(super) env: Vec<(String, String)>,
+    pub(crate) description: Option<String>,
+    pub(super) priority: Option<i32>,
+    pub(super) max_wait: Option<Duration>,
+    pub(super) max_run: Option<Duration>,
+    pub(super) interactive: bool,
+    pub(super) jobserver: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) enum Action {
+    Cargo(Vec<String>),
+    Npm(String),
+    /// Never empty.
+    Run(Vec<String>),
+    Shell(String),
+    #[default]
+    Group,
+}
+
+impl Declared {
+    pub(super) fn read(entry: &Entry) -> Result<Self> {
+        if entry.name.is_empty() || entry.name.starts_with('-') {
+            return Err(entry.place.problem("a step's name cannot be empty or begin with `-`"));
+        }
+        let fields = entry.value.fields(keys::STEP)?;
+        let (action, action_place) = read_action(entry, &fields)?;
+        let placed = |value: Value| Ok((value.text()?.to_owned(), value.place()));
+        let priority =
+            |text: &str| text.parse().map_err(|_| "write a whole number, such as 5 or -1".to_owned());
+        let max_run = |text: &str| value::duration(text).and_then(value::longer_than_zero);
+        Ok(Self {
+            name: entry.name.to_owned(),
+            action,
+            action_place,
+            needs: fields.read("needs", read_needs)?.unwrap_or_default(),
+            after: fields
+                .read("after", |list| list.items().into_iter().map(placed).collect())?
+                .unwrap_or_default(),
+            cwd: fields.read("cwd", placed)?,
+            env: fields
+                .read("env", |table| table.entries()?.iter().map(read_variable).collect())?
+                .unwrap_or_default(),
+            description: fields.read("description", Value::text)?.map(str::to_owned),
+            priority: fields.read("priority", |value| value.parsed(priority))?,
+            max_wait: fields.read("max-wait", |value| value.parsed(value::duration))?,
+            max_run: fields.read("max-run", |value| value.parsed(max_run))?,
+            interactive: fields.read("interactive", Value::flag)?.unwrap_or(false),
+            jobserver: fields.read("jobserver", Value::flag)?,
+        })
+    }
+
+    fn built_in(name: &str, action: Action) -> Self {
+        let needs = vec![Wish { resource: BUILD.to_owned(), ..Wish::default() }];
+        Self { name: name.to_owned(), action, needs, ..Self::default() }
+    }
+}
+
+pub(super) fn cargo_defaults() -> Vec<Declared> {
+    let step = |name: &str| Declared::built_in(name, Action::Cargo(vec![name.to_owned()]));
+    ["build", "check", "test", "clippy", "doc"].map(step).into()
+}
+
+pub(super) fn npm_defaults(package: &npm::Package) -> Vec<Declared> {
+    let step = |(name, script): (&str, &str)| Declared {
+        description: Some(script.to_owned()),
+        ..Declared::built_in(name, Action::Npm(name.to_owned()))
+    };
+    package.scripts().map(step).collect()
+}
+
+fn read_action(step: &Entry, fields: &Fields) -> Result<(Action, Option<Place>)> {
+    let mut given = fields.all().iter().filter(|entry| ACTION_KEYS.contains(&entry.name));
+    let Some(first) = given.next() else {
+        let stray = fields.all().iter().find(|entry| !matches!(entry.name, "after" | "description"));
+        return match (fields.entry("after"), stray) {
+            (Some(_), None) => Ok((Action::Group, None)),
+            (Some(_), Some(stray)) => {
+                Err((stray.place.problem(format!("`{}` means nothing in a group", stray.name)))
+                    .help("a step with no command only gathers others; set it on those"))
+            }
+            (None, _) => Err((step.place.problem(format!("step `{}` has nothing to run", step.name)))
+                .help("give it `cargo`, `npm`, `run` or `shell`, or `after` to make a group")),
+        };
+    };
+    if let Some(second) = given.next() {
+        let problem = second
+            .place
+            .problem(format!("a step has one command, not both `{}` and `{}`", first.name, second.name));
+        return Err(problem.help("make two steps, and join them with `after`"));
+    }
+    let action = match first.name {
+        "cargo" => Action::Cargo(read_words(first.value)?),
+        "run" => Action::Run(read_words(first.value)?),
+        "npm" => Action::Npm(first.value.text()?.trim().to_owned()),
+        _ => Action::Shell(first.value.text()?.to_owned()),
+    };
+    if matches!(&action, Action::Cargo(words) if words[0] == "cargo") {
+        return Err(first
+            .value
+            .place()
+            .problem("this would run `cargo cargo`")
+            .help("give only what follows `cargo`"));
+    }
+    Ok((action, Some(first.value.place())))
+}
+
+fn read_words(value: Value) -> Result<Vec<String>> {
+    let words = match value.raw() {
+        DeValue::String(_) => split(value.text()?, &value.place())?,
+        DeValue::Array(_) => value
+            .items()
+            .into_iter()
+            .map(|word| Ok(word.scalar("a list of words")?.into()))
+            .collect::<Result<_>>()?,
+        _ => return Err(value.mismatch("a string or a list of strings")),
+    };
+    if words.first().is_none_or(String::is_empty) {
+        Err(value.place().problem("the command is empty"))
+    } else {
+        Ok(words)
+    }
+}
+
+fn split(text: &str, place: &Place) -> Result<Vec<String>> {
+    let words = shlex::split(text).ok_or_else(|| place.problem("a quote in this command is never closed"))?;
+    // A word that splitting left as it was written had no quotes round it.
+    for bare in text.split_ascii_whitespace().filter(|bare| words.iter().any(|word| word == bare)) {
+        let redirects = bare.trim_start_matches(['1', '2', '&']).starts_with(['>', '<']);
+        if redirects || matches!(bare, "|" | "||" | "&") || bare.contains("&&") || bare.ends_with(';') {
+            let problem = place.problem(format!("`{bare}` needs a shell, and this command gets none"));
+            return Err(problem.help("use `shell = \"…\"`, or quote it to pass it on as it is"));
+        }
+        if let Some((name, cure)) = bare.chars().find_map(document::look_alike) {
+            return Err(place
+                .problem(format!("`{bare}` holds {name}"))
+                .help(format!("{cure}, or quote the word")));
+        }
+    }
+    Ok(words)
+}
+
+fn read_needs(value: Value) -> Result<Vec<Wish>> {
+    let named = |name: Value| {
+        let resource = name
+            .raw()
+            .as_str()
+            .ok_or_else(|| name.mismatch("a list of names, or a table of name to number"))?;
+        Ok(Wish { resource: resource.to_owned(), place: Some(name.place()), ..Wish::default() })
+    };
+    let wishes: Vec<Wish> = match value.raw() {
+        DeValue::Table(_) => value.entries()?.iter().map(read_wish).collect::<Result<_>>()?,
+        _ => value.items().into_iter().map(named).collect::<Result<_>>()?,
+    };
+    match wishes.get(MOST_NEEDS).and_then(|extra| extra.place.as_ref()) {
+        Some(extra) => Err(extra.problem(format!("a step may have at most {MOST_NEEDS} needs"))),
+        None => Ok(wishes),
+    }
+}
+
+fn read_wish(entry: &Entry) -> Result<Wish> {
+    let mut wish =
+        Wish { resource: entry.name.to_owned(), place: Some(entry.place.clone()), ..Wish::default() };
+    if entry.value.raw().is_table() {
+        let fields = entry.value.fields(keys::NEED)?;
+        wish.units = fields.read("units", |value| value.parsed(value::quantity))?;
+        wish.amount = fields.read("amount", |value| value.parsed(value::amount))?;
+    } else {
+        wish.bare = Some(entry.value.parsed(value::quantity)?);
+    }
+    Ok(wish)
+}
+
+fn read_variable(entry: &Entry) -> Result<(String, String)> {
+    if entry.name.is_empty() || entry.name.contains(['=', '\0']) {
+        return Err(entry.place.problem("a variable's name cannot be empty or hold `=`"));
+    }
+    Ok((entry.name.to_owned(), entry.value.scalar("a string")?.into()))
+}

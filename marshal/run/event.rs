@@ -1,0 +1,67 @@
+use std::io;
+use std::time::Duration;
+
+use crate::job::{Activity, Ending};
+use crate::problem::Problem;
+use crate::queue::Settled;
+
+/// Where a run is shown, which decides what its commands get for stdio.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Surface {
+    Bars,
+    Plain,
+    Log,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stream {
+    Out,
+    Err,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Event<'a> {
+    /// A step waits, or still waits, or is about to start.
+    Changed(&'a Activity),
+    Ended(&'a Report),
+    /// A budget's actual cost was far from its estimate.
+    Drifted {
+        step: usize,
+        debit: &'a Settled,
+    },
+    Warning(&'a Problem),
+    /// Ctrl-Z: the terminal is about to go back to the shell.
+    Suspending,
+    /// Every step has ended.
+    Finished,
+}
+
+/// What became of a step that had a command.
+#[derive(Debug, Clone)]
+pub(crate) struct Report {
+    pub(crate) step: usize,
+    /// None if it was skipped.
+    pub(crate) ending: Option<Ending>,
+    /// Why it could not start.
+    pub(crate) problem: Option<Problem>,
+    pub(crate) waited: Duration,
+    pub(crate) ran: Option<Duration>,
+}
+
+impl Report {
+    pub(super) fn skipped(step: usize) -> Self {
+        Self { step, ending: None, problem: None, waited: Duration::ZERO, ran: None }
+    }
+}
+
+pub(crate) trait Observer {
+    fn surface(&self) -> Surface;
+
+    fn notify(&mut self, event: Event<'_>);
+
+    /// A broken pipe here is passed on to the command, as it would be without marshal.
+    fn output(&mut self, step: usize, stream: Stream, bytes: &[u8]) -> io::Result<()>;
+
+    /// Called before each sleep. Returns how soon it wants the next call.
+    fn tick(&mut self) -> Option<Duration>;
+}

@@ -1,0 +1,82 @@
+//! A step in line, and the account of its wait.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use crate::config::Step;
+use crate::job::history::{Run, Standing};
+use crate::queue::clock::Moment;
+use crate::queue::{Error, Queue, Turn, Waiter};
+
+pub(super) struct Queued {
+    pub(super) waiter: Waiter,
+    pub(super) run: Run,
+    began: Moment,
+    looked: Moment,
+}
+
+impl Queued {
+    pub(super) fn new(queue: &Queue, step: &Step, job: Option<Uuid>) -> Result<Self, Error> {
+        let began = Moment::now();
+        let waiter = Waiter::new(queue, &step.request().for_job(job))?;
+        let run = Run {
+            id: waiter.id().to_string(),
+            label: waiter.label().to_owned(),
+            step: step.name.clone(),
+            cwd: waiter.cwd().unwrap_or_default().to_owned(),
+            job,
+            resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
+            queued: Timestamp::now(),
+            granted: false,
+            rank: Standing::default(),
+            blocked: None,
+            waited_ms: 0,
+            waited_for_ms: Default::default(),
+            ran_ms: None,
+            cpu_ms: None,
+            budgets: Vec::new(),
+            ending: None,
+        };
+        Ok(Self { waiter, run, began, looked: began })
+    }
+
+    /// Only the front of a line is woken when the holder changes, so a look is also due every `refresh`.
+    pub(super) fn advance(&mut self, woken: bool, refresh: Duration) -> Result<Turn, Error> {
+        let turn = self.waiter.advance(woken || self.looked.elapsed() >= refresh)?;
+        if !matches!(turn, Turn::Asleep) {
+            self.account();
+        }
+        match &turn {
+            Turn::Granted(_) => self.run.granted = true,
+            Turn::Waiting(wait) => self.run.blocked = Some(wait.blocked.clone()),
+            Turn::Refused(blocked) => self.run.blocked = Some(blocked.clone()),
+            Turn::Asleep | Turn::Cancelled => {}
+        }
+        Ok(turn)
+    }
+
+    /// Leaves the line, if it is still in it.
+    pub(super) fn into_run(mut self) -> Run {
+        self.account();
+        self.run
+    }
+
+    /// Lays the time since the last look at the door of the resource that was short.
+    fn account(&mut self) {
+        let waited_ms = milliseconds(self.began.elapsed());
+        if let Some(blocked) = &self.run.blocked {
+            *self.run.waited_for_ms.entry(blocked.resource().to_owned()).or_default() +=
+                waited_ms - self.run.waited_ms;
+        }
+        let rank = self.waiter.rank();
+        self.run.id = self.waiter.id().to_string();
+        self.run.rank = Standing { priority: rank.priority, aged: rank.aged };
+        (self.run.waited_ms, self.looked) = (waited_ms, Moment::now());
+    }
+}
+
+pub(super) fn milliseconds(length: Duration) -> u64 {
+    u64::try_from(length.as_millis()).unwrap_or(u64::MAX)
+}

@@ -1,0 +1,90 @@
+//! Which steps may join the queue next.
+
+use crate::config::Plan;
+
+/// A generous count for a ticket, its watches, its pipes and its jobserver.
+const DESCRIPTORS_PER_STEP: u64 = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Pending,
+    Active,
+    Succeeded,
+    /// Failed or skipped.
+    Unsuccessful,
+}
+
+pub(super) enum Next {
+    Begin(usize),
+    Skip(usize),
+}
+
+pub(super) struct Schedule<'a> {
+    plan: &'a Plan,
+    standings: Vec<Standing>,
+    active: Vec<usize>,
+    most_active: usize,
+    /// No step before this one can move until another ends.
+    cursor: usize,
+    halted: bool,
+}
+
+impl<'a> Schedule<'a> {
+    pub(super) fn new(plan: &'a Plan) -> Self {
+        let descriptors = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
+            .map_or(256, |(soft, _)| soft);
+        let most_active = usize::try_from((descriptors / DESCRIPTORS_PER_STEP).saturating_sub(2))
+            .unwrap_or(usize::MAX)
+            .max(1);
+        let standings = vec![Standing::Pending; plan.steps.len()];
+        Self { plan, standings, active: Vec::new(), most_active, cursor: 0, halted: false }
+    }
+
+    pub(super) fn next(&mut self) -> Option<Next> {
+        while let Some(step) = self.plan.steps.get(self.cursor) {
+            let index = self.cursor;
+            self.cursor += 1;
+            let is_over = |earlier: usize| {
+                matches!(self.standings[earlier], Standing::Succeeded | Standing::Unsuccessful)
+            };
+            if self.standings[index] != Standing::Pending || !step.waits_for().all(is_over) {
+                continue;
+            }
+            let may_run = !self.halted
+                && step.after.iter().all(|&earlier| self.standings[earlier] == Standing::Succeeded);
+            let has_room = self.active.len() < self.most_active
+                && !self.active.iter().any(|&other| step.excludes(&self.plan.steps[other]));
+            match (may_run, &step.invocation) {
+                (true, None) => self.standings[index] = Standing::Succeeded,
+                (false, None) => self.standings[index] = Standing::Unsuccessful,
+                (false, Some(_)) => {
+                    self.standings[index] = Standing::Unsuccessful;
+                    return Some(Next::Skip(index));
+                }
+                (true, Some(_)) if has_room => {
+                    self.standings[index] = Standing::Active;
+                    self.active.push(index);
+                    return Some(Next::Begin(index));
+                }
+                (true, Some(_)) => {}
+            }
+        }
+        None
+    }
+
+    pub(super) fn end(&mut self, step: usize, succeeded: bool) {
+        self.standings[step] = if succeeded { Standing::Succeeded } else { Standing::Unsuccessful };
+        self.active.retain(|&other| other != step);
+        self.halted |= !succeeded && !self.plan.keep_going;
+        self.cursor = 0;
+    }
+
+    /// From now on every step that has not begun is skipped.
+    pub(super) fn halt(&mut self) {
+        (self.halted, self.cursor) = (true, 0);
+    }
+
+    pub(super) fn is_halted(&self) -> bool {
+        self.halted
+    }
+}

@@ -1,0 +1,147 @@
+//! Handing a plan to a supervisor that outlives its caller.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::Command;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::{jobserver, supervisor};
+use crate::config::Plan;
+use crate::job::{Description, Ending, Job, Jobs, OpenJob, Progress, State};
+use crate::problem::{Problem, Result};
+use crate::process::{helper, signals};
+use crate::queue::clock::Moment;
+use crate::queue::folder::{FOLDER_VARIABLE, LOCK_PATIENCE};
+use crate::queue::{ANCESTORS_VARIABLE, Blocked, Need, Queue, fail_point};
+
+/// How long to wait for a new job to take its place in line.
+const LAUNCH_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) enum Durable {
+    /// A new job, or an identical one that is still queued.
+    Follow(Job),
+    /// An identical job has started. Its result could be stale, and a second could repeat its effects.
+    AlreadyStarted(Job),
+    /// The job would wait for its caller, and the caller for the job.
+    Refused(Blocked),
+}
+
+pub(crate) fn detach(queue: &Queue, plan: &Plan) -> Result<Job> {
+    let job = launch(queue, plan)?;
+    await_place_in_line(queue, job)
+}
+
+pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Durable> {
+    for ancestor in queue.ancestors()? {
+        let is_wanted = |held: &&Need| {
+            plan.needs()
+                .any(|need| need.resource == held.resource && (need.is_counted() || held.is_counted()))
+        };
+        if let Some(held) = ancestor.needs.iter().find(is_wanted) {
+            let by = crate::queue::Party { units: held.units, ..ancestor.party.clone() };
+            return Ok(Durable::Refused(Blocked::Cycle {
+                resource: held.name().to_owned(),
+                inside: by.clone(),
+                by,
+            }));
+        }
+    }
+    // Two retries at once must not both find nothing.
+    let lock = queue.folder().lock_file("durable.lock", LOCK_PATIENCE)?;
+    let fingerprint = fingerprint(plan);
+    let (mut twins, _) = Jobs(queue).living()?;
+    twins.retain(|job| job.description.fingerprint == fingerprint);
+    let has_started =
+        |job: &Job| !matches!(job.state, State::InFlight(Progress::Launching | Progress::Queued));
+    if let Some(started) = twins.iter().find(|job| has_started(job)) {
+        return Ok(Durable::AlreadyStarted(started.clone()));
+    }
+    let job = twins.into_iter().next().map_or_else(|| launch(queue, plan), Ok)?;
+    drop(lock);
+    Ok(Durable::Follow(job))
+}
+
+fn launch(queue: &Queue, plan: &Plan) -> Result<Job> {
+    let mut job = Jobs(queue).create(&describe(plan))?;
+    fail_point::reach("publish");
+    let folder = job.folder.clone();
+    if let Err(cause) = start_supervisor(queue, plan, &mut job) {
+        let problem = Problem::new(format!("cannot start the job's supervisor: {cause}"));
+        let _ = job.complete(Ending::not_started(&problem.message));
+        return Err(problem);
+    }
+    drop(job);
+    Jobs(queue).read(&folder)
+}
+
+/// The plan goes through a pipe, since a step's `env` must never be written down.
+fn start_supervisor(queue: &Queue, plan: &Plan, job: &mut OpenJob) -> io::Result<()> {
+    let (reader, mut writer) = io::pipe()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(supervisor::SUPERVISE).arg(job.id.to_string());
+    command.stdin(reader).stdout(job.log()?).stderr(job.lock.try_clone()?);
+    command.env_remove(ANCESTORS_VARIABLE).env_remove(super::CAPTURED_VARIABLE);
+    command.envs(queue.folder().chosen_path().map(|path| (FOLDER_VARIABLE, path)));
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"MARSHAL_SLOT_"))
+    {
+        command.env_remove(name);
+    }
+    jobserver::withhold_from(&mut command);
+    signals::restore_for(&mut command);
+
+    job.status.pid = Some(helper::spawn_detached(command)?);
+    // The supervisor writes nothing until it has the plan, so this cannot undo its status.
+    job.save()?;
+    fail_point::reach("launch");
+    writer.write_all(&serde_json::to_vec(plan)?)
+}
+
+/// So that jobs detached one after another are in line in that order.
+fn await_place_in_line(queue: &Queue, mut job: Job) -> Result<Job> {
+    let deadline = Moment::now() + LAUNCH_PATIENCE;
+    while job.state == State::InFlight(Progress::Launching) && Moment::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+        job = Jobs(queue).read(&job.folder).unwrap_or(job);
+    }
+    Ok(job)
+}
+
+fn describe(plan: &Plan) -> Description {
+    let wrapped =
+        plan.steps.iter().filter(|_| plan.wraps_command()).filter_map(|step| step.invocation.as_ref());
+    let mut needs: Vec<Need> = Vec::new();
+    for need in plan.needs() {
+        if !needs.contains(need) {
+            needs.push(need.clone());
+        }
+    }
+    Description {
+        id: Uuid::new_v4(),
+        created: Timestamp::now(),
+        label: plan.label.clone(),
+        cwd: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
+        steps: plan.named.clone(),
+        argv: wrapped
+            .flat_map(|invocation| invocation.words())
+            .map(|word| word.to_string_lossy().into_owned())
+            .collect(),
+        needs,
+        fingerprint: fingerprint(plan),
+    }
+}
+
+fn fingerprint(plan: &Plan) -> Uuid {
+    let matters = |(name, _): &(OsString, OsString)| {
+        !["_", "OLDPWD", "SHLVL"].iter().any(|volatile| name == volatile)
+            && !name.as_encoded_bytes().starts_with(b"MARSHAL_")
+    };
+    let mut environment: Vec<_> = std::env::vars_os().filter(matters).collect();
+    environment.sort();
+    let work: Vec<_> = plan.steps.iter().map(|step| (&step.invocation, &step.needs, &step.after)).collect();
+    let folder = std::env::current_dir().unwrap_or_default().into_os_string();
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, &serde_json::to_vec(&(folder, work, environment)).unwrap_or_default())
+}

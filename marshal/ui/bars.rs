@@ -1,0 +1,160 @@
+//! What a waiting or a running step looks like. indicatif draws each bar onto a canvas.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use console::{measure_text_width, pad_str, truncate_str};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
+use jiff::Timestamp;
+
+use super::cargo_frames::Units;
+use super::reason;
+use super::screen::Size;
+use super::shell::{Palette, Tone, VERB_WIDTH};
+use super::text::{self, between, rough_length, shortened};
+use crate::job::{Activity, Phase};
+
+const ROOMY: usize = 72;
+const NARROWEST_WITH_BAR: usize = 44;
+const MOST_REASON_ROWS: usize = 3;
+const STEP_OF_SHUTTLE: Duration = Duration::from_millis(200);
+
+pub(super) struct Row<'a> {
+    pub(super) activity: &'a Activity,
+    pub(super) elapsed: Duration,
+    pub(super) units: Option<&'a Units>,
+}
+
+/// The rows that fit, one for each step and more for each reason.
+pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
+    // The last column would wrap.
+    let columns = size.columns.saturating_sub(1);
+    let (verb_width, bar_width) = match size.columns {
+        ROOMY.. => (VERB_WIDTH, 20),
+        NARROWEST_WITH_BAR.. => ("Waiting".len(), 10),
+        _ => ("Waiting".len(), 0),
+    };
+    let label = |row: &Row| shortened(&row.activity.label, columns / 4);
+    let label_width = rows.iter().map(|row| measure_text_width(&label(row))).max().unwrap_or(0);
+
+    let mut lines = Vec::new();
+    for row in rows {
+        let (tone, verb) =
+            if row.activity.wait().is_some() { (Tone::Caution, "Waiting") } else { (Tone::Busy, "Running") };
+        let (share, words) = progress(row, size.columns >= ROOMY);
+        let verb = palette.paint(tone, &format!("{verb:>verb_width$}"));
+        let label = pad_str(&label(row), label_width, console::Alignment::Left, None).into_owned();
+        let bar = if bar_width == 0 { String::new() } else { draw(share, bar_width, row.elapsed) + " " };
+        lines.push(format!("{verb} {label} {bar}{words}"));
+
+        if let Some(wait) = row.activity.wait() {
+            let indent = if size.columns >= ROOMY { verb_width + 1 } else { 2 };
+            let reason = text::wrapped(&reason::sentence(&wait.blocked), columns.saturating_sub(indent));
+            let set_in = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
+            lines.extend(reason.iter().take(MOST_REASON_ROWS).map(set_in));
+        }
+    }
+    let room = (size.rows / 2).max(1);
+    if lines.len() > room {
+        lines.truncate(room.saturating_sub(1).max(1));
+        lines.extend(
+            (room > 1).then(|| format!("{:>verb_width$} {} in all", "…", text::counted(rows.len(), "step"))),
+        );
+    }
+    lines.iter().map(|line| truncate_str(line, columns, "…").into_owned()).collect()
+}
+
+/// How far along it is, if that is known, and the words beside the bar.
+fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
+    let elapsed = rough_length(row.elapsed);
+    let left = row.activity.expected_end.map(|end| between(Timestamp::now(), end));
+    let share = |left: Duration| row.elapsed.div_duration_f64(row.elapsed + left + Duration::from_nanos(1));
+    match (&row.activity.phase, row.units) {
+        (Phase::Waiting { wait, max_wait }, _) => {
+            let place = text::ordinal(wait.place);
+            let place = if is_roomy { format!("{place} in line, {elapsed}") } else { place };
+            match (left.filter(|left| !left.is_zero()), max_wait) {
+                (Some(left), _) => (Some(share(left)), format!("{place}, starts in ~{}", rough_length(left))),
+                (None, Some(longest)) => {
+                    (None, format!("{place}, {} left", rough_length(longest.saturating_sub(row.elapsed))))
+                }
+                (None, None) => (None, place),
+            }
+        }
+        (Phase::Running, Some(Units { done, total, names })) => (
+            Some(f64::from(*done) / f64::from(*total)),
+            format!("{done}/{total}, {elapsed}: {}", text::safe(names)),
+        ),
+        (Phase::Running, None) => match row.activity.expected_end.map(|end| between(row.activity.since, end))
+        {
+            Some(usual) => (
+                left.map(share),
+                format!("{elapsed} of ~{}", rough_length(usual.max(Duration::from_secs(1)))),
+            ),
+            None => (None, elapsed),
+        },
+    }
+}
+
+/// With no share, a shuttle runs to and fro as time passes.
+pub(super) fn draw(share: Option<f64>, width: usize, elapsed: Duration) -> String {
+    const WHOLE: u64 = 10_000;
+
+    let canvas = Canvas::default();
+    let bar =
+        ProgressBar::with_draw_target(Some(WHOLE), ProgressDrawTarget::term_like(Box::new(canvas.clone())));
+    let template = if share.is_some() { format!("[{{bar:{width}}}]") } else { format!("[{{msg:{width}}}]") };
+    if let Ok(style) = ProgressStyle::with_template(&template) {
+        let span = width.saturating_sub(3).max(1);
+        let travelled = (elapsed.as_millis() / STEP_OF_SHUTTLE.as_millis()) as usize % (2 * span);
+        let bar = (bar.with_style(style.progress_chars("=> ")))
+            .with_position((share.unwrap_or(0.0) * WHOLE as f64) as u64)
+            .with_message(" ".repeat(span - span.abs_diff(travelled)) + "<=>");
+        bar.abandon();
+    }
+    canvas.0.lock().unwrap_or_else(PoisonError::into_inner).trim().to_owned()
+}
+
+/// A terminal that only keeps what is written to it.
+#[derive(Debug, Clone, Default)]
+struct Canvas(Arc<Mutex<String>>);
+
+impl TermLike for Canvas {
+    fn width(&self) -> u16 {
+        80
+    }
+
+    fn write_str(&self, text: &str) -> io::Result<()> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push_str(text);
+        Ok(())
+    }
+
+    fn write_line(&self, text: &str) -> io::Result<()> {
+        self.write_str(text)
+    }
+
+    fn move_cursor_up(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn move_cursor_down(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn move_cursor_right(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn move_cursor_left(&self, _: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn clear_line(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Past runs, and each step's totals.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::shell::{Shell, Tone};
+use super::table::{Table, faint, plain};
+use super::{reason, text};
+use crate::job::history::Run;
+use crate::job::totals::StepTotals;
+use crate::problem::Result;
+
+pub(super) const TOTALS_HEADINGS: [&str; 8] =
+    ["STEP", "RUNS", "FAILED", "REFUSED", "WAITED", "MEDIAN", "CPU", "PROJECT"];
+
+pub(crate) fn json(runs: &[Run], totals: &[StepTotals]) -> Value {
+    let run = |run: &Run| {
+        let mut fields = json!(run);
+        let ending = run.ending.as_ref();
+        if let Some(fields) = fields.as_object_mut() {
+            fields.shift_remove("ending");
+        }
+        fields["outcome"] = json!(ending.map(|ending| ending.outcome));
+        fields["exit_code"] = json!(ending.map(|ending| ending.exit_code));
+        fields["signal"] = json!(ending.and_then(|ending| ending.signal));
+        fields
+    };
+    json!({ "runs": runs.iter().rev().map(run).collect::<Vec<_>>(), "steps": totals })
+}
+
+/// `live` holds the ids of the runs that are going on.
+pub(crate) fn list(shell: Shell, runs: &[Run], totals: &[StepTotals], live: &HashSet<String>) -> Result<()> {
+    if totals.is_empty() {
+        shell.note("no runs are recorded");
+        return Ok(());
+    }
+    let mut recent = Table::headed(&["WHEN", "RUN", "RESULT", "WAITED", "RAN", "CPU", "WAITED FOR"]);
+    for run in runs.iter().rev() {
+        let cause = run.blocked.as_ref().map(reason::brief);
+        recent.row([
+            faint(text::clock(run.queued)),
+            plain(&run.label),
+            result(run, live),
+            plain(text::milliseconds(run.waited_ms)),
+            plain(maybe(run.ran_ms)),
+            plain(maybe(run.cpu_ms)),
+            faint(cause.unwrap_or_default()),
+        ]);
+    }
+    let mut steps = Table::headed(&TOTALS_HEADINGS);
+    totals.iter().for_each(|step| steps.row(totals_row(step).map(plain)));
+    shell.print(&format!("{}\n{}", recent.render(shell.out, 0), steps.render(shell.out, 0)))
+}
+
+pub(super) fn totals_row(step: &StepTotals) -> [String; 8] {
+    [
+        step.label.clone(),
+        step.runs.to_string(),
+        step.failed.to_string(),
+        step.refused.to_string(),
+        text::milliseconds(step.waited_ms),
+        maybe(step.median_ran_ms),
+        text::milliseconds(step.cpu_ms),
+        text::folder(&step.project),
+    ]
+}
+
+pub(super) fn result(run: &Run, live: &HashSet<String>) -> (Tone, String) {
+    match &run.ending {
+        Some(ending) => reason::result(ending),
+        None if live.contains(&run.id) => (Tone::Busy, "running".to_owned()),
+        None => (Tone::Caution, "unknown".to_owned()),
+    }
+}
+
+fn maybe(milliseconds: Option<u64>) -> String {
+    milliseconds.map_or_else(|| "-".to_owned(), text::milliseconds)
+}

@@ -1,0 +1,122 @@
+//! Why something waits or has ended, as one sentence.
+
+use super::shell::Tone;
+use super::text::{self, shortened};
+use crate::job::{Ending, Outcome};
+use crate::problem::Problem;
+use crate::queue::{Blocked, Party};
+
+const MOST_NAMED: usize = 3;
+const LONGEST_LABEL: usize = 60;
+
+pub(crate) fn sentence(blocked: &Blocked) -> String {
+    match blocked {
+        Blocked::NoCapacity { resource, holders } if holders.is_empty() => format!("`{resource}` is full"),
+        Blocked::NoCapacity { resource, holders } => {
+            let mut named: Vec<String> = holders.iter().take(MOST_NAMED).map(party).collect();
+            named
+                .extend((holders.len() > MOST_NAMED).then(|| format!("{} more", holders.len() - MOST_NAMED)));
+            format!("`{resource}` is held by {}", named.join(" and "))
+        }
+        Blocked::ResourceHeld { resource, by } => format!("`{resource}` is held by {}", party(by)),
+        Blocked::NotReady { resource, until, reason } => {
+            let until = until.map(|until| format!(" until {}", text::upcoming(until))).unwrap_or_default();
+            let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            format!("`{resource}` is closed{until}{reason}")
+        }
+        Blocked::BudgetExhausted { resource, resets } => {
+            format!(
+                "the budget of `{resource}` has too little left until it resets at {}",
+                text::upcoming(*resets)
+            )
+        }
+        Blocked::Behind { resource, by } => {
+            format!("`{resource}` is kept for an earlier waiter, {}", party(by))
+        }
+        Blocked::Cycle { resource, by, inside } if by.id == inside.id => {
+            format!("`{resource}` is held by {}, which is waiting for this very run", party(by))
+        }
+        Blocked::Cycle { resource, by, inside } => format!(
+            "`{resource}` is held by {}, which waits in a cycle for {}, the run that this one is inside",
+            party(by),
+            party(inside)
+        ),
+    }
+}
+
+/// The sentence, and what a person can do about it.
+pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
+    let help = match blocked {
+        Blocked::NoCapacity { .. } | Blocked::ResourceHeld { .. } | Blocked::Behind { .. } => {
+            "wait longer with `--timeout`, or see who is ahead with `cargo marshal status`".to_owned()
+        }
+        Blocked::NotReady { resource, .. } => {
+            format!("wait longer with `--timeout`, or run `cargo marshal open {resource}`")
+        }
+        Blocked::BudgetExhausted { .. } => {
+            "to wait for the reset, give a `--timeout` that reaches it".to_owned()
+        }
+        Blocked::Cycle { resource, .. } => {
+            format!("let the outer step alone need `{resource}`, or the inner run alone")
+        }
+    };
+    Problem::new(format!("`{}` was not admitted: {}", shortened(label, LONGEST_LABEL), sentence(blocked)))
+        .help(help)
+}
+
+/// The obstacle in a few words that stay true once it has passed.
+pub(super) fn brief(blocked: &Blocked) -> String {
+    format!("{} ({})", blocked.resource(), blocked.kind())
+}
+
+/// What must change for it to be a new reason. Ages do not count.
+pub(super) fn gist(blocked: &Blocked) -> String {
+    let parties = match blocked {
+        Blocked::NoCapacity { holders, .. } => holders.as_slice(),
+        Blocked::ResourceHeld { by, .. } | Blocked::Behind { by, .. } => std::slice::from_ref(by),
+        other => return format!("{other:?}"),
+    };
+    let ids: Vec<&str> = parties.iter().map(|party| party.id.as_str()).collect();
+    format!("{} {} {ids:?}", blocked.kind(), blocked.resource())
+}
+
+/// Marshal's own word on an ending. A command that exits has spoken for itself.
+pub(super) fn complaint(label: &str, ending: &Ending) -> Option<Problem> {
+    let short = shortened(label, LONGEST_LABEL);
+    Some(match ending.outcome {
+        Outcome::Exited => return None,
+        Outcome::NotAdmitted => refusal(label, ending.blocked.as_ref()?),
+        Outcome::NotStarted => Problem::new(ending.error.as_ref()?),
+        Outcome::Signalled => {
+            Problem::new(format!("`{short}` was ended by {}", text::signal(ending.signal?)))
+        }
+        Outcome::Cancelled => Problem::new(format!("`{short}` was cancelled")),
+        Outcome::Overran => Problem::new(format!("`{short}` ran past its `max-run`, and was ended")),
+    })
+}
+
+/// An ending in a word or two.
+pub(super) fn result(ending: &Ending) -> (Tone, String) {
+    match ending.outcome {
+        Outcome::Exited if ending.is_success() => (Tone::Good, "ok".to_owned()),
+        Outcome::Exited => (Tone::Bad, format!("exit {}", ending.exit_code)),
+        Outcome::Signalled => (Tone::Bad, text::signal(ending.signal.unwrap_or(0))),
+        Outcome::NotAdmitted => (Tone::Caution, "not admitted".to_owned()),
+        Outcome::NotStarted => (Tone::Bad, "not started".to_owned()),
+        Outcome::Cancelled => (Tone::Caution, "cancelled".to_owned()),
+        Outcome::Overran => (Tone::Bad, "overran".to_owned()),
+    }
+}
+
+fn party(party: &Party) -> String {
+    if party.pid == 0 {
+        return party.label.clone();
+    }
+    let place = party.cwd.as_ref().map(|cwd| format!(" in {}", text::folder(cwd))).unwrap_or_default();
+    format!(
+        "`{}`{place} (pid {}, {})",
+        shortened(&party.label, LONGEST_LABEL),
+        party.pid,
+        text::age(party.since)
+    )
+}

@@ -1,0 +1,84 @@
+//! The history as one HTML file, with no script and nothing fetched.
+
+mod axis;
+mod timeline;
+
+use std::collections::HashSet;
+
+use super::history::{TOTALS_HEADINGS, totals_row};
+use super::text;
+use crate::job::history::Run;
+use crate::job::totals;
+
+const STYLE: &str = include_str!("style.css");
+const MOST_STEPS: usize = 50;
+
+/// `runs` is oldest first, and `live` holds the ids of those that are going on.
+pub(crate) fn page(runs: &[Run], live: &HashSet<String>) -> String {
+    let body = match (runs.first(), runs.last()) {
+        (Some(first), Some(last)) => format!(
+            "<p class=faint>{}, from {} to {}</p>{}<h2>Timeline</h2>{}<h2>Steps</h2>{}",
+            text::counted(runs.len(), "run"),
+            text::local(first.queued, "%F %R"),
+            text::local(last.queued, "%F %R"),
+            waiting(runs),
+            timeline::draw(runs, live),
+            table(
+                &TOTALS_HEADINGS,
+                totals::by_step(runs)
+                    .iter()
+                    .take(MOST_STEPS)
+                    .map(|step| totals_row(step).map(|cell| escaped(&cell)))
+            ),
+        ),
+        _ => "<p>No runs are recorded.</p>".to_owned(),
+    };
+    format!(
+        "<!doctype html>\n<html lang=en><meta charset=utf-8>\n\
+         <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
+         <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <title>cargo marshal: where the time went</title>\n<style>\n{STYLE}</style>\n\
+         <h1>Where the time went</h1>\n{body}\n</html>\n"
+    )
+}
+
+fn waiting(runs: &[Run]) -> String {
+    let resources = totals::by_resource(runs);
+    let Some(worst) = resources.first().filter(|worst| worst.waited_ms > 0) else {
+        return "<p class=lead>Nothing had to wait.</p>".to_owned();
+    };
+    let row = |resource: &totals::ResourceTotals| {
+        let share = 100.0 * resource.waited_ms as f64 / worst.waited_ms as f64;
+        [
+            escaped(&resource.name),
+            resource.runs.to_string(),
+            resource.delayed.to_string(),
+            resource.refused.to_string(),
+            text::milliseconds(resource.waited_ms),
+            format!("<div class=meter><div class=wait style=\"width:{share:.1}%\"></div></div>"),
+        ]
+    };
+    format!(
+        "<p class=lead><b>{}</b> cost the most waiting: {} over {}.</p>{}",
+        escaped(&worst.name),
+        text::milliseconds(worst.waited_ms),
+        text::counted(worst.delayed, "run"),
+        table(&["RESOURCE", "RUNS", "DELAYED", "REFUSED", "WAITED", ""], resources.iter().map(row)),
+    )
+}
+
+/// The cells are HTML already.
+fn table<const N: usize>(headings: &[&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let headings: String = headings.iter().map(|heading| format!("<th>{heading}")).collect();
+    let rows: String = rows.map(|cells| format!("<tr><td>{}\n", cells.join("<td>"))).collect();
+    format!("<div class=scroll><table>\n<tr>{headings}\n{rows}</table></div>\n")
+}
+
+/// Safe between tags and within double quotes.
+fn escaped(words: &str) -> String {
+    text::shortened(words, 300)
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+}

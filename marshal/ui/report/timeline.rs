@@ -1,0 +1,188 @@
+//! A lane for each resource: who ran, who waited, and how its budgets filled.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::axis::{Axis, Span};
+use super::escaped;
+use crate::config::value::written;
+use crate::job::history::{Level, Run};
+use crate::job::totals;
+use crate::ui::shell::Tone;
+use crate::ui::{history, reason, text};
+
+const TICKS: u32 = 6;
+/// Beyond this many rows, spans lie over each other.
+const MOST_ROWS: usize = 12;
+/// A span's least share of the width, so that a short run can be seen and pointed at.
+const THINNEST: f64 = 0.002;
+const NARROWEST_LABELLED: f64 = 0.03;
+const NO_RESOURCE: &str = "(no resource)";
+
+const LEGEND: &str = "<p class=legend><i class=ok></i>ran and passed <i class=bad></i>ran and failed \
+    <i class=open></i>no end recorded <i class=wait></i>waited <i class=refused></i>never started \
+    <i class=gap></i>idle, not to scale</p>\n";
+
+struct Timeline<'a> {
+    axis: Axis,
+    live: &'a HashSet<String>,
+}
+
+struct Mark<'a> {
+    span: Span,
+    class: &'static str,
+    run: &'a Run,
+}
+
+pub(super) fn draw(runs: &[Run], live: &HashSet<String>) -> String {
+    let whole = |run: &Run| (run.queued.as_millisecond(), running(run, live).1);
+    let timeline = Timeline { axis: Axis::over(runs.iter().map(whole).collect()), live };
+    let mut lanes = String::new();
+    for resource in totals::by_resource(runs) {
+        let users: Vec<&Run> = runs.iter().filter(|run| run.resources.contains(&resource.name)).collect();
+        lanes += &timeline.lane(&resource.name, &users);
+    }
+    let unqueued: Vec<&Run> = runs.iter().filter(|run| run.resources.is_empty()).collect();
+    if !unqueued.is_empty() {
+        lanes += &timeline.lane(NO_RESOURCE, &unqueued);
+    }
+    let gaps: String = timeline
+        .axis
+        .gaps()
+        .map(|(left, right)| format!("<div class=gap style=\"{}\"></div>", across(left, right)))
+        .collect();
+    format!(
+        "{LEGEND}<div class=scroll><div class=timeline><div class=gaps>{gaps}</div>\n{}{lanes}</div></div>\n",
+        timeline.ticks()
+    )
+}
+
+impl Timeline<'_> {
+    fn ticks(&self) -> String {
+        let tick = |index: u32| {
+            let place = f64::from(index) / f64::from(TICKS);
+            let moment = Timestamp::from_millisecond(self.axis.moment(place)).unwrap_or_default();
+            format!("<span style=\"left:{:.2}%\">{}</span>", place * 100.0, text::local(moment, "%b %-d, %T"))
+        };
+        format!(
+            "<div class=lane><div></div><div class=ticks>{}</div></div>\n",
+            (0..TICKS).map(tick).collect::<String>()
+        )
+    }
+
+    /// A wait is drawn in the lane of each resource that caused some of it.
+    fn lane(&self, name: &str, runs: &[&Run]) -> String {
+        let ran = runs.iter().filter(|run| run.granted).map(|&run| {
+            let class = match history::result(run, self.live).0 {
+                _ if run.ending.is_none() => "open",
+                Tone::Good => "ok",
+                _ => "bad",
+            };
+            Mark { span: running(run, self.live), class, run }
+        });
+        let was_short = |run: &Run| {
+            run.waited_for_ms.contains_key(name)
+                || run.blocked.as_ref().is_some_and(|blocked| blocked.resource() == name)
+        };
+        let waited = runs.iter().filter(|run| was_short(run)).map(|&run| {
+            let span = (run.queued.as_millisecond(), run.decided().as_millisecond());
+            Mark { span, class: if run.granted { "wait" } else { "refused" }, run }
+        });
+        let (ran, waited) = (self.rows("runs", ran.collect()), self.rows("waits", waited.collect()));
+        format!(
+            "<div class=lane><h3>{}</h3><div>{ran}{waited}{}</div></div>\n",
+            escaped(name),
+            self.budgets(name, runs)
+        )
+    }
+
+    /// Each mark goes in the first row that is free by then.
+    fn rows(&self, class: &str, mut marks: Vec<Mark>) -> String {
+        marks.sort_by_key(|mark| mark.span);
+        let mut rows: Vec<(i64, String)> = Vec::new();
+        for Mark { span: (start, end), class, run } in marks {
+            let free = rows.iter().position(|(until, _)| *until <= start);
+            if free.is_none() && rows.len() < MOST_ROWS {
+                rows.push((i64::MIN, String::new()));
+            }
+            let index = free.or_else(|| (0..rows.len()).min_by_key(|&index| rows[index].0)).unwrap_or(0);
+            let left = self.axis.place(start).min(1.0 - THINNEST);
+            let right = self.axis.place(end).max(left + THINNEST);
+            let label = if right - left >= NARROWEST_LABELLED { escaped(&run.label) } else { String::new() };
+            rows[index].0 = end;
+            rows[index].1 += &format!(
+                "<div class={class} style=\"{}\" title=\"{}\">{label}</div>\n",
+                across(left, right),
+                self.tooltip(run)
+            );
+        }
+        rows.into_iter().map(|(_, marks)| format!("<div class={class}>{marks}</div>")).collect()
+    }
+
+    fn tooltip(&self, run: &Run) -> String {
+        let ran = run.ran_ms.map(|ran| format!(", ran {}", text::milliseconds(ran))).unwrap_or_default();
+        let times = format!(
+            "{}: waited {}{ran}",
+            history::result(run, self.live).1,
+            text::milliseconds(run.waited_ms)
+        );
+        let cause = run.blocked.as_ref().map(reason::brief);
+        let lines = [run.label.clone(), text::folder(&run.cwd), text::local(run.queued, "%F %T"), times];
+        lines.iter().chain(&cause).map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
+    }
+
+    /// For each window, its level after each run, under a line at its limit.
+    fn budgets(&self, name: &str, runs: &[&Run]) -> String {
+        let mut windows: BTreeMap<u64, Vec<(i64, Level)>> = BTreeMap::new();
+        for run in runs {
+            for level in
+                run.budgets.iter().filter(|cost| cost.resource == name).flat_map(|cost| &cost.windows)
+            {
+                windows.entry(level.every_ms).or_default().push((running(run, self.live).1, *level));
+            }
+        }
+        let chart = |(every_ms, mut levels): (u64, Vec<(i64, Level)>)| {
+            levels.sort_by_key(|(moment, _)| *moment);
+            let (limit, peak) = (levels.last()?.1.limit, levels.iter().map(|(_, level)| level.spent).max()?);
+            let top = limit.max(peak).to_f64().max(f64::MIN_POSITIVE);
+            let height = |amount: f64| 100.0 - 95.0 * amount / top;
+            let mut path = "M0 100".to_owned();
+            for (index, (moment, level)) in levels.iter().enumerate() {
+                path +=
+                    &format!("H{:.2}V{:.1}", self.axis.place(*moment) * 100.0, height(level.spent.to_f64()));
+                let next = levels.get(index + 1).map_or(self.axis.moment(1.0), |(next, _)| *next);
+                if let Some(resets) = level
+                    .resets
+                    .map(Timestamp::as_millisecond)
+                    .filter(|resets| (*moment..next).contains(resets))
+                {
+                    path += &format!("H{:.2}V100", self.axis.place(resets) * 100.0);
+                }
+            }
+            Some(format!(
+                "<div class=budget><p>limit {limit} per {}, at most {peak} spent</p>\
+                 <svg viewBox=\"0 0 100 100\" preserveAspectRatio=none><path class=spent d=\"{path}H100V100\"/>\
+                 <path class=limit d=\"M0 {:.1}H100\"/></svg></div>\n",
+                written(Duration::from_millis(every_ms)),
+                height(limit.to_f64()),
+            ))
+        };
+        windows.into_iter().filter_map(chart).collect()
+    }
+}
+
+fn running(run: &Run, live: &HashSet<String>) -> Span {
+    let start = run.decided().as_millisecond();
+    let end = match run.ran_ms {
+        Some(ran) => start.saturating_add_unsigned(ran),
+        None if live.contains(&run.id) => Timestamp::now().as_millisecond().max(start),
+        None => start,
+    };
+    (start, end)
+}
+
+fn across(left: f64, right: f64) -> String {
+    format!("left:{:.3}%;width:{:.3}%", left * 100.0, (right - left) * 100.0)
+}

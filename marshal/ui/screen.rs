@@ -1,0 +1,92 @@
+//! Painting on a terminal that other programs also write to.
+//!
+//! Bars lie below the cursor, which is never hidden and always put back. So a prompt on `/dev/tty`,
+//! an echoed key or a kill at any moment leaves the terminal in order.
+
+use std::io::{self, IsTerminal};
+
+use console::Term;
+
+use super::shell::{Shell, say};
+use crate::problem::Result;
+
+const SAVE: &str = "\x1b7";
+const RESTORE: &str = "\x1b8";
+/// Unlike a newline, a vertical tab keeps the column as it scrolls.
+const DOWN_SCROLLING: &str = "\x0b";
+const NEXT_ROW: &str = "\x1b[B\r";
+const CLEAR_ROW: &str = "\x1b[K";
+const CLEAR_BELOW: &str = "\x1b[J";
+
+#[derive(Clone, Copy)]
+pub(super) struct Size {
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Screen {
+    painted: Vec<String>,
+}
+
+impl Size {
+    pub(super) fn of(terminal: &Term) -> Self {
+        let (rows, columns) = terminal.size();
+        Self { rows: rows.into(), columns: columns.into() }
+    }
+}
+
+impl Screen {
+    pub(super) fn paint(&mut self, lines: Vec<String>) {
+        if lines.is_empty() {
+            self.clear();
+        } else if lines != self.painted && is_in_foreground() {
+            let rows: String = lines.iter().map(|line| format!("{NEXT_ROW}{line}{CLEAR_ROW}")).collect();
+            say(&format!("{}{CLEAR_ROW}{SAVE}{rows}{CLEAR_BELOW}{RESTORE}", make_room(lines.len())));
+            self.painted = lines;
+        }
+    }
+
+    /// From the next row down, since tmux copies a screen that is cleared from its top to the scrollback.
+    pub(super) fn clear(&mut self) {
+        if !std::mem::take(&mut self.painted).is_empty() && is_in_foreground() {
+            say(&format!("{}{CLEAR_ROW}{SAVE}{NEXT_ROW}{CLEAR_BELOW}{RESTORE}", make_room(1)));
+        }
+    }
+}
+
+fn make_room(rows: usize) -> String {
+    format!("{}\x1b[{rows}A", DOWN_SCROLLING.repeat(rows))
+}
+
+/// A terminal that is not this process's own has no job control to offend.
+pub(super) fn is_in_foreground() -> bool {
+    nix::unistd::tcgetpgrp(io::stderr()).ok().is_none_or(|group| group == nix::unistd::getpgrp())
+}
+
+/// Shows one page after another: in place on a terminal, and elsewhere each that is new.
+pub(crate) struct Watch {
+    shell: Shell,
+    in_place: bool,
+    shown: Option<String>,
+}
+
+impl Watch {
+    pub(crate) fn new(shell: Shell) -> Self {
+        Self { shell, in_place: io::stdout().is_terminal(), shown: None }
+    }
+
+    pub(crate) fn show(&mut self, page: String) -> Result<()> {
+        let before = self.shown.replace(page.clone());
+        if !self.in_place {
+            return if before.as_ref() == Some(&page) { Ok(()) } else { self.shell.print(&(page + "\n")) };
+        }
+        let Size { rows, columns } = Size::of(&Term::stdout());
+        // What was on the screen goes to the scrollback first.
+        let opening = if before.is_none() { "\n".repeat(rows.saturating_sub(1)) } else { String::new() };
+        let row =
+            |line| format!("{}{CLEAR_ROW}\n", console::truncate_str(line, columns.saturating_sub(1), "…"));
+        let rows: String = page.lines().take(rows.saturating_sub(1)).map(row).collect();
+        self.shell.print(&format!("{opening}\x1b[H{rows}{CLEAR_BELOW}"))
+    }
+}

@@ -1,0 +1,138 @@
+//! The one owner of stdout and stderr. Each message is escaped here and leaves in one write.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde::Serialize;
+
+use super::text::safe;
+use crate::problem::{Problem, Result};
+use crate::run::Stream;
+
+/// Cargo's verbs end at this column.
+pub(super) const VERB_WIDTH: usize = 12;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tone {
+    Plain,
+    Strong,
+    Faint,
+    Good,
+    Busy,
+    Caution,
+    Bad,
+}
+
+/// Whether one stream takes colour.
+#[derive(Clone, Copy)]
+pub(super) struct Palette(pub(super) bool);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Shell {
+    pub(super) quiet: bool,
+    pub(super) out: Palette,
+    pub(super) err: Palette,
+}
+
+impl Palette {
+    pub(super) fn paint(self, tone: Tone, text: &str) -> String {
+        let bold = |colour: AnsiColor| colour.on_default().bold();
+        let style = match tone {
+            _ if !self.0 || text.is_empty() => Style::new(),
+            Tone::Plain => Style::new(),
+            Tone::Strong => Style::new().bold(),
+            Tone::Faint => Style::new().dimmed(),
+            Tone::Good => bold(AnsiColor::Green),
+            Tone::Busy => bold(AnsiColor::Cyan),
+            Tone::Caution => bold(AnsiColor::Yellow),
+            Tone::Bad => bold(AnsiColor::Red),
+        };
+        format!("{style}{}{style:#}", safe(text))
+    }
+}
+
+impl Shell {
+    pub(crate) fn new(quiet: bool, colour: ColorChoice) -> Self {
+        colour.write_global();
+        let palette = |choice| Palette(choice != ColorChoice::Never);
+        let (out, err) = (AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr()));
+        Self { quiet, out: palette(out), err: palette(err) }
+    }
+
+    pub(crate) fn status(self, tone: Tone, verb: &str, message: &str) {
+        if !self.quiet {
+            let verb = self.err.paint(tone, &format!("{verb:>VERB_WIDTH$}"));
+            say(&format!("{verb} {}\n", safe(message)));
+        }
+    }
+
+    pub(crate) fn note(self, message: &str) {
+        if !self.quiet {
+            self.explain(Level::NOTE, &Problem::new(message));
+        }
+    }
+
+    pub(crate) fn warn(self, problem: &Problem) {
+        self.explain(Level::WARNING, problem);
+    }
+
+    pub(crate) fn error(self, problem: &Problem) {
+        self.explain(Level::ERROR, problem);
+    }
+
+    /// Data that was asked for. A reader who has left is no error.
+    pub(crate) fn print(self, text: &str) -> Result<()> {
+        match write(Stream::Out, text.as_bytes()) {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Problem::cannot_print(error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn line(self, text: &str) -> Result<()> {
+        self.print(&(safe(text) + "\n"))
+    }
+
+    pub(crate) fn json(self, value: &impl Serialize) -> Result<()> {
+        let text = serde_json::to_string(value).map_err(Problem::cannot_print)?;
+        self.print(&(text + "\n"))
+    }
+
+    fn explain(self, level: Level, problem: &Problem) {
+        // What another program said keeps its lines, set in so that none passes for marshal's.
+        let message = problem.message.lines().map(safe).collect::<Vec<_>>().join("\n");
+        let mut group = Group::with_title(level.primary_title(message));
+        if let Some(place) = &problem.place {
+            let snippet =
+                Snippet::source(&place.source.text).path(safe(&place.source.path.to_string_lossy()));
+            group = group.element(snippet.annotation(AnnotationKind::Primary.span(place.span.clone())));
+        }
+        let group = group.elements(problem.help.iter().map(|help| Level::HELP.message(safe(help))));
+        let renderer = if self.err.0 { Renderer::styled() } else { Renderer::plain() };
+        say(&(renderer.render(&[group]) + "\n"));
+    }
+}
+
+/// With stderr gone, there is nobody to tell of that.
+pub(super) fn say(text: &str) {
+    let _ = write(Stream::Err, text.as_bytes());
+}
+
+/// Unbuffered, and patient with a descriptor that another program has made non-blocking.
+pub(super) fn write(stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
+    let (stdout, stderr) = (io::stdout(), io::stderr());
+    let target = if stream == Stream::Out { stdout.as_fd() } else { stderr.as_fd() };
+    while !bytes.is_empty() {
+        match nix::unistd::write(target, bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(target, PollFlags::POLLOUT)], PollTimeout::NONE),
+            Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
