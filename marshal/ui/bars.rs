@@ -84,7 +84,7 @@ fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
         }
         (Phase::Running, Some(Units { done, total, names })) => (
             Some(f64::from(*done) / f64::from(*total)),
-            format!("{done}/{total}, {elapsed}: {}", text::safe(names)),
+            format!("{done}/{total}, {elapsed}  {}", text::safe(names)),
         ),
         (Phase::Running, None) => match row.activity.expected_end.map(|end| between(row.activity.since, end))
         {

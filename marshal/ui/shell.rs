@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 
 use super::text::safe;
-use crate::problem::{Problem, Result};
+use crate::problem::{Place, Problem, Result};
 use crate::run::Stream;
 
 /// Cargo's verbs end at this column.
@@ -105,15 +105,20 @@ impl Shell {
     fn explain(self, level: Level, problem: &Problem) {
         // What another program said keeps its lines, set in so that none passes for marshal's.
         let message = problem.message.lines().map(safe).collect::<Vec<_>>().join("\n");
-        let mut group = Group::with_title(level.primary_title(message));
-        if let Some(place) = &problem.place {
-            let snippet =
-                Snippet::source(&place.source.text).path(safe(&place.source.path.to_string_lossy()));
-            group = group.element(snippet.annotation(AnnotationKind::Primary.span(place.span.clone())));
-        }
-        let group = group.elements(problem.help.iter().map(|help| Level::HELP.message(safe(help))));
+        let (title, help) = (level.primary_title(message), problem.help.as_deref().map(safe));
+        let groups: Vec<Group> = match &problem.place {
+            Some(Place { source, span }) => {
+                let snippet = Snippet::source(&source.text).path(safe(&source.path.to_string_lossy()));
+                let group = title.element(snippet.annotation(AnnotationKind::Primary.span(span.clone())));
+                vec![group.elements(help.map(|help| Level::HELP.message(help)))]
+            }
+            None => {
+                let titles = std::iter::once(title).chain(help.map(|help| Level::HELP.primary_title(help)));
+                titles.map(Group::with_title).collect()
+            }
+        };
         let renderer = if self.err.0 { Renderer::styled() } else { Renderer::plain() };
-        say(&(renderer.render(&[group]) + "\n"));
+        say(&groups.into_iter().map(|group| renderer.render(&[group]) + "\n").collect::<String>());
     }
 }
 
