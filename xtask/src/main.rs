@@ -1,1 +1,40 @@
-fn main() {}
+//! This repository's own tasks: `cargo xtask --help` lists them.
+
+mod bench;
+mod chaos;
+mod ci;
+mod generate;
+mod package;
+mod repository;
+mod sandbox;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Everything that CI checks
+    Ci,
+    /// Rewrite the files that are made from the code
+    Generate,
+    /// Install from the packaged crate and from git, and use each as a newcomer would
+    Package,
+    /// Measure the release binary beside its peers
+    Bench(bench::Bench),
+    /// Run a random mix of jobs under random signals, and judge it by what the commands log
+    Chaos(chaos::Chaos),
+    #[command(hide = true)]
+    ChaosWork(chaos::Work),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Ci => ci::run(),
+        Task::Generate => generate::rewrite(),
+        Task::Package => package::check(),
+        Task::Bench(bench) => bench.run(),
+        Task::Chaos(chaos) => chaos.run(),
+        Task::ChaosWork(work) => work.run(),
+    }
+}

@@ -1,0 +1,58 @@
+//! Benchmarks of the release binary. They read `/proc`, so they run on Linux.
+
+mod builds;
+mod jobs;
+mod peer;
+mod queue;
+mod scores;
+mod usage;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use marshal::queue::{Error, Guard, Need, Queue, Request};
+
+use crate::repository::{Profile, binary};
+use scores::Scores;
+
+#[derive(Args)]
+pub struct Bench {
+    suite: Suite,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// What taking turns costs, beside flock and task-spooler
+    Queue,
+    /// Parallel cargo builds, beside unmanaged cargo and flock
+    Builds,
+    /// A very large log, and very many jobs
+    Jobs,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        ensure!(cfg!(target_os = "linux"), "the benchmarks need Linux");
+        let marshal = binary(Profile::Release)?;
+        let _quiet = keep_builds_away()?;
+        let mut scores = Scores::default();
+        match self.suite {
+            Suite::Queue => queue::measure(&marshal, &mut scores)?,
+            Suite::Builds => builds::measure(&marshal, &mut scores)?,
+            Suite::Jobs => jobs::measure(&marshal, &mut scores)?,
+        }
+        scores.conclude()
+    }
+}
+
+/// Takes `build` alone in the user's own queue, so that no `cargo marshal run build` spoils a figure.
+fn keep_builds_away() -> Result<Guard> {
+    let queue = Queue::open()?;
+    let request = Request::new("cargo xtask bench").need(Need::new("build").exclusive());
+    match queue.try_acquire(&request) {
+        Err(Error::Refused(_)) => {
+            eprintln!("     Waiting for `build`; `cargo marshal status` shows who has it");
+            Ok(queue.acquire(&request)?)
+        }
+        granted => Ok(granted?),
+    }
+}

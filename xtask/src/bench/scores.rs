@@ -1,0 +1,52 @@
+//! Figures, and the targets they are held to.
+
+use anyhow::{Result, ensure};
+
+#[derive(Default)]
+pub struct Scores {
+    missed: Vec<String>,
+}
+
+impl Scores {
+    /// Prints one measure for each contender. None stands for one that is not installed.
+    pub fn show<'a>(
+        &self,
+        measure: &str,
+        unit: &str,
+        figures: impl IntoIterator<Item = (&'a str, Option<f64>)>,
+    ) {
+        let cell = |(name, figure): (&str, Option<f64>)| match figure {
+            Some(figure) => format!("{name} {figure:.2} {unit}"),
+            None => format!("{name} is not installed"),
+        };
+        println!("{measure}: {}", figures.into_iter().map(cell).collect::<Vec<_>>().join(", "));
+    }
+
+    /// None stands for a figure that needs a peer that is not installed.
+    pub fn hold(&mut self, target: &str, figure: Option<f64>, most: f64) {
+        let verdict = match figure {
+            Some(figure) if figure <= most => format!("met, with {figure:.2}"),
+            Some(figure) => {
+                self.missed.push(target.to_owned());
+                format!("MISSED, with {figure:.2}")
+            }
+            None => "not judged".to_owned(),
+        };
+        println!("    {target}, at most {most:.2}: {verdict}");
+    }
+
+    pub fn conclude(self) -> Result<()> {
+        ensure!(self.missed.is_empty(), "missed: {}", self.missed.join("; "));
+        Ok(())
+    }
+}
+
+pub fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
+    let mut figures: Vec<f64> = figures.into_iter().collect();
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+pub fn ratio(own: Option<f64>, other: Option<f64>) -> Option<f64> {
+    Some(own? / other?)
+}

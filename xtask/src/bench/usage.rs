@@ -1,0 +1,58 @@
+//! What processes use, from `/proc`. One that has ended uses nothing.
+
+use std::fs;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::Result;
+use nix::unistd::Pid;
+
+use crate::repository::run;
+
+/// Runs it, and returns how long that took.
+pub fn milliseconds(command: &mut Command) -> Result<f64> {
+    let began = Instant::now();
+    run(command)?;
+    Ok(began.elapsed().as_secs_f64() * 1e3)
+}
+
+/// Its own, without that of its children.
+pub fn cpu_ms(pid: Pid) -> f64 {
+    read(pid, "schedstat").split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or(0.0)
+        / 1e6
+}
+
+pub fn is_asleep(pid: Pid) -> bool {
+    read(pid, "stat").rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('S'))
+}
+
+/// Each page that processes share counts in equal parts.
+pub fn proportional_mib(pid: Pid) -> f64 {
+    mib(&read(pid, "smaps_rollup"), "Pss:")
+}
+
+pub fn resident_mib(pid: Pid) -> f64 {
+    mib(&read(pid, "status"), "VmRSS:")
+}
+
+pub fn peak_mib(pid: Pid) -> f64 {
+    mib(&read(pid, "status"), "VmHWM:")
+}
+
+/// The process and its descendants.
+pub fn tree(root: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{root}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let children = children.split_whitespace().filter_map(|child| child.parse().ok()).map(Pid::from_raw);
+    [root].into_iter().chain(children.flat_map(tree)).collect()
+}
+
+fn read(pid: Pid, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+}
+
+fn mib(text: &str, field: &str) -> f64 {
+    let kib = |line: &str| line.strip_prefix(field)?.trim_end_matches("kB").trim().parse().ok();
+    text.lines().find_map(kib).unwrap_or(0.0) / 1024.0
+}

@@ -1,0 +1,101 @@
+//! Starts one job, deals its blow, and sees how it ends.
+
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid};
+
+use super::judge::Finding;
+use super::mix::{Blow, Fault, Job};
+use crate::sandbox::{Sandbox, pid, wait_until};
+
+const NOT_ADMITTED: i32 = 4;
+
+pub struct Driver<'a> {
+    pub sandbox: &'a Sandbox,
+    pub break_lock: bool,
+}
+
+impl Driver<'_> {
+    pub fn drive(&self, job: &Job) -> Result<Option<Finding>> {
+        let mut said = tempfile::tempfile()?;
+        let mut command = self.command(job)?;
+        command.stderr(said.try_clone()?).process_group(0);
+        let (mut child, victim) = if job.detached {
+            let output = command.output()?;
+            let record: serde_json::Value =
+                serde_json::from_slice(&output.stdout).context("no job was detached")?;
+            let supervisor = record["pid"].as_i64().context("the job has no pid")?;
+            let mut wait = self.sandbox.marshal("wait");
+            wait.args(record["id"].as_str()).stderr(said.try_clone()?).process_group(0);
+            (wait.spawn()?, Pid::from_raw(supervisor.try_into()?))
+        } else {
+            let child = command.spawn()?;
+            let marshal = pid(&child);
+            (child, marshal)
+        };
+        if let Some(fault) = job.fault {
+            strike(victim, fault, &mut child)?;
+        }
+        let ended = wait_until("a job ends", Duration::from_millis(2), || Ok(child.try_wait()?.is_some()));
+        ended.inspect_err(|_| _ = killpg(pid(&child), Signal::SIGKILL)).context("the queue is wedged")?;
+
+        let status = child.wait()?;
+        if status.success()
+            || job.is_killed()
+            || (job.may_be_refused() && status.code() == Some(NOT_ADMITTED))
+        {
+            return Ok(None);
+        }
+        let mut words = String::new();
+        said.rewind().and_then(|()| said.read_to_string(&mut words))?;
+        Ok(Some(Finding::Misbehaved(format!("job {} ended with {status}: {}", job.id, words.trim()))))
+    }
+
+    fn command(&self, job: &Job) -> Result<Command> {
+        let flags = |needs: &[(&str, u64)]| {
+            needs.iter().map(|(name, units)| format!("--resource={name}={units}")).collect::<Vec<_>>()
+        };
+        let work = [
+            std::env::current_exe()?.into_os_string(),
+            "chaos-work".into(),
+            job.id.to_string().into(),
+            job.works_ms.to_string().into(),
+        ];
+        let marshal = self.sandbox.binary();
+
+        let mut command = self.sandbox.marshal("run --quiet");
+        command.args(flags(&job.needs)).arg(format!("--priority={}", job.priority));
+        command.args(job.debit.iter().flat_map(|debit| flags(&[(debit.budget, debit.estimate)])));
+        command.args(["--detach", "--json"].iter().filter(|_| job.detached)).arg("--").args(&work);
+        if let Some((budget, actual)) = job.debit.and_then(|debit| Some((debit.budget, debit.actual?))) {
+            command.arg("--spend").arg(marshal).args(["spend", budget, &actual.to_string()]);
+        }
+        if let Some(needs) = &job.nested {
+            command.arg("--").arg(marshal).args(["run", "--json"]).args(flags(needs));
+            command.arg("--").args(&work).arg("--nested");
+        }
+        command.envs(self.break_lock.then_some(("MARSHAL_FAIL_AT", "no-lock")));
+        Ok(command)
+    }
+}
+
+/// `witness` ends when the victim does, so a pid that may be a stranger's by now is left alone.
+fn strike(victim: Pid, fault: Fault, witness: &mut Child) -> Result<()> {
+    std::thread::sleep(fault.after);
+    let (None, Ok(group)) = (witness.try_wait()?, getpgid(Some(victim))) else { return Ok(()) };
+    let send = |signal| _ = if fault.whole_group { killpg(group, signal) } else { kill(victim, signal) };
+    match fault.blow {
+        Blow::Kill => send(Signal::SIGKILL),
+        Blow::Stop(length) => {
+            send(Signal::SIGSTOP);
+            std::thread::sleep(length);
+            send(Signal::SIGCONT);
+        }
+    }
+    Ok(())
+}

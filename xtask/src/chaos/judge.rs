@@ -1,0 +1,99 @@
+//! Holds the commands' log against the capacities and the ledger.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+
+use super::mix::{CALM, COUNTED, Debit, Job, QUOTA, ROUGH, quota};
+use super::work::{Entry, Mark};
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Finding {
+    OverAdmitted(String),
+    WrongSum(String),
+    Misbehaved(String),
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OverAdmitted(what) => write!(out, "over-admitted: {what}"),
+            Self::WrongSum(what) => write!(out, "the ledger is wrong: {what}"),
+            Self::Misbehaved(what) => out.write_str(what),
+        }
+    }
+}
+
+pub fn judge(jobs: &[Job], log: &[Entry], status: &Value) -> Vec<Finding> {
+    let mut marks = vec![Vec::new(); jobs.len()];
+    log.iter().filter(|entry| !entry.nested).for_each(|entry| marks[entry.job].push(entry.mark));
+    let mut findings = overlaps(jobs, log);
+
+    for (job, marks) in jobs.iter().zip(&marks) {
+        let runs = marks.iter().filter(|&&mark| mark == Mark::Began).count();
+        if runs > 1 || !(marks.contains(&Mark::Ended) || job.is_killed() || job.may_be_refused()) {
+            findings.push(Finding::Misbehaved(format!("job {} logged {marks:?}", job.id)));
+        }
+    }
+
+    for budget in [CALM, ROUGH, QUOTA] {
+        let costs = jobs.iter().zip(&marks).filter_map(|(job, marks)| {
+            job.debit.filter(|debit| debit.budget == budget).map(|debit| cost(debit, job.is_killed(), marks))
+        });
+        let (least, most) =
+            costs.fold((0, 0), |(least, most), cost| (least + cost.start(), most + cost.end()));
+        let mut resources = status["resources"].as_array().into_iter().flatten();
+        let spent =
+            resources.find(|one| one["name"] == budget).and_then(|one| one["windows"][0]["spent"].as_u64());
+        if spent.is_none_or(|spent| !(least..=most).contains(&spent)) {
+            findings
+                .push(Finding::WrongSum(format!("`{budget}` has {spent:?} spent, not {least} to {most}")));
+        }
+        if budget == QUOTA && least > quota(jobs.len()) {
+            findings.push(Finding::OverAdmitted(format!("{least} commands ran on `{QUOTA}`")));
+        }
+    }
+    findings
+}
+
+/// A command counts from its first line to its last, which is never longer than it lived.
+fn overlaps(jobs: &[Job], log: &[Entry]) -> Vec<Finding> {
+    let last_lines: HashMap<_, _> =
+        log.iter().enumerate().map(|(line, entry)| ((entry.job, entry.nested), line)).collect();
+    let (mut running, mut findings) = (Vec::new(), Vec::new());
+    for (line, entry) in log.iter().enumerate().filter(|(_, entry)| entry.mark == Mark::Began) {
+        running.retain(|command| last_lines[command] >= line);
+        running.push((entry.job, entry.nested));
+        for (resource, capacity) in COUNTED {
+            // A nested run borrows from its parent, so the larger of the two counts.
+            let mut by_job: HashMap<usize, u64> = HashMap::new();
+            for &(job, nested) in &running {
+                let needs = jobs[job].nested.as_ref().filter(|_| nested).unwrap_or(&jobs[job].needs);
+                for &(_, units) in needs.iter().filter(|(name, _)| *name == resource) {
+                    by_job.entry(job).and_modify(|held| *held = units.max(*held)).or_insert(units);
+                }
+            }
+            if by_job.values().sum::<u64>() > capacity {
+                findings.push(Finding::OverAdmitted(format!(
+                    "`{resource}` had these jobs and units at once: {by_job:?}"
+                )));
+            }
+        }
+    }
+    findings
+}
+
+/// What the ledger may hold for a job, given how far its command came.
+fn cost(Debit { estimate, actual, .. }: Debit, is_killed: bool, marks: &[Mark]) -> RangeInclusive<u64> {
+    match actual {
+        Some(actual) if marks.contains(&Mark::Spent) => actual..=actual,
+        // A `spend` that outlives its step is a direct debit.
+        Some(actual) if marks.contains(&Mark::Spending) => estimate.min(actual)..=estimate + actual,
+        _ if marks.contains(&Mark::Began) => estimate..=estimate,
+        // It may have died between its grant and its first line.
+        _ if is_killed => 0..=estimate,
+        _ => 0..=0,
+    }
+}

@@ -1,0 +1,137 @@
+//! The jobs of a round, and what is done to each.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::work::{Entry, Mark};
+
+/// Each resource with its capacity.
+pub const COUNTED: [(&str, u64); 3] = [("one", 1), ("two", 2), ("five", 5)];
+/// Only jobs that are never killed debit it, so its sum must be exact.
+pub const CALM: &str = "calm";
+/// Jobs that are killed debit this one.
+pub const ROUGH: &str = "rough";
+/// A budget that runs out during the round.
+pub const QUOTA: &str = "quota";
+
+pub struct Job {
+    pub id: usize,
+    pub needs: Vec<(&'static str, u64)>,
+    /// What a run inside its command needs.
+    pub nested: Option<Vec<(&'static str, u64)>>,
+    pub debit: Option<Debit>,
+    pub priority: i32,
+    pub works_ms: u64,
+    pub detached: bool,
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Debit {
+    pub budget: &'static str,
+    pub estimate: u64,
+    /// What the command reports with `spend`.
+    pub actual: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fault {
+    pub after: Duration,
+    pub blow: Blow,
+    /// The command too, and not marshal alone.
+    pub whole_group: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blow {
+    Kill,
+    Stop(Duration),
+}
+
+impl Job {
+    pub fn is_killed(&self) -> bool {
+        self.fault.is_some_and(|fault| fault.blow == Blow::Kill)
+    }
+
+    pub fn may_be_refused(&self) -> bool {
+        self.debit.is_some_and(|debit| debit.budget == QUOTA)
+    }
+}
+
+pub fn quota(jobs: usize) -> u64 {
+    jobs as u64 / 50 + 1
+}
+
+pub fn config(jobs: usize) -> String {
+    let budget =
+        |(name, limit)| format!("resources.{name}.windows = [{{ limit = {limit}, every = \"7d\" }}]\n");
+    let budgets = [(CALM, 1 << 30), (ROUGH, 1 << 30), (QUOTA, quota(jobs))].map(budget).concat();
+    let counted = |(name, capacity)| match capacity {
+        1 => format!("resources.{name}.exclusive = true\n"),
+        _ => format!("resources.{name}.capacity = {capacity}\n"),
+    };
+    COUNTED.map(counted).concat() + &budgets
+}
+
+pub fn jobs(count: usize, seed: u64) -> Vec<Job> {
+    let mut rng = Rng::with_seed(seed);
+    (0..count).map(|id| job(id, &mut rng)).collect()
+}
+
+fn job(id: usize, rng: &mut Rng) -> Job {
+    let mut job = Job {
+        id,
+        needs: needs(rng),
+        nested: (rng.u8(..6) == 0).then(|| needs(rng)),
+        debit: None,
+        priority: rng.i32(-1..=1) * i32::from(rng.u8(..10) == 0),
+        works_ms: rng.u64(..8),
+        detached: rng.u8(..8) == 0,
+        fault: (rng.u8(..3) == 0).then(|| fault(rng)),
+    };
+    let budget = if job.is_killed() { ROUGH } else { CALM };
+    job.debit = match rng.u8(..20) {
+        0 => Some(Debit { budget: QUOTA, estimate: 1, actual: None }),
+        1..6 => Some(Debit { budget, estimate: rng.u64(1..9), actual: rng.bool().then(|| rng.u64(..12)) }),
+        _ => None,
+    };
+    job
+}
+
+/// At least one resource, with any weight that fits.
+fn needs(rng: &mut Rng) -> Vec<(&'static str, u64)> {
+    let sure = rng.usize(..COUNTED.len());
+    let chosen = |(index, (name, capacity))| {
+        (index == sure || rng.u8(..4) == 0).then(|| (name, rng.u64(1..=capacity)))
+    };
+    COUNTED.into_iter().enumerate().filter_map(chosen).collect()
+}
+
+fn fault(rng: &mut Rng) -> Fault {
+    // Some land within marshal's first steps, and the others anywhere in its wait and run.
+    let latest_micros = if rng.u8(..3) == 0 { 5_000 } else { 120_000 };
+    // A few stops are long enough for a waiter to be passed over.
+    let stop_ms = if rng.u8(..100) == 0 { 2500 } else { rng.u64(1..40) };
+    Fault {
+        after: Duration::from_micros(rng.u64(..latest_micros)),
+        blow: if rng.bool() { Blow::Kill } else { Blow::Stop(Duration::from_millis(stop_ms)) },
+        whole_group: rng.bool(),
+    }
+}
+
+pub fn summary(jobs: &[Job], log: &[Entry]) -> String {
+    let count = |wanted: fn(&Job) -> bool| jobs.iter().filter(|job| wanted(job)).count();
+    let marks = |mark| log.iter().filter(|entry| entry.mark == mark).count();
+    format!(
+        "{} jobs ({} detached, {} nesting, {} with a budget, {} due a SIGKILL, {} a SIGSTOP): {} commands began and {} ended",
+        jobs.len(),
+        count(|job| job.detached),
+        count(|job| job.nested.is_some()),
+        count(|job| job.debit.is_some()),
+        count(Job::is_killed),
+        count(|job| job.fault.is_some() && !job.is_killed()),
+        marks(Mark::Began),
+        marks(Mark::Ended),
+    )
+}

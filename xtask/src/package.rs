@@ -1,0 +1,56 @@
+//! Installs marshal outside the checkout in both ways that a user can, and uses it.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::repository::{cargo, root, run};
+use crate::sandbox::Sandbox;
+
+pub fn check() -> Result<()> {
+    // Kept between runs, since the dependencies take most of the time.
+    let target = root().join("target/package-check");
+    let unpacked = tempfile::tempdir()?;
+
+    let packages = target.join("package");
+    if packages.exists() {
+        fs::remove_dir_all(&packages)?;
+    }
+    run(
+        cargo("package --locked --allow-dirty --no-verify --package cargo-marshal --target-dir").arg(&target)
+    )?;
+    let mut files = fs::read_dir(&packages)?.flatten().map(|entry| entry.path());
+    let archive =
+        files.find(|file| file.extension() == Some("crate".as_ref())).context("no .crate was made")?;
+    let mut tar = std::process::Command::new("tar");
+    run(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&unpacked))?;
+    install_and_use(&target, &["--path".as_ref(), unpacked.path().as_os_str()])?;
+
+    let url = format!("file://{}", root().display());
+    install_and_use(&target, &["--git".as_ref(), url.as_ref(), "cargo-marshal".as_ref()])
+}
+
+fn install_and_use(target: &Path, source: &[&OsStr]) -> Result<()> {
+    let prefix = tempfile::tempdir()?;
+    let sandbox = Sandbox::new(&prefix.path().join("bin/cargo-marshal"))?;
+    let mut install = sandbox.command("cargo");
+    install.args(["install", "--locked", "--debug", "--root"]).arg(prefix.path());
+    run(install.arg("--target-dir").arg(target).args(source))?;
+
+    run(sandbox.command("cargo").args(["new", "--quiet", "--vcs", "none", "newcomer"]))?;
+    let project = sandbox.join("newcomer");
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths(
+        [prefix.path().join("bin")].into_iter().chain(std::env::split_paths(&inherited)),
+    )?;
+    for args in [&["marshal", "init"][..], &["marshal", "run", "build"]] {
+        // With the prefix as its home, cargo cannot prefer a marshal that is installed already.
+        let mut cargo = sandbox.command("cargo");
+        run(cargo.args(args).env("PATH", &path).env("CARGO_HOME", prefix.path()).current_dir(&project))?;
+    }
+    ensure!(project.join("marshal.toml").is_file(), "`init` wrote no marshal.toml");
+    ensure!(project.join("target/debug/newcomer").is_file(), "`run build` built nothing");
+    Ok(())
+}

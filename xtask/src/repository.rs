@@ -1,0 +1,46 @@
+//! This checkout, and running programs in it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Profile {
+    Debug,
+    Release,
+}
+
+pub fn root() -> &'static Path {
+    let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+    xtask.parent().unwrap_or(xtask)
+}
+
+pub fn cargo(args: &str) -> Command {
+    let mut command = Command::new("cargo");
+    command.args(args.split_whitespace()).current_dir(root());
+    command
+}
+
+/// Builds `cargo-marshal`, and returns where it is.
+pub fn binary(profile: Profile) -> Result<PathBuf> {
+    let mut build = cargo("build --locked --bin cargo-marshal --message-format json-render-diagnostics");
+    let messages = read(build.args((profile == Profile::Release).then_some("--release")))?;
+    let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
+    messages.lines().find_map(executable).context("cargo built no binary")
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
+/// Runs it, and returns its stdout.
+pub fn read(command: &mut Command) -> Result<String> {
+    let output = command.stdout(Stdio::piped()).stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot start {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} ended with {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,70 @@
+//! A folder with a queue of its own, apart from the user's and from any step that this runs in.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::repository::read;
+
+pub struct Sandbox {
+    folder: TempDir,
+    binary: PathBuf,
+}
+
+impl Sandbox {
+    pub fn new(binary: &Path) -> Result<Self> {
+        Ok(Self { folder: tempfile::tempdir()?, binary: binary.into() })
+    }
+
+    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn binary(&self) -> &Path {
+        &self.binary
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).stdin(Stdio::null());
+        command.env("MARSHAL_DIR", self.join("state")).env("XDG_CONFIG_HOME", self.join("config"));
+        command.env("MARSHAL_SHIM", "off");
+        // `cargo run` sets the last, and the loader's search of it would be timed with every program.
+        for name in
+            ["MARSHAL_TICKETS", "MARSHAL_CAPTURED", "CARGO_MAKEFLAGS", "CARGO_TARGET_DIR", "LD_LIBRARY_PATH"]
+        {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    pub fn marshal(&self, args: &str) -> Command {
+        let mut command = self.command(&self.binary);
+        command.args(args.split_whitespace());
+        command
+    }
+
+    pub fn json(&self, args: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&read(self.marshal(args).arg("--json"))?)?)
+    }
+}
+
+pub fn pid(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+pub fn wait_until(what: &str, pause: Duration, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+    const PATIENCE: Duration = Duration::from_secs(120);
+    let began = Instant::now();
+    while !holds()? {
+        ensure!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain until {what}");
+        std::thread::sleep(pause);
+    }
+    Ok(())
+}
