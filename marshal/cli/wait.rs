@@ -12,7 +12,7 @@ use crate::job::{Job, Jobs};
 use crate::problem::Result;
 use crate::process::signals;
 use crate::queue::Queue;
-use crate::run::follow::{Followed, Until, follow};
+use crate::run::follow::{Until, follow};
 use crate::ui::jobs::JobView;
 use crate::ui::{self, Shell};
 
@@ -50,8 +50,8 @@ pub(super) fn attend(
     timeout: Option<Duration>,
 ) -> Result<Job> {
     let mut view = JobView::new(shell, ui::surface(shell));
-    let Followed { job, signal } = follow(queue, job, log, Until::Over(timeout), &mut view)?;
-    view.conclude(&job);
-    signal.into_iter().for_each(signals::die_by);
-    Ok(job)
+    let followed = follow(queue, job, log, Until::Over(timeout), &mut view)?;
+    view.conclude(&followed);
+    followed.signal.into_iter().for_each(signals::die_by);
+    Ok(followed.job)
 }

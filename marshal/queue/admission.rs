@@ -193,7 +193,9 @@ impl Standing {
             if kept(|family| family == Family::Budget) {
                 self.keep_for(ticket, need, 0, need.amount);
             }
-            if kept(|family| family > Family::Budget) {
+            // A borrower waits for its lender's units, and has no use for any others.
+            let borrows = self.setting(ticket, need, Against::Facts).pool.is_some();
+            if !borrows && kept(|family| family > Family::Budget) {
                 self.keep_for(ticket, need, need.units, Amount::ZERO);
             }
         }
@@ -210,7 +212,9 @@ impl Standing {
             let resource = &shortfall.resource;
             let kept_for = self.kept.get(resource).map(|kept| &kept.by);
             let by = kept_for.or_else(|| self.promised.iter().find(|waiter| waiter.need(resource).is_some()));
-            let by = by.map_or(ticket, |waiter| waiter).party(Some(resource));
+            // A promise is no grant yet, so its age is still that of its wait.
+            let by =
+                Ticket { grant: None, ..by.map_or(ticket, |waiter| waiter).clone() }.party(Some(resource));
             return Ok(Blocked::Behind { resource: resource.name.clone(), by });
         };
         let resource = fact.resource.name.clone();

@@ -246,6 +246,8 @@ impl<'a> Line<'a> {
         }
         nested.retain(|ticket| self.standing.is_nested(ticket));
         names.extend(own.map(|own| own.name));
+        // Two may arrive on one tick of the clock, and each must not think the other first.
+        names.sort_unstable_by_key(|name| (name.since, name.id));
 
         let arrivals = names.iter().map(|name| (name.priority.into(), name.since.milliseconds()));
         let ranked = Aging::by_the_minute().order_arrivals(arrivals, self.now.milliseconds());

@@ -274,3 +274,27 @@ fn take_grant(own: &mut OwnTicket, granted: Ticket, line: &mut Line, lock: &Lock
 fn time_until(moment: Timestamp) -> Duration {
     Duration::try_from(moment.duration_since(Timestamp::now())).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::queue::Need;
+
+    #[test]
+    fn one_of_two_that_arrive_on_the_same_tick_goes_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let queue = Queue::at(folder.path()).unwrap();
+        let request = Request::new("twin").need(Need::new("r").capacity(1));
+        let holder = queue.acquire(&request).unwrap();
+        let mut twins = [(); 2].map(|()| Waiter::new(&queue, &request).unwrap());
+        twins[1].ticket.name.since = twins[0].ticket.name.since;
+        let mut granted = || {
+            let turns = twins.each_mut().map(|twin| twin.advance(true).unwrap());
+            turns.iter().filter(|turn| matches!(turn, Turn::Granted(_))).count()
+        };
+
+        assert_eq!(granted(), 0);
+        drop(holder);
+        assert_eq!(granted(), 1);
+    }
+}

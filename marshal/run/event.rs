@@ -30,6 +30,8 @@ pub(crate) enum Event<'a> {
         debit: &'a Settled,
     },
     Warning(&'a Problem),
+    /// Ctrl-C, which the terminal has echoed.
+    Interrupted,
     /// Ctrl-Z: the terminal is about to go back to the shell.
     Suspending,
     /// Every step has ended.

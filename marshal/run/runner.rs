@@ -141,7 +141,10 @@ impl Runner<'_> {
     fn listen(&mut self, active: &mut [Active]) {
         for received in self.signals.take() {
             match received {
-                Received::Keyboard(signal) => self.halt(Stop::Keyboard(signal), active),
+                Received::Keyboard(signal) => {
+                    self.observer.notify(Event::Interrupted);
+                    self.halt(Stop::Keyboard(signal), active);
+                }
                 Received::Sent(signal) => self.halt(Stop::Sent(signal), active),
                 Received::Resize => started(active).for_each(|(_, started)| started.running.resize()),
                 Received::Suspend => {

@@ -76,9 +76,10 @@ fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
             let place = if is_roomy { format!("{place} in line, {elapsed}") } else { place };
             match (left.filter(|left| !left.is_zero()), max_wait) {
                 (Some(left), _) => (Some(share(left)), format!("{place}, starts in ~{}", rough_length(left))),
-                (None, Some(longest)) => {
-                    (None, format!("{place}, {} left", rough_length(longest.saturating_sub(row.elapsed))))
-                }
+                (None, Some(longest)) => (
+                    None,
+                    format!("{place}, gives up in {}", rough_length(longest.saturating_sub(row.elapsed))),
+                ),
                 (None, None) => (None, place),
             }
         }

@@ -111,6 +111,12 @@ impl Board {
         write(stream, bytes)
     }
 
+    /// The terminal has left `^C` on the cursor's row.
+    pub(super) fn note_echo(&mut self) {
+        self.screen.clear();
+        self.mid_line = io::stderr().is_terminal();
+    }
+
     pub(super) fn step_aside(&mut self) {
         self.screen.clear();
     }

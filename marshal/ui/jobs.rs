@@ -2,6 +2,7 @@
 
 use std::io;
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::board::Board;
@@ -10,7 +11,7 @@ use super::table::{Table, faint, plain};
 use super::{reason, text};
 use crate::job::{Job, Outcome, State};
 use crate::problem::{Problem, Result};
-use crate::run::follow::Follower;
+use crate::run::follow::{Followed, Follower};
 use crate::run::{Stream, Surface};
 
 /// Enough of an id to be unique among a month of jobs.
@@ -91,7 +92,10 @@ impl JobView {
     }
 
     /// Says how the job has ended, or that it has not.
-    pub(crate) fn conclude(mut self, job: &Job) {
+    pub(crate) fn conclude(mut self, Followed { job, signal }: &Followed) {
+        if *signal == Some(Signal::SIGINT) {
+            self.board.note_echo();
+        }
         let shell = self.board.shell();
         let id = job.id();
         match (job.state, &job.status.ending) {

@@ -161,6 +161,7 @@ impl Observer for Live<'_> {
                 self.plan.steps[step].label, debit.estimate, debit.resource, debit.actual
             ))),
             Event::Warning(problem) => self.board.shell().warn(problem),
+            Event::Interrupted => self.board.note_echo(),
             Event::Suspending => self.board.step_aside(),
             Event::Finished if self.voice == Voice::Steps => self.summarise(),
             Event::Finished => {}

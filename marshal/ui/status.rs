@@ -90,10 +90,11 @@ pub(crate) fn page(shell: Shell, overview: &Overview) -> String {
 
 fn headline(usage: &Usage) -> String {
     let units = |count| text::units(count, usage.measure);
-    let mut parts = vec![match usage.capacity {
-        Some(capacity) => format!("{} of {} held", units(usage.held), units(capacity)),
-        None => text::counted(usage.holders.len(), "holder"),
-    }];
+    let mut parts = match usage.capacity {
+        Some(capacity) => vec![format!("{} of {} held", units(usage.held), units(capacity))],
+        None if usage.holders.is_empty() && !usage.windows.is_empty() => Vec::new(),
+        None => vec![text::counted(usage.holders.len(), "holder")],
+    };
     parts.extend((!usage.waiters.is_empty()).then(|| format!("{} waiting", usage.waiters.len())));
     if let Some(place) = usage.resource.place.as_ref().filter(|_| usage.resource.scope != Scope::Machine) {
         parts.push(format!(

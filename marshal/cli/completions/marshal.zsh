@@ -14,5 +14,8 @@ if [[ $funcstack[1] == _cargo-marshal ]]; then
     _cargo-marshal "$@"
 else
     compdef _cargo-marshal cargo-marshal
-    (( $+_comps[cargo] )) || compdef '[[ $words[2] == marshal ]] && _cargo-marshal || _default' cargo
+    _cargo_or_marshal() {
+        if [[ $words[2] == marshal ]]; then _cargo-marshal; else _default; fi
+    }
+    (( $+_comps[cargo] )) || compdef _cargo_or_marshal cargo
 fi
