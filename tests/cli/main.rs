@@ -1,1 +1,33 @@
-//! Black-box tests of the real binary.
+//! Black-box tests of the real binary, with real processes, cargo, make and npm.
+
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod budgets;
+mod cancel;
+mod config;
+#[cfg(debug_assertions)]
+mod crashes;
+mod durable;
+mod gates;
+mod history;
+mod jobs;
+mod layout;
+mod lending;
+mod library;
+mod limits;
+mod liveness;
+mod logs;
+mod nesting;
+mod pick;
+mod properties;
+mod queue;
+mod scopes;
+mod setup;
+mod shim;
+mod signals;
+mod steps;
+mod terminal;
+mod tools;
+mod wrapping;

@@ -11,6 +11,7 @@ use nix::unistd::{Pid, getpgid};
 
 use super::judge::Finding;
 use super::mix::{Blow, Fault, Job};
+use super::work;
 use crate::sandbox::{Sandbox, pid, wait_until};
 
 const NOT_ADMITTED: i32 = 4;
@@ -39,6 +40,10 @@ impl Driver<'_> {
             (child, marshal)
         };
         if let Some(fault) = job.fault {
+            let began = self.sandbox.join(work::began_file(job.id));
+            let is_due = || Ok(!fault.mid_run || began.exists() || child.try_wait()?.is_some());
+            wait_until("a command begins", Duration::from_millis(1), is_due)
+                .context("the queue is wedged")?;
             strike(victim, fault, &mut child)?;
         }
         let ended = wait_until("a job ends", Duration::from_millis(2), || Ok(child.try_wait()?.is_some()));

@@ -37,6 +37,8 @@ pub struct Debit {
 
 #[derive(Clone, Copy)]
 pub struct Fault {
+    /// Count `after` from the command's start, and not from marshal's.
+    pub mid_run: bool,
     pub after: Duration,
     pub blow: Blow,
     /// The command too, and not marshal alone.
@@ -109,11 +111,12 @@ fn needs(rng: &mut Rng) -> Vec<(&'static str, u64)> {
 }
 
 fn fault(rng: &mut Rng) -> Fault {
-    // Some land within marshal's first steps, and the others anywhere in its wait and run.
-    let latest_micros = if rng.u8(..3) == 0 { 5_000 } else { 120_000 };
+    // A third land within marshal's first steps, a third in its wait, and a third in its run.
+    let (mid_run, latest_micros) = [(false, 5_000), (false, 120_000), (true, 8_000)][rng.usize(..3)];
     // A few stops are long enough for a waiter to be passed over.
     let stop_ms = if rng.u8(..100) == 0 { 2500 } else { rng.u64(1..40) };
     Fault {
+        mid_run,
         after: Duration::from_micros(rng.u64(..latest_micros)),
         blow: if rng.bool() { Blow::Kill } else { Blow::Stop(Duration::from_millis(stop_ms)) },
         whole_group: rng.bool(),

@@ -52,6 +52,7 @@ impl Work {
             (&log).write_all(format!("{line:31}\n").as_bytes())
         };
         mark(Mark::Began)?;
+        File::create(began_file(self.job))?;
         for _ in 0..self.milliseconds {
             std::thread::sleep(Duration::from_millis(1));
             mark(Mark::Working)?;
@@ -69,6 +70,11 @@ impl Work {
         }
         Ok(mark(Mark::Ended)?)
     }
+}
+
+/// It appears when the job's command has begun.
+pub fn began_file(job: usize) -> String {
+    format!("{job}.began")
 }
 
 pub fn read_log(text: &str) -> Result<Vec<Entry>> {

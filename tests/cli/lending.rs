@@ -1,0 +1,115 @@
+//! Lending CPUs to real cargo and make.
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+const TASKS: usize = 10;
+
+/// `run make -- NAME=x` has ten tasks that each hold a CPU until they are released.
+fn makes(cpus: u32) -> World {
+    let world = World::with(&format!("cpus = {cpus}\nsteps.make = {{ run = 'make -s', jobserver = true }}"));
+    let tasks: String = (0..TASKS).map(|index| format!(" t{index}")).collect();
+    world.write("Makefile", format!("all:{tasks}\n{tasks}:\n\t@hold $(NAME)-$@\n").replace("\n t0", "\nt0"));
+    world
+}
+
+fn begun(world: &World, name: &str) -> usize {
+    world.order().split(' ').filter(|task| task.starts_with(name)).count()
+}
+
+fn release_all(world: &World, name: &str) {
+    (0..TASKS).for_each(|index| world.release(&format!("{name}-t{index}")));
+}
+
+fn lent(world: &World) -> Value {
+    each(&world.json("status")["cpus"]["loans"], "lent")
+}
+
+#[test]
+fn a_lone_make_gets_every_cpu_and_a_second_gets_them_when_it_ends() {
+    let world = makes(8);
+    let mut first = world.start("run make -- NAME=a");
+    until("eight tasks run", || begun(&world, "a") == 8);
+    let _second = world.start("run make -- NAME=b");
+    world.began("b-t0");
+    assert_eq!(lent(&world), json!([7, 0]));
+    world.run("status").passes().shows("1 + 7 lent");
+    assert_eq!((begun(&world, "a"), begun(&world, "b")), (8, 1));
+
+    release_all(&world, "a");
+    first.finish().passes();
+    until("the second has them all", || begun(&world, "b") == 8);
+    assert_eq!(lent(&world), json!([7]));
+}
+
+#[test]
+fn cpus_that_lie_unused_go_to_a_step_that_can_use_them() {
+    let world = makes(4);
+    let _idle = world.start("run make -- NAME=a t0");
+    world.began("a-t0");
+    let _busy = world.start("run make -- NAME=b");
+    until("the second has all but one", || begun(&world, "b") == 3);
+    assert_eq!(lent(&world), json!([0, 2]));
+}
+
+#[test]
+fn a_borrower_that_is_interrupted_or_killed_loses_no_cpu() {
+    let world = makes(4);
+    for (name, sent) in [("a", Signal::SIGINT), ("b", Signal::SIGKILL), ("c", Signal::SIGKILL)] {
+        let mut run = world.start(&format!("run make -- NAME={name}"));
+        until("it has every CPU", || begun(&world, name) == 4);
+        run.signal_group(sent);
+        run.finish().dies_by(sent);
+    }
+}
+
+#[test]
+fn cargo_runs_as_many_jobs_as_there_are_cpus() {
+    for cpus in [1, 8] {
+        let world = World::with(&format!("cpus = {cpus}\nsteps.check.cargo = 'check'"));
+        world.write("Cargo.toml", "[workspace]\nresolver = '3'\nmembers = ['c*']");
+        for index in 0..TASKS {
+            world.write(
+                format!("c{index}/Cargo.toml"),
+                format!("[package]\nname = 'c{index}'\nedition = '2024'"),
+            );
+            world.write(format!("c{index}/src/lib.rs"), "");
+        }
+        world.program(
+            "wrapper",
+            r#"case "$CARGO_PKG_NAME" in c?) hold a-t${CARGO_PKG_NAME#c};; esac; exec "$@""#,
+        );
+        let mut run = world.marshal("run check").env("RUSTC_WRAPPER", "wrapper").start();
+        until("it uses every CPU", || begun(&world, "a") == cpus);
+        assert_eq!(lent(&world), json!([cpus - 1]));
+        assert_eq!(begun(&world, "a"), cpus);
+        release_all(&world, "a");
+        run.finish().passes().never_mentions("jobserver");
+    }
+}
+
+#[test]
+fn a_step_that_was_given_a_job_count_or_a_jobserver_borrows_nothing() {
+    let world = World::with(
+        "[steps]\nbuild.cargo = 'build'\nstart.cargo = 'run'\nopted-out = { cargo = 'build', jobserver = false }",
+    );
+    world.program("cargo", "marshal status --json");
+    world.write("Makefile", "all:\n\t+@marshal run build\n");
+    let loans =
+        |line: &str| world.sh(line).finish().passes().json()["cpus"]["loans"].as_array().unwrap().len();
+
+    assert_eq!(loans("marshal run build"), 1);
+    for line in [
+        "marshal run build -- -j3",
+        "marshal run build -- --jobs 3",
+        "CARGO_BUILD_JOBS=3 marshal run build",
+        "make -j2",
+        "marshal run start",
+        "marshal run opted-out",
+    ] {
+        assert_eq!(loans(line), 0, "{line}");
+    }
+    world.write(".cargo/config.toml", "build.jobs = 3");
+    assert_eq!(loans("marshal run build"), 0);
+}

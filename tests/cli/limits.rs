@@ -1,0 +1,87 @@
+//! Input past a stated limit is refused under a cap on memory and CPU time.
+
+use marshal::queue::{Error, Need, Queue, Request};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::support::*;
+
+#[track_caller]
+fn capped(world: &World, line: &str) -> Done {
+    // macOS has no cap on memory to set.
+    let memory = if cfg!(target_os = "linux") { "ulimit -v 262144 &&" } else { "" };
+    world.sh(&format!("{memory} ulimit -t 5 && exec marshal {line}")).finish()
+}
+
+#[test]
+fn a_file_may_be_1_mib() {
+    let padded = |length: usize| format!("#{}\n", "x".repeat(length - 2));
+    capped(&World::with(&padded(1 << 20)), "check").passes();
+    capped(&World::with(&padded((1 << 20) + 1)), "check").exits(1).says("limit of 1 MiB");
+    capped(&World::new(), "check --config /dev/zero").exits(1).says("limit of 1 MiB");
+}
+
+#[test]
+fn deep_nesting_is_an_error_and_no_overflow() {
+    capped(&World::with(&format!("cpus = {}", "[".repeat(100_000))), "check")
+        .exits(1)
+        .says("marshal.toml:1:");
+}
+
+#[test]
+fn a_file_may_have_1000_steps_in_one_chain() {
+    let chain = |count| {
+        let link = |index: usize| format!("steps.s{index}.after = ['s{}']\n", index - 1);
+        World::with(&format!(
+            "steps.s0.run = 'echo first'\n{}",
+            (1..count).rev().map(link).collect::<String>()
+        ))
+    };
+    capped(&chain(1000), "run s999").passes().prints("first\n");
+    capped(&chain(1001), "run s1").exits(1).says("at most 1000 steps");
+}
+
+#[test]
+fn a_step_may_have_64_needs() {
+    let needing = |count| {
+        let names: Vec<String> = (0..count).map(|index| format!("r{index}")).collect();
+        let resources: String = names.iter().map(|name| format!("resources.{name}.capacity = 1\n")).collect();
+        World::with(&format!("{resources}steps.a = {{ run = 'true', needs = {names:?} }}"))
+    };
+    capped(&needing(64), "run a").passes();
+    capped(&needing(65), "run a").exits(1).says("at most 64 needs");
+    let flags: String = (0..65).map(|index| format!("--resource r{index} ")).collect();
+    capped(&World::new(), &format!("run {flags} -- true")).exits(1).says("at most 64 needs");
+}
+
+#[test]
+fn the_queue_holds_4096_tickets() {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most).unwrap();
+    let world = World::new();
+    let _holder = world.holder("a", "--resource r");
+    let _waiter = world.waiter("b", "--resource r");
+
+    // Copies of a real ticket, each with its own id and a live owner.
+    let ticket = world.files("../state/tickets").remove(0);
+    let rest = &ticket.file_name().unwrap().to_str().unwrap()[12..];
+    let copy = |index: usize| {
+        let draft = world.path("draft");
+        std::fs::copy(&ticket, &draft).unwrap();
+        let file = std::fs::File::open(&draft).unwrap();
+        file.lock().unwrap();
+        std::fs::rename(draft, ticket.with_file_name(format!("{index:012x}{rest}"))).unwrap();
+        file
+    };
+    let mut owners: Vec<_> = (2..4096).map(copy).collect();
+
+    capped(&world, "run --resource other -- true").exits(1).says("the queue is full");
+    let queue = Queue::at(world.path("../state")).unwrap();
+    assert!(matches!(queue.acquire(&Request::new("one more").need(Need::new("other"))), Err(Error::Full)));
+    owners.pop().unwrap().unlock().unwrap();
+    capped(&world, "run --resource other -- true").passes();
+}
+
+#[test]
+fn the_input_of_pick_may_be_16_mib() {
+    capped(&World::new(), "pick < /dev/zero").exits(1).says("limit of 16 MiB");
+}

@@ -1,0 +1,92 @@
+//! Runs inside runs.
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+#[test]
+fn a_nested_run_borrows_at_once_even_past_waiters() {
+    let world = World::new();
+    let inner = "marshal run --no-wait --resource r -- marshal run --no-wait --resource r -- echo inside";
+    let mut outer = world.start(&format!("run --resource r -- sh -c 'hold a; {inner}'"));
+    world.began("a");
+    let _waiter = world.waiter("b", "--resource r");
+    world.release("a");
+    outer.finish().passes().prints("inside\n");
+}
+
+#[test]
+fn a_nested_run_queues_for_another_resource_at_the_front() {
+    let world = World::new();
+    let _holder = world.holder("a", "--resource s");
+    let mut earlier = world.waiter("earlier", "--resource s");
+    let _outer = world.start("run --resource r -- marshal run --resource s -- hold nested");
+    world.until_waiting("s", 2);
+    world.release("earlier nested a");
+    earlier.finish().passes();
+    assert_eq!(world.order(), "a nested earlier");
+}
+
+#[test]
+fn the_environment_of_a_finished_parent_grants_nothing() {
+    let world = World::new();
+    let stale = world.run("run --resource r -- printenv MARSHAL_TICKETS").passes().stdout;
+    let _holder = world.holder("a", "--resource r");
+    world
+        .marshal("run --no-wait --resource r -- true")
+        .env("MARSHAL_TICKETS", stale.trim())
+        .finish()
+        .exits(4);
+}
+
+#[test]
+fn borrowers_take_turns_within_the_lenders_units() {
+    let world = World::with("resources.r.capacity = 3");
+    let script = "for name in a b c; do marshal run --resource r -- hold $name & done; wait";
+    let mut outer = world.start(&format!("run --resource r=2 -- sh -c '{script}'"));
+    until("two have begun", || world.order().len() == 3);
+    world.until_waiting("r", 1);
+    world.admits("--resource r");
+    world.release("a b c");
+    outer.finish().passes();
+}
+
+#[test]
+fn borrowed_units_stay_held_after_the_lender_is_gone() {
+    let world = World::new();
+    let script = "marshal run --resource r --label child -- hold child & hold parent";
+    let mut outer = world.start(&format!("run --resource r -- sh -c '{script}'"));
+    let child = world.began("child");
+    world.release("parent");
+    outer.finish().passes();
+    assert_eq!(each(&world.refusal("--resource r")["holders"], "label"), json!(["child"]));
+    signal(child, Signal::SIGTERM);
+    world.run("run --resource r -- true").passes();
+}
+
+#[test]
+fn a_true_cycle_is_refused_naming_both_sides() {
+    let world = World::new();
+    let cross = |name, own, other| {
+        let run = world.start(&format!("run --label {name} --resource {own} -- sh -c 'hold {name}; marshal run --resource {other} -- true'"));
+        world.began(name);
+        run
+    };
+    let (mut left, mut right) = (cross("left", "r", "s"), cross("right", "s", "r"));
+    world.release("left");
+    world.until_waiting("s", 1);
+    world.release("right");
+    right.finish().exits(4).says("cycle").says("`left`").says("`right`");
+    left.finish().passes();
+}
+
+#[test]
+fn a_detached_job_is_never_nested_and_a_durable_one_would_wait_for_ever() {
+    let world = World::new();
+    world
+        .run("run --resource r -- marshal run --durable --resource r -- true")
+        .exits(4)
+        .says("waiting for this very run");
+    let script = "marshal wait $(marshal run --detach --no-wait --resource r -- true)";
+    world.run(&format!("run --resource r -- sh -c '{script}'")).exits(4).says("not admitted");
+}

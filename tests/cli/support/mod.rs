@@ -1,0 +1,40 @@
+//! A private machine for each test: its own state, config and project.
+
+mod process;
+mod terminal;
+mod world;
+
+use std::time::{Duration, Instant};
+
+pub use process::{Done, Finish, Process, is_alive, signal};
+pub use serde_json::{Value, json};
+pub use terminal::Terminal;
+pub use world::World;
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = found() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+/// One field of each element of a JSON list.
+pub fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|element| element[field].clone()).collect()
+}
+
+pub fn repository() -> &'static std::path::Path {
+    env!("CARGO_MANIFEST_DIR").as_ref()
+}

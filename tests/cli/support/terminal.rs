@@ -1,0 +1,102 @@
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ExitStatus};
+use std::sync::{Arc, Mutex};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::libc;
+use nix::pty::{Winsize, openpty};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::{World, eventually};
+
+/// Tall enough that nothing scrolls away.
+const ROWS: u16 = 100;
+
+/// A command with a terminal of its own, and what a person would see there.
+pub struct Terminal {
+    child: Child,
+    keyboard: File,
+    screen: Arc<Mutex<vt100::Parser>>,
+}
+
+impl Terminal {
+    pub fn open(world: &World, columns: u16, line: &str) -> Self {
+        let pair =
+            openpty(&Winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        for end in [&pair.master, &pair.slave] {
+            fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
+        }
+        let words = shlex::split(line).unwrap();
+        let mut command = world.command(&words[0]);
+        command.args(&words[1..]).envs([("TERM", "xterm"), ("PS1", "ready> "), ("HISTFILE", "/dev/null")]);
+        command
+            .stdin(pair.slave.try_clone().unwrap())
+            .stdout(pair.slave.try_clone().unwrap())
+            .stderr(pair.slave);
+        let take_terminal = || {
+            nix::unistd::setsid()?;
+            // SAFETY: the request takes an integer.
+            unsafe { libc::ioctl(0, libc::TIOCSCTTY as _, 0) };
+            Ok(())
+        };
+        // SAFETY: both calls are safe after a fork.
+        let child = unsafe { command.pre_exec(take_terminal) }.spawn().unwrap();
+
+        let keyboard = File::from(pair.master);
+        let [height, width] = [ROWS, columns].map(|cells| cells.try_into().unwrap());
+        let screen = Arc::new(Mutex::new(vt100::Parser::new(height, width, 0)));
+        let (mut output, shown) = (keyboard.try_clone().unwrap(), screen.clone());
+        std::thread::spawn(move || {
+            let mut bytes = [0; 4096];
+            while let Ok(length @ 1..) = output.read(&mut bytes) {
+                shown.lock().unwrap().process(&bytes[..length]);
+            }
+        });
+        Self { child, keyboard, screen }
+    }
+
+    pub fn press(&self, keys: &str) {
+        (&self.keyboard).write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Waits until the words are on the screen, and returns its rows.
+    #[track_caller]
+    pub fn shows(&self, words: &str) -> Vec<String> {
+        eventually(&format!("the screen shows {words:?}"), || {
+            Some(self.rows()).filter(|rows| rows.join("\n").contains(words))
+        })
+    }
+
+    pub fn rows(&self) -> Vec<String> {
+        let parser = self.screen.lock().unwrap();
+        let rows: Vec<String> =
+            parser.screen().rows(0, u16::MAX).map(|row| row.trim_end().to_owned()).collect();
+        rows.join("\n").trim_end().lines().map(str::to_owned).collect()
+    }
+
+    pub fn cursor(&self) -> (u16, u16) {
+        let parser = self.screen.lock().unwrap();
+        assert!(!parser.screen().hide_cursor());
+        parser.screen().cursor_position()
+    }
+
+    #[track_caller]
+    pub fn finish(&mut self) -> ExitStatus {
+        eventually("the command ends", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the screen:\n{}", self.rows().join("\n"));
+        }
+        if self.child.try_wait().unwrap().is_none() {
+            let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
+            let _ = self.child.wait();
+        }
+    }
+}

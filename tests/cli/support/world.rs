@@ -1,0 +1,248 @@
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::{SigHandler, Signal};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Done, Finish, Process, eventually, until};
+
+/// `hold NAME` says that it has begun, and runs until it is released or the test is over.
+const HOLD: &str = r#"
+echo "$1" >> "$PROJECT/order"
+echo $$ > "$PROJECT/$1.new" && mv "$PROJECT/$1.new" "$PROJECT/$1.pid"
+while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do sleep 0.03; done
+"#;
+/// What the caller's own set-up could otherwise change in a test.
+const FOREIGN: [&str; 9] =
+    ["MARSHAL_", "CARGO", "MAKE", "MFLAGS", "CI", "NO_COLOR", "CLICOLOR", "XDG_", "RUST_BACKTRACE"];
+
+pub struct World {
+    _folder: TempDir,
+    root: PathBuf,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
+        fs::create_dir(world.root.join("project")).unwrap();
+        world.program("hold", HOLD);
+        for name in ["cargo-marshal", "marshal"] {
+            std::os::unix::fs::symlink(
+                env!("CARGO_BIN_EXE_cargo-marshal"),
+                world.root.join("bin").join(name),
+            )
+            .unwrap();
+        }
+        world
+    }
+
+    /// With this `marshal.toml`.
+    pub fn with(config: &str) -> Self {
+        let world = Self::new();
+        world.write("marshal.toml", config);
+        world
+    }
+
+    /// Relative to the project, beside which lie `state`, `config`, `data` and `bin`.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        match name.as_ref().strip_prefix("..") {
+            Ok(beside) => self.root.join(beside),
+            Err(_) => self.root.join("project").join(name),
+        }
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.path(name).exists()
+    }
+
+    pub fn files(&self, folder: &str) -> Vec<PathBuf> {
+        fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// Puts a shell script on `PATH`. A child writes it, since a file that this process has open
+    /// while another test forks cannot be executed.
+    pub fn program(&self, name: &str, script: &str) {
+        let write =
+            r#"mkdir -p ../bin && printf '#!/bin/sh\n%s\n' "$1" > "../bin/$0" && chmod +x "../bin/$0""#;
+        self.sh(write).args([name, script]).finish().passes();
+    }
+
+    pub fn package(&self, folder: &str, main: &str) {
+        let folder = Path::new(folder);
+        self.write(folder.join("Cargo.toml"), "[package]\nname = \"app\"\nedition = \"2024\"\n");
+        self.write(folder.join("src/main.rs"), main);
+    }
+
+    /// Commits the project, and adds a worktree at each path.
+    pub fn worktrees(&self, paths: &[&str]) {
+        let commit =
+            "git -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m start";
+        self.sh(&format!("git init -q && git add . && {commit}")).finish().passes();
+        for path in paths {
+            self.command("git").args(["worktree", "add", "-q", "--detach", path]).finish().passes();
+        }
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| FOREIGN.iter().any(|start| name.starts_with(start)))
+        {
+            command.env_remove(name);
+        }
+        let folders = [
+            ("MARSHAL_DIR", "state"),
+            ("XDG_CONFIG_HOME", "config"),
+            ("XDG_DATA_HOME", "data"),
+            ("CARGO_HOME", "cargo-home"),
+            ("npm_config_cache", "npm-cache"),
+            ("PROJECT", "project"),
+        ];
+        command.envs(folders.map(|(name, folder)| (name, self.root.join(folder))));
+        command.envs([
+            ("npm_config_update_notifier", "false"),
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("TZ", "UTC"),
+        ]);
+        command.env("PATH", self.search_path()).current_dir(self.root.join("project")).stdin(Stdio::null());
+        // The suite itself may run in the background or under nohup.
+        let heed_signals = || {
+            for signal in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP, Signal::SIGTSTP] {
+                // SAFETY: no handler is installed.
+                unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
+            }
+            Ok(())
+        };
+        // SAFETY: the closure only calls `signal`, which is safe after a fork.
+        unsafe { command.pre_exec(heed_signals) };
+        command
+    }
+
+    pub fn search_path(&self) -> String {
+        format!("{}:{}", self.root.join("bin").display(), std::env::var("PATH").unwrap())
+    }
+
+    pub fn sh(&self, script: &str) -> Command {
+        let mut command = self.command("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    /// `line` is split into words as a shell would.
+    pub fn marshal(&self, line: &str) -> Command {
+        let mut command = self.command(env!("CARGO_BIN_EXE_cargo-marshal"));
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    /// Marshal with its wall clock moved, as in `-1h`.
+    #[cfg(target_os = "linux")]
+    pub fn shifted(&self, shift: &str, line: &str) -> Command {
+        let mut command = self.sh(&format!("exec faketime -f {shift} marshal {line}"));
+        command.envs([("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1"), ("FAKE_UTIME", "0")]);
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Done {
+        self.marshal(line).finish()
+    }
+
+    pub fn start(&self, line: &str) -> Process {
+        self.marshal(line).start()
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.marshal(line).arg("--json").finish().passes().json()
+    }
+
+    /// Returns the job's id.
+    #[track_caller]
+    pub fn detach(&self, line: &str) -> String {
+        self.run(&format!("run --detach {line}")).passes().stdout.trim().to_owned()
+    }
+
+    /// The job as it stands.
+    #[track_caller]
+    pub fn job(&self, id: &str) -> Value {
+        self.run(&format!("wait {id} --timeout 0 --json")).json()
+    }
+
+    /// Runs `hold NAME` under that label, and returns once it has begun.
+    #[track_caller]
+    pub fn holder(&self, name: &str, flags: &str) -> Process {
+        let process = self.start(&format!("run {flags} --label {name} -- hold {name}"));
+        self.began(name);
+        process
+    }
+
+    /// The same, and returns once it waits in line.
+    #[track_caller]
+    pub fn waiter(&self, name: &str, flags: &str) -> Process {
+        let process = self.start(&format!("run {flags} --label {name} -- hold {name}"));
+        process.until_it_says("in line");
+        process
+    }
+
+    /// Waits for `hold NAME` to begin, and returns its pid.
+    #[track_caller]
+    pub fn began(&self, name: &str) -> i32 {
+        eventually(&format!("{name} begins"), || self.read(format!("{name}.pid")).trim().parse().ok())
+    }
+
+    /// Lets each `hold NAME` end, now or when it begins.
+    pub fn release(&self, names: &str) {
+        names.split(' ').for_each(|name| self.write(format!("{name}.go"), ""));
+    }
+
+    /// The names that have begun, in order.
+    pub fn order(&self) -> String {
+        self.read("order").split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    /// The resource's entry in `status`.
+    #[track_caller]
+    pub fn resource(&self, name: &str) -> Value {
+        self.marshal("status --json --resource").arg(name).finish().passes().json()["resources"][0].clone()
+    }
+
+    #[track_caller]
+    pub fn until_waiting(&self, resource: &str, count: usize) {
+        until("they wait in line", || self.resource(resource)["waiters"].as_array().unwrap().len() == count);
+    }
+
+    /// What stops a run with these flags from starting now.
+    #[track_caller]
+    pub fn refusal(&self, flags: &str) -> Value {
+        self.run(&format!("run --no-wait --json {flags} -- true")).exits(4).json()
+    }
+
+    #[track_caller]
+    pub fn admits(&self, flags: &str) {
+        self.run(&format!("run --no-wait {flags} -- true")).passes();
+    }
+
+    #[track_caller]
+    pub fn has_no_tickets(&self) {
+        let left =
+            ["tickets", "held", "bells", "commands"].map(|folder| self.files(&format!("../state/{folder}")));
+        assert!(left.iter().all(Vec::is_empty), "{left:?}");
+    }
+}

@@ -1,0 +1,137 @@
+//! What a person sees.
+
+use crate::support::*;
+
+const STEP: &str =
+    "resources.r.capacity = 1\nsteps.work = { shell = 'echo before; hold work; echo after', needs = ['r'] }";
+
+#[test]
+fn a_step_waits_and_runs_under_a_bar_and_leaves_a_clean_screen() {
+    let world = World::with(STEP);
+    let _holder = world.holder("rival", "--resource r");
+    let mut terminal = Terminal::open(&world, 80, "marshal run work");
+    terminal.shows("`r` is held by `rival`");
+    let bar = terminal.shows("1st in line").into_iter().find(|row| row.contains("in line")).unwrap();
+    assert!(bar.starts_with("     Waiting work ["), "{bar}");
+
+    world.release("rival");
+    terminal.shows("     Running work [");
+    world.release("work");
+    assert!(terminal.finish().success());
+    let rows = terminal.shows("Passed");
+    assert_eq!(rows[..3], ["    Starting work", "before", "after"]);
+    assert!(rows[3].starts_with("      Passed work  waited ") && rows.len() == 4, "{rows:#?}");
+    until("the cursor is under the summary", || terminal.cursor() == (4, 0));
+}
+
+#[test]
+fn bars_fit_a_narrow_window() {
+    for columns in [50, 30, 12] {
+        let world = World::with(STEP);
+        let _holder = world.holder("rival", "--resource r");
+        let mut terminal = Terminal::open(&world, columns, "marshal run work");
+        terminal.shows("Waiting");
+        world.release("work rival");
+        assert!(terminal.finish().success());
+        let screen = terminal.shows("after").concat();
+        assert!(!screen.contains("Waiting") && !screen.contains("held"), "{screen}");
+    }
+}
+
+#[test]
+fn steps_side_by_side_have_a_bar_each_and_keep_their_colours() {
+    let world = World::with(
+        "[steps]\none.shell = 'test -t 1 && echo tty; hold one'\ntwo.run = 'hold two'\nboth.after = ['one', 'two']",
+    );
+    let terminal = Terminal::open(&world, 80, "marshal run both");
+    for words in ["one | tty", "Running one [", "Running two ["] {
+        terminal.shows(words);
+    }
+}
+
+#[test]
+fn a_cargo_step_shows_units_done_out_of_the_total() {
+    let world = World::new();
+    world.package("", "fn main() {}");
+    world.write(
+        "build.rs",
+        r#"fn main() { std::process::Command::new("hold").arg("script").status().unwrap(); }"#,
+    );
+    let mut terminal = Terminal::open(&world, 80, "marshal run build");
+    terminal.shows("] 1/3, ");
+    world.release("script");
+    assert!(terminal.finish().success());
+    let screen = terminal.shows("Passed").join("\n");
+    assert!(
+        screen.contains("Compiling app") && !screen.contains("Building") && !screen.contains("Running"),
+        "{screen}"
+    );
+}
+
+#[test]
+fn past_runs_give_a_step_its_usual_time_and_a_waiter_an_estimate() {
+    let world = World::with(STEP);
+    world.release("work");
+    world.run("run work").passes();
+    world.sh("rm work.*").finish().passes();
+    let day = world.files("../state/history").remove(0);
+    let mut run: Value = serde_json::from_str(world.read(&day).lines().last().unwrap()).unwrap();
+    run["ran_ms"] = json!(600_000);
+    world.write(&day, format!("{run}\n"));
+
+    let running = Terminal::open(&world, 80, "marshal run work");
+    running.shows("s of ~10m 00s");
+    let second = Terminal::open(&world, 80, "marshal run work");
+    second.shows("starts in ~9m");
+    Terminal::open(&world, 80, "marshal run work").shows("starts in ~19m");
+}
+
+#[test]
+fn a_password_prompt_is_readable_and_answerable() {
+    let world = World::with("[steps]\nlone.run = 'ask'\ninteractive = { run = 'ask', interactive = true }");
+    world.program("ask", "set -e; exec < /dev/tty; stty -echo; printf 'Password: ' > /dev/tty; read word; stty echo; echo \"got $word\"");
+    for line in ["interactive", "lone", "--resource r -- ask"] {
+        let mut terminal = Terminal::open(&world, 80, &format!("marshal run {line}"));
+        terminal.shows("Password:");
+        terminal.press("sesame\n");
+        terminal.shows("got sesame");
+        assert!(terminal.finish().success());
+    }
+    let mut terminal = Terminal::open(&world, 80, "marshal run --durable interactive");
+    assert!(!terminal.finish().success());
+    terminal.shows("/dev/tty");
+}
+
+#[test]
+fn bars_step_aside_for_a_prompt_on_stdout() {
+    let world =
+        World::with("steps.ask.shell = 'hold a; printf \"Go on? \"; read answer; echo \"heard $answer\"'");
+    let terminal = Terminal::open(&world, 80, "marshal run ask");
+    terminal.shows("Running ask");
+    world.release("a");
+    assert_eq!(terminal.shows("Go on?"), ["    Starting ask", "Go on?"]);
+    terminal.press("yes\n");
+    terminal.shows("Go on? yes\nheard yes");
+}
+
+#[test]
+fn wait_shows_the_same_bars_and_ctrl_c_leaves_the_job_running() {
+    let world = World::with(STEP);
+    let _holder = world.holder("rival", "--resource r");
+    let id = world.detach("work");
+    let mut terminal = Terminal::open(&world, 80, &format!("marshal wait {id}"));
+    terminal.shows("1st in line");
+    world.release("rival");
+    terminal.shows("Running work [");
+    terminal.press("\x03");
+    terminal.finish();
+    assert_eq!(world.job(&id)["state"], "running");
+}
+
+#[test]
+fn a_label_in_a_bar_stays_text() {
+    let world = World::new();
+    let _holder = world.holder("a", "--resource r");
+    Terminal::open(&world, 120, "marshal run --resource r --label '\x1b[2Jx' -- true")
+        .shows(r"Waiting \u{1b}[2Jx [");
+}
