@@ -1,5 +1,8 @@
+use std::fs::File;
+use std::io;
 use std::ops::Add;
-use std::time::Duration;
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
 
 use nix::poll::PollTimeout;
 use nix::time::{ClockId, clock_gettime};
@@ -51,12 +54,21 @@ impl Add<Duration> for Moment {
 }
 
 /// The count of beats since boot. All waiters wake on the same beat, which is cheaper than apart.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Beat(pub(super) u64);
 
 impl Beat {
     pub(super) fn end(self) -> Moment {
         Moment(self.0.saturating_add(1).saturating_mul(BEAT.as_nanos() as u64))
+    }
+
+    /// A file's time holds a beat's number: one call to write, one to read, and no text to tear.
+    pub(super) fn stamp(self, file: &File) -> io::Result<()> {
+        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(self.0))
+    }
+
+    pub(super) fn stamped_on(file: &File) -> Option<Self> {
+        file.metadata().ok().map(|file| Self(file.mtime().cast_unsigned()))
     }
 
     pub(super) fn is_stale_at(self, now: Self) -> bool {

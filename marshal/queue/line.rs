@@ -62,6 +62,8 @@ pub(super) struct Stuck {
     pub(super) place: usize,
     /// Whose end it should wake for.
     pub(super) watch: Vec<TicketId>,
+    /// No pass opens its ticket, so nobody would notice if it were suspended.
+    pub(super) is_unread: bool,
 }
 
 /// Wakes whoever can go. It takes no lock, since a wake-up promises nothing.
@@ -183,8 +185,14 @@ impl<'a> Line<'a> {
                     let resource = shortfall.resource.clone();
                     if explained {
                         let blocked = self.standing.explain(&ticket, &shortfall, &mut self.books)?;
-                        let mut stuck =
-                            Stuck { blocked, resource: resource.clone(), place: 0, watch: Vec::new() };
+                        let is_unread = settled_shapes.contains_key(&name.shape) && !name.has_ancestors;
+                        let mut stuck = Stuck {
+                            blocked,
+                            resource: resource.clone(),
+                            place: 0,
+                            watch: Vec::new(),
+                            is_unread,
+                        };
                         if own.is_some() {
                             self.locate(&ticket, &nested, &mut stuck)?;
                         }
@@ -295,6 +303,9 @@ impl<'a> Line<'a> {
     /// A live, readable waiter, and whether it is suspended.
     fn read_waiter(&mut self, name: TicketName) -> Result<Option<(Rc<Ticket>, bool)>, Error> {
         let Some(live) = self.probe(name, Stage::Waiting)? else { return Ok(None) };
+        if self.lock.is_some() && live.rouse(self.now.beat()) {
+            self.invited.push(name.id);
+        }
         match live.read() {
             Ok(ticket) => Ok(Some((Rc::new(ticket), live.is_suspended(self.now.beat())))),
             Err(error @ Error::Newer { .. }) => Err(error),

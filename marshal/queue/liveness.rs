@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -51,7 +51,12 @@ impl Live {
 
     /// A waiter stamps its ticket's time with each beat, which it cannot do while stopped.
     pub(super) fn is_suspended(&self, now: Beat) -> bool {
-        self.file.metadata().is_ok_and(|file| Beat(file.mtime().cast_unsigned()).is_stale_at(now))
+        Beat::stamped_on(&self.file).is_some_and(|beat| beat.is_stale_at(now))
+    }
+
+    /// Takes back a dozing waiter's leave to skip beats, and says whether it had any.
+    pub(super) fn rouse(&self, now: Beat) -> bool {
+        Beat::stamped_on(&self.file).is_some_and(|beat| beat > now) && now.stamp(&self.file).is_ok()
     }
 }
 

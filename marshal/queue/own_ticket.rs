@@ -2,7 +2,6 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
 
 use super::bell::Bell;
 use super::clock::Beat;
@@ -46,7 +45,7 @@ impl OwnTicket {
     }
 
     pub(super) fn stamp(&self, beat: Beat) -> io::Result<()> {
-        stamp(&self.file, beat)
+        beat.stamp(&self.file)
     }
 
     pub(super) fn has_vanished(&self) -> bool {
@@ -87,9 +86,4 @@ impl Drop for OwnTicket {
         super::fail_point::reach("release");
         line::invite(&self.folder);
     }
-}
-
-/// A file's time holds the beat's number: one call to write, one to read, and no text to tear.
-pub(super) fn stamp(file: &File, beat: Beat) -> io::Result<()> {
-    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(beat.0))
 }

@@ -1,7 +1,6 @@
 //! A place in line. It never blocks for long, so one thread can hold many and run commands too.
 
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,7 +12,7 @@ use super::folder::{Folder, Lock, private};
 use super::guard::Guard;
 use super::line::{self, Line, Stuck, Subject, Verdict};
 use super::need::Resource;
-use super::own_ticket::{self, OwnTicket};
+use super::own_ticket::OwnTicket;
 use super::ticket::Ticket;
 use super::{Blocked, Error, Queue, Request, fail_point, liveness};
 use crate::pick::{Aging, Rank};
@@ -22,6 +21,9 @@ use crate::pick::{Aging, Rank};
 const LOCK_SLICE: Duration = Duration::from_millis(250);
 /// Even `--no-wait` gives the lock this long: a crowd that arrives at once is no reason to refuse.
 const LOCK_GRACE: Duration = Duration::from_secs(3);
+/// Behind this place, a waiter whose ticket nobody reads skips beats: waking is most of its cost.
+const LAST_ALERT_PLACE: usize = 8;
+const BEATS_DOZED: u64 = 5;
 const MOST_WATCHES: usize = 8;
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 /// Under the 250 ms within which the front of a line must notice a crash.
@@ -32,7 +34,9 @@ pub(crate) struct Waiter {
     ticket: Ticket,
     own: Option<OwnTicket>,
     timeout: Option<Duration>,
+    /// The last beat that its stamp vouches for.
     beat: Beat,
+    beats_dozed: u64,
     pulse: Option<File>,
     short_of: Option<Resource>,
     /// When the budget resets or the gate opens.
@@ -70,6 +74,7 @@ impl Waiter {
             ticket,
             own: None,
             timeout: request.timeout,
+            beats_dozed: 0,
             pulse: None,
             short_of: None,
             lifts: None,
@@ -146,9 +151,10 @@ impl Waiter {
     /// The first to wake on each beat does, for all: that passes over the suspended, and makes
     /// good a wake-up that a crash swallowed.
     fn keep_beat(&mut self, beat: Beat) -> Result<bool, Error> {
-        let Some(own) = self.own.as_ref().filter(|_| beat != self.beat) else { return Ok(false) };
-        let was_suspended = std::mem::replace(&mut self.beat, beat).is_stale_at(beat);
-        own.stamp(beat).map_err(|cause| self.folder.error(cause))?;
+        let Some(own) = self.own.as_ref().filter(|_| beat > self.beat) else { return Ok(false) };
+        let was_suspended = self.beat.is_stale_at(beat);
+        self.beat = Beat(beat.0 + self.beats_dozed);
+        own.stamp(self.beat).map_err(|cause| self.folder.error(cause))?;
         if own.has_vanished() {
             return Err(Error::Vanished(own.path()));
         }
@@ -156,9 +162,9 @@ impl Waiter {
             self.pulse = private().create(true).open(self.folder.join("pulse")).ok();
         }
         let is_first = self.pulse.as_ref().is_none_or(|pulse| {
-            let taken = pulse.metadata().is_ok_and(|file| Beat(file.mtime().cast_unsigned()) == beat);
+            let taken = Beat::stamped_on(pulse) == Some(beat);
             if !taken {
-                let _ = own_ticket::stamp(pulse, beat);
+                let _ = beat.stamp(pulse);
             }
             !taken
         });
@@ -202,7 +208,9 @@ impl Waiter {
                     .replace(stuck.resource.clone())
                     .is_some_and(|before| before != stuck.resource);
                 let to_wake = line.take_wake_ups(moved.then_some(&own.ticket));
-                self.beat = Moment::now().beat();
+                self.beats_dozed =
+                    if stuck.is_unread && stuck.place > LAST_ALERT_PLACE { BEATS_DOZED } else { 0 };
+                self.beat = Beat(Moment::now().beat().0 + self.beats_dozed);
                 own.stamp(self.beat).map_err(|cause| folder.error(cause))?;
                 self.own = Some(own);
                 (Turn::Waiting(self.settle_in(stuck)), to_wake)

@@ -40,12 +40,7 @@ fn a_suspended_waiter_or_holder_can_be_cancelled() {
     let world = World::new();
     let mut holder = world.holder("a", "--resource r");
     let mut waiter = world.waiter("b", "--resource r");
-    // With the lock in hand here, the waiter cannot be stopped inside it.
-    let lock = std::fs::File::open(world.path("../state/lock")).unwrap();
-    lock.lock().unwrap();
-    [&holder, &waiter].iter().for_each(|run| run.signal_group(Signal::SIGSTOP));
-    until("the waiter has stopped", || world.resource("r")["waiters"][0]["suspended"] == true);
-    lock.unlock().unwrap();
+    [&holder, &waiter].into_iter().for_each(|run| world.suspend(run));
 
     for list in ["waiters", "holders"] {
         world.run(&format!("cancel {}", world.resource("r")[list][0]["id"])).passes();

@@ -46,7 +46,7 @@ fn with_both_killed_the_next_starts() {
 fn a_stopped_holder_is_never_evicted() {
     let world = World::new();
     let holder = world.holder("a", "--resource r");
-    holder.signal_group(Signal::SIGSTOP);
+    world.suspend(&holder);
     world.run("run --timeout 2500ms --resource r -- true").exits(4);
 }
 

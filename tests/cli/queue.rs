@@ -162,7 +162,7 @@ fn a_suspended_waiter_is_passed_and_keeps_its_place() {
     let world = World::new();
     let _holder = world.holder("a", "--resource r");
     let waiters = ["b", "c", "d"].map(|name| world.waiter(name, "--resource r"));
-    waiters[0].signal(Signal::SIGSTOP);
+    world.suspend(&waiters[0]);
     world.release("a");
     world.began("c");
 
@@ -171,6 +171,20 @@ fn a_suspended_waiter_is_passed_and_keeps_its_place() {
     world.release("b c");
     world.began("d");
     assert_eq!(world.order(), "a c b d");
+}
+
+#[test]
+fn a_waiter_that_was_suspended_far_back_in_a_long_line_is_passed_too() {
+    let world = World::new();
+    let _holder = world.holder("a", "--resource r");
+    let names: Vec<String> = (0..12).map(|place| place.to_string()).collect();
+    let mut waiters: Vec<Process> = names.iter().map(|name| world.waiter(name, "--resource r")).collect();
+    world.suspend(&waiters[10]);
+    world.release(&(names.join(" ") + " a"));
+    waiters[11].finish().passes();
+    waiters[10].signal(Signal::SIGCONT);
+    waiters[10].finish().passes();
+    assert!(world.order().ends_with("9 11 10"));
 }
 
 #[test]

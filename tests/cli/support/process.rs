@@ -149,8 +149,12 @@ pub fn signal(pid: i32, sent: Signal) {
 
 /// A zombie is not, however long an orphan's adopter takes to reap it.
 pub fn is_alive(pid: i32) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    state(pid).is_some_and(|state| state != b'Z')
+}
+
+pub fn state(pid: i32) -> Option<u8> {
+    let listed = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
+    listed.stdout.trim_ascii().first().copied()
 }
 
 fn contents(file: &File) -> Vec<u8> {

@@ -8,6 +8,7 @@ use nix::sys::signal::{SigHandler, Signal};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::process::state;
 use super::{Done, Finish, Process, eventually, until};
 
 /// `hold NAME` says that it has begun, and runs until it is released or the test is over.
@@ -199,6 +200,15 @@ impl World {
         let process = self.start(&format!("run {flags} --label {name} -- hold {name}"));
         process.until_it_says("in line");
         process
+    }
+
+    /// Stops it at a moment when it does not have the queue's lock, as Ctrl-Z would.
+    pub fn suspend(&self, run: &Process) {
+        let lock = fs::File::open(self.path("../state/lock")).unwrap();
+        lock.lock().unwrap();
+        run.signal_group(Signal::SIGSTOP);
+        until("it has stopped", || state(run.pid()) == Some(b'T'));
+        lock.unlock().unwrap();
     }
 
     /// Waits for `hold NAME` to begin, and returns its pid.
