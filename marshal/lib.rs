@@ -30,3 +30,7 @@ mod process;
 mod run;
 #[cfg(feature = "cli")]
 mod ui;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryPage;

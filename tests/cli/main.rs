@@ -9,7 +9,9 @@ mod cancel;
 mod config;
 #[cfg(debug_assertions)]
 mod crashes;
+mod docs;
 mod durable;
+mod formats;
 mod gates;
 mod history;
 mod jobs;

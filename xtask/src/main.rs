@@ -8,7 +8,8 @@ mod package;
 mod repository;
 mod sandbox;
 
-use anyhow::Result;
+use std::process::ExitCode;
+
 use clap::Parser;
 
 #[derive(Parser)]
@@ -28,13 +29,16 @@ enum Task {
     ChaosWork(chaos::Work),
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let result = match Task::parse() {
         Task::Ci => ci::run(),
         Task::Generate => generate::rewrite(),
         Task::Package => package::check(),
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),
         Task::ChaosWork(work) => work.run(),
-    }
+    };
+    result
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -36,6 +36,8 @@ fn main() {
 const LONG: [&str; 4] = ["long-0", "long-1", "long-2", "long-3"];
 const SHORT: &str = "short";
 const ROUNDS: usize = 3;
+/// Two runs of the same build can differ by more than the 5% that this one is held to.
+const LONE_ROUNDS: usize = 11;
 const SAMPLE: Duration = Duration::from_millis(100);
 const HEAD_START: Duration = Duration::from_secs(3);
 
@@ -63,8 +65,9 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     // The first build also reads the toolchain and the sources from disk.
     race(vec![build(&sandbox, Way::Unmanaged, LONG[0])?])?;
 
-    let four =
-        in_rotation(|way| race(LONG.iter().map(|name| build(&sandbox, way, name)).collect::<Result<_>>()?))?;
+    let four = in_rotation(ROUNDS, |way| {
+        race(LONG.iter().map(|name| build(&sandbox, way, name)).collect::<Result<_>>()?)
+    })?;
     let mean = |race: &Race| race.seconds.iter().sum::<f64>() / race.seconds.len() as f64;
     let last = |race: &Race| race.seconds.iter().copied().fold(0.0, f64::max);
     let [unmanaged, _, own] = show(scores, "four cold builds, mean time to finish", "s", &four, mean);
@@ -74,12 +77,12 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let [unmanaged, _, own] = show(scores, "time until the last ends", "s", &four, last);
     scores.hold("time to the last, of unmanaged", Some(own / unmanaged), 1.0);
 
-    let short = in_rotation(|way| short_behind_long(&sandbox, way))?;
+    let short = in_rotation(ROUNDS, |way| short_behind_long(&sandbox, way))?;
     let [unmanaged, _, own] =
         show(scores, "a short build behind a long one", "s", &short, |&seconds| seconds);
     scores.hold("the short build, s", Some(own), 2.0 * unmanaged + 0.1);
 
-    let lone = in_rotation(|way| race(vec![build(&sandbox, way, LONG[0])?]))?;
+    let lone = in_rotation(LONE_ROUNDS, |way| race(vec![build(&sandbox, way, LONG[0])?]))?;
     let [unmanaged, _, own] = show(scores, "a lone build", "s", &lone, last);
     scores.hold("a lone build, of plain cargo", Some(own / unmanaged), 1.05);
 
@@ -94,9 +97,9 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     Ok(())
 }
 
-fn in_rotation<T>(measure: impl Fn(Way) -> Result<T>) -> Result<[Vec<T>; 3]> {
+fn in_rotation<T>(rounds: usize, measure: impl Fn(Way) -> Result<T>) -> Result<[Vec<T>; 3]> {
     let mut results: [Vec<T>; 3] = Default::default();
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         for ((_, way), results) in WAYS.into_iter().zip(&mut results) {
             results.push(measure(way)?);
         }

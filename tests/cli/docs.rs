@@ -1,0 +1,90 @@
+//! The manual says what the program does.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::support::*;
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = docs.filter(|path| path.extension().unwrap() == "md").chain([repository().join("README.md")]);
+    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+fn page(name: &str) -> String {
+    fs::read_to_string(repository().join("docs").join(name)).unwrap()
+}
+
+/// What stands between each `opening` and the next `closing`.
+fn between<'a>(text: &'a str, opening: &str, closing: &str) -> Vec<&'a str> {
+    text.split(opening).skip(1).map(|rest| rest.split_once(closing).unwrap().0).collect()
+}
+
+#[test]
+fn every_config_example_loads() {
+    let (world, pages) = (World::new(), pages());
+    let examples: Vec<&str> = pages.iter().flat_map(|(_, text)| between(text, "```toml\n", "```")).collect();
+    assert!(examples.len() > 10);
+    for example in examples {
+        world.write("marshal.toml", example);
+        world.run("list").passes();
+    }
+    world.marshal("check --config").arg(repository().join("marshal.toml")).finish().passes();
+}
+
+#[test]
+fn the_example_of_pick_gives_the_answer_shown() {
+    let (world, page) = (World::new(), page("library.md"));
+    let [input, output] = between(&page, "```json\n", "```").try_into().unwrap();
+    world.write("input", input);
+    assert_eq!(
+        world.sh("marshal pick < input").finish().json(),
+        serde_json::from_str::<Value>(output).unwrap()
+    );
+}
+
+#[test]
+fn every_key_command_and_flag_is_described() {
+    let world = World::new();
+    let (configuration, commands) = (page("configuration.md"), page("commands.md"));
+    let mut schemas = vec![world.run("schema").json()];
+    while let Some(schema) = schemas.pop() {
+        for key in schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
+            assert!(configuration.contains(&format!("`{key}`")), "{key}");
+        }
+        schemas.extend(schema.as_object().into_iter().flat_map(|fields| fields.values().cloned()));
+        schemas.extend(schema.as_array().into_iter().flatten().cloned());
+    }
+
+    let help = world.run("--help").passes().stdout;
+    let names =
+        between(&help, "Commands:\n", "\n\n")[0].lines().filter_map(|line| line.split_whitespace().next());
+    for name in names.filter(|name| *name != "help") {
+        assert!(commands.contains(&format!("`{name}")), "{name}");
+        let help = world.run(&format!("{name} --help")).passes().stdout;
+        for flag in help
+            .split_whitespace()
+            .filter(|word| word.starts_with("--") && word.ends_with(char::is_alphabetic))
+        {
+            assert!(commands.contains(flag), "{name} {flag}");
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for (path, text) in pages() {
+        for link in between(&text, "](", ")") {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = fs::read_to_string(target).unwrap_or_else(|_| panic!("{path:?} links to {link}"));
+            let slug = |heading: &str| {
+                heading.trim_start_matches(['#', ' ']).to_lowercase().replace('`', "").replace(' ', "-")
+            };
+            assert!(
+                anchor.is_empty() || target.lines().any(|line| line.starts_with('#') && slug(line) == anchor),
+                "{link}"
+            );
+        }
+    }
+}
