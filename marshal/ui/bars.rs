@@ -73,14 +73,14 @@ fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
     match (&row.activity.phase, row.units) {
         (Phase::Waiting { wait, max_wait }, _) => {
             let place = text::ordinal(wait.place);
-            let place = if is_roomy { format!("{place} in line, {elapsed}") } else { place };
+            let place = if is_roomy { format!("{place} in line") } else { place };
             match (left.filter(|left| !left.is_zero()), max_wait) {
                 (Some(left), _) => (Some(share(left)), format!("{place}, starts in ~{}", rough_length(left))),
                 (None, Some(longest)) => (
                     None,
                     format!("{place}, gives up in {}", rough_length(longest.saturating_sub(row.elapsed))),
                 ),
-                (None, None) => (None, place),
+                (None, None) => (None, format!("{place}, {elapsed}")),
             }
         }
         (Phase::Running, Some(Units { done, total, names })) => (

@@ -1,6 +1,9 @@
 //! What an earlier release stored opens whole, and what a later one stored is refused.
 
 use std::fs::File;
+use std::os::fd::AsRawFd;
+
+use nix::libc;
 
 use crate::support::*;
 
@@ -19,10 +22,10 @@ fn revive(world: &World) -> Vec<File> {
         |folder| world.files(folder).into_iter().map(|path| File::options().write(true).open(path).unwrap());
     let tickets =
         owners("../state/held").chain(owners("../state/tickets")).inspect(|file| file.lock().unwrap());
-    let whole =
-        nix::libc::flock { l_type: nix::libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    let loans = owners("../state/cpus")
-        .inspect(|file| _ = nix::fcntl::fcntl(file, nix::fcntl::F_OFD_SETLK(&whole)).unwrap());
+    let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    // SAFETY: the descriptor is open, and the call takes a pointer to one `flock`.
+    let lock = |file: &File| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &raw const whole) };
+    let loans = owners("../state/cpus").inspect(|file| assert_eq!(lock(file), 0));
     tickets.chain(loans).collect()
 }
 
