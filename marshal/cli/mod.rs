@@ -28,6 +28,7 @@ use std::process::ExitCode;
 
 use anstream::ColorChoice;
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue};
 
 use crate::config::Config;
 use crate::job::exit;
@@ -111,6 +112,13 @@ fn default_shell() -> Shell {
 }
 
 fn usage(error: clap::Error) -> Result<u8> {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+        && Config::load(None)
+            .is_ok_and(|config| config.steps().into_iter().flatten().any(|step| step.name == *word))
+    {
+        return Err(Problem::new(format!("`{word}` is a step, not a command"))
+            .help(format!("run it with `cargo marshal run {word}`")));
+    }
     if error.use_stderr() {
         project::usage_error(default_shell(), &error.render().to_string());
         return Ok(exit::ERROR);

@@ -12,7 +12,7 @@ use crate::job::log::Log;
 use crate::job::{Ending, exit};
 use crate::problem::{Problem, Result};
 use crate::process::signals;
-use crate::queue::Queue;
+use crate::queue::{Blocked, Queue};
 use crate::run::submit::{self, Durable};
 use crate::ui::{self, Live, Shell, Tone, Voice, reason};
 
@@ -22,7 +22,7 @@ Examples:
   cargo marshal run test -- --lib parser               Pass arguments to a step
   cargo marshal run --resource gpu --capacity 2 -- ./train
   cargo marshal run --detach test                      Print a job's id, and return
-  cargo marshal run --durable test                     Safe to kill and to retry
+  cargo marshal run --durable test                     If killed, a retry keeps its place
 
 A bare number of time is minutes; 90s and 2h work too.";
 
@@ -162,9 +162,11 @@ impl Run {
                 Ok(exit::GOES_ON)
             }
             Durable::Refused(blocked) => {
-                shell.error(
-                    &reason::refusal(&plan.label, &blocked).help("inside a step, leave out `--durable`"),
-                );
+                let refusal = reason::refusal(&plan.label, &blocked);
+                shell.error(&match blocked {
+                    Blocked::Cycle { .. } => refusal.help("inside a step, leave out `--durable`"),
+                    _ => refusal,
+                });
                 self.conclude(shell, &Ending::not_admitted(blocked))
             }
         }

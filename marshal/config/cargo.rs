@@ -32,7 +32,10 @@ pub(crate) fn compiles(args: &[OsString]) -> bool {
         "nextest",
     ];
 
-    let only_asks = own_words(args).any(|word| matches!(word, "-h" | "--help" | "-V" | "--list"));
+    // To `install` it says which version to build.
+    let asks_version = |word| word == "--version" && subcommand(args) != Some("install");
+    let only_asks =
+        own_words(args).any(|word| matches!(word, "-h" | "--help" | "-V" | "--list") || asks_version(word));
     subcommand(args).is_some_and(|name| COMPILING.contains(&name)) && !only_asks
 }
 

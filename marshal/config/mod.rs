@@ -144,6 +144,9 @@ impl Config {
         let problem = Problem::new(format!("there is no step `{name}`"));
         match self.project {
             Project::None => problem.help(NO_PROJECT),
+            Project::File(_) if steps.is_empty() => problem.help(format!(
+                "the built-in steps serve only where there is no {FILE_NAME}; declare `[steps.{name}]`"
+            )),
             _ => problem.suggest(name, steps.iter().map(|step| step.name.as_str())),
         }
     }

@@ -41,6 +41,8 @@ pub(crate) struct Step {
     pub(crate) workspace: Option<usize>,
     /// No other step of the plan can run beside it.
     pub(crate) alone: bool,
+    /// The caller takes marshal for the command, and expects a SIGKILL of one to end the other.
+    pub(crate) stands_in: bool,
     /// It is `cargo run`, and needs its slot only until cargo becomes the program.
     pub(crate) only_while_compiling: bool,
 }

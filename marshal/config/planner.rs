@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
         let need = self.need(&wish, &self.declared_or_default(BUILD, None), Some(&as_typed))?;
         let mut plan = self.command(vec![need], &[&[real_cargo.into()], args].concat())?;
         for step in &mut plan.steps {
-            step.max_wait = None;
+            (step.max_wait, step.stands_in) = (None, true);
             step.jobserver = self.jobserver(&as_typed, false);
             step.only_while_compiling = matches!(cargo::subcommand(args), Some("run" | "r"));
         }
@@ -146,7 +146,12 @@ impl<'a> Planner<'a> {
     /// A resource's limits and identity as seen from the project, whether declared or not.
     pub(crate) fn resource(&mut self, name: &str) -> Result<Need> {
         let declared = self.config.resource(name).cloned().unwrap_or_else(|| Declaration::named(name));
-        self.place(declared.limits(self.config), declared.scope(), None)
+        // A target folder is a command's, and the project's own folder may be no cargo workspace.
+        let mut users =
+            self.config.steps().into_iter().flatten().filter(|_| declared.scope() == Scope::TargetDir);
+        let user = users.find(|step| step.needs.iter().any(|wish| wish.resource == name));
+        let invocation = user.and_then(|step| self.step(step, &[], false).ok()?.invocation);
+        self.place(declared.limits(self.config), declared.scope(), invocation.as_ref())
     }
 
     fn plan(&self, label: String, named: Vec<String>, steps: Vec<Step>) -> Plan {
@@ -266,8 +271,9 @@ fn check_ready(declared: &Declared, invocation: &Invocation, follows_another: bo
             .and_then(|package| package.require(script))
             .map_err(at_command)?;
     }
-    let may_be_built =
-        (follows_another || !declared.after.is_empty()) && lookup::has_folder(&invocation.program);
+    let is_the_projects =
+        lookup::has_folder(&invocation.program) || declared.env.iter().any(|(name, _)| name == "PATH");
+    let may_be_built = (follows_another || !declared.after.is_empty()) && is_the_projects;
     if may_be_built { Ok(()) } else { readiness::check_program(invocation).map(drop).map_err(at_command) }
 }
 

@@ -30,8 +30,6 @@ run = \"echo nothing to build yet\"
 needs = [\"build\"]
 ";
 
-/// Scripts that run until they are stopped, and so must not sit on a slot.
-const ENDLESS: [&str; 6] = ["dev", "start", "serve", "watch", "preview", "storybook"];
 /// Scripts that the package manager runs by itself.
 const LIFECYCLE: [&str; 9] = [
     "install",
@@ -45,21 +43,25 @@ const LIFECYCLE: [&str; 9] = [
     "dependencies",
 ];
 
-/// The top of the project that `folder` is in: the highest manifest within its git worktree.
+/// Where the file that governs `folder` is, or else the highest manifest within its git worktree.
 pub(crate) fn project_root(folder: &Path) -> &Path {
     let has_manifest =
         |folder: &&Path| ["Cargo.toml", MANIFEST].iter().any(|name| folder.join(name).is_file());
     let highest =
         worktree_root(folder).and_then(|_| super::within_worktree(folder).filter(has_manifest).last());
-    highest.unwrap_or(folder)
+    let governing = worktree_root(folder)
+        .and_then(|_| super::within_worktree(folder).find(|folder| folder.join(super::FILE_NAME).exists()));
+    governing.or(highest).unwrap_or(folder)
 }
 
 /// A config for the cargo workspace and the npm packages in and just under `folder`.
 pub(crate) fn fitted(folder: &Path) -> Result<String> {
     let mut text = OPENING.to_owned();
     let mut taken = Vec::new();
-    if let Some(cwd) = holders_of(folder, "Cargo.toml").first() {
-        cargo_steps(&mut text, &mut taken, folder, cwd)?;
+    let workspaces = holders_of(folder, "Cargo.toml");
+    for cwd in &workspaces {
+        let prefix = if workspaces.len() > 1 { prefix(cwd) } else { String::new() };
+        cargo_steps(&mut text, &mut taken, folder, cwd, &prefix)?;
     }
     for cwd in holders_of(folder, MANIFEST) {
         npm_steps(&mut text, &mut taken, &Package::read(&folder.join(&cwd).join(MANIFEST))?, &cwd);
@@ -86,7 +88,13 @@ fn holders_of(folder: &Path, file: &str) -> Vec<String> {
     holders
 }
 
-fn cargo_steps(text: &mut String, taken: &mut Vec<String>, folder: &Path, cwd: &str) -> Result<()> {
+fn cargo_steps(
+    text: &mut String,
+    taken: &mut Vec<String>,
+    folder: &Path,
+    cwd: &str,
+    prefix: &str,
+) -> Result<()> {
     let metadata = read_metadata(&mut metadata_command(&folder.join(cwd)))
         .map_err(|cause| Problem::new(cause).help("mend the manifest, or start from `--template rust`"))?;
     let is_root = folder.join(cwd).canonicalize().is_ok_and(|real| real == metadata.workspace_root);
@@ -103,8 +111,9 @@ fn cargo_steps(text: &mut String, taken: &mut Vec<String>, folder: &Path, cwd: &
     for (name, args) in steps {
         let remark =
             (name == "xtask").then_some("Its arguments follow `--`: cargo marshal run xtask -- --help");
-        write_step(text, name, remark, &format!("cargo = {}", quoted(&args)), cwd, "needs = [\"build\"]");
-        taken.push(name.to_owned());
+        let name = format!("{prefix}{name}");
+        write_step(text, &name, remark, &format!("cargo = {}", quoted(&args)), cwd, "needs = [\"build\"]");
+        taken.push(name);
     }
     Ok(())
 }
@@ -119,24 +128,32 @@ fn npm_steps(text: &mut String, taken: &mut Vec<String>, package: &Package, cwd:
     for (script, body) in
         package.scripts().filter(|(script, _)| !is_hook(script) && script.starts_with(char::is_alphanumeric))
     {
-        let mut name = if cwd.is_empty() {
-            script.to_owned()
-        } else {
-            format!("{}-{script}", cwd.trim_start_matches('-'))
-        };
+        let mut name = prefix(cwd) + script;
         while taken.contains(&name) {
             name.insert_str(0, "npm-");
         }
-        let endless = script.split([':', '-']).any(|word| ENDLESS.contains(&word))
-            && !script.starts_with("build")
-            || body.split_whitespace().any(|word| word == "--watch");
-        let (remark, last_line) = match endless {
+        let (remark, last_line) = match is_endless(script, body) {
             true => (Some("It runs until you stop it, so it holds no slot."), "interactive = true"),
             false => (None, "needs = [\"build\"]"),
         };
         write_step(text, &name, remark, &format!("npm = {}", quoted(script)), cwd, last_line);
         taken.push(name);
     }
+}
+
+/// What the names of a subfolder's steps begin with.
+fn prefix(cwd: &str) -> String {
+    if cwd.is_empty() { String::new() } else { format!("{}-", cwd.trim_start_matches('-')) }
+}
+
+/// Whether a script runs until it is stopped, and so must not sit on a slot.
+fn is_endless(script: &str, body: &str) -> bool {
+    let names = |words: &[&str]| script.split([':', '-']).any(|word| words.contains(&word));
+    let serves =
+        names(&["dev", "start", "serve", "preview", "storybook"]) && !names(&["build", "test", "lint"]);
+    serves
+        || names(&["watch"])
+        || body.split_whitespace().any(|word| matches!(word, "--watch" | "--watchAll"))
 }
 
 fn write_step(

@@ -144,7 +144,10 @@ fn read_words(value: Value) -> Result<Vec<String>> {
 }
 
 fn split(text: &str, place: &Place) -> Result<Vec<String>> {
-    let words = shlex::split(text).ok_or_else(|| place.problem("a quote in this command is never closed"))?;
+    // To shlex a `#` would start a comment, so a NUL, which the text cannot hold, stands in for it.
+    let words = shlex::split(&text.replace('#', "\0"))
+        .ok_or_else(|| place.problem("a quote in this command is never closed"))?;
+    let words: Vec<String> = words.iter().map(|word| word.replace('\0', "#")).collect();
     // A word that splitting left as it was written had no quotes round it.
     for bare in text.split_ascii_whitespace().filter(|bare| words.iter().any(|word| word == bare)) {
         let redirects = bare.trim_start_matches(['1', '2', '&']).starts_with(['>', '<']);

@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::libc;
+use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{ForkResult, fork, setsid, write};
 
 /// Starts `command` with no terminal and no living parent, and returns its pid.
@@ -15,6 +16,8 @@ pub(crate) fn spawn_detached(mut command: Command) -> io::Result<u32> {
     let (mut reader, writer) = io::pipe()?;
     let detach = move || {
         setsid()?;
+        // The caller may be inside a lock, which holds Ctrl-Z back.
+        SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]).thread_unblock()?;
         // SAFETY: this is the only thread of a fresh fork, and both sides go on to exec or exit.
         if let ForkResult::Parent { child } = unsafe { fork() }? {
             let _ = write(&writer, &child.as_raw().to_ne_bytes());
@@ -23,7 +26,7 @@ pub(crate) fn spawn_detached(mut command: Command) -> io::Result<u32> {
         }
         Ok(())
     };
-    // SAFETY: the closure makes only `setsid`, `fork`, `write` and `_exit` calls.
+    // SAFETY: the closure makes only `setsid`, signal mask, `fork`, `write` and `_exit` calls.
     unsafe { command.pre_exec(detach) };
     // The wait fails where SIGCHLD is ignored, and then there is nothing to reap.
     let _ = command.spawn()?.wait();

@@ -2,9 +2,12 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use nix::libc;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use procfs::Current;
 use procfs::process::Process;
@@ -24,7 +27,9 @@ pub(super) fn processes() -> Vec<Listed> {
     let listed = |stat: procfs::process::Stat| Listed {
         pid: Pid::from_raw(stat.pid),
         parent: Pid::from_raw(stat.ppid),
+        group: Pid::from_raw(stat.pgrp),
         session: Pid::from_raw(stat.session),
+        ignores_interrupt: stat.sigignore & 1 << (libc::SIGINT - 1) != 0,
         started: stat.starttime,
     };
     // A zombie with threads is a process whose first thread alone has ended.
@@ -38,6 +43,12 @@ pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
 /// It names this binary even after a build has replaced the file.
 pub(super) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
+}
+
+/// Has the command killed when this process is.
+pub(crate) fn tie_to_this_process(command: &mut Command) {
+    // SAFETY: `prctl` is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
 }
 
 pub(super) fn is_from_terminal(signal: &libc::siginfo_t) -> bool {

@@ -42,7 +42,10 @@ fn listed(pid: libc::pid_t) -> Option<Listed> {
     (written == size && info.pbi_status != libc::SZOMB).then_some(Listed {
         pid,
         parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
+        group: Pid::from_raw(info.pbi_pgid.cast_signed()),
         session: getsid(Some(pid)).ok()?,
+        // This call does not say.
+        ignores_interrupt: false,
         started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
     })
 }
@@ -58,6 +61,9 @@ pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
 pub(super) fn own_executable() -> io::Result<PathBuf> {
     std::env::current_exe()
 }
+
+/// macOS has no way to have a command killed when this process is.
+pub(crate) fn tie_to_this_process(_: &mut std::process::Command) {}
 
 pub(super) fn is_from_terminal(signal: &libc::siginfo_t) -> bool {
     signal.si_pid == 0

@@ -16,6 +16,7 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, si
 use super::platform;
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
+const USERS: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
 const FROM_TERMINAL: u8 = 0x80;
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
@@ -30,6 +31,8 @@ pub(crate) enum Received {
     Keyboard(Signal),
     /// An ending signal that marshal alone may have got.
     Sent(Signal),
+    /// It means nothing to marshal, and may mean something to a command.
+    User(Signal),
     Suspend,
     Resize,
 }
@@ -45,7 +48,7 @@ impl Signals {
         PIPE.store(writer.into_raw_fd(), Relaxed);
 
         let drawing = [Signal::SIGTSTP, Signal::SIGWINCH].into_iter().filter(|_| draws);
-        ENDING.into_iter().chain(drawing).for_each(catch_unless_ignored);
+        ENDING.into_iter().chain(USERS).chain(drawing).for_each(catch_unless_ignored);
         // Ignoring this one would throw exit codes away, so only the commands inherit that.
         note_if_ignored(Signal::SIGCHLD, set(Signal::SIGCHLD, SigHandler::SigAction(handle)));
         SigSet::from(Signal::SIGCHLD).thread_unblock()?;
@@ -61,6 +64,7 @@ impl Signals {
             signal @ (Signal::SIGINT | Signal::SIGQUIT) if byte & FROM_TERMINAL != 0 => {
                 Some(Received::Keyboard(signal))
             }
+            signal if USERS.contains(&signal) => Some(Received::User(signal)),
             signal => ENDING.contains(&signal).then_some(Received::Sent(signal)),
         };
         bytes[..count].iter().filter_map(received).collect()
@@ -75,6 +79,13 @@ impl Signals {
         set(Signal::SIGTSTP, SigHandler::SigDfl);
         let _ = raise(Signal::SIGTSTP);
         set(Signal::SIGTSTP, SigHandler::SigAction(handle));
+    }
+}
+
+/// Follows a command that has stopped itself, so that the shell takes the terminal back.
+pub(crate) fn suspend_if_in_foreground() {
+    if nix::unistd::tcgetpgrp(io::stdin()) == Ok(nix::unistd::getpgrp()) {
+        let _ = raise(Signal::SIGTSTP);
     }
 }
 
@@ -139,7 +150,7 @@ fn bit(signal: Signal) -> u32 {
 
 /// Says whether the signal was ignored until now.
 fn set(signal: Signal, handler: SigHandler) -> bool {
-    let action = SigAction::new(handler, SaFlags::SA_RESTART | SaFlags::SA_NOCLDSTOP, SigSet::empty());
+    let action = SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the only handler ever set is `handle`, which is safe in a signal.
     unsafe { sigaction(signal, &action) }.is_ok_and(|before| matches!(before.handler(), SigHandler::SigIgn))
 }

@@ -8,14 +8,16 @@ use nix::unistd::Pid;
 
 use super::platform;
 
-const GRACE: Duration = Duration::from_secs(10);
+pub(crate) const GRACE: Duration = Duration::from_secs(10);
 pub(crate) const RESCAN: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Listed {
     pub(super) pid: Pid,
     pub(super) parent: Pid,
+    pub(super) group: Pid,
     pub(super) session: Pid,
+    pub(super) ignores_interrupt: bool,
     /// With the pid, this tells a process from a stranger who has inherited the number.
     pub(super) started: u64,
 }
@@ -39,17 +41,27 @@ impl EndingTree {
     }
 
     pub(crate) fn send(&self, signal: Signal) {
-        // Parents first, so that none sees its child die and carries on with the next command.
-        let mut members: Vec<&Listed> = self.members.values().collect();
-        members.sort_by_cached_key(|&member| {
-            std::iter::successors(Some(member), |member| self.members.get(&member.parent))
+        let ancestors = |member: &Listed| -> Vec<Pid> {
+            let parent = |member: &&Listed| self.members.get(&member.parent);
+            std::iter::successors(parent(&member), parent)
                 .take(self.members.len())
-                .count()
-        });
+                .map(|found| found.pid)
+                .collect()
+        };
+        // Parents first, so that none sees its child die and carries on with the next command.
+        let mut members: Vec<(Pid, Vec<Pid>)> =
+            self.members.values().map(|member| (member.pid, ancestors(member))).collect();
+        members.sort_by_key(|(_, ancestors)| ancestors.len());
+        // A nested marshal passes the signal on, and a second one would cut a clean-up short.
+        let is_marshal =
+            |pid: &Pid| platform::executable(*pid).is_some_and(|file| file.ends_with("cargo-marshal"));
+        let relays: Vec<Pid> =
+            self.members.keys().copied().filter(|pid| signal != Signal::SIGKILL && is_marshal(pid)).collect();
+        members.retain(|(_, ancestors)| !ancestors.iter().any(|pid| relays.contains(pid)));
         // A stopped process acts on a signal only once it runs.
         for signal in [signal, Signal::SIGCONT] {
-            for member in &members {
-                let _ = kill(member.pid, signal);
+            for (pid, _) in &members {
+                let _ = kill(*pid, signal);
             }
         }
     }
@@ -80,6 +92,22 @@ impl EndingTree {
             }
         }
     }
+}
+
+/// Whether something that Ctrl-C reached has outlived its parent, as a test outlives cargo.
+///
+/// Its ancestry is lost, but it is still in this process group, under a parent from another session.
+pub(crate) fn has_interrupted_orphans() -> bool {
+    let processes = platform::processes();
+    let find = |pid: Pid| processes.iter().find(|process| process.pid == pid);
+    let Some(own) = find(Pid::this()) else { return false };
+    let is_orphan = |process: &Listed| {
+        process.pid != process.session
+            && find(process.parent).is_none_or(|parent| parent.session != process.session)
+    };
+    let mut younger =
+        processes.iter().filter(|process| process.started >= own.started && process.pid != own.pid);
+    younger.any(|process| process.group == own.group && !process.ignores_interrupt && is_orphan(process))
 }
 
 /// Lets the parent of `pid` run again, if it was stopped.

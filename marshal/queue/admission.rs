@@ -109,6 +109,17 @@ impl Standing {
         against: Against,
         books: &mut Books,
     ) -> Result<Option<Shortfall>, Error> {
+        self.shortfall_after(0, ticket, against, books)
+    }
+
+    /// The first obstacle beyond the first `skipped` checks.
+    fn shortfall_after(
+        &self,
+        skipped: usize,
+        ticket: &Ticket,
+        against: Against,
+        books: &mut Books,
+    ) -> Result<Option<Shortfall>, Error> {
         // What is kept for others may be waiting on this run's own ancestor.
         let heeds_kept = against == Against::FactsAndLine && !self.is_nested(ticket);
         let mut capacity = pick::Capacity::default();
@@ -144,7 +155,7 @@ impl Standing {
         }
         checks.sort_unstable();
 
-        let needs = checks.iter().map(|&(family, index)| {
+        let needs = checks.iter().skip(skipped).map(|&(family, index)| {
             let need = &ticket.shape.needs[index];
             pick::Need::new(check_name(family, index)).units(need.units).amount(need.amount)
         });
@@ -217,6 +228,20 @@ impl Standing {
                 Ticket { grant: None, ..by.map_or(ticket, |waiter| waiter).clone() }.party(Some(resource));
             return Ok(Blocked::Behind { resource: resource.name.clone(), by });
         };
+        self.describe(ticket, fact, books)
+    }
+
+    /// Of all the gates and budgets in a waiter's way, the one that is known to lift last.
+    pub(super) fn last_to_lift(&self, ticket: &Ticket, books: &mut Books) -> Result<Option<Blocked>, Error> {
+        let (mut obstacles, mut skipped) = (Vec::new(), 0);
+        while let Some(fact) = self.shortfall_after(skipped, ticket, Against::Facts, books)? {
+            skipped = fact.kept.len();
+            obstacles.push(self.describe(ticket, fact, books)?);
+        }
+        Ok(obstacles.into_iter().filter(|blocked| blocked.ends().is_some()).max_by_key(Blocked::ends))
+    }
+
+    fn describe(&self, ticket: &Ticket, fact: Shortfall, books: &mut Books) -> Result<Blocked, Error> {
         let resource = fact.resource.name.clone();
         let mut holders = self.in_the_way(ticket, &fact.resource);
         Ok(match fact.refusal {
@@ -278,7 +303,12 @@ impl Standing {
         let nearest =
             ticket.shape.ancestors.iter().find_map(|id| ancestors.iter().find(|user| user.id() == *id));
         let is_limited = limit.exclusive || limit.capacity.is_some();
+        // Nobody can lend sole use of what it shares itself.
+        let can_lend = |lender: &&&Rc<Ticket>| {
+            !need.exclusive || lender.need(resource).is_some_and(|held| held.exclusive)
+        };
         let pool = nearest
+            .filter(can_lend)
             .and_then(|lender| lender.lanes(resource))
             .filter(|lanes| is_limited && lanes.count() >= need.units);
         if let Some(pool) = pool {

@@ -190,7 +190,20 @@ impl Waiter {
         if is_new && line.is_overfull()? {
             return Err(Error::Full);
         }
-        let verdict = line.walk(Subject::One(&own.ticket))?.pop();
+        let mut verdict = line.walk(Subject::One(&own.ticket))?.pop();
+        // Gates and budgets are checked first, and one behind the first may outlast the time-out.
+        if let Some((
+            _,
+            Verdict::Blocked(Stuck {
+                blocked: first @ (Blocked::NotReady { .. } | Blocked::BudgetExhausted { .. }),
+                ..
+            }),
+        )) = &mut verdict
+            && let Some(last) = line.standing.last_to_lift(&own.ticket, &mut line.books)?
+            && self.must_give_up(&last)
+        {
+            *first = last;
+        }
         let (turn, to_wake) = match verdict {
             Some((_, Verdict::Ready(granted))) => {
                 take_grant(&mut own, granted, &mut line, &lock)?;

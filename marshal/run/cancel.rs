@@ -67,5 +67,5 @@ pub(crate) fn job(queue: &Queue, folder: &Path) -> Result<Job> {
 
 fn unanswered(id: &dyn std::fmt::Display) -> Problem {
     Problem::new(format!("`{id}` was asked to end, and has not"))
-        .help("its process is stopped, or is another program that took a slot; resume or end it yourself")
+        .help("its process is stopped, or nobody reads its output, or it is another program that took a slot")
 }

@@ -101,7 +101,7 @@ pub(crate) fn follow(
                     follower.step_aside();
                     signals.iter().for_each(Signals::suspend);
                 }
-                Received::Resize => {}
+                Received::Resize | Received::User(_) => {}
             }
         }
         job = Jobs(queue).read(&job.folder)?;

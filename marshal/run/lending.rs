@@ -20,6 +20,9 @@ const MOST_BORROWERS: u32 = 4096;
 const TICK: Duration = Duration::from_millis(50);
 /// After giving CPUs back, a step does not ask again for this long.
 const COOL_DOWN: Duration = Duration::from_millis(250);
+const HEARTBEAT: Duration = Duration::from_millis(500);
+/// A borrower that has been silent for this long is suspended, and so uses and wants nothing.
+const SUSPENDED_AFTER: Duration = Duration::from_secs(2);
 /// Lending is skipped for a tick rather than waited for.
 const LOCK_PATIENCE: Duration = Duration::from_millis(5);
 
@@ -30,6 +33,7 @@ pub(crate) struct Loan {
     pub(crate) label: String,
     pub(crate) lent: u32,
     since: Moment,
+    seen: Moment,
     /// None of its tokens lies unused, so it may be able to use more.
     wants_more: bool,
 }
@@ -67,6 +71,7 @@ impl Borrower {
             label: step.label.chars().take(200).collect(),
             lent: 0,
             since: now,
+            seen: now,
             wants_more: true,
         };
         let permit = lanes(&folder).try_acquire(&note(&loan)).ok()?.ok()?;
@@ -105,7 +110,7 @@ impl Borrower {
         let Ok(_lock) = self.folder.lock_file("cpus/lock", LOCK_PATIENCE) else { return };
         let before = self.loan.clone();
         let mut others = read_loans(&self.folder);
-        others.retain(|other| other.ticket != self.loan.ticket);
+        others.retain(|other| other.ticket != self.loan.ticket && now.since(other.seen) < SUSPENDED_AFTER);
         let in_use = others
             .iter()
             .chain([&self.loan])
@@ -127,7 +132,8 @@ impl Borrower {
         if self.loan.wants_more && is_oldest_in_want && free > 0 {
             self.loan.lent += self.pipe.put(free);
         }
-        if self.loan != before {
+        if self.loan != before || now.since(self.loan.seen) >= HEARTBEAT {
+            self.loan.seen = now;
             let _ = self.permit.set_note(&note(&self.loan));
         }
     }

@@ -143,9 +143,16 @@ impl Runner<'_> {
             match received {
                 Received::Keyboard(signal) => {
                     self.observer.notify(Event::Interrupted);
+                    started(active).for_each(|(_, started)| started.running.note_interrupt());
                     self.halt(Stop::Keyboard(signal), active);
                 }
-                Received::Sent(signal) => self.halt(Stop::Sent(signal), active),
+                // Once `cargo run` has compiled, marshal only stands between the caller and the program.
+                Received::Sent(signal) if started(active).all(|(_, started)| started.guard.is_some()) => {
+                    self.halt(Stop::Sent(signal), active)
+                }
+                Received::Sent(signal) | Received::User(signal) => {
+                    started(active).for_each(|(_, started)| started.running.pass_on(signal))
+                }
                 Received::Resize => started(active).for_each(|(_, started)| started.running.resize()),
                 Received::Suspend => {
                     self.observer.notify(Event::Suspending);

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::config::{Invocation, Step, explain_spawn_failure};
 use crate::job::Ending;
 use crate::problem::{Problem, Result};
 use crate::process::capture::{BUFFER_BYTES, Capture, Chunk};
-use crate::process::child::{self, Exit};
+use crate::process::child::{self, Change, Exit};
 use crate::process::tree::{self, EndingTree};
 use crate::process::{platform, signals};
 use crate::queue::clock::Moment;
@@ -26,6 +27,8 @@ pub(crate) const CAPTURED_VARIABLE: &str = "MARSHAL_CAPTURED";
 
 /// More than a pipe holds. What comes after it is a daemon's, and its keeper's to read.
 const LAST_OUTPUT_BYTES: usize = 2 << 20;
+/// How long output is awaited from what outlives the command, such as a `tee` that it wrote through.
+const LAST_WORDS: Duration = Duration::from_millis(200);
 const COMPILER_WATCH: Duration = Duration::from_millis(20);
 
 pub(super) struct Running {
@@ -34,7 +37,9 @@ pub(super) struct Running {
     overruns_at: Option<Moment>,
     captures: Vec<(Stream, Capture)>,
     borrower: Option<Borrower>,
-    exit: Option<Exit>,
+    exit: Option<(Exit, Moment)>,
+    has_terminal: bool,
+    interrupted: bool,
     /// Set once marshal has told the command to end, with the ending that this stands for.
     ending: Option<(EndingTree, Ending)>,
     compiling: Option<Compiling>,
@@ -58,7 +63,10 @@ impl Running {
         let mut command = Command::new(&invocation.program);
         command.args(&invocation.args).current_dir(invocation.folder());
         if step.name.is_some() {
-            command.env("PWD", invocation.folder());
+            command.env("PWD", invocation.folder().canonicalize().as_deref().unwrap_or(invocation.folder()));
+        }
+        if step.stands_in {
+            platform::tie_to_this_process(&mut command);
         }
         let captures = connect(&mut command, step, surface).map_err(|cause| {
             Problem::new(format!("cannot capture the output of `{}`: {cause}", step.label))
@@ -76,6 +84,8 @@ impl Running {
             captures,
             borrower,
             exit: None,
+            has_terminal: step.interactive,
+            interrupted: false,
             ending: None,
             compiling: step.only_while_compiling.then_some(Compiling::NotYet),
         })
@@ -90,13 +100,31 @@ impl Running {
         }
     }
 
+    /// Signals the command alone, and expects nothing of it.
+    pub(super) fn pass_on(&self, signal: Signal) {
+        if self.exit.is_none() {
+            let _ = nix::sys::signal::kill(self.pid, signal);
+        }
+    }
+
+    pub(super) fn note_interrupt(&mut self) {
+        self.interrupted = true;
+    }
+
     pub(super) fn is_ending(&self) -> bool {
         self.ending.is_some()
     }
 
     /// How it ended and the CPU time it took, once it has.
     pub(super) fn advance(&mut self, step: usize, observer: &mut dyn Observer) -> Option<(Ending, Duration)> {
-        self.exit = self.exit.or_else(|| child::try_reap(self.pid));
+        match self.exit.is_none().then(|| child::take_change(self.pid)).flatten() {
+            Some(Change::Ended(exit)) => {
+                self.interrupted |= exit.status.signal() == Some(Signal::SIGINT as i32);
+                self.exit = Some((exit, Moment::now()));
+            }
+            Some(Change::Suspended) if self.has_terminal => signals::suspend_if_in_foreground(),
+            _ => {}
+        }
         if self.overruns_at.take_if(|moment| *moment <= Moment::now()).is_some() {
             self.end(Signal::SIGTERM, Ending::OVERRAN);
         }
@@ -106,8 +134,14 @@ impl Running {
         let tree_is_gone = self.ending.as_mut().is_none_or(|(tree, _)| tree.is_gone());
         let exit = self.exit.filter(|_| tree_is_gone);
         self.relay(step, observer, if exit.is_some() { LAST_OUTPUT_BYTES } else { 1 });
-        let Exit { status, cpu } = exit?;
+        let (Exit { status, cpu }, _) = exit.filter(|(_, when)| !self.lingers(when.elapsed()))?;
         Some((self.ending.take().map_or_else(|| Ending::of(status), |(_, cause)| cause), cpu))
+    }
+
+    /// Whether what the command left behind is still writing, or still cleaning up after Ctrl-C.
+    fn lingers(&self, since_exit: Duration) -> bool {
+        (since_exit < LAST_WORDS && !self.captures.is_empty())
+            || (since_exit < tree::GRACE && self.interrupted && tree::has_interrupted_orphans())
     }
 
     /// True once, when `cargo run` has replaced itself with the program that it built.
@@ -127,7 +161,8 @@ impl Running {
     }
 
     pub(super) fn wake_at(&self) -> Option<Moment> {
-        let pauses = [self.ending.as_ref().map(|_| tree::RESCAN), self.compiling.map(|_| COMPILER_WATCH)];
+        let is_winding_down = self.ending.is_some() || self.exit.is_some();
+        let pauses = [is_winding_down.then_some(tree::RESCAN), self.compiling.map(|_| COMPILER_WATCH)];
         let soon = pauses.into_iter().flatten().map(|pause| Moment::now() + pause);
         soon.chain(self.overruns_at).chain(self.borrower.as_ref().map(Borrower::wake_at)).min()
     }

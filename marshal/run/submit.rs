@@ -25,7 +25,7 @@ pub(crate) enum Durable {
     Follow(Job),
     /// An identical job has started. Its result could be stale, and a second could repeat its effects.
     AlreadyStarted(Job),
-    /// The job would wait for its caller, and the caller for the job.
+    /// The job would wait for its caller and the caller for the job, or it may not wait at all.
     Refused(Blocked),
 }
 
@@ -58,6 +58,10 @@ pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Durable> {
         |job: &Job| !matches!(job.state, State::InFlight(Progress::Launching | Progress::Queued));
     if let Some(started) = twins.iter().find(|job| has_started(job)) {
         return Ok(Durable::AlreadyStarted(started.clone()));
+    }
+    let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
+    if let Some(blocked) = twins.iter().find_map(Job::blocked).filter(|_| !may_wait) {
+        return Ok(Durable::Refused(blocked.clone()));
     }
     let job = twins.into_iter().next().map_or_else(|| launch(queue, plan), Ok)?;
     drop(lock);

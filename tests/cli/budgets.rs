@@ -145,3 +145,17 @@ fn a_clock_set_back_creates_no_allowance() {
         world.shifted("+1001d", "run --resource api -- true").finish().passes();
     }
 }
+
+#[test]
+fn a_reset_past_the_time_out_is_refused_at_once_behind_any_other_obstacle() {
+    let world =
+        World::with(&format!("{TEN_A_DAY}\nresources.brief.windows = [{{ limit = 1, every = '30m' }}]"));
+    for line in ["spend api 10", "spend brief 1", "close gated"] {
+        world.run(line).passes();
+    }
+    for first in ["brief", "gated"] {
+        let refusal =
+            world.run(&format!("run --json --resource {first} --resource api -- true")).exits(4).json();
+        assert_eq!(refusal["resource"], "api");
+    }
+}

@@ -13,6 +13,7 @@ fn a_retry_joins_the_queued_job_and_keeps_its_place() {
     let first = world.start(WORK);
     world.until_waiting("r", 1);
     first.signal_group(Signal::SIGKILL);
+    world.run(&WORK.replace("--durable", "--durable --no-wait")).exits(4);
     let mut later = world.waiter("later", "--resource r");
 
     let mut retry =

@@ -113,3 +113,16 @@ fn a_step_that_was_given_a_job_count_or_a_jobserver_borrows_nothing() {
     world.write(".cargo/config.toml", "build.jobs = 3");
     assert_eq!(loans("marshal run build"), 0);
 }
+
+#[test]
+fn the_cpus_of_a_suspended_step_go_to_others() {
+    let world = makes(4);
+    let first = world.start("run make -- NAME=a");
+    until("it has every CPU", || begun(&world, "a") == 4);
+    let lock = std::fs::File::open(world.path("../state/cpus/lock")).unwrap();
+    lock.lock().unwrap();
+    world.suspend(&first);
+    lock.unlock().unwrap();
+    let _second = world.start("run make -- NAME=b");
+    until("the second has every CPU", || begun(&world, "b") == 4);
+}

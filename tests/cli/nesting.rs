@@ -90,3 +90,12 @@ fn a_detached_job_is_never_nested_and_a_durable_one_would_wait_for_ever() {
     let script = "marshal wait $(marshal run --detach --no-wait --resource r -- true)";
     world.run(&format!("run --resource r -- sh -c '{script}'")).exits(4).says("not admitted");
 }
+
+#[test]
+fn sole_use_cannot_be_borrowed_from_a_run_that_shares() {
+    let world = World::with("resources.free = {}");
+    let nested = "run --resource free -- marshal run --no-wait --resource free=all -- true";
+    world.run(nested).passes();
+    let _stranger = world.holder("a", "--resource free");
+    world.run(nested).exits(4).says("held by `a`");
+}

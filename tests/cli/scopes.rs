@@ -63,3 +63,14 @@ fn a_relative_state_folder_is_the_same_for_a_step_elsewhere() {
     world.write("below/file", "");
     world.marshal("run s").env("MARSHAL_DIR", "relative").finish().passes().shows("1 of 1 held");
 }
+
+#[test]
+fn a_target_folder_is_that_of_the_step_that_needs_it() {
+    let world = World::with(
+        "resources.target = { exclusive = true, scope = 'target-dir' }\nsteps.s = { cargo = 'check', cwd = 'server', needs = ['target'] }",
+    );
+    world.package("server", "fn main() {}");
+    assert_eq!(world.json("check")["resources"][1]["place"], json!(world.path("server/target")));
+    world.run("close target").passes();
+    world.run("why s").exits(4).shows("closed");
+}

@@ -126,3 +126,19 @@ fn each_shell_completes_commands_flags_and_step_names() {
         .shows("lint:css")
         .shows("status\t");
 }
+
+#[test]
+fn init_covers_each_crate_below_and_gives_no_slot_to_what_never_ends() {
+    let world = World::new();
+    ["api", "worker"].iter().for_each(|folder| world.package(folder, "fn main() {}"));
+    world.write(
+        "package.json",
+        r#"{ "scripts": { "test:dev": "jest", "build:watch": "tsc -w", "docs:dev": "vitepress" } }"#,
+    );
+    world.run("init").passes();
+    world.run("run api-check worker-check").passes();
+    assert_eq!(
+        each(&world.json("list"), "needs").as_array().unwrap()[8..],
+        [json!(["build"]), json!([]), json!([])]
+    );
+}

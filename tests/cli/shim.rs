@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 fn shimmed() -> World {
@@ -39,6 +41,7 @@ fn everything_else_goes_straight_to_cargo() {
         "cargo --version",
         "cargo metadata --no-deps --format-version 1",
         "cargo build --help",
+        "cargo clippy --version",
         "cargo marshal status",
         "MARSHAL_SHIM=off cargo check",
         "marshal run --resource other -- cargo check",
@@ -51,7 +54,7 @@ fn everything_else_goes_straight_to_cargo() {
 fn a_toolchain_and_the_other_compiling_commands_are_caught() {
     let world = shimmed();
     world.program("cargo", "echo \"$@\" ${MARSHAL_TICKETS:+queued}");
-    for args in ["+nightly t", "--color never clippy", "d", "bench", "install x", "nextest run"] {
+    for args in ["+nightly t", "--color never clippy", "d", "bench", "install x --version 1", "nextest run"] {
         typed(&world, &format!("cargo {args}")).finish().passes().prints(&format!("{args} queued\n"));
     }
 }
@@ -105,4 +108,35 @@ fn doctor_knows_whether_it_is_on_path_and_uninstall_removes_it() {
 
     world.write("../data/marshal/bin/cargo", "someone else's");
     world.run("shim install").exits(1).says("not marshal's shim");
+}
+
+#[test]
+fn the_program_of_cargo_run_takes_signals_as_it_would_without_the_shim() {
+    let world = shimmed();
+    world.program("server", "trap 'echo reloaded' HUP; trap 'echo rotated' USR1; trap 'exit 0' TERM; while :; do hold $1 & wait; done");
+    world.package("", r#"use std::os::unix::process::CommandExt; fn main() { _ = std::process::Command::new("server").args(std::env::args().nth(1)).exec(); }"#);
+    let serve = |name| {
+        let run = typed(&world, &format!("exec cargo run -q {name}")).start();
+        world.began(name);
+        world.run("run --resource build -- true").passes();
+        run
+    };
+    let mut run = serve("a");
+    for (sent, answer) in [(Signal::SIGHUP, "reloaded"), (Signal::SIGUSR1, "rotated")] {
+        run.signal(sent);
+        run.until_it_says(answer);
+    }
+    run.signal(Signal::SIGTERM);
+    run.finish().passes();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn killing_the_shim_kills_cargo() {
+    let world = shimmed();
+    world.program("cargo", "exec hold cargo");
+    let run = typed(&world, "exec cargo build").start();
+    let cargo = world.began("cargo");
+    run.signal(Signal::SIGKILL);
+    until("cargo has ended", || !is_alive(cargo));
 }

@@ -148,3 +148,40 @@ fn a_daemon_in_a_session_of_its_own_is_spared() {
     run.finish().dies_by(Signal::SIGTERM);
     assert!(is_alive(daemon));
 }
+
+#[test]
+fn after_ctrl_c_the_slot_is_held_for_a_clean_up_that_outlives_its_parent() {
+    let world = World::new();
+    world.program("tidy", "trap : INT; hold work; hold clean-up");
+    world.write("parent.js", "require('child_process').spawn('tidy', { stdio: 'ignore' })");
+    let terminal = Terminal::open(&world, 80, "bash --norc -i");
+    terminal.shows("ready>");
+    terminal.press("marshal run --resource r -- node parent.js\n");
+    world.began("work");
+    terminal.press("\x03");
+    world.began("clean-up");
+    world.run("run --timeout 500ms --resource r -- true").exits(4);
+    world.release("clean-up");
+    terminal.shows("was ended by SIGINT");
+}
+
+#[test]
+fn a_command_that_suspends_itself_gives_the_shell_its_terminal_back() {
+    let world = World::new();
+    let terminal = Terminal::open(&world, 80, "bash --norc -i");
+    terminal.shows("ready>");
+    terminal.press("marshal run --resource r -- sh -c 'kill -TSTP $$; echo back-$?'\n");
+    terminal.shows("Stopped");
+    terminal.press("fg\n");
+    terminal.shows("back-0");
+}
+
+#[test]
+fn the_command_of_a_nested_run_hears_a_signal_once() {
+    let world = World::new();
+    world.write("count.js", "let heard = 0; process.on('SIGTERM', () => { if (!heard++) setTimeout(() => { console.log('heard', heard); process.exit() }, 500) }); console.log('ready'); setInterval(() => {}, 1000)");
+    let mut outer = world.start("run --resource r -- marshal run --resource r -- node count.js");
+    outer.until_it_says("ready");
+    outer.signal(Signal::SIGTERM);
+    outer.finish().dies_by(Signal::SIGTERM).prints("ready\nheard 1\n");
+}

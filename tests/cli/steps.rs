@@ -89,10 +89,10 @@ fn extra_arguments_go_to_the_one_named_step() {
     let world = World::with(
         r#"[steps]
         before.run = ["printf", "<%s>", "before"]
-        words = { run = "printf [%s] 'a b' $HOME", after = ["before"] }
+        words = { run = "printf [%s] 'a b' #fff $HOME", after = ["before"] }
         script.shell = 'printf "(%s)" "$@"'"#,
     );
-    world.run("run words -- '' '*'").passes().prints("<before>[a b][$HOME][][*]");
+    world.run("run words -- '' '*'").passes().prints("<before>[a b][#fff][$HOME][][*]");
     world.run("run script -- 'a b' --help").passes().prints("(a b)(--help)");
     world.run("run words script -- x").exits(1).says("exactly one step");
 }
@@ -123,6 +123,7 @@ fn a_missing_program_or_folder_stops_the_whole_run_before_it_starts() {
     );
     world.run("run first absent").exits(1).says("no-such-program").says("marshal.toml:3:");
     world.run("run first astray").exits(1).says("nowhere` does not exist").says("marshal.toml:4:");
+    world.run("first").exits(1).says("cargo marshal run first");
     world.run("run first frist").exits(1).says("did you mean `first`?");
     assert!(!world.has("ran"));
     world.has_no_tickets();
