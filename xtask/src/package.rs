@@ -3,8 +3,10 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
 use crate::repository::{cargo, root, run};
 use crate::sandbox::Sandbox;
@@ -24,15 +26,40 @@ pub fn check() -> Result<()> {
     let mut files = fs::read_dir(&packages)?.flatten().map(|entry| entry.path());
     let archive =
         files.find(|file| file.extension() == Some("crate".as_ref())).context("no .crate was made")?;
-    let mut tar = std::process::Command::new("tar");
+    let mut tar = Command::new("tar");
     run(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&unpacked))?;
     install_and_use(&target, &["--path".as_ref(), unpacked.path().as_os_str()])?;
 
-    let url = format!("file://{}", root().display());
+    let repository = snapshot()?;
+    let url = format!("file://{}", repository.path().display());
     install_and_use(&target, &["--git".as_ref(), url.as_ref(), "cargo-marshal".as_ref()])
 }
 
+/// A repository of the files as they are now. The checkout may be shallow, or have changes.
+fn snapshot() -> Result<TempDir> {
+    let repository = tempfile::tempdir()?;
+    let git = |args: &str| {
+        let mut git = Command::new("git");
+        git.args([
+            "-c",
+            "user.name=xtask",
+            "-c",
+            "user.email=xtask@example.invalid",
+            "-c",
+            "commit.gpgsign=false",
+        ]);
+        git.arg("--git-dir").arg(repository.path().join(".git")).arg("--work-tree").arg(root());
+        run(git.args(args.split(' ')).current_dir(root()))
+    };
+    run(Command::new("git").args(["init", "--quiet"]).arg(repository.path()))?;
+    git("add --all")?;
+    git("commit --quiet --no-verify --message snapshot")?;
+    Ok(repository)
+}
+
 fn install_and_use(target: &Path, source: &[&OsStr]) -> Result<()> {
+    // Cargo would otherwise take the other source's binary for fresh.
+    run(cargo("clean --quiet --package cargo-marshal --target-dir").arg(target))?;
     let prefix = tempfile::tempdir()?;
     let sandbox = Sandbox::new(&prefix.path().join("bin/cargo-marshal"))?;
     let mut install = sandbox.command("cargo");
