@@ -108,7 +108,6 @@ impl Queue {
             match waiter.advance(woken)? {
                 Turn::Granted(guard) => return Ok(guard),
                 Turn::Refused(blocked) => return Err(Error::Refused(Box::new(blocked))),
-                Turn::Cancelled => return Err(Error::Cancelled),
                 Turn::Waiting(_) | Turn::Asleep => woken = waiter.sleep(),
             }
         }

@@ -8,7 +8,7 @@ use super::clock::Beat;
 use super::folder::{Folder, Lock, making_parent, private};
 use super::name::{Stage, TicketId};
 use super::ticket::Ticket;
-use super::{line, liveness};
+use super::{Error, line, liveness};
 
 /// The files of a ticket that this process owns. Dropping it leaves the queue.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ impl OwnTicket {
         Ok(own)
     }
 
-    pub(super) fn path(&self) -> PathBuf {
+    fn path(&self) -> PathBuf {
         self.folder.join(self.ticket.name.path(self.stage))
     }
 
@@ -50,6 +50,11 @@ impl OwnTicket {
 
     pub(super) fn has_vanished(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+
+    /// Why it is no longer in line: `cancel` removes the ticket of a waiter that is stopped.
+    pub(super) fn loss(&self) -> Error {
+        if self.was_cancelled() { Error::Cancelled } else { Error::Vanished(self.path()) }
     }
 
     /// Others skip a ticket that they cannot read, and ring its owner to have this done.

@@ -53,7 +53,6 @@ pub(crate) enum Turn {
     /// Nothing called for a fresh look.
     Asleep,
     Refused(Blocked),
-    Cancelled,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -87,7 +86,7 @@ impl Waiter {
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
     pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn, Error> {
         if woken && self.own.as_ref().is_some_and(OwnTicket::was_cancelled) {
-            return Ok(Turn::Cancelled);
+            return Err(Error::Cancelled);
         }
         let now = Moment::now();
         let due = self.keep_beat(now.beat())?
@@ -156,7 +155,7 @@ impl Waiter {
         self.beat = Beat(beat.0 + self.beats_dozed);
         own.stamp(self.beat).map_err(|cause| self.folder.error(cause))?;
         if own.has_vanished() {
-            return Err(Error::Vanished(own.path()));
+            return Err(own.loss());
         }
         if self.pulse.is_none() {
             self.pulse = private().create(true).open(self.folder.join("pulse")).ok();
@@ -185,7 +184,7 @@ impl Waiter {
 
         let mut line = Line::read(&folder, Some(&lock))?;
         if !line.has_waiter(own.ticket.id()) {
-            return Err(Error::Vanished(own.path()));
+            return Err(own.loss());
         }
         if is_new && line.is_overfull()? {
             return Err(Error::Full);
@@ -228,7 +227,7 @@ impl Waiter {
                 self.own = Some(own);
                 (Turn::Waiting(self.settle_in(stuck)), to_wake)
             }
-            _ => return Err(Error::Vanished(own.path())),
+            _ => return Err(own.loss()),
         };
         drop(line);
         drop(lock);

@@ -52,7 +52,7 @@ impl Queued {
             Turn::Granted(_) => self.run.granted = true,
             Turn::Waiting(wait) => self.run.blocked = Some(wait.blocked.clone()),
             Turn::Refused(blocked) => self.run.blocked = Some(blocked.clone()),
-            Turn::Asleep | Turn::Cancelled => {}
+            Turn::Asleep => {}
         }
         Ok(turn)
     }

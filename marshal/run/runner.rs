@@ -218,7 +218,7 @@ impl Runner<'_> {
             Ok(Turn::Refused(blocked)) => {
                 return self.end(step, queued.into_run(), Some(Ending::not_admitted(blocked)));
             }
-            Ok(Turn::Cancelled) => {
+            Err(Error::Cancelled) => {
                 self.halt(Stop::Cancelled, &mut []);
                 return self.end(step, queued.into_run(), Some(Ending::CANCELLED));
             }
