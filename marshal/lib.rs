@@ -7,27 +7,34 @@
 //! - [`permit`] takes one of a number of lanes, and never waits.
 //! - [`pick`] is the decision alone, with no clock, files or processes.
 
-// The queue has parts that only the command line calls.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+// The library's folders have parts that only the command line calls.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod model;
 pub mod permit;
 pub mod pick;
+mod policy;
 pub mod queue;
+mod sys;
 
 /// The binary's entry point, and no part of the library's promises.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
-mod config;
+mod ops;
 #[cfg(feature = "cli")]
-mod job;
-#[cfg(feature = "cli")]
-mod problem;
+mod pace;
 #[cfg(feature = "cli")]
 mod process;
 #[cfg(feature = "cli")]
+mod project;
+#[cfg(feature = "cli")]
+mod records;
+#[cfg(feature = "cli")]
 mod run;
+#[cfg(feature = "cli")]
+mod setup;
 #[cfg(feature = "cli")]
 mod ui;
 

@@ -1,7 +1,7 @@
 //! A number of lanes that processes share through kernel locks. Nothing here waits.
 //!
-//! A lane is held for as long as its [`Permit`] lives, and a crash frees it. A process gets no
-//! favours from itself: its second request takes a second lane.
+//! A lane is held for as long as its [`Permit`] lives, and a crash frees it. A second request
+//! from the same process takes a second lane.
 //!
 //! ```
 //! use marshal::permit::Lanes;
@@ -18,10 +18,9 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -29,7 +28,10 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-const VERSION: u32 = 1;
+use crate::sys::files::{make_private_folder, private};
+use crate::sys::lock::{record_lock, record_lock_owner};
+use crate::sys::record::{self, Record};
+
 const LONGEST_RECORD: u64 = 1 << 20;
 
 /// The lanes of one key in one folder.
@@ -61,10 +63,13 @@ pub struct Holder {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Record {
-    version: u32,
+struct LaneRecord {
     pid: u32,
     note: String,
+}
+
+impl Record for LaneRecord {
+    const VERSION: u64 = 1;
 }
 
 impl Lanes {
@@ -76,16 +81,10 @@ impl Lanes {
 
     /// Takes the lowest free lane, or names the holder of the first. Zero lanes are an error.
     pub fn try_acquire(&self, note: &str) -> io::Result<Result<Permit, Holder>> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        make_private_folder(&self.folder)?;
         let mut first_holder = None;
         for lane in 0..self.count {
-            let file = File::options()
-                .read(true)
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .mode(0o600)
-                .open(self.path(lane))?;
+            let file = private().create(true).open(self.path(lane))?;
             match record_lock(&file, libc::F_OFD_SETLK, libc::F_WRLCK as _) {
                 Ok(_) => {
                     let permit = Permit { file, lane };
@@ -110,7 +109,7 @@ impl Lanes {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => break,
                 opened => opened?,
             };
-            if lock_owner(&file)?.is_some() {
+            if record_lock_owner(&file)?.is_some() {
                 holders.push(holder(&file, lane));
             }
         }
@@ -129,9 +128,7 @@ impl Permit {
     }
 
     pub(crate) fn set_note(&self, note: &str) -> io::Result<()> {
-        let record = Record { version: VERSION, pid: std::process::id(), note: note.to_owned() };
-        let mut line = serde_json::to_vec(&record)?;
-        line.push(b'\n');
+        let line = record::encode(&LaneRecord { pid: std::process::id(), note: note.to_owned() })?;
         self.file.write_all_at(&line, 0)
     }
 }
@@ -148,21 +145,6 @@ fn holder(file: &File, lane: u32) -> Holder {
     let mut bytes = Vec::new();
     let _ = file.take(LONGEST_RECORD).read_to_end(&mut bytes);
     let line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let Record { pid, note, .. } = serde_json::from_slice(line).unwrap_or_default();
+    let LaneRecord { pid, note } = record::decode(line, Path::new("")).unwrap_or_default();
     Holder { lane, pid, note }
-}
-
-/// Asks who has a record lock on the file, without taking one. A pid below 1 is unknown.
-pub(crate) fn lock_owner(file: &File) -> io::Result<Option<libc::pid_t>> {
-    let found = record_lock(file, libc::F_OFD_GETLK, libc::F_WRLCK as _)?;
-    Ok((found.l_type != libc::F_UNLCK as libc::c_short).then_some(found.l_pid))
-}
-
-/// One `fcntl` lock call on the whole file. It allocates nothing, so it may follow a fork.
-pub(crate) fn record_lock(file: &File, call: libc::c_int, kind: libc::c_short) -> nix::Result<libc::flock> {
-    let mut lock =
-        libc::flock { l_type: kind, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
-    // SAFETY: the descriptor is open, and every lock call takes a pointer to one `flock`.
-    Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), call, &raw mut lock) })?;
-    Ok(lock)
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anstream::ColorChoice;
 use anstyle::AnsiColor;
 use clap::builder::Styles;
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
+use super::flags::Format;
 use super::{
     cancel, check, clean, completions, doctor, gate, history, init, jobs, list, logs, report, run, shim,
     spend, status, wait, why,
@@ -46,61 +47,56 @@ pub(super) struct Arguments {
     color: clap::ColorChoice,
 }
 
+// Deferred, so that a run does not pay for building the flags of every other command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Run steps, or any command, when their turn comes
     #[command(after_help = run::EXAMPLES)]
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Show holders, waiters, budgets, gates and jobs in flight
-    Status(status::Status),
+    Status(status::StatusArgs),
     /// Say whether a step would start now, and if not, why (exit 4)
-    Why(why::Why),
+    Why(why::WhyArgs),
     /// List detached jobs, newest first
-    Jobs(jobs::List),
+    Jobs(jobs::JobsArgs),
     /// Wait for a job, and exit with its code
-    Wait(wait::Wait),
+    Wait(wait::WaitArgs),
     /// Print a job's output
-    Logs(logs::Logs),
+    Logs(logs::LogsArgs),
     /// End a job, or any run that `status` shows
-    Cancel(cancel::Cancel),
+    Cancel(cancel::CancelArgs),
     /// Admit nobody new to a resource; its holders finish
-    Close(gate::Close),
+    Close(gate::CloseArgs),
     /// Open a closed resource
-    Open(gate::Open),
+    Open(gate::OpenArgs),
     /// Report a step's actual cost, or outside a step debit a budget
-    Spend(spend::Spend),
+    Spend(spend::SpendArgs),
     /// List past runs and refusals, and sum up each step
-    History(history::History),
+    History(history::HistoryArgs),
     /// Write the history as a timeline, in one HTML file
-    Report(report::Report),
+    Report(report::ReportArgs),
     /// Write a marshal.toml that fits this project
-    Init(init::Init),
+    Init(init::InitArgs),
     /// Validate the config, and show each resource as it stands on this machine
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// List the steps
-    List(list::List),
+    List(list::ListArgs),
     /// Check the state folder, the shim and PATH
-    Doctor(doctor::Doctor),
+    Doctor(doctor::DoctorArgs),
     /// Remove finished jobs and history
-    Clean(clean::Clean),
+    Clean(clean::CleanArgs),
     /// Make a plain `cargo build` take its turn too
-    Shim(shim::Shim),
+    Shim(shim::ShimArgs),
     /// Print a shell's completion script
     #[command(after_help = completions::EXAMPLES)]
-    Completions(completions::Completions),
+    Completions(completions::CompletionsArgs),
     /// Print the JSON Schema of marshal.toml
     Schema,
     /// Print the man page
     Man,
     /// Decide who may start: JSON on stdin, JSON on stdout
     Pick(Format),
-}
-
-#[derive(Args)]
-pub(super) struct Format {
-    /// Print JSON
-    #[arg(long)]
-    pub(super) json: bool,
 }
 
 impl Arguments {

@@ -2,17 +2,16 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::Globals;
-use super::args::Format;
-use crate::config::value;
-use crate::job::upkeep;
-use crate::problem::Result;
-use crate::queue::Queue;
+use super::context::Context;
+use super::flags::Format;
+use crate::model::Result;
+use crate::ops;
+use crate::project::value;
 use crate::ui::Tone;
 use crate::ui::text::counted;
 
 #[derive(Args)]
-pub(super) struct Clean {
+pub(super) struct CleanArgs {
     /// Keep what is newer than this, as in 7d
     #[arg(long, value_name = "TIME", value_parser = value::minutes_or_duration)]
     older_than: Option<Duration>,
@@ -21,14 +20,20 @@ pub(super) struct Clean {
     format: Format,
 }
 
-impl Clean {
-    pub(super) fn execute(self, Globals { shell, .. }: &Globals) -> Result<()> {
-        let pruned = upkeep::prune(&Queue::open()?, self.older_than)?;
-        if self.format.json {
-            return shell.json(&pruned);
+impl CleanArgs {
+    pub(super) fn execute(self, context: &Context) -> Result<()> {
+        let pruned = ops::jobs::clean(&context.caller, self.older_than)?;
+        context.reply(&self.format, &pruned, |shell, pruned| {
+            let (jobs, days) = (counted(pruned.jobs, "finished job"), counted(pruned.history_days, "day"));
+            shell.status(Tone::Good, "Removed", &format!("{jobs} and {days} of history"));
+            Ok(())
+        })?;
+        if pruned.left_unknown > 0 {
+            let jobs = counted(pruned.left_unknown, "job");
+            context
+                .shell
+                .note(&format!("kept {jobs} with a result that only a newer cargo marshal can read"));
         }
-        let (jobs, days) = (counted(pruned.jobs, "finished job"), counted(pruned.history_days, "day"));
-        shell.status(Tone::Good, "Removed", &format!("{jobs} and {days} of history"));
         Ok(())
     }
 }

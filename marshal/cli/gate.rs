@@ -3,18 +3,18 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use clap_complete::ArgValueCandidates;
-use jiff::Timestamp;
 
-use super::{Globals, completions};
-use crate::config::{Overrides, Planner, value};
-use crate::problem::Result;
-use crate::queue::{Gate, Queue};
+use super::candidates;
+use super::context::Context;
+use crate::model::Result;
+use crate::ops::resource::{OpenReply, close, open};
+use crate::project::value;
 use crate::ui::{Tone, text};
 
 #[derive(Args)]
-pub(super) struct Close {
+pub(super) struct CloseArgs {
     /// The resource
-    #[arg(value_parser = NonEmptyStringValueParser::new(), add = ArgValueCandidates::new(completions::resources))]
+    #[arg(value_parser = NonEmptyStringValueParser::new(), add = ArgValueCandidates::new(candidates::resources))]
     name: String,
 
     /// Open again by itself after this long; a bare number is minutes
@@ -27,23 +27,19 @@ pub(super) struct Close {
 }
 
 #[derive(Args)]
-pub(super) struct Open {
+pub(super) struct OpenArgs {
     /// The resource
-    #[arg(add = ArgValueCandidates::new(completions::resources))]
+    #[arg(add = ArgValueCandidates::new(candidates::resources))]
     name: String,
 }
 
-impl Close {
-    pub(super) fn execute(self, globals: &Globals) -> Result<()> {
-        let (shell, config, name) = (globals.shell, globals.config()?, &self.name);
-        let resource = Planner::new(&config, Overrides::default()).resource(name)?.resource;
-        let since = Timestamp::now();
-        let until = self.length.map(|length| since.checked_add(length).unwrap_or(Timestamp::MAX));
-        Queue::open()?.close(&Gate { resource, since, until, reason: self.reason })?;
-
-        let end = until.map_or_else(|| format!("`cargo marshal open {name}`"), text::upcoming);
+impl CloseArgs {
+    pub(super) fn execute(self, Context { shell, caller }: &Context) -> Result<()> {
+        let name = &self.name;
+        let reply = close(caller, name, self.length, self.reason)?;
+        let end = reply.until.map_or_else(|| format!("`cargo marshal open {name}`"), text::upcoming);
         shell.status(Tone::Good, "Closed", &format!("`{name}` until {end}"));
-        if config.resource(name).is_none() {
+        if !reply.is_declared {
             shell.note(&format!(
                 "`{name}` is not declared here, so this closes the machine-wide resource of that name"
             ));
@@ -52,13 +48,11 @@ impl Close {
     }
 }
 
-impl Open {
-    pub(super) fn execute(self, globals: &Globals) -> Result<()> {
-        let resource = Planner::new(&globals.config()?, Overrides::default()).resource(&self.name)?.resource;
-        if Queue::open()?.reopen(&resource)? {
-            globals.shell.status(Tone::Good, "Opened", &format!("`{}`", self.name));
-        } else {
-            globals.shell.note(&format!("`{}` was not closed", self.name));
+impl OpenArgs {
+    pub(super) fn execute(self, Context { shell, caller }: &Context) -> Result<()> {
+        match open(caller, &self.name)? {
+            OpenReply::Opened => shell.status(Tone::Good, "Opened", &format!("`{}`", self.name)),
+            OpenReply::WasNotClosed => shell.note(&format!("`{}` was not closed", self.name)),
         }
         Ok(())
     }

@@ -1,14 +1,12 @@
 use clap::Args;
 
-use super::Globals;
-use super::args::Format;
-use crate::job::Jobs;
-use crate::problem::Result;
-use crate::queue::Queue;
-use crate::ui;
+use super::context::Context;
+use super::flags::Format;
+use crate::model::Result;
+use crate::{ops, ui};
 
 #[derive(Args)]
-pub(super) struct List {
+pub(super) struct JobsArgs {
     /// How many to list
     #[arg(long, value_name = "N", default_value_t = 20)]
     limit: usize,
@@ -17,14 +15,10 @@ pub(super) struct List {
     format: Format,
 }
 
-impl List {
-    pub(super) fn execute(self, Globals { shell, .. }: &Globals) -> Result<()> {
-        let (jobs, problems) = Jobs(&Queue::open()?).newest(self.limit)?;
-        problems.iter().for_each(|problem| shell.warn(problem));
-        if self.format.json {
-            shell.json(&jobs.iter().map(ui::jobs::json).collect::<Vec<_>>())
-        } else {
-            ui::jobs::list(*shell, &jobs)
-        }
+impl JobsArgs {
+    pub(super) fn execute(self, context: &Context) -> Result<()> {
+        let reply = ops::jobs::jobs(&context.caller, self.limit)?;
+        context.shell.warn_of_each(&reply.warnings);
+        context.reply(&self.format, &reply, |shell, reply| ui::jobs::list(shell, &reply.jobs))
     }
 }

@@ -3,19 +3,19 @@ use std::ffi::OsString;
 use clap::Args;
 use clap_complete::ArgValueCandidates;
 
-use super::{Globals, completions};
-use crate::job::Jobs;
-use crate::job::log::{Log, Tail};
-use crate::problem::Result;
-use crate::queue::Queue;
+use super::candidates;
+use super::context::Context;
+use crate::model::Result;
+use crate::ops;
+use crate::ops::follow::{Until, copy, follow};
+use crate::records::log::{Log, Tail};
 use crate::run::Surface;
-use crate::run::follow::{Until, copy, follow};
 use crate::ui::jobs::JobView;
 
 #[derive(Args)]
-pub(super) struct Logs {
+pub(super) struct LogsArgs {
     /// A job's id, a unique start of it, or the job's folder
-    #[arg(add = ArgValueCandidates::new(completions::jobs))]
+    #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     job: OsString,
 
     /// Go on printing until the job ends
@@ -27,19 +27,18 @@ pub(super) struct Logs {
     tail: Option<u64>,
 }
 
-impl Logs {
-    pub(super) fn execute(self, globals: &Globals) -> Result<()> {
-        let queue = Queue::open()?;
-        let job = Jobs(&queue).find(&self.job)?;
+impl LogsArgs {
+    pub(super) fn execute(self, Context { shell, caller }: &Context) -> Result<()> {
+        let job = ops::jobs::find(caller, &self.job)?;
         let mut log = Log::open(&job.log())?;
         if let Some(lines) = self.tail
             && log.skip_to_tail(lines)? == Tail::Cut
         {
-            globals.shell.note("these lines are very long, so this starts within one");
+            shell.note("these lines are very long, so this starts within one");
         }
-        let mut view = JobView::new(globals.shell, Surface::Log);
+        let mut view = JobView::new(*shell, Surface::Log);
         if self.follow {
-            follow(&queue, job, Some(log), Until::Silent, &mut view).map(drop)
+            follow(caller, job, Some(log), Until::Silent, &mut view).map(drop)
         } else {
             copy(&mut log, &mut view).map(drop)
         }

@@ -2,10 +2,14 @@
 
 mod args;
 mod cancel;
+mod candidates;
 mod check;
 mod clean;
+mod complete;
 mod completions;
+mod context;
 mod doctor;
+mod flags;
 mod gate;
 mod history;
 mod init;
@@ -13,7 +17,6 @@ mod jobs;
 mod list;
 mod logs;
 mod manual;
-mod pick;
 mod report;
 mod run;
 mod shim;
@@ -23,44 +26,32 @@ mod wait;
 mod why;
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anstream::ColorChoice;
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue};
 
-use crate::config::Config;
-use crate::job::exit;
-use crate::problem::{Problem, Result};
+use crate::model::{Problem, Result, exit};
+use crate::ops::{self, Caller};
 use crate::process::{capture, signals};
 use crate::run::{Surface, supervisor};
-use crate::ui::{Live, Shell, Voice, project};
+use crate::ui::{RunView, Shell, Verbosity, project};
 use args::{Arguments, Command};
-
-/// The flags that every command takes.
-struct Globals {
-    shell: Shell,
-    config_file: Option<PathBuf>,
-}
-
-impl Globals {
-    fn config(&self) -> Result<Config> {
-        Config::load(self.config_file.as_deref())
-    }
-}
+use context::Context;
 
 /// Runs the command line that this process was given.
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut shell = None;
     let result = match words.as_slice() {
-        [name, rest @ ..] if Path::new(name).ends_with("cargo") => shim::stand_in(rest),
+        [name, rest @ ..] if Path::new(name).ends_with("cargo") => shim::act_as_cargo(rest),
         [_, hidden] if hidden == capture::KEEP => {
             capture::keep().map(|()| exit::SUCCESS).map_err(Problem::cannot_print)
         }
         [_, hidden, id] if hidden == supervisor::SUPERVISE => supervise(id),
-        [_, hidden, rest @ ..] if hidden == completions::COMPLETE => completions::complete(rest),
+        [_, hidden, rest @ ..] if hidden == complete::COMPLETE => complete::complete(rest),
         _ => {
             if words.get(1).is_some_and(|word| word == "marshal") {
                 words.remove(1);
@@ -69,58 +60,57 @@ pub fn main() -> ExitCode {
             signals::survive_file_size_limit();
             Arguments::try_parse_from(words).map_or_else(usage, |arguments| {
                 let shell = *shell.insert(Shell::new(arguments.quiet, arguments.colour()));
-                dispatch(arguments.command, &Globals { shell, config_file: arguments.config })
+                dispatch(
+                    arguments.command,
+                    &Context { shell, caller: Caller { config_file: arguments.config } },
+                )
             })
         }
     };
     ExitCode::from(result.unwrap_or_else(|problem| {
-        shell.unwrap_or_else(default_shell).error(&problem);
+        shell.unwrap_or_default().error(&problem);
         exit::ERROR
     }))
 }
 
-fn dispatch(command: Command, globals: &Globals) -> Result<u8> {
+fn dispatch(command: Command, context: &Context) -> Result<u8> {
     let done = |result: Result<()>| result.map(|()| exit::SUCCESS);
     match command {
-        Command::Run(args) => args.execute(globals),
-        Command::Status(args) => done(args.execute(globals)),
-        Command::Why(args) => args.execute(globals),
-        Command::Jobs(args) => done(args.execute(globals)),
-        Command::Wait(args) => args.execute(globals),
-        Command::Logs(args) => done(args.execute(globals)),
-        Command::Cancel(args) => done(args.execute(globals)),
-        Command::Close(args) => done(args.execute(globals)),
-        Command::Open(args) => done(args.execute(globals)),
-        Command::Spend(args) => done(args.execute(globals)),
-        Command::History(args) => done(args.execute(globals)),
-        Command::Report(args) => done(args.execute(globals)),
-        Command::Init(args) => done(args.execute(globals)),
-        Command::Check(args) => args.execute(globals),
-        Command::List(args) => done(args.execute(globals)),
-        Command::Doctor(args) => args.execute(globals),
-        Command::Clean(args) => done(args.execute(globals)),
-        Command::Shim(args) => done(args.execute(globals)),
-        Command::Completions(args) => done(args.execute(globals)),
-        Command::Schema => done(manual::schema(globals.shell)),
-        Command::Man => done(manual::man_page(globals.shell)),
-        Command::Pick(_) => done(pick::execute(globals.shell)),
+        Command::Run(args) => args.execute(context),
+        Command::Status(args) => done(args.execute(context)),
+        Command::Why(args) => args.execute(context),
+        Command::Jobs(args) => done(args.execute(context)),
+        Command::Wait(args) => args.execute(context),
+        Command::Logs(args) => done(args.execute(context)),
+        Command::Cancel(args) => done(args.execute(context)),
+        Command::Close(args) => done(args.execute(context)),
+        Command::Open(args) => done(args.execute(context)),
+        Command::Spend(args) => done(args.execute(context)),
+        Command::History(args) => done(args.execute(context)),
+        Command::Report(args) => done(args.execute(context)),
+        Command::Init(args) => done(args.execute(context)),
+        Command::Check(args) => args.execute(context),
+        Command::List(args) => done(args.execute(context)),
+        Command::Doctor(args) => args.execute(context),
+        Command::Clean(args) => done(args.execute(context)),
+        Command::Shim(args) => done(args.execute(context)),
+        Command::Completions(args) => done(args.execute(context)),
+        Command::Schema => done(manual::schema(context.shell)),
+        Command::Man => done(manual::man_page(context.shell)),
+        Command::Pick(_) => done(context.shell.json(&ops::pick::pick(std::io::stdin())?)),
     }
-}
-
-fn default_shell() -> Shell {
-    Shell::new(false, ColorChoice::Auto)
 }
 
 fn usage(error: clap::Error) -> Result<u8> {
     if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
-        && Config::load(None)
-            .is_ok_and(|config| config.steps().into_iter().flatten().any(|step| step.name == *word))
+        && let Ok(listed) = ops::project::list(&Caller::default())
+        && listed.steps.iter().any(|step| step.name == *word)
     {
         return Err(Problem::new(format!("`{word}` is a step, not a command"))
             .help(format!("run it with `cargo marshal run {word}`")));
     }
     if error.use_stderr() {
-        project::usage_error(default_shell(), &error.render().to_string());
+        project::usage_error(Shell::default(), &error.render().to_string());
         return Ok(exit::ERROR);
     }
     // Help piped to a reader that leaves early is no error.
@@ -133,7 +123,7 @@ fn supervise(id: &OsStr) -> Result<u8> {
     signals::survive_file_size_limit();
     let shell = Shell::new(false, ColorChoice::Never);
     supervisor::supervise(id, |plan| {
-        Box::new(Live::new(shell, plan, Surface::Log, Voice::of(plan, Surface::Log)))
+        Box::new(RunView::new(shell, plan, Surface::Log, Verbosity::of(plan, Surface::Log)))
     })?;
     Ok(exit::SUCCESS)
 }

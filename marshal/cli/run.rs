@@ -3,18 +3,19 @@ use std::time::Duration;
 
 use clap::Args;
 use clap_complete::ArgValueCandidates;
-use serde_json::json;
 
-use super::{Globals, completions, list, wait};
-use crate::config::value::{self, Capacity};
-use crate::config::{Config, Overrides, Plan, Planner};
-use crate::job::log::Log;
-use crate::job::{Ending, exit};
-use crate::problem::{Problem, Result};
+use super::context::Context;
+use super::flags::Wanted;
+use super::{candidates, wait};
+use crate::model::{Blocked, Ending, Problem, Result, exit};
+use crate::ops;
+use crate::ops::jobs::JobReply;
+use crate::ops::run::Work;
 use crate::process::signals;
-use crate::queue::{Blocked, Queue};
-use crate::run::submit::{self, Durable};
-use crate::ui::{self, Live, Shell, Tone, Voice, reason};
+use crate::project::{Overrides, Plan, value};
+use crate::records::log::Log;
+use crate::run::submit::Durable;
+use crate::ui::{self, RunView, Shell, Tone, Verbosity, reason};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -27,9 +28,9 @@ Examples:
 A bare number of time is minutes; 90s and 2h work too.";
 
 #[derive(Args)]
-pub(super) struct Run {
+pub(super) struct RunArgs {
     /// Steps to run, in this order
-    #[arg(value_name = "STEP", add = ArgValueCandidates::new(completions::steps))]
+    #[arg(value_name = "STEP", add = ArgValueCandidates::new(candidates::steps))]
     steps: Vec<String>,
 
     #[command(flatten)]
@@ -72,92 +73,67 @@ pub(super) struct Run {
     rest: Vec<OsString>,
 }
 
-// The flags that `why` shares.
-#[derive(Args)]
-pub(super) struct Wanted {
-    /// A resource to take, and how much of it; give one flag for each
-    #[arg(long = "resource", value_name = "NAME[=N]", add = ArgValueCandidates::new(completions::resources))]
-    pub(super) resources: Vec<String>,
-
-    /// The capacity of the one --resource [default: as declared, else 1]
-    #[arg(long, value_name = "N", value_parser = value::capacity, requires = "resources")]
-    pub(super) capacity: Option<Capacity>,
-
-    /// Each point is a minute's head start in line
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub(super) priority: Option<i32>,
-}
-
-impl Run {
-    pub(super) fn execute(self, globals: &Globals) -> Result<u8> {
-        let (shell, config) = (globals.shell, globals.config()?);
+impl RunArgs {
+    pub(super) fn execute(self, context: &Context) -> Result<u8> {
+        let &Context { shell, ref caller } = context;
         if self.steps.is_empty() && self.wanted.resources.is_empty() && self.rest.is_empty() {
-            list::show(shell, &config)?;
+            ui::project::steps(shell, &ops::project::list(caller)?)?;
             return Err(Problem::new("name a step to run"));
         }
-        let plan = self.plan(&config)?;
-        // A waiter may sit for an hour, and needs only its plan.
-        drop(config);
-        let queue = Queue::open()?;
+        let plan = ops::run::plan(caller, self.work())?;
         if self.detach {
-            let job = submit::detach(&queue, &plan)?;
-            let (dir, log) = (job.folder.to_string_lossy(), job.log());
+            let reply = ops::run::detach(caller, &plan)?;
             if self.json {
-                shell.json(&json!({ "id": job.id(), "dir": dir, "log": log.to_string_lossy(), "pid": job.status.pid }))?;
+                shell.json(&reply)?
             } else {
-                shell.line(&job.id().to_string())?;
+                shell.line(&reply.id.to_string())?
             }
             Ok(exit::SUCCESS)
         } else if self.durable {
-            self.durably(shell, &queue, &plan)
+            self.durably(context, &plan)
         } else {
             let surface = ui::surface(shell);
-            let mut view = Live::new(shell, &plan, surface, Voice::of(&plan, surface));
-            let finished = crate::run::foreground(&queue, &plan, &mut view)?;
+            let mut view = RunView::new(shell, &plan, surface, Verbosity::of(&plan, surface));
+            let finished = ops::run::foreground(caller, &plan, &mut view)?;
             finished.signal.into_iter().for_each(signals::die_by);
             self.conclude(shell, &finished.ending)
         }
     }
 
-    fn plan(&self, config: &Config) -> Result<Plan> {
-        let overrides = Overrides {
-            label: self.label.as_ref().map(|label| label.to_string_lossy().into_owned()),
-            priority: self.wanted.priority,
-            max_wait: self.no_wait.then_some(Duration::ZERO).or(self.timeout),
-            max_run: self.max_run,
-            keep_going: self.keep_going,
-        };
-        let mut planner = Planner::new(config, overrides);
-        let misuse =
-            |message| Err(Problem::new(message).help("as in `cargo marshal run --resource NAME -- COMMAND`"));
-        match (self.wanted.resources.as_slice(), self.steps.as_slice(), self.rest.as_slice()) {
-            ([], [], _) => misuse("a command needs a `--resource` to take turns on"),
-            ([], steps, extra) => planner.steps(steps, extra),
-            (resources, [], command @ [_, ..]) => {
-                let needs = planner.flagged_needs(resources, self.wanted.capacity)?;
-                planner.command(needs, command)
-            }
-            _ => misuse("`--resource` goes with a command after `--`, and with no step"),
+    fn work(&self) -> Work {
+        Work {
+            steps: self.steps.clone(),
+            resources: self.wanted.resources.clone(),
+            capacity: self.wanted.capacity,
+            words: self.rest.clone(),
+            overrides: Overrides {
+                label: self.label.as_ref().map(|label| label.to_string_lossy().into_owned()),
+                priority: self.wanted.priority,
+                max_wait: self.no_wait.then_some(Duration::ZERO).or(self.timeout),
+                max_run: self.max_run,
+                keep_going: self.keep_going,
+            },
         }
     }
 
-    fn durably(&self, shell: Shell, queue: &Queue, plan: &Plan) -> Result<u8> {
-        match submit::durable(queue, plan)? {
+    fn durably(&self, context: &Context, plan: &Plan) -> Result<u8> {
+        let shell = context.shell;
+        match ops::run::durable(&context.caller, plan)? {
             Durable::Follow(job) => {
-                shell.status(
-                    Tone::Good,
-                    "Following",
-                    &format!("job {}, which goes on if this command ends", job.id()),
-                );
+                let message = format!("job {}, which goes on if this command ends", job.id());
+                shell.status(Tone::Good, "Following", &message);
                 let log = Log::open(&job.log())?;
-                let job = wait::attend(shell, queue, job, Some(log), None)?;
-                job.status.ending.as_ref().map_or(Ok(job.exit_code()), |ending| self.conclude(shell, ending))
+                let job = wait::show_until_over(context, job, Some(log), None)?;
+                if let Some(ending) = &job.status.ending {
+                    self.conclude(shell, ending)?;
+                }
+                Ok(job.exit_code())
             }
             Durable::AlreadyStarted(job) => {
                 let problem = Problem::new("an identical job has already started, so this one was not run");
                 shell.error(&problem.help(format!("for its result, run `cargo marshal wait {}`", job.id())));
                 if self.json {
-                    shell.json(&ui::jobs::json(&job))?;
+                    shell.json(&JobReply::from(&job))?;
                 }
                 Ok(exit::GOES_ON)
             }

@@ -7,49 +7,49 @@ use std::path::Path;
 use clap::{Args, ValueEnum};
 use nix::sys::signal::Signal;
 
-use super::{Globals, default_shell};
-use crate::config::{Config, Overrides, Planner, cargo};
-use crate::problem::{Problem, Result};
+use super::context::Context;
+use crate::model::{Problem, Result};
+use crate::ops::{self, Caller};
 use crate::process::signals;
-use crate::queue::Queue;
-use crate::run::{foreground, shim};
-use crate::ui::{self, Live, Tone, Voice, text};
+use crate::project::cargo;
+use crate::setup::shim;
+use crate::sys::files::with_tilde;
+use crate::ui::{self, RunView, Shell, Tone, Verbosity};
 
 #[derive(Args)]
-pub(super) struct Shim {
+pub(super) struct ShimArgs {
     /// What to do
-    action: Action,
+    action: ShimAction,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Action {
+enum ShimAction {
     /// Make the shim, and print the line that puts it on PATH
     Install,
     /// Remove the shim
     Uninstall,
 }
 
-impl Shim {
-    pub(super) fn execute(self, Globals { shell, .. }: &Globals) -> Result<()> {
-        let link = shim::link()?;
+impl ShimArgs {
+    pub(super) fn execute(self, Context { shell, .. }: &Context) -> Result<()> {
         match self.action {
-            Action::Install => {
-                shim::install(&link)?;
-                shell.status(Tone::Good, "Installed", &text::folder(&link));
+            ShimAction::Install => {
+                let reply = ops::setup::install_shim()?;
+                shell.status(Tone::Good, "Installed", &with_tilde(&reply.link));
                 shell.note("add this line to the end of your shell's profile:");
-                return shell.line(&shim::path_line(&link));
+                shell.line(&reply.path_line)?;
             }
-            Action::Uninstall if shim::uninstall(&link)? => {
-                shell.status(Tone::Good, "Removed", &text::folder(&link))
-            }
-            Action::Uninstall => shell.note("the shim was not installed"),
+            ShimAction::Uninstall => match ops::setup::uninstall_shim()? {
+                Some(link) => shell.status(Tone::Good, "Removed", &with_tilde(&link)),
+                None => shell.note("the shim was not installed"),
+            },
         }
         Ok(())
     }
 }
 
 /// What this binary does when it is started under the name `cargo`.
-pub(super) fn stand_in(args: &[OsString]) -> Result<u8> {
+pub(super) fn act_as_cargo(args: &[OsString]) -> Result<u8> {
     shim::count_entry()?;
     let real = shim::real_cargo().ok_or_else(|| {
         Problem::new("there is no cargo on PATH but marshal's shim")
@@ -61,7 +61,7 @@ pub(super) fn stand_in(args: &[OsString]) -> Result<u8> {
             Ok(None) => {}
             Err(problem) => {
                 let message = format!("cargo runs without waiting its turn: {}", problem.message);
-                default_shell().warn(&Problem { message, ..problem });
+                Shell::default().warn(&Problem { message, ..problem });
             }
         }
     }
@@ -73,15 +73,10 @@ pub(super) fn stand_in(args: &[OsString]) -> Result<u8> {
 /// Cargo's exit code, or none inside a step, which has had its turn.
 fn take_turn(real: &Path, args: &[OsString]) -> Result<Option<u8>> {
     signals::survive_file_size_limit();
-    let queue = Queue::open()?;
-    if !queue.ancestors()?.is_empty() {
-        return Ok(None);
-    }
-    let mut config = Config::load(None)?;
-    config.declare_build();
-    let plan = Planner::new(&config, Overrides::default()).shimmed(real, args)?;
-    let shell = default_shell();
-    let finished = foreground(&queue, &plan, &mut Live::new(shell, &plan, ui::surface(shell), Voice::Shim))?;
+    let (caller, shell) = (Caller::default(), Shell::default());
+    let Some(plan) = ops::run::plan_for_shim(&caller, real, args)? else { return Ok(None) };
+    let mut view = RunView::new(shell, &plan, ui::surface(shell), Verbosity::Shim);
+    let finished = ops::run::foreground(&caller, &plan, &mut view)?;
     if let Some(problem) = finished.reports.into_iter().find_map(|report| report.problem) {
         return Err(problem);
     }

@@ -1,17 +1,19 @@
 use clap::Args;
 use clap_complete::ArgValueCandidates;
 
-use super::{Globals, completions};
-use crate::config::{Overrides, Planner, value};
+use super::candidates;
+use super::context::Context;
+use crate::model::Result;
+use crate::ops::resource::{SpendReply, spend};
+use crate::ops::status::WindowStatus;
 use crate::pick::Amount;
-use crate::problem::{Problem, Result};
-use crate::queue::{Queue, WindowUse};
+use crate::project::value;
 use crate::ui::Tone;
 
 #[derive(Args)]
-pub(super) struct Spend {
+pub(super) struct SpendArgs {
     /// A resource with budget windows
-    #[arg(add = ArgValueCandidates::new(completions::resources))]
+    #[arg(add = ArgValueCandidates::new(candidates::resources))]
     name: String,
 
     /// How much, to six decimal places
@@ -19,36 +21,15 @@ pub(super) struct Spend {
     amount: Amount,
 }
 
-impl Spend {
-    pub(super) fn execute(self, globals: &Globals) -> Result<()> {
+impl SpendArgs {
+    pub(super) fn execute(self, Context { shell, caller }: &Context) -> Result<()> {
         let Self { name, amount } = self;
-        let queue = Queue::open()?;
-        if queue.spend_inside(&name, amount)?.is_some() {
-            return Ok(());
+        if let SpendReply::Debited(windows) = spend(caller, &name, amount)? {
+            let level =
+                |window: &WindowStatus| format!("{} of {} per {}", window.spent, window.limit, window.every);
+            let levels = windows.iter().map(level).collect::<Vec<_>>().join(" and ");
+            shell.status(Tone::Good, "Spent", &format!("{amount} of `{name}`, which makes {levels}"));
         }
-        let config = globals.config()?;
-        let budget = Planner::new(&config, Overrides::default()).resource(&name)?;
-        if budget.windows.is_empty() {
-            let problem = Problem::new(format!(
-                "`{name}` is not a resource with `windows`, so there is no budget to debit"
-            ));
-            let budgets = config.resources.iter().filter(|resource| resource.is_budget());
-            return Err(problem.suggest(&name, budgets.map(|resource| resource.name.as_str())));
-        }
-        let level = |used: &WindowUse| {
-            format!(
-                "{} of {} per {}",
-                used.spent,
-                used.window.limit,
-                value::written(used.window.period.every())
-            )
-        };
-        let levels: Vec<String> = queue.spend_directly(&budget, amount)?.iter().map(level).collect();
-        globals.shell.status(
-            Tone::Good,
-            "Spent",
-            &format!("{amount} of `{name}`, which makes {}", levels.join(" and ")),
-        );
         Ok(())
     }
 }

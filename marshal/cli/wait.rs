@@ -4,22 +4,23 @@ use std::time::Duration;
 use clap::Args;
 use clap_complete::ArgValueCandidates;
 
-use super::args::Format;
-use super::{Globals, completions};
-use crate::config::value;
-use crate::job::log::Log;
-use crate::job::{Job, Jobs};
-use crate::problem::Result;
+use super::candidates;
+use super::context::Context;
+use super::flags::Format;
+use crate::model::Result;
+use crate::ops::follow::{Until, follow};
+use crate::ops::jobs::{JobReply, find};
 use crate::process::signals;
-use crate::queue::Queue;
-use crate::run::follow::{Until, follow};
+use crate::project::value;
+use crate::records::StoredJob;
+use crate::records::log::Log;
+use crate::ui;
 use crate::ui::jobs::JobView;
-use crate::ui::{self, Shell};
 
 #[derive(Args)]
-pub(super) struct Wait {
+pub(super) struct WaitArgs {
     /// A job's id, a unique start of it, or the job's folder
-    #[arg(add = ArgValueCandidates::new(completions::jobs))]
+    #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     job: OsString,
 
     /// Give up with exit 5 after this long; a bare number is minutes
@@ -30,27 +31,25 @@ pub(super) struct Wait {
     format: Format,
 }
 
-impl Wait {
-    pub(super) fn execute(self, globals: &Globals) -> Result<u8> {
-        let queue = Queue::open()?;
-        let job = attend(globals.shell, &queue, Jobs(&queue).find(&self.job)?, None, Some(self.timeout))?;
+impl WaitArgs {
+    pub(super) fn execute(self, context: &Context) -> Result<u8> {
+        let job = show_until_over(context, find(&context.caller, &self.job)?, None, Some(self.timeout))?;
         if self.format.json {
-            globals.shell.json(&ui::jobs::json(&job))?;
+            context.shell.json(&JobReply::from(&job))?;
         }
         Ok(job.exit_code())
     }
 }
 
 /// Shows a job until it is over or the time is, and returns it as it then stands.
-pub(super) fn attend(
-    shell: Shell,
-    queue: &Queue,
-    job: Job,
+pub(super) fn show_until_over(
+    Context { shell, caller }: &Context,
+    job: StoredJob,
     log: Option<Log>,
     timeout: Option<Duration>,
-) -> Result<Job> {
-    let mut view = JobView::new(shell, ui::surface(shell));
-    let followed = follow(queue, job, log, Until::Over(timeout), &mut view)?;
+) -> Result<StoredJob> {
+    let mut view = JobView::new(*shell, ui::surface(*shell));
+    let followed = follow(caller, job, log, Until::Over(timeout), &mut view)?;
     view.conclude(&followed);
     followed.signal.into_iter().for_each(signals::die_by);
     Ok(followed.job)

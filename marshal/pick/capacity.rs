@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::checks::{Allowance, Units};
 use super::{Amount, Time};
 
 /// Every resource and its present use, by family. A name in several families obeys them all.
@@ -74,9 +75,11 @@ impl Counting {
         self
     }
 
-    pub(super) fn fits(&self, units: u64) -> bool {
-        let held: u128 = self.holders.iter().map(|holding| u128::from(holding.units)).sum();
-        held + u128::from(units) <= u128::from(self.limit)
+    pub(super) fn units(&self) -> Units {
+        Units {
+            capacity: self.limit,
+            used: self.holders.iter().map(|holding| u128::from(holding.units)).sum(),
+        }
     }
 }
 
@@ -133,7 +136,7 @@ impl Window {
         Self { name: name.into(), limit, spent, resets: resets.into() }
     }
 
-    pub(super) fn fits(&self, price: Amount) -> bool {
-        self.spent.saturating_add(price) <= self.limit
+    pub(super) fn allowance(&self) -> Allowance<Time> {
+        Allowance { limit: self.limit, spent: self.spent, resets: self.resets }
     }
 }

@@ -1,39 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Amount, Capacity, Decision, Grant, Holder, Holding, Job, Need, Ranked, Refusal, Refused, Time};
-
-/// Input that decides nothing.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// Two jobs have this id.
-    #[error("two jobs have the id `{0}`")]
-    DuplicateJob(String),
-    /// The ranking left a job out, repeated one or made one up.
-    #[error("the ranking must hold each job exactly once")]
-    BadRanking,
-    /// A job names one resource twice, with different units or amounts.
-    #[error("job `{job}` needs `{resource}` twice, with different units or amounts")]
-    #[non_exhaustive]
-    ConflictingNeeds {
-        /// The job's id.
-        job: String,
-        /// The resource's name.
-        resource: String,
-    },
-    /// A job asks for no units of a resource.
-    #[error("job `{job}` needs zero units of `{resource}`")]
-    #[non_exhaustive]
-    ZeroUnits {
-        /// The job's id.
-        job: String,
-        /// The resource's name.
-        resource: String,
-    },
-    /// The aging interval is not above zero.
-    #[error("the aging interval must be above zero")]
-    EmptyInterval,
-}
+use super::{
+    Amount, Capacity, Decision, Error, Grant, Holder, Holding, Job, Need, Ranked, Refusal, Refused, Time,
+    Window, checks,
+};
 
 /// Gives each job a grant or a refusal, in the order that `rank` returns.
 ///
@@ -113,18 +83,18 @@ fn check(left: &Capacity, need: &Need, price: impl FnOnce() -> Amount, now: Time
     if gate.is_none() && exclusive.is_none() && windows.is_none() && counting.is_none() {
         return Err(Refusal::NotReady { resource: resource(), until: None });
     }
-    if let Some(gate) = gate.filter(|gate| gate.until.is_none_or(|until| until > now)) {
+    if let Some(gate) = gate.filter(|gate| checks::is_closed(gate.until, now)) {
         return Err(Refusal::NotReady { resource: resource(), until: gate.until });
     }
     if let Some(by) = exclusive.and_then(|exclusive| exclusive.by.clone()) {
         return Err(Refusal::ResourceHeld { resource: resource(), by });
     }
     let price = windows.map_or(Amount::ZERO, |_| price());
-    let short = windows.into_iter().flatten().filter(|window| !window.fits(price));
-    if let Some(resets) = short.map(|window| window.resets).max() {
+    if let Some(resets) = checks::exhausted_until(windows.into_iter().flatten().map(Window::allowance), price)
+    {
         return Err(Refusal::BudgetExhausted { resource: resource(), resets });
     }
-    if let Some(counting) = counting.filter(|counting| !counting.fits(need.units)) {
+    if let Some(counting) = counting.filter(|counting| !counting.units().fit(need.units)) {
         let holders = counting.holders.iter().map(|holding| holding.holder.clone()).collect();
         return Err(Refusal::NoCapacity { resource: resource(), holders });
     }

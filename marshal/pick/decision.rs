@@ -14,7 +14,7 @@ pub struct Decision {
     pub refused: Vec<Refused>,
 }
 
-/// Leave for one job to start.
+/// Permission for one job to start.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Grant {

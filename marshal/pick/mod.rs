@@ -22,8 +22,10 @@
 
 mod amount;
 mod capacity;
+pub(crate) mod checks;
 mod decide;
 mod decision;
+mod error;
 mod job;
 mod rank;
 mod reconcile;
@@ -31,9 +33,12 @@ mod time;
 
 pub use amount::{Amount, AmountError};
 pub use capacity::{Capacity, Counting, Exclusive, Gate, Holder, Holding, Window};
-pub use decide::{Error, pick};
+pub use decide::pick;
 pub use decision::{Decision, Grant, Refusal, Refused};
+pub use error::Error;
 pub use job::{Job, Need};
 pub use rank::{Aging, Rank, Ranked, as_given};
 pub use reconcile::{Reconciled, reconcile};
 pub use time::Time;
+
+pub(crate) use reconcile::corrected;

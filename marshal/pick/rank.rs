@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Error, Job, Time};
 
-/// A job's standing, with the numbers behind it. As JSON it is its score.
+/// A job's score, with the numbers behind it. As JSON it is its score.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rank {
@@ -26,6 +26,11 @@ impl Rank {
     pub fn score(&self) -> i64 {
         self.priority.saturating_add(self.aged)
     }
+
+    /// A key to sort by.
+    pub(crate) fn highest_first(&self) -> Reverse<i64> {
+        Reverse(self.score())
+    }
 }
 
 impl Serialize for Rank {
@@ -40,12 +45,12 @@ impl Serialize for Rank {
 pub struct Ranked {
     /// The job's index among those given.
     pub index: usize,
-    /// Its standing.
+    /// Its rank.
     pub rank: Rank,
 }
 
 impl Ranked {
-    /// The job at `index`, with its standing.
+    /// The job at `index`, with its rank.
     pub fn new(index: usize, rank: Rank) -> Self {
         Self { index, rank }
     }
@@ -103,21 +108,12 @@ impl Aging {
 
     /// Highest score first, ties to the oldest, and then as given.
     pub fn order(&self, jobs: &[Job], now: Time) -> Vec<Ranked> {
-        self.order_arrivals(jobs.iter().map(|job| (job.priority, job.since.unwrap_or(now))), now)
-    }
-
-    /// The same order, from each job's priority and time of arrival alone.
-    pub(crate) fn order_arrivals(
-        &self,
-        arrivals: impl Iterator<Item = (i64, Time)>,
-        now: Time,
-    ) -> Vec<Ranked> {
-        let mut order: Vec<(Ranked, Time)> = arrivals
-            .enumerate()
-            .map(|(index, (priority, since))| (Ranked::new(index, self.rank(priority, since, now)), since))
-            .collect();
-        order.sort_by_key(|(ranked, since)| (Reverse(ranked.rank.score()), *since));
-        order.into_iter().map(|(ranked, _)| ranked).collect()
+        let since = |job: &Job| job.since.unwrap_or(now);
+        let ranked =
+            |(index, job): (usize, &Job)| Ranked::new(index, self.rank(job.priority, since(job), now));
+        let mut order: Vec<Ranked> = jobs.iter().enumerate().map(ranked).collect();
+        order.sort_by_key(|ranked| (ranked.rank.highest_first(), since(&jobs[ranked.index])));
+        order
     }
 
     pub(crate) fn rank(&self, priority: i64, since: Time, now: Time) -> Rank {

@@ -26,10 +26,8 @@ pub struct Reconciled {
 /// assert_eq!((after.drift, after.beyond_tolerance), (0.75, true));
 /// ```
 pub fn reconcile(windows: &[Window], estimated: Amount, actual: Amount, tolerance: f64) -> Reconciled {
-    let corrected = |window: &Window| Window {
-        spent: window.spent.saturating_add(actual).saturating_sub(estimated),
-        ..window.clone()
-    };
+    let correct =
+        |window: &Window| Window { spent: corrected(window.spent, estimated, actual), ..window.clone() };
     let (drift, beyond_tolerance) = match (estimated.millionths(), actual.millionths()) {
         (0, 0) => (0.0, false),
         (0, _) => (1.0, true),
@@ -38,5 +36,10 @@ pub fn reconcile(windows: &[Window], estimated: Amount, actual: Amount, toleranc
             (drift, drift > tolerance)
         }
     };
-    Reconciled { windows: windows.iter().map(corrected).collect(), drift, beyond_tolerance }
+    Reconciled { windows: windows.iter().map(correct).collect(), drift, beyond_tolerance }
+}
+
+/// What is spent once `actual` has replaced `estimated`.
+pub(crate) fn corrected(spent: Amount, estimated: Amount, actual: Amount) -> Amount {
+    spent.saturating_add(actual).saturating_sub(estimated)
 }

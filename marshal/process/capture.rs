@@ -16,7 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
 
-use super::platform;
+use crate::sys::platform;
 
 /// The hidden command that makes this binary a keeper.
 pub(crate) const KEEP: &str = "__keep";
@@ -26,7 +26,7 @@ pub(crate) struct Capture {
     source: File,
     keeper: Child,
     /// The keeper takes over when this closes.
-    _lifeline: PipeWriter,
+    _alive: PipeWriter,
 }
 
 pub(crate) enum Chunk<'a> {
@@ -60,13 +60,13 @@ impl Capture {
         let sink = File::from(sink.try_clone_to_owned()?);
         // Whoever reads a pipe that the keeper held would wait for as long as the daemon lives.
         let can_outlive_us = sink.is_terminal() || sink.metadata()?.is_file();
-        let (watched, lifeline) = io::pipe()?;
+        let (watched, alive) = io::pipe()?;
         let mut keeper = Command::new(platform::own_executable()?);
         keeper.arg0("cargo-marshal").arg(KEEP).current_dir("/").stdin(source.try_clone()?).stderr(watched);
         keeper.stdout(if can_outlive_us { sink.into() } else { Stdio::null() });
         // SAFETY: `setsid` is safe between fork and exec.
         let keeper = unsafe { keeper.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }.spawn()?;
-        Ok(Self { source: source.into(), keeper, _lifeline: lifeline })
+        Ok(Self { source: source.into(), keeper, _alive: alive })
     }
 
     pub(crate) fn read<'a>(&self, buffer: &'a mut [u8]) -> Chunk<'a> {
@@ -90,7 +90,8 @@ impl Capture {
     }
 }
 
-/// The keeper's whole life. Its stdin is the source, its stdout the sink, its stderr the lifeline.
+/// Runs as the keeper. Its stdin is the source, its stdout the sink, and its stderr a pipe that
+/// closes when it is to take over.
 pub(crate) fn keep() -> io::Result<()> {
     super::helper::close_inherited_descriptors();
     let own = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);

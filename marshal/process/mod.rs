@@ -6,7 +6,3 @@ pub(crate) mod helper;
 pub(crate) mod lookup;
 pub(crate) mod signals;
 pub(crate) mod tree;
-
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(target_os = "macos", path = "macos.rs")]
-pub(crate) mod platform;

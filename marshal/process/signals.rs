@@ -13,7 +13,7 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
 
-use super::platform;
+use crate::sys::{platform, sigpipe};
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
 const USERS: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
@@ -104,6 +104,7 @@ pub(crate) fn die_by(signal: Signal) {
 
 /// Gives the command the dispositions that marshal was started with.
 pub(crate) fn restore_for(command: &mut Command) {
+    note_if_ignored(Signal::SIGPIPE, sigpipe::was_ignored());
     let restore = || {
         for signal in ENDING.into_iter().chain([Signal::SIGPIPE, Signal::SIGCHLD]) {
             let ignored = IGNORED.load(Relaxed) & bit(signal) != 0;
@@ -117,17 +118,6 @@ pub(crate) fn restore_for(command: &mut Command) {
     };
     // SAFETY: the closure reads atomics and calls `sigaction` and `raise`, all safe after a fork.
     unsafe { command.pre_exec(restore) };
-}
-
-/// Runs before `main`, since Rust's start-up ignores SIGPIPE and forgets what it was.
-pub(super) extern "C" fn note_sigpipe() {
-    let mut before = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: with no new action the call only fills `before`, and all zeros is a valid action.
-    let before = unsafe {
-        libc::sigaction(libc::SIGPIPE, std::ptr::null(), before.as_mut_ptr());
-        before.assume_init()
-    };
-    note_if_ignored(Signal::SIGPIPE, before.sa_sigaction == libc::SIG_IGN);
 }
 
 fn catch_unless_ignored(signal: Signal) {

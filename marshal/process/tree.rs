@@ -1,31 +1,21 @@
 //! Ending a command together with everything it started.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::platform;
+use crate::sys::process_info::ProcessInfo;
+use crate::sys::{Moment, platform};
 
 pub(crate) const GRACE: Duration = Duration::from_secs(10);
 pub(crate) const RESCAN: Duration = Duration::from_millis(25);
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Listed {
-    pub(super) pid: Pid,
-    pub(super) parent: Pid,
-    pub(super) group: Pid,
-    pub(super) session: Pid,
-    pub(super) ignores_interrupt: bool,
-    /// With the pid, this tells a process from a stranger who has inherited the number.
-    pub(super) started: u64,
-}
-
 /// A tree that has been told to end.
 pub(crate) struct EndingTree {
-    members: HashMap<Pid, Listed>,
-    kill_at: Instant,
+    members: HashMap<Pid, ProcessInfo>,
+    kill_at: Moment,
 }
 
 impl EndingTree {
@@ -34,30 +24,22 @@ impl EndingTree {
         let processes = platform::processes();
         let members =
             processes.iter().filter(|process| process.pid == root).map(|&process| (root, process)).collect();
-        let mut tree = Self { members, kill_at: Instant::now() + GRACE };
+        let mut tree = Self { members, kill_at: Moment::now() + GRACE };
         tree.adopt(&processes);
         tree.send(signal);
         tree
     }
 
     pub(crate) fn send(&self, signal: Signal) {
-        let ancestors = |member: &Listed| -> Vec<Pid> {
-            let parent = |member: &&Listed| self.members.get(&member.parent);
-            std::iter::successors(parent(&member), parent)
-                .take(self.members.len())
-                .map(|found| found.pid)
-                .collect()
-        };
-        // Parents first, so that none sees its child die and carries on with the next command.
         let mut members: Vec<(Pid, Vec<Pid>)> =
-            self.members.values().map(|member| (member.pid, ancestors(member))).collect();
+            self.members.values().map(|member| (member.pid, self.ancestors_of(member))).collect();
+        // Parents first, so that none sees its child die and carries on with the next command.
         members.sort_by_key(|(_, ancestors)| ancestors.len());
         // A nested marshal passes the signal on, and a second one would cut a clean-up short.
-        let is_marshal =
-            |pid: &Pid| platform::executable(*pid).is_some_and(|file| file.ends_with("cargo-marshal"));
-        let relays: Vec<Pid> =
-            self.members.keys().copied().filter(|pid| signal != Signal::SIGKILL && is_marshal(pid)).collect();
-        members.retain(|(_, ancestors)| !ancestors.iter().any(|pid| relays.contains(pid)));
+        if signal != Signal::SIGKILL {
+            let marshals: Vec<Pid> = self.members.keys().copied().filter(|&pid| is_marshal(pid)).collect();
+            members.retain(|(_, ancestors)| !ancestors.iter().any(|pid| marshals.contains(pid)));
+        }
         // A stopped process acts on a signal only once it runs.
         for signal in [signal, Signal::SIGCONT] {
             for (pid, _) in &members {
@@ -66,20 +48,28 @@ impl EndingTree {
         }
     }
 
-    /// Looks again, and kills what has outstayed the grace. What starts during it is clean-up.
+    /// Looks again, and kills what is left after the grace period. What starts during it is clean-up.
     pub(crate) fn is_gone(&mut self) -> bool {
         let processes = platform::processes();
-        let current: HashMap<Pid, &Listed> = processes.iter().map(|process| (process.pid, process)).collect();
+        let current: HashMap<Pid, &ProcessInfo> =
+            processes.iter().map(|process| (process.pid, process)).collect();
         self.members.retain(|pid, member| current.get(pid).is_some_and(|now| now.started == member.started));
         self.adopt(&processes);
-        if Instant::now() >= self.kill_at {
+        if Moment::now() >= self.kill_at {
             self.send(Signal::SIGKILL);
         }
         self.members.is_empty()
     }
 
+    fn ancestors_of(&self, member: &ProcessInfo) -> Vec<Pid> {
+        let parent = |child: &&ProcessInfo| self.members.get(&child.parent);
+        // A reused pid could make the chain a loop.
+        let chain = std::iter::successors(parent(&member), parent).take(self.members.len());
+        chain.map(|ancestor| ancestor.pid).collect()
+    }
+
     /// A child in a session of its own is a daemon, and is left alone with all that it starts.
-    fn adopt(&mut self, processes: &[Listed]) {
+    fn adopt(&mut self, processes: &[ProcessInfo]) {
         loop {
             let known = self.members.len();
             for process in processes {
@@ -94,6 +84,10 @@ impl EndingTree {
     }
 }
 
+fn is_marshal(pid: Pid) -> bool {
+    platform::executable(pid).is_some_and(|file| file.ends_with("cargo-marshal"))
+}
+
 /// Whether something that Ctrl-C reached has outlived its parent, as a test outlives cargo.
 ///
 /// Its ancestry is lost, but it is still in this process group, under a parent from another session.
@@ -101,7 +95,7 @@ pub(crate) fn has_interrupted_orphans() -> bool {
     let processes = platform::processes();
     let find = |pid: Pid| processes.iter().find(|process| process.pid == pid);
     let Some(own) = find(Pid::this()) else { return false };
-    let is_orphan = |process: &Listed| {
+    let is_orphan = |process: &ProcessInfo| {
         process.pid != process.session
             && find(process.parent).is_none_or(|parent| parent.session != process.session)
     };

@@ -1,7 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
-use super::Blocked;
+use crate::model::Blocked;
+use crate::policy::MOST_TICKETS;
+use crate::sys::StateError;
 
 /// Why the queue gave no slot.
 #[derive(Debug, thiserror::Error)]
@@ -17,7 +19,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The queue holds as many tickets as it may.
-    #[error("the queue is full: it holds {} tickets", super::line::MOST_TICKETS)]
+    #[error("the queue is full: it holds {} tickets", MOST_TICKETS)]
     Full,
     /// Something removed the ticket while it waited.
     #[error("the ticket `{}` vanished while it waited", .0.display())]
@@ -66,4 +68,16 @@ pub enum Error {
     /// A stopped process has had the queue's lock for too long.
     #[error("the queue's lock `{}` is held by a process that does not move", .0.display())]
     LockStuck(PathBuf),
+}
+
+impl From<StateError> for Error {
+    fn from(error: StateError) -> Self {
+        match error {
+            StateError::Folder { folder, cause } => Self::Folder { folder, cause },
+            StateError::Damaged { path, cause } => Self::Damaged { path, cause },
+            StateError::Newer { path, version } => Self::Newer { path, version },
+            StateError::LockStuck(path) => Self::LockStuck(path),
+            StateError::NoHome => Self::NoHome,
+        }
+    }
 }

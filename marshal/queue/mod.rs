@@ -24,101 +24,34 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod admission;
-mod bell;
-mod blocked;
-mod books;
-pub(crate) mod clock;
+#[cfg(feature = "cli")]
+mod advice;
+mod cancel;
 mod control;
-mod cycle;
 mod error;
-pub(crate) mod fail_point;
-pub(crate) mod folder;
-mod gate;
+mod gates;
 mod guard;
-mod lanes;
+mod handle;
+mod inspect;
 mod ledger;
-mod line;
 mod liveness;
-mod name;
-mod need;
+mod look;
 mod own_ticket;
 mod request;
-pub(crate) mod scope;
-pub(crate) mod stored;
-mod survey;
-mod ticket;
+mod scope;
+mod ticket_file;
+mod ticket_text;
 mod waiter;
+mod wake;
 
-use std::path::Path;
-use std::time::Duration;
-
-pub use blocked::{Blocked, Party};
+pub use crate::model::{Blocked, Need, Party, Scope, Window};
 pub use error::Error;
 pub use guard::Guard;
-pub use need::{Need, Window};
+pub use handle::Queue;
 pub use request::Request;
-pub use scope::Scope;
 
+pub(crate) use cancel::CancelProgress;
+pub(crate) use inspect::{Inspection, Waiting};
+pub(crate) use request::ANCESTORS_VARIABLE;
+pub(crate) use scope::{place_of, placed};
 pub(crate) use waiter::{Turn, Waiter};
-#[cfg(feature = "cli")]
-pub(crate) use {
-    bell::{Bell, Call},
-    control::Remains,
-    gate::Gate,
-    guard::move_high,
-    ledger::{Settled, WindowUse},
-    liveness::has_owner,
-    name::TicketId,
-    need::{MOST_NEEDS, Measure, Resource},
-    request::ANCESTORS_VARIABLE,
-    survey::Waiting,
-    waiter::Wait,
-};
-
-use folder::Folder;
-
-/// A handle on a state folder. It holds nothing by itself.
-#[derive(Debug, Clone)]
-pub struct Queue {
-    folder: Folder,
-}
-
-impl Queue {
-    /// The queue that the command line uses: `$MARSHAL_DIR`, else `marshal` in the XDG state folder.
-    pub fn open() -> Result<Self, Error> {
-        Ok(Self { folder: Folder::from_environment()? })
-    }
-
-    /// The queue in `folder`, which is made when first needed.
-    pub fn at(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        Ok(Self { folder: Folder::at(folder.as_ref())? })
-    }
-
-    /// The state folder.
-    pub fn path(&self) -> &Path {
-        self.folder.path()
-    }
-
-    /// Waits in line for everything the request needs, up to its time-out.
-    pub fn acquire(&self, request: &Request) -> Result<Guard, Error> {
-        let mut waiter = Waiter::new(self, request)?;
-        let mut woken = false;
-        loop {
-            match waiter.advance(woken)? {
-                Turn::Granted(guard) => return Ok(guard),
-                Turn::Refused(blocked) => return Err(Error::Refused(Box::new(blocked))),
-                Turn::Waiting(_) | Turn::Asleep => woken = waiter.sleep(),
-            }
-        }
-    }
-
-    /// Takes everything the request needs if its turn is now, or says why not.
-    pub fn try_acquire(&self, request: &Request) -> Result<Guard, Error> {
-        self.acquire(&request.clone().timeout(Duration::ZERO))
-    }
-
-    pub(crate) fn folder(&self) -> &Folder {
-        &self.folder
-    }
-}

@@ -3,63 +3,65 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-use super::bell::Bell;
-use super::clock::Beat;
-use super::folder::{Folder, Lock, making_parent, private};
-use super::name::{Stage, TicketId};
-use super::ticket::Ticket;
-use super::{Error, line, liveness};
+use super::ticket_file::{self, TicketFile, bell_path};
+use super::{Error, Queue, ledger, liveness, ticket_text, wake};
+use crate::model::{Granted, Stage, Ticket};
+use crate::policy::{Ledger, RunEnd};
+use crate::sys::bell::Bell;
+use crate::sys::files::{making_parent, private};
+use crate::sys::lock::Lock;
+use crate::sys::{Extensible, Moment, StateError, fail_point};
 
 /// The files of a ticket that this process owns. Dropping it leaves the queue.
 #[derive(Debug)]
 pub(super) struct OwnTicket {
-    pub(super) folder: Folder,
+    pub(super) queue: Queue,
     pub(super) ticket: Ticket,
-    stage: Stage,
+    /// Its `flock` shows that the owner lives.
     file: File,
     pub(super) bell: Option<Bell>,
+    /// It was settled for more than its estimate.
+    pub(super) is_overspent: bool,
 }
 
 impl OwnTicket {
     /// Under the queue's lock, so that no sweep takes the new file for a dead one.
-    pub(super) fn enqueue(folder: &Folder, mut ticket: Ticket, _: &Lock) -> io::Result<Self> {
+    pub(super) fn enqueue(queue: &Queue, mut ticket: Ticket, _: &Lock) -> io::Result<Self> {
+        let folder = queue.folder();
         let file = loop {
-            let path = folder.join(ticket.name.path(Stage::Waiting));
+            let path = TicketFile::new(ticket.name, Stage::Waiting).path(folder);
             let file = making_parent(&path, |path| private().create_new(true).open(path))?;
             let Err(refusal) = file.try_lock() else { break file };
             fs::remove_file(&path)?;
             match refusal {
-                // An onlooker probed it in that instant, and may be stopped before it lets go.
-                fs::TryLockError::WouldBlock => ticket.name.id = TicketId::random(),
+                // A reader without the lock probed it in that instant, and may be stopped before it lets go.
+                fs::TryLockError::WouldBlock => ticket.name.id = ticket_text::random_id(),
                 fs::TryLockError::Error(error) => return Err(error),
             }
         };
-        let mut own = Self { folder: folder.clone(), ticket, stage: Stage::Waiting, file, bell: None };
-        own.file.write_all_at(&own.ticket.encode()?, 0)?;
-        own.bell = Some(Bell::hang(&liveness::bell_path(folder, own.ticket.id()))?);
+        let mut own = Self { queue: queue.clone(), ticket, file, bell: None, is_overspent: false };
+        own.file.write_all_at(&ticket_text::encode(&own.ticket)?, 0)?;
+        own.bell = Some(Bell::create(&bell_path(folder, own.ticket.id()))?);
         Ok(own)
     }
 
-    fn path(&self) -> PathBuf {
-        self.folder.join(self.ticket.name.path(self.stage))
-    }
-
-    pub(super) fn stamp(&self, beat: Beat) -> io::Result<()> {
-        beat.stamp(&self.file)
+    /// Shows that the owner is not suspended.
+    pub(super) fn stamp_heartbeat(&self, now: Moment) -> Result<(), StateError> {
+        liveness::stamp_heartbeat(&self.file, now).map_err(|cause| self.queue.folder().error(cause))
     }
 
     pub(super) fn has_vanished(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
-    /// Why it is no longer in line: `cancel` removes the ticket of a waiter that is stopped.
-    pub(super) fn loss(&self) -> Error {
+    /// `cancel` removes the ticket of a waiter that is stopped.
+    pub(super) fn why_gone(&self) -> Error {
         if self.was_cancelled() { Error::Cancelled } else { Error::Vanished(self.path()) }
     }
 
     /// Others skip a ticket that they cannot read, and ring its owner to have this done.
     pub(super) fn repair(&self) -> io::Result<()> {
-        let text = self.ticket.encode()?;
+        let text = ticket_text::encode(&self.ticket)?;
         let mut found = vec![0; text.len() + 1];
         let length = self.file.read_at(&mut found, 0)?;
         if found[..length] != text {
@@ -69,26 +71,58 @@ impl OwnTicket {
         Ok(())
     }
 
-    /// The rename is the moment of the grant.
-    pub(super) fn hold(&mut self, granted: Ticket, _: &Lock) -> io::Result<()> {
-        self.file.write_all_at(&granted.encode()?, 0)?;
-        let waiting = self.path();
-        making_parent(&self.folder.join(granted.name.path(Stage::Held)), |held| fs::rename(&waiting, held))?;
-        (self.ticket, self.stage) = (granted, Stage::Held);
-        Ok(())
+    /// Writes the `debited` ledger first, and renames second. `Ledger::settle_dead` relies on that order.
+    pub(super) fn take_grant(
+        &mut self,
+        grant: Granted,
+        debited: Option<Extensible<Ledger>>,
+        lock: &Lock,
+    ) -> Result<(), StateError> {
+        let folder = self.queue.folder().clone();
+        let Some(mut ledger) = debited else {
+            return self.move_to_held(grant).map_err(|cause| folder.error(cause));
+        };
+        ledger::write(&folder, &mut ledger, lock)?;
+        fail_point::reach("debit");
+        let now = grant.since;
+        // Were the rename lost in a power cut, a run that did spend would be refunded.
+        let sync = |()| File::open(folder.join(ticket_file::subfolder(Stage::Held)))?.sync_all();
+        let Err(cause) = self.move_to_held(grant).and_then(sync) else { return Ok(()) };
+        ledger.settle(self.ticket.id(), RunEnd::NeverStarted, now);
+        ledger::write(&folder, &mut ledger, lock)?;
+        Err(folder.error(cause))
     }
 
     pub(super) fn was_cancelled(&self) -> bool {
         self.bell.as_ref().is_some_and(Bell::was_cancelled)
     }
+
+    fn move_to_held(&mut self, grant: Granted) -> io::Result<()> {
+        let granted = Ticket { grant: Some(grant), ..self.ticket.clone() };
+        self.file.write_all_at(&ticket_text::encode(&granted)?, 0)?;
+        let (waiting, held) = (self.path(), TicketFile::new(granted.name, Stage::Held));
+        making_parent(&held.path(self.queue.folder()), |held| fs::rename(&waiting, held))?;
+        self.ticket = granted;
+        Ok(())
+    }
+
+    fn listed(&self) -> TicketFile {
+        let stage = if self.ticket.grant.is_some() { Stage::Held } else { Stage::Waiting };
+        TicketFile::new(self.ticket.name, stage)
+    }
+
+    fn path(&self) -> PathBuf {
+        self.listed().path(self.queue.folder())
+    }
 }
 
 impl Drop for OwnTicket {
     fn drop(&mut self) {
-        liveness::remove(&self.folder, self.ticket.name, self.stage);
+        self.listed().remove(self.queue.folder());
         // Closing the bell wakes whoever watches it, before the slower search for others.
         self.bell = None;
-        super::fail_point::reach("release");
-        line::invite(&self.folder);
+        fail_point::reach("release");
+        // If this fails, the look on the next beat wakes them.
+        let _ = wake::after_leaving(self.queue.folder(), self.is_overspent.then_some(&self.ticket));
     }
 }

@@ -2,15 +2,14 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::name::TicketId;
-use super::need::MOST_NEEDS;
-use super::{Error, Need};
+use super::Error;
+use crate::model::{Need, TicketId};
+use crate::policy;
 
 /// The tickets of the runs that a command is inside, nearest first.
 pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
 
 const LONGEST_LABEL: usize = 1000;
-const LONGEST_NAME: usize = 4096;
 
 /// What to wait for, under which name, and for how long.
 #[derive(Debug, Clone)]
@@ -28,13 +27,12 @@ impl Request {
     ///
     /// Made inside a marshal step, it is nested: it borrows what the step holds.
     pub fn new(label: impl Into<String>) -> Self {
-        let inherited = std::env::var(ANCESTORS_VARIABLE).unwrap_or_default();
         Self {
             label: label.into().chars().take(LONGEST_LABEL).collect(),
             needs: Vec::new(),
             priority: 0,
             timeout: None,
-            ancestors: inherited.split(',').filter_map(|id| id.parse().ok()).collect(),
+            ancestors: inherited_ancestors(),
             job: None,
         }
     }
@@ -65,18 +63,12 @@ impl Request {
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.needs.len() > MOST_NEEDS {
-            return Err(Error::Invalid(format!("a run may have at most {MOST_NEEDS} needs")));
-        }
-        for (index, need) in self.needs.iter().enumerate() {
-            if need.name().len() > LONGEST_NAME {
-                return Err(Error::Invalid(format!("a resource's name may be at most {LONGEST_NAME} bytes")));
-            }
-            need.check()?;
-            if self.needs[..index].iter().any(|earlier| earlier.name() == need.name()) {
-                return Err(Error::Invalid(format!("`{}` is needed twice, in different ways", need.name())));
-            }
-        }
-        Ok(())
+        policy::check_needs(&self.needs).map_err(Error::Invalid)
     }
+}
+
+/// The tickets of the runs that this process is inside, nearest first. Some may have ended.
+pub(super) fn inherited_ancestors() -> Vec<TicketId> {
+    let listed = std::env::var(ANCESTORS_VARIABLE).unwrap_or_default();
+    listed.split(',').filter_map(|id| id.parse().ok()).collect()
 }

@@ -1,9 +1,8 @@
 use std::io;
 use std::time::Duration;
 
-use crate::job::{Activity, Ending};
-use crate::problem::Problem;
-use crate::queue::Settled;
+use crate::model::{Ending, Problem, Settled};
+use crate::records::Activity;
 
 /// Where a run is shown, which decides what its commands get for stdio.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,7 +22,7 @@ pub(crate) enum Stream {
 pub(crate) enum Event<'a> {
     /// A step waits, or still waits, or is about to start.
     Changed(&'a Activity),
-    Ended(&'a Report),
+    Ended(&'a StepReport),
     /// A budget's actual cost was far from its estimate.
     Drifted {
         step: usize,
@@ -40,7 +39,7 @@ pub(crate) enum Event<'a> {
 
 /// What became of a step that had a command.
 #[derive(Debug, Clone)]
-pub(crate) struct Report {
+pub(crate) struct StepReport {
     pub(crate) step: usize,
     /// None if it was skipped.
     pub(crate) ending: Option<Ending>,
@@ -50,7 +49,7 @@ pub(crate) struct Report {
     pub(crate) ran: Option<Duration>,
 }
 
-impl Report {
+impl StepReport {
     pub(super) fn skipped(step: usize) -> Self {
         Self { step, ending: None, problem: None, waited: Duration::ZERO, ran: None }
     }

@@ -1,14 +1,15 @@
-//! A step in line, and the account of its wait.
+//! A step in line, and the record of its wait.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use crate::config::Step;
-use crate::job::history::{Run, Standing};
-use crate::queue::clock::Moment;
+use crate::model::{Points, Run};
+use crate::policy;
+use crate::project::Step;
 use crate::queue::{Error, Queue, Turn, Waiter};
+use crate::sys::Moment;
 
 pub(super) struct Queued {
     pub(super) waiter: Waiter,
@@ -21,16 +22,17 @@ impl Queued {
     pub(super) fn new(queue: &Queue, step: &Step, job: Option<Uuid>) -> Result<Self, Error> {
         let began = Moment::now();
         let waiter = Waiter::new(queue, &step.request().for_job(job))?;
+        let ticket = waiter.ticket();
         let run = Run {
-            id: waiter.id().to_string(),
-            label: waiter.label().to_owned(),
+            id: ticket.id().to_string(),
+            label: ticket.owner.label.clone(),
             step: step.name.clone(),
-            cwd: waiter.cwd().unwrap_or_default().to_owned(),
+            cwd: ticket.owner.cwd.clone().unwrap_or_default(),
             job,
             resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
             queued: Timestamp::now(),
             granted: false,
-            rank: Standing::default(),
+            rank: Points::default(),
             blocked: None,
             waited_ms: 0,
             waited_for_ms: Default::default(),
@@ -46,7 +48,7 @@ impl Queued {
     pub(super) fn advance(&mut self, woken: bool, refresh: Duration) -> Result<Turn, Error> {
         let turn = self.waiter.advance(woken || self.looked.elapsed() >= refresh)?;
         if !matches!(turn, Turn::Asleep) {
-            self.account();
+            self.record_wait();
         }
         match &turn {
             Turn::Granted(_) => self.run.granted = true,
@@ -59,20 +61,21 @@ impl Queued {
 
     /// Leaves the line, if it is still in it.
     pub(super) fn into_run(mut self) -> Run {
-        self.account();
+        self.record_wait();
         self.run
     }
 
-    /// Lays the time since the last look at the door of the resource that was short.
-    fn account(&mut self) {
+    /// Adds the time since the last look to the wait for the resource that was short.
+    fn record_wait(&mut self) {
         let waited_ms = milliseconds(self.began.elapsed());
         if let Some(blocked) = &self.run.blocked {
             *self.run.waited_for_ms.entry(blocked.resource().to_owned()).or_default() +=
                 waited_ms - self.run.waited_ms;
         }
-        let rank = self.waiter.rank();
-        self.run.id = self.waiter.id().to_string();
-        self.run.rank = Standing { priority: rank.priority, aged: rank.aged };
+        let name = self.waiter.ticket().name;
+        let rank = policy::rank(&name, Moment::now());
+        self.run.id = name.id.to_string();
+        self.run.rank = Points { priority: rank.priority, aged: rank.aged };
         (self.run.waited_ms, self.looked) = (waited_ms, Moment::now());
     }
 }

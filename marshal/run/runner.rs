@@ -10,21 +10,21 @@ use uuid::Uuid;
 use super::queued::{Queued, milliseconds};
 use super::running::Running;
 use super::schedule::{Next, Schedule};
-use super::{Event, Forecast, Observer, Report, Surface};
-use crate::config::Plan;
-use crate::job::history::{self, Cost, Level, Run};
-use crate::job::{Activity, Ending, Outcome, Phase, upkeep};
-use crate::problem::{Problem, Result};
+use super::{Event, Observer, StepReport, Surface};
+use crate::model::{Ending, Outcome, Problem, Result, Run, Settled};
 use crate::process::signals::{Received, Signals};
-use crate::queue::clock::Moment;
-use crate::queue::{Bell, Error, Guard, Queue, Settled, Turn, fail_point};
+use crate::project::Plan;
+use crate::queue::{Error, Guard, Queue, Turn};
+use crate::records::{Activity, Forecast, Phase, history, upkeep};
+use crate::sys::bell::Bell;
+use crate::sys::{Moment, fail_point};
 
 pub(crate) struct Finished {
     pub(crate) ending: Ending,
     /// The signal that marshal got, and should now die by.
     pub(crate) signal: Option<Signal>,
     /// In the order that they ended.
-    pub(crate) reports: Vec<Report>,
+    pub(crate) reports: Vec<StepReport>,
 }
 
 pub(crate) fn foreground(queue: &Queue, plan: &Plan, observer: &mut dyn Observer) -> Result<Finished> {
@@ -89,17 +89,17 @@ struct Runner<'a> {
     forecast: Forecast<'a>,
     schedule: Schedule<'a>,
     stop: Option<Stop>,
-    reports: Vec<Report>,
+    reports: Vec<StepReport>,
 }
 
 struct Active {
     step: usize,
     /// One of its ticket's descriptors is ready.
     woken: bool,
-    stage: Stage,
+    stage: StepStage,
 }
 
-enum Stage {
+enum StepStage {
     Queued(Box<Queued>),
     Started(Box<Started>),
 }
@@ -125,7 +125,7 @@ impl Runner<'_> {
             while let Some(next) = self.schedule.next() {
                 match next {
                     Next::Begin(step) => active.extend(self.begin(step)),
-                    Next::Skip(step) => self.report(Report::skipped(step)),
+                    Next::Skip(step) => self.report(StepReport::skipped(step)),
                 }
             }
             if active.is_empty() {
@@ -146,7 +146,7 @@ impl Runner<'_> {
                     started(active).for_each(|(_, started)| started.running.note_interrupt());
                     self.halt(Stop::Keyboard(signal), active);
                 }
-                // Once `cargo run` has compiled, marshal only stands between the caller and the program.
+                // Once `cargo run` has compiled, a signal is meant for the program that it built.
                 Received::Sent(signal) if started(active).all(|(_, started)| started.guard.is_some()) => {
                     self.halt(Stop::Sent(signal), active)
                 }
@@ -160,19 +160,19 @@ impl Runner<'_> {
                 }
             }
         }
-        let rung = |(woken, started): (bool, &mut Started)| {
-            woken && started.guard.as_ref().is_some_and(Guard::was_cancelled)
-        };
-        // Every bell is read, so that none keeps the loop awake.
-        let cancels = started(active).map(rung).filter(|&rung| rung).count();
+        // Every bell that was rung is read, so that none keeps the loop awake.
+        let mut step_cancelled = false;
+        for (woken, started) in started(active) {
+            step_cancelled |= woken && started.guard.as_ref().is_some_and(Guard::was_cancelled);
+        }
         let job_cancelled = self.job.is_some_and(|(_, bell)| bell.was_cancelled());
-        if cancels > 0 || job_cancelled {
+        if step_cancelled || job_cancelled {
             self.halt(Stop::Cancelled, active);
         }
         // Here and not in `halt`, since a cancel may also come through a step that waits.
         if self.stop == Some(Stop::Cancelled) {
-            let unwarned = started(active).filter(|(_, started)| !started.running.is_ending());
-            unwarned.for_each(|(_, started)| started.running.end(Signal::SIGTERM, Ending::CANCELLED));
+            let not_yet_ending = started(active).filter(|(_, started)| !started.running.is_ending());
+            not_yet_ending.for_each(|(_, started)| started.running.end(Signal::SIGTERM, Ending::CANCELLED));
         }
     }
 
@@ -189,20 +189,22 @@ impl Runner<'_> {
 
     fn begin(&mut self, step: usize) -> Option<Active> {
         match Queued::new(self.queue, &self.plan.steps[step], self.job.map(|(id, _)| id)) {
-            Ok(queued) => self.advance(Active { step, woken: false, stage: Stage::Queued(Box::new(queued)) }),
+            Ok(queued) => {
+                self.advance(Active { step, woken: false, stage: StepStage::Queued(Box::new(queued)) })
+            }
             Err(error) => self.fail(step, None, error.into()),
         }
     }
 
     fn advance(&mut self, Active { step, woken, stage }: Active) -> Option<Active> {
         let stage = match stage {
-            Stage::Queued(queued) => self.wait(step, woken, queued)?,
-            Stage::Started(started) => self.watch(step, started)?,
+            StepStage::Queued(queued) => self.wait(step, woken, queued)?,
+            StepStage::Started(started) => self.watch(step, started)?,
         };
         Some(Active { step, woken: false, stage })
     }
 
-    fn wait(&mut self, step: usize, woken: bool, mut queued: Box<Queued>) -> Option<Stage> {
+    fn wait(&mut self, step: usize, woken: bool, mut queued: Box<Queued>) -> Option<StepStage> {
         if self.schedule.is_halted() {
             return self.end(step, queued.into_run(), self.stop.map(Stop::ending));
         }
@@ -224,18 +226,18 @@ impl Runner<'_> {
             }
             Err(error) => return self.fail(step, Some(queued.into_run()), error.into()),
         }
-        Some(Stage::Queued(queued))
+        Some(StepStage::Queued(queued))
     }
 
-    fn start(&mut self, index: usize, mut run: Run, guard: Guard) -> Option<Stage> {
+    fn start(&mut self, index: usize, mut run: Run, guard: Guard) -> Option<StepStage> {
         let step = &self.plan.steps[index];
         self.announce(index, &run, Timestamp::now(), Phase::Running);
-        history::record(self.queue, &run);
+        history::add(self.queue, &run);
         match Running::start(self.queue, step, step.invocation.as_ref()?, &guard, self.observer.surface()) {
             Ok(mut running) => {
                 fail_point::reach("spawn");
                 running.has_just_compiled();
-                Some(Stage::Started(Box::new(Started { running, guard: Some(guard), run })))
+                Some(StepStage::Started(Box::new(Started { running, guard: Some(guard), run })))
             }
             Err(problem) => {
                 self.note_costs(index, &mut run, guard.refund());
@@ -244,7 +246,7 @@ impl Runner<'_> {
         }
     }
 
-    fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<Stage> {
+    fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<StepStage> {
         let ended = started.running.advance(step, self.observer);
         if ended.is_some() || started.running.has_just_compiled() {
             started.run.ran_ms.get_or_insert(milliseconds(started.running.began.elapsed()));
@@ -252,7 +254,7 @@ impl Runner<'_> {
                 self.note_costs(step, &mut started.run, guard.release());
             }
         }
-        let Some((ending, cpu)) = ended else { return Some(Stage::Started(started)) };
+        let Some((ending, cpu)) = ended else { return Some(StepStage::Started(started)) };
         started.run.cpu_ms = Some(milliseconds(cpu));
         fail_point::reach("record");
         self.end(step, started.run, Some(ending))
@@ -281,46 +283,34 @@ impl Runner<'_> {
             if debit.beyond_tolerance {
                 self.observer.notify(Event::Drifted { step, debit: &debit });
             }
-            let levels = debit.windows.iter().map(|used| Level {
-                every_ms: milliseconds(used.window.period.every()),
-                limit: used.window.limit,
-                spent: used.spent,
-                resets: used.resets,
-            });
-            let windows = levels.collect();
-            run.budgets.push(Cost {
-                resource: debit.resource,
-                estimate: debit.estimate,
-                actual: debit.actual,
-                windows,
-            });
+            run.budgets.push(debit.into());
         }
     }
 
     /// With no ending, the step was called off because another failed.
     fn end<T>(&mut self, step: usize, run: Run, ending: Option<Ending>) -> Option<T> {
-        self.close(Report { ending, ..Report::skipped(step) }, Some(run));
+        self.close(StepReport { ending, ..StepReport::skipped(step) }, Some(run));
         None
     }
 
     fn fail<T>(&mut self, step: usize, run: Option<Run>, problem: Problem) -> Option<T> {
         let ending = Some(Ending::not_started(&problem.message));
-        self.close(Report { ending, problem: Some(problem), ..Report::skipped(step) }, run);
+        self.close(StepReport { ending, problem: Some(problem), ..StepReport::skipped(step) }, run);
         None
     }
 
-    fn close(&mut self, mut report: Report, run: Option<Run>) {
+    fn close(&mut self, mut report: StepReport, run: Option<Run>) {
         if let Some(mut run) = run {
             (report.waited, report.ran) =
                 (Duration::from_millis(run.waited_ms), run.ran_ms.map(Duration::from_millis));
             run.ending = Some(report.ending.clone().unwrap_or(Ending::CANCELLED));
-            history::record(self.queue, &run);
+            history::add(self.queue, &run);
         }
         self.schedule.end(report.step, report.ending.as_ref().is_some_and(Ending::is_success));
         self.report(report);
     }
 
-    fn report(&mut self, report: Report) {
+    fn report(&mut self, report: StepReport) {
         self.observer.notify(Event::Ended(&report));
         self.reports.push(report);
     }
@@ -333,12 +323,12 @@ impl Runner<'_> {
         for Active { stage, .. } in active.iter() {
             let first = fds.len();
             let due = match stage {
-                Stage::Queued(queued) => {
+                StepStage::Queued(queued) => {
                     fds.extend(queued.waiter.poll_fds());
                     ticket_fds.push(first..fds.len());
                     Some(queued.waiter.wake_at())
                 }
-                Stage::Started(started) => {
+                StepStage::Started(started) => {
                     fds.extend(started.guard.as_ref().and_then(Guard::poll_fd));
                     ticket_fds.push(first..fds.len());
                     fds.extend(started.running.poll_fds());
@@ -349,30 +339,30 @@ impl Runner<'_> {
         }
         // A signal interrupts it, and is then found on its pipe.
         let _ = poll(&mut fds, wake_at.map_or(PollTimeout::NONE, Moment::poll_timeout));
-        let woken: Vec<bool> =
-            ticket_fds.into_iter().map(|own| fds[own].iter().any(|fd| fd.any() != Some(false))).collect();
-        active.iter_mut().zip(woken).for_each(|(step, woken)| step.woken = woken);
+        let is_ready: Vec<bool> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
+        for (step, own) in active.iter_mut().zip(ticket_fds) {
+            step.woken = is_ready[own].contains(&true);
+        }
     }
 
     fn finish(self) -> Finished {
-        let last = self
-            .reports
-            .last()
-            .filter(|report| self.plan.steps[report.step].alone)
-            .and_then(|report| report.ending.as_ref());
-        let survived_keyboard = last.is_some_and(|ending| ending.outcome == Outcome::Exited);
-        let stop = self.stop.filter(|stop| !(matches!(stop, Stop::Keyboard(_)) && survived_keyboard));
-        let first_failure = || {
-            self.reports.iter().filter_map(|report| report.ending.clone()).find(|ending| !ending.is_success())
+        let last_alone = self.reports.last().filter(|report| self.plan.steps[report.step].alone);
+        let its_outcome = last_alone.and_then(|report| Some(report.ending.as_ref()?.outcome));
+        let stop = match self.stop {
+            // A lone command that survives Ctrl-C exits with its own code.
+            Some(Stop::Keyboard(_)) if its_outcome == Some(Outcome::Exited) => None,
+            stop => stop,
         };
-        let ending = stop.map(Stop::ending).or_else(first_failure).unwrap_or(Ending::SUCCESS);
+        let mut endings = self.reports.iter().filter_map(|report| report.ending.clone());
+        let first_failure = endings.find(|ending| !ending.is_success());
+        let ending = stop.map(Stop::ending).or(first_failure).unwrap_or(Ending::SUCCESS);
         Finished { ending, signal: stop.and_then(Stop::signal), reports: self.reports }
     }
 }
 
 fn started(active: &mut [Active]) -> impl Iterator<Item = (bool, &mut Started)> {
     active.iter_mut().filter_map(|step| match &mut step.stage {
-        Stage::Started(started) => Some((step.woken, &mut **started)),
-        Stage::Queued(_) => None,
+        StepStage::Started(started) => Some((step.woken, &mut **started)),
+        StepStage::Queued(_) => None,
     })
 }

@@ -3,32 +3,31 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use nix::poll::PollFd;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use super::lending::Borrower;
 use super::{Observer, Stream, Surface};
-use crate::config::{Invocation, Step, explain_spawn_failure};
-use crate::job::Ending;
-use crate::problem::{Problem, Result};
+use crate::model::{Ending, Problem, Result, exit};
+use crate::pace::lending::Borrower;
 use crate::process::capture::{BUFFER_BYTES, Capture, Chunk};
 use crate::process::child::{self, Change, Exit};
+use crate::process::signals;
 use crate::process::tree::{self, EndingTree};
-use crate::process::{platform, signals};
-use crate::queue::clock::Moment;
+use crate::project::{Invocation, Step, explain_spawn_failure};
 use crate::queue::{Guard, Queue};
+use crate::sys::{Moment, platform};
 
-/// Set for a command whose terminal is marshal's stand-in, where a nested run must not draw.
+/// Set for a command whose terminal is a pseudo-terminal of marshal's, where a nested run must not draw.
 pub(crate) const CAPTURED_VARIABLE: &str = "MARSHAL_CAPTURED";
 
 /// More than a pipe holds. What comes after it is a daemon's, and its keeper's to read.
 const LAST_OUTPUT_BYTES: usize = 2 << 20;
 /// How long output is awaited from what outlives the command, such as a `tee` that it wrote through.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 const COMPILER_WATCH: Duration = Duration::from_millis(20);
 
 pub(super) struct Running {
@@ -65,7 +64,7 @@ impl Running {
         if step.name.is_some() {
             command.env("PWD", invocation.folder().canonicalize().as_deref().unwrap_or(invocation.folder()));
         }
-        if step.stands_in {
+        if step.dies_with_marshal {
             platform::tie_to_this_process(&mut command);
         }
         let captures = connect(&mut command, step, surface).map_err(|cause| {
@@ -134,13 +133,13 @@ impl Running {
         let tree_is_gone = self.ending.as_mut().is_none_or(|(tree, _)| tree.is_gone());
         let exit = self.exit.filter(|_| tree_is_gone);
         self.relay(step, observer, if exit.is_some() { LAST_OUTPUT_BYTES } else { 1 });
-        let (Exit { status, cpu }, _) = exit.filter(|(_, when)| !self.lingers(when.elapsed()))?;
-        Some((self.ending.take().map_or_else(|| Ending::of(status), |(_, cause)| cause), cpu))
+        let (Exit { status, cpu }, _) = exit.filter(|(_, when)| !self.awaits_leftovers(when.elapsed()))?;
+        Some((self.ending.take().map_or_else(|| ending_of(status), |(_, cause)| cause), cpu))
     }
 
     /// Whether what the command left behind is still writing, or still cleaning up after Ctrl-C.
-    fn lingers(&self, since_exit: Duration) -> bool {
-        (since_exit < LAST_WORDS && !self.captures.is_empty())
+    fn awaits_leftovers(&self, since_exit: Duration) -> bool {
+        (since_exit < LATE_OUTPUT_WAIT && !self.captures.is_empty())
             || (since_exit < tree::GRACE && self.interrupted && tree::has_interrupted_orphans())
     }
 
@@ -150,7 +149,7 @@ impl Running {
         if program.ends_with("cargo") || program.ends_with("rustup") {
             self.compiling = Some(Compiling::Yes);
         } else if self.compiling.take_if(|compiling| *compiling == Compiling::Yes).is_some() {
-            self.borrower.take().into_iter().for_each(Borrower::set_free);
+            self.borrower.take().into_iter().for_each(Borrower::stop_borrowing);
             return true;
         }
         false
@@ -192,6 +191,13 @@ impl Running {
             false
         };
         self.captures.extract_if(.., has_ended).for_each(|(_, capture)| capture.close());
+    }
+}
+
+fn ending_of(status: ExitStatus) -> Ending {
+    match status.signal() {
+        Some(signal) => Ending::signalled(signal),
+        None => Ending::exited(status.code().map_or(exit::ERROR, |code| code as u8)),
     }
 }
 

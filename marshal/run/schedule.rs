@@ -1,12 +1,12 @@
 //! Which steps may join the queue next.
 
-use crate::config::Plan;
+use crate::project::Plan;
 
 /// A generous count for a ticket, its watches, its pipes and its jobserver.
 const DESCRIPTORS_PER_STEP: u64 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum StepState {
     Pending,
     Active,
     Succeeded,
@@ -21,7 +21,7 @@ pub(super) enum Next {
 
 pub(super) struct Schedule<'a> {
     plan: &'a Plan,
-    standings: Vec<Standing>,
+    states: Vec<StepState>,
     active: Vec<usize>,
     most_active: usize,
     /// No step before this one can move until another ends.
@@ -36,8 +36,8 @@ impl<'a> Schedule<'a> {
         let most_active = usize::try_from((descriptors / DESCRIPTORS_PER_STEP).saturating_sub(2))
             .unwrap_or(usize::MAX)
             .max(1);
-        let standings = vec![Standing::Pending; plan.steps.len()];
-        Self { plan, standings, active: Vec::new(), most_active, cursor: 0, halted: false }
+        let states = vec![StepState::Pending; plan.steps.len()];
+        Self { plan, states, active: Vec::new(), most_active, cursor: 0, halted: false }
     }
 
     pub(super) fn next(&mut self) -> Option<Next> {
@@ -45,24 +45,24 @@ impl<'a> Schedule<'a> {
             let index = self.cursor;
             self.cursor += 1;
             let is_over = |earlier: usize| {
-                matches!(self.standings[earlier], Standing::Succeeded | Standing::Unsuccessful)
+                matches!(self.states[earlier], StepState::Succeeded | StepState::Unsuccessful)
             };
-            if self.standings[index] != Standing::Pending || !step.waits_for().all(is_over) {
+            if self.states[index] != StepState::Pending || !step.waits_for().all(is_over) {
                 continue;
             }
             let may_run = !self.halted
-                && step.after.iter().all(|&earlier| self.standings[earlier] == Standing::Succeeded);
+                && step.after.iter().all(|&earlier| self.states[earlier] == StepState::Succeeded);
             let has_room = self.active.len() < self.most_active
                 && !self.active.iter().any(|&other| step.excludes(&self.plan.steps[other]));
             match (may_run, &step.invocation) {
-                (true, None) => self.standings[index] = Standing::Succeeded,
-                (false, None) => self.standings[index] = Standing::Unsuccessful,
+                (true, None) => self.states[index] = StepState::Succeeded,
+                (false, None) => self.states[index] = StepState::Unsuccessful,
                 (false, Some(_)) => {
-                    self.standings[index] = Standing::Unsuccessful;
+                    self.states[index] = StepState::Unsuccessful;
                     return Some(Next::Skip(index));
                 }
                 (true, Some(_)) if has_room => {
-                    self.standings[index] = Standing::Active;
+                    self.states[index] = StepState::Active;
                     self.active.push(index);
                     return Some(Next::Begin(index));
                 }
@@ -73,7 +73,7 @@ impl<'a> Schedule<'a> {
     }
 
     pub(super) fn end(&mut self, step: usize, succeeded: bool) {
-        self.standings[step] = if succeeded { Standing::Succeeded } else { Standing::Unsuccessful };
+        self.states[step] = if succeeded { StepState::Succeeded } else { StepState::Unsuccessful };
         self.active.retain(|&other| other != step);
         self.halted |= !succeeded && !self.plan.keep_going;
         self.cursor = 0;

@@ -8,68 +8,60 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{jobserver, supervisor};
-use crate::config::Plan;
-use crate::job::{Description, Ending, Job, Jobs, OpenJob, Progress, State};
-use crate::problem::{Problem, Result};
+use super::supervisor;
+use crate::model::{Blocked, Ending, Need, Problem, Result};
+use crate::pace::jobserver;
+use crate::policy;
 use crate::process::{helper, signals};
-use crate::queue::clock::Moment;
-use crate::queue::folder::{FOLDER_VARIABLE, LOCK_PATIENCE};
-use crate::queue::{ANCESTORS_VARIABLE, Blocked, Need, Queue, fail_point};
+use crate::project::Plan;
+use crate::queue::{ANCESTORS_VARIABLE, Queue};
+use crate::records::{Description, JobStore, OpenJob, Progress, State, StoredJob};
+use crate::sys::lock::{LOCK_TIMEOUT, Lock};
+use crate::sys::{Clocks, FOLDER_VARIABLE, Moment, fail_point};
 
 /// How long to wait for a new job to take its place in line.
-const LAUNCH_PATIENCE: Duration = Duration::from_secs(2);
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) enum Durable {
     /// A new job, or an identical one that is still queued.
-    Follow(Job),
+    Follow(StoredJob),
     /// An identical job has started. Its result could be stale, and a second could repeat its effects.
-    AlreadyStarted(Job),
+    AlreadyStarted(StoredJob),
     /// The job would wait for its caller and the caller for the job, or it may not wait at all.
     Refused(Blocked),
 }
 
-pub(crate) fn detach(queue: &Queue, plan: &Plan) -> Result<Job> {
+pub(crate) fn detach(queue: &Queue, plan: &Plan) -> Result<StoredJob> {
     let job = launch(queue, plan)?;
     await_place_in_line(queue, job)
 }
 
 pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Durable> {
-    for ancestor in queue.ancestors()? {
-        let is_wanted = |held: &&Need| {
-            plan.needs()
-                .any(|need| need.resource == held.resource && (need.is_counted() || held.is_counted()))
-        };
-        if let Some(held) = ancestor.needs.iter().find(is_wanted) {
-            let by = crate::queue::Party { units: held.units, ..ancestor.party.clone() };
-            return Ok(Durable::Refused(Blocked::Cycle {
-                resource: held.name().to_owned(),
-                inside: by.clone(),
-                by,
-            }));
-        }
+    let needs: Vec<&Need> = plan.needs().collect();
+    if let Some(cycle) = policy::through_job(&needs, &queue.ancestors()?, Clocks::now()) {
+        return Ok(Durable::Refused(cycle));
     }
     // Two retries at once must not both find nothing.
-    let lock = queue.folder().lock_file("durable.lock", LOCK_PATIENCE)?;
+    let lock = Lock::take(queue.folder(), "durable.lock", LOCK_TIMEOUT)?;
     let fingerprint = fingerprint(plan);
-    let (mut twins, _) = Jobs(queue).living()?;
-    twins.retain(|job| job.description.fingerprint == fingerprint);
+    let (mut identical, _) = JobStore(queue).living()?;
+    identical.retain(|job| job.description.fingerprint == fingerprint);
     let has_started =
-        |job: &Job| !matches!(job.state, State::InFlight(Progress::Launching | Progress::Queued));
-    if let Some(started) = twins.iter().find(|job| has_started(job)) {
+        |job: &StoredJob| !matches!(job.state, State::InFlight(Progress::Launching | Progress::Queued));
+    if let Some(started) = identical.iter().find(|job| has_started(job)) {
         return Ok(Durable::AlreadyStarted(started.clone()));
     }
     let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
-    if let Some(blocked) = twins.iter().find_map(Job::blocked).filter(|_| !may_wait) {
+    if let Some(blocked) = identical.iter().find_map(StoredJob::blocked).filter(|_| !may_wait) {
         return Ok(Durable::Refused(blocked.clone()));
     }
-    let job = twins.into_iter().next().map_or_else(|| launch(queue, plan), Ok)?;
+    let job = identical.into_iter().next().map_or_else(|| launch(queue, plan), Ok)?;
     drop(lock);
     Ok(Durable::Follow(job))
 }
 
-fn launch(queue: &Queue, plan: &Plan) -> Result<Job> {
-    let mut job = Jobs(queue).create(&describe(plan))?;
+fn launch(queue: &Queue, plan: &Plan) -> Result<StoredJob> {
+    let mut job = JobStore(queue).create(&describe(plan))?;
     fail_point::reach("publish");
     let folder = job.folder.clone();
     if let Err(cause) = start_supervisor(queue, plan, &mut job) {
@@ -78,7 +70,7 @@ fn launch(queue: &Queue, plan: &Plan) -> Result<Job> {
         return Err(problem);
     }
     drop(job);
-    Jobs(queue).read(&folder)
+    JobStore(queue).read(&folder)
 }
 
 /// The plan goes through a pipe, since a step's `env` must never be written down.
@@ -105,11 +97,11 @@ fn start_supervisor(queue: &Queue, plan: &Plan, job: &mut OpenJob) -> io::Result
 }
 
 /// So that jobs detached one after another are in line in that order.
-fn await_place_in_line(queue: &Queue, mut job: Job) -> Result<Job> {
-    let deadline = Moment::now() + LAUNCH_PATIENCE;
+fn await_place_in_line(queue: &Queue, mut job: StoredJob) -> Result<StoredJob> {
+    let deadline = Moment::now() + LAUNCH_TIMEOUT;
     while job.state == State::InFlight(Progress::Launching) && Moment::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
-        job = Jobs(queue).read(&job.folder).unwrap_or(job);
+        job = JobStore(queue).read(&job.folder).unwrap_or(job);
     }
     Ok(job)
 }
@@ -138,6 +130,7 @@ fn describe(plan: &Plan) -> Description {
     }
 }
 
+/// Releases that share a queue must hash the same bytes, or a retry would start a second job.
 fn fingerprint(plan: &Plan) -> Uuid {
     let matters = |(name, _): &(OsString, OsString)| {
         !["_", "OLDPWD", "SHLVL"].iter().any(|volatile| name == volatile)

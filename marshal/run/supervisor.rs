@@ -8,17 +8,16 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::{Event, Observer, Stream, Surface, runner};
-use crate::config::Plan;
-use crate::job::{Ending, Jobs, OpenJob, Progress, upkeep};
-use crate::problem::{Problem, Result};
+use crate::model::{Ending, Problem, Result};
+use crate::policy::Heartbeat;
 use crate::process::helper;
-use crate::queue::clock::Moment;
-use crate::queue::{Queue, fail_point};
+use crate::project::Plan;
+use crate::queue::Queue;
+use crate::records::{JobStore, OpenJob, Progress, upkeep};
+use crate::sys::{Moment, fail_point};
 
 /// The hidden command that makes this binary a supervisor.
 pub(crate) const SUPERVISE: &str = "__supervise";
-
-const HEARTBEAT: Duration = Duration::from_secs(15);
 
 /// Its stdin is the plan, its stdout the log and its stderr the job's lock.
 ///
@@ -36,7 +35,7 @@ pub(crate) fn supervise(
     let lock =
         take_lock().map_err(|cause: io::Error| Problem::new(format!("cannot take over the job: {cause}")))?;
     let queue = Queue::open()?;
-    let mut job = Jobs(&queue).adopt(id, lock)?;
+    let mut job = JobStore(&queue).adopt(id, lock)?;
 
     let ending = match serde_json::from_reader::<_, Plan>(BufReader::new(io::stdin())) {
         Ok(plan) => run(&queue, &plan, &mut job, view(&plan).as_mut())
@@ -51,7 +50,7 @@ pub(crate) fn supervise(
 
 fn run(queue: &Queue, plan: &Plan, job: &mut OpenJob, view: &mut dyn Observer) -> Result<Ending> {
     let (id, bell) = (job.id, job.bell.try_clone().map_err(|cause| queue.folder().error(cause))?);
-    let mut recorder = Recorder { job, view, next_beat: Moment::now() + HEARTBEAT };
+    let mut recorder = Recorder { job, view, next_beat: Heartbeat::SUPERVISOR.next_after(Moment::now()) };
     Ok(runner::run(queue, plan, &mut recorder, Some((id, &bell)))?.ending)
 }
 
@@ -62,10 +61,10 @@ struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    /// A write that fails, as on a full disk, is made good by the next heartbeat.
+    /// A write that fails, as on a full disk, is repeated at the next heartbeat.
     fn save(&mut self) {
         let _ = self.job.save();
-        self.next_beat = Moment::now() + HEARTBEAT;
+        self.next_beat = Heartbeat::SUPERVISOR.next_after(Moment::now());
     }
 }
 

@@ -8,22 +8,22 @@ use console::{measure_text_width, pad_str, truncate_str};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
 use jiff::Timestamp;
 
-use super::cargo_frames::Units;
+use super::cargo_frames::CargoProgress;
 use super::reason;
 use super::screen::Size;
 use super::shell::{Palette, Tone, VERB_WIDTH};
 use super::text::{self, between, rough_length, shortened};
-use crate::job::{Activity, Phase};
+use crate::records::{Activity, Phase};
 
-const ROOMY: usize = 72;
+const WIDE: usize = 72;
 const NARROWEST_WITH_BAR: usize = 44;
 const MOST_REASON_ROWS: usize = 3;
-const STEP_OF_SHUTTLE: Duration = Duration::from_millis(200);
+const MARKER_STEP: Duration = Duration::from_millis(200);
 
 pub(super) struct Row<'a> {
     pub(super) activity: &'a Activity,
     pub(super) elapsed: Duration,
-    pub(super) units: Option<&'a Units>,
+    pub(super) units: Option<&'a CargoProgress>,
 }
 
 /// The rows that fit, one for each step and more for each reason.
@@ -31,7 +31,7 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
     // The last column would wrap.
     let columns = size.columns.saturating_sub(1);
     let (verb_width, bar_width) = match size.columns {
-        ROOMY.. => (VERB_WIDTH, 20),
+        WIDE.. => (VERB_WIDTH, 20),
         NARROWEST_WITH_BAR.. => ("Waiting".len(), 10),
         _ => ("Waiting".len(), 0),
     };
@@ -40,16 +40,19 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
 
     let mut lines = Vec::new();
     for row in rows {
-        let (tone, verb) =
-            if row.activity.wait().is_some() { (Tone::Caution, "Waiting") } else { (Tone::Busy, "Running") };
-        let (share, words) = progress(row, size.columns >= ROOMY);
+        let (tone, verb) = match row.activity.phase {
+            Phase::Waiting { .. } => (Tone::Caution, "Waiting"),
+            Phase::Running => (Tone::Busy, "Running"),
+            Phase::Unknown(_) => (Tone::Caution, "Unknown"),
+        };
+        let (share, words) = progress(row, size.columns >= WIDE);
         let verb = palette.paint(tone, &format!("{verb:>verb_width$}"));
         let label = pad_str(&label(row), label_width, console::Alignment::Left, None).into_owned();
         let bar = if bar_width == 0 { String::new() } else { draw(share, bar_width, row.elapsed) + " " };
         lines.push(format!("{verb} {label} {bar}{words}"));
 
         if let Some(wait) = row.activity.wait() {
-            let indent = if size.columns >= ROOMY { verb_width + 1 } else { 2 };
+            let indent = if size.columns >= WIDE { verb_width + 1 } else { 2 };
             let reason = text::wrapped(&reason::sentence(&wait.blocked), columns.saturating_sub(indent));
             let set_in = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
             lines.extend(reason.iter().take(MOST_REASON_ROWS).map(set_in));
@@ -66,14 +69,14 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
 }
 
 /// How far along it is, if that is known, and the words beside the bar.
-fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
+fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
     let elapsed = rough_length(row.elapsed);
     let left = row.activity.expected_end.map(|end| between(Timestamp::now(), end));
     let share = |left: Duration| row.elapsed.div_duration_f64(row.elapsed + left + Duration::from_nanos(1));
     match (&row.activity.phase, row.units) {
         (Phase::Waiting { wait, max_wait }, _) => {
             let place = text::ordinal(wait.place);
-            let place = if is_roomy { format!("{place} in line") } else { place };
+            let place = if is_wide { format!("{place} in line") } else { place };
             match (left.filter(|left| !left.is_zero()), max_wait) {
                 (Some(left), _) => (Some(share(left)), format!("{place}, starts in ~{}", rough_length(left))),
                 (None, Some(longest)) => (
@@ -83,10 +86,11 @@ fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
                 (None, None) => (None, format!("{place}, {elapsed}")),
             }
         }
-        (Phase::Running, Some(Units { done, total, names })) => (
+        (Phase::Running, Some(CargoProgress { done, total, names })) => (
             Some(f64::from(*done) / f64::from(*total)),
             format!("{done}/{total}, {elapsed}  {}", text::safe(names)),
         ),
+        (Phase::Unknown(_), _) => (None, elapsed),
         (Phase::Running, None) => match row.activity.expected_end.map(|end| between(row.activity.since, end))
         {
             Some(usual) => (
@@ -98,7 +102,7 @@ fn progress(row: &Row, is_roomy: bool) -> (Option<f64>, String) {
     }
 }
 
-/// With no share, a shuttle runs to and fro as time passes.
+/// With no share, a marker moves back and forth as time passes.
 pub(super) fn draw(share: Option<f64>, width: usize, elapsed: Duration) -> String {
     const WHOLE: u64 = 10_000;
 
@@ -108,7 +112,7 @@ pub(super) fn draw(share: Option<f64>, width: usize, elapsed: Duration) -> Strin
     let template = if share.is_some() { format!("[{{bar:{width}}}]") } else { format!("[{{msg:{width}}}]") };
     if let Ok(style) = ProgressStyle::with_template(&template) {
         let span = width.saturating_sub(3).max(1);
-        let travelled = (elapsed.as_millis() / STEP_OF_SHUTTLE.as_millis()) as usize % (2 * span);
+        let travelled = (elapsed.as_millis() / MARKER_STEP.as_millis()) as usize % (2 * span);
         let bar = (bar.with_style(style.progress_chars("=> ")))
             .with_position((share.unwrap_or(0.0) * WHOLE as f64) as u64)
             .with_message(" ".repeat(span - span.abs_diff(travelled)) + "<=>");

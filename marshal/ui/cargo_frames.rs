@@ -4,20 +4,20 @@
 const LONGEST_FRAME: usize = 2048;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Units {
+pub(super) struct CargoProgress {
     pub(super) done: u32,
     pub(super) total: u32,
     pub(super) names: String,
 }
 
 /// `Building [==>  ] 3/10: serde, regex`, ending in a carriage return.
-pub(super) fn units(frame: &[u8]) -> Option<Units> {
+pub(super) fn units(frame: &[u8]) -> Option<CargoProgress> {
     let text = plain(frame.strip_suffix(b"\r")?)?;
     let (_, counts) = text.trim().strip_prefix("Building [")?.split_once("] ")?;
     let (counts, names) = counts.split_once(':').unwrap_or((counts, ""));
     let (done, total) = counts.trim().split_once('/')?;
     let total = total.parse().ok().filter(|&total| total > 0)?;
-    Some(Units { done: done.parse().ok()?, total, names: names.trim().to_owned() })
+    Some(CargoProgress { done: done.parse().ok()?, total, names: names.trim().to_owned() })
 }
 
 /// Whether this line says that compiling is over, though tests may follow.

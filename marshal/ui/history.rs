@@ -2,35 +2,19 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
-
 use super::shell::{Shell, Tone};
 use super::table::{Table, faint, plain};
 use super::{reason, text};
-use crate::job::history::Run;
-use crate::job::totals::StepTotals;
-use crate::problem::Result;
+use crate::model::{Result, Run};
+use crate::ops::history::{HistoryReply, PastRuns};
+use crate::records::totals::StepTotals;
+use crate::sys::files::with_tilde;
 
 pub(super) const TOTALS_HEADINGS: [&str; 8] =
     ["STEP", "RUNS", "FAILED", "REFUSED", "WAITED", "MEDIAN", "CPU", "PROJECT"];
 
-pub(crate) fn json(runs: &[Run], totals: &[StepTotals]) -> Value {
-    let run = |run: &Run| {
-        let mut fields = json!(run);
-        let ending = run.ending.as_ref();
-        if let Some(fields) = fields.as_object_mut() {
-            fields.shift_remove("ending");
-        }
-        fields["outcome"] = json!(ending.map(|ending| ending.outcome));
-        fields["exit_code"] = json!(ending.map(|ending| ending.exit_code));
-        fields["signal"] = json!(ending.and_then(|ending| ending.signal));
-        fields
-    };
-    json!({ "runs": runs.iter().rev().map(run).collect::<Vec<_>>(), "steps": totals })
-}
-
-/// `live` holds the ids of the runs that are going on.
-pub(crate) fn list(shell: Shell, runs: &[Run], totals: &[StepTotals], live: &HashSet<String>) -> Result<()> {
+pub(crate) fn list(shell: Shell, reply: &HistoryReply) -> Result<()> {
+    let HistoryReply { past: PastRuns { runs, live, .. }, steps: totals } = reply;
     if totals.is_empty() {
         shell.note("no runs are recorded");
         return Ok(());
@@ -62,7 +46,7 @@ pub(super) fn totals_row(step: &StepTotals) -> [String; 8] {
         text::milliseconds(step.waited_ms),
         maybe(step.median_ran_ms),
         text::milliseconds(step.cpu_ms),
-        text::folder(&step.project),
+        with_tilde(&step.project),
     ]
 }
 

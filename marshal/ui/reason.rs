@@ -2,10 +2,11 @@
 
 use super::shell::Tone;
 use super::text::{self, shortened};
-use crate::job::{Ending, Outcome};
-use crate::problem::Problem;
-use crate::queue::{Blocked, Party};
+use crate::model::{Blocked, Ending, Outcome, Party, Problem};
+use crate::ops::why::WhyReply;
+use crate::sys::files::with_tilde;
 
+pub(super) const UPGRADE: &str = "a newer cargo marshal wrote this; upgrade to read it";
 const MOST_NAMED: usize = 3;
 const LONGEST_LABEL: usize = 60;
 
@@ -41,6 +42,20 @@ pub(crate) fn sentence(blocked: &Blocked) -> String {
             party(by),
             party(inside)
         ),
+        Blocked::Unknown { resource } => {
+            format!("`{resource}` is not available, for a reason unknown to this release")
+        }
+    }
+}
+
+pub(crate) fn of_why(reply: &WhyReply) -> String {
+    let subject =
+        |step: &Option<String>| step.as_ref().map_or_else(|| "it".to_owned(), |name| format!("`{name}`"));
+    match reply {
+        WhyReply::WouldStart { step, .. } => format!("{} would start now", subject(step)),
+        WhyReply::WouldWait { step, blocked } => {
+            format!("{} would wait: {}", subject(step), sentence(blocked))
+        }
     }
 }
 
@@ -59,6 +74,7 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
         Blocked::Cycle { resource, .. } => {
             format!("let the outer step alone need `{resource}`, or the inner run alone")
         }
+        Blocked::Unknown { .. } => UPGRADE.to_owned(),
     };
     Problem::new(format!("`{}` was not admitted: {}", shortened(label, LONGEST_LABEL), sentence(blocked)))
         .help(help)
@@ -70,7 +86,7 @@ pub(super) fn brief(blocked: &Blocked) -> String {
 }
 
 /// What must change for it to be a new reason. Ages do not count.
-pub(super) fn gist(blocked: &Blocked) -> String {
+pub(super) fn key(blocked: &Blocked) -> String {
     let parties = match blocked {
         Blocked::NoCapacity { holders, .. } => holders.as_slice(),
         Blocked::ResourceHeld { by, .. } | Blocked::Behind { by, .. } => std::slice::from_ref(by),
@@ -80,8 +96,8 @@ pub(super) fn gist(blocked: &Blocked) -> String {
     format!("{} {} {ids:?}", blocked.kind(), blocked.resource())
 }
 
-/// Marshal's own word on an ending. A command that exits has spoken for itself.
-pub(super) fn complaint(label: &str, ending: &Ending) -> Option<Problem> {
+/// What marshal says of an ending. It adds nothing to a command's own exit.
+pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
     let short = shortened(label, LONGEST_LABEL);
     Some(match ending.outcome {
         Outcome::Exited => return None,
@@ -92,6 +108,9 @@ pub(super) fn complaint(label: &str, ending: &Ending) -> Option<Problem> {
         }
         Outcome::Cancelled => Problem::new(format!("`{short}` was cancelled")),
         Outcome::Overran => Problem::new(format!("`{short}` ran past its `max-run`, and was ended")),
+        Outcome::Unknown => {
+            Problem::new(format!("`{short}` ended in a way unknown to this release")).help(UPGRADE)
+        }
     })
 }
 
@@ -105,6 +124,7 @@ pub(super) fn result(ending: &Ending) -> (Tone, String) {
         Outcome::NotStarted => (Tone::Bad, "not started".to_owned()),
         Outcome::Cancelled => (Tone::Caution, "cancelled".to_owned()),
         Outcome::Overran => (Tone::Bad, "overran".to_owned()),
+        Outcome::Unknown => (Tone::Caution, "unknown".to_owned()),
     }
 }
 
@@ -112,7 +132,7 @@ fn party(party: &Party) -> String {
     if party.pid == 0 {
         return party.label.clone();
     }
-    let place = party.cwd.as_ref().map(|cwd| format!(" in {}", text::folder(cwd))).unwrap_or_default();
+    let place = party.cwd.as_ref().map(|cwd| format!(" in {}", with_tilde(cwd))).unwrap_or_default();
     format!(
         "`{}`{place} (pid {}, {})",
         shortened(&party.label, LONGEST_LABEL),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::cargo_frames::{self, Units};
+use super::cargo_frames::{self, CargoProgress};
 
 /// A longer line is broken, so that memory stays flat.
 const LONGEST_LINE: usize = 64 * 1024;
@@ -17,7 +17,7 @@ pub(super) struct Relay {
     under_bars: bool,
     unfinished: Vec<u8>,
     held_since: Instant,
-    pub(super) units: Option<Units>,
+    pub(super) units: Option<CargoProgress>,
 }
 
 impl Relay {

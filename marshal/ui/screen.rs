@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use console::Term;
 
 use super::shell::{Shell, say};
-use crate::problem::Result;
+use crate::model::Result;
 
 const SAVE: &str = "\x1b7";
 const RESTORE: &str = "\x1b8";
@@ -59,7 +59,7 @@ fn make_room(rows: usize) -> String {
     format!("{}\x1b[{rows}A", DOWN_SCROLLING.repeat(rows))
 }
 
-/// A terminal that is not this process's own has no job control to offend.
+/// A terminal that is not this process's own has no job control that could stop it.
 pub(super) fn is_in_foreground() -> bool {
     nix::unistd::tcgetpgrp(io::stderr()).ok().is_none_or(|group| group == nix::unistd::getpgrp())
 }

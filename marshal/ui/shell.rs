@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 
 use super::text::safe;
-use crate::problem::{Place, Problem, Result};
+use crate::model::{Location, Problem, Result};
 use crate::run::Stream;
 
 /// Cargo's verbs end at this column.
@@ -56,6 +56,13 @@ impl Palette {
     }
 }
 
+/// For a message that comes before the flags are known, or where there are none.
+impl Default for Shell {
+    fn default() -> Self {
+        Self::new(false, ColorChoice::Auto)
+    }
+}
+
 impl Shell {
     pub(crate) fn new(quiet: bool, colour: ColorChoice) -> Self {
         colour.write_global();
@@ -79,6 +86,10 @@ impl Shell {
 
     pub(crate) fn warn(self, problem: &Problem) {
         self.explain(Level::WARNING, problem);
+    }
+
+    pub(crate) fn warn_of_each<'a>(self, problems: impl IntoIterator<Item = &'a Problem>) {
+        problems.into_iter().for_each(|problem| self.warn(problem));
     }
 
     pub(crate) fn error(self, problem: &Problem) {
@@ -106,8 +117,8 @@ impl Shell {
         // What another program said keeps its lines, set in so that none passes for marshal's.
         let message = problem.message.lines().map(safe).collect::<Vec<_>>().join("\n");
         let (title, help) = (level.primary_title(message), problem.help.as_deref().map(safe));
-        let groups: Vec<Group> = match &problem.place {
-            Some(Place { source, span }) => {
+        let groups: Vec<Group> = match &problem.location {
+            Some(Location { source, span }) => {
                 let snippet = Snippet::source(&source.text).path(safe(&source.path.to_string_lossy()));
                 let group = title.element(snippet.annotation(AnnotationKind::Primary.span(span.clone())));
                 vec![group.elements(help.map(|help| Level::HELP.message(help)))]
@@ -122,12 +133,12 @@ impl Shell {
     }
 }
 
-/// With stderr gone, there is nobody to tell of that.
+/// An error is dropped, since stderr is where it would be reported.
 pub(super) fn say(text: &str) {
     let _ = write(Stream::Err, text.as_bytes());
 }
 
-/// Unbuffered, and patient with a descriptor that another program has made non-blocking.
+/// Unbuffered. It waits for a descriptor that another program has made non-blocking.
 pub(super) fn write(stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
     let (stdout, stderr) = (io::stdout(), io::stderr());
     let target = if stream == Stream::Out { stdout.as_fd() } else { stderr.as_fd() };

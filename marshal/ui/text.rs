@@ -1,6 +1,5 @@
 //! Values as people read them.
 
-use std::path::Path;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -8,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use nix::sys::signal::Signal;
 
-use crate::queue::Measure;
+use crate::model::Measure;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
@@ -78,18 +77,9 @@ pub(crate) fn upcoming(moment: Timestamp) -> String {
     format!("{} (in {})", clock(moment), rough_length(between(Timestamp::now(), moment)))
 }
 
-pub(crate) fn folder(path: impl AsRef<Path>) -> String {
-    let path = path.as_ref();
-    let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    match home.and_then(|home| path.strip_prefix(home).ok()) {
-        Some(rest) => Path::new("~").join(rest).components().as_path().display().to_string(),
-        None => path.display().to_string(),
-    }
-}
-
 pub(super) fn units(count: u64, measure: Measure) -> String {
     match measure {
-        Measure::Count => count.to_string(),
+        Measure::Count | Measure::Unknown => count.to_string(),
         Measure::Bytes => ByteSize(count).to_string(),
     }
 }

@@ -1,5 +1,7 @@
 //! `close` and `open`.
 
+use std::time::{Duration, Instant};
+
 use crate::support::*;
 
 #[test]
@@ -26,8 +28,15 @@ fn a_gate_lets_holders_finish_and_waiters_go_when_it_opens() {
 #[test]
 fn a_gate_with_an_end_opens_by_itself() {
     let world = World::new();
+    world.run("close r --for 10m").passes();
+    let mut waiter = world.waiter("a", "--resource r");
+    waiter.until_it_says("`r` is closed until");
+    world.release("a");
+
+    let before = Instant::now();
     world.run("close r --for 1s").passes();
-    world.run("run --resource r -- true").passes();
+    waiter.finish().passes();
+    assert!(before.elapsed() >= Duration::from_secs(1), "it started while the gate was closed");
     assert_eq!(world.resource("r")["gate"], Value::Null);
 }
 

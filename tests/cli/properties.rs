@@ -18,15 +18,15 @@ const RESOURCES: [(&str, u64); 3] = [("one", 1), ("two", 2), ("five", 5)];
 const WINDOWS: [(u32, i64); 2] = [(6, 3), (15, 10)];
 
 #[derive(Debug, Clone, PartialEq)]
-struct Wish {
+struct Wanted {
     /// For each resource; 0 for none.
     units: [u64; 3],
     cost: u32,
     priority: i64,
 }
 
-fn wishes() -> impl Strategy<Value = Wish> {
-    ((0..=1_u64, 0..=2_u64, 0..=5_u64), 0..=4_u32, 0..2_i64).prop_map(|(units, cost, priority)| Wish {
+fn requests() -> impl Strategy<Value = Wanted> {
+    ((0..=1_u64, 0..=2_u64, 0..=5_u64), 0..=4_u32, 0..2_i64).prop_map(|(units, cost, priority)| Wanted {
         units: units.into(),
         cost,
         priority,
@@ -37,7 +37,7 @@ fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-impl Wish {
+impl Wanted {
     fn wanted(&self) -> impl Iterator<Item = ((&'static str, u64), u64)> {
         RESOURCES.into_iter().zip(self.units).filter(|(_, units)| *units > 0)
     }
@@ -55,8 +55,10 @@ impl Wish {
     }
 }
 
-fn units_in_use<'a>(holders: impl IntoIterator<Item = &'a Wish>) -> [u64; 3] {
-    holders.into_iter().fold([0; 3], |sum, wish| std::array::from_fn(|index| sum[index] + wish.units[index]))
+fn units_in_use<'a>(holders: impl IntoIterator<Item = &'a Wanted>) -> [u64; 3] {
+    holders
+        .into_iter()
+        .fold([0; 3], |sum, wanted| std::array::from_fn(|index| sum[index] + wanted.units[index]))
 }
 
 fn fits(used: [u64; 3]) -> bool {
@@ -82,30 +84,30 @@ fn capacity(used: [u64; 3], spent: [u32; 2], now: i64) -> Capacity {
 proptest! {
     #![proptest_config(seeded(200))]
 
-    /// Each arrival has its wish, its tick and how many ticks it runs.
+    /// Each arrival has what it wants, its tick and how many ticks it runs.
     #[test]
-    fn pick_passes_no_limit_and_admits_everyone_whole_and_equals_in_order(mut arrivals in vec((wishes(), 0..20_i64, 1..4_i64), 1..30)) {
+    fn pick_passes_no_limit_and_admits_everyone_whole_and_equals_in_order(mut arrivals in vec((requests(), 0..20_i64, 1..4_i64), 1..30)) {
         arrivals.sort_by_key(|(_, since, _)| *since);
         let aging = Aging::new(2, None).unwrap();
         let (mut granted_at, mut spent) = (vec![None; arrivals.len()], [0; 2]);
         for now in 0..400 {
             let used = |granted_at: &[Option<i64>]| {
                 let running = arrivals.iter().zip(granted_at).filter(|((_, _, length), at)| at.is_some_and(|at| now < at + length));
-                units_in_use(running.map(|((wish, _, _), _)| wish))
+                units_in_use(running.map(|((wanted, _, _), _)| wanted))
             };
             spent = std::array::from_fn(|index| if now % WINDOWS[index].1 == 0 { 0 } else { spent[index] });
             let waiting = arrivals.iter().enumerate().filter(|(id, (_, since, _))| *since <= now && granted_at[*id].is_none());
-            let jobs: Vec<Job> = waiting.map(|(id, (wish, since, _))| wish.job(id, *since)).collect();
+            let jobs: Vec<Job> = waiting.map(|(id, (wanted, since, _))| wanted.job(id, *since)).collect();
 
             let before = capacity(used(&granted_at), spent, now);
             let decision = pick::pick(&jobs, &before, |jobs, now| aging.order(jobs, now), |_, _| None, now.into()).unwrap();
             prop_assert_eq!(decision.granted.len() + decision.refused.len(), jobs.len());
             for grant in decision.granted {
                 let id: usize = grant.job.parse().unwrap();
-                let wish = &arrivals[id].0;
-                prop_assert_eq!(grant.holds.len(), wish.wanted().count() + 1);
-                prop_assert!((0..id).all(|earlier| arrivals[earlier].0 != *wish || granted_at[earlier].is_some()));
-                (granted_at[id], spent) = (Some(now), spent.map(|spent| spent + wish.cost));
+                let wanted = &arrivals[id].0;
+                prop_assert_eq!(grant.holds.len(), wanted.wanted().count() + 1);
+                prop_assert!((0..id).all(|earlier| arrivals[earlier].0 != *wanted || granted_at[earlier].is_some()));
+                (granted_at[id], spent) = (Some(now), spent.map(|spent| spent + wanted.cost));
             }
             prop_assert!(fits(used(&granted_at)) && spent.iter().zip(WINDOWS).all(|(spent, (limit, _))| *spent <= limit));
         }
@@ -113,9 +115,9 @@ proptest! {
     }
 
     #[test]
-    fn a_refused_job_takes_nothing_from_the_others(wishes in vec(wishes(), 1..12)) {
+    fn a_refused_job_takes_nothing_from_the_others(requests in vec(requests(), 1..12)) {
         let decide = |jobs: &[Job]| pick::pick(jobs, &capacity([0; 3], [0; 2], 0), pick::as_given, |_, _| None, 0.into()).unwrap();
-        let mut jobs: Vec<Job> = wishes.iter().enumerate().map(|(id, wish)| wish.job(id, 0)).collect();
+        let mut jobs: Vec<Job> = requests.iter().enumerate().map(|(id, wanted)| wanted.job(id, 0)).collect();
         let with_all = decide(&jobs);
         if let Some(refused) = with_all.refused.first() {
             jobs.retain(|job| job.id != refused.job);
@@ -129,20 +131,20 @@ proptest! {
 
     /// After each request, the holder at some position may let go.
     #[test]
-    fn the_queue_grants_exactly_what_fits(moves in vec((wishes(), 0..4_usize), 1..25)) {
+    fn the_queue_grants_exactly_what_fits(moves in vec((requests(), 0..4_usize), 1..25)) {
         let folder = tempfile::tempdir().unwrap();
         let queue = Queue::at(folder.path()).unwrap();
         let (mut holders, mut spent) = (Vec::new(), 0);
-        for (wish, leaver) in moves {
-            let budget = queue::Need::new("api").window(queue::Window::new(15, Duration::from_secs(3600))).amount(wish.cost);
-            let needs = wish.wanted().map(|((name, capacity), units)| queue::Need::new(name).capacity(capacity).units(units));
+        for (wanted, leaver) in moves {
+            let budget = queue::Need::new("api").window(queue::Window::new(15, Duration::from_secs(3600))).amount(wanted.cost);
+            let needs = wanted.wanted().map(|((name, capacity), units)| queue::Need::new(name).capacity(capacity).units(units));
             let answer = queue.try_acquire(&needs.chain([budget]).fold(Request::new("a test"), Request::need));
 
-            let has_room = fits(units_in_use(holders.iter().map(|(wish, _)| wish).chain([&wish])));
-            prop_assert_eq!(answer.is_ok(), has_room && spent + wish.cost <= 15, "{:?}", answer);
+            let has_room = fits(units_in_use(holders.iter().map(|(wanted, _)| wanted).chain([&wanted])));
+            prop_assert_eq!(answer.is_ok(), has_room && spent + wanted.cost <= 15, "{:?}", answer);
             if let Ok(guard) = answer {
-                spent += wish.cost;
-                holders.push((wish, guard));
+                spent += wanted.cost;
+                holders.push((wanted, guard));
             }
             if leaver < holders.len() {
                 drop(holders.remove(leaver));
@@ -155,11 +157,11 @@ proptest! {
     #![proptest_config(Config { max_shrink_iters: 0, ..seeded(4) })]
 
     #[test]
-    fn real_waiters_are_all_admitted_and_equals_in_order(kinds in vec(wishes(), 3), arrivals in vec(0..3_usize, 10)) {
+    fn real_waiters_are_all_admitted_and_equals_in_order(kinds in vec(requests(), 3), arrivals in vec(0..3_usize, 10)) {
         let world = World::with("[resources]\none.exclusive = true\ntwo.capacity = 2\nfive.capacity = 5\nall = {}");
         let _blocker = world.holder("blocker", "--resource one --resource two=2 --resource five=5");
         // With the exclusive resource in each, the order of their commands is that of their grants.
-        let kinds: Vec<Wish> = kinds.into_iter().map(|wish| Wish { units: [1, wish.units[1], wish.units[2]], ..wish }).collect();
+        let kinds: Vec<Wanted> = kinds.into_iter().map(|wanted| Wanted { units: [1, wanted.units[1], wanted.units[2]], ..wanted }).collect();
         let names: Vec<String> = arrivals.iter().enumerate().map(|(index, kind)| format!("{kind}-{index}")).collect();
         let flags = |kind: usize| format!("{} --priority {}", kinds[kind].flags(), kinds[kind].priority * 10);
         let mut waiters: Vec<Process> = names.iter().zip(&arrivals).map(|(name, &kind)| world.waiter(name, &flags(kind))).collect();

@@ -59,20 +59,21 @@ fn a_closed_pipe_is_no_panic_and_loses_no_slot() {
     let id = world.detach("--resource r -- seq 200000");
     world.run(&format!("wait {id}")).passes();
     let logs = format!("logs --follow {id}");
-    for line in [
-        "run --resource r -- yes",
-        "run both",
-        &logs,
-        "status --watch",
-        "history",
-        "jobs",
-        "list",
-        "man",
-        "--help",
-    ] {
-        let done = world.sh(&format!("marshal {line} | head -1")).finish().passes();
-        assert_eq!(done.stdout.lines().count(), 1, "{line}");
-        world.admits("--resource r");
+    let ended_by_sigpipe = ["run --resource r -- yes", "run both"].map(|line| (line, "141\n"));
+    let done =
+        [&logs, "status --watch", "history", "jobs", "list", "man", "--help"].map(|line| (line, "0\n"));
+    for (line, code) in ended_by_sigpipe.into_iter().chain(done) {
+        // A pipeline's own status is its reader's, and a short output fits the pipe before that leaves.
+        let writer = format!("marshal {line}; echo $? > code");
+        let leaves_first = "{ exec 0<&-; touch left; }";
+        for script in [
+            format!("{{ {writer}; }} | head -1"),
+            format!("rm -f left; {{ until [ -e left ]; do sleep 0.01; done; {writer}; }} | {leaves_first}"),
+        ] {
+            world.sh(&script).finish().never_mentions("cannot write");
+            assert_eq!(world.read("code"), code, "{script}");
+            world.admits("--resource r");
+        }
     }
 }
 

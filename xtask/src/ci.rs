@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use crate::repository::{self, cargo};
-use crate::{chaos, generate, package};
+use crate::{chaos, compatibility, generate, package, programs, release};
 
 const CARGO_CHECKS: [&str; 6] = [
     "fmt --all --check",
@@ -13,14 +13,17 @@ const CARGO_CHECKS: [&str; 6] = [
 ];
 
 pub fn run() -> Result<()> {
+    programs::install_missing()?;
     for args in CARGO_CHECKS {
         announce(&format!("cargo {args}"));
         repository::run(cargo(args).env("RUSTDOCFLAGS", "-D warnings"))?;
     }
     announce("that generated files are fresh");
     generate::check()?;
-    announce("a short round of chaos");
-    chaos::short_round()?;
+    announce(&format!("compatibility with release {}", release::NAME));
+    compatibility::check()?;
+    announce("short rounds of chaos");
+    chaos::short_rounds()?;
     announce("the package");
     package::check()
 }

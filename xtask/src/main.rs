@@ -3,8 +3,11 @@
 mod bench;
 mod chaos;
 mod ci;
+mod compatibility;
 mod generate;
 mod package;
+mod programs;
+mod release;
 mod repository;
 mod sandbox;
 
@@ -15,12 +18,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Everything that CI checks
+    /// Everything that CI checks. It first installs the programs that the tests need
     Ci,
     /// Rewrite the files that are made from the code
     Generate,
     /// Install from the packaged crate and from git, and use each as a newcomer would
     Package,
+    /// Build the release in use from the history, and have it share a state folder with this code
+    Compatibility,
     /// Measure the release binary beside its peers
     Bench(bench::Bench),
     /// Run a random mix of jobs under random signals, and judge it by what the commands log
@@ -34,6 +39,7 @@ fn main() -> ExitCode {
         Task::Ci => ci::run(),
         Task::Generate => generate::rewrite(),
         Task::Package => package::check(),
+        Task::Compatibility => compatibility::check(),
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),
         Task::ChaosWork(work) => work.run(),

@@ -60,10 +60,10 @@ pub fn pid(child: &Child) -> Pid {
 }
 
 pub fn wait_until(what: &str, pause: Duration, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    const PATIENCE: Duration = Duration::from_secs(120);
+    const TIMEOUT: Duration = Duration::from_secs(120);
     let began = Instant::now();
     while !holds()? {
-        ensure!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain until {what}");
+        ensure!(began.elapsed() < TIMEOUT, "waited {TIMEOUT:?} in vain until {what}");
         std::thread::sleep(pause);
     }
     Ok(())

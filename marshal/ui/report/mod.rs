@@ -1,20 +1,20 @@
 //! The history as one HTML file, with no script and nothing fetched.
 
 mod axis;
+mod html;
 mod timeline;
-
-use std::collections::HashSet;
 
 use super::history::{TOTALS_HEADINGS, totals_row};
 use super::text;
-use crate::job::history::Run;
-use crate::job::totals;
+use crate::model::Run;
+use crate::ops::history::PastRuns;
+use crate::records::totals;
+use html::escaped;
 
 const STYLE: &str = include_str!("style.css");
 const MOST_STEPS: usize = 50;
 
-/// `runs` is oldest first, and `live` holds the ids of those that are going on.
-pub(crate) fn page(runs: &[Run], live: &HashSet<String>) -> String {
+pub(crate) fn page(PastRuns { runs, live, .. }: &PastRuns) -> String {
     let body = match (runs.first(), runs.last()) {
         (Some(first), Some(last)) => format!(
             "<p class=faint>{}, from {} to {}</p>{}<h2>Timeline</h2>{}<h2>Steps</h2>{}",
@@ -72,13 +72,4 @@ fn table<const N: usize>(headings: &[&str; N], rows: impl Iterator<Item = [Strin
     let headings: String = headings.iter().map(|heading| format!("<th>{heading}")).collect();
     let rows: String = rows.map(|cells| format!("<tr><td>{}\n", cells.join("<td>"))).collect();
     format!("<div class=scroll><table>\n<tr>{headings}\n{rows}</table></div>\n")
-}
-
-/// Safe between tags and within double quotes.
-fn escaped(words: &str) -> String {
-    text::shortened(words, 300)
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
 }

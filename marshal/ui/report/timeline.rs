@@ -1,4 +1,4 @@
-//! A lane for each resource: who ran, who waited, and how its budgets filled.
+//! A band for each resource: who ran, who waited, and how its budgets filled.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -6,10 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::axis::{Axis, Span};
-use super::escaped;
-use crate::config::value::written;
-use crate::job::history::{Level, Run};
-use crate::job::totals;
+use super::html::escaped;
+use crate::model::{Level, Run};
+use crate::project::value::written;
+use crate::records::totals;
+use crate::sys::files::with_tilde;
 use crate::ui::shell::Tone;
 use crate::ui::{history, reason, text};
 
@@ -39,14 +40,14 @@ struct Mark<'a> {
 pub(super) fn draw(runs: &[Run], live: &HashSet<String>) -> String {
     let whole = |run: &Run| (run.queued.as_millisecond(), running(run, live).1);
     let timeline = Timeline { axis: Axis::over(runs.iter().map(whole).collect()), live };
-    let mut lanes = String::new();
+    let mut bands = String::new();
     for resource in totals::by_resource(runs) {
         let users: Vec<&Run> = runs.iter().filter(|run| run.resources.contains(&resource.name)).collect();
-        lanes += &timeline.lane(&resource.name, &users);
+        bands += &timeline.band(&resource.name, &users);
     }
     let unqueued: Vec<&Run> = runs.iter().filter(|run| run.resources.is_empty()).collect();
     if !unqueued.is_empty() {
-        lanes += &timeline.lane(NO_RESOURCE, &unqueued);
+        bands += &timeline.band(NO_RESOURCE, &unqueued);
     }
     let gaps: String = timeline
         .axis
@@ -54,7 +55,7 @@ pub(super) fn draw(runs: &[Run], live: &HashSet<String>) -> String {
         .map(|(left, right)| format!("<div class=gap style=\"{}\"></div>", across(left, right)))
         .collect();
     format!(
-        "{LEGEND}<div class=scroll><div class=timeline><div class=gaps>{gaps}</div>\n{}{lanes}</div></div>\n",
+        "{LEGEND}<div class=scroll><div class=timeline><div class=gaps>{gaps}</div>\n{}{bands}</div></div>\n",
         timeline.ticks()
     )
 }
@@ -67,13 +68,13 @@ impl Timeline<'_> {
             format!("<span style=\"left:{:.2}%\">{}</span>", place * 100.0, text::local(moment, "%b %-d, %T"))
         };
         format!(
-            "<div class=lane><div></div><div class=ticks>{}</div></div>\n",
+            "<div class=band><div></div><div class=ticks>{}</div></div>\n",
             (0..TICKS).map(tick).collect::<String>()
         )
     }
 
-    /// A wait is drawn in the lane of each resource that caused some of it.
-    fn lane(&self, name: &str, runs: &[&Run]) -> String {
+    /// A wait is drawn in the band of each resource that caused some of it.
+    fn band(&self, name: &str, runs: &[&Run]) -> String {
         let ran = runs.iter().filter(|run| run.granted).map(|&run| {
             let class = match history::result(run, self.live).0 {
                 _ if run.ending.is_none() => "open",
@@ -92,7 +93,7 @@ impl Timeline<'_> {
         });
         let (ran, waited) = (self.rows("runs", ran.collect()), self.rows("waits", waited.collect()));
         format!(
-            "<div class=lane><h3>{}</h3><div>{ran}{waited}{}</div></div>\n",
+            "<div class=band><h3>{}</h3><div>{ran}{waited}{}</div></div>\n",
             escaped(name),
             self.budgets(name, runs)
         )
@@ -129,7 +130,7 @@ impl Timeline<'_> {
             text::milliseconds(run.waited_ms)
         );
         let cause = run.blocked.as_ref().map(reason::brief);
-        let lines = [run.label.clone(), text::folder(&run.cwd), text::local(run.queued, "%F %T"), times];
+        let lines = [run.label.clone(), with_tilde(&run.cwd), text::local(run.queued, "%F %T"), times];
         lines.iter().chain(&cause).map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
     }
 

@@ -71,20 +71,20 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let mean = |race: &Race| race.seconds.iter().sum::<f64>() / race.seconds.len() as f64;
     let last = |race: &Race| race.seconds.iter().copied().fold(0.0, f64::max);
     let [unmanaged, _, own] = show(scores, "four cold builds, mean time to finish", "s", &four, mean);
-    scores.hold("mean time, of unmanaged", Some(own / unmanaged), 0.7);
+    scores.judge("mean time, of unmanaged", Some(own / unmanaged), 0.7);
     let [unmanaged, _, own] = show(scores, "their peak memory", "MiB", &four, |race| race.peak_mib);
-    scores.hold("peak memory, of unmanaged", Some(own / unmanaged), 0.5);
+    scores.judge("peak memory, of unmanaged", Some(own / unmanaged), 0.5);
     let [unmanaged, _, own] = show(scores, "time until the last ends", "s", &four, last);
-    scores.hold("time to the last, of unmanaged", Some(own / unmanaged), 1.0);
+    scores.judge("time to the last, of unmanaged", Some(own / unmanaged), 1.0);
 
     let short = in_rotation(ROUNDS, |way| short_behind_long(&sandbox, way))?;
     let [unmanaged, _, own] =
         show(scores, "a short build behind a long one", "s", &short, |&seconds| seconds);
-    scores.hold("the short build, s", Some(own), 2.0 * unmanaged + 0.1);
+    scores.judge("the short build, s", Some(own), 2.0 * unmanaged + 0.1);
 
     let lone = in_rotation(LONE_ROUNDS, |way| race(vec![build(&sandbox, way, LONG[0])?]))?;
     let [unmanaged, _, own] = show(scores, "a lone build", "s", &lone, last);
-    scores.hold("a lone build, of plain cargo", Some(own / unmanaged), 1.05);
+    scores.judge("a lone build, of plain cargo", Some(own / unmanaged), 1.05);
 
     let percent = |race: &Race| race.own_cpu_ms / last(race) / 10.0;
     let (piped, drawn) = (median(lone[2].iter().map(percent)), percent(&under_bars(&sandbox)?));
@@ -93,7 +93,7 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
         "% of a core",
         [("off a terminal", Some(piped)), ("under bars", Some(drawn))],
     );
-    scores.hold("marshal's own CPU time, %", Some(piped.max(drawn)), 1.0);
+    scores.judge("marshal's own CPU time, %", Some(piped.max(drawn)), 1.0);
     Ok(())
 }
 

@@ -47,7 +47,7 @@ fn large_log(sandbox: &Sandbox, scores: &mut Scores) -> Result<()> {
     ensure!(copied? == LOG_BYTES, "the log is short");
 
     scores.show("peak memory with a 1 GB log", "MiB", peaks.map(|(name, mib)| (name, Some(mib))));
-    scores.hold("any process's peak, MiB", Some(peaks[0].1.max(peaks[1].1)), 20.0);
+    scores.judge("any process's peak, MiB", Some(peaks[0].1.max(peaks[1].1)), 20.0);
     let times = times.into_iter().map(|(name, time)| Ok((name, Some(time?)))).collect::<Result<Vec<_>>>()?;
     scores.show("time with that log, which has no newline", "ms", times);
     Ok(())
@@ -71,7 +71,7 @@ fn many_jobs(sandbox: &Sandbox, scores: &mut Scores) -> Result<()> {
     let others = [("status", typical(sandbox, "status")?), ("history", typical(sandbox, "history")?)];
     let times = [("jobs", listing), ("run --detach", detaching)].into_iter().chain(others);
     scores.show("time among 5,000 stored jobs", "ms", times.map(|(name, time)| (name, Some(time))));
-    scores.hold("`jobs`, ms", Some(listing), 100.0);
+    scores.judge("`jobs`, ms", Some(listing), 100.0);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! The tools that make commands take turns, one at a time, behind one face.
+//! The tools that make commands take turns, one at a time.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -11,11 +11,16 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 
 use super::usage;
+use crate::programs::on_path;
+use crate::release;
+use crate::repository::Profile;
 use crate::sandbox::{Sandbox, pid, wait_until};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
     Marshal,
+    /// The marshal that is in use.
+    Released,
     Flock,
     Spooler,
 }
@@ -34,11 +39,12 @@ pub struct Line {
 }
 
 impl Tool {
-    pub const ALL: [Self; 3] = [Self::Marshal, Self::Flock, Self::Spooler];
+    pub const ALL: [Self; 4] = [Self::Marshal, Self::Released, Self::Flock, Self::Spooler];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Marshal => "marshal",
+            Self::Released => release::NAME,
             Self::Flock => "flock",
             Self::Spooler => "task-spooler",
         }
@@ -50,6 +56,7 @@ impl Peer {
     pub fn new(tool: Tool, marshal: &Path) -> Result<Option<Self>> {
         let program = match tool {
             Tool::Marshal => Some(marshal.into()),
+            Tool::Released => Some(release::binary(Profile::Release)?),
             Tool::Flock => on_path("flock"),
             Tool::Spooler => on_path("tsp"),
         };
@@ -60,7 +67,7 @@ impl Peer {
     pub fn wrap(&self, words: &[&str]) -> Command {
         let mut command = self.command();
         match self.tool {
-            Tool::Marshal => command.args(["run", "--resource", "slot", "--"]),
+            Tool::Marshal | Tool::Released => command.args(["run", "--resource", "slot", "--"]),
             Tool::Flock => command.arg("lock"),
             Tool::Spooler => command.args(["-f", "-n"]),
         };
@@ -81,7 +88,7 @@ impl Peer {
             line.waiters.push(wait.stdout(stamps).stderr(Stdio::null()).spawn()?);
         }
         let all_have_tickets = || -> Result<bool> {
-            Ok(self.tool != Tool::Marshal
+            Ok(!matches!(self.tool, Tool::Marshal | Tool::Released)
                 || fs::read_dir(self.sandbox.join("state/tickets"))?.count() == length)
         };
         wait_until("all are in line", Duration::from_millis(20), || {
@@ -119,10 +126,4 @@ impl Line {
         anyhow::ensure!(stamps.len() == self.waiters.len(), "only {} waiters ran", stamps.len());
         Ok(stamps)
     }
-}
-
-fn on_path(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|folder| folder.join(name))
-        .find(|file| file.is_file())
 }

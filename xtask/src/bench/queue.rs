@@ -17,7 +17,7 @@ const GAPS: usize = 19;
 const IDLE: Duration = Duration::from_secs(5);
 
 /// A figure for each of `Tool::ALL`.
-type Figures = [Option<f64>; 3];
+type Figures = [Option<f64>; 4];
 
 pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let peers = Tool::ALL.into_iter().map(|tool| Peer::new(tool, marshal)).collect::<Result<Vec<_>>>()?;
@@ -25,35 +25,35 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
 
     let project = twenty_steps(marshal)?;
     let mut step_times = Vec::new();
-    let wrap @ [own, flock, _] = in_rotation(&peers, WRAPS, |peer| {
+    let wrap @ [own, _, flock, _] = in_rotation(&peers, WRAPS, |peer| {
         step_times.push(usage::milliseconds(&mut project.marshal("run --quiet step-10"))?);
         Ok(vec![usage::milliseconds(&mut peer.wrap(&["true"]))?])
     })?;
     scores.show("wrap `true`", "ms", named(wrap));
-    scores.hold("wrapping, times flock", ratio(own, flock), 2.0);
+    scores.judge("wrapping, times flock", ratio(own, flock), 2.0);
     let step = Some(median(step_times));
     scores.show("`true` as one of 20 steps", "ms", [("marshal", step)]);
-    scores.hold("a step, times flock", ratio(step, flock), 2.5);
+    scores.judge("a step, times flock", ratio(step, flock), 2.5);
 
     let gaps = |length, rounds| in_rotation(&peers, rounds, |peer| gaps(peer, length));
-    let few @ [own, _, spooler] = gaps(20, 15)?;
+    let few @ [own, _, _, spooler] = gaps(20, 15)?;
     scores.show("gap between jobs, 20 waiting", "ms", named(few));
-    scores.hold("the gap, times task-spooler", ratio(own, spooler), 1.5);
+    scores.judge("the gap, times task-spooler", ratio(own, spooler), 1.5);
     let (hundred, thousand) = (gaps(100, 9)?, gaps(1000, 5)?);
     scores.show("gap between jobs, 100 waiting", "ms", named(hundred));
     scores.show("gap between jobs, 1,000 waiting", "ms", named(thousand));
-    scores.hold("the gap with 1,000, times that with 100", ratio(thousand[0], hundred[0]), 3.0);
+    scores.judge("the gap with 1,000, times that with 100", ratio(thousand[0], hundred[0]), 3.0);
 
     let cpu = in_rotation(&peers, 3, idle_cpu)?;
     scores.show("CPU time of 100 idle waiters in 5 s", "ms", named(cpu));
-    scores.hold("idle CPU time, ms", cpu[0], 25.0);
+    scores.judge("idle CPU time, ms", cpu[0], 25.0);
     let memory = in_rotation(&peers, 1, idle_memory)?;
     scores.show("PSS of each of 100 waiters", "KiB", named(memory));
-    scores.hold("a waiter's PSS, KiB", memory[0], 1024.0);
+    scores.judge("a waiter's PSS, KiB", memory[0], 1024.0);
 
     let recovery = in_rotation(&peers, 15, after_kill)?;
     scores.show("next start after the holder is killed", "ms", named(recovery));
-    scores.hold("the start after a kill, ms", recovery[0], 250.0);
+    scores.judge("the start after a kill, ms", recovery[0], 250.0);
     Ok(())
 }
 
@@ -63,7 +63,7 @@ fn in_rotation(
     rounds: usize,
     mut measure: impl FnMut(&Peer) -> Result<Vec<f64>>,
 ) -> Result<Figures> {
-    let mut samples: [Vec<f64>; 3] = Default::default();
+    let mut samples: [Vec<f64>; 4] = Default::default();
     for _ in 0..rounds {
         for (peer, samples) in peers.iter().zip(&mut samples) {
             samples.extend(peer.as_ref().map(&mut measure).transpose()?.into_iter().flatten());

@@ -1,4 +1,4 @@
-//! Figures, and the targets they are held to.
+//! Figures, and their targets.
 
 use anyhow::{Result, ensure};
 
@@ -23,7 +23,7 @@ impl Scores {
     }
 
     /// None stands for a figure that needs a peer that is not installed.
-    pub fn hold(&mut self, target: &str, figure: Option<f64>, most: f64) {
+    pub fn judge(&mut self, target: &str, figure: Option<f64>, most: f64) {
         let verdict = match figure {
             Some(figure) if figure <= most => format!("met, with {figure:.2}"),
             Some(figure) => {

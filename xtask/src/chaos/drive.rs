@@ -1,7 +1,8 @@
-//! Starts one job, deals its blow, and sees how it ends.
+//! Starts one job, injects its fault, and sees how it ends.
 
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid};
 
 use super::judge::Finding;
-use super::mix::{Blow, Fault, Job};
+use super::mix::{Fault, FaultKind, Job};
 use super::work;
 use crate::sandbox::{Sandbox, pid, wait_until};
 
@@ -18,7 +19,18 @@ const NOT_ADMITTED: i32 = 4;
 
 pub struct Driver<'a> {
     pub sandbox: &'a Sandbox,
+    /// Those that take turns at the jobs and their parts.
+    pub binaries: &'a [PathBuf],
     pub break_lock: bool,
+}
+
+/// The parts of a job that each start a marshal.
+#[derive(Clone, Copy)]
+enum Part {
+    Run,
+    Wait,
+    Spend,
+    Nested,
 }
 
 impl Driver<'_> {
@@ -26,13 +38,13 @@ impl Driver<'_> {
         let mut said = tempfile::tempfile()?;
         let mut command = self.command(job)?;
         command.stderr(said.try_clone()?).process_group(0);
-        let (mut child, victim) = if job.detached {
+        let (mut child, target) = if job.detached {
             let output = command.output()?;
             let record: serde_json::Value =
                 serde_json::from_slice(&output.stdout).context("no job was detached")?;
             let supervisor = record["pid"].as_i64().context("the job has no pid")?;
-            let mut wait = self.sandbox.marshal("wait");
-            wait.args(record["id"].as_str()).stderr(said.try_clone()?).process_group(0);
+            let mut wait = self.sandbox.command(self.binary(job, Part::Wait));
+            wait.arg("wait").args(record["id"].as_str()).stderr(said.try_clone()?).process_group(0);
             (wait.spawn()?, Pid::from_raw(supervisor.try_into()?))
         } else {
             let child = command.spawn()?;
@@ -44,7 +56,7 @@ impl Driver<'_> {
             let is_due = || Ok(!fault.mid_run || began.exists() || child.try_wait()?.is_some());
             wait_until("a command begins", Duration::from_millis(1), is_due)
                 .context("the queue is wedged")?;
-            strike(victim, fault, &mut child)?;
+            inject(target, fault, &mut child)?;
         }
         let ended = wait_until("a job ends", Duration::from_millis(2), || Ok(child.try_wait()?.is_some()));
         ended.inspect_err(|_| _ = killpg(pid(&child), Signal::SIGKILL)).context("the queue is wedged")?;
@@ -61,6 +73,11 @@ impl Driver<'_> {
         Ok(Some(Finding::Misbehaved(format!("job {} ended with {status}: {}", job.id, words.trim()))))
     }
 
+    /// Each part goes by another bit of the job's number, so that every pairing occurs.
+    fn binary(&self, job: &Job, part: Part) -> &Path {
+        &self.binaries[(job.id >> part as usize) % self.binaries.len()]
+    }
+
     fn command(&self, job: &Job) -> Result<Command> {
         let flags = |needs: &[(&str, u64)]| {
             needs.iter().map(|(name, units)| format!("--resource={name}={units}")).collect::<Vec<_>>()
@@ -71,17 +88,19 @@ impl Driver<'_> {
             job.id.to_string().into(),
             job.works_ms.to_string().into(),
         ];
-        let marshal = self.sandbox.binary();
-
-        let mut command = self.sandbox.marshal("run --quiet");
-        command.args(flags(&job.needs)).arg(format!("--priority={}", job.priority));
+        let mut command = self.sandbox.command(self.binary(job, Part::Run));
+        command.args(["run", "--quiet"]).args(flags(&job.needs)).arg(format!("--priority={}", job.priority));
         command.args(job.debit.iter().flat_map(|debit| flags(&[(debit.budget, debit.estimate)])));
         command.args(["--detach", "--json"].iter().filter(|_| job.detached)).arg("--").args(&work);
         if let Some((budget, actual)) = job.debit.and_then(|debit| Some((debit.budget, debit.actual?))) {
-            command.arg("--spend").arg(marshal).args(["spend", budget, &actual.to_string()]);
+            command.arg("--spend").arg(self.binary(job, Part::Spend)).args([
+                "spend",
+                budget,
+                &actual.to_string(),
+            ]);
         }
         if let Some(needs) = &job.nested {
-            command.arg("--").arg(marshal).args(["run", "--json"]).args(flags(needs));
+            command.arg("--").arg(self.binary(job, Part::Nested)).args(["run", "--json"]).args(flags(needs));
             command.arg("--").args(&work).arg("--nested");
         }
         command.envs(self.break_lock.then_some(("MARSHAL_FAIL_AT", "no-lock")));
@@ -89,14 +108,14 @@ impl Driver<'_> {
     }
 }
 
-/// `witness` ends when the victim does, so a pid that may be a stranger's by now is left alone.
-fn strike(victim: Pid, fault: Fault, witness: &mut Child) -> Result<()> {
+/// `follower` ends when the target does, so a pid that may be another process's by now is left alone.
+fn inject(target: Pid, fault: Fault, follower: &mut Child) -> Result<()> {
     std::thread::sleep(fault.after);
-    let (None, Ok(group)) = (witness.try_wait()?, getpgid(Some(victim))) else { return Ok(()) };
-    let send = |signal| _ = if fault.whole_group { killpg(group, signal) } else { kill(victim, signal) };
-    match fault.blow {
-        Blow::Kill => send(Signal::SIGKILL),
-        Blow::Stop(length) => {
+    let (None, Ok(group)) = (follower.try_wait()?, getpgid(Some(target))) else { return Ok(()) };
+    let send = |signal| _ = if fault.whole_group { killpg(group, signal) } else { kill(target, signal) };
+    match fault.kind {
+        FaultKind::Kill => send(Signal::SIGKILL),
+        FaultKind::Stop(length) => {
             send(Signal::SIGSTOP);
             std::thread::sleep(length);
             send(Signal::SIGCONT);

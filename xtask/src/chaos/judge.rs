@@ -1,4 +1,4 @@
-//! Holds the commands' log against the capacities and the ledger.
+//! Compares the commands' log with the capacities and the ledger.
 
 use std::collections::HashMap;
 use std::fmt;

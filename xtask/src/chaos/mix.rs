@@ -40,20 +40,20 @@ pub struct Fault {
     /// Count `after` from the command's start, and not from marshal's.
     pub mid_run: bool,
     pub after: Duration,
-    pub blow: Blow,
+    pub kind: FaultKind,
     /// The command too, and not marshal alone.
     pub whole_group: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Blow {
+pub enum FaultKind {
     Kill,
     Stop(Duration),
 }
 
 impl Job {
     pub fn is_killed(&self) -> bool {
-        self.fault.is_some_and(|fault| fault.blow == Blow::Kill)
+        self.fault.is_some_and(|fault| fault.kind == FaultKind::Kill)
     }
 
     pub fn may_be_refused(&self) -> bool {
@@ -118,7 +118,7 @@ fn fault(rng: &mut Rng) -> Fault {
     Fault {
         mid_run,
         after: Duration::from_micros(rng.u64(..latest_micros)),
-        blow: if rng.bool() { Blow::Kill } else { Blow::Stop(Duration::from_millis(stop_ms)) },
+        kind: if rng.bool() { FaultKind::Kill } else { FaultKind::Stop(Duration::from_millis(stop_ms)) },
         whole_group: rng.bool(),
     }
 }

@@ -13,6 +13,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use serde_json::Value;
 
+use crate::release;
 use crate::repository::{Profile, binary};
 use crate::sandbox::{Sandbox, wait_until};
 use drive::Driver;
@@ -33,15 +34,19 @@ pub struct Chaos {
     /// Use the release binary
     #[arg(long)]
     release: bool,
+    /// Give half of the work to the release in use, in the same queue
+    #[arg(long)]
+    mixed: bool,
     /// Have marshal skip the queue's lock, to show that this check can fail
     #[arg(long, conflicts_with = "release")]
     break_lock: bool,
 }
 
-/// A round that must pass, and one with a broken lock that must be caught.
-pub fn short_round() -> Result<()> {
-    let round = Chaos { jobs: 500, seed: 1, release: false, break_lock: false };
+/// Two rounds that must pass, and one with a broken lock that must be caught.
+pub fn short_rounds() -> Result<()> {
+    let round = Chaos { jobs: 500, seed: 1, release: false, mixed: false, break_lock: false };
     round.run()?;
+    Chaos { seed: 2, mixed: true, ..round }.run()?;
     let findings = Chaos { break_lock: true, ..round }.findings()?;
     let harm = findings.iter().find(|finding| !matches!(finding, Finding::Misbehaved(_)));
     println!("with the lock broken: {}", harm.ok_or_else(|| anyhow!("chaos missed a broken lock"))?);
@@ -59,13 +64,19 @@ impl Chaos {
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
-        let sandbox = Sandbox::new(&binary(if self.release { Profile::Release } else { Profile::Debug })?)?;
+        let profile = if self.release { Profile::Release } else { Profile::Debug };
+        let mut binaries = vec![binary(profile)?];
+        if self.mixed {
+            binaries.push(release::binary(profile)?);
+            println!("beside release {}:", release::NAME);
+        }
+        let sandbox = Sandbox::new(&binaries[0])?;
         fs::write(sandbox.join("marshal.toml"), mix::config(self.jobs))?;
         fs::write(sandbox.join(work::LOG), "")?;
         let jobs = mix::jobs(self.jobs, self.seed);
 
         let began = Instant::now();
-        let driver = Driver { sandbox: &sandbox, break_lock: self.break_lock };
+        let driver = Driver { sandbox: &sandbox, binaries: &binaries, break_lock: self.break_lock };
         let next = AtomicUsize::new(0);
         let drive = || -> Result<Vec<Finding>> {
             let taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Relaxed)));

@@ -1,0 +1,70 @@
+use serde::{Deserialize, Serialize};
+
+use super::Blocked;
+
+/// Marshal's own exit codes.
+pub(crate) mod exit {
+    pub(crate) const SUCCESS: u8 = 0;
+    pub(crate) const ERROR: u8 = 1;
+    pub(crate) const NOT_ADMITTED: u8 = 4;
+    pub(crate) const DEAD: u8 = 4;
+    pub(crate) const GOES_ON: u8 = 5;
+    pub(crate) const OVERRAN: u8 = 124;
+    pub(crate) const CANCELLED: u8 = 143;
+}
+
+/// Tells marshal's exit codes from a command's own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Outcome {
+    Exited,
+    Signalled,
+    NotAdmitted,
+    NotStarted,
+    Cancelled,
+    Overran,
+    /// From a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// How a step or a whole run ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ending {
+    pub(crate) outcome: Outcome,
+    pub(crate) exit_code: u8,
+    pub(crate) signal: Option<i32>,
+    pub(crate) blocked: Option<Blocked>,
+    /// Why it could not start.
+    pub(crate) error: Option<String>,
+}
+
+impl Ending {
+    pub(crate) const SUCCESS: Self = Self::plain(Outcome::Exited, exit::SUCCESS);
+    pub(crate) const CANCELLED: Self = Self::plain(Outcome::Cancelled, exit::CANCELLED);
+    pub(crate) const OVERRAN: Self = Self::plain(Outcome::Overran, exit::OVERRAN);
+
+    const fn plain(outcome: Outcome, exit_code: u8) -> Self {
+        Self { outcome, exit_code, signal: None, blocked: None, error: None }
+    }
+
+    pub(crate) fn exited(code: u8) -> Self {
+        Self::plain(Outcome::Exited, code)
+    }
+
+    pub(crate) fn signalled(signal: i32) -> Self {
+        Self { signal: Some(signal), ..Self::plain(Outcome::Signalled, 128 | signal as u8) }
+    }
+
+    pub(crate) fn not_admitted(blocked: Blocked) -> Self {
+        Self { blocked: Some(blocked), ..Self::plain(Outcome::NotAdmitted, exit::NOT_ADMITTED) }
+    }
+
+    pub(crate) fn not_started(error: &str) -> Self {
+        Self { error: Some(error.to_owned()), ..Self::plain(Outcome::NotStarted, exit::ERROR) }
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        self.exit_code == exit::SUCCESS
+    }
+}

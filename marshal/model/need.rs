@@ -1,0 +1,107 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Limits, Measure, Resource, Window, millionths};
+use crate::pick::Amount;
+
+/// One resource that a request must have, with the limits that the caller declares for it.
+///
+/// The queue does not read `marshal.toml`. Where callers declare different capacities for a name,
+/// the smallest among those holding or waiting governs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredNeed", into = "StoredNeed")]
+pub struct Need {
+    pub(crate) resource: Resource,
+    pub(crate) limits: Limits,
+    pub(crate) demand: Demand,
+}
+
+/// How much of a resource one run wants.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Demand {
+    /// Held while it runs.
+    pub(crate) units: u64,
+    /// Debited from each budget window.
+    pub(crate) amount: Amount,
+}
+
+/// The fields keep this order, since every release hashes these bytes to find an identical job.
+#[derive(Serialize, Deserialize)]
+struct StoredNeed {
+    resource: Resource,
+    units: u64,
+    measure: Measure,
+    capacity: Option<u64>,
+    exclusive: bool,
+    #[serde(with = "millionths")]
+    amount: Amount,
+    windows: Vec<Window>,
+    tolerance: f64,
+}
+
+impl Need {
+    /// One unit of the machine-wide resource `name`, with no limit declared yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { resource: Resource::machine_wide(name), limits: Limits::NONE, demand: Demand::default() }
+    }
+
+    /// Declares how many units there are.
+    #[must_use]
+    pub fn capacity(mut self, capacity: u64) -> Self {
+        self.limits.capacity = Some(capacity);
+        self
+    }
+
+    /// Declares that the resource has one holder at most.
+    #[must_use]
+    pub fn exclusive(mut self) -> Self {
+        self.limits.exclusive = true;
+        self
+    }
+
+    /// Declares a budget window. The amount must fit every one.
+    #[must_use]
+    pub fn window(mut self, window: Window) -> Self {
+        self.limits.windows.push(window);
+        self
+    }
+
+    /// Sets how many units to hold. The default is 1.
+    #[must_use]
+    pub fn units(mut self, units: u64) -> Self {
+        self.demand.units = units;
+        self
+    }
+
+    /// Sets the estimate that the grant debits from each window. The default is 1.
+    #[must_use]
+    pub fn amount(mut self, amount: impl Into<Amount>) -> Self {
+        self.demand.amount = amount.into();
+        self
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.resource.name
+    }
+}
+
+impl Default for Demand {
+    fn default() -> Self {
+        Self { units: 1, amount: Amount::from(1) }
+    }
+}
+
+impl From<StoredNeed> for Need {
+    fn from(stored: StoredNeed) -> Self {
+        let StoredNeed { resource, units, measure, capacity, exclusive, amount, windows, tolerance } = stored;
+        let limits = Limits { measure, capacity, exclusive, windows, tolerance };
+        Self { resource, limits, demand: Demand { units, amount } }
+    }
+}
+
+impl From<Need> for StoredNeed {
+    fn from(Need { resource, limits, demand }: Need) -> Self {
+        let Limits { measure, capacity, exclusive, windows, tolerance } = limits;
+        let Demand { units, amount } = demand;
+        Self { resource, units, measure, capacity, exclusive, amount, windows, tolerance }
+    }
+}

@@ -1,0 +1,176 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Why a request cannot start now. As JSON it is the refusal that the command line prints.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Blocked {
+    /// Too few units are free.
+    #[non_exhaustive]
+    NoCapacity {
+        /// The resource's name.
+        resource: String,
+        /// Who has the units.
+        holders: Vec<Party>,
+    },
+    /// An exclusive resource is taken.
+    #[non_exhaustive]
+    ResourceHeld {
+        /// The resource's name.
+        resource: String,
+        /// Who has it.
+        by: Party,
+    },
+    /// The resource is closed.
+    #[non_exhaustive]
+    NotReady {
+        /// The resource's name.
+        resource: String,
+        /// When it opens, if that is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Timestamp>,
+        /// What whoever closed it said.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// The amount does not fit every window.
+    #[non_exhaustive]
+    BudgetExhausted {
+        /// The resource's name.
+        resource: String,
+        /// The latest reset among the windows that are short.
+        resets: Timestamp,
+    },
+    /// There is room, but it is kept for an earlier waiter.
+    #[non_exhaustive]
+    Behind {
+        /// The resource's name.
+        resource: String,
+        /// The earlier waiter.
+        by: Party,
+    },
+    /// The holder cannot end before this nested run has, so waiting would never end.
+    #[non_exhaustive]
+    Cycle {
+        /// The resource's name.
+        resource: String,
+        /// Who has it.
+        by: Party,
+        /// The run that this one is inside.
+        inside: Party,
+    },
+    /// A kind that a later release wrote down. This release never refuses with it.
+    #[serde(untagged, with = "unknown_kind")]
+    #[non_exhaustive]
+    Unknown {
+        /// The resource's name.
+        resource: String,
+    },
+}
+
+/// Why a waiter waits, and where in line.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    pub(crate) blocked: Blocked,
+    /// From 1.
+    pub(crate) place: usize,
+}
+
+impl Blocked {
+    /// The resource that is the obstacle.
+    pub fn resource(&self) -> &str {
+        match self {
+            Self::NoCapacity { resource, .. }
+            | Self::ResourceHeld { resource, .. }
+            | Self::NotReady { resource, .. }
+            | Self::BudgetExhausted { resource, .. }
+            | Self::Behind { resource, .. }
+            | Self::Cycle { resource, .. }
+            | Self::Unknown { resource } => resource,
+        }
+    }
+
+    /// The `kind` of its JSON.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::NoCapacity { .. } => "no-capacity",
+            Self::ResourceHeld { .. } => "resource-held",
+            Self::NotReady { .. } => "not-ready",
+            Self::BudgetExhausted { .. } => "budget-exhausted",
+            Self::Behind { .. } => "behind",
+            Self::Cycle { .. } => "cycle",
+            Self::Unknown { .. } => "unknown",
+        }
+    }
+
+    /// The holders that it blames.
+    pub(crate) fn holders(&self) -> &[Party] {
+        match self {
+            Self::NoCapacity { holders, .. } => holders,
+            Self::ResourceHeld { by, .. } => std::slice::from_ref(by),
+            _ => &[],
+        }
+    }
+
+    /// When time alone will end it.
+    pub(crate) fn ends(&self) -> Option<Timestamp> {
+        match self {
+            Self::NotReady { until, .. } => *until,
+            Self::BudgetExhausted { resets, .. } => Some(*resets),
+            _ => None,
+        }
+    }
+}
+
+/// A holder or a waiter.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Party {
+    /// The ticket's id, which `cargo marshal cancel` takes.
+    pub id: String,
+    /// What it is doing.
+    pub label: String,
+    /// The process that owns the ticket, as that process sees it.
+    pub pid: u32,
+    /// When it began to hold, or to wait.
+    pub since: Timestamp,
+    /// How many units it has or wants.
+    pub units: u64,
+    /// The folder it was started in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<Uuid>,
+}
+
+/// Reads any other `kind`, and writes `unknown`.
+mod unknown_kind {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    /// One of these that did not read as its own variant is damaged.
+    const KNOWN: [&str; 6] =
+        ["no-capacity", "resource-held", "not-ready", "budget-exhausted", "behind", "cycle"];
+
+    #[derive(Serialize, Deserialize)]
+    struct AnyRefusal {
+        kind: String,
+        #[serde(default)]
+        resource: String,
+    }
+
+    pub(super) fn serialize<S: Serializer>(resource: &str, serializer: S) -> Result<S::Ok, S::Error> {
+        AnyRefusal { kind: "unknown".to_owned(), resource: resource.to_owned() }.serialize(serializer)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+        let AnyRefusal { kind, resource } = AnyRefusal::deserialize(deserializer)?;
+        if KNOWN.contains(&kind.as_str()) {
+            Err(D::Error::custom("its fields do not match its kind"))
+        } else {
+            Ok(resource)
+        }
+    }
+}

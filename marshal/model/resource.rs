@@ -1,0 +1,73 @@
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Which resource is meant: a name, among those who share the same place.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Resource {
+    pub(crate) name: String,
+    pub(crate) scope: AnyScope,
+    /// The folder that the scope leads to. The whole machine has none.
+    pub(crate) place: Option<String>,
+}
+
+/// Who shares a resource with whom.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Scope {
+    /// Everyone who uses the name.
+    #[default]
+    Machine,
+    /// All the worktrees of one git repository.
+    Repo,
+    /// One worktree.
+    Checkout,
+    /// Everyone who builds into one cargo target folder.
+    TargetDir,
+}
+
+/// A stored scope. One from a later release keeps its name, which tells resources apart.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum AnyScope {
+    Known(Scope),
+    Unknown(String),
+}
+
+impl Resource {
+    pub(crate) fn machine_wide(name: impl Into<String>) -> Self {
+        Self { name: name.into(), scope: AnyScope::Known(Scope::Machine), place: None }
+    }
+
+    /// Stands for the resource in file names, which its own name never enters.
+    pub(crate) fn digest(&self) -> Uuid {
+        let scope = match &self.scope {
+            AnyScope::Known(scope) => scope.name(),
+            AnyScope::Unknown(name) => name,
+        };
+        let identity = [&self.name, scope, self.place.as_deref().unwrap_or_default()].join("\0");
+        Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes())
+    }
+}
+
+impl Scope {
+    pub(crate) const ALL: [Self; 4] = [Self::Machine, Self::Repo, Self::Checkout, Self::TargetDir];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Machine => "machine",
+            Self::Repo => "repo",
+            Self::Checkout => "checkout",
+            Self::TargetDir => "target-dir",
+        }
+    }
+}
+
+impl AnyScope {
+    pub(crate) fn shown(&self) -> &'static str {
+        match self {
+            Self::Known(scope) => scope.name(),
+            Self::Unknown(_) => "unknown",
+        }
+    }
+}

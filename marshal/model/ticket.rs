@@ -1,0 +1,91 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{LaneSet, Need, Party, Resource, TicketId, TicketName};
+use crate::sys::{Clocks, Moment};
+
+/// One run's place in the queue: a waiter's until it has a grant, and then a holder's.
+#[derive(Debug, Clone)]
+pub(crate) struct Ticket {
+    pub(crate) name: TicketName,
+    pub(crate) shape: Shape,
+    pub(crate) owner: Owner,
+    pub(crate) grant: Option<Granted>,
+}
+
+/// All that decides whether a ticket fits. Tickets of one shape fare alike.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Shape {
+    pub(crate) needs: Vec<Need>,
+    /// Nearest first.
+    pub(crate) ancestors: Vec<TicketId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub(crate) label: String,
+    pub(crate) pid: u32,
+    pub(crate) since: Timestamp,
+    pub(crate) cwd: Option<String>,
+    pub(crate) job: Option<Uuid>,
+}
+
+/// When a ticket was granted, and which lanes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Granted {
+    pub(crate) since: Timestamp,
+    pub(crate) moment: Moment,
+    /// For each need, in order.
+    pub(crate) lanes: Vec<LaneSet>,
+}
+
+impl Ticket {
+    pub(crate) fn id(&self) -> TicketId {
+        self.name.id
+    }
+
+    pub(crate) fn needs(&self) -> &[Need] {
+        &self.shape.needs
+    }
+
+    pub(crate) fn need(&self, resource: &Resource) -> Option<&Need> {
+        self.needs().iter().find(|need| need.resource == *resource)
+    }
+
+    /// The needs that its grant debits.
+    pub(crate) fn budgets(&self) -> impl Iterator<Item = &Need> {
+        self.needs().iter().filter(|need| need.limits.is_budget())
+    }
+
+    pub(crate) fn has_budget(&self) -> bool {
+        self.budgets().next().is_some()
+    }
+
+    /// Each need with its lanes. A waiter has none.
+    pub(crate) fn held(&self) -> impl Iterator<Item = (&Need, &LaneSet)> {
+        self.needs().iter().zip(self.grant.iter().flat_map(|grant| &grant.lanes))
+    }
+
+    /// As others are told of it, with the units that it has or wants of `resource`.
+    pub(crate) fn party(&self, resource: Option<&Resource>, now: Clocks) -> Party {
+        let (mut since, moment) = match &self.grant {
+            Some(grant) => (grant.since, grant.moment),
+            None => (self.owner.since, self.name.since),
+        };
+        // The wall clock has been set back, so the age comes from the other.
+        if since > now.wall {
+            since = now.wall.checked_sub(now.moment.since(moment)).unwrap_or(now.wall);
+        }
+        let need = resource.and_then(|resource| self.need(resource));
+        Party {
+            id: self.id().to_string(),
+            label: self.owner.label.clone(),
+            pid: self.owner.pid,
+            since,
+            units: need.map_or(0, |need| need.demand.units),
+            cwd: self.owner.cwd.clone(),
+            job: self.owner.job,
+        }
+    }
+}

@@ -1,0 +1,30 @@
+use std::path::PathBuf;
+
+use crate::model::{Problem, Result};
+use crate::project::Config;
+use crate::queue::Queue;
+
+/// Whom a command is for: this process, with its folder and its environment.
+///
+/// Each part is found when it is first needed, so that `jobs` works in a folder that has been
+/// deleted, and `list` with no home folder.
+#[derive(Default)]
+pub(crate) struct Caller {
+    /// From `--config`.
+    pub(crate) config_file: Option<PathBuf>,
+}
+
+impl Caller {
+    pub(super) fn folder(&self) -> Result<PathBuf> {
+        std::env::current_dir()
+            .map_err(|cause| Problem::new(format!("cannot tell the current folder: {cause}")))
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Config::load(self.folder()?, self.config_file.as_deref())
+    }
+
+    pub(super) fn queue(&self) -> Result<Queue> {
+        Ok(Queue::open()?)
+    }
+}

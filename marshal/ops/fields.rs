@@ -1,0 +1,41 @@
+//! Groups of fields that several replies have.
+
+use serde::{Serialize, Serializer};
+
+use crate::model::{AnyScope, Ending, Outcome, Resource};
+
+#[derive(Serialize)]
+pub(crate) struct ResourceFields {
+    pub(crate) name: String,
+    #[serde(serialize_with = "shown")]
+    pub(crate) scope: AnyScope,
+    pub(crate) place: Option<String>,
+}
+
+/// All are null until there is an ending.
+#[derive(Serialize)]
+pub(super) struct EndingFields {
+    outcome: Option<Outcome>,
+    exit_code: Option<u8>,
+    signal: Option<i32>,
+}
+
+impl From<Resource> for ResourceFields {
+    fn from(Resource { name, scope, place }: Resource) -> Self {
+        Self { name, scope, place }
+    }
+}
+
+impl EndingFields {
+    pub(super) fn of(ending: Option<&Ending>) -> Self {
+        Self {
+            outcome: ending.map(|ending| ending.outcome),
+            exit_code: ending.map(|ending| ending.exit_code),
+            signal: ending.and_then(|ending| ending.signal),
+        }
+    }
+}
+
+fn shown<S: Serializer>(scope: &AnyScope, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(scope.shown())
+}

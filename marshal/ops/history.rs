@@ -1,0 +1,121 @@
+//! `history` and `report`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use uuid::Uuid;
+
+use super::Caller;
+use super::fields::EndingFields;
+use crate::model::{Blocked, Cost, Points, Problem, Result, Run};
+use crate::records::history;
+use crate::records::totals::{self, StepTotals};
+
+/// The runs that were asked for.
+pub(crate) struct PastRuns {
+    /// Oldest first.
+    pub(crate) runs: Vec<Run>,
+    /// The ids of the runs that are going on.
+    pub(crate) live: HashSet<String>,
+    /// That a newer release wrote some, which are left out.
+    pub(crate) warning: Option<Problem>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct HistoryReply {
+    #[serde(rename = "runs", serialize_with = "newest_first")]
+    pub(crate) past: PastRuns,
+    pub(crate) steps: Vec<StepTotals>,
+}
+
+/// Apart from the stored `Run`, so that either can change alone.
+#[derive(Serialize)]
+struct RunReply<'a> {
+    id: &'a str,
+    label: &'a str,
+    step: Option<&'a str>,
+    cwd: &'a str,
+    job: Option<Uuid>,
+    resources: &'a [String],
+    queued: Timestamp,
+    granted: bool,
+    rank: Points,
+    blocked: Option<&'a Blocked>,
+    waited_ms: u64,
+    waited_for_ms: &'a BTreeMap<String, u64>,
+    ran_ms: Option<u64>,
+    cpu_ms: Option<u64>,
+    budgets: &'a [Cost],
+    #[serde(flatten)]
+    ending: EndingFields,
+}
+
+#[derive(Serialize)]
+pub(crate) struct ReportReply {
+    pub(crate) file: String,
+    pub(crate) runs: usize,
+}
+
+/// Those from at most `since` ago that needed `resource`.
+pub(crate) fn select(
+    caller: &Caller,
+    since: Option<Duration>,
+    resource: Option<&String>,
+) -> Result<PastRuns> {
+    let queue = caller.queue()?;
+    let earliest = since.and_then(|length| Timestamp::now().checked_sub(length).ok());
+    let (mut runs, warning) = history::read(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH))?;
+    runs.retain(|run| resource.is_none_or(|name| run.resources.contains(name)));
+    let live = queue.holders()?.iter().map(|holder| holder.id().to_string()).collect();
+    Ok(PastRuns { runs, live, warning })
+}
+
+/// The newest `limit` runs, and as many steps' totals over all of them.
+pub(crate) fn history(mut past: PastRuns, limit: usize) -> HistoryReply {
+    let mut steps = totals::by_step(&past.runs);
+    steps.truncate(limit);
+    past.keep_newest(limit);
+    HistoryReply { past, steps }
+}
+
+/// `page` is what `ui` has drawn of `past`.
+pub(crate) fn save_report(past: &PastRuns, page: &str, file: &Path) -> Result<ReportReply> {
+    std::fs::write(file, page).map_err(|cause| Problem::cannot("write", file, cause))?;
+    Ok(ReportReply { file: file.to_string_lossy().into_owned(), runs: past.runs.len() })
+}
+
+impl PastRuns {
+    pub(crate) fn keep_newest(&mut self, count: usize) {
+        self.runs.drain(..self.runs.len().saturating_sub(count));
+    }
+}
+
+impl<'a> From<&'a Run> for RunReply<'a> {
+    fn from(run: &'a Run) -> Self {
+        Self {
+            id: &run.id,
+            label: &run.label,
+            step: run.step.as_deref(),
+            cwd: &run.cwd,
+            job: run.job,
+            resources: &run.resources,
+            queued: run.queued,
+            granted: run.granted,
+            rank: run.rank,
+            blocked: run.blocked.as_ref(),
+            waited_ms: run.waited_ms,
+            waited_for_ms: &run.waited_for_ms,
+            ran_ms: run.ran_ms,
+            cpu_ms: run.cpu_ms,
+            budgets: &run.budgets,
+            ending: EndingFields::of(run.ending.as_ref()),
+        }
+    }
+}
+
+fn newest_first<S: Serializer>(past: &PastRuns, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(past.runs.iter().rev().map(RunReply::from))
+}

@@ -1,0 +1,88 @@
+//! `jobs` and `clean`, and finding a job for `wait` and `logs`.
+
+use std::ffi::OsStr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::Caller;
+use super::fields::EndingFields;
+use crate::model::{Blocked, Ending, Problem, Result};
+use crate::records::upkeep::{self, Pruned};
+use crate::records::{JobStore, State, StoredJob};
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub(crate) struct JobsReply {
+    /// Newest first.
+    pub(crate) jobs: Vec<JobReply>,
+    /// Of the jobs that cannot be read.
+    #[serde(skip)]
+    pub(crate) warnings: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct JobReply {
+    pub(crate) id: Uuid,
+    pub(crate) state: State,
+    #[serde(flatten)]
+    ending_fields: EndingFields,
+    blocked: Option<Blocked>,
+    error: Option<String>,
+    pub(crate) label: String,
+    resources: Vec<String>,
+    pub(crate) cwd: String,
+    pid: Option<u32>,
+    pub(crate) command_alive: bool,
+    pub(crate) created: Timestamp,
+    heartbeat: Timestamp,
+    pub(crate) stale: bool,
+    dir: String,
+    log: String,
+    #[serde(skip)]
+    pub(crate) ending: Option<Ending>,
+}
+
+pub(crate) fn jobs(caller: &Caller, limit: usize) -> Result<JobsReply> {
+    let (jobs, warnings) = JobStore(&caller.queue()?).newest(limit)?;
+    Ok(JobsReply { jobs: jobs.iter().map(JobReply::from).collect(), warnings })
+}
+
+/// `wanted` is an id, a unique start of one, or the job's folder.
+pub(crate) fn find(caller: &Caller, wanted: &OsStr) -> Result<StoredJob> {
+    JobStore(&caller.queue()?).find(wanted)
+}
+
+pub(crate) fn clean(caller: &Caller, older_than: Option<Duration>) -> Result<Pruned> {
+    upkeep::prune(&caller.queue()?, older_than)
+}
+
+impl From<&StoredJob> for JobReply {
+    fn from(job: &StoredJob) -> Self {
+        let StoredJob { description, status, .. } = job;
+        let mut resources: Vec<String> =
+            description.needs.iter().map(|need| need.name().to_owned()).collect();
+        resources.sort_unstable();
+        resources.dedup();
+        Self {
+            id: description.id,
+            state: job.state,
+            ending_fields: EndingFields::of(status.ending.as_ref()),
+            blocked: job.blocked().cloned(),
+            error: status.ending.as_ref().and_then(|ending| ending.error.clone()),
+            label: description.label.clone(),
+            resources,
+            cwd: description.cwd.clone(),
+            pid: status.pid,
+            command_alive: job.command_alive,
+            created: description.created,
+            heartbeat: status.heartbeat,
+            stale: job.is_stale(),
+            dir: job.folder.to_string_lossy().into_owned(),
+            log: job.log().to_string_lossy().into_owned(),
+            ending: status.ending.clone(),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! `list` and `check`: what the project declares.
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::{Caller, ResourceFields};
+use crate::model::{Limits, Measure, Problem, Resource, Result, Window};
+use crate::pick::Amount;
+use crate::project::{
+    Action, DeclaredResource, DeclaredStep, Origin, Overrides, Planner, Project, ResourceKey, command_line,
+    value,
+};
+
+#[derive(Serialize)]
+#[serde(transparent)]
+pub(crate) struct ListReply {
+    pub(crate) steps: Vec<StepSummary>,
+    #[serde(skip)]
+    pub(crate) project: Project,
+}
+
+#[derive(Serialize)]
+pub(crate) struct StepSummary {
+    pub(crate) name: String,
+    pub(crate) description: Option<String>,
+    /// None for a group.
+    pub(crate) command: Option<String>,
+    needs: Vec<String>,
+    pub(crate) after: Vec<String>,
+    #[serde(skip)]
+    pub(crate) needs_with_quantities: Vec<String>,
+}
+
+pub(crate) enum Checked {
+    Valid(CheckReply),
+    /// What would stop each of some steps from starting.
+    Invalid(Vec<Problem>),
+}
+
+#[derive(Serialize)]
+pub(crate) struct CheckReply {
+    pub(crate) cpus: u32,
+    pub(crate) resources: Vec<ResourceSettings>,
+    #[serde(skip)]
+    pub(crate) cpus_set_by: Origin,
+    #[serde(skip)]
+    pub(crate) project: Project,
+    #[serde(skip)]
+    pub(crate) steps: usize,
+}
+
+/// A resource as it stands on this machine.
+#[derive(Serialize)]
+pub(crate) struct ResourceSettings {
+    #[serde(flatten)]
+    pub(crate) resource: ResourceFields,
+    pub(crate) capacity: Option<u64>,
+    pub(crate) exclusive: bool,
+    pub(crate) windows: Vec<WindowSettings>,
+    pub(crate) tolerance: f64,
+    #[serde(serialize_with = "file_of_each_key")]
+    pub(crate) set_by: Vec<(ResourceKey, Origin)>,
+    #[serde(skip)]
+    pub(crate) declared_by: Origin,
+    #[serde(skip)]
+    pub(crate) measure: Measure,
+}
+
+#[derive(Serialize)]
+pub(crate) struct WindowSettings {
+    pub(crate) every: String,
+    pub(crate) limit: Amount,
+    from: Option<Timestamp>,
+}
+
+pub(crate) fn list(caller: &Caller) -> Result<ListReply> {
+    let config = caller.config()?;
+    let steps = config.steps()?.iter().map(StepSummary::from).collect();
+    Ok(ListReply { steps, project: config.project })
+}
+
+pub(crate) fn check(caller: &Caller) -> Result<Checked> {
+    let config = caller.config()?;
+    let mut planner = Planner::new(&config, Overrides::default());
+    let steps = config.steps()?;
+    let problems: Vec<Problem> = steps.iter().filter_map(|step| planner.check(step).err()).collect();
+    if !problems.is_empty() {
+        return Ok(Checked::Invalid(problems));
+    }
+    let mut resources = Vec::new();
+    for declared in &config.resources {
+        let (resource, limits) = planner.resource(&declared.name)?;
+        resources.push(ResourceSettings::new(declared, resource, &limits));
+    }
+    Ok(Checked::Valid(CheckReply {
+        cpus: config.cpus.count(),
+        resources,
+        cpus_set_by: config.cpus.origin().clone(),
+        project: config.project.clone(),
+        steps: steps.len(),
+    }))
+}
+
+impl From<&DeclaredStep> for StepSummary {
+    fn from(step: &DeclaredStep) -> Self {
+        let line = |words: &[String]| command_line(words.iter().map(AsRef::as_ref));
+        let command = match &step.action {
+            Action::Cargo(args) => Some(format!("cargo {}", line(args))),
+            Action::Npm(script) => Some(format!("npm run {script}")),
+            Action::Run(words) => Some(line(words)),
+            Action::Shell(script) => Some(script.clone()),
+            Action::Group => None,
+        };
+        Self {
+            name: step.name.clone(),
+            description: step.description.clone(),
+            command,
+            needs: step.needs.iter().map(|need| need.resource.clone()).collect(),
+            after: step.after.iter().map(|(name, _)| name.clone()).collect(),
+            needs_with_quantities: step.needs.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
+impl ResourceSettings {
+    fn new(declared: &DeclaredResource, resource: Resource, limits: &Limits) -> Self {
+        let window = |&Window { limit, period }: &Window| WindowSettings {
+            every: value::written(period.every()),
+            limit,
+            from: period.from,
+        };
+        Self {
+            resource: resource.into(),
+            capacity: limits.capacity,
+            exclusive: limits.exclusive,
+            windows: limits.windows.iter().map(window).collect(),
+            tolerance: limits.tolerance,
+            set_by: declared.origins().into_iter().map(|(key, origin)| (key, origin.clone())).collect(),
+            declared_by: declared.origin.clone(),
+            measure: limits.measure,
+        }
+    }
+}
+
+/// A built-in value has null.
+fn file_of_each_key<S: Serializer>(keys: &[(ResourceKey, Origin)], serializer: S) -> Result<S::Ok, S::Error> {
+    let file = |origin: &Origin| origin.file().map(|file| file.to_string_lossy().into_owned());
+    serializer.collect_map(keys.iter().map(|(key, origin)| (key.name(), file(origin))))
+}

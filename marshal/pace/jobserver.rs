@@ -1,0 +1,103 @@
+//! A pipe of tokens in the form that cargo and make understand. Each token allows one more job.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::libc;
+use nix::sys::stat::Mode;
+
+use crate::project::Invocation;
+use crate::sys::files::move_high;
+
+/// In the order that cargo reads them.
+const VARIABLES: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
+
+/// Marshal's own end, opened apart so that it never blocks, whatever the command does to its ends.
+pub(super) struct TokenPipe(File);
+
+impl TokenPipe {
+    /// `scratch` is a name to make the pipe under, and is gone again at once.
+    pub(super) fn offer(
+        scratch: &Path,
+        command: &mut Command,
+        invocation: &Invocation,
+        for_make: bool,
+    ) -> io::Result<Self> {
+        nix::unistd::mkfifo(scratch, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        let open = |flags| File::options().read(true).write(true).custom_flags(flags).open(scratch);
+        let ends = (open(libc::O_NONBLOCK), open(0), open(0));
+        fs::remove_file(scratch)?;
+        let (own, theirs) = (ends.0?, [move_high(ends.1?), move_high(ends.2?)]);
+
+        // The `fifo:` form would need no descriptors, but it is fatal to make 4.3.
+        let pair = format!("{},{}", theirs[0].as_raw_fd(), theirs[1].as_raw_fd());
+        let flags = format!("-j --jobserver-fds={pair} --jobserver-auth={pair}");
+        command.env("CARGO_MAKEFLAGS", &flags);
+        if for_make {
+            let before = invocation.variable("MAKEFLAGS").unwrap_or_default();
+            let before = before.to_string_lossy();
+            let (options, variables) = before.split_at(before.find(" -- ").unwrap_or(before.len()));
+            command.env("MAKEFLAGS", format!("{options} {flags}{variables}"));
+        }
+        let inherit = move || {
+            theirs.iter().try_for_each(|end| fcntl(end, FcntlArg::F_SETFD(FdFlag::empty())).map(drop))
+        };
+        // SAFETY: the closure makes only `fcntl` calls, which are safe between fork and exec.
+        unsafe { command.pre_exec(move || Ok(inherit()?)) };
+        Ok(Self(own))
+    }
+
+    /// Returns how many went in.
+    pub(super) fn put(&self, tokens: u32) -> u32 {
+        (&self.0).write(&vec![b'+'; tokens as usize]).unwrap_or(0) as u32
+    }
+
+    /// Takes out up to `tokens` that nobody is using, and returns how many there were.
+    pub(super) fn take(&self, tokens: u32) -> u32 {
+        (&self.0).read(&mut vec![0; tokens as usize]).unwrap_or(0) as u32
+    }
+
+    pub(super) fn unused(&self) -> u32 {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: the request takes a pointer to one `c_int`.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::FIONREAD, &raw mut bytes) };
+        bytes.try_into().unwrap_or(0)
+    }
+}
+
+/// Whether the command would inherit a jobserver that works, or a `-j` of make's.
+pub(super) fn is_inherited(invocation: &Invocation) -> bool {
+    let is_cargo = Path::new(&invocation.program).ends_with("cargo");
+    let is_pipe = |path: &str| fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo());
+    let sets_jobs = |flags: String| match last_jobserver(&flags) {
+        Some(offer) => match offer.strip_prefix("fifo:") {
+            Some(path) => is_pipe(path),
+            None => offer.split(',').all(|descriptor| is_pipe(&format!("/dev/fd/{descriptor}"))),
+        },
+        // Cargo takes no notice of a bare `-j` in these.
+        None => !is_cargo && flags.split_whitespace().any(|word| word.starts_with("-j")),
+    };
+    VARIABLES.iter().filter_map(|name| invocation.variable(name)?.into_string().ok()).any(sets_jobs)
+}
+
+/// The value of the last `--jobserver-…=` option.
+fn last_jobserver(flags: &str) -> Option<&str> {
+    let mut options = flags.split_whitespace().rev();
+    let (_, value) = options.find_map(|word| word.strip_prefix("--jobserver-")?.split_once('='))?;
+    Some(value)
+}
+
+/// For a process that has closed the descriptors that these variables name.
+pub(crate) fn withhold_from(command: &mut Command) {
+    for name in VARIABLES {
+        if std::env::var(name).is_ok_and(|flags| flags.contains("--jobserver-")) {
+            command.env_remove(name);
+        }
+    }
+}

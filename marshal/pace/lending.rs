@@ -1,0 +1,152 @@
+//! Lending spare CPUs to steps, through a jobserver each.
+//!
+//! Each borrower holds a permit lane whose note says what it has been lent. The kernel frees the
+//! lane when the borrower dies, and its pipe dies with it, so no crash can lose a CPU.
+
+use std::process::Command;
+use std::time::Duration;
+
+use super::jobserver::{self, TokenPipe};
+use crate::model::{Loan, TicketId};
+use crate::permit::{Lanes, Permit};
+use crate::policy::{self, Borrowing, Heartbeat, LoanChange};
+use crate::project::{Invocation, Step};
+use crate::queue::Queue;
+use crate::sys::lock::Lock;
+use crate::sys::record::{self, Record};
+use crate::sys::{Moment, StateFolder};
+
+const FOLDER: &str = "cpus";
+const MOST_BORROWERS: u32 = 4096;
+const TICK: Duration = Duration::from_millis(50);
+/// After giving CPUs back, a step does not ask again for this long.
+const COOL_DOWN: Duration = Duration::from_millis(250);
+/// Lending is skipped for a tick rather than waited for.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
+
+impl Record for Loan {
+    const VERSION: u64 = 1;
+}
+
+pub(crate) struct Borrower {
+    folder: StateFolder,
+    cpus: u32,
+    pipe: TokenPipe,
+    permit: Permit,
+    loan: Loan,
+    unused_before: u32,
+    asks_from: Moment,
+    next_tick: Moment,
+}
+
+/// Every borrower, oldest first.
+pub(crate) fn loans(queue: &Queue) -> Vec<Loan> {
+    read_loans(queue.folder())
+}
+
+impl Borrower {
+    /// None if the step borrows nothing. It then runs as it would without marshal.
+    pub(crate) fn join(
+        queue: &Queue,
+        step: &Step,
+        invocation: &Invocation,
+        ticket: TicketId,
+        command: &mut Command,
+    ) -> Option<Self> {
+        let wanted = step.jobserver.filter(|_| !jobserver::is_inherited(invocation))?;
+        let folder = queue.folder().clone();
+        let now = Moment::now();
+        let loan = Loan {
+            ticket,
+            label: step.label.chars().take(200).collect(),
+            lent: 0,
+            since: now,
+            heartbeat: now,
+            wants_more: true,
+        };
+        let permit = lanes(&folder).try_acquire(&note(&loan)).ok()?.ok()?;
+        let pipe = TokenPipe::offer(
+            &folder.join(format!("{FOLDER}/{ticket}")),
+            command,
+            invocation,
+            wanted.for_make,
+        )
+        .ok()?;
+        let mut borrower = Self {
+            folder,
+            cpus: wanted.cpus,
+            pipe,
+            permit,
+            loan,
+            unused_before: 0,
+            asks_from: now,
+            next_tick: now,
+        };
+        borrower.balance();
+        Some(borrower)
+    }
+
+    pub(crate) fn wake_at(&self) -> Moment {
+        self.next_tick
+    }
+
+    /// Gives back what lies unused and is needed elsewhere, and takes what is free.
+    pub(crate) fn balance(&mut self) {
+        let now = Moment::now();
+        if now < self.next_tick {
+            return;
+        }
+        self.next_tick = now + TICK;
+        let Ok(_lock) = Lock::take(&self.folder, "cpus/lock", LOCK_TIMEOUT) else { return };
+        let mut others = read_loans(&self.folder);
+        others.retain(|other| other.ticket != self.loan.ticket);
+        let unused = self.pipe.unused();
+        let change = policy::rebalance(Borrowing {
+            now,
+            cpus: self.cpus,
+            own: &self.loan,
+            others: &others,
+            unused,
+            unused_before: std::mem::replace(&mut self.unused_before, unused),
+            asks_from: self.asks_from,
+        });
+
+        let before = self.loan.clone();
+        self.loan.wants_more = matches!(change, LoanChange::Take(_));
+        match change {
+            LoanChange::GiveBack(tokens) => {
+                self.loan.lent = self.loan.lent.saturating_sub(self.pipe.take(tokens));
+                self.asks_from = now + COOL_DOWN;
+            }
+            LoanChange::Take(tokens @ 1..) => self.loan.lent += self.pipe.put(tokens),
+            LoanChange::Take(0) | LoanChange::Keep => {}
+        }
+        if self.loan != before || now >= Heartbeat::BORROWER.next_after(self.loan.heartbeat) {
+            self.loan.heartbeat = now;
+            let _ = self.permit.set_note(&note(&self.loan));
+        }
+    }
+
+    /// Stops counting the step, and leaves it the tokens that it would have had without marshal.
+    pub(crate) fn stop_borrowing(self) {
+        self.pipe.put(self.cpus.saturating_sub(1 + self.loan.lent));
+    }
+}
+
+fn lanes(folder: &StateFolder) -> Lanes {
+    Lanes::new(folder.join(FOLDER), "borrowers", MOST_BORROWERS)
+}
+
+fn note(loan: &Loan) -> String {
+    String::from_utf8_lossy(&record::encode(loan).unwrap_or_default()).into_owned()
+}
+
+fn read_loans(folder: &StateFolder) -> Vec<Loan> {
+    let holders = lanes(folder).holders().unwrap_or_default();
+    let mut loans: Vec<Loan> = holders
+        .iter()
+        .filter_map(|holder| record::decode(holder.note.as_bytes(), folder.path()).ok())
+        .collect();
+    loans.sort_by_key(|loan| loan.since);
+    loans
+}

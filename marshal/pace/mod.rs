@@ -1,0 +1,4 @@
+//! Sharing the CPUs among the runs that are going.
+
+pub(crate) mod jobserver;
+pub(crate) mod lending;

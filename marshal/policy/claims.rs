@@ -1,0 +1,119 @@
+//! What stands in a waiter's way: the holders, and what is kept for earlier waiters.
+
+use std::collections::BTreeMap;
+
+use super::share::{Claim, Share};
+use super::{DamagedHolder, UnitLimit};
+use crate::model::{LaneSet, Mask, Need, Party, Resource, Shape, Ticket};
+use crate::pick::Amount;
+use crate::sys::Clocks;
+
+#[derive(Clone)]
+pub(super) struct Claims<'a> {
+    holders: Vec<&'a Ticket>,
+    damaged_holders: &'a [DamagedHolder],
+    claimed: BTreeMap<&'a Resource, Vec<Claim<'a>>>,
+    kept: BTreeMap<&'a Resource, Kept<'a>>,
+}
+
+/// What earlier waiters withhold of one resource from later ones.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Kept<'a> {
+    pub(super) units: u64,
+    pub(super) amount: Amount,
+    /// The first that units or an amount are kept for.
+    first: Option<&'a Ticket>,
+    /// The strictest that the blocked among them declare.
+    limit: UnitLimit,
+}
+
+impl<'a> Claims<'a> {
+    pub(super) fn of_holders(holders: Vec<&'a Ticket>, damaged_holders: &'a [DamagedHolder]) -> Self {
+        let mut claimed: BTreeMap<&Resource, Vec<Claim>> = BTreeMap::new();
+        for &ticket in &holders {
+            for (need, lanes) in ticket.held() {
+                claimed.entry(&need.resource).or_default().push(Claim { ticket, need, lanes: lanes.clone() });
+            }
+        }
+        Self { holders, damaged_holders, claimed, kept: BTreeMap::new() }
+    }
+
+    /// Sets aside all that a ready waiter will take when it wakes, and returns its lanes.
+    pub(super) fn add_ready(&mut self, ticket: &'a Ticket) -> Vec<LaneSet> {
+        let lowest_free = |need: &Need| self.share(&ticket.shape, need).lowest_free(need.demand.units);
+        let lanes: Vec<LaneSet> = ticket.needs().iter().map(lowest_free).collect();
+        for (need, lanes) in ticket.needs().iter().zip(&lanes) {
+            self.claimed.entry(&need.resource).or_default().push(Claim {
+                ticket,
+                need,
+                lanes: lanes.clone(),
+            });
+        }
+        ticket.budgets().for_each(|need| self.keep_amount(ticket, need));
+        lanes
+    }
+
+    /// Binds later waiters to the limits that a blocked one declares.
+    pub(super) fn keep_limits(&mut self, ticket: &'a Ticket) {
+        for need in ticket.needs() {
+            let kept = self.kept.entry(&need.resource).or_default();
+            kept.limit = kept.limit.and(&need.limits);
+        }
+    }
+
+    pub(super) fn keep_units(&mut self, ticket: &'a Ticket, need: &'a Need) {
+        let kept = self.keep_for(ticket, need);
+        kept.units = kept.units.saturating_add(need.demand.units);
+    }
+
+    pub(super) fn keep_amount(&mut self, ticket: &'a Ticket, need: &'a Need) {
+        let kept = self.keep_for(ticket, need);
+        kept.amount = kept.amount.saturating_add(need.demand.amount);
+    }
+
+    fn keep_for(&mut self, ticket: &'a Ticket, need: &'a Need) -> &mut Kept<'a> {
+        let kept = self.kept.entry(&need.resource).or_default();
+        kept.first.get_or_insert(ticket);
+        kept
+    }
+
+    /// Whether it is inside a run that holds something, which cannot end before it does.
+    pub(super) fn is_nested(&self, shape: &Shape) -> bool {
+        self.holders.iter().any(|holder| shape.ancestors.contains(&holder.id()) && !holder.needs().is_empty())
+    }
+
+    /// Nothing is kept from a nested run, since the earlier waiter may be waiting for its ancestor.
+    pub(super) fn kept_from(&self, shape: &Shape, resource: &Resource) -> Kept<'a> {
+        self.kept.get(resource).filter(|_| !self.is_nested(shape)).copied().unwrap_or_default()
+    }
+
+    pub(super) fn share(&self, shape: &Shape, need: &Need) -> Share<'_> {
+        let ahead = self.kept_from(shape, &need.resource).limit;
+        Share::new(need, &shape.ancestors, self.on(&need.resource), ahead)
+    }
+
+    /// The earlier waiter that the resource is kept for, or else the first that is about to take it.
+    pub(super) fn earlier_waiter(&self, resource: &Resource) -> Option<&'a Ticket> {
+        let first_ready =
+            self.on(resource).iter().map(|claim| claim.ticket).find(|ticket| ticket.grant.is_none());
+        self.kept.get(resource).and_then(|kept| kept.first).or(first_ready)
+    }
+
+    pub(super) fn damaged_holder(&self, resource: &Resource) -> Option<&DamagedHolder> {
+        self.damaged_holders.iter().find(|holder| holder.mask.overlaps(Mask::of([resource])))
+    }
+
+    /// Those that a need competes with, oldest first, after any whose ticket is damaged.
+    pub(super) fn competitors(&self, shape: &Shape, need: &Need, now: Clocks) -> Vec<Party> {
+        let claims = self.share(shape, need).competitors;
+        let mut parties: Vec<Party> =
+            claims.iter().map(|claim| claim.ticket.party(Some(&need.resource), now)).collect();
+        parties.sort_by_key(|party| party.since);
+        let damaged = self.damaged_holder(&need.resource).map(|holder| holder.party(now));
+        damaged.into_iter().chain(parties).collect()
+    }
+
+    fn on(&self, resource: &Resource) -> &[Claim<'a>] {
+        self.claimed.get(resource).map_or(&[], Vec::as_slice)
+    }
+}

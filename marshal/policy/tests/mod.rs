@@ -1,0 +1,6 @@
+mod decisions;
+mod ledger;
+mod lending;
+mod properties;
+mod protocol;
+mod support;

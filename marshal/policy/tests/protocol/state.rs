@@ -1,0 +1,165 @@
+//! The state folder, and where each process is in the protocol.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use crate::model::{LaneSet, Stage};
+use crate::policy::Ledger;
+use crate::sys::Extensible;
+
+/// Some of the three runs.
+pub type Runs = [bool; 3];
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct State {
+    pub runs: [RunState; 3],
+    /// Who has the queue's lock.
+    pub lock: Option<usize>,
+    pub ledger: StoredLedger,
+    /// A stop or a cancel, of which one order of steps has at most one.
+    pub has_been_interrupted: bool,
+    pub someone_has_waited: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct RunState {
+    pub next: Step,
+    /// The folder that its ticket is in.
+    pub file: Option<Stage>,
+    /// From its rename on.
+    pub lanes: Option<Vec<LaneSet>>,
+    pub command: Command,
+    pub has_reported: bool,
+    pub is_overspent: bool,
+    pub is_rung: bool,
+    pub is_stopped: bool,
+    /// It has been stopped, and has not yet stamped its ticket again.
+    pub has_missed_beats: bool,
+}
+
+/// What a run's marshal does next. Each is one change that others can see, or one reading of what
+/// others can change.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub enum Step {
+    #[default]
+    Arrive,
+    Lock,
+    Enqueue,
+    SettleDead,
+    Sweep(Runs),
+    ReadHolders,
+    Decide {
+        holders: Runs,
+    },
+    Debit(Grant),
+    Rename(Grant),
+    Unlock {
+        wake: Runs,
+        then: Box<Step>,
+    },
+    Ring {
+        wake: Runs,
+        then: Box<Step>,
+    },
+    Sleep,
+    Spawn,
+    AwaitCommand,
+    LockToSettle,
+    Settle,
+    WriteSettled(StoredLedger),
+    RemoveTicket,
+    ListLine,
+    ListHolders {
+        line: Runs,
+    },
+    ChooseWhomToWake {
+        line: Runs,
+        holders: Runs,
+    },
+    Exited,
+    Crashed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Grant {
+    pub lanes: Vec<LaneSet>,
+    pub ledger: Option<StoredLedger>,
+    pub wake: Runs,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Command {
+    #[default]
+    NotStarted,
+    Running,
+    Ended,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Action(pub usize, pub Event);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    TakeStep,
+    /// A sleeper is the first to wake on a beat.
+    Beat,
+    /// A sleeper leaves without the lock, as at a cancel or Ctrl-C.
+    Cancel,
+    /// SIGKILL of marshal. Its command lives on, and may end at any time.
+    Crash,
+    /// SIGSTOP, for long enough to be noticed. A shorter one is only another order of steps.
+    Stop,
+    Resume,
+    CommandSpends,
+    CommandEnds,
+}
+
+/// Two are the same if their files would be.
+#[derive(Debug, Clone)]
+pub struct StoredLedger(Arc<(String, Extensible<Ledger>)>);
+
+impl StoredLedger {
+    pub fn new(ledger: Extensible<Ledger>) -> Self {
+        Self(Arc::new((serde_json::to_string(&ledger).unwrap(), ledger)))
+    }
+
+    pub fn read(&self) -> Extensible<Ledger> {
+        self.0.1.clone()
+    }
+}
+
+impl Default for StoredLedger {
+    fn default() -> Self {
+        Self::new(Default::default())
+    }
+}
+
+impl PartialEq for StoredLedger {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.0 == other.0.0
+    }
+}
+
+impl Eq for StoredLedger {}
+
+impl Hash for StoredLedger {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.0.hash(hasher);
+    }
+}
+
+impl RunState {
+    pub fn has_marshal(&self) -> bool {
+        !matches!(self.next, Step::Arrive | Step::Exited | Step::Crashed)
+    }
+}
+
+impl State {
+    pub fn those(&self, wanted: impl Fn(&RunState) -> bool) -> Runs {
+        self.runs.each_ref().map(wanted)
+    }
+}
+
+pub fn members(runs: Runs) -> impl Iterator<Item = usize> {
+    (0..3).filter(move |&run| runs[run])
+}

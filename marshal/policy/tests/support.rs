@@ -1,0 +1,216 @@
+//! Tickets, and a queue that is only a snapshot.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::{
+    Blocked, ClosedGate, Mask, Need, Owner, Resource, Shape, ShapeHash, Ticket, TicketId, TicketName, Window,
+};
+use crate::policy::{
+    self, Admission, Answer, Asker, Delay, InLine, RunEnd, Snapshot, Unread, Verdict, WaiterState,
+};
+use crate::sys::{Clocks, Moment};
+
+pub const START: Clocks =
+    Clocks { moment: Moment::from_nanos(9_000_000_000_000), wall: Timestamp::constant(1_800_000_000, 0) };
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub fn id(number: usize) -> TicketId {
+    format!("{number:x}").parse().unwrap()
+}
+
+pub fn number(id: TicketId) -> usize {
+    usize::from_str_radix(&id.to_string(), 16).unwrap()
+}
+
+pub fn numbers(ids: &[TicketId]) -> Vec<usize> {
+    ids.iter().copied().map(number).collect()
+}
+
+pub fn counted(name: &str, units: u64, capacity: u64) -> Need {
+    Need::new(name).units(units).capacity(capacity)
+}
+
+pub fn budget(amount: u32, limit: u32) -> Need {
+    Need::new("api").amount(amount).window(Window::new(limit, HOUR))
+}
+
+/// Its label is its number. All arrive on one tick, so the lower number goes first.
+pub fn ticket(number: usize, needs: &[Need]) -> Ticket {
+    nested(number, needs, &[])
+}
+
+pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
+    let shape = Shape { needs: needs.to_vec(), ancestors: ancestors.iter().copied().map(id).collect() };
+    let name = TicketName {
+        id: id(number),
+        since: START.moment,
+        priority: 0,
+        has_ancestors: !ancestors.is_empty(),
+        shape: ShapeHash::of(&serde_json::to_vec(&shape).unwrap()),
+        mask: Mask::of(needs.iter().map(|need| &need.resource)),
+    };
+    let owner = Owner { label: number.to_string(), pid: 1, since: START.wall, cwd: None, job: None };
+    Ticket { name, shape, owner, grant: None }
+}
+
+/// An answer, and what it took to get it.
+pub struct Asked<T> {
+    pub answer: T,
+    pub tickets_read: usize,
+    pub rounds: usize,
+}
+
+/// Asks as the queue does: with no ticket read but the asker's own, and then those that `policy` wants.
+pub fn ask_lazily<T>(
+    full: &Snapshot,
+    own: Option<TicketId>,
+    question: impl Fn(&Snapshot) -> Result<T, Unread>,
+) -> Asked<T> {
+    let mut snapshot = full.clone();
+    for waiter in snapshot.line.iter_mut().filter(|waiter| Some(waiter.name.id) != own) {
+        waiter.state = WaiterState::Unread;
+    }
+    let mut tickets_read = 0;
+    for rounds in 1.. {
+        let indexes = match question(&snapshot) {
+            Ok(answer) => return Asked { answer, tickets_read, rounds },
+            Err(Unread(indexes)) => indexes,
+        };
+        assert!(!indexes.is_empty());
+        for index in indexes {
+            assert!(snapshot.line[index].is_unread());
+            snapshot.line[index] = full.line[index].clone();
+            tickets_read += 1;
+        }
+    }
+    unreachable!()
+}
+
+#[derive(Debug, Clone)]
+pub struct Machine(pub Snapshot);
+
+impl Machine {
+    pub fn new() -> Self {
+        Self(Snapshot { ledger: Some(Default::default()), ..Snapshot::empty(START) })
+    }
+
+    pub fn arrive(&mut self, mut ticket: Ticket) -> &mut Self {
+        let now = self.0.now;
+        (ticket.name.since, ticket.owner.since) = (now.moment, now.wall);
+        for need in ticket.needs() {
+            self.0.gates.entry(need.resource.clone()).or_default();
+        }
+        self.0.line.push(InLine::live(ticket, now.moment));
+        self
+    }
+
+    pub fn wait(&mut self, number: usize, needs: &[Need]) -> &mut Self {
+        self.arrive(ticket(number, needs))
+    }
+
+    #[track_caller]
+    pub fn hold(&mut self, number: usize, needs: &[Need]) -> &mut Self {
+        self.wait(number, needs).admit(number);
+        self
+    }
+
+    pub fn answer_by(&self, number: usize, deadline: Option<Moment>, short_of: Option<&Resource>) -> Answer {
+        let asker = Asker { id: id(number), deadline, short_of };
+        ask_lazily(&self.0, Some(asker.id), |snapshot| policy::answer(snapshot, &asker)).answer
+    }
+
+    pub fn answer(&self, number: usize) -> Answer {
+        self.answer_by(number, None, None)
+    }
+
+    pub fn is_ready(&self, number: usize) -> bool {
+        matches!(self.answer(number), Answer::Admit(_))
+    }
+
+    #[track_caller]
+    pub fn delay(&self, number: usize) -> Delay {
+        match self.answer(number) {
+            Answer::Wait(delay) => delay,
+            other => panic!("{number} does not wait: {other:?}"),
+        }
+    }
+
+    /// As in `no-capacity r 1 2`: the kind, the resource, and the labels of those it names.
+    #[track_caller]
+    pub fn reason(&self, number: usize) -> String {
+        match self.answer(number) {
+            Answer::Refuse(blocked) => brief(&blocked),
+            _ => brief(&self.delay(number).wait.blocked),
+        }
+    }
+
+    /// Carries out its grant.
+    #[track_caller]
+    pub fn admit(&mut self, number: usize) -> Admission {
+        let answer = self.answer(number);
+        let Answer::Admit(admission) = answer else { panic!("{number} is not admitted: {answer:?}") };
+        let holder = Ticket { grant: Some(admission.grant.clone()), ..self.leave(number) };
+        self.0.holders.push(holder);
+        self.0.ledger = admission.ledger.clone().or(self.0.ledger.take());
+        admission
+    }
+
+    /// Takes a waiter or a holder out of the queue.
+    pub fn leave(&mut self, number: usize) -> Ticket {
+        let Snapshot { line, holders, ledger, now, .. } = &mut self.0;
+        if let Some(waiter) = line.extract_if(.., |waiter| waiter.name.id == id(number)).next() {
+            return waiter.ticket().unwrap().clone();
+        }
+        ledger.iter_mut().for_each(|ledger| _ = ledger.settle(id(number), RunEnd::Ran, now.wall));
+        holders.extract_if(.., |holder| holder.id() == id(number)).next().unwrap()
+    }
+
+    pub fn state_of(&mut self, number: usize) -> &mut WaiterState {
+        &mut self.0.line.iter_mut().find(|waiter| waiter.name.id == id(number)).unwrap().state
+    }
+
+    pub fn close(&mut self, name: &str, length: Option<Duration>) -> &mut Self {
+        let (resource, since) = (Resource::machine_wide(name), self.0.now.wall);
+        let until = length.map(|length| since + length);
+        self.0.gates.insert(resource.clone(), Some(ClosedGate { resource, since, until, reason: None }));
+        self
+    }
+
+    /// Time passes, and every waiter but the `stopped` keeps its heartbeat.
+    pub fn pass(&mut self, length: Duration, stopped: &[usize]) -> &mut Self {
+        let now = Clocks { moment: self.0.now.moment + length, wall: self.0.now.wall + length };
+        self.0.now = now;
+        for waiter in self.0.line.iter_mut().filter(|waiter| !stopped.contains(&number(waiter.name.id))) {
+            if let WaiterState::Live { heartbeat, .. } = &mut waiter.state {
+                *heartbeat = now.moment;
+            }
+        }
+        self
+    }
+
+    pub fn waiting(&self) -> Vec<usize> {
+        self.0.line.iter().map(|waiter| number(waiter.name.id)).collect()
+    }
+
+    pub fn first_ready(&self) -> Option<usize> {
+        let places = policy::decide(&self.0).unwrap().places;
+        places.iter().find(|place| matches!(place.verdict, Verdict::Ready(_))).map(|place| number(place.id()))
+    }
+
+    pub fn order(&self) -> Vec<usize> {
+        policy::decide(&self.0).unwrap().places.iter().map(|place| number(place.id())).collect()
+    }
+}
+
+pub fn brief(blocked: &Blocked) -> String {
+    let named = match blocked {
+        Blocked::Behind { by, .. } => vec![by],
+        Blocked::Cycle { by, inside, .. } => vec![by, inside],
+        _ => blocked.holders().iter().collect(),
+    };
+    let labels = named.iter().map(|party| party.label.as_str());
+    [blocked.kind(), blocked.resource()].into_iter().chain(labels).collect::<Vec<_>>().join(" ")
+}

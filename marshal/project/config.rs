@@ -1,0 +1,180 @@
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+
+use super::file::{FILE_NAME, File, Role};
+use super::resource::{BUILD, DeclaredResource};
+use super::setting::Cpus;
+use super::step::{self, DeclaredStep};
+use super::{graph, npm};
+use crate::model::{Problem, Result, nearest};
+use crate::sys::git::within_worktree;
+
+pub(crate) const NO_PROJECT: &str =
+    "no marshal.toml, Cargo.toml or package.json is here or above; `cargo marshal init` writes a start";
+
+/// The project's file and the user's, merged.
+pub(crate) struct Config {
+    /// Where marshal was started.
+    pub(crate) here: PathBuf,
+    pub(crate) project: Project,
+    pub(crate) user_file: Option<PathBuf>,
+    pub(crate) resources: Vec<DeclaredResource>,
+    steps: OnceCell<Vec<DeclaredStep>>,
+    pub(crate) cpus: Cpus,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Project {
+    /// A `marshal.toml`.
+    File(PathBuf),
+    /// No file, but a `Cargo.toml`.
+    Cargo,
+    /// No file, but this `package.json`.
+    Node(PathBuf),
+    None,
+}
+
+impl Config {
+    /// As seen from `here`, unless a project's file is `named`.
+    pub(crate) fn load(here: PathBuf, named: Option<&Path>) -> Result<Self> {
+        let project = match named {
+            Some(file) => Project::File(here.join(file).components().collect()),
+            None => find_project(&here),
+        };
+        let mut config = Self::bare(here, project);
+        if matches!(config.project, Project::Cargo | Project::Node(_)) {
+            config.resources.push(DeclaredResource::build());
+        }
+        if let Project::File(path) = &config.project {
+            let mut file = File::read(path, Role::Project)?;
+            config.steps = std::mem::take(&mut file.steps).into();
+            config.overlay(file);
+        }
+        if let Some(path) = user_file_path().filter(|path| path.exists()) {
+            config.overlay(File::read(&path, Role::User)?);
+            config.user_file = Some(path);
+        }
+        if let Some(steps) = config.steps.get() {
+            graph::check(steps)?;
+            steps.iter().try_for_each(|step| config.check_needs(step, steps))?;
+        }
+        Ok(config)
+    }
+
+    /// What is known with no file at all.
+    pub(crate) fn bare(here: PathBuf, project: Project) -> Self {
+        Self {
+            here,
+            project,
+            user_file: None,
+            resources: vec![DeclaredResource::memory()],
+            steps: OnceCell::new(),
+            cpus: Cpus(None),
+        }
+    }
+
+    /// The file's steps, or the built-in ones. Those are read late: wrapping a command needs none.
+    pub(crate) fn steps(&self) -> Result<&[DeclaredStep]> {
+        if let Some(steps) = self.steps.get() {
+            return Ok(steps);
+        }
+        let built_in = match &self.project {
+            Project::Cargo => step::cargo_defaults(),
+            Project::Node(manifest) => step::npm_defaults(&npm::Package::read(manifest)?),
+            Project::File(_) | Project::None => Vec::new(),
+        };
+        Ok(self.steps.get_or_init(|| built_in))
+    }
+
+    /// The folder that a step's `cwd` is relative to.
+    pub(crate) fn root(&self) -> &Path {
+        match &self.project {
+            Project::File(path) | Project::Node(path) => path.parent().unwrap_or(path),
+            Project::Cargo | Project::None => &self.here,
+        }
+    }
+
+    pub(crate) fn resource(&self, name: &str) -> Option<&DeclaredResource> {
+        self.resources.iter().find(|resource| resource.name == name)
+    }
+
+    /// Gives `build` its built-in capacity, unless a file has declared the resource.
+    pub(crate) fn declare_build(&mut self) {
+        if self.resource(BUILD).is_none() {
+            self.resources.push(DeclaredResource::build());
+        }
+    }
+
+    pub(super) fn unknown_step(&self, name: &str, steps: &[DeclaredStep]) -> Problem {
+        let problem = Problem::new(format!("there is no step `{name}`"));
+        match self.project {
+            Project::None => problem.help(NO_PROJECT),
+            Project::File(_) if steps.is_empty() => problem.help(format!(
+                "the built-in steps serve only where there is no {FILE_NAME}; declare `[steps.{name}]`"
+            )),
+            _ => problem.suggest(name, steps.iter().map(|step| step.name.as_str())),
+        }
+    }
+
+    fn overlay(&mut self, file: File) {
+        self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
+        let known = self.resources.len();
+        for resource in file.resources {
+            match self.resources[..known].iter_mut().find(|earlier| earlier.name == resource.name) {
+                Some(earlier) => earlier.overlay(resource),
+                None => self.resources.push(resource),
+            }
+        }
+    }
+
+    fn check_needs(&self, step: &DeclaredStep, steps: &[DeclaredStep]) -> Result<()> {
+        for wanted in &step.needs {
+            match self.resource(&wanted.resource) {
+                Some(resource) => resource.check_kind(wanted)?,
+                None => {
+                    return Err(self
+                        .unknown_resource(&wanted.resource, step, steps)
+                        .at(wanted.location.as_ref()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn unknown_resource(&self, name: &str, step: &DeclaredStep, steps: &[DeclaredStep]) -> Problem {
+        let message = format!("step `{}` needs `{name}`, which is not a declared resource", step.name);
+        let declared = self.resources.iter().map(|resource| resource.name.as_str());
+        let is_another_step = name != step.name && steps.iter().any(|other| other.name == name);
+        Problem::new(message).help(match nearest(name, declared) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None if is_another_step => {
+                format!("to wait for the step of that name, write `after = [\"{name}\"]`")
+            }
+            None => format!("declare it, as in `[resources.{name}]` with `capacity = 1`"),
+        })
+    }
+}
+
+fn user_file_path() -> Option<PathBuf> {
+    Some(etcetera::base_strategy::Xdg::new().ok()?.config_dir().join("marshal").join(FILE_NAME))
+}
+
+/// A `marshal.toml` wins over a nearer manifest.
+fn find_project(here: &Path) -> Project {
+    let found = |folder: &Path, name| Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok());
+    let folders = within_worktree(here);
+    if let Some(file) = folders.clone().find_map(|folder| found(folder, FILE_NAME)) {
+        return Project::File(file);
+    }
+    for folder in folders {
+        if found(folder, "Cargo.toml").is_some() {
+            return Project::Cargo;
+        }
+        if let Some(manifest) = found(folder, npm::MANIFEST) {
+            return Project::Node(manifest);
+        }
+    }
+    Project::None
+}

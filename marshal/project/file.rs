@@ -1,0 +1,59 @@
+use std::path::Path;
+
+use super::document::{self, Value};
+use super::resource::DeclaredResource;
+use super::setting::{Origin, Setting};
+use super::step::DeclaredStep;
+use super::{keys, value};
+use crate::model::Result;
+
+pub(crate) const FILE_NAME: &str = "marshal.toml";
+const MOST_STEPS: usize = 1000;
+/// A jobserver's tokens must fit its pipe.
+const MOST_CPUS: u32 = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Project,
+    User,
+}
+
+/// What one file says, before it is merged with the other.
+pub(super) struct File {
+    pub(super) cpus: Option<Setting<u32>>,
+    pub(super) resources: Vec<DeclaredResource>,
+    pub(super) steps: Vec<DeclaredStep>,
+}
+
+impl File {
+    pub(super) fn read(path: &Path, role: Role) -> Result<Self> {
+        let source = document::read(path)?;
+        let root = document::parse(&source)?;
+        let top = Value::root(&source, &root).fields(keys::TOP)?;
+        let origin = Origin::File(source.clone());
+
+        if let Some(steps) = top.entry("steps").filter(|_| role == Role::User) {
+            let problem = steps.location.problem("your own file holds only `resources` and `cpus`");
+            return Err(problem.help("steps belong in a project's marshal.toml"));
+        }
+        let steps = top.read("steps", Value::entries)?.unwrap_or_default();
+        if let Some(extra) = steps.get(MOST_STEPS) {
+            return Err(extra.location.problem(format!("a file may have at most {MOST_STEPS} steps")));
+        }
+        let resources = top.read("resources", Value::entries)?.unwrap_or_default();
+        let cpus = |text: &str| match value::count(text)? {
+            cpus @ ..=MOST_CPUS => Ok(cpus),
+            _ => Err(format!("the most is {MOST_CPUS}")),
+        };
+        Ok(Self {
+            cpus: top
+                .read("cpus", |value| value.parsed(cpus))?
+                .map(|value| Setting { value, origin: origin.clone() }),
+            resources: resources
+                .iter()
+                .map(|entry| DeclaredResource::read(entry, &origin))
+                .collect::<Result<_>>()?,
+            steps: steps.iter().map(DeclaredStep::read).collect::<Result<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! A plan: everything a run will do, with nothing left to look up.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Need;
+use crate::queue::Request;
+
+pub(super) const SHELL: &str = "/bin/sh";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub(crate) label: String,
+    /// The steps that were asked for. With none, the plan wraps a command.
+    pub(crate) named: Vec<String>,
+    /// Each comes after all that it waits for.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) keep_going: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Step {
+    /// None for a wrapped command.
+    pub(crate) name: Option<String>,
+    pub(crate) label: String,
+    /// None for a group.
+    pub(crate) invocation: Option<Invocation>,
+    pub(crate) needs: Vec<Need>,
+    /// Steps that must succeed first.
+    pub(crate) after: Vec<usize>,
+    /// A step that was named earlier, and must only have ended.
+    pub(crate) follows: Option<usize>,
+    pub(crate) priority: i32,
+    pub(crate) max_wait: Option<Duration>,
+    pub(crate) max_run: Option<Duration>,
+    pub(crate) interactive: bool,
+    pub(crate) jobserver: Option<Jobserver>,
+    /// Steps with the same number build one cargo workspace.
+    pub(crate) workspace: Option<usize>,
+    /// No other step of the plan can run beside it.
+    pub(crate) alone: bool,
+    /// The caller takes marshal for the command, and expects a SIGKILL of one to end the other.
+    pub(crate) dies_with_marshal: bool,
+    /// It is `cargo run`, and needs its slot only until cargo becomes the program.
+    pub(crate) only_while_compiling: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Jobserver {
+    pub(crate) cpus: u32,
+    /// Cargo decides by itself which of its children get to be parallel makes.
+    pub(crate) for_make: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
+    /// Not a `PathBuf`, which serializes only if it is UTF-8.
+    pub(crate) cwd: OsString,
+    pub(crate) env: Vec<(String, String)>,
+}
+
+impl Plan {
+    pub(crate) fn wraps_command(&self) -> bool {
+        self.named.is_empty()
+    }
+
+    pub(crate) fn needs(&self) -> impl Iterator<Item = &Need> {
+        self.steps.iter().flat_map(|step| &step.needs)
+    }
+}
+
+impl Step {
+    pub(crate) fn request(&self) -> Request {
+        let request =
+            self.needs.iter().cloned().fold(Request::new(&self.label), Request::need).priority(self.priority);
+        self.max_wait.into_iter().fold(request, Request::timeout)
+    }
+
+    /// Whether the two must take turns, whatever their resources allow.
+    pub(crate) fn excludes(&self, other: &Self) -> bool {
+        self.interactive
+            || other.interactive
+            || (self.workspace.is_some() && self.workspace == other.workspace)
+    }
+
+    pub(crate) fn waits_for(&self) -> impl Iterator<Item = usize> {
+        self.after.iter().copied().chain(self.follows)
+    }
+}
+
+impl Invocation {
+    pub(crate) fn folder(&self) -> &Path {
+        Path::new(&self.cwd)
+    }
+
+    pub(crate) fn is_script(&self) -> bool {
+        self.program == SHELL
+    }
+
+    pub(crate) fn words(&self) -> impl Iterator<Item = &OsStr> {
+        std::iter::once(&self.program).chain(&self.args).map(OsString::as_os_str)
+    }
+
+    /// The variable as the command will see it.
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+        let set = self.env.iter().find(|(set, _)| set == name);
+        set.map(|(_, value)| value.into()).or_else(|| std::env::var_os(name))
+    }
+}
+
+/// Words as one would type them.
+pub(crate) fn command_line<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> String {
+    let quoted = |word: &OsStr| {
+        let word = word.to_string_lossy();
+        let is_plain = !word.is_empty()
+            && word.chars().all(|sign| sign.is_alphanumeric() || "-_./=:,+@%".contains(sign));
+        shlex::try_quote(&word).ok().filter(|_| !is_plain).unwrap_or(word.clone()).into_owned()
+    };
+    words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+}

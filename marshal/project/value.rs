@@ -1,0 +1,127 @@
+//! Single values, read the same way from a file and from the command line.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+
+use crate::pick::Amount;
+
+const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+
+/// How much of a resource is wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Quantity {
+    Number(Amount),
+    Bytes(u64),
+    All,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DeclaredCapacity {
+    Count(u64),
+    Bytes(u64),
+    /// The CPUs over `divisor`, and never under `least`.
+    Cpus {
+        divisor: u64,
+        least: u64,
+    },
+    MostOfMemory,
+}
+
+pub(crate) fn amount(text: &str) -> Result<Amount, String> {
+    text.parse().map_err(|error: crate::pick::AmountError| error.to_string())
+}
+
+pub(crate) fn count<T: std::str::FromStr + Default + PartialEq>(text: &str) -> Result<T, String> {
+    let count = text.parse().ok().filter(|count| *count != T::default());
+    count.ok_or_else(|| format!("`{text}` is not a whole number of at least 1, or is too large"))
+}
+
+pub(crate) fn quantity(text: &str) -> Result<Quantity, String> {
+    match text {
+        "all" => Ok(Quantity::All),
+        _ if is_size(text) => size(text).map(Quantity::Bytes),
+        _ => amount(text).map(Quantity::Number),
+    }
+}
+
+pub(crate) fn capacity(text: &str) -> Result<DeclaredCapacity, String> {
+    let read = match text.split_once('/').map_or((text, "1"), |(left, right)| (left.trim(), right.trim())) {
+        ("cpus", divisor) => count(divisor).map(|divisor| DeclaredCapacity::Cpus { divisor, least: 1 }),
+        _ if is_size(text) => size(text).map(DeclaredCapacity::Bytes),
+        _ => count(text).map(DeclaredCapacity::Count),
+    };
+    read.map_err(|_| {
+        format!("`{text}` is not a count of at least 1, a size such as \"16GiB\", \"cpus\" or \"cpus/4\"")
+    })
+}
+
+fn is_size(text: &str) -> bool {
+    text.starts_with(|sign: char| sign.is_ascii_digit())
+        && text.ends_with(|sign: char| sign.is_ascii_alphabetic())
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let bytes =
+        text.parse::<ByteSize>().ok().map(|size| size.as_u64()).filter(|bytes| (1..1 << 62).contains(bytes));
+    bytes.ok_or_else(|| format!("`{text}` is not a size such as \"4GiB\""))
+}
+
+/// A length of time with its unit.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    if text.parse::<f64>().is_ok() {
+        return Err(format!("`{text}` has no unit; write it as in \"{text}s\", \"{text}m\" or \"{text}h\""));
+    }
+    let span: Span = text
+        .parse()
+        .map_err(|_| format!("`{text}` is not a length of time such as \"90s\", \"5h\" or \"7d\""))?;
+    let length = (span.to_duration(SpanRelativeTo::days_are_24_hours()))
+        .map_err(|_| "months and years vary in length; count in days, as in \"30d\"".to_owned())?;
+    within_reason(Duration::try_from(length).ok())
+}
+
+/// A length of time as [`duration`] reads it: "5h", "7d", "1m30s".
+pub(crate) fn written(length: Duration) -> String {
+    let mut left = length.as_millis();
+    let part = |(unit, size): (&str, u128)| {
+        let count = left / size;
+        left %= size;
+        (count > 0).then(|| format!("{count}{unit}"))
+    };
+    [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)]
+        .into_iter()
+        .filter_map(part)
+        .collect()
+}
+
+/// As [`duration`], with a bare number meaning minutes.
+pub(crate) fn minutes_or_duration(text: &str) -> Result<Duration, String> {
+    match text.parse::<f64>() {
+        Ok(minutes) => within_reason(Duration::try_from_secs_f64(minutes * 60.0).ok()),
+        Err(_) => duration(text),
+    }
+}
+
+pub(crate) fn positive_minutes_or_duration(text: &str) -> Result<Duration, String> {
+    minutes_or_duration(text).and_then(longer_than_zero)
+}
+
+pub(super) fn longer_than_zero(length: Duration) -> Result<Duration, String> {
+    if length.as_millis() == 0 { Err("it must be longer than zero".to_owned()) } else { Ok(length) }
+}
+
+fn within_reason(length: Option<Duration>) -> Result<Duration, String> {
+    length
+        .filter(|length| *length <= LONGEST)
+        .ok_or_else(|| "a length of time is from zero to 100 years".to_owned())
+}
+
+/// A date and time. With no offset, it is local.
+pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
+    let local = |_| TimeZone::system().to_timestamp(text.parse::<civil::DateTime>()?);
+    text.parse()
+        .or_else(local)
+        .map_err(|_| format!("`{text}` is not a date and time such as 2026-01-05T09:00:00Z"))
+}

@@ -1,0 +1,39 @@
+//! The fix that goes with each of the queue's errors.
+
+use super::Error;
+use crate::model::Problem;
+use crate::sys::StateError;
+
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        let help = match error {
+            Error::Folder { .. } | Error::NoHome => {
+                "give it room and write access (in a sandbox, allow that folder), or set MARSHAL_DIR to one folder for everyone who should take turns"
+            }
+            Error::Damaged { path, .. } if path.ends_with("ledger.json") => {
+                "restore the file, or move it aside to start every budget afresh and enter what is known with `cargo marshal spend`"
+            }
+            Error::Damaged { path, .. } if path.parent().is_some_and(|parent| parent.ends_with("gates")) => {
+                "run `cargo marshal open` or `close` on the resource, or remove the file"
+            }
+            Error::Newer { .. } => "upgrade cargo marshal",
+            Error::Full => "let some finish, or end some with `cargo marshal cancel`",
+            Error::Vanished(_) => "something emptied the state folder; run the command again",
+            Error::LockStuck(_) => "resume or end the cargo-marshal process that is stopped",
+            _ => return Self::new(error.to_string()),
+        };
+        Self::new(error.to_string()).help(help)
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<StateError> for Problem {
+    fn from(error: StateError) -> Self {
+        Error::from(error).into()
+    }
+}

@@ -1,0 +1,46 @@
+//! `gates/`: a file for each closed resource.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+
+use crate::model::{ClosedGate, Resource};
+use crate::sys::record::{self, Record, Survives};
+use crate::sys::{Extensible, StateError, StateFolder};
+
+const FOLDER: &str = "gates";
+
+impl Record for ClosedGate {
+    const VERSION: u64 = 1;
+}
+
+pub(super) fn read(
+    folder: &StateFolder,
+    resource: &Resource,
+) -> Result<Option<Extensible<ClosedGate>>, StateError> {
+    record::read_for_rewrite(folder, &path(folder, resource))
+}
+
+/// Every gate, past ones too. One that cannot be read does not hide the others.
+pub(super) fn read_all(folder: &StateFolder) -> Result<Vec<Result<ClosedGate, StateError>>, StateError> {
+    let mut names = folder.list(FOLDER)?;
+    names.retain(|name| name.as_encoded_bytes().ends_with(b".json"));
+    let read = |name| record::read(folder, &folder.join(FOLDER).join(name)).transpose();
+    Ok(names.into_iter().filter_map(read).collect())
+}
+
+pub(super) fn write(folder: &StateFolder, gate: &Extensible<ClosedGate>) -> Result<(), StateError> {
+    record::replace(&path(folder, &gate.resource), gate, Survives::PowerCut)
+        .map_err(|cause| folder.error(cause))
+}
+
+pub(super) fn remove(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
+    match fs::remove_file(path(folder, resource)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(folder.error(error)),
+        _ => Ok(()),
+    }
+}
+
+fn path(folder: &StateFolder, resource: &Resource) -> PathBuf {
+    folder.join(format!("{FOLDER}/{}.json", resource.digest().simple()))
+}

@@ -1,0 +1,125 @@
+//! Looking at the queue without changing it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::liveness::{self, Found};
+use super::look::Look;
+use super::request::inherited_ancestors;
+use super::{Error, Queue, Request, gates, ticket_file, ticket_text};
+use crate::model::{Blocked, ClosedGate, Party, Stage, Ticket, TicketId};
+use crate::policy::{self, Answer, Asker, Ledger, Snapshot, Unread, Unreadable, Verdict};
+use crate::sys::Clocks;
+use crate::sys::lock::Lock;
+
+const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
+
+/// Everything in the queue.
+pub(crate) struct Inspection {
+    pub(crate) now: Clocks,
+    /// Oldest first.
+    pub(crate) holders: Vec<Ticket>,
+    /// In the order they would go.
+    pub(crate) waiters: Vec<Waiting>,
+    pub(crate) damaged_holders: Vec<Party>,
+    /// Those that are closed now, or cannot be read.
+    pub(crate) gates: Vec<Result<ClosedGate, Error>>,
+    pub(crate) ledger: Result<Ledger, Error>,
+}
+
+pub(crate) struct Waiting {
+    pub(crate) ticket: Ticket,
+    /// None if it is suspended or about to start.
+    pub(crate) blocked: Option<Blocked>,
+    pub(crate) suspended: bool,
+}
+
+impl Queue {
+    pub(crate) fn inspect(&self) -> Result<Inspection, Error> {
+        let _lock = self.lock_if_free();
+        let mut look = Look::take(self.folder(), None)?;
+        look.ask(|snapshot| snapshot.require(|_| true))?;
+        look.include_ledger();
+        let waiters = look.ask(waiters)?;
+        let ledger = look.snapshot.ledger.take().map(|ledger| ledger.known);
+        let ledger = ledger.ok_or_else(|| look.take_error(&Unreadable::Ledger).into());
+
+        let Snapshot { now, mut holders, damaged_holders, .. } = look.snapshot;
+        holders.sort_by_key(|holder| holder.grant.as_ref().map(|grant| grant.moment));
+        let damaged_holders = damaged_holders.iter().map(|holder| holder.party(now)).collect();
+        let mut gates = gates::read_all(self.folder())?;
+        gates.retain(|gate| gate.as_ref().map_or(true, |gate| policy::is_closed(gate, now.wall)));
+        let gates = gates.into_iter().map(|gate| gate.map_err(Error::from)).collect();
+        Ok(Inspection { now, holders, waiters, damaged_holders, gates, ledger })
+    }
+
+    /// What the request would wait for if it were made now.
+    pub(crate) fn why(&self, request: &Request) -> Result<Option<Blocked>, Error> {
+        request.check()?;
+        let ticket = ticket_text::issue(request).map_err(|cause| self.folder().error(cause))?;
+        let _lock = self.lock_if_free();
+        let mut look = Look::take(self.folder(), None)?;
+        look.include(&ticket);
+        let asker = Asker { id: ticket.id(), deadline: None, short_of: None };
+        match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
+            Answer::Admit(_) | Answer::NotInLine => Ok(None),
+            Answer::Wait(delay) => Ok(Some(delay.wait.blocked)),
+            Answer::Refuse(blocked) => Ok(Some(blocked)),
+            Answer::Unreadable(record) => Err(look.take_error(&record).into()),
+        }
+    }
+
+    /// When a waiter is likely to start, if runs take their `usual_length`. It takes no lock.
+    pub(crate) fn expected_start(
+        &self,
+        waiter: TicketId,
+        usual_length: impl Fn(&Ticket) -> Option<Duration>,
+    ) -> Result<Option<Timestamp>, Error> {
+        let mut look = Look::take(self.folder(), None)?;
+        Ok(look.ask(|snapshot| policy::expected_start(snapshot, waiter, &usual_length))?)
+    }
+
+    /// The live holders whose tickets can be read.
+    pub(crate) fn holders(&self) -> Result<Vec<Ticket>, Error> {
+        let mut holders = Vec::new();
+        for file in ticket_file::list(self.folder(), Stage::Held)?.tickets {
+            if let Found::Live(live) = liveness::probe(self.folder(), &file)? {
+                holders.extend(live.read());
+            }
+        }
+        Ok(holders)
+    }
+
+    /// The live runs that this process is inside.
+    pub(crate) fn ancestors(&self) -> Result<Vec<Ticket>, Error> {
+        let ids = inherited_ancestors();
+        let mut holders = if ids.is_empty() { Vec::new() } else { self.holders()? };
+        holders.retain(|holder| ids.contains(&holder.id()));
+        Ok(holders)
+    }
+
+    /// The lock keeps a snapshot consistent, but a reader neither waits long for it nor makes the folder.
+    fn lock_if_free(&self) -> Option<Lock> {
+        if self.path().exists() { self.lock(LOCK_TIMEOUT).ok() } else { None }
+    }
+}
+
+fn waiters(snapshot: &Snapshot) -> Result<Vec<Waiting>, Unread> {
+    let decision = policy::decide(snapshot)?;
+    let mut waiters = Vec::new();
+    for place in &decision.places {
+        let (blocked, suspended) = match &place.verdict {
+            Verdict::Ready(_) => (None, false),
+            Verdict::Blocked(shortfall) => (Some(decision.reason(shortfall)), false),
+            Verdict::Suspended => (None, true),
+            Verdict::Damaged | Verdict::Unreadable(_) => continue,
+        };
+        waiters.extend(place.waiter.ticket().map(|ticket| Waiting {
+            ticket: ticket.clone(),
+            blocked,
+            suspended,
+        }));
+    }
+    Ok(waiters)
+}

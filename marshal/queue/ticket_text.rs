@@ -1,0 +1,82 @@
+//! A ticket's text: a line for its shape, a line for its owner, and at the grant a line for that.
+
+use std::io;
+use std::path::Path;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::Request;
+use super::ticket_file::TicketFile;
+use crate::model::{Granted, LaneSet, Mask, Owner, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName};
+use crate::sys::record::{self, Record};
+use crate::sys::{Moment, StateError};
+
+const VERSION: u64 = 1;
+
+impl Record for Shape {
+    const VERSION: u64 = VERSION;
+}
+
+impl Record for Owner {
+    const VERSION: u64 = VERSION;
+}
+
+impl Record for Granted {
+    const VERSION: u64 = VERSION;
+}
+
+/// The ticket of a request that arrives now.
+pub(super) fn issue(request: &Request) -> io::Result<Ticket> {
+    let shape = Shape { needs: request.needs.clone(), ancestors: request.ancestors.clone() };
+    let name = TicketName {
+        id: random_id(),
+        since: Moment::now(),
+        priority: request.priority,
+        has_ancestors: !shape.ancestors.is_empty(),
+        shape: ShapeHash::of(&record::encode(&shape)?),
+        mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
+    };
+    let owner = Owner {
+        label: request.label.clone(),
+        pid: std::process::id(),
+        since: Timestamp::now(),
+        cwd: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned()),
+        job: request.job,
+    };
+    Ok(Ticket { name, shape, owner, grant: None })
+}
+
+pub(super) fn random_id() -> TicketId {
+    TicketId::from_random(Uuid::new_v4().as_u64_pair().0)
+}
+
+pub(super) fn encode(ticket: &Ticket) -> io::Result<Vec<u8>> {
+    let mut text = record::encode(&ticket.shape)?;
+    text.extend(record::encode(&ticket.owner)?);
+    if let Some(grant) = &ticket.grant {
+        text.extend(record::encode(grant)?);
+    }
+    Ok(text)
+}
+
+pub(super) fn decode(file: &TicketFile, text: &[u8], path: &Path) -> Result<Ticket, StateError> {
+    let damaged = |cause: &str| StateError::Damaged { path: path.into(), cause: cause.into() };
+    let mut lines = text.split_inclusive(|&byte| byte == b'\n');
+    let [shape_line, owner_line, grant_line] = [(); 3].map(|()| lines.next().unwrap_or_default());
+
+    let shape: Shape = record::decode(shape_line, path)?;
+    if ShapeHash::of(shape_line) != file.name.shape {
+        return Err(damaged("its needs do not match its name"));
+    }
+    let owner = record::decode(owner_line, path)?;
+    if file.stage == Stage::Waiting {
+        return Ok(Ticket { name: file.name, shape, owner, grant: None });
+    }
+    let grant: Granted = record::decode(grant_line, path)?;
+    let units = shape.needs.iter().map(|need| need.demand.units);
+    if !grant.lanes.iter().map(LaneSet::count).eq(units) {
+        return Err(damaged("its lanes do not match its needs"));
+    }
+    Ok(Ticket { name: file.name, shape, owner, grant: Some(grant) })
+}

@@ -1,0 +1,30 @@
+//! Ringing waiters' bells. None of this takes the lock, since a ring grants nothing.
+
+use super::look::Look;
+use super::ticket_file::{self, bell_path};
+use crate::model::{Resource, Stage, Ticket, TicketId};
+use crate::policy;
+use crate::sys::bell::{Bell, Ring};
+use crate::sys::{StateError, StateFolder};
+
+pub(super) fn ring(folder: &StateFolder, tickets: &[TicketId]) {
+    for &id in tickets {
+        Bell::ring(&bell_path(folder, id), Ring::Wake);
+    }
+}
+
+/// Call it once the ticket's file is gone.
+pub(super) fn after_leaving(folder: &StateFolder, overspent: Option<&Ticket>) -> Result<(), StateError> {
+    let line = ticket_file::list(folder, Stage::Waiting)?;
+    if !line.tickets.is_empty() {
+        let mut look = Look::with_line(folder, None, line)?;
+        ring(folder, &look.ask(|snapshot| policy::after_leaving(snapshot, overspent))?);
+    }
+    Ok(())
+}
+
+pub(super) fn users_of(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
+    let line = ticket_file::list(folder, Stage::Waiting)?.tickets;
+    ring(folder, &policy::users_of(resource, line.iter().map(|file| file.name)));
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! `history/<day>.jsonl`: a line at each grant or refusal, and a fuller one when the run ends.
+//!
+//! A run only ever appends, so it costs the same however long the history is.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+
+use crate::model::{Problem, Result, Run};
+use crate::queue::Queue;
+use crate::sys::StateError;
+use crate::sys::files::{making_parent, private};
+use crate::sys::record::{self, Record};
+
+const FOLDER: &str = "history";
+
+impl Record for Run {
+    const VERSION: u64 = 1;
+}
+
+/// An error is dropped, since history must never fail a run.
+pub(crate) fn add(queue: &Queue, run: &Run) {
+    let _ = append(queue, run);
+}
+
+fn append(queue: &Queue, run: &Run) -> io::Result<()> {
+    let path = path(queue, day(Timestamp::now()));
+    let mut file = making_parent(&path, |path| private().append(true).create(true).open(path))?;
+    let mut line = record::encode(run)?;
+    let mut last = [b'\n'];
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    // After a torn line, start a new one, or both would be lost.
+    if last != [b'\n'] {
+        line.insert(0, b'\n');
+    }
+    file.write_all(&line)
+}
+
+/// Every run since `since`, oldest first, and a warning if a newer release wrote some of them.
+pub(crate) fn read(queue: &Queue, since: Timestamp) -> Result<(Vec<Run>, Option<Problem>)> {
+    let mut runs: HashMap<String, Run> = HashMap::new();
+    let mut newer = None;
+    for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
+        for line in lines(queue, date, u64::MAX) {
+            match record::decode::<Run>(&line, &path(queue, date)) {
+                Ok(run) if run.ending.is_some() || !runs.contains_key(&run.id) => {
+                    drop(runs.insert(run.id.clone(), run))
+                }
+                Err(error @ StateError::Newer { .. }) => newer = Some(error.into()),
+                _ => {}
+            }
+        }
+    }
+    let mut runs: Vec<Run> = runs.into_values().filter(|run| run.queued >= since).collect();
+    runs.sort_by_key(|run| run.queued);
+    Ok((runs, newer))
+}
+
+/// The runs that succeeded among the last `bytes` of the history, newest first.
+pub(crate) fn recent_successes(queue: &Queue, mut bytes: u64) -> Vec<Run> {
+    let mut runs = Vec::new();
+    for date in days(queue).unwrap_or_default().into_iter().rev() {
+        let lines: Vec<Vec<u8>> = lines(queue, date, bytes).collect();
+        let path = path(queue, date);
+        runs.extend(
+            lines.iter().rev().filter_map(|line| record::decode(line, &path).ok()).filter(Run::succeeded),
+        );
+        bytes = bytes.saturating_sub(lines.iter().map(|line| line.len() as u64 + 1).sum());
+        if bytes == 0 {
+            break;
+        }
+    }
+    runs
+}
+
+/// Removes the days that had ended by `cutoff`, or every day if there is none.
+pub(super) fn prune(queue: &Queue, cutoff: Option<Timestamp>) -> Result<usize> {
+    let old = days(queue)?.into_iter().filter(|&date| cutoff.is_none_or(|cutoff| date < day(cutoff)));
+    Ok(old.filter(|&date| std::fs::remove_file(path(queue, date)).is_ok()).count())
+}
+
+fn lines(queue: &Queue, date: Date, last_bytes: u64) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let opened = File::open(path(queue, date)).and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(last_bytes)))?;
+        Ok(BufReader::new(file))
+    });
+    opened.into_iter().flat_map(|file| file.split(b'\n').map_while(Result::ok))
+}
+
+fn days(queue: &Queue) -> Result<Vec<Date>> {
+    let names = queue.folder().list(FOLDER)?;
+    let mut days: Vec<Date> =
+        names.iter().filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).collect();
+    days.sort_unstable();
+    Ok(days)
+}
+
+fn day(moment: Timestamp) -> Date {
+    Offset::UTC.to_datetime(moment).date()
+}
+
+fn path(queue: &Queue, date: Date) -> PathBuf {
+    queue.folder().join(format!("{FOLDER}/{date}.jsonl"))
+}

@@ -1,0 +1,77 @@
+//! Reading a job's log in flat memory, however large it is.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use crate::model::{Problem, Result};
+
+const BLOCK: usize = 64 * 1024;
+/// A tail looks back this far and no further, so that output with no newline stays quick.
+const LOOKBACK: u64 = 1 << 20;
+const LOOKBACK_PER_LINE: u64 = 16 * 1024;
+
+pub(crate) struct Log {
+    file: File,
+    path: PathBuf,
+    block: Vec<u8>,
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Tail {
+    Whole,
+    /// The lines are so long that it starts within one.
+    Cut,
+}
+
+impl Log {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(|cause| Problem::cannot("read", path, cause))?;
+        Ok(Self { file, path: path.into(), block: vec![0; BLOCK] })
+    }
+
+    pub(crate) fn unread(&mut self) -> Result<u64> {
+        let unread =
+            self.file.stream_position().and_then(|read| Ok(self.file.metadata()?.len().saturating_sub(read)));
+        unread.map_err(|cause| Problem::cannot("read", &self.path, cause))
+    }
+
+    /// The next bytes, or none if there are no more just now.
+    pub(crate) fn next(&mut self) -> Result<Option<&[u8]>> {
+        let length =
+            self.file.read(&mut self.block).map_err(|cause| Problem::cannot("read", &self.path, cause))?;
+        Ok((length > 0).then(|| &self.block[..length]))
+    }
+
+    pub(crate) fn skip_to_tail(&mut self, lines: u64) -> Result<Tail> {
+        let found = self
+            .find_tail(lines)
+            .and_then(|(start, tail)| self.file.seek(SeekFrom::Start(start)).map(|_| tail));
+        found.map_err(|cause| Problem::cannot("read", &self.path, cause))
+    }
+
+    fn find_tail(&mut self, lines: u64) -> io::Result<(u64, Tail)> {
+        let length = self.file.metadata()?.len();
+        if lines == 0 {
+            return Ok((length, Tail::Whole));
+        }
+        let floor = length.saturating_sub(lines.saturating_mul(LOOKBACK_PER_LINE).saturating_add(LOOKBACK));
+        let mut wanted = lines;
+        // The last byte ends a line or lies within one. Either way it starts none.
+        let mut end = length.saturating_sub(1);
+        while end > floor {
+            let start = end.saturating_sub(BLOCK as u64).max(floor);
+            let block = &mut self.block[..(end - start) as usize];
+            self.file.read_exact_at(block, start)?;
+            for (offset, _) in block.iter().enumerate().rev().filter(|&(_, &byte)| byte == b'\n') {
+                wanted -= 1;
+                if wanted == 0 {
+                    return Ok((start + offset as u64 + 1, Tail::Whole));
+                }
+            }
+            end = start;
+        }
+        Ok((floor, if floor == 0 { Tail::Whole } else { Tail::Cut }))
+    }
+}

@@ -1,0 +1,244 @@
+//! `jobs/<id>/`, and `active/<id>`: a bell for each job in flight, which also lists them.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::job::{Description, LOG, Phase, Progress, State, Status, StoredJob};
+use crate::model::{Ending, Problem, Result};
+use crate::queue::{Error, Queue};
+use crate::sys::bell::{Bell, Ring};
+use crate::sys::files::{make_private_folder, private};
+use crate::sys::lock::has_owner;
+use crate::sys::record::{self, Record, Survives};
+use crate::sys::{Extensible, StateFolder};
+
+pub(super) const JOBS: &str = "jobs";
+const ACTIVE: &str = "active";
+const DESCRIPTION: &str = "job.json";
+const STATUS: &str = "status.json";
+/// Given up at the end, so that a job that has filled the disk can still say how it ended.
+const RESERVE: &str = ".reserve";
+const RESERVE_BYTES: usize = 8192;
+
+#[derive(Clone, Copy)]
+pub(crate) struct JobStore<'a>(pub(crate) &'a Queue);
+
+/// The right to write a job's status: its submitter's at first, then its supervisor's.
+pub(crate) struct OpenJob {
+    pub(crate) id: Uuid,
+    pub(crate) folder: PathBuf,
+    /// A `flock` on the folder. The job is dead once every copy of it has closed.
+    pub(crate) lock: File,
+    pub(crate) bell: Bell,
+    bell_path: PathBuf,
+    state_folder: StateFolder,
+    pub(crate) status: Status,
+}
+
+impl JobStore<'_> {
+    /// Builds the record aside, locked, and publishes it whole by a rename.
+    pub(crate) fn create(self, description: &Description) -> Result<OpenJob> {
+        let id = description.id;
+        let draft = self.0.folder().join(format!("{JOBS}/.{id}"));
+        let create = || {
+            make_private_folder(&draft)?;
+            let lock = File::open(&draft)?;
+            lock.lock()?;
+            record::replace(&draft.join(DESCRIPTION), description, Survives::Crash)?;
+            private().create_new(true).open(draft.join(LOG))?;
+            io::Write::write_all(
+                &mut private().create_new(true).open(draft.join(RESERVE))?,
+                &[0; RESERVE_BYTES],
+            )?;
+            let mut job = OpenJob { folder: draft.clone(), ..self.open(id, lock, Bell::create)? };
+            job.save()?;
+            job.folder = self.folder(id);
+            fs::rename(&draft, &job.folder)?;
+            Ok(job)
+        };
+        create().map_err(|cause: io::Error| {
+            let _ = fs::remove_dir_all(&draft);
+            let _ = fs::remove_file(self.bell_path(id));
+            self.0.folder().error(cause).into()
+        })
+    }
+
+    /// Takes over a job whose lock was handed down.
+    pub(crate) fn adopt(self, id: Uuid, lock: File) -> Result<OpenJob> {
+        let mut job = self.open(id, lock, Bell::open).map_err(|cause| self.0.folder().error(cause))?;
+        job.status.pid = Some(std::process::id());
+        Ok(job)
+    }
+
+    fn open(self, id: Uuid, lock: File, bell: fn(&Path) -> io::Result<Bell>) -> io::Result<OpenJob> {
+        let status = Status {
+            progress: Progress::Launching,
+            pid: None,
+            heartbeat: Timestamp::now(),
+            active: Vec::new(),
+            ending: None,
+        };
+        let bell_path = self.bell_path(id);
+        let (bell, state_folder) = (bell(&bell_path)?, self.0.folder().clone());
+        Ok(OpenJob { id, folder: self.folder(id), lock, bell, bell_path, state_folder, status })
+    }
+
+    /// The folders of the jobs that `wanted` could mean: an id, a prefix of one, or a folder.
+    pub(crate) fn matching(self, wanted: &OsStr) -> Result<Vec<PathBuf>> {
+        let prefix = wanted.as_encoded_bytes();
+        if prefix.contains(&b'/') || matches!(prefix, b"." | b"..") {
+            let folder =
+                Path::new(wanted).canonicalize().ok().filter(|folder| folder.join(DESCRIPTION).exists());
+            return Ok(folder.into_iter().collect());
+        }
+        let ids = self
+            .ids(JOBS)?
+            .into_iter()
+            .filter(|id| !prefix.is_empty() && id.to_string().as_bytes().starts_with(prefix));
+        Ok(ids.map(|id| self.folder(id)).collect())
+    }
+
+    pub(crate) fn find(self, wanted: &OsStr) -> Result<StoredJob> {
+        let name = wanted.to_string_lossy();
+        match self.matching(wanted)?.as_slice() {
+            [folder] => self.read(folder),
+            [] => {
+                Err(Problem::new(format!("there is no job `{name}`")).help("`cargo marshal jobs` lists them"))
+            }
+            several => {
+                Err(Problem::new(format!("`{name}` is ambiguous: it begins {} job ids", several.len()))
+                    .help("give more of the id"))
+            }
+        }
+    }
+
+    pub(crate) fn read(self, folder: &Path) -> Result<StoredJob> {
+        Ok(self.classify(folder)?)
+    }
+
+    pub(super) fn classify(self, folder: &Path) -> Result<StoredJob, Error> {
+        // The lock first: a supervisor writes `completed` before it lets go.
+        let supervised = has_owner(folder).map_err(|cause| self.0.folder().error(cause))?;
+        let description: Description = self.required(&folder.join(DESCRIPTION))?;
+        let status: Status = self.required(&folder.join(STATUS))?;
+        let state = match (status.progress, &status.ending) {
+            (Progress::Completed, Some(_)) => State::Completed,
+            (Progress::Completed, None) => {
+                return Err(Error::Damaged { path: folder.join(STATUS), cause: "it has no ending".into() });
+            }
+            (progress, _) if supervised => State::InFlight(progress),
+            (Progress::Unknown, _) => State::Unknown,
+            _ => State::Dead,
+        };
+        let command_alive = match state {
+            State::Completed => false,
+            State::InFlight(_) => status.active.iter().any(|activity| activity.phase == Phase::Running),
+            State::Dead | State::Unknown => self.has_holder(description.id)?,
+        };
+        Ok(StoredJob { folder: folder.into(), description, status, state, command_alive })
+    }
+
+    pub(super) fn has_holder(self, id: Uuid) -> Result<bool, Error> {
+        Ok(self.0.holders()?.iter().any(|holder| holder.owner.job == Some(id)))
+    }
+
+    /// The newest `limit` jobs that can be read, and what is wrong with any that cannot.
+    pub(crate) fn newest(self, limit: usize) -> Result<(Vec<StoredJob>, Vec<Problem>)> {
+        #[derive(Deserialize)]
+        struct Dated {
+            created: Timestamp,
+        }
+        let mut text = Vec::new();
+        let mut created = |id: Uuid| {
+            text.clear();
+            // `take` hides the file, whose own `read_to_end` spends two more calls on its size.
+            File::open(self.folder(id).join(DESCRIPTION)).ok()?.take(u64::MAX).read_to_end(&mut text).ok()?;
+            serde_json::from_slice(&text).ok().map(|Dated { created }| created)
+        };
+        // Those with no date come first, where reading them in full says why.
+        let mut dated: Vec<_> =
+            self.ids(JOBS)?.into_iter().map(|id| (created(id).map(std::cmp::Reverse), id)).collect();
+        dated.sort_unstable();
+        Ok(self.read_each(dated.into_iter().map(|(_, id)| id), limit))
+    }
+
+    /// The jobs whose supervisor or command lives, oldest first.
+    pub(crate) fn living(self) -> Result<(Vec<StoredJob>, Vec<Problem>)> {
+        let (mut jobs, problems) = self.read_each(self.ids(ACTIVE)?.into_iter(), usize::MAX);
+        jobs.retain(StoredJob::lives);
+        jobs.sort_by_key(|job| job.description.created);
+        Ok((jobs, problems))
+    }
+
+    pub(crate) fn ask_to_cancel(self, id: Uuid) {
+        Bell::ring(&self.bell_path(id), Ring::Cancel);
+    }
+
+    fn read_each(self, ids: impl Iterator<Item = Uuid>, limit: usize) -> (Vec<StoredJob>, Vec<Problem>) {
+        let (mut jobs, mut problems) = (Vec::new(), Vec::new());
+        for folder in ids.map(|id| self.folder(id)) {
+            if jobs.len() == limit {
+                break;
+            }
+            match self.read(&folder) {
+                Ok(job) => jobs.push(job),
+                Err(problem) if folder.exists() => problems.push(problem),
+                // Not yet published, or just pruned.
+                Err(_) => {}
+            }
+        }
+        (jobs, problems)
+    }
+
+    fn required<T: Record>(self, path: &Path) -> Result<T, Error> {
+        record::read(self.0.folder(), path)?
+            .ok_or_else(|| Error::Damaged { path: path.into(), cause: "it is missing".into() })
+    }
+
+    pub(super) fn ids(self, subfolder: &str) -> Result<Vec<Uuid>> {
+        let names = self.0.folder().list(subfolder)?;
+        Ok(names.iter().filter_map(|name| Uuid::try_parse_ascii(name.as_encoded_bytes()).ok()).collect())
+    }
+
+    pub(super) fn folder(self, id: Uuid) -> PathBuf {
+        self.0.folder().join(format!("{JOBS}/{id}"))
+    }
+
+    pub(super) fn bell_path(self, id: Uuid) -> PathBuf {
+        self.0.folder().join(format!("{ACTIVE}/{id}"))
+    }
+}
+
+impl OpenJob {
+    pub(crate) fn log(&self) -> io::Result<File> {
+        File::options().append(true).open(self.folder.join(LOG))
+    }
+
+    /// Writes the status with a fresh heartbeat.
+    pub(crate) fn save(&mut self) -> io::Result<()> {
+        self.write(Survives::Crash)
+    }
+
+    pub(crate) fn complete(mut self, ending: Ending) -> io::Result<()> {
+        let _ = fs::remove_file(self.folder.join(RESERVE));
+        (self.status.progress, self.status.ending) = (Progress::Completed, Some(ending));
+        self.status.active.clear();
+        self.write(Survives::PowerCut)?;
+        fs::remove_file(&self.bell_path)
+    }
+
+    fn write(&mut self, survives: Survives) -> io::Result<()> {
+        // Writing would bring back a part of a record that someone has deleted.
+        self.folder.metadata()?;
+        self.status.heartbeat = Timestamp::now();
+        let path = self.folder.join(STATUS);
+        let stored = record::read_for_rewrite::<Status>(&self.state_folder, &path).ok().flatten();
+        record::replace(&path, &Extensible::replacing(stored, self.status.clone()), survives)
+    }
+}

@@ -1,0 +1,86 @@
+//! Pruning finished jobs and old history.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::history;
+use super::store::{JOBS, JobStore};
+use crate::model::Result;
+use crate::queue::{Error, Queue};
+use crate::sys::files::private;
+use crate::sys::lock::has_owner;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const KEPT: Duration = DAY.saturating_mul(30);
+/// No submitter takes this long between making a draft and locking it.
+const DRAFT_AGE: Duration = Duration::from_secs(3600);
+
+#[derive(Serialize)]
+pub(crate) struct Pruned {
+    pub(crate) jobs: usize,
+    pub(crate) history_days: usize,
+    /// Jobs that were left for the later release that can tell how they ended.
+    #[serde(skip)]
+    pub(crate) left_unknown: usize,
+}
+
+/// Costs one `stat`, except once a day. Call it when nothing is held.
+pub(crate) fn daily(queue: &Queue) {
+    let stamp = queue.folder().join("pruned");
+    if age(&stamp).is_some_and(|age| age <= DAY) {
+        return;
+    }
+    let stamped = private().create(true).open(&stamp).and_then(|file| file.set_modified(SystemTime::now()));
+    if stamped.is_ok() {
+        let _ = prune(queue, Some(KEPT));
+    }
+}
+
+/// Removes what ended longer ago than `older_than`, or everything that has ended.
+pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Pruned> {
+    let cutoff = older_than.map(|length| Timestamp::now().checked_sub(length).unwrap_or(Timestamp::MIN));
+    let jobs = JobStore(queue);
+    let mut pruned = Pruned { jobs: 0, history_days: history::prune(queue, cutoff)?, left_unknown: 0 };
+    for id in jobs.ids(JOBS)? {
+        let folder = jobs.folder(id);
+        let has_ended = match jobs.classify(&folder) {
+            Ok(job) if job.lives() || cutoff.is_some_and(|cutoff| job.status.heartbeat >= cutoff) => false,
+            Ok(job) if job.has_unknown_result() => {
+                pruned.left_unknown += 1;
+                false
+            }
+            Ok(_) => true,
+            Err(Error::Damaged { .. }) => is_abandoned(&folder, older_than) && !jobs.has_holder(id)?,
+            Err(_) => false,
+        };
+        // Unpublished first, so that nobody reads half a record.
+        let draft = folder.with_file_name(format!(".{id}"));
+        if has_ended && fs::rename(&folder, &draft).is_ok() {
+            let _ = fs::remove_file(jobs.bell_path(id));
+            fs::remove_dir_all(&draft).map_err(|cause| queue.folder().error(cause))?;
+            pruned.jobs += 1;
+        }
+    }
+    for name in queue.folder().list(JOBS)? {
+        let draft = queue.folder().join(JOBS).join(&name);
+        let id = name.to_str().and_then(|name| name.strip_prefix('.')?.parse().ok());
+        if let Some(id) = id.filter(|_| is_abandoned(&draft, Some(DRAFT_AGE))) {
+            let _ = fs::remove_file(jobs.bell_path(id));
+            let _ = fs::remove_dir_all(draft);
+        }
+    }
+    Ok(pruned)
+}
+
+fn is_abandoned(folder: &Path, older_than: Option<Duration>) -> bool {
+    has_owner(folder).is_ok_and(|owned| !owned)
+        && older_than.is_none_or(|length| age(folder).is_some_and(|age| age > length))
+}
+
+fn age(path: &Path) -> Option<Duration> {
+    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+}

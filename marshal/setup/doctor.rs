@@ -1,0 +1,156 @@
+//! What `doctor` checks, each with its fix.
+
+use std::io;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::shim;
+use crate::model::{Problem, Result};
+use crate::permit::Lanes;
+use crate::process::lookup;
+use crate::project::{Config, Project};
+use crate::queue::Queue;
+use crate::records::JobStore;
+use crate::sys::files::{make_private_folder, with_tilde};
+use crate::sys::lock::has_owner;
+use crate::sys::platform;
+
+/// One thing that `doctor` looked at.
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    pub(crate) check: &'static str,
+    pub(crate) verdict: Health,
+    pub(crate) message: String,
+    pub(crate) fix: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Health {
+    Ok,
+    Warning,
+    Error,
+}
+
+pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
+    let mut findings = vec![finding("state folder", Health::Error, writable(queue))];
+    if findings[0].verdict == Health::Ok {
+        findings.extend([
+            finding("locks", Health::Error, locks(queue)),
+            finding("file system", Health::Error, local(queue)),
+            finding("records", Health::Error, records(queue)),
+        ]);
+    }
+    findings.extend([
+        finding("config", Health::Error, config(loaded)),
+        finding("PATH", Health::Warning, on_path()),
+        finding("shim", Health::Warning, shim()),
+    ]);
+    findings
+}
+
+fn finding(check: &'static str, severity: Health, result: Result<String>) -> Finding {
+    match result {
+        Ok(message) => Finding { check, verdict: Health::Ok, message, fix: None },
+        Err(problem) => Finding { check, verdict: severity, message: problem.message, fix: problem.help },
+    }
+}
+
+fn writable(queue: &Queue) -> Result<String> {
+    let write = || io::Write::write_all(&mut tempfile::tempfile_in(queue.path())?, b"probe");
+    make_private_folder(queue.path()).and_then(|()| write()).map_err(|cause| queue.folder().error(cause))?;
+    Ok(format!("{} can be written", with_tilde(queue.path())))
+}
+
+/// Both kinds of lock must exclude a second taker, and a FIFO must be possible.
+fn locks(queue: &Queue) -> Result<String> {
+    let exclude = || -> io::Result<bool> {
+        let scratch = tempfile::tempdir_in(queue.path())?;
+        let file = tempfile::NamedTempFile::new_in(&scratch)?;
+        file.as_file().try_lock()?;
+        nix::unistd::mkfifo(&scratch.path().join("bell"), nix::sys::stat::Mode::S_IRUSR)?;
+        let lanes = Lanes::new(&scratch, "probe", 1);
+        let first = lanes.try_acquire("")?;
+        Ok(has_owner(file.path())? && first.is_ok() && lanes.try_acquire("")?.is_err())
+    };
+    match exclude() {
+        Ok(true) => Ok("file locks exclude, and FIFOs work".to_owned()),
+        Ok(false) => Err(move_state("a lock lets a second taker in".to_owned())),
+        Err(cause) => Err(move_state(format!("cannot lock a file or make a FIFO: {cause}"))),
+    }
+}
+
+fn local(queue: &Queue) -> Result<String> {
+    match platform::network_file_system(queue.path()).map_err(|cause| queue.folder().error(cause))? {
+        Some(kind) => {
+            Err(move_state(format!("the state folder is on {kind}, where locks cannot be trusted")))
+        }
+        None => Ok("it is local".to_owned()),
+    }
+}
+
+fn move_state(message: String) -> Problem {
+    Problem::new(message).help("set MARSHAL_DIR to a folder on a local disk, in every shell")
+}
+
+fn records(queue: &Queue) -> Result<String> {
+    let inspection = queue.inspect()?;
+    inspection.ledger?;
+    inspection.gates.into_iter().try_for_each(|gate| gate.map(drop))?;
+    match JobStore(queue).newest(usize::MAX)?.1.into_iter().next() {
+        Some(problem @ Problem { help: None, .. }) => {
+            Err(problem.help("`cargo marshal clean` removes the records of finished jobs"))
+        }
+        Some(problem) => Err(problem),
+        None => Ok("the ledger, gates and jobs can be read".to_owned()),
+    }
+}
+
+fn config(loaded: Result<Config>) -> Result<String> {
+    let config = loaded.map_err(|problem| problem.help("`cargo marshal check` shows the place"))?;
+    let project = if let Project::File(path) = &config.project { Some(path) } else { None };
+    let files: Vec<String> = project.into_iter().chain(&config.user_file).map(with_tilde).collect();
+    Ok(if files.is_empty() {
+        "there is no marshal.toml, so built-in steps serve".to_owned()
+    } else {
+        files.join(" and ")
+    })
+}
+
+fn on_path() -> Result<String> {
+    let own = std::env::current_exe().unwrap_or_default();
+    let home = with_tilde(own.parent().unwrap_or(&own));
+    match lookup::candidates("cargo-marshal".as_ref(), std::env::var_os("PATH").as_deref(), Path::new(""))
+        .next()
+    {
+        Some(found) if found.canonicalize().is_ok_and(|real| real == own) => {
+            Ok(format!("it leads to {}", with_tilde(found)))
+        }
+        Some(other) => Err(Problem::new(format!("it leads to another binary, {}", with_tilde(other)))
+            .help(format!("remove that one, or put {home} first"))),
+        None => Err(Problem::new("cargo-marshal is not on it").help(format!("add {home} to PATH"))),
+    }
+}
+
+fn shim() -> Result<String> {
+    let link = shim::link()?;
+    let is_first = shim::cargos().first().is_some_and(|first| shim::is_shim(first));
+    if !is_first && link.symlink_metadata().is_err() {
+        Ok("it is not installed; with `cargo marshal shim install`, a plain `cargo build` takes turns too"
+            .to_owned())
+    } else if !is_first && !shim::is_shim(&link) {
+        Err(Problem::new(format!("{} no longer leads to cargo-marshal", with_tilde(&link)))
+            .help("run `cargo marshal shim install` again"))
+    } else if !is_first {
+        Err(Problem::new("it is installed, but is not the first cargo on PATH")
+            .help(format!("end your shell's profile with: {}", shim::path_line(&link))))
+    } else if shim::is_off() {
+        Err(Problem::new("MARSHAL_SHIM is off").help("unset it"))
+    } else {
+        let real = shim::real_cargo().ok_or_else(|| {
+            Problem::new("there is no real cargo on PATH").help("add its folder, after the shim's")
+        })?;
+        Ok(format!("it stands before {}", with_tilde(real)))
+    }
+}

@@ -1,0 +1,84 @@
+//! A FIFO that its owner sleeps on. Others write to it, or watch it to learn of the owner's end.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use nix::libc::O_NONBLOCK;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::Mode;
+
+use super::files::making_parent;
+
+/// What a ring means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Ring {
+    /// Look at the queue again. It grants nothing.
+    Wake = b'i',
+    Cancel = b'c',
+}
+
+#[derive(Debug)]
+pub(crate) struct Bell(File);
+
+impl Bell {
+    pub(crate) fn create(path: &Path) -> io::Result<Self> {
+        making_parent(path, |path| Ok(nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?))?;
+        Self::open(path)
+    }
+
+    /// Both ends at once: reading never meets an end of file, and writing never raises SIGPIPE.
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        File::options().read(true).write(true).custom_flags(O_NONBLOCK).open(path).map(Self)
+    }
+
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        self.0.try_clone().map(Self)
+    }
+
+    /// A failure is ignored: a bell that is gone has no owner, and one that is full has been rung.
+    pub(crate) fn ring(path: &Path, ring: Ring) {
+        if let Ok(mut bell) = Self::open(path) {
+            let _ = bell.0.write(&[ring as u8]);
+        }
+    }
+
+    /// Whether the bell has an owner, who has taken every ring.
+    pub(crate) fn was_heard(path: &Path) -> bool {
+        let is_empty = |bell: Self| poll(&mut [bell.poll_fd()], PollTimeout::ZERO) == Ok(0);
+        BellWatch::open(path).is_ok() && Self::open(path).is_ok_and(is_empty)
+    }
+
+    /// Takes every ring so far, and says whether one was a cancel.
+    pub(crate) fn was_cancelled(&self) -> bool {
+        let mut rings = Vec::new();
+        // The read ends in `WouldBlock`, and keeps what came before.
+        let _ = (&self.0).read_to_end(&mut rings);
+        rings.contains(&(Ring::Cancel as u8))
+    }
+
+    pub(crate) fn poll_fd(&self) -> PollFd<'_> {
+        PollFd::new(self.0.as_fd(), PollFlags::POLLIN)
+    }
+}
+
+/// The writing end of another's bell. Linux flags it with `POLLERR` when the owner's end closes.
+#[derive(Debug)]
+pub(crate) struct BellWatch(File);
+
+impl BellWatch {
+    /// Other kernels say nothing to a writer that asks for no event, so a timer is needed there.
+    pub(crate) const IS_RELIABLE: bool = cfg!(target_os = "linux");
+
+    /// Fails if the owner has already gone.
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        File::options().write(true).custom_flags(O_NONBLOCK).open(path).map(Self)
+    }
+
+    pub(crate) fn poll_fd(&self) -> PollFd<'_> {
+        PollFd::new(self.0.as_fd(), PollFlags::empty())
+    }
+}

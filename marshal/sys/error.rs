@@ -1,0 +1,12 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why something in the state folder cannot be used. `queue::Error` has the words for each.
+#[derive(Debug)]
+pub(crate) enum StateError {
+    Folder { folder: PathBuf, cause: io::Error },
+    Damaged { path: PathBuf, cause: String },
+    Newer { path: PathBuf, version: u64 },
+    LockStuck(PathBuf),
+    NoHome,
+}

@@ -1,0 +1,88 @@
+//! The kernel's two kinds of file lock: `flock`, and record locks.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
+use super::files::{making_parent, open_if_present, private};
+use super::{Moment, StateError, StateFolder, fail_point};
+
+/// How long a caller that cannot come back later waits for a lock.
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A `flock` on a file of the state folder. Ctrl-Z waits until it is dropped.
+pub(crate) struct Lock {
+    file: File,
+    signals_before: SigSet,
+}
+
+impl Lock {
+    pub(crate) fn take(folder: &StateFolder, name: &str, timeout: Duration) -> Result<Self, StateError> {
+        let path = folder.join(name);
+        let file = making_parent(&path, |path| private().create(true).open(path));
+        let file = file.map_err(|cause| folder.error(cause))?;
+        let stops = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
+        let signals_before =
+            stops.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|cause| folder.error(cause))?;
+        let lock = Self { file, signals_before };
+
+        // A blocking flock cannot time out without a signal handler, which a library must not install.
+        let deadline = Moment::now() + timeout;
+        let mut pause = Duration::from_micros(30);
+        while !fail_point::is_set("no-lock") {
+            match lock.file.try_lock() {
+                Ok(()) => break,
+                Err(TryLockError::Error(cause)) => return Err(folder.error(cause)),
+                Err(TryLockError::WouldBlock) if Moment::now() >= deadline => {
+                    return Err(StateError::LockStuck(path));
+                }
+                Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+            }
+            pause = (pause + pause / 2).min(Duration::from_millis(20));
+        }
+        Ok(lock)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+        let _ = self.signals_before.thread_set_mask();
+    }
+}
+
+/// Whether another has a `flock` on it. The test is a shared lock, so that two at once do not
+/// mistake each other for the owner.
+pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
+    match file.try_lock_shared() {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Whether some process has a `flock` on the file or folder at `path`.
+pub(crate) fn has_owner(path: &Path) -> io::Result<bool> {
+    open_if_present(path)?.map_or(Ok(false), |file| is_locked(&file))
+}
+
+/// Asks who has a record lock on the file, without taking one. A pid below 1 is unknown.
+pub(crate) fn record_lock_owner(file: &File) -> io::Result<Option<libc::pid_t>> {
+    let found = record_lock(file, libc::F_OFD_GETLK, libc::F_WRLCK as _)?;
+    Ok((found.l_type != libc::F_UNLCK as libc::c_short).then_some(found.l_pid))
+}
+
+/// One `fcntl` lock call on the whole file. It allocates nothing, so it may follow a fork.
+pub(crate) fn record_lock(file: &File, call: libc::c_int, kind: libc::c_short) -> nix::Result<libc::flock> {
+    let mut lock =
+        libc::flock { l_type: kind, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+    // SAFETY: the descriptor is open, and every lock call takes a pointer to one `flock`.
+    Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), call, &raw mut lock) })?;
+    Ok(lock)
+}

@@ -1,0 +1,25 @@
+//! Locks, clocks, atomic files and versioned records, and what differs between systems.
+
+pub(crate) mod bell;
+pub(crate) mod cargo;
+mod clock;
+mod error;
+mod extensible;
+pub(crate) mod fail_point;
+pub(crate) mod files;
+mod folder;
+pub(crate) mod git;
+pub(crate) mod lock;
+pub(crate) mod process_info;
+pub(crate) mod record;
+pub(crate) mod sigpipe;
+
+#[cfg(feature = "cli")]
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+pub(crate) mod platform;
+
+pub(crate) use clock::{Clocks, Moment};
+pub(crate) use error::StateError;
+pub(crate) use extensible::Extensible;
+pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};

@@ -1,0 +1,119 @@
+//! JSON records that carry their format's version.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::files::making_parent;
+use super::{Extensible, StateError, StateFolder};
+
+/// A stored format.
+pub(crate) trait Record: Serialize + DeserializeOwned {
+    /// The version that this release writes, and the newest that it reads. Raise it only for a
+    /// change that an older release would misread, since that release then refuses the record.
+    const VERSION: u64;
+}
+
+impl<T: Record> Record for Extensible<T> {
+    const VERSION: u64 = T::VERSION;
+}
+
+#[derive(Deserialize)]
+struct VersionOnly {
+    version: u64,
+}
+
+#[derive(Serialize)]
+struct WithVersion<'a, T> {
+    version: u64,
+    #[serde(flatten)]
+    record: &'a T,
+}
+
+/// Whether a write must survive a power cut, or only a crash of the process.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Survives {
+    Crash,
+    PowerCut,
+}
+
+/// One line of JSON, with its newline.
+pub(crate) fn encode<T: Record>(record: &T) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(&WithVersion { version: T::VERSION, record })?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// Fields that this release does not know are left out. `path` is for the error.
+pub(crate) fn decode<T: Record>(bytes: &[u8], path: &Path) -> Result<T, StateError> {
+    let damaged =
+        |cause: serde_json::Error| StateError::Damaged { path: path.into(), cause: cause.to_string() };
+    let VersionOnly { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if version > T::VERSION {
+        return Err(StateError::Newer { path: path.into(), version });
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// The record at `path`, or none if there is no such file.
+pub(crate) fn read<T: Record>(folder: &StateFolder, path: &Path) -> Result<Option<T>, StateError> {
+    match fs::read(path) {
+        Ok(bytes) => decode(&bytes, path).map(Some),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(folder.error(error)),
+    }
+}
+
+/// The same, with the fields that this release does not know.
+pub(crate) fn read_for_rewrite<T: Record>(
+    folder: &StateFolder,
+    path: &Path,
+) -> Result<Option<Extensible<T>>, StateError> {
+    let mut found: Option<Extensible<T>> = read(folder, path)?;
+    if let Some(record) = &mut found {
+        // `encode` writes this one.
+        record.unknown.shift_remove("version");
+    }
+    Ok(found)
+}
+
+/// Readers see the old record or the new one, never a part.
+pub(crate) fn replace(path: &Path, record: &impl Record, survives: Survives) -> io::Result<()> {
+    let parent = path.parent().unwrap_or(path);
+    let mut file = making_parent(path, |_| tempfile::NamedTempFile::new_in(parent))?;
+    file.as_file_mut().write_all(&encode(record)?)?;
+    if survives == Survives::PowerCut {
+        file.as_file().sync_all()?;
+    }
+    file.persist(path)?;
+    if survives == Survives::PowerCut {
+        File::open(parent)?.sync_all()?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Serialize, Deserialize)]
+    struct Format<const VERSION: u64> {
+        count: u32,
+    }
+
+    impl<const VERSION: u64> Record for Format<VERSION> {
+        const VERSION: u64 = VERSION;
+    }
+
+    #[test]
+    fn each_format_writes_its_own_version_and_refuses_only_a_newer_one() {
+        let (first, second) = (encode(&Format::<1> { count: 7 }), encode(&Format::<2> { count: 7 }));
+        let (first, second, path) = (first.unwrap(), second.unwrap(), Path::new("a file"));
+        assert_eq!(second, b"{\"version\":2,\"count\":7}\n");
+        assert_eq!(decode::<Format<2>>(&first, path).unwrap().count, 7);
+        assert!(matches!(decode::<Format<1>>(&second, path), Err(StateError::Newer { version: 2, .. })));
+    }
+}

@@ -1,0 +1,182 @@
+//! The steps in flight: as bars on a terminal, and elsewhere as a line for each new reason.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+use std::time::{Duration, Instant};
+
+use console::Term;
+use jiff::Timestamp;
+
+use super::bars::{self, Row};
+use super::cargo_frames::CargoProgress;
+use super::screen::{Screen, Size, is_in_foreground};
+use super::shell::{Shell, Tone, say, write};
+use super::{reason, relay, text};
+use crate::records::Activity;
+use crate::run::{CAPTURED_VARIABLE, Stream, Surface};
+
+const FRAME: Duration = Duration::from_millis(100);
+const REMINDER: Duration = Duration::from_secs(30);
+
+pub(super) struct ProgressDisplay {
+    shell: Shell,
+    surface: Surface,
+    screen: Screen,
+    entries: BTreeMap<usize, ShownStep>,
+    frame: Vec<String>,
+    next_frame: Instant,
+    mid_line: bool,
+}
+
+struct ShownStep {
+    activity: Activity,
+    /// On the monotonic clock, so that its age survives a jump of the other.
+    began: Instant,
+    units: Option<CargoProgress>,
+    /// Worked out when the activity is set, so that an idle waiter formats nothing on each beat.
+    reason_key: Option<String>,
+    /// The key of the reason that was last given, and when.
+    told: Option<(String, Instant)>,
+}
+
+/// Bars need a terminal that can take them, and that is marshal's to draw on.
+pub(crate) fn surface(shell: Shell) -> Surface {
+    let can_draw = !shell.quiet
+        && io::stdout().is_terminal()
+        && io::stderr().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
+        && std::env::var_os(CAPTURED_VARIABLE).is_none()
+        && is_in_foreground();
+    if can_draw { Surface::Bars } else { Surface::Plain }
+}
+
+impl ProgressDisplay {
+    pub(super) fn new(shell: Shell, surface: Surface) -> Self {
+        // A step that ends within the first frame never flashes a bar.
+        let next_frame = Instant::now() + FRAME;
+        Self {
+            shell,
+            surface,
+            screen: Screen::default(),
+            entries: BTreeMap::new(),
+            frame: Vec::new(),
+            next_frame,
+            mid_line: false,
+        }
+    }
+
+    pub(super) fn set(&mut self, activity: &Activity) {
+        let before =
+            self.entries.remove(&activity.step).filter(|entry| entry.activity.since == activity.since);
+        let age = || text::between(activity.since, Timestamp::now());
+        let (began, units, told) = match before {
+            Some(ShownStep { began, units, told, .. }) => (began, units, told),
+            None => (Instant::now().checked_sub(age()).unwrap_or_else(Instant::now), None, None),
+        };
+        let reason_key = activity.wait().map(|wait| reason::key(&wait.blocked));
+        self.entries
+            .insert(activity.step, ShownStep { activity: activity.clone(), began, units, reason_key, told });
+    }
+
+    pub(super) fn set_units(&mut self, step: usize, units: Option<&CargoProgress>) {
+        self.entries.entry(step).and_modify(|entry| entry.units = units.cloned());
+    }
+
+    /// How long the step has been waiting, if it is.
+    pub(super) fn waited(&self, step: usize) -> Option<Duration> {
+        self.entries
+            .get(&step)
+            .filter(|entry| entry.activity.wait().is_some())
+            .map(|entry| entry.began.elapsed())
+    }
+
+    pub(super) fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+        let before = self.entries.len();
+        self.entries.retain(|step, _| keep(*step));
+        if self.entries.len() < before {
+            self.frame.clear();
+            self.screen.clear();
+        }
+    }
+
+    /// Clears the way for a message, which starts on a row of its own.
+    pub(super) fn shell(&mut self) -> Shell {
+        self.screen.clear();
+        if std::mem::take(&mut self.mid_line) {
+            say("\n");
+        }
+        self.shell
+    }
+
+    pub(super) fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        if self.surface == Surface::Bars && !bytes.is_empty() {
+            self.screen.clear();
+            self.mid_line = relay::ends_mid_line(bytes, self.mid_line);
+        }
+        write(stream, bytes)
+    }
+
+    /// The terminal has left `^C` on the cursor's row.
+    pub(super) fn note_echo(&mut self) {
+        self.screen.clear();
+        self.mid_line = io::stderr().is_terminal();
+    }
+
+    pub(super) fn clear_bars(&mut self) {
+        self.screen.clear();
+    }
+
+    /// Returns how soon it should be called again.
+    pub(super) fn tick(&mut self) -> Option<Duration> {
+        match self.surface {
+            Surface::Bars if !self.entries.is_empty() => Some(self.paint()),
+            Surface::Plain => self.entries.values_mut().filter_map(|entry| entry.tell(self.shell)).min(),
+            Surface::Bars | Surface::Log => None,
+        }
+    }
+
+    fn paint(&mut self) -> Duration {
+        let now = Instant::now();
+        if now >= self.next_frame {
+            let rows: Vec<Row> = (self.entries.values())
+                .map(|entry| Row {
+                    activity: &entry.activity,
+                    elapsed: now - entry.began,
+                    units: entry.units.as_ref(),
+                })
+                .collect();
+            self.frame = bars::frame(&rows, Size::of(&Term::stderr()), self.shell.err);
+            self.next_frame = now + FRAME;
+        }
+        if !self.mid_line {
+            self.screen.paint(self.frame.clone());
+        }
+        self.next_frame - now
+    }
+}
+
+impl Drop for ProgressDisplay {
+    fn drop(&mut self) {
+        self.screen.clear();
+    }
+}
+
+impl ShownStep {
+    /// Says why it waits if that is new or has not been said for a while, and returns when it next will.
+    fn tell(&mut self, shell: Shell) -> Option<Duration> {
+        let (wait, key) = (self.activity.wait()?, self.reason_key.as_ref()?);
+        if self.told.as_ref().is_none_or(|(told, when)| told != key || when.elapsed() >= REMINDER) {
+            let so_far =
+                self.told.as_ref().map(|_| format!(" after {}", text::rough_length(self.began.elapsed())));
+            let (label, place) = (text::shortened(&self.activity.label, 60), text::ordinal(wait.place));
+            let message = format!(
+                "{label}, {place} in line{}: {}",
+                so_far.unwrap_or_default(),
+                reason::sentence(&wait.blocked)
+            );
+            shell.status(Tone::Caution, "Waiting", &message);
+            self.told = Some((key.clone(), Instant::now()));
+        }
+        self.told.as_ref().map(|(_, when)| REMINDER.saturating_sub(when.elapsed()))
+    }
+}

@@ -1,0 +1,85 @@
+//! The programs that the checks run, and installing those that are missing.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::repository::{cargo, run};
+
+struct Program {
+    name: &'static str,
+    apt: &'static str,
+    /// None if macOS comes with it, or its tests do not run there.
+    brew: Option<&'static str>,
+}
+
+/// A test that runs a new program adds it here.
+const PROGRAMS: [Program; 11] = [
+    Program { name: "bash", apt: "bash", brew: None },
+    Program { name: "faketime", apt: "faketime", brew: None },
+    Program { name: "fish", apt: "fish", brew: Some("fish") },
+    Program { name: "git", apt: "git", brew: Some("git") },
+    Program { name: "make", apt: "make", brew: None },
+    Program { name: "mount", apt: "mount", brew: None },
+    Program { name: "npm", apt: "npm", brew: Some("node") },
+    Program { name: "ps", apt: "procps", brew: None },
+    Program { name: "tar", apt: "tar", brew: None },
+    Program { name: "unshare", apt: "util-linux", brew: None },
+    Program { name: "zsh", apt: "zsh", brew: None },
+];
+
+/// Each cargo command, and the rustup component that has it.
+const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
+
+pub fn install_missing() -> Result<()> {
+    let missing = missing_packages();
+    if !missing.is_empty() {
+        let names = missing.join(", ");
+        let commands = install_commands(&missing).with_context(|| format!("the tests need {names}"))?;
+        announce_and_run(&names, &commands)?;
+        let left = missing_packages();
+        ensure!(left.is_empty(), "the programs of {} are still not on PATH", left.join(", "));
+    }
+    for (command, component) in COMPONENTS {
+        let probe = cargo(command).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status();
+        if !probe.is_ok_and(|status| status.success()) {
+            announce_and_run(component, &[vec!["rustup", "component", "add", component]])?;
+        }
+    }
+    Ok(())
+}
+
+pub fn on_path(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file())
+}
+
+fn missing_packages() -> Vec<&'static str> {
+    let package =
+        |program: &Program| if cfg!(target_os = "macos") { program.brew } else { Some(program.apt) };
+    PROGRAMS.iter().filter(|program| on_path(program.name).is_none()).filter_map(package).collect()
+}
+
+fn install_commands(packages: &[&'static str]) -> Result<Vec<Vec<&'static str>>> {
+    let manager = if cfg!(target_os = "macos") { "brew" } else { "apt-get" };
+    if on_path(manager).is_none() {
+        bail!("there is no `{manager}` to get them with; install them another way, and run this again");
+    }
+    if manager == "brew" {
+        return Ok(vec![[&["brew", "install"], packages].concat()]);
+    }
+    let as_root: &[&str] = if nix::unistd::geteuid().is_root() { &[] } else { &["sudo"] };
+    let install =
+        ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "--yes", "--no-install-recommends"];
+    Ok(vec![[as_root, &["apt-get", "update"]].concat(), [as_root, &install, packages].concat()])
+}
+
+fn announce_and_run(what: &str, commands: &[Vec<&str>]) -> Result<()> {
+    eprintln!("  Installing {what}, which the checks need, with:");
+    commands.iter().for_each(|words| eprintln!("             {}", words.join(" ")));
+    for words in commands {
+        run(Command::new(words[0]).args(&words[1..])).with_context(|| format!("cannot install {what}"))?;
+    }
+    Ok(())
+}
