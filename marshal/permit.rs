@@ -28,7 +28,7 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::sys::files::{make_private_folder, private};
+use crate::sys::files::{make_private_folder, open_if_present, private};
 use crate::sys::lock::{record_lock, record_lock_owner};
 use crate::sys::record::{self, Record};
 
@@ -104,11 +104,8 @@ impl Lanes {
     pub fn holders(&self) -> io::Result<Vec<Holder>> {
         let mut holders = Vec::new();
         for lane in 0..self.count {
-            let file = match File::open(self.path(lane)) {
-                // Lanes are made in order, so none lies beyond a missing one.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => break,
-                opened => opened?,
-            };
+            // Lanes are made in order, so none lies beyond a missing one.
+            let Some(file) = open_if_present(&self.path(lane))? else { break };
             if record_lock_owner(&file)?.is_some() {
                 holders.push(holder(&file, lane));
             }

@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use crate::model::{Blocked, Ending, Need, Outcome, Wait, exit};
 use crate::policy::Heartbeat;
+use crate::sys::between;
 use crate::sys::record::Record;
 
 pub(super) const LOG: &str = "job.log";
@@ -161,8 +162,8 @@ impl StoredJob {
     }
 
     pub(crate) fn is_stale(&self) -> bool {
-        let silence = Timestamp::now().duration_since(self.status.heartbeat);
-        self.is_in_flight() && Heartbeat::SUPERVISOR.has_stopped(silence.try_into().unwrap_or_default())
+        self.is_in_flight()
+            && Heartbeat::SUPERVISOR.has_stopped(between(self.status.heartbeat, Timestamp::now()))
     }
 
     /// Whether a later release has written a state, an outcome or a refusal that this one does not know.

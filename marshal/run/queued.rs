@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::model::{Points, Run};
@@ -14,13 +13,11 @@ use crate::sys::Moment;
 pub(super) struct Queued {
     pub(super) waiter: Waiter,
     pub(super) run: Run,
-    began: Moment,
     looked: Moment,
 }
 
 impl Queued {
     pub(super) fn new(queue: &Queue, step: &Step, job: Option<Uuid>) -> Result<Self, Error> {
-        let began = Moment::now();
         let waiter = Waiter::new(queue, &step.request().for_job(job))?;
         let ticket = waiter.ticket();
         let run = Run {
@@ -30,7 +27,7 @@ impl Queued {
             cwd: ticket.owner.cwd.clone().unwrap_or_default(),
             job,
             resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
-            queued: Timestamp::now(),
+            queued: ticket.owner.since,
             granted: false,
             rank: Points::default(),
             blocked: None,
@@ -41,7 +38,7 @@ impl Queued {
             budgets: Vec::new(),
             ending: None,
         };
-        Ok(Self { waiter, run, began, looked: began })
+        Ok(Self { looked: ticket.name.since, waiter, run })
     }
 
     /// Only the front of a line is woken when the holder changes, so a look is also due every `refresh`.
@@ -67,12 +64,12 @@ impl Queued {
 
     /// Adds the time since the last look to the wait for the resource that was short.
     fn record_wait(&mut self) {
-        let waited_ms = milliseconds(self.began.elapsed());
+        let name = self.waiter.ticket().name;
+        let waited_ms = milliseconds(name.since.elapsed());
         if let Some(blocked) = &self.run.blocked {
             *self.run.waited_for_ms.entry(blocked.resource().to_owned()).or_default() +=
                 waited_ms - self.run.waited_ms;
         }
-        let name = self.waiter.ticket().name;
         let rank = policy::rank(&name, Moment::now());
         self.run.id = name.id.to_string();
         self.run.rank = Points { priority: rank.priority, aged: rank.aged };

@@ -62,6 +62,11 @@ impl Clocks {
 
     /// When the wall clock will show `time`, if nobody sets it. A past time is now.
     pub(crate) fn moment_of(self, time: Timestamp) -> Moment {
-        self.moment + Duration::try_from(time.duration_since(self.wall)).unwrap_or_default()
+        self.moment + between(self.wall, time)
     }
+}
+
+/// Never negative, whatever the clock has done.
+pub(crate) fn between(earlier: Timestamp, later: Timestamp) -> Duration {
+    Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
 }

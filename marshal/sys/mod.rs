@@ -19,7 +19,7 @@ pub(crate) mod sigpipe;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 pub(crate) mod platform;
 
-pub(crate) use clock::{Clocks, Moment};
+pub(crate) use clock::{Clocks, Moment, between};
 pub(crate) use error::StateError;
 pub(crate) use extensible::Extensible;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};

@@ -12,8 +12,9 @@ use super::cargo_frames::CargoProgress;
 use super::reason;
 use super::screen::Size;
 use super::shell::{Palette, Tone, VERB_WIDTH};
-use super::text::{self, between, rough_length, shortened};
+use super::text::{self, rough_length, shortened};
 use crate::records::{Activity, Phase};
+use crate::sys::between;
 
 const WIDE: usize = 72;
 const NARROWEST_WITH_BAR: usize = 44;

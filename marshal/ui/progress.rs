@@ -14,6 +14,7 @@ use super::shell::{Shell, Tone, say, write};
 use super::{reason, relay, text};
 use crate::records::Activity;
 use crate::run::{CAPTURED_VARIABLE, Stream, Surface};
+use crate::sys::between;
 
 const FRAME: Duration = Duration::from_millis(100);
 const REMINDER: Duration = Duration::from_secs(30);
@@ -68,7 +69,7 @@ impl ProgressDisplay {
     pub(super) fn set(&mut self, activity: &Activity) {
         let before =
             self.entries.remove(&activity.step).filter(|entry| entry.activity.since == activity.since);
-        let age = || text::between(activity.since, Timestamp::now());
+        let age = || between(activity.since, Timestamp::now());
         let (began, units, told) = match before {
             Some(ShownStep { began, units, told, .. }) => (began, units, told),
             None => (Instant::now().checked_sub(age()).unwrap_or_else(Instant::now), None, None),

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use nix::sys::signal::Signal;
 
 use crate::model::Measure;
+use crate::sys::between;
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
@@ -51,11 +52,6 @@ pub(super) fn rough_length(time: Duration) -> String {
 
 pub(super) fn milliseconds(count: u64) -> String {
     length(Duration::from_millis(count))
-}
-
-/// Never negative, whatever the clock has done.
-pub(super) fn between(earlier: Timestamp, later: Timestamp) -> Duration {
-    Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
 }
 
 pub(super) fn age(since: Timestamp) -> String {
