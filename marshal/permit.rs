@@ -28,7 +28,7 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::sys::files::{make_private_folder, open_if_present, private};
+use crate::sys::files::{open_if_present, open_or_create};
 use crate::sys::lock::{record_lock, record_lock_owner};
 use crate::sys::record::{self, Record};
 
@@ -81,10 +81,9 @@ impl Lanes {
 
     /// Takes the lowest free lane, or names the holder of the first. Zero lanes are an error.
     pub fn try_acquire(&self, note: &str) -> io::Result<Result<Permit, Holder>> {
-        make_private_folder(&self.folder)?;
         let mut first_holder = None;
         for lane in 0..self.count {
-            let file = private().create(true).open(self.path(lane))?;
+            let file = open_or_create(&self.path(lane))?;
             match record_lock(&file, libc::F_OFD_SETLK, libc::F_WRLCK as _) {
                 Ok(_) => {
                     let permit = Permit { file, lane };

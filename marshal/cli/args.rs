@@ -42,9 +42,9 @@ pub(super) struct Arguments {
     #[arg(short, long, global = true, help_heading = "Global options")]
     pub(super) quiet: bool,
 
-    /// When to use colour
-    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", help_heading = "Global options")]
-    color: clap::ColorChoice,
+    /// When to use colour [default: $CARGO_TERM_COLOR, else auto]
+    #[arg(long, global = true, value_name = "WHEN", help_heading = "Global options")]
+    color: Option<clap::ColorChoice>,
 }
 
 // Deferred, so that a run does not pay for building the flags of every other command.
@@ -100,11 +100,11 @@ pub(super) enum Command {
 }
 
 impl Arguments {
-    pub(super) fn colour(&self) -> ColorChoice {
-        match self.color {
+    pub(super) fn colour(&self) -> Option<ColorChoice> {
+        self.color.map(|choice| match choice {
             clap::ColorChoice::Auto => ColorChoice::Auto,
             clap::ColorChoice::Always => ColorChoice::Always,
             clap::ColorChoice::Never => ColorChoice::Never,
-        }
+        })
     }
 }

@@ -21,6 +21,7 @@ impl CancelArgs {
         match cancel(caller, &self.id)? {
             CancelReply::Job(id) => shell.status(Tone::Good, "Cancelled", &format!("job {id}")),
             CancelReply::JobHadEnded(id) => shell.note(&format!("job {id} had already ended")),
+            CancelReply::RunHadEnded(id) => shell.note(&format!("run {id} had already ended")),
             CancelReply::Ticket(id) => shell.status(Tone::Good, "Cancelled", &id.to_string()),
         }
         Ok(())

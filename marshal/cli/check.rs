@@ -16,6 +16,7 @@ impl CheckArgs {
     pub(super) fn execute(self, context: &Context) -> Result<u8> {
         match check(&context.caller)? {
             Checked::Valid(reply) => {
+                context.shell.warn_of_each(&reply.warnings);
                 context.reply(&self.format, &reply, ui::project::checked)?;
                 Ok(exit::SUCCESS)
             }

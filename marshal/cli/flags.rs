@@ -6,6 +6,7 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::candidates;
+use crate::ops::history::RunFilter;
 use crate::project::value::{self, DeclaredCapacity};
 
 #[derive(Args)]
@@ -19,11 +20,17 @@ pub(super) struct Format {
 pub(super) struct Selection {
     /// Only runs from this long ago or less, as in 2h or 7d
     #[arg(long, value_name = "TIME", value_parser = value::minutes_or_duration)]
-    pub(super) since: Option<Duration>,
+    since: Option<Duration>,
 
     /// Only runs that needed this resource
     #[arg(long, value_name = "NAME", add = ArgValueCandidates::new(candidates::resources))]
-    pub(super) resource: Option<String>,
+    resource: Option<String>,
+}
+
+impl From<Selection> for RunFilter {
+    fn from(Selection { since, resource }: Selection) -> Self {
+        Self { since, resource }
+    }
 }
 
 #[derive(Args)]

@@ -3,7 +3,7 @@ use clap::Args;
 use super::context::Context;
 use super::flags::{Format, Selection};
 use crate::model::Result;
-use crate::ops::history::{history, select};
+use crate::ops::history::history;
 use crate::ui;
 
 #[derive(Args)]
@@ -21,8 +21,8 @@ pub(super) struct HistoryArgs {
 
 impl HistoryArgs {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
-        let past = select(&context.caller, self.selection.since, self.selection.resource.as_ref())?;
-        context.shell.warn_of_each(&past.warning);
-        context.reply(&self.format, &history(past, self.limit), ui::history::list)
+        let reply = history(&context.caller, &self.selection.into(), self.limit)?;
+        context.shell.warn_of_each(&reply.past.warning);
+        context.reply(&self.format, &reply, ui::history::list)
     }
 }

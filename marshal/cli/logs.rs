@@ -7,8 +7,8 @@ use super::candidates;
 use super::context::Context;
 use crate::model::Result;
 use crate::ops;
-use crate::ops::follow::{Until, copy, follow};
-use crate::records::log::{Log, Tail};
+use crate::ops::follow::{copy, follow_log};
+use crate::records::log::Tail;
 use crate::run::Surface;
 use crate::ui::jobs::JobView;
 
@@ -29,8 +29,7 @@ pub(super) struct LogsArgs {
 
 impl LogsArgs {
     pub(super) fn execute(self, Context { shell, caller }: &Context) -> Result<()> {
-        let job = ops::jobs::find(caller, &self.job)?;
-        let mut log = Log::open(&job.log())?;
+        let (folder, mut log) = ops::jobs::find_log(caller, &self.job)?;
         if let Some(lines) = self.tail
             && log.skip_to_tail(lines)? == Tail::Cut
         {
@@ -38,7 +37,7 @@ impl LogsArgs {
         }
         let mut view = JobView::new(*shell, Surface::Log);
         if self.follow {
-            follow(caller, job, Some(log), Until::Silent, &mut view).map(drop)
+            follow_log(caller, &folder, &mut log, &mut view)
         } else {
             copy(&mut log, &mut view).map(drop)
         }

@@ -35,8 +35,9 @@ use clap::error::{ContextKind, ContextValue};
 
 use crate::model::{Problem, Result, exit};
 use crate::ops::{self, Caller};
-use crate::process::{capture, signals};
-use crate::run::{Surface, supervisor};
+use crate::process::{capture, run_limit, signals};
+use crate::project::toolchain::{self, Rustup};
+use crate::run::{Surface, supervisor, upkeep};
 use crate::ui::{RunView, Shell, Verbosity, project};
 use args::{Arguments, Command};
 use context::Context;
@@ -50,15 +51,26 @@ pub fn main() -> ExitCode {
         [_, hidden] if hidden == capture::KEEP => {
             capture::keep().map(|()| exit::SUCCESS).map_err(Problem::cannot_print)
         }
+        [_, hidden, ticket] if hidden == run_limit::WATCH => {
+            ticket.to_string_lossy().parse().into_iter().for_each(run_limit::watch);
+            Ok(exit::SUCCESS)
+        }
+        [_, hidden] if hidden == upkeep::PRUNE => upkeep::prune().map(|()| exit::SUCCESS),
         [_, hidden, id] if hidden == supervisor::SUPERVISE => supervise(id),
         [_, hidden, rest @ ..] if hidden == complete::COMPLETE => complete::complete(rest),
         _ => {
-            if words.get(1).is_some_and(|word| word == "marshal") {
+            let is_through_cargo = words.get(1).is_some_and(|word| word == "marshal");
+            if is_through_cargo {
                 words.remove(1);
-                forget_cargos_choices();
             }
             signals::survive_file_size_limit();
             Arguments::try_parse_from(words).map_or_else(usage, |arguments| {
+                if is_through_cargo {
+                    let runs_steps = matches!(arguments.command, Command::Run(_));
+                    let rustup = if runs_steps { Rustup::MayBeAsked } else { Rustup::NotWorthAsking };
+                    // SAFETY: no other thread exists.
+                    unsafe { toolchain::forget_cargos_choices(rustup) };
+                }
                 let shell = *shell.insert(Shell::new(arguments.quiet, arguments.colour()));
                 dispatch(
                     arguments.command,
@@ -121,21 +133,9 @@ fn usage(error: clap::Error) -> Result<u8> {
 fn supervise(id: &OsStr) -> Result<u8> {
     let id = id.to_string_lossy().parse().map_err(|cause| Problem::new(format!("bad job id: {cause}")))?;
     signals::survive_file_size_limit();
-    let shell = Shell::new(false, ColorChoice::Never);
+    let shell = Shell::new(false, Some(ColorChoice::Never));
     supervisor::supervise(id, |plan| {
         Box::new(RunView::new(shell, plan, Surface::Log, Verbosity::of(plan, Surface::Log)))
     })?;
     Ok(exit::SUCCESS)
-}
-
-/// On the way here rustup and cargo chose a toolchain for this folder, and left it in the
-/// environment, where it would overrule the `rust-toolchain.toml` of a step's own folder.
-fn forget_cargos_choices() {
-    let was_asked_for =
-        std::env::var_os("RUSTUP_TOOLCHAIN_SOURCE").is_none_or(|source| source == "cli" || source == "env");
-    let toolchain = ["RUSTUP_TOOLCHAIN", "RUSTUP_TOOLCHAIN_SOURCE"].into_iter().filter(|_| !was_asked_for);
-    for name in toolchain.chain(["CARGO"]) {
-        // SAFETY: no other thread exists.
-        unsafe { std::env::remove_var(name) };
-    }
 }

@@ -5,7 +5,7 @@ use clap::Args;
 use super::context::Context;
 use super::flags::{Format, Selection};
 use crate::model::Result;
-use crate::ops::history::{save_report, select};
+use crate::ops::history::{newest, save_report};
 use crate::ui::{Tone, report, text};
 
 /// More than this would be too fine to read and too slow to open.
@@ -27,11 +27,10 @@ pub(super) struct ReportArgs {
 impl ReportArgs {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
         let shell = context.shell;
-        let mut past = select(&context.caller, self.selection.since, self.selection.resource.as_ref())?;
+        let past = newest(&context.caller, &self.selection.into(), MOST_RUNS, |_| {})?;
         shell.warn_of_each(&past.warning);
-        if past.runs.len() > MOST_RUNS {
-            shell.note(&format!("this shows the newest {MOST_RUNS} of {} runs", past.runs.len()));
-            past.keep_newest(MOST_RUNS);
+        if past.count > MOST_RUNS {
+            shell.note(&format!("this shows the newest {MOST_RUNS} of {} runs", past.count));
         }
         let page = report::page(&past);
         if self.output.as_os_str() == "-" {

@@ -13,7 +13,6 @@ use crate::ops::jobs::JobReply;
 use crate::ops::run::Work;
 use crate::process::signals;
 use crate::project::{Overrides, Plan, value};
-use crate::records::log::Log;
 use crate::run::submit::Durable;
 use crate::ui::{self, RunView, Shell, Tone, Verbosity, reason};
 
@@ -81,6 +80,7 @@ impl RunArgs {
             return Err(Problem::new("name a step to run"));
         }
         let plan = ops::run::plan(caller, self.work())?;
+        shell.warn_of_each(&plan.warnings);
         if self.detach {
             let reply = ops::run::detach(caller, &plan)?;
             if self.json {
@@ -119,11 +119,10 @@ impl RunArgs {
     fn durably(&self, context: &Context, plan: &Plan) -> Result<u8> {
         let shell = context.shell;
         match ops::run::durable(&context.caller, plan)? {
-            Durable::Follow(job) => {
+            Durable::Follow(job, mut log) => {
                 let message = format!("job {}, which goes on if this command ends", job.id());
                 shell.status(Tone::Good, "Following", &message);
-                let log = Log::open(&job.log())?;
-                let job = wait::show_until_over(context, job, Some(log), None)?;
+                let job = wait::show_until_over(context, job, Some(&mut log), None)?;
                 if let Some(ending) = &job.status.ending {
                     self.conclude(shell, ending)?;
                 }

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use super::context::Context;
 use crate::model::{Problem, Result};
 use crate::ops::{self, Caller};
-use crate::process::signals;
+use crate::process::{child, signals};
 use crate::project::cargo;
 use crate::setup::shim;
 use crate::sys::files::with_tilde;
@@ -66,7 +66,8 @@ pub(super) fn act_as_cargo(args: &[OsString]) -> Result<u8> {
         }
     }
     let mut command = std::process::Command::new(&real);
-    signals::restore_for(command.args(args));
+    signals::restore_for(command.arg0("cargo").args(args));
+    child::keep_closed(&mut command, &[0, 1, 2]);
     Err(Problem::cannot("run", &real, command.exec()))
 }
 

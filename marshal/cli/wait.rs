@@ -8,7 +8,7 @@ use super::candidates;
 use super::context::Context;
 use super::flags::Format;
 use crate::model::Result;
-use crate::ops::follow::{Until, follow};
+use crate::ops::follow::follow;
 use crate::ops::jobs::{JobReply, find};
 use crate::process::signals;
 use crate::project::value;
@@ -33,7 +33,8 @@ pub(super) struct WaitArgs {
 
 impl WaitArgs {
     pub(super) fn execute(self, context: &Context) -> Result<u8> {
-        let job = show_until_over(context, find(&context.caller, &self.job)?, None, Some(self.timeout))?;
+        let (job, _kept) = find(&context.caller, &self.job)?;
+        let job = show_until_over(context, job, None, Some(self.timeout))?;
         if self.format.json {
             context.shell.json(&JobReply::from(&job))?;
         }
@@ -45,11 +46,11 @@ impl WaitArgs {
 pub(super) fn show_until_over(
     Context { shell, caller }: &Context,
     job: StoredJob,
-    log: Option<Log>,
+    log: Option<&mut Log>,
     timeout: Option<Duration>,
 ) -> Result<StoredJob> {
     let mut view = JobView::new(*shell, ui::surface(*shell));
-    let followed = follow(caller, job, log, Until::Over(timeout), &mut view)?;
+    let followed = follow(caller, job, log, timeout, &mut view)?;
     view.conclude(&followed);
     followed.signal.into_iter().for_each(signals::die_by);
     Ok(followed.job)

@@ -29,7 +29,8 @@ impl WhyArgs {
         let overrides = Overrides { priority, ..Overrides::default() };
         let work =
             Work { steps: Vec::from_iter(self.step), resources, capacity, words: Vec::new(), overrides };
-        let reply = why(&context.caller, work)?;
+        let (reply, warnings) = why(&context.caller, work)?;
+        context.shell.warn_of_each(&warnings);
         context.reply(&self.format, &reply, |shell, reply| shell.line(&reason::of_why(reply)))?;
         Ok(if matches!(reply, WhyReply::WouldStart { .. }) { exit::SUCCESS } else { exit::NOT_ADMITTED })
     }

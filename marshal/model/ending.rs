@@ -10,6 +10,7 @@ pub(crate) mod exit {
     pub(crate) const DEAD: u8 = 4;
     pub(crate) const GOES_ON: u8 = 5;
     pub(crate) const OVERRAN: u8 = 124;
+    pub(crate) const INTERRUPTED: u8 = 130;
     pub(crate) const CANCELLED: u8 = 143;
 }
 
@@ -35,7 +36,7 @@ pub(crate) struct Ending {
     pub(crate) exit_code: u8,
     pub(crate) signal: Option<i32>,
     pub(crate) blocked: Option<Blocked>,
-    /// Why it could not start.
+    /// Why it could not start, or that its output was lost.
     pub(crate) error: Option<String>,
 }
 
@@ -62,6 +63,17 @@ impl Ending {
 
     pub(crate) fn not_started(error: &str) -> Self {
         Self { error: Some(error.to_owned()), ..Self::plain(Outcome::NotStarted, exit::ERROR) }
+    }
+
+    /// A command that passed has not, if what it wrote is lost. Any other ending stands.
+    pub(crate) fn with_lost_output(self, cause: &str) -> Self {
+        let exit_code = if self.is_success() { exit::ERROR } else { self.exit_code };
+        Self { exit_code, error: Some(format!("some of its output was lost: {cause}")), ..self }
+    }
+
+    /// Whether Ctrl-C ended it. A program that cleans up first gives a shell's code for that.
+    pub(crate) fn is_interrupt(&self) -> bool {
+        self.exit_code == exit::INTERRUPTED
     }
 
     pub(crate) fn is_success(&self) -> bool {

@@ -18,6 +18,7 @@ impl ClosedGate {
             resource: self.resource.name.clone(),
             until: self.until,
             reason: self.reason.clone(),
+            lock_held_by: None,
         }
     }
 }

@@ -33,6 +33,9 @@ pub struct Window {
     #[serde(with = "millionths")]
     pub(crate) limit: Amount,
     pub(crate) period: Period,
+    /// Its anchor was written with no offset, so a caller in another time zone has another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_local: bool,
 }
 
 /// Windows of one resource with the same period share their spending.
@@ -65,7 +68,7 @@ impl Window {
     /// At most `limit` in each period of `every`, counted from the period's first debit.
     pub fn new(limit: impl Into<Amount>, every: Duration) -> Self {
         let every_ms = i64::try_from(every.as_millis()).unwrap_or(i64::MAX);
-        Self { limit: limit.into(), period: Period { every_ms, from: None } }
+        Self { limit: limit.into(), period: Period { every_ms, from: None }, is_local: false }
     }
 
     /// Keeps the periods to a grid that passes through `anchor`.
@@ -77,6 +80,19 @@ impl Window {
 }
 
 impl Period {
+    /// Whether the two could be one date and time, read in two zones.
+    pub(crate) fn differs_by_zone(self, other: Self) -> bool {
+        const QUARTER_HOUR_MS: i64 = 15 * 60 * 1000;
+        const WIDEST_MS: i64 = 26 * 4 * QUARTER_HOUR_MS;
+
+        let apart = self
+            .from
+            .zip(other.from)
+            .map(|(own, other)| (own.as_millisecond() - other.as_millisecond()).abs());
+        self.every_ms == other.every_ms
+            && apart.is_some_and(|apart| apart <= WIDEST_MS && apart % QUARTER_HOUR_MS == 0)
+    }
+
     pub(crate) fn every(self) -> Duration {
         Duration::from_millis(self.every_ms.unsigned_abs())
     }

@@ -79,6 +79,11 @@ impl Need {
         self
     }
 
+    /// Whether nobody else can hold the resource beside it.
+    pub(crate) fn is_for_sole_use(&self) -> bool {
+        self.limits.exclusive || self.limits.capacity == Some(self.demand.units)
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.resource.name
     }

@@ -39,6 +39,14 @@ impl Problem {
         Self::new(format!("cannot write to stdout: {cause}"))
     }
 
+    /// A pid of 0 is unknown.
+    pub(crate) fn stopped_holder_help(pid: u32) -> String {
+        match pid {
+            0 => "resume or end the cargo-marshal process that is stopped".to_owned(),
+            _ => format!("resume pid {pid} with `kill -CONT {pid}`, or end it"),
+        }
+    }
+
     pub(crate) fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }

@@ -23,7 +23,7 @@ pub enum Blocked {
         /// Who has it.
         by: Party,
     },
-    /// The resource is closed.
+    /// The resource is closed, or a stopped process has the queue's lock.
     #[non_exhaustive]
     NotReady {
         /// The resource's name.
@@ -34,6 +34,9 @@ pub enum Blocked {
         /// What whoever closed it said.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// If the queue's lock is the obstacle, the pid of who has it, or 0 where that is not known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lock_held_by: Option<u32>,
     },
     /// The amount does not fit every window.
     #[non_exhaustive]

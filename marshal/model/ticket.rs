@@ -20,6 +20,9 @@ pub(crate) struct Shape {
     pub(crate) needs: Vec<Need>,
     /// Nearest first.
     pub(crate) ancestors: Vec<TicketId>,
+    /// The runs that follow its job, and so cannot end before it. It borrows nothing from them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) awaited_by: Vec<TicketId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -38,6 +41,13 @@ pub(crate) struct Granted {
     pub(crate) moment: Moment,
     /// For each need, in order.
     pub(crate) lanes: Vec<LaneSet>,
+}
+
+impl Shape {
+    /// The runs that wait for it directly, nearest first.
+    pub(crate) fn enclosing(&self) -> impl Iterator<Item = TicketId> {
+        self.ancestors.iter().chain(&self.awaited_by).copied()
+    }
 }
 
 impl Ticket {

@@ -10,9 +10,9 @@ use uuid::Uuid;
 
 use super::Caller;
 use crate::model::{Problem, Result, TicketId};
-use crate::process::tree::{self, EndingTree};
+use crate::process::tree::{Strays, Tree};
 use crate::queue::{CancelProgress, Queue};
-use crate::records::JobStore;
+use crate::records::{JobStore, history, id_of};
 use crate::sys::Moment;
 
 /// An owner that has not answered its bell by now is stopped or dead.
@@ -25,6 +25,7 @@ pub(crate) enum CancelReply {
     Job(Uuid),
     JobHadEnded(Uuid),
     Ticket(TicketId),
+    RunHadEnded(String),
 }
 
 /// `wanted` is the id of a job or a ticket, a unique start of one, or a job's folder.
@@ -34,15 +35,19 @@ pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
     let tickets = if name.is_empty() { Vec::new() } else { queue.tickets_starting(&name)? };
     match (JobStore(&queue).matching(wanted)?.as_slice(), tickets.as_slice()) {
         ([folder], []) => {
-            let job = JobStore(&queue).read(folder)?;
-            if !job.lives() {
-                return Ok(CancelReply::JobHadEnded(job.id()));
+            let store = JobStore(&queue);
+            let id = id_of(folder).map_or_else(|| store.read(folder).map(|job| job.id()), Ok)?;
+            // A supervisor records its result a moment before it ends.
+            if !store.lives(folder)? || store.is_completed(folder) {
+                return Ok(CancelReply::JobHadEnded(id));
             }
-            end_job(&queue, folder).map(|()| CancelReply::Job(job.id()))
+            end_job(&queue, id, folder).map(|()| CancelReply::Job(id))
         }
         ([], &[ticket]) => end_ticket(&queue, ticket).map(|()| CancelReply::Ticket(ticket)),
-        ([], []) => Err(Problem::new(format!("there is no job or live run `{name}`"))
-            .help("`cargo marshal status` shows their ids")),
+        ([], []) => past_run(&queue, &name).map(CancelReply::RunHadEnded).ok_or_else(|| {
+            Problem::new(format!("there is no job or live run `{name}`"))
+                .help("`cargo marshal status` shows their ids")
+        }),
         (jobs, tickets) => {
             let count = jobs.len() + tickets.len();
             Err(Problem::new(format!("`{name}` is ambiguous: it begins {count} ids"))
@@ -51,23 +56,37 @@ pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
     }
 }
 
+/// The id of the one recent run that `prefix` begins, since a run may end just as it is cancelled.
+fn past_run(queue: &Queue, prefix: &str) -> Option<String> {
+    let mut ids = history::recent(queue).into_iter().map(|run| run.id).filter(|id| id.starts_with(prefix));
+    let id = ids.next().filter(|_| !prefix.is_empty())?;
+    ids.all(|other| other == id).then_some(id)
+}
+
 /// Returns once the ticket is gone.
 fn end_ticket(queue: &Queue, id: TicketId) -> Result<()> {
     let began = Moment::now();
     queue.cancel(id);
-    let mut ending: Option<EndingTree> = None;
+    let mut ending: Option<Tree> = None;
     loop {
         let is_overdue = began.elapsed() > ANSWER_TIMEOUT;
-        let tree_is_gone = ending.as_mut().is_none_or(EndingTree::is_gone);
+        let tree_is_gone = ending.as_mut().is_none_or(Tree::is_gone);
         match queue.cancel_progress(id)? {
             CancelProgress::Gone if tree_is_gone => return Ok(()),
             CancelProgress::StillWaiting if is_overdue => queue.evict_waiter(id)?,
             CancelProgress::Unheard if is_overdue && ending.is_none() => {
                 // The kernel names the process that has the command's lock, at this moment.
                 let command = queue.command_pid(id)?.filter(|&pid| pid > 0).map(Pid::from_raw);
-                let command = command.ok_or_else(|| unanswered(&id))?;
-                tree::resume_parent(command);
-                ending = Some(EndingTree::begin(command, Signal::SIGTERM));
+                match command {
+                    Some(command) => {
+                        let tree = ending.insert(Tree::of(command, id, Strays::Leave));
+                        tree.end(Signal::SIGTERM);
+                        tree.resume_parent();
+                    }
+                    // Its command may have ended this instant, with its owner about to leave.
+                    None if began.elapsed() < ANSWER_TIMEOUT * 2 => {}
+                    None => return Err(unanswered(&id)),
+                }
             }
             _ if began.elapsed() > END_TIMEOUT => return Err(unanswered(&id)),
             _ => {}
@@ -77,28 +96,25 @@ fn end_ticket(queue: &Queue, id: TicketId) -> Result<()> {
 }
 
 /// Returns once neither its supervisor nor its command lives.
-fn end_job(queue: &Queue, folder: &Path) -> Result<()> {
+fn end_job(queue: &Queue, id: Uuid, folder: &Path) -> Result<()> {
     let began = Moment::now();
-    loop {
-        let job = JobStore(queue).read(folder)?;
-        if !job.lives() {
-            return Ok(());
-        }
+    while JobStore(queue).lives(folder)? {
         if began.elapsed() > END_TIMEOUT {
-            return Err(unanswered(&job.id()));
+            return Err(unanswered(&id));
         }
         // Again each time: a supervisor that is still starting has not opened its bell.
-        JobStore(queue).ask_to_cancel(job.id());
-        if !job.is_in_flight() || began.elapsed() > ANSWER_TIMEOUT {
-            for holder in queue.holders()?.iter().filter(|holder| holder.owner.job == Some(job.id())) {
+        JobStore(queue).ask_to_cancel(id);
+        if began.elapsed() > ANSWER_TIMEOUT {
+            for holder in queue.holders()?.iter().filter(|holder| holder.owner.job == Some(id)) {
                 end_ticket(queue, holder.id())?;
             }
         }
         std::thread::sleep(PAUSE);
     }
+    Ok(())
 }
 
 fn unanswered(id: &dyn std::fmt::Display) -> Problem {
     Problem::new(format!("`{id}` was asked to end, and has not"))
-        .help("its process is stopped, or nobody reads its output, or it is another program that took a slot")
+        .help("its process is stopped, or it is another program that took a slot")
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use crate::model::{Problem, Result};
 use crate::process::signals::{Received, Signals};
 use crate::records::log::Log;
 use crate::records::{Forecast, JobStore, StoredJob};
-use crate::sys::Moment;
+use crate::sys::{Moment, TimeLimit};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -28,14 +29,6 @@ pub(crate) trait Follower {
     fn output(&mut self, bytes: &[u8]) -> io::Result<()>;
 
     fn clear_bars(&mut self);
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Until {
-    /// The job has a result or is dead, or this much time has passed.
-    Over(Option<Duration>),
-    /// Nothing is left that could write to its log.
-    Silent,
 }
 
 pub(crate) struct Followed {
@@ -52,17 +45,18 @@ struct Estimates<'a> {
     due: Moment,
 }
 
+/// Until the job has a result or is dead, or the time is up. The `log` is passed on if there is one.
 pub(crate) fn follow(
     caller: &Caller,
     mut job: StoredJob,
-    mut log: Option<Log>,
-    until: Until,
+    mut log: Option<&mut Log>,
+    timeout: Option<Duration>,
     follower: &mut dyn Follower,
 ) -> Result<Followed> {
     let queue = &caller.queue()?;
     // With no bars to clear away, signals keep their default effect.
-    let signals = follower.draws().then(|| Signals::catch(true).ok()).flatten();
-    let deadline = if let Until::Over(Some(timeout)) = until { Some(Moment::now() + timeout) } else { None };
+    let signals = follower.draws().then(|| Signals::catch().ok()).flatten();
+    let limit = timeout.map(TimeLimit::new);
     let mut estimates =
         Estimates { forecast: Forecast::new(queue), ends: HashMap::new(), due: Moment::now() };
     let mut pause = FIRST_PAUSE;
@@ -76,14 +70,7 @@ pub(crate) fn follow(
             estimates.fill_in(&mut job);
         }
         follower.show(&job);
-
-        let is_over = match until {
-            Until::Over(_) => {
-                !job.is_in_flight() || deadline.is_some_and(|deadline| Moment::now() >= deadline)
-            }
-            Until::Silent => !job.lives() || reader_has_left,
-        };
-        if is_over {
+        if !job.is_in_flight() || limit.is_some_and(TimeLimit::is_up) {
             return Ok(Followed { job, signal: None });
         }
         log.take_if(|_| reader_has_left);
@@ -96,14 +83,32 @@ pub(crate) fn follow(
                 Received::Keyboard(signal) | Received::Sent(signal) => {
                     return Ok(Followed { job, signal: Some(signal) });
                 }
-                Received::Suspend => {
+                Received::Suspend(_) => {
                     follower.clear_bars();
                     signals.iter().for_each(Signals::suspend);
                 }
-                Received::Resize | Received::User(_) => {}
+                Received::Resize(_) | Received::Resume | Received::User(_) => {}
             }
         }
         job = JobStore(queue).read(&job.folder)?;
+    }
+}
+
+/// Passes on the log of the job in `folder`, until nothing is left that could write to it.
+pub(crate) fn follow_log(
+    caller: &Caller,
+    folder: &Path,
+    log: &mut Log,
+    follower: &mut dyn Follower,
+) -> Result<()> {
+    let (queue, mut pause) = (caller.queue()?, FIRST_PAUSE);
+    loop {
+        let lives = JobStore(&queue).lives(folder)?;
+        if copy(log, follower)? || stdout_is_closed() || !lives {
+            return Ok(());
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 

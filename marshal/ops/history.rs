@@ -12,12 +12,14 @@ use super::Caller;
 use super::fields::EndingFields;
 use crate::model::{Blocked, Cost, Points, Problem, Result, Run};
 use crate::records::history;
-use crate::records::totals::{self, StepTotals};
+use crate::records::totals::{ByStep, StepTotals};
 
 /// The runs that were asked for.
 pub(crate) struct PastRuns {
     /// Oldest first.
     pub(crate) runs: Vec<Run>,
+    /// With the older ones that are left out.
+    pub(crate) count: usize,
     /// The ids of the runs that are going on.
     pub(crate) live: HashSet<String>,
     /// That a newer release wrote some, which are left out.
@@ -59,38 +61,48 @@ pub(crate) struct ReportReply {
     pub(crate) runs: usize,
 }
 
-/// Those from at most `since` ago that needed `resource`.
-pub(crate) fn select(
+/// Which runs are asked for.
+pub(crate) struct RunFilter {
+    /// Those from at most this long ago.
+    pub(crate) since: Option<Duration>,
+    pub(crate) resource: Option<String>,
+}
+
+/// The newest `limit` runs. `visit` sees the older ones too.
+pub(crate) fn newest(
     caller: &Caller,
-    since: Option<Duration>,
-    resource: Option<&String>,
+    filter: &RunFilter,
+    limit: usize,
+    mut visit: impl FnMut(&Run),
 ) -> Result<PastRuns> {
     let queue = caller.queue()?;
-    let earliest = since.and_then(|length| Timestamp::now().checked_sub(length).ok());
-    let (mut runs, warning) = history::read(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH))?;
-    runs.retain(|run| resource.is_none_or(|name| run.resources.contains(name)));
+    let earliest = filter.since.and_then(|length| Timestamp::now().checked_sub(length).ok());
+    let (mut kept, mut count) = (BTreeMap::new(), 0);
+    let warning = history::each(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH), |run| {
+        if filter.resource.as_ref().is_none_or(|name| run.resources.contains(name)) {
+            visit(&run);
+            count += 1;
+            kept.insert((run.queued, count), run);
+            if kept.len() > limit {
+                kept.pop_first();
+            }
+        }
+    })?;
     let live = queue.holders()?.iter().map(|holder| holder.id().to_string()).collect();
-    Ok(PastRuns { runs, live, warning })
+    Ok(PastRuns { runs: kept.into_values().collect(), count, live, warning })
 }
 
 /// The newest `limit` runs, and as many steps' totals over all of them.
-pub(crate) fn history(mut past: PastRuns, limit: usize) -> HistoryReply {
-    let mut steps = totals::by_step(&past.runs);
-    steps.truncate(limit);
-    past.keep_newest(limit);
-    HistoryReply { past, steps }
+pub(crate) fn history(caller: &Caller, filter: &RunFilter, limit: usize) -> Result<HistoryReply> {
+    let mut totals = ByStep::default();
+    let past = newest(caller, filter, limit, |run| totals.add(run))?;
+    Ok(HistoryReply { past, steps: totals.finish().into_iter().take(limit).collect() })
 }
 
 /// `page` is what `ui` has drawn of `past`.
 pub(crate) fn save_report(past: &PastRuns, page: &str, file: &Path) -> Result<ReportReply> {
     std::fs::write(file, page).map_err(|cause| Problem::cannot("write", file, cause))?;
     Ok(ReportReply { file: file.to_string_lossy().into_owned(), runs: past.runs.len() })
-}
-
-impl PastRuns {
-    pub(crate) fn keep_newest(&mut self, count: usize) {
-        self.runs.drain(..self.runs.len().saturating_sub(count));
-    }
 }
 
 impl<'a> From<&'a Run> for RunReply<'a> {

@@ -1,6 +1,7 @@
 //! `jobs` and `clean`, and finding a job for `wait` and `logs`.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use uuid::Uuid;
 use super::Caller;
 use super::fields::EndingFields;
 use crate::model::{Blocked, Ending, Problem, Result};
+use crate::records::log::Log;
 use crate::records::upkeep::{self, Pruned};
 use crate::records::{JobStore, State, StoredJob};
 
@@ -50,9 +52,20 @@ pub(crate) fn jobs(caller: &Caller, limit: usize) -> Result<JobsReply> {
     Ok(JobsReply { jobs: jobs.iter().map(JobReply::from).collect(), warnings })
 }
 
-/// `wanted` is an id, a unique start of one, or the job's folder.
-pub(crate) fn find(caller: &Caller, wanted: &OsStr) -> Result<StoredJob> {
-    JobStore(&caller.queue()?).find(wanted)
+/// `wanted` is an id, a unique start of one, or the job's folder. The job is kept while the log is open.
+pub(crate) fn find(caller: &Caller, wanted: &OsStr) -> Result<(StoredJob, Option<Log>)> {
+    let queue = caller.queue()?;
+    let log = JobStore(&queue).open_log(&JobStore(&queue).find(wanted)?).ok();
+    // Again, since it may have been pruned before the log was open.
+    Ok((JobStore(&queue).read(&JobStore(&queue).find(wanted)?)?, log))
+}
+
+/// A job's folder and its log, which can be read whatever has become of its record.
+pub(crate) fn find_log(caller: &Caller, wanted: &OsStr) -> Result<(PathBuf, Log)> {
+    let queue = caller.queue()?;
+    let folder = JobStore(&queue).find(wanted)?;
+    let log = JobStore(&queue).open_log(&folder)?;
+    Ok((folder, log))
 }
 
 pub(crate) fn clean(caller: &Caller, older_than: Option<Duration>) -> Result<Pruned> {

@@ -7,8 +7,7 @@ use super::{Caller, ResourceFields};
 use crate::model::{Limits, Measure, Problem, Resource, Result, Window};
 use crate::pick::Amount;
 use crate::project::{
-    Action, DeclaredResource, DeclaredStep, Origin, Overrides, Planner, Project, ResourceKey, command_line,
-    value,
+    DeclaredResource, DeclaredStep, Origin, Overrides, Planner, Project, ResourceKey, value,
 };
 
 #[derive(Serialize)]
@@ -47,6 +46,8 @@ pub(crate) struct CheckReply {
     pub(crate) project: Project,
     #[serde(skip)]
     pub(crate) steps: usize,
+    #[serde(skip)]
+    pub(crate) warnings: Vec<Problem>,
 }
 
 /// A resource as it stands on this machine.
@@ -75,8 +76,9 @@ pub(crate) struct WindowSettings {
 
 pub(crate) fn list(caller: &Caller) -> Result<ListReply> {
     let config = caller.config()?;
-    let steps = config.steps()?.iter().map(StepSummary::from).collect();
-    Ok(ListReply { steps, project: config.project })
+    let mut planner = Planner::new(&config, Overrides::default());
+    let steps = config.steps()?.iter().map(|step| StepSummary::new(step, planner.command_of(step))).collect();
+    Ok(ListReply { steps, project: config.project.clone() })
 }
 
 pub(crate) fn check(caller: &Caller) -> Result<Checked> {
@@ -98,19 +100,12 @@ pub(crate) fn check(caller: &Caller) -> Result<Checked> {
         cpus_set_by: config.cpus.origin().clone(),
         project: config.project.clone(),
         steps: steps.len(),
+        warnings: planner.warnings,
     }))
 }
 
-impl From<&DeclaredStep> for StepSummary {
-    fn from(step: &DeclaredStep) -> Self {
-        let line = |words: &[String]| command_line(words.iter().map(AsRef::as_ref));
-        let command = match &step.action {
-            Action::Cargo(args) => Some(format!("cargo {}", line(args))),
-            Action::Npm(script) => Some(format!("npm run {script}")),
-            Action::Run(words) => Some(line(words)),
-            Action::Shell(script) => Some(script.clone()),
-            Action::Group => None,
-        };
+impl StepSummary {
+    fn new(step: &DeclaredStep, command: Option<String>) -> Self {
         Self {
             name: step.name.clone(),
             description: step.description.clone(),
@@ -124,7 +119,7 @@ impl From<&DeclaredStep> for StepSummary {
 
 impl ResourceSettings {
     fn new(declared: &DeclaredResource, resource: Resource, limits: &Limits) -> Self {
-        let window = |&Window { limit, period }: &Window| WindowSettings {
+        let window = |&Window { limit, period, .. }: &Window| WindowSettings {
             every: value::written(period.every()),
             limit,
             from: period.from,

@@ -9,6 +9,7 @@ use super::status::WindowStatus;
 use crate::model::{ClosedGate, Limits, Problem, Resource, Result};
 use crate::pick::Amount;
 use crate::project::{Config, Overrides, Planner};
+use crate::queue::places::Sighting;
 
 pub(crate) struct CloseReply {
     pub(crate) until: Option<Timestamp>,
@@ -35,7 +36,7 @@ pub(crate) fn close(
     reason: Option<String>,
 ) -> Result<CloseReply> {
     let config = caller.config()?;
-    let (resource, _) = resolve(&config, name)?;
+    let (resource, _) = resolve(caller, &config, name)?;
     let since = Timestamp::now();
     let until = length.map(|length| since.checked_add(length).unwrap_or(Timestamp::MAX));
     caller.queue()?.close(ClosedGate { resource, since, until, reason })?;
@@ -43,7 +44,7 @@ pub(crate) fn close(
 }
 
 pub(crate) fn open(caller: &Caller, name: &str) -> Result<OpenReply> {
-    let (resource, _) = resolve(&caller.config()?, name)?;
+    let (resource, _) = resolve(caller, &caller.config()?, name)?;
     Ok(if caller.queue()?.reopen(&resource)? { OpenReply::Opened } else { OpenReply::WasNotClosed })
 }
 
@@ -53,7 +54,7 @@ pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<Spend
         return Ok(SpendReply::Reported);
     }
     let config = caller.config()?;
-    let (resource, limits) = resolve(&config, name)?;
+    let (resource, limits) = resolve(caller, &config, name)?;
     if !limits.is_budget() {
         let message = format!("`{name}` is not a resource with `windows`, so there is no budget to debit");
         let budgets = config.resources.iter().filter(|resource| resource.is_budget());
@@ -63,6 +64,8 @@ pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<Spend
     Ok(SpendReply::Debited(windows.into_iter().map(WindowStatus::from).collect()))
 }
 
-fn resolve(config: &Config, name: &str) -> Result<(Resource, Limits)> {
-    Planner::new(config, Overrides::default()).resource(name)
+fn resolve(caller: &Caller, config: &Config, name: &str) -> Result<(Resource, Limits)> {
+    let (mut resource, limits) = Planner::new(config, Overrides::default()).resource(name)?;
+    caller.queue()?.identify(&mut resource, Sighting::Recorded);
+    Ok((resource, limits))
 }

@@ -40,10 +40,7 @@ pub(crate) fn plan(caller: &Caller, work: Work) -> Result<Plan> {
     match (work.resources.as_slice(), work.steps.as_slice(), work.words.as_slice()) {
         ([], [], _) => misuse("a command needs a `--resource` to take turns on"),
         ([], steps, extra) => planner.steps(steps, extra),
-        (resources, [], command @ [_, ..]) => {
-            let needs = planner.flagged_needs(resources, work.capacity)?;
-            planner.command(needs, command)
-        }
+        (resources, [], command @ [_, ..]) => planner.command(resources, work.capacity, command),
         _ => misuse("`--resource` goes with a command after `--`, and with no step"),
     }
 }

@@ -15,6 +15,7 @@ use crate::pace::lending;
 use crate::pick::Amount;
 use crate::policy::UnitLimit;
 use crate::project::{Config, MEMORY, Overrides, Planner, Project, value};
+use crate::queue::places::Sighting;
 use crate::queue::{Inspection, Queue, Waiting};
 use crate::records::JobStore;
 
@@ -131,7 +132,9 @@ impl StatusQuery {
                 Err(problem) => warnings.push(problem),
             }
         }
-        Ok(Self { queue: caller.queue()?, declared, cpus: config.cpus.count(), only, warnings })
+        let queue = caller.queue()?;
+        declared.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
+        Ok(Self { queue, declared, cpus: config.cpus.count(), only, warnings })
     }
 
     pub(crate) fn status(&self) -> Result<StatusReply> {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Caller;
 use super::run::Work;
-use crate::model::{Blocked, Result};
+use crate::model::{Blocked, Problem, Result};
 use crate::project::{Planner, Step};
 
 #[derive(Serialize)]
@@ -24,14 +24,14 @@ pub(crate) enum WhyReply {
     },
 }
 
-/// Of the steps that `work` names, or with none of those of its resources.
-pub(crate) fn why(caller: &Caller, work: Work) -> Result<WhyReply> {
+/// Of the steps that `work` names, or with none of those of its resources. Warnings come with it.
+pub(crate) fn why(caller: &Caller, work: Work) -> Result<(WhyReply, Vec<Problem>)> {
     let (config, queue) = (caller.config()?, caller.queue()?);
     let priority = work.overrides.priority.unwrap_or(0);
     let mut planner = Planner::new(&config, work.overrides);
     let steps = if work.steps.is_empty() {
         vec![Step {
-            needs: planner.flagged_needs(&work.resources, work.capacity)?,
+            needs: planner.flagged_needs(&work.resources, work.capacity, None)?,
             priority,
             ..Step::default()
         }]
@@ -41,8 +41,14 @@ pub(crate) fn why(caller: &Caller, work: Work) -> Result<WhyReply> {
     // The named step is last in its plan, and its own obstacle matters most.
     for step in steps.iter().rev() {
         if let Some(blocked) = queue.why(&step.request())? {
-            return Ok(WhyReply::WouldWait { step: step.name.clone(), blocked: Box::new(blocked) });
+            return Ok((
+                WhyReply::WouldWait { step: step.name.clone(), blocked: Box::new(blocked) },
+                planner.warnings,
+            ));
         }
     }
-    Ok(WhyReply::WouldStart { step: steps.last().and_then(|step| step.name.clone()), kind: () })
+    Ok((
+        WhyReply::WouldStart { step: steps.last().and_then(|step| step.name.clone()), kind: () },
+        planner.warnings,
+    ))
 }

@@ -12,7 +12,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::sys::stat::Mode;
 
-use crate::project::Invocation;
+use crate::project::{Invocation, MOST_CPUS};
 use crate::sys::files::move_high;
 
 /// In the order that cargo reads them.
@@ -63,11 +63,9 @@ impl TokenPipe {
         (&self.0).read(&mut vec![0; tokens as usize]).unwrap_or(0) as u32
     }
 
+    /// Counted by taking them out and putting them back: on macOS, `FIONREAD` gives 0 for this pipe.
     pub(super) fn unused(&self) -> u32 {
-        let mut bytes: libc::c_int = 0;
-        // SAFETY: the request takes a pointer to one `c_int`.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::FIONREAD, &raw mut bytes) };
-        bytes.try_into().unwrap_or(0)
+        self.put(self.take(MOST_CPUS))
     }
 }
 
@@ -78,12 +76,20 @@ pub(super) fn is_inherited(invocation: &Invocation) -> bool {
     let sets_jobs = |flags: String| match last_jobserver(&flags) {
         Some(offer) => match offer.strip_prefix("fifo:") {
             Some(path) => is_pipe(path),
-            None => offer.split(',').all(|descriptor| is_pipe(&format!("/dev/fd/{descriptor}"))),
+            None => {
+                offer.split(',').all(|number| survives_exec(number) && is_pipe(&format!("/dev/fd/{number}")))
+            }
         },
         // Cargo takes no notice of a bare `-j` in these.
         None => !is_cargo && flags.split_whitespace().any(|word| word.starts_with("-j")),
     };
     VARIABLES.iter().filter_map(|name| invocation.variable(name)?.into_string().ok()).any(sets_jobs)
+}
+
+/// Make closes its descriptors for a recipe with no `+`, and marshal's own may have their numbers by now.
+fn survives_exec(descriptor: &str) -> bool {
+    // SAFETY: `F_GETFD` only reads, and fails on a closed descriptor.
+    descriptor.parse().is_ok_and(|number| unsafe { libc::fcntl(number, libc::F_GETFD) } == 0)
 }
 
 /// The value of the last `--jobserver-…=` option.

@@ -21,7 +21,7 @@ const MOST_BORROWERS: u32 = 4096;
 const TICK: Duration = Duration::from_millis(50);
 /// After giving CPUs back, a step does not ask again for this long.
 const COOL_DOWN: Duration = Duration::from_millis(250);
-/// Lending is skipped for a tick rather than waited for.
+/// Past this the holder is stopped or starved. Lending a CPU twice for a tick beats lending none.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
 
 impl Record for Loan {
@@ -97,7 +97,7 @@ impl Borrower {
             return;
         }
         self.next_tick = now + TICK;
-        let Ok(_lock) = Lock::take(&self.folder, "cpus/lock", LOCK_TIMEOUT) else { return };
+        let _lock = Lock::take(&self.folder, "cpus/lock", LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);
         others.retain(|other| other.ticket != self.loan.ticket);
         let unused = self.pipe.unused();

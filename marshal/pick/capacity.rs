@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::checks::{Allowance, Units};
+use super::checks::Allowance;
 use super::{Amount, Time};
 
 /// Every resource and its present use, by family. A name in several families obeys them all.
@@ -75,11 +75,8 @@ impl Counting {
         self
     }
 
-    pub(super) fn units(&self) -> Units {
-        Units {
-            capacity: self.limit,
-            used: self.holders.iter().map(|holding| u128::from(holding.units)).sum(),
-        }
+    pub(super) fn used(&self) -> u128 {
+        self.holders.iter().map(|holding| u128::from(holding.units)).sum()
     }
 }
 

@@ -1,9 +1,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::checks::Units;
 use super::{
     Amount, Capacity, Decision, Error, Grant, Holder, Holding, Job, Need, Ranked, Refusal, Refused, Time,
     Window, checks,
 };
+
+/// The units held of each counted resource, so that no check sums its holders again.
+type Used<'a> = BTreeMap<&'a str, u128>;
 
 /// Gives each job a grant or a refusal, in the order that `rank` returns.
 ///
@@ -14,8 +18,20 @@ pub fn pick(
     jobs: &[Job],
     capacity: &Capacity,
     rank: impl FnOnce(&[Job], Time) -> Vec<Ranked>,
+    cost: impl FnMut(&Job, &str) -> Option<Amount>,
+    now: Time,
+) -> Result<Decision, Error> {
+    pick_while(jobs, capacity, rank, cost, now, |_| true)
+}
+
+/// The same, but it stops short after a refusal for which `goes_on` is false.
+pub(crate) fn pick_while(
+    jobs: &[Job],
+    capacity: &Capacity,
+    rank: impl FnOnce(&[Job], Time) -> Vec<Ranked>,
     mut cost: impl FnMut(&Job, &str) -> Option<Amount>,
     now: Time,
+    mut goes_on: impl FnMut(&Refusal) -> bool,
 ) -> Result<Decision, Error> {
     let mut ids = BTreeSet::new();
     if let Some(repeated) = jobs.iter().find(|job| !ids.insert(&job.id)) {
@@ -30,13 +46,15 @@ pub fn pick(
     }
 
     let mut left = capacity.clone();
+    let mut used: Used =
+        capacity.counting.iter().map(|(name, counting)| (name.as_str(), counting.used())).collect();
     let mut decision = Decision::default();
     for Ranked { index, rank } in order {
         let job = &jobs[index];
         let priced: Result<Vec<(&Need, Amount)>, Refusal> = (needs[index].iter())
             .map(|&need| {
                 let price = || need.amount.or_else(|| cost(job, &need.resource)).unwrap_or_default();
-                Ok((need, check(&left, need, price, now)?))
+                Ok((need, check(&left, &used, need, price, now)?))
             })
             .collect();
         match priced {
@@ -44,10 +62,12 @@ pub fn pick(
                 let holder = Holder::new(&job.id, &job.id, now.to_string());
                 for &(need, price) in &priced {
                     take(&mut left, need, price, &holder);
+                    used.entry(&need.resource).and_modify(|units| *units += u128::from(need.units));
                 }
                 let holds = priced.iter().map(|(need, _)| need.resource.clone()).collect();
                 decision.granted.push(Grant { job: job.id.clone(), holds, rank });
             }
+            Err(blocked) if !goes_on(&blocked) => break,
             Err(blocked) => decision.refused.push(Refused::new(&job.id, blocked)),
         }
     }
@@ -73,7 +93,13 @@ fn distinct_needs(job: &Job) -> Result<Vec<&Need>, Error> {
 }
 
 /// The need's price if it fits, else its first obstacle.
-fn check(left: &Capacity, need: &Need, price: impl FnOnce() -> Amount, now: Time) -> Result<Amount, Refusal> {
+fn check(
+    left: &Capacity,
+    used: &Used,
+    need: &Need,
+    price: impl FnOnce() -> Amount,
+    now: Time,
+) -> Result<Amount, Refusal> {
     let resource = || need.resource.clone();
     let gate = left.unavailable.get(&need.resource);
     let exclusive = left.exclusive.get(&need.resource);
@@ -94,7 +120,10 @@ fn check(left: &Capacity, need: &Need, price: impl FnOnce() -> Amount, now: Time
     {
         return Err(Refusal::BudgetExhausted { resource: resource(), resets });
     }
-    if let Some(counting) = counting.filter(|counting| !counting.units().fit(need.units)) {
+    let used = used.get(need.resource.as_str()).copied().unwrap_or(0);
+    if let Some(counting) =
+        counting.filter(|counting| !Units { capacity: counting.limit, used }.fit(need.units))
+    {
         let holders = counting.holders.iter().map(|holding| holding.holder.clone()).collect();
         return Err(Refusal::NoCapacity { resource: resource(), holders });
     }

@@ -34,6 +34,7 @@ mod time;
 pub use amount::{Amount, AmountError};
 pub use capacity::{Capacity, Counting, Exclusive, Gate, Holder, Holding, Window};
 pub use decide::pick;
+pub(crate) use decide::pick_while;
 pub use decision::{Decision, Grant, Refusal, Refused};
 pub use error::Error;
 pub use job::{Job, Need};

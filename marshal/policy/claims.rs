@@ -1,16 +1,17 @@
 //! What stands in a waiter's way: the holders, and what is kept for earlier waiters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::share::{Claim, Share};
 use super::{DamagedHolder, UnitLimit};
-use crate::model::{LaneSet, Mask, Need, Party, Resource, Shape, Ticket};
+use crate::model::{LaneSet, Mask, Need, Party, Resource, Shape, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::sys::Clocks;
 
 #[derive(Clone)]
 pub(super) struct Claims<'a> {
-    holders: Vec<&'a Ticket>,
+    /// The holders that hold something.
+    holding: BTreeSet<TicketId>,
     damaged_holders: &'a [DamagedHolder],
     claimed: BTreeMap<&'a Resource, Vec<Claim<'a>>>,
     kept: BTreeMap<&'a Resource, Kept<'a>>,
@@ -35,7 +36,9 @@ impl<'a> Claims<'a> {
                 claimed.entry(&need.resource).or_default().push(Claim { ticket, need, lanes: lanes.clone() });
             }
         }
-        Self { holders, damaged_holders, claimed, kept: BTreeMap::new() }
+        let holding =
+            holders.iter().filter(|holder| !holder.needs().is_empty()).map(|holder| holder.id()).collect();
+        Self { holding, damaged_holders, claimed, kept: BTreeMap::new() }
     }
 
     /// Sets aside all that a ready waiter will take when it wakes, and returns its lanes.
@@ -79,12 +82,17 @@ impl<'a> Claims<'a> {
 
     /// Whether it is inside a run that holds something, which cannot end before it does.
     pub(super) fn is_nested(&self, shape: &Shape) -> bool {
-        self.holders.iter().any(|holder| shape.ancestors.contains(&holder.id()) && !holder.needs().is_empty())
+        shape.ancestors.iter().any(|id| self.holding.contains(id))
     }
 
-    /// Nothing is kept from a nested run, since the earlier waiter may be waiting for its ancestor.
+    /// The same, or such a run follows its job.
+    pub(super) fn is_awaited(&self, shape: &Shape) -> bool {
+        shape.enclosing().any(|id| self.holding.contains(&id))
+    }
+
+    /// Nothing is kept from a run that a holder awaits, since the earlier waiter may be waiting for that holder.
     pub(super) fn kept_from(&self, shape: &Shape, resource: &Resource) -> Kept<'a> {
-        self.kept.get(resource).filter(|_| !self.is_nested(shape)).copied().unwrap_or_default()
+        self.kept.get(resource).filter(|_| !self.is_awaited(shape)).copied().unwrap_or_default()
     }
 
     pub(super) fn share(&self, shape: &Shape, need: &Need) -> Share<'_> {

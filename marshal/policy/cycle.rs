@@ -1,5 +1,7 @@
 //! Waits that could never end.
 
+use std::collections::BTreeSet;
+
 use super::claims::Claims;
 use super::decision::LineDecision;
 use super::{Snapshot, checks};
@@ -7,10 +9,27 @@ use crate::model::{Blocked, Need, Party, Shape, Ticket, TicketId};
 use crate::sys::Clocks;
 
 /// A waiter that some holders wait for, and so cannot end without.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Awaited<'a> {
     shape: &'a Shape,
-    awaited_by: &'a [TicketId],
+    /// Nearest first.
+    awaited_by: Vec<TicketId>,
+}
+
+impl<'a> Awaited<'a> {
+    /// Whoever follows the job that an ancestor belongs to awaits it as well.
+    fn new(shape: &'a Shape, holders: &[Ticket]) -> Self {
+        let mut awaited_by: Vec<TicketId> = shape.enclosing().collect();
+        let mut next = 0;
+        while let Some(&id) = awaited_by.get(next) {
+            let further =
+                holders.iter().filter(|holder| holder.id() == id).flat_map(|holder| holder.shape.enclosing());
+            let new: Vec<TicketId> = further.filter(|id| !awaited_by.contains(id)).collect();
+            awaited_by.extend(new);
+            next += 1;
+        }
+        Self { shape, awaited_by }
+    }
 }
 
 /// The need that can never be met, and the oldest holder in its way.
@@ -19,29 +38,31 @@ struct Deadlock<'a> {
     holder: Option<Party>,
 }
 
-/// The cycle that a nested run would wait in.
-pub(super) fn through_nesting<'a>(ticket: &'a Ticket, decision: &LineDecision<'a>) -> Option<Blocked> {
-    let nested = |ticket: &'a Ticket| {
-        let shape = &ticket.shape;
-        decision.holders.is_nested(shape).then_some(Awaited { shape, awaited_by: &shape.ancestors })
-    };
+/// The cycle that a nested run, or a job that is followed from inside a run, would wait in.
+pub(super) fn through_nesting(ticket: &Ticket, decision: &LineDecision) -> Option<Blocked> {
     let Snapshot { line, holders, now, .. } = decision.snapshot;
-    let asker = nested(ticket)?;
-    let waiters = line.iter().filter_map(|waiter| nested(waiter.ticket()?));
-    let Deadlock { need, holder } = find(asker, waiters.collect(), holders, *now)?;
+    if !ticket.name.has_ancestors {
+        return None;
+    }
+    let asker = Awaited::new(&ticket.shape, holders);
+    let mut shapes = BTreeSet::new();
+    let others = line.iter().filter(|waiter| waiter.name.has_ancestors).filter_map(|waiter| waiter.ticket());
+    let one_of_each = others.filter(|other| shapes.insert(other.name.shape));
+    let waiters = one_of_each.map(|other| Awaited::new(&other.shape, holders)).collect();
+    let Deadlock { need, holder } = find(&asker, waiters, holders, *now)?;
 
     let as_party = |id: &TicketId| {
         let ancestor = holders.iter().find(|holder| holder.id() == *id)?;
         Some(ancestor.party(Some(&ancestor.needs().first()?.resource), *now))
     };
-    let inside = ticket.shape.ancestors.iter().find_map(as_party)?;
+    let inside = asker.awaited_by.iter().find_map(as_party)?;
     Some(Blocked::Cycle { resource: need.name().to_owned(), by: holder.unwrap_or(inside.clone()), inside })
 }
 
 /// The cycle that `callers` would be in, if they waited for a job with these needs.
 ///
 /// A job borrows nothing. It cannot count on spare units either, since their holders may wait for
-/// jobs too, and the queue does not show that. So it is checked as if it wanted sole use.
+/// jobs too, and a plain `wait` does not show in the queue. So it is checked as if it wanted sole use.
 pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> Option<Blocked> {
     callers.iter().find_map(|caller| {
         let is_contested = |held: &&Need| {
@@ -49,9 +70,10 @@ pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> O
             wanted.any(|need| need.limits.is_counted() || held.limits.is_counted())
         };
         let for_sole_use = caller.needs().iter().filter(is_contested).map(|held| held.clone().exclusive());
-        let shape = Shape { needs: for_sole_use.collect(), ancestors: Vec::new() };
-        let job = Awaited { shape: &shape, awaited_by: &[caller.id()] };
-        let Deadlock { need, holder } = find(job, vec![job], callers, now)?;
+        let shape =
+            Shape { needs: for_sole_use.collect(), ancestors: Vec::new(), awaited_by: vec![caller.id()] };
+        let job = Awaited::new(&shape, &[]);
+        let Deadlock { need, holder } = find(&job, vec![job.clone()], callers, now)?;
         holder.map(|by| Blocked::Cycle { resource: need.name().to_owned(), inside: by.clone(), by })
     })
 }
@@ -59,14 +81,14 @@ pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> O
 /// A holder that awaits no waiter will end. Take those away, admit whoever then fits, and repeat.
 /// If `asker`, which is one of `waiters`, is never admitted, it waits for a holder that awaits it.
 fn find<'a>(
-    asker: Awaited<'a>,
+    asker: &Awaited<'a>,
     mut waiters: Vec<Awaited>,
     holders: &[Ticket],
     now: Clocks,
 ) -> Option<Deadlock<'a>> {
     loop {
-        let awaits_a_waiter =
-            |holder: &&Ticket| waiters.iter().any(|waiter| waiter.awaited_by.contains(&holder.id()));
+        let awaiting: BTreeSet<&TicketId> = waiters.iter().flat_map(|waiter| &waiter.awaited_by).collect();
+        let awaits_a_waiter = |holder: &&Ticket| awaiting.contains(&holder.id());
         let lasting = Claims::of_holders(holders.iter().filter(awaits_a_waiter).collect(), &[]);
         let need = first_short(asker.shape, &lasting)?;
         let before = waiters.len();

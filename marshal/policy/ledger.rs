@@ -28,6 +28,9 @@ struct Spending {
     start_ms: i64,
     #[serde(with = "millionths")]
     spent: Amount,
+    /// Its start before the clock was set back, in case the clock comes forward again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_start_ms: Option<i64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,7 +65,7 @@ pub(crate) struct Probed {
 
 impl Ledger {
     pub(crate) fn usages(&self, resource: &Resource, limits: &Limits, now: Timestamp) -> Vec<WindowUse> {
-        limits.windows.iter().map(|&window| self.usage(resource, window, now)).collect()
+        limits.windows.iter().map(|&window| self.usage(resource, window, limits, now)).collect()
     }
 
     /// Adds to each current window, whether or not it fits. Returns the period and start of each.
@@ -137,21 +140,55 @@ impl Ledger {
         !dead.is_empty()
     }
 
+    /// Moves each window that starts in the future to the present, with what it has spent, and says
+    /// whether there were any. So none ends later than its length from now.
+    pub(crate) fn follow_the_clock(&mut self, now: Timestamp) -> bool {
+        let (now_ms, mut has_moved) = (now.as_millisecond(), false);
+        for spending in &mut self.windows {
+            let (before, period) = (spending.start_ms, spending.period.known);
+            let is_current = |start: &i64| (*start..start.saturating_add(period.every_ms)).contains(&now_ms);
+            if before > now_ms {
+                spending.first_start_ms.get_or_insert(before);
+                spending.start_ms = start_ms(period, now_ms);
+            } else if let Some(first) = spending.first_start_ms.take_if(|first| is_current(first)) {
+                spending.start_ms = first;
+            } else {
+                continue;
+            }
+            has_moved = true;
+            let debits =
+                self.debits.iter_mut().filter(|debit| debit.resource.known == spending.resource.known);
+            let debited = debits.flat_map(|debit| &mut debit.windows);
+            for (_, start) in debited.filter(|(its, start)| its.known == period && *start == before) {
+                *start = spending.start_ms;
+            }
+        }
+        has_moved
+    }
+
     pub(crate) fn forget_old_windows(&mut self, now: Timestamp) {
         self.windows.retain(|spending| spending.is_open_at(now.as_millisecond() - KEPT_AFTER_END_MS));
     }
 
-    fn usage(&self, resource: &Resource, window: Window, now: Timestamp) -> WindowUse {
+    fn usage(&self, resource: &Resource, window: Window, limits: &Limits, now: Timestamp) -> WindowUse {
         let (period, now_ms) = (window.period, now.as_millisecond());
-        let mut windows = self.windows.iter();
-        let current = windows.find(|spending| spending.is(resource, period) && spending.is_open_at(now_ms));
-        let resets_ms = match current {
-            Some(spending) => Some(spending.end_ms()),
-            None => period.from.map(|_| start_ms(period, now_ms).saturating_add(period.every_ms)),
+        // The same window as a caller in another zone has charged it, unless it is one of this caller's.
+        let is_twin = |other: Period| {
+            window.is_local
+                && period.differs_by_zone(other)
+                && limits.windows.iter().all(|own| own.period != other)
         };
+        let counted = self.windows.iter().filter(|spending| {
+            let its = spending.period.known;
+            spending.resource.known == *resource
+                && spending.is_open_at(now_ms)
+                && (its == period || is_twin(its))
+        });
+        let on_its_grid = period.from.map(|_| start_ms(period, now_ms).saturating_add(period.every_ms));
+        let resets_ms = counted.clone().map(|spending| spending.end_ms()).min().or(on_its_grid);
         WindowUse {
             window,
-            spent: current.map_or(Amount::ZERO, |spending| spending.spent),
+            spent: counted.fold(Amount::ZERO, |sum, spending| sum.saturating_add(spending.spent)),
             resets: resets_ms.map(|end| Timestamp::from_millisecond(end).unwrap_or(Timestamp::MAX)),
         }
     }
@@ -194,7 +231,9 @@ impl Ledger {
         if found.is_none() {
             let start_ms = start_ms(period.known, now_ms);
             let (resource, period) = (resource.clone(), period.clone());
-            windows.push(Spending { resource, period, start_ms, spent: Amount::ZERO }.into());
+            windows.push(
+                Spending { resource, period, start_ms, spent: Amount::ZERO, first_start_ms: None }.into(),
+            );
         }
         &mut windows[index]
     }
@@ -205,7 +244,7 @@ impl Spending {
         self.start_ms.saturating_add(self.period.every_ms)
     }
 
-    /// Only its end closes a window. One that starts in the future means that the clock was set back.
+    /// Only its end closes a window, so that a clock set back creates no allowance.
     fn is_open_at(&self, time_ms: i64) -> bool {
         time_ms < self.end_ms()
     }

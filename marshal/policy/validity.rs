@@ -1,6 +1,6 @@
 //! Needs that no amount of waiting could meet.
 
-use crate::model::{AnyScope, Measure, Need, Window};
+use crate::model::{AnyScope, Measure, Need, Scope, Window};
 use crate::pick::Amount;
 use crate::pick::checks::{Allowance, Units, exhausted_until};
 
@@ -17,7 +17,12 @@ pub(crate) fn check_needs(needs: &[Need]) -> Result<(), String> {
             return Err(format!("a resource's name may be at most {LONGEST_NAME} bytes"));
         }
         check_need(need)?;
-        if needs[..index].iter().any(|earlier| earlier.name() == need.name()) {
+        // A build may have two target folders: one for what it makes, and one to work in.
+        let is_second_folder = |earlier: &Need| {
+            earlier.resource != need.resource
+                && [earlier, need].iter().all(|one| one.resource.scope == AnyScope::Known(Scope::TargetDir))
+        };
+        if needs[..index].iter().any(|earlier| earlier.name() == need.name() && !is_second_folder(earlier)) {
             return Err(format!("`{}` is needed twice, in different ways", need.name()));
         }
     }

@@ -7,16 +7,14 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
 
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::{Winsize, openpty};
-use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
+use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
 
-use crate::sys::platform;
+use super::helper::{self, Standby};
 
 /// The hidden command that makes this binary a keeper.
 pub(crate) const KEEP: &str = "__keep";
@@ -24,7 +22,7 @@ pub(crate) const BUFFER_BYTES: usize = 64 * 1024;
 
 pub(crate) struct Capture {
     source: File,
-    keeper: Child,
+    keeper: Standby,
     /// The keeper takes over when this closes.
     _alive: PipeWriter,
 }
@@ -61,12 +59,12 @@ impl Capture {
         // Whoever reads a pipe that the keeper held would wait for as long as the daemon lives.
         let can_outlive_us = sink.is_terminal() || sink.metadata()?.is_file();
         let (watched, alive) = io::pipe()?;
-        let mut keeper = Command::new(platform::own_executable()?);
-        keeper.arg0("cargo-marshal").arg(KEEP).current_dir("/").stdin(source.try_clone()?).stderr(watched);
-        keeper.stdout(if can_outlive_us { sink.into() } else { Stdio::null() });
-        // SAFETY: `setsid` is safe between fork and exec.
-        let keeper = unsafe { keeper.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }.spawn()?;
-        Ok(Self { source: source.into(), keeper, _alive: alive })
+        let mut keeper = helper::command(KEEP)?;
+        keeper.stdin(source.try_clone()?).stderr(watched);
+        if can_outlive_us {
+            keeper.stdout(sink);
+        }
+        Ok(Self { source: source.into(), keeper: Standby::start(keeper)?, _alive: alive })
     }
 
     pub(crate) fn read<'a>(&self, buffer: &'a mut [u8]) -> Chunk<'a> {
@@ -77,6 +75,16 @@ impl Capture {
         PollFd::new(self.source.as_fd(), PollFlags::POLLIN)
     }
 
+    /// Whether the command has set up this pseudo-terminal to read single keys from it.
+    pub(crate) fn is_read_from(&self) -> bool {
+        tcgetattr(&self.source).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON))
+    }
+
+    /// Gives the command input on its pseudo-terminal.
+    pub(crate) fn answer(&self, bytes: &[u8]) {
+        let _ = (&self.source).write(bytes);
+    }
+
     pub(crate) fn resize_like(&self, terminal: BorrowedFd) {
         let size = window_size(terminal);
         // SAFETY: the request takes a pointer to one `winsize`, and only fails on a pipe.
@@ -85,15 +93,14 @@ impl Capture {
 
     /// Closes the reading end for good. Merely dropping a capture hands it to the keeper.
     pub(crate) fn close(mut self) {
-        let _ = self.keeper.kill();
-        let _ = self.keeper.wait();
+        self.keeper.dismiss();
     }
 }
 
 /// Runs as the keeper. Its stdin is the source, its stdout the sink, and its stderr a pipe that
 /// closes when it is to take over.
 pub(crate) fn keep() -> io::Result<()> {
-    super::helper::close_inherited_descriptors();
+    helper::close_inherited_descriptors();
     let own = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);
     let (source, mut sink) = (own(io::stdin().as_fd())?, own(io::stdout().as_fd())?);
     io::copy(&mut own(io::stderr().as_fd())?, &mut io::sink())?;

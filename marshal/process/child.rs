@@ -1,10 +1,16 @@
+//! Starting and reaping this process's children.
+
 use std::mem::MaybeUninit;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::os::fd::RawFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use nix::libc;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
+
+use crate::sys::at_start;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Exit {
@@ -15,27 +21,41 @@ pub(crate) struct Exit {
 
 pub(crate) enum Change {
     Ended(Exit),
-    /// By Ctrl-Z, or by itself in answer to that key.
-    Suspended,
+    Stopped(Signal),
 }
 
-/// Reaps the child if it has ended. The standard library's wait does not give the CPU time.
-pub(crate) fn take_change(pid: Pid) -> Option<Change> {
+/// Of the stdio that the command inherits, closes what was closed when marshal started.
+pub(crate) fn keep_closed(command: &mut Command, inherited: &'static [RawFd]) {
+    let close = move || {
+        for &descriptor in inherited.iter().filter(|&&descriptor| at_start::was_closed(descriptor)) {
+            // SAFETY: exec follows, so nothing uses the descriptor again.
+            unsafe { libc::close(descriptor) };
+        }
+        Ok(())
+    };
+    // SAFETY: the closure reads an atomic and calls `close`, which is safe between fork and exec.
+    unsafe { command.pre_exec(close) };
+}
+
+/// The next child that has stopped or ended, adopted orphans and helpers included. The standard
+/// library's wait does not give the CPU time.
+pub(crate) fn next_change() -> Option<(Pid, Change)> {
     let mut status = 0;
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: both pointers are to live values, and all zeros is a valid `rusage`.
-    let (reaped, usage) = unsafe {
+    let (pid, usage) = unsafe {
         (
-            libc::wait4(pid.as_raw(), &raw mut status, libc::WNOHANG | libc::WUNTRACED, usage.as_mut_ptr()),
+            libc::wait4(-1, &raw mut status, libc::WNOHANG | libc::WUNTRACED, usage.as_mut_ptr()),
             usage.assume_init(),
         )
     };
     let length = |time: libc::timeval| {
         Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
     };
-    let status = (reaped == pid.as_raw()).then(|| ExitStatus::from_raw(status))?;
-    match status.stopped_signal() {
-        Some(signal) => (signal == libc::SIGTSTP).then_some(Change::Suspended),
-        None => Some(Change::Ended(Exit { status, cpu: length(usage.ru_utime) + length(usage.ru_stime) })),
-    }
+    let status = (pid > 0).then(|| ExitStatus::from_raw(status))?;
+    let change = match status.stopped_signal() {
+        Some(signal) => Change::Stopped(signal.try_into().unwrap_or(Signal::SIGSTOP)),
+        None => Change::Ended(Exit { status, cpu: length(usage.ru_utime) + length(usage.ru_stime) }),
+    };
+    Some((Pid::from_raw(pid), change))
 }

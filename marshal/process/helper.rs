@@ -3,11 +3,39 @@
 use std::io::{self, Read};
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{ForkResult, fork, setsid, write};
+
+use crate::sys::platform;
+
+/// A child in a session of its own, which does nothing for as long as its starter lives.
+pub(super) struct Standby(Child);
+
+impl Standby {
+    pub(super) fn start(mut command: Command) -> io::Result<Self> {
+        // SAFETY: `setsid` is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }.spawn().map(Self)
+    }
+
+    pub(super) fn dismiss(&mut self) {
+        // One that has ended may have been reaped with the other children, and its pid given away.
+        if let Ok(None) = self.0.try_wait() {
+            let _ = self.0.kill();
+            let _ = self.0.wait();
+        }
+    }
+}
+
+/// This binary with a `hidden` command, holding on to no folder and none of the caller's stdio.
+pub(crate) fn command(hidden: &str) -> io::Result<Command> {
+    let mut command = Command::new(platform::own_executable()?);
+    command.arg0("cargo-marshal").arg(hidden).current_dir("/");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command)
+}
 
 /// Starts `command` with no terminal and no living parent, and returns its pid.
 ///

@@ -2,7 +2,10 @@
 
 pub(crate) mod capture;
 pub(crate) mod child;
+mod forwarding;
 pub(crate) mod helper;
 pub(crate) mod lookup;
+pub(crate) mod run_limit;
 pub(crate) mod signals;
+pub(crate) mod terminal;
 pub(crate) mod tree;

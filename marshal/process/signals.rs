@@ -5,69 +5,81 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags};
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, raise, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction};
+use nix::unistd::Pid;
 
-use crate::sys::{platform, sigpipe};
+use crate::sys::{at_start, platform};
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
-const USERS: [Signal; 2] = [Signal::SIGUSR1, Signal::SIGUSR2];
-const FROM_TERMINAL: u8 = 0x80;
+const USERS: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+const JOB_CONTROL: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGCONT, Signal::SIGWINCH];
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
 /// A bit for each signal that was ignored when marshal started.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
+static BLOCKED_SIGCHLD: AtomicBool = AtomicBool::new(false);
 /// The last ending signal that arrived, or 0.
 static ENDED_BY: AtomicI32 = AtomicI32::new(0);
+static TIMES_RESUMED: AtomicU32 = AtomicU32::new(0);
+
+/// What the handler writes: the signal, its `si_code` and its `si_pid`.
+type Message = [[u8; 4]; 3];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Received {
-    /// Ctrl-C or Ctrl-\, which the terminal has given to the commands too.
+    /// Ctrl-C or Ctrl-\.
     Keyboard(Signal),
     /// An ending signal that marshal alone may have got.
     Sent(Signal),
     /// It means nothing to marshal, and may mean something to a command.
     User(Signal),
-    Suspend,
-    Resize,
+    Suspend(Sender),
+    Resume,
+    Resize(Sender),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sender {
+    /// It has given the signal to marshal's whole process group.
+    Terminal,
+    Process,
 }
 
 pub(crate) struct Signals(File);
 
 impl Signals {
-    /// A caller that draws also hears of Ctrl-Z and of a resized window.
-    pub(crate) fn catch(draws: bool) -> io::Result<Self> {
+    pub(crate) fn catch() -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         PIPE.store(writer.into_raw_fd(), Relaxed);
 
-        let drawing = [Signal::SIGTSTP, Signal::SIGWINCH].into_iter().filter(|_| draws);
-        ENDING.into_iter().chain(USERS).chain(drawing).for_each(catch_unless_ignored);
-        // Ignoring this one would throw exit codes away, so only the commands inherit that.
+        ENDING.into_iter().chain(USERS).chain(JOB_CONTROL).for_each(catch_unless_ignored);
+        // Ignoring or blocking this one would throw exit codes away, so only the commands inherit that.
         note_if_ignored(Signal::SIGCHLD, set(Signal::SIGCHLD, SigHandler::SigAction(handle)));
-        SigSet::from(Signal::SIGCHLD).thread_unblock()?;
+        let blocked = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_UNBLOCK)?;
+        BLOCKED_SIGCHLD.fetch_or(blocked.contains(Signal::SIGCHLD), Relaxed);
         Ok(Self(OwnedFd::from(reader).into()))
     }
 
     pub(crate) fn take(&self) -> Vec<Received> {
-        let mut bytes = [0; 64];
-        let count = (&self.0).read(&mut bytes).unwrap_or(0);
-        let received = |&byte: &u8| match Signal::try_from(i32::from(byte & !FROM_TERMINAL)).ok()? {
-            Signal::SIGTSTP => Some(Received::Suspend),
-            Signal::SIGWINCH => Some(Received::Resize),
-            signal @ (Signal::SIGINT | Signal::SIGQUIT) if byte & FROM_TERMINAL != 0 => {
-                Some(Received::Keyboard(signal))
+        let mut messages = [Message::default(); 256];
+        let length = (&self.0).read(messages.as_flattened_mut().as_flattened_mut()).unwrap_or(0);
+        let mut taken = Vec::new();
+        for received in messages[..length / size_of::<Message>()].iter().filter_map(decode) {
+            // As in the kernel, SIGCONT calls off a stop that has yet to happen.
+            if received == Received::Resume {
+                taken.retain(|earlier| !matches!(earlier, Received::Suspend(_)));
             }
-            signal if USERS.contains(&signal) => Some(Received::User(signal)),
-            signal => ENDING.contains(&signal).then_some(Received::Sent(signal)),
-        };
-        bytes[..count].iter().filter_map(received).collect()
+            taken.push(received);
+        }
+        taken
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {
@@ -82,11 +94,23 @@ impl Signals {
     }
 }
 
-/// Follows a command that has stopped itself, so that the shell takes the terminal back.
-pub(crate) fn suspend_if_in_foreground() {
-    if nix::unistd::tcgetpgrp(io::stdin()) == Ok(nix::unistd::getpgrp()) {
-        let _ = raise(Signal::SIGTSTP);
+fn decode(message: &Message) -> Option<Received> {
+    let [signal, code, pid] = message.map(i32::from_ne_bytes);
+    let is_from_terminal = || platform::is_from_terminal(code, Pid::from_raw(pid));
+    let sender = || if is_from_terminal() { Sender::Terminal } else { Sender::Process };
+    match Signal::try_from(signal).ok()? {
+        Signal::SIGTSTP => Some(Received::Suspend(sender())),
+        Signal::SIGCONT => Some(Received::Resume),
+        Signal::SIGWINCH => Some(Received::Resize(sender())),
+        signal @ (Signal::SIGINT | Signal::SIGQUIT) if is_from_terminal() => Some(Received::Keyboard(signal)),
+        signal if USERS.contains(&signal) => Some(Received::User(signal)),
+        signal => ENDING.contains(&signal).then_some(Received::Sent(signal)),
     }
+}
+
+/// It has risen by the time that any code runs after a suspension.
+pub(super) fn times_resumed() -> u32 {
+    TIMES_RESUMED.load(Relaxed)
 }
 
 /// Makes a write past the limit on file size an error that can be reported, as a full disk is.
@@ -102,13 +126,16 @@ pub(crate) fn die_by(signal: Signal) {
     let _ = raise(signal);
 }
 
-/// Gives the command the dispositions that marshal was started with.
+/// Gives the command the dispositions and the mask that marshal was started with.
 pub(crate) fn restore_for(command: &mut Command) {
-    note_if_ignored(Signal::SIGPIPE, sigpipe::was_ignored());
+    note_if_ignored(Signal::SIGPIPE, at_start::ignored_sigpipe());
     let restore = || {
         for signal in ENDING.into_iter().chain([Signal::SIGPIPE, Signal::SIGCHLD]) {
             let ignored = IGNORED.load(Relaxed) & bit(signal) != 0;
             set(signal, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl });
+        }
+        if BLOCKED_SIGCHLD.load(Relaxed) {
+            SigSet::from(Signal::SIGCHLD).thread_block()?;
         }
         // A Ctrl-C just before the fork found no command to reach.
         if let Ok(signal) = Signal::try_from(ENDED_BY.load(Relaxed)) {
@@ -116,7 +143,7 @@ pub(crate) fn restore_for(command: &mut Command) {
         }
         Ok(())
     };
-    // SAFETY: the closure reads atomics and calls `sigaction` and `raise`, all safe after a fork.
+    // SAFETY: the closure reads atomics, sets signals' actions and mask, and raises: all safe after a fork.
     unsafe { command.pre_exec(restore) };
 }
 
@@ -150,10 +177,14 @@ extern "C" fn handle(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut li
     if ENDING.iter().any(|&ending| ending as libc::c_int == signal) {
         ENDED_BY.store(signal, Relaxed);
     }
-    // SAFETY: the kernel passes a valid `siginfo_t` to a handler set with `SA_SIGINFO`.
-    let from_terminal = unsafe { info.as_ref() }.is_some_and(platform::is_from_terminal);
-    let byte = signal as u8 | if from_terminal { FROM_TERMINAL } else { 0 };
+    if signal == libc::SIGCONT {
+        TIMES_RESUMED.fetch_add(1, Relaxed);
+    }
+    // SAFETY: the kernel passes a valid `siginfo_t` to a handler set with `SA_SIGINFO`, and any
+    // bits are a valid pid.
+    let (code, pid) = unsafe { info.as_ref().map_or((0, 0), |info| (info.si_code, info.si_pid())) };
+    let message: Message = [signal, code, pid].map(i32::to_ne_bytes);
     // SAFETY: `write` is safe in a handler, the pipe is never closed, and -1 only fails.
-    unsafe { libc::write(PIPE.load(Relaxed), (&raw const byte).cast(), 1) };
+    unsafe { libc::write(PIPE.load(Relaxed), message.as_ptr().cast(), size_of::<Message>()) };
     Errno::set_raw(errno);
 }

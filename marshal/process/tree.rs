@@ -1,114 +1,185 @@
-//! Ending a command together with everything it started.
+//! A command together with everything that it has started.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getpgid, getpgrp};
 
-use crate::sys::process_info::ProcessInfo;
+use super::forwarding::{self, Forwarded};
+use super::signals::Sender;
+use crate::model::TicketId;
+use crate::sys::process_info::{ANCESTORS_VARIABLE, ProcessInfo, ProcessState};
 use crate::sys::{Moment, platform};
 
 pub(crate) const GRACE: Duration = Duration::from_secs(10);
 pub(crate) const RESCAN: Duration = Duration::from_millis(25);
+/// The same signal again this soon is one that came by two ways, as `timeout` and make send it.
+const ECHO: Duration = Duration::from_millis(250);
 
-/// A tree that has been told to end.
-pub(crate) struct EndingTree {
+/// A process belongs if it is in the command's session, and its parent belongs or its environment
+/// names the command's ticket. One that has called `setsid` is a daemon, and is left alone.
+pub(crate) struct Tree {
+    root: Pid,
+    /// As it was last seen.
+    command: Option<ProcessInfo>,
+    ticket: String,
     members: HashMap<Pid, ProcessInfo>,
-    kill_at: Moment,
+    strays: Strays,
+    kill_at: Option<Moment>,
+    last_sent: Option<(Signal, Moment)>,
 }
 
-impl EndingTree {
-    /// Finds the descendants first: once a parent has died, its children cannot be traced.
-    pub(crate) fn begin(root: Pid, signal: Signal) -> Self {
-        let processes = platform::processes();
-        let members =
-            processes.iter().filter(|process| process.pid == root).map(|&process| (root, process)).collect();
-        let mut tree = Self { members, kill_at: Moment::now() + GRACE };
-        tree.adopt(&processes);
-        tree.send(signal);
-        tree
+/// What to make of an orphan that this process has adopted, and whose environment names no ticket.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Strays {
+    Claim,
+    /// It may be another command's.
+    Leave,
+}
+
+impl Tree {
+    pub(crate) fn of(root: Pid, ticket: TicketId, strays: Strays) -> Self {
+        let command = platform::process(root);
+        let members = command.iter().map(|&command| (root, command)).collect();
+        Self { root, command, ticket: ticket.to_string(), members, strays, kill_at: None, last_sent: None }
     }
 
-    pub(crate) fn send(&self, signal: Signal) {
-        let mut members: Vec<(Pid, Vec<Pid>)> =
-            self.members.values().map(|member| (member.pid, self.ancestors_of(member))).collect();
+    pub(crate) fn root(&self) -> Pid {
+        self.root
+    }
+
+    pub(crate) fn claim_strays(&mut self) {
+        self.strays = Strays::Claim;
+    }
+
+    pub(super) fn command_lives(&self) -> bool {
+        let pair = self.command.zip(platform::process(self.root));
+        pair.is_some_and(|(then, now)| now.started == then.started && now.state != ProcessState::Ended)
+    }
+
+    /// Those that live now.
+    pub(crate) fn members(&mut self) -> impl Iterator<Item = &ProcessInfo> {
+        self.scan();
+        self.members.values()
+    }
+
+    /// Signals every member once, and starts the grace period.
+    pub(crate) fn end(&mut self, signal: Signal) {
+        if self.last_sent.is_some_and(|(last, when)| last == signal && when.elapsed() < ECHO) {
+            return;
+        }
+        self.scan();
+        let hear_of_it = self.told_by_others(signal);
+        let mut members: Vec<&ProcessInfo> = self.members.values().collect();
         // Parents first, so that none sees its child die and carries on with the next command.
-        members.sort_by_key(|(_, ancestors)| ancestors.len());
-        // A nested marshal passes the signal on, and a second one would cut a clean-up short.
-        if signal != Signal::SIGKILL {
-            let marshals: Vec<Pid> = self.members.keys().copied().filter(|&pid| is_marshal(pid)).collect();
-            members.retain(|(_, ancestors)| !ancestors.iter().any(|pid| marshals.contains(pid)));
+        members.sort_by_cached_key(|member| self.ancestors_of(member).count());
+        for member in members.iter().filter(|member| !hear_of_it.contains(&member.pid)) {
+            let _ = kill(member.pid, signal);
         }
         // A stopped process acts on a signal only once it runs.
-        for signal in [signal, Signal::SIGCONT] {
-            for (pid, _) in &members {
-                let _ = kill(*pid, signal);
-            }
+        for member in members.iter().filter(|member| member.state == ProcessState::Stopped) {
+            let _ = kill(member.pid, Signal::SIGCONT);
         }
+        self.last_sent = Some((signal, Moment::now()));
+        self.kill_at.get_or_insert(Moment::now() + GRACE);
     }
 
     /// Looks again, and kills what is left after the grace period. What starts during it is clean-up.
     pub(crate) fn is_gone(&mut self) -> bool {
-        let processes = platform::processes();
-        let current: HashMap<Pid, &ProcessInfo> =
-            processes.iter().map(|process| (process.pid, process)).collect();
-        self.members.retain(|pid, member| current.get(pid).is_some_and(|now| now.started == member.started));
-        self.adopt(&processes);
-        if Moment::now() >= self.kill_at {
-            self.send(Signal::SIGKILL);
+        self.scan();
+        if self.kill_at.is_some_and(|moment| Moment::now() >= moment) {
+            self.members.keys().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
         }
         self.members.is_empty()
     }
 
-    fn ancestors_of(&self, member: &ProcessInfo) -> Vec<Pid> {
-        let parent = |child: &&ProcessInfo| self.members.get(&child.parent);
-        // A reused pid could make the chain a loop.
-        let chain = std::iter::successors(parent(&member), parent).take(self.members.len());
-        chain.map(|ancestor| ancestor.pid).collect()
+    /// Whether something that Ctrl-C reached has outlived the command, as a test outlives cargo.
+    pub(crate) fn is_cleaning_up(&mut self) -> bool {
+        let reached = [getpgrp(), self.root];
+        self.members().any(|member| reached.contains(&member.group) && !member.ignores_interrupt)
     }
 
-    /// A child in a session of its own is a daemon, and is left alone with all that it starts.
-    fn adopt(&mut self, processes: &[ProcessInfo]) {
-        loop {
-            let known = self.members.len();
-            for process in processes {
-                if self.members.get(&process.parent).is_some_and(|parent| parent.session == process.session) {
-                    self.members.insert(process.pid, *process);
-                }
-            }
-            if self.members.len() == known {
-                return;
+    /// Gives the command a signal that it would have had in marshal's place. Call it before the reaping.
+    pub(crate) fn pass_on(&self, signal: Signal, sender: Sender) {
+        let _ = match sender {
+            Sender::Process => kill(self.root, signal),
+            Sender::Terminal if self.has_own_group() => killpg(self.root, signal),
+            Sender::Terminal => Ok(()),
+        };
+    }
+
+    /// Whether the command has left marshal's process group, as `timeout` and shells do.
+    pub(crate) fn has_own_group(&self) -> bool {
+        getpgid(Some(self.root)) == Ok(self.root)
+    }
+
+    /// Lets the command go on, if whoever resumed marshal did not reach it.
+    pub(crate) fn resume(&self) {
+        if platform::process(self.root).is_some_and(|command| command.state == ProcessState::Stopped) {
+            let _ = killpg(self.root, Signal::SIGCONT).or_else(|_| kill(self.root, Signal::SIGCONT));
+        }
+    }
+
+    /// Lets the command's parent run again, if it was stopped.
+    pub(crate) fn resume_parent(&self) {
+        if let Some(command) = self.command.filter(|command| command.parent.as_raw() > 1) {
+            let _ = kill(command.parent, Signal::SIGCONT);
+        }
+    }
+
+    fn scan(&mut self) {
+        let listed = platform::pids().filter_map(platform::process);
+        let mut others: HashMap<Pid, ProcessInfo> =
+            listed.filter(|process| process.state != ProcessState::Ended).map(|one| (one.pid, one)).collect();
+        self.members.retain(|pid, member| {
+            let is_same = |now: &ProcessInfo| now.started == member.started;
+            let stays = |now: &ProcessInfo| *pid == self.root || now.session == member.session;
+            others.remove(pid).filter(is_same).filter(stays).map(|now| *member = now).is_some()
+        });
+        self.command = self.members.get(&self.root).copied().or(self.command);
+        let Some(command) = self.command else { return };
+
+        let mut younger: Vec<ProcessInfo> = others.into_values().collect();
+        younger.retain(|process| process.session == command.session && process.started >= command.started);
+        // A parent is older than its child, so one pass finds all but those whose pids have wrapped.
+        younger.sort_by_key(|process| (process.started, process.pid));
+        for process in younger {
+            if self.members.contains_key(&process.parent) || self.is_orphan(&process, &command) {
+                self.members.insert(process.pid, process);
             }
         }
     }
-}
 
-fn is_marshal(pid: Pid) -> bool {
-    platform::executable(pid).is_some_and(|file| file.ends_with("cargo-marshal"))
-}
+    fn is_orphan(&self, process: &ProcessInfo, command: &ProcessInfo) -> bool {
+        match platform::environment(process.pid).get(ANCESTORS_VARIABLE) {
+            Some(tickets) => tickets.to_string_lossy().contains(&self.ticket),
+            None => {
+                self.strays == Strays::Claim
+                    && process.parent == Pid::this()
+                    && process.is_younger_than(command)
+            }
+        }
+    }
 
-/// Whether something that Ctrl-C reached has outlived its parent, as a test outlives cargo.
-///
-/// Its ancestry is lost, but it is still in this process group, under a parent from another session.
-pub(crate) fn has_interrupted_orphans() -> bool {
-    let processes = platform::processes();
-    let find = |pid: Pid| processes.iter().find(|process| process.pid == pid);
-    let Some(own) = find(Pid::this()) else { return false };
-    let is_orphan = |process: &ProcessInfo| {
-        process.pid != process.session
-            && find(process.parent).is_none_or(|parent| parent.session != process.session)
-    };
-    let mut younger =
-        processes.iter().filter(|process| process.started >= own.started && process.pid != own.pid);
-    younger.any(|process| process.group == own.group && !process.ignores_interrupt && is_orphan(process))
-}
+    /// The members that a nested marshal or a package manager passes the signal to.
+    fn told_by_others(&self, signal: Signal) -> HashSet<Pid> {
+        let marshals: HashSet<Pid> =
+            self.members.keys().copied().filter(|&pid| forwarding::is_marshal(pid)).collect();
+        let children = self.members.values().filter(|member| self.members.contains_key(&member.parent));
+        let scripts: HashMap<Pid, Forwarded> =
+            children.filter_map(|child| Some((child.pid, forwarding::by_manager(child, signal)?))).collect();
+        let is_told = |member: &&ProcessInfo| {
+            scripts.contains_key(&member.pid)
+                || scripts.get(&member.group) == Some(&Forwarded::ScriptsGroup)
+                || self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
+        };
+        self.members.values().filter(is_told).map(|member| member.pid).collect()
+    }
 
-/// Lets the parent of `pid` run again, if it was stopped.
-pub(crate) fn resume_parent(pid: Pid) {
-    if let Some(process) =
-        platform::processes().into_iter().find(|process| process.pid == pid && process.parent.as_raw() > 1)
-    {
-        let _ = kill(process.parent, Signal::SIGCONT);
+    fn ancestors_of(&self, member: &ProcessInfo) -> impl Iterator<Item = &ProcessInfo> {
+        let parent = |child: &&ProcessInfo| self.members.get(&child.parent);
+        // A reused pid could make the chain a loop.
+        std::iter::successors(self.members.get(&member.parent), parent).take(self.members.len())
     }
 }

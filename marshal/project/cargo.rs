@@ -1,46 +1,123 @@
 //! What marshal must know of a cargo command line.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
-use toml::de::DeTable;
-
 use super::Invocation;
+use super::cargo_config::CargoConfig;
 use crate::sys::cargo::metadata_command;
+use crate::sys::git::within_worktree;
 
 /// Cargo's own options that take the next word as their value.
 const TAKE_A_VALUE: [&str; 5] = ["--color", "--config", "--explain", "-C", "-Z"];
+/// No alias can replace one of these.
+const BUILT_IN: [&str; 10] =
+    ["build", "check", "test", "doc", "run", "bench", "install", "rustc", "rustdoc", "fix"];
+const SHORT_NAMES: [&str; 5] = ["b", "c", "t", "d", "r"];
+/// Cargo refuses a ring of aliases, and this only has to end.
+const DEEPEST_ALIAS: usize = 16;
 
-/// The subcommand, after any `+toolchain` and cargo's own options.
-fn subcommand(args: &[OsString]) -> Option<&str> {
-    let mut words = args.iter().map(|word| word.to_str().unwrap_or_default());
-    while let Some(word) = words.next() {
+/// A command as cargo would read it. One that is not cargo itself has only cargo's config.
+pub(super) struct CargoCommand<'a> {
+    invocation: &'a Invocation,
+    /// With its aliases expanded.
+    args: Vec<OsString>,
+    config: CargoConfig,
+}
+
+impl<'a> CargoCommand<'a> {
+    pub(super) fn of(invocation: &'a Invocation) -> Self {
+        let mut config = CargoConfig::of(invocation);
+        let mut args = if invocation.is_cargo() { invocation.args.clone() } else { Vec::new() };
+        for _ in 0..DEEPEST_ALIAS {
+            options(&args, "--config").for_each(|value| config.add_option(value, invocation.folder()));
+            let Some((index, name)) = subcommand(&args).filter(|(_, name)| !BUILT_IN.contains(name)) else {
+                break;
+            };
+            let Some(words) = config.alias(name, invocation) else { break };
+            args.splice(index..=index, words.into_iter().map(OsString::from));
+        }
+        Self { invocation, args, config }
+    }
+
+    pub(super) fn is_run(&self) -> bool {
+        is_run(&self.args)
+    }
+
+    pub(super) fn manifest_path(&self) -> Option<&str> {
+        options(&self.args, "--manifest-path").last()
+    }
+
+    /// Whether it compiles into a folder that it has not got to itself by default.
+    pub(super) fn may_share_target(&self) -> bool {
+        let is_linked =
+            || within_worktree(self.invocation.folder()).any(|folder| folder.join("target").is_symlink());
+        let is_moved = self.config.moves_target || options(&self.args, "--target-dir").next().is_some();
+        compiles(&self.args) && (is_moved || is_linked())
+    }
+
+    /// `cargo metadata` as it would see the workspace and target folder of this command.
+    pub(super) fn metadata(&self) -> Command {
+        let toolchain = self.args.first().filter(|word| word.as_encoded_bytes().starts_with(b"+"));
+        let mut own: Vec<OsString> = toolchain.into_iter().cloned().collect();
+        for name in ["--config", "-Z", "-C"] {
+            own.extend(options(&self.args, name).flat_map(|value| [name.into(), value.into()]));
+        }
+        if let Some(folder) = options(&self.args, "--target-dir").last() {
+            // Unlike the variable, this wins over a `--config` before it, as the flag does.
+            own.extend([
+                "--config".into(),
+                format!("build.target-dir={}", serde_json::Value::from(folder)).into(),
+            ]);
+        }
+        let mut command = metadata_command(self.invocation.folder(), &own);
+        command.envs(self.invocation.env.iter().map(|(name, value)| (name, value)));
+        command.envs(options(&self.args, "--target-dir").last().map(|folder| ("CARGO_TARGET_DIR", folder)));
+        command.args(self.manifest_path().into_iter().flat_map(|path| ["--manifest-path", path]));
+        command
+    }
+
+    /// Whether someone has chosen how many jobs it runs. A jobserver would overrule them.
+    pub(super) fn has_own_job_count(&self) -> bool {
+        let args = if self.invocation.is_cargo() { &self.args } else { &self.invocation.args };
+        // A shell step's whole script is one argument.
+        self.config.sets_jobs || own_words(args).flat_map(str::split_whitespace).any(sets_jobs)
+    }
+}
+
+impl Invocation {
+    pub(super) fn is_cargo(&self) -> bool {
+        Path::new(&self.program).ends_with("cargo")
+    }
+}
+
+/// The subcommand and its place, after any `+toolchain` and cargo's own options.
+fn subcommand(args: &[OsString]) -> Option<(usize, &str)> {
+    let mut words = args.iter().map(|word| word.to_str().unwrap_or_default()).enumerate();
+    while let Some((index, word)) = words.next() {
         if TAKE_A_VALUE.contains(&word) {
             words.next();
         } else if !word.starts_with(['-', '+']) {
-            return Some(word);
+            return Some((index, word));
         }
     }
     None
 }
 
 pub(super) fn is_run(args: &[OsString]) -> bool {
-    matches!(subcommand(args), Some("run" | "r"))
+    matches!(subcommand(args), Some((_, "run" | "r")))
 }
 
 /// Whether the shim should make it wait its turn.
 pub(crate) fn compiles(args: &[OsString]) -> bool {
-    const COMPILING: [&str; 14] = [
-        "build", "b", "check", "c", "test", "t", "doc", "d", "run", "r", "clippy", "bench", "install",
-        "nextest",
-    ];
-
+    let Some((_, name)) = subcommand(args) else { return false };
     // To `install` it says which version to build.
-    let asks_version = |word| word == "--version" && subcommand(args) != Some("install");
+    let asks_version = |word| word == "--version" && name != "install";
     let only_asks =
         own_words(args).any(|word| matches!(word, "-h" | "--help" | "-V" | "--list") || asks_version(word));
-    subcommand(args).is_some_and(|name| COMPILING.contains(&name)) && !only_asks
+    BUILT_IN.iter().chain(&SHORT_NAMES).chain(&["clippy", "nextest"]).any(|known| *known == name)
+        && !only_asks
 }
 
 /// The words that are cargo's, not those of the program it runs.
@@ -48,59 +125,29 @@ fn own_words(args: &[OsString]) -> impl Iterator<Item = &str> {
     args.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--")
 }
 
-pub(super) fn option<'a>(args: &'a [OsString], name: &str) -> Option<&'a str> {
+/// Each value that is given for the option.
+fn options<'a>(args: &'a [OsString], name: &'a str) -> impl Iterator<Item = &'a str> {
     let mut words = own_words(args);
-    while let Some(word) = words.next() {
-        match word.strip_prefix(name) {
-            Some("") => return words.next(),
-            Some(joined) if joined.starts_with('=') => return Some(&joined[1..]),
-            _ => {}
+    std::iter::from_fn(move || {
+        loop {
+            match words.next()?.strip_prefix(name) {
+                Some("") => return words.next(),
+                Some(joined) if joined.starts_with('=') => return Some(&joined[1..]),
+                Some(joined) if !name.starts_with("--") => return Some(joined),
+                _ => {}
+            }
         }
-    }
-    None
-}
-
-/// `cargo metadata` as it would see the workspace and target folder of this command.
-pub(super) fn metadata_for(invocation: &Invocation) -> Command {
-    let mut command = metadata_command(invocation.folder());
-    command.envs(invocation.env.iter().map(|(name, value)| (name, value)));
-    if invocation.program == "cargo" {
-        command.args(
-            option(&invocation.args, "--manifest-path")
-                .into_iter()
-                .flat_map(|path| ["--manifest-path", path]),
-        );
-        command.envs(option(&invocation.args, "--target-dir").map(|folder| ("CARGO_TARGET_DIR", folder)));
-    }
-    command
-}
-
-/// Whether someone has chosen how many jobs it runs. A jobserver would overrule them.
-pub(super) fn has_own_job_count(invocation: &Invocation) -> bool {
-    let chooses = |word: &str| {
-        let short = word
-            .strip_prefix("-j")
-            .is_some_and(|count| count.chars().all(|sign| !sign.is_alphabetic()) || count.starts_with('$'));
-        short || word == "--jobs" || word.starts_with("--jobs=") || word.contains("build.jobs")
-    };
-    // A shell step's whole script is one argument.
-    own_words(&invocation.args).flat_map(str::split_whitespace).any(chooses)
-        || invocation.variable("CARGO_BUILD_JOBS").is_some()
-        || config_folders(invocation)
-            .any(|folder| ["config.toml", "config"].iter().any(|name| sets_jobs(&folder.join(name))))
-}
-
-fn config_folders(invocation: &Invocation) -> impl Iterator<Item = PathBuf> {
-    let home = invocation
-        .variable("CARGO_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
-    invocation.folder().ancestors().map(|folder| folder.join(".cargo")).chain(home)
-}
-
-fn sets_jobs(file: &Path) -> bool {
-    let text = std::fs::read_to_string(file).unwrap_or_default();
-    DeTable::parse(&text).is_ok_and(|table| {
-        table.get_ref().get("build").is_some_and(|build| build.get_ref().get("jobs").is_some())
     })
+}
+
+fn sets_jobs(word: &str) -> bool {
+    // In a cluster such as `-rj1`, a flag that takes a value would take the `j` too.
+    let is_switch = |sign: char| sign.is_ascii_alphabetic() && !"pFZCfm".contains(sign);
+    let is_count =
+        |count: &str| !count.contains(char::is_alphabetic) || count.starts_with('$') || count == "default";
+    let cluster = word.strip_prefix('-').and_then(|flags| flags.split_once('j'));
+    cluster.is_some_and(|(before, count)| before.chars().all(is_switch) && is_count(count))
+        || matches!(word.split('=').next(), Some("--jobs" | "--build-jobs"))
+        || word.contains("build.jobs")
+        || word.starts_with("CARGO_BUILD_JOBS=")
 }

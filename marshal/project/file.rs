@@ -10,7 +10,7 @@ use crate::model::Result;
 pub(crate) const FILE_NAME: &str = "marshal.toml";
 const MOST_STEPS: usize = 1000;
 /// A jobserver's tokens must fit its pipe.
-const MOST_CPUS: u32 = 4096;
+pub(crate) const MOST_CPUS: u32 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {

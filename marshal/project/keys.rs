@@ -17,6 +17,7 @@ pub(super) enum Form {
     Count,
     Amount,
     Duration,
+    DateTime,
     Capacity,
     Quantity,
     Scope,
@@ -51,7 +52,7 @@ pub(super) const RESOURCE: &[Key] = &[
     key(
         "capacity",
         Form::Capacity,
-        "A count, a size such as \"16GiB\", \"cpus\" or \"cpus/4\".",
+        "A count, a size such as \"16GiB\", \"cpus\", \"cpus/4\" or \"auto\".",
         &["limit", "slots", "max", "count"],
     ),
     key("exclusive", Form::Flag, "One holder at most.", &["mutex", "lock"]),
@@ -70,7 +71,7 @@ pub(super) const WINDOW: &[Key] = &[
     key("every", Form::Duration, "The window's length.", &["per", "period"]),
     key(
         "from",
-        Form::Text,
+        Form::DateTime,
         "A date and time that windows keep to. Without it, a window opens at its first debit.",
         &["start"],
     ),

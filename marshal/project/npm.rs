@@ -1,15 +1,19 @@
 //! `package.json`, and the package manager that goes with it.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
-use super::document;
 use crate::model::{Problem, Result};
 use crate::sys::git::within_worktree;
 
 pub(crate) const MANIFEST: &str = "package.json";
+const LARGEST_MANIFEST: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Manager {
@@ -20,7 +24,8 @@ enum Manager {
 }
 
 impl Manager {
-    const ALL: [Self; 4] = [Self::Pnpm, Self::Yarn, Self::Bun, Self::Npm];
+    /// Bun comes first: it leaves the lock file that it has migrated from, and can write yarn's as well.
+    const ALL: [Self; 4] = [Self::Bun, Self::Pnpm, Self::Yarn, Self::Npm];
 
     fn program(self) -> &'static str {
         match self {
@@ -41,25 +46,48 @@ impl Manager {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub(crate) struct Package {
-    #[serde(skip)]
     path: PathBuf,
-    #[serde(default)]
-    scripts: serde_json::Map<String, serde_json::Value>,
-    package_manager: Option<String>,
+    scripts: Map<String, Value>,
+    named_manager: Option<Manager>,
+}
+
+/// What is known of the folders that steps run in, so that each is read once.
+#[derive(Default)]
+pub(super) struct Packages {
+    nearest: HashMap<PathBuf, Result<Package>>,
+    managers: HashMap<PathBuf, Manager>,
 }
 
 impl Package {
+    /// As npm reads it: bytes that are not UTF-8, a repeated key and a field of the wrong type all pass.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let package: Self = serde_json::from_str(&document::read(path)?.text)
+        let mut bytes = Vec::new();
+        (File::open(path).and_then(|file| file.take(LARGEST_MANIFEST + 1).read_to_end(&mut bytes)))
             .map_err(|cause| Problem::cannot("read", path, cause))?;
-        Ok(Self { path: path.into(), ..package })
+        if bytes.len() as u64 > LARGEST_MANIFEST {
+            return Err(Problem::cannot("read", path, "it is larger than the limit of 16 MiB"));
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        // A field that is not needed stays text, since JavaScript allows numbers and strings that Rust does not.
+        let fields: HashMap<String, &RawValue> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|cause| Problem::cannot("read", path, cause))?;
+        let field = |name: &str| {
+            fields.get(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null)
+        };
+
+        let (pinned, engine) = (field("packageManager"), &field("devEngines")["packageManager"]);
+        let name = [&pinned, &engine["name"], &engine[0]["name"]].into_iter().find_map(Value::as_str);
+        let name = name.and_then(|name| name.trim_start_matches(['^', ' ']).split('@').next());
+        Ok(Self {
+            path: path.into(),
+            scripts: if let Value::Object(scripts) = field("scripts") { scripts } else { Map::new() },
+            named_manager: Manager::ALL.into_iter().find(|manager| Some(manager.program()) == name),
+        })
     }
 
     /// The package that a package manager started in `folder` would use.
-    pub(super) fn nearest(folder: &Path) -> Result<Self> {
+    fn nearest(folder: &Path) -> Result<Self> {
         let found = within_worktree(folder).map(|folder| folder.join(MANIFEST)).find(|path| path.is_file());
         let missing = || {
             Problem::new(format!("there is no {MANIFEST} in `{}`", folder.display()))
@@ -73,7 +101,7 @@ impl Package {
         self.scripts.iter().filter_map(|(name, script)| Some((name.as_str(), script.as_str()?)))
     }
 
-    pub(super) fn require(&self, script: &str) -> Result<()> {
+    fn require(&self, script: &str) -> Result<()> {
         if self.scripts.contains_key(script) {
             return Ok(());
         }
@@ -82,32 +110,58 @@ impl Package {
     }
 }
 
-/// The program and arguments that run `script` in `folder`.
-pub(super) fn command(folder: &Path, script: &str, extra: &[OsString]) -> Result<Vec<OsString>> {
-    let manager = manager(folder)?;
-    // npm takes what is not after `--` for itself, and pnpm would pass a `--` on.
-    let separator = (manager == Manager::Npm && !extra.is_empty()).then_some("--");
-    let words = [manager.program(), "run", script].into_iter().chain(separator);
-    Ok(words.map(OsString::from).chain(extra.iter().cloned()).collect())
+impl Packages {
+    pub(super) fn require(&mut self, folder: &Path, script: &str) -> Result<()> {
+        let package = self.nearest.entry(folder.to_owned()).or_insert_with(|| Package::nearest(folder));
+        package.as_ref().map_err(Problem::clone)?.require(script)
+    }
+
+    /// The program and arguments that run `script` in `folder`.
+    pub(super) fn command(&mut self, folder: &Path, script: &str, extra: &[OsString]) -> Vec<OsString> {
+        let manager = *self.managers.entry(folder.to_owned()).or_insert_with(|| manager(folder));
+        // npm takes what is not after `--` for itself, and pnpm would pass a `--` on.
+        let separator = (manager == Manager::Npm && !extra.is_empty()).then_some("--");
+        let words = [manager.program(), "run", script].into_iter().chain(separator);
+        words.map(OsString::from).chain(extra.iter().cloned()).collect()
+    }
 }
 
 /// In a monorepo the field and the lock file are at the root, above the package.
-fn manager(folder: &Path) -> Result<Manager> {
-    for folder in within_worktree(folder) {
-        let manifest = folder.join(MANIFEST);
-        let named = if manifest.is_file() { Package::read(&manifest)?.package_manager } else { None };
-        if let Some(named) = named {
-            let name = named.split('@').next().unwrap_or_default();
-            let unknown = || {
-                Problem::new(format!("`{}` names the unknown package manager `{name}`", manifest.display()))
-                    .help("start it with a `run` step")
-            };
-            return Manager::ALL.into_iter().find(|manager| manager.program() == name).ok_or_else(unknown);
-        }
+fn manager(folder: &Path) -> Manager {
+    let chosen_in = |folder: &Path| {
+        let named = Package::read(&folder.join(MANIFEST)).ok().and_then(|package| package.named_manager);
         let locked = |manager: &Manager| manager.lock_files().iter().any(|file| folder.join(file).exists());
-        if let Some(manager) = Manager::ALL.into_iter().find(locked) {
-            return Ok(manager);
-        }
+        named.or_else(|| Manager::ALL.into_iter().find(locked))
+    };
+    within_worktree(folder).find_map(chosen_in).unwrap_or(Manager::Npm)
+}
+
+/// Whether a script runs until it is stopped, and so must not hold a build slot.
+pub(crate) fn is_endless(name: &str, body: &str) -> bool {
+    const SERVING: [&str; 6] = ["dev", "start", "serve", "server", "preview", "storybook"];
+    const ENDING: [&str; 9] =
+        ["build", "test", "lint", "check", "typecheck", "compile", "bundle", "e2e", "generate"];
+
+    let names = |words: &[&str]| name.split([':', '-', '_', '.']).any(|word| words.contains(&word));
+    names(&["watch"])
+        || (names(&SERVING) && !names(&ENDING))
+        || body.split(['&', '|', ';']).any(serves_or_watches)
+}
+
+fn serves_or_watches(command: &str) -> bool {
+    let is_preamble = |word: &&str| word.contains('=') || ["npx", "bunx", "cross-env"].contains(word);
+    let words: Vec<&str> = command.split_whitespace().skip_while(is_preamble).collect();
+    let is_flag = |word: &&str| word.starts_with('-');
+    match words.as_slice() {
+        _ if words.iter().any(|word| matches!(*word, "--watch" | "--watchAll")) => true,
+        ["nodemon" | "webpack-dev-server" | "http-server" | "live-server", ..] => true,
+        ["tsc" | "rollup" | "webpack", rest @ ..] if rest.contains(&"-w") => true,
+        ["vite", rest @ ..] if rest.first().is_none_or(is_flag) && !rest.contains(&"build") => true,
+        [
+            "vite" | "vitest" | "next" | "nuxt" | "astro" | "webpack" | "ng" | "tsx" | "wrangler",
+            "dev" | "start" | "serve" | "preview" | "watch",
+            ..,
+        ] => true,
+        _ => false,
     }
-    Ok(Manager::Npm)
 }

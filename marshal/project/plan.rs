@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Need;
+use super::SharedTarget;
+use crate::model::{Need, Problem};
 use crate::queue::Request;
 
 pub(super) const SHELL: &str = "/bin/sh";
@@ -19,6 +20,9 @@ pub(crate) struct Plan {
     /// Each comes after all that it waits for.
     pub(crate) steps: Vec<Step>,
     pub(crate) keep_going: bool,
+    /// For whoever asked for the plan, and so not for a supervisor.
+    #[serde(skip)]
+    pub(crate) warnings: Vec<Problem>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -42,10 +46,17 @@ pub(crate) struct Step {
     pub(crate) workspace: Option<usize>,
     /// No other step of the plan can run beside it.
     pub(crate) alone: bool,
-    /// The caller takes marshal for the command, and expects a SIGKILL of one to end the other.
-    pub(crate) dies_with_marshal: bool,
-    /// It is `cargo run`, and needs its slot only until cargo becomes the program.
-    pub(crate) only_while_compiling: bool,
+    /// The caller takes marshal for cargo, and expects a SIGKILL of one to end the other.
+    pub(crate) is_shimmed: bool,
+    pub(crate) cargo_run: Option<CargoRun>,
+    pub(crate) shared_target: Option<SharedTarget>,
+}
+
+/// What `cargo run` does once it has compiled. Either way, other steps may then build its workspace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum CargoRun {
+    KeepsItsNeeds,
+    FreesItsNeeds,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -81,11 +92,14 @@ impl Step {
         self.max_wait.into_iter().fold(request, Request::timeout)
     }
 
-    /// Whether the two must take turns, whatever their resources allow.
+    /// Whether the two can never run at once, whatever their resources allow.
     pub(crate) fn excludes(&self, other: &Self) -> bool {
-        self.interactive
-            || other.interactive
-            || (self.workspace.is_some() && self.workspace == other.workspace)
+        let only_build = self.cargo_run.is_none() && other.cargo_run.is_none();
+        self.interactive || other.interactive || (only_build && self.builds_with(other))
+    }
+
+    pub(crate) fn builds_with(&self, other: &Self) -> bool {
+        self.workspace.is_some() && self.workspace == other.workspace
     }
 
     pub(crate) fn waits_for(&self) -> impl Iterator<Item = usize> {

@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 
+use super::cargo::{self, CargoCommand};
 use super::graph::Walk;
+use super::needs::{self, NeedFinder};
+use super::npm::Packages;
 use super::plan::{SHELL, command_line};
 use super::resource::{BUILD, DeclaredNeed, DeclaredResource};
 use super::side_by_side::{mark_lone_steps, number_workspaces};
-use super::value::{self, DeclaredCapacity};
-use super::{Action, Config, DeclaredStep, Invocation, Jobserver, Plan, Step, cargo, npm, readiness};
+use super::value::DeclaredCapacity;
+use super::{Action, CargoRun, Config, DeclaredStep, Invocation, Jobserver, Plan, Step, readiness, script};
 use crate::model::{Limits, Need, Problem, Resource, Result, Scope};
 use crate::process::lookup;
-use crate::queue::{place_of, placed};
-use crate::sys::cargo::{metadata_command, target_folder};
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
 
@@ -32,13 +32,21 @@ pub(crate) struct Overrides {
 pub(crate) struct Planner<'a> {
     config: &'a Config,
     overrides: Overrides,
-    /// By the command that asks, since each `cargo metadata` costs tens of milliseconds.
-    target_folders: HashMap<String, Result<PathBuf, String>>,
+    finder: NeedFinder<'a>,
+    packages: Packages,
+    /// Of what has been planned or checked so far.
+    pub(crate) warnings: Vec<Problem>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(config: &'a Config, overrides: Overrides) -> Self {
-        Self { config, overrides, target_folders: HashMap::new() }
+        Self {
+            config,
+            overrides,
+            finder: NeedFinder::new(config),
+            packages: Packages::default(),
+            warnings: Vec::new(),
+        }
     }
 
     /// The named steps, each after all that it waits for. `extra` goes to the one step named.
@@ -61,6 +69,9 @@ impl<'a> Planner<'a> {
                 let source = &declared[index];
                 let arguments = if index == named { extra } else { &[] };
                 let mut step = self.step(source, arguments, follows.is_some())?;
+                // On one line, `;` may well be chosen over `&&`, which is no reason to warn at every run.
+                let has_lines = matches!(&source.action, Action::Shell(text) if text.trim().contains('\n'));
+                self.warnings.extend(has_lines.then(|| script::hidden_failure(source)).flatten());
                 let earlier = source.after.iter().filter_map(|(name, _)| positions.get(name.as_str()));
                 step.after = earlier.copied().collect();
                 step.follows = follows;
@@ -76,70 +87,68 @@ impl<'a> Planner<'a> {
         }
         number_workspaces(&mut steps);
         mark_lone_steps(&mut steps);
+        // With no step to make way for, nothing needs to know when it has compiled.
+        steps.iter_mut().filter(|step| step.alone).for_each(|step| step.cargo_run = None);
         Ok(self.plan(names.join(" "), names.to_vec(), steps))
     }
 
     /// Finds what would stop this one step from starting.
     pub(crate) fn check(&mut self, declared: &DeclaredStep) -> Result<()> {
+        self.warnings.extend(script::hidden_failure(declared));
         self.step(declared, &[], false).map(drop)
     }
 
-    /// One command, which has the terminal to itself.
-    pub(crate) fn command(&mut self, needs: Vec<Need>, words: &[OsString]) -> Result<Plan> {
+    /// What the step runs, as one would type it. None for a group.
+    pub(crate) fn command_of(&mut self, declared: &DeclaredStep) -> Option<String> {
+        match &declared.action {
+            Action::Shell(script) => Some(script.clone()),
+            _ => self.invocation(declared, &[]).map(|invocation| command_line(invocation.words())),
+        }
+    }
+
+    /// One command, with the needs that `--resource NAME[=N]` flags and a `--capacity` ask for.
+    pub(crate) fn command(
+        &mut self,
+        flags: &[String],
+        capacity: Option<DeclaredCapacity>,
+        words: &[OsString],
+    ) -> Result<Plan> {
         let invocation = invocation(words.to_vec(), &self.config.here, Vec::new());
-        readiness::check_program(&invocation)?;
-        let label = self.overrides.label.clone().unwrap_or_else(|| command_line(invocation.words()));
-        let step = Step {
-            label: label.clone(),
-            invocation: Some(invocation),
-            needs,
-            interactive: true,
-            alone: true,
-            ..self.empty_step(&DeclaredStep::default())
-        };
-        step.request().check()?;
-        Ok(self.plan(label, Vec::new(), vec![step]))
+        let needs = self.flagged_needs(flags, capacity, Some(&invocation))?;
+        let step = self.wrapping(command_line(invocation.words()), needs, invocation)?;
+        Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
     }
 
     /// A plain cargo command that the shim caught. It waits for as long as it must.
     pub(crate) fn shimmed(&mut self, real_cargo: &Path, args: &[OsString]) -> Result<Plan> {
-        let as_typed = invocation([&["cargo".into()], args].concat(), &self.config.here, Vec::new());
-        self.overrides.label = Some(command_line(as_typed.words()));
+        let invocation = invocation([&[real_cargo.into()], args].concat(), &self.config.here, Vec::new());
         let wanted = DeclaredNeed { resource: BUILD.to_owned(), ..DeclaredNeed::default() };
-        let need = self.need(&wanted, &self.declared_or_default(BUILD, None), Some(&as_typed))?;
-        let mut plan = self.command(vec![need], &[&[real_cargo.into()], args].concat())?;
-        for step in &mut plan.steps {
-            (step.max_wait, step.dies_with_marshal) = (None, true);
-            step.jobserver = self.jobserver(&as_typed, false);
-            step.only_while_compiling = cargo::is_run(args);
-        }
-        Ok(plan)
+        let needs = self.finder.needs(&[wanted], None, Some(&invocation))?;
+        let as_typed = command_line(["cargo".as_ref()].into_iter().chain(invocation.words().skip(1)));
+        let command = CargoCommand::of(&invocation);
+        let step = Step {
+            max_wait: None,
+            is_shimmed: true,
+            jobserver: self.jobserver(&command, false),
+            cargo_run: command.is_run().then_some(CargoRun::FreesItsNeeds),
+            ..self.wrapping(as_typed, needs, invocation.clone())?
+        };
+        Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
     }
 
-    /// The needs that `--resource NAME[=N]` flags and a `--capacity` ask for.
     pub(crate) fn flagged_needs(
         &mut self,
         flags: &[String],
         capacity: Option<DeclaredCapacity>,
+        invocation: Option<&Invocation>,
     ) -> Result<Vec<Need>> {
         if capacity.is_some() && flags.len() != 1 {
             return Err(Problem::new("`--capacity` goes with exactly one `--resource`"));
         }
-        let need = |flag: &String| {
-            let mut wanted = DeclaredNeed { resource: flag.clone(), ..DeclaredNeed::default() };
-            if let Some((name, quantity)) =
-                flag.rsplit_once('=').filter(|_| self.config.resource(flag).is_none())
-            {
-                let bad = |cause| {
-                    Problem::new(format!("bad `--resource {flag}`: {cause}"))
-                        .help(format!("if that is all one name, write `{flag}=1`"))
-                };
-                (wanted.resource, wanted.bare) =
-                    (name.to_owned(), Some(value::quantity(quantity).map_err(bad)?));
-            }
-            self.need(&wanted, &self.declared_or_default(&wanted.resource, capacity), None)
-        };
-        flags.iter().map(need).collect()
+        let wanted: Vec<DeclaredNeed> =
+            flags.iter().map(|flag| needs::flagged(self.config, flag)).collect::<Result<_>>()?;
+        self.warnings.extend(wanted.iter().filter_map(|one| needs::misspelling(self.config, &one.resource)));
+        self.finder.needs(&wanted, capacity, invocation)
     }
 
     /// A resource and its limits as seen from the project, whether declared or not.
@@ -148,31 +157,38 @@ impl<'a> Planner<'a> {
         // A target folder is a command's, and the project's own folder may be no cargo workspace.
         let invocation =
             if declared.scope() == Scope::TargetDir { self.first_command_needing(name) } else { None };
-        Ok((self.place(&declared, invocation.as_ref())?, declared.limits(&self.config.cpus)))
+        Ok((self.finder.places(&declared, invocation.as_ref())?.0, declared.limits(&self.config.cpus)))
     }
 
     fn first_command_needing(&mut self, resource: &str) -> Option<Invocation> {
         let needs_it = |step: &&DeclaredStep| step.needs.iter().any(|wanted| wanted.resource == resource);
-        let declared = self.config.steps().ok()?.iter().find(needs_it)?;
-        self.step(declared, &[], false).ok()?.invocation
+        self.invocation(self.config.steps().ok()?.iter().find(needs_it)?, &[])
     }
 
-    fn plan(&self, label: String, named: Vec<String>, steps: Vec<Step>) -> Plan {
+    fn plan(&mut self, label: String, named: Vec<String>, steps: Vec<Step>) -> Plan {
         Plan {
             label: self.overrides.label.clone().unwrap_or(label),
             named,
             steps,
             keep_going: self.overrides.keep_going,
+            warnings: std::mem::take(&mut self.warnings),
         }
     }
 
-    fn declared_or_default(&self, name: &str, capacity: Option<DeclaredCapacity>) -> DeclaredResource {
-        match (self.config.resource(name).cloned(), capacity) {
-            (Some(declared), None) => declared,
-            (declared, _) => declared
-                .unwrap_or_else(|| DeclaredResource::named(name))
-                .with_capacity(capacity.unwrap_or(DeclaredCapacity::Count(1))),
-        }
+    /// The step of a command that has the terminal to itself.
+    fn wrapping(&mut self, label: String, needs: Vec<Need>, invocation: Invocation) -> Result<Step> {
+        readiness::check_program(&invocation)?;
+        let step = Step {
+            label: self.overrides.label.clone().unwrap_or(label),
+            shared_target: self.finder.shared_target(&needs, &invocation),
+            invocation: Some(invocation),
+            needs,
+            interactive: true,
+            alone: true,
+            ..self.empty_step(&DeclaredStep::default())
+        };
+        step.request().check()?;
+        Ok(step)
     }
 
     /// With its priority and time limits alone.
@@ -191,37 +207,21 @@ impl<'a> Planner<'a> {
             label: declared.name.clone(),
             ..self.empty_step(declared)
         };
-        let root = self.config.root();
-        let folder: PathBuf =
-            declared.cwd.as_ref().map_or(root.into(), |(cwd, _)| root.join(cwd).components().collect());
-        let words = |first: &[&str], rest: &[String]| {
-            let given = first.iter().map(OsString::from).chain(rest.iter().map(OsString::from));
-            given.chain(extra.iter().cloned()).collect()
-        };
-        let invocation = invocation(
-            match &declared.action {
-                Action::Group => return Ok(step),
-                Action::Cargo(args) => words(&["cargo"], args),
-                Action::Run(argv) => words(&[], argv),
-                Action::Shell(script) => words(&[SHELL, "-c", script, &declared.name], &[]),
-                Action::Npm(script) => npm::command(&folder, script, extra)?,
-            },
-            &folder,
-            declared.env.clone(),
-        );
-        check_ready(declared, &invocation, follows_another)?;
-
-        for wanted in &declared.needs {
-            let need =
-                self.need(wanted, &self.declared_or_default(&wanted.resource, None), Some(&invocation))?;
-            if !step.needs.contains(&need) {
-                step.needs.push(need);
-            }
+        let Some(invocation) = self.invocation(declared, extra) else { return Ok(step) };
+        self.check_ready(declared, &invocation, follows_another)?;
+        if !extra.is_empty() {
+            script::require_arguments(declared)?;
         }
+        step.needs = self.finder.needs(&declared.needs, None, Some(&invocation))?;
         step.request().check()?;
+        step.shared_target = self.finder.shared_target(&step.needs, &invocation);
+
         let is_cargo = matches!(declared.action, Action::Cargo(_));
-        if declared.jobserver.unwrap_or(is_cargo && !cargo::is_run(&invocation.args)) {
-            step.jobserver = self.jobserver(&invocation, !is_cargo);
+        let borrows = declared.jobserver.unwrap_or(is_cargo && !cargo::is_run(&invocation.args));
+        if is_cargo || borrows {
+            let command = CargoCommand::of(&invocation);
+            step.jobserver = self.jobserver(&command, !is_cargo).filter(|_| borrows);
+            step.cargo_run = (is_cargo && command.is_run()).then_some(CargoRun::KeepsItsNeeds);
         }
         step.workspace = is_cargo.then_some(0);
         step.interactive = declared.interactive;
@@ -229,59 +229,55 @@ impl<'a> Planner<'a> {
         Ok(step)
     }
 
-    fn jobserver(&self, invocation: &Invocation, for_make: bool) -> Option<Jobserver> {
-        (!cargo::has_own_job_count(invocation))
-            .then(|| Jobserver { cpus: self.config.cpus.count(), for_make })
+    /// None for a group.
+    fn invocation(&mut self, declared: &DeclaredStep, extra: &[OsString]) -> Option<Invocation> {
+        let root = self.config.root();
+        let folder: PathBuf =
+            declared.cwd.as_ref().map_or(root.into(), |(cwd, _)| root.join(cwd).components().collect());
+        let words = |first: &[&str], rest: &[String]| {
+            let given = first.iter().map(OsString::from).chain(rest.iter().map(OsString::from));
+            given.chain(extra.iter().cloned()).collect()
+        };
+        let words = match &declared.action {
+            Action::Group => return None,
+            Action::Cargo(args) => words(&["cargo"], args),
+            Action::Run(argv) => words(&[], argv),
+            Action::Shell(script) => words(&[SHELL, "-c", script, &declared.name], &[]),
+            Action::Npm(script) => self.packages.command(&folder, script, extra),
+        };
+        Some(invocation(words, &folder, declared.env.clone()))
     }
 
-    fn need(
+    fn jobserver(&self, command: &CargoCommand, for_make: bool) -> Option<Jobserver> {
+        (!command.has_own_job_count()).then(|| Jobserver { cpus: self.config.cpus.count(), for_make })
+    }
+
+    /// An earlier step may be what makes a later one's folder or program, so those are left to the start.
+    fn check_ready(
         &mut self,
-        wanted: &DeclaredNeed,
-        declared: &DeclaredResource,
-        invocation: Option<&Invocation>,
-    ) -> Result<Need> {
-        let need = declared.need(wanted, &self.config.cpus)?;
-        let resource =
-            self.place(declared, invocation).map_err(|problem| problem.at(wanted.location.as_ref()))?;
-        Ok(Need { resource, ..need })
-    }
-
-    /// A target folder is the command's own. The other scopes are the project's.
-    fn place(&mut self, declared: &DeclaredResource, invocation: Option<&Invocation>) -> Result<Resource> {
-        let (name, scope, root) = (&declared.name, declared.scope(), self.config.root());
-        if scope != Scope::TargetDir {
-            return Ok(placed(name, scope, root, place_of(scope, root))?);
+        declared: &DeclaredStep,
+        invocation: &Invocation,
+        follows_another: bool,
+    ) -> Result<()> {
+        if let Err(problem) = readiness::check_folder(invocation.folder()) {
+            return if declared.after.is_empty() {
+                Err(problem.at(declared.cwd.as_ref().map(|(_, location)| location)))
+            } else {
+                Ok(())
+            };
         }
-        let folder = invocation.map_or(root, Invocation::folder);
-        let mut metadata: Command = invocation.map_or_else(|| metadata_command(folder), cargo::metadata_for);
-        let known = self.target_folders.entry(format!("{metadata:?}"));
-        let target = known.or_insert_with(|| target_folder(&mut metadata));
-        Ok(placed(name, scope, folder, target.clone().map(Some))?)
+        let at_command = |problem: Problem| problem.at(declared.action_location.as_ref());
+        if let Action::Npm(script) = &declared.action {
+            self.packages.require(invocation.folder(), script).map_err(at_command)?;
+        }
+        let is_the_projects =
+            lookup::has_folder(&invocation.program) || declared.env.iter().any(|(name, _)| name == "PATH");
+        let may_be_built = (follows_another || !declared.after.is_empty()) && is_the_projects;
+        if may_be_built { Ok(()) } else { readiness::check_program(invocation).map(drop).map_err(at_command) }
     }
 }
 
 fn invocation(mut words: Vec<OsString>, folder: &Path, env: Vec<(String, String)>) -> Invocation {
     let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
     Invocation { program, args: words, cwd: folder.into(), env }
-}
-
-/// An earlier step may be what makes a later one's folder or program, so those are left to the start.
-fn check_ready(declared: &DeclaredStep, invocation: &Invocation, follows_another: bool) -> Result<()> {
-    if let Err(problem) = readiness::check_folder(invocation.folder()) {
-        return if declared.after.is_empty() {
-            Err(problem.at(declared.cwd.as_ref().map(|(_, location)| location)))
-        } else {
-            Ok(())
-        };
-    }
-    let at_command = |problem: Problem| problem.at(declared.action_location.as_ref());
-    if let Action::Npm(script) = &declared.action {
-        npm::Package::nearest(invocation.folder())
-            .and_then(|package| package.require(script))
-            .map_err(at_command)?;
-    }
-    let is_the_projects =
-        lookup::has_folder(&invocation.program) || declared.env.iter().any(|(name, _)| name == "PATH");
-    let may_be_built = (follows_another || !declared.after.is_empty()) && is_the_projects;
-    if may_be_built { Ok(()) } else { readiness::check_program(invocation).map(drop).map_err(at_command) }
 }

@@ -90,7 +90,7 @@ impl DeclaredResource {
     }
 
     pub(super) fn build() -> Self {
-        Self::named(BUILD).with_capacity(DeclaredCapacity::Cpus { divisor: 4, least: 2 })
+        Self::named(BUILD).with_capacity(DeclaredCapacity::AUTO)
     }
 
     pub(super) fn memory() -> Self {
@@ -247,9 +247,7 @@ fn read_window(table: Value) -> Result<Window> {
             .help("as in `{ limit = 100, every = \"1d\" }`"));
     };
     let window = Window::new(limit, every);
-    Ok(fields
-        .read("from", |value| value.parsed(value::moment))?
-        .map_or(window, |anchor| window.anchored(anchor)))
+    Ok(fields.read("from", |value| value.parsed(|text| value::anchored(window, text)))?.unwrap_or(window))
 }
 
 fn read_scope(value: Value) -> Result<Scope> {

@@ -33,8 +33,14 @@ fn form(of: Form) -> Value {
         Form::Duration => {
             json!({ "type": "string", "pattern": "[0-9].*[A-Za-z]", "examples": ["90s", "10m", "5h", "7d"] })
         }
+        // An editor takes a bare TOML date for a string only if a format says so.
+        Form::DateTime => {
+            let dates = ["date-time", "date-time-local", "date"]
+                .map(|format| json!({ "type": "string", "format": format }));
+            json!({ "anyOf": dates.into_iter().chain([form(Form::Text)]).collect::<Vec<_>>() })
+        }
         Form::Capacity => {
-            json!({ "type": ["integer", "string"], "minimum": 1, "examples": [2, "cpus", "cpus/4", "16GiB"] })
+            json!({ "type": ["integer", "string"], "minimum": 1, "examples": [2, "cpus", "cpus/4", "auto", "16GiB"] })
         }
         Form::Quantity => {
             json!({ "type": ["number", "string"], "minimum": 0, "examples": [1, "4GiB", "all"] })

@@ -2,14 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Step, cargo};
+use super::Step;
+use super::cargo::CargoCommand;
 use crate::sys::cargo::read_metadata;
 
 /// Cargo is asked only if the cargo steps start from more than one place.
 pub(super) fn number_workspaces(steps: &mut [Step]) {
+    if steps.iter().filter(|step| step.workspace.is_some()).count() <= 1 {
+        return;
+    }
     let start = |step: &Step| {
         let invocation = step.invocation.as_ref().filter(|_| step.workspace.is_some())?;
-        Some((invocation.cwd.clone(), cargo::option(&invocation.args, "--manifest-path").map(str::to_owned)))
+        Some((invocation.cwd.clone(), CargoCommand::of(invocation).manifest_path().map(str::to_owned)))
     };
     let starts: Vec<_> = steps.iter().map(start).collect();
     let distinct: HashSet<_> = starts.iter().flatten().collect();
@@ -20,7 +24,7 @@ pub(super) fn number_workspaces(steps: &mut [Step]) {
     let mut by_root = HashMap::new();
     for (index, (step, start)) in steps.iter_mut().zip(starts).enumerate() {
         if let (Some(start), Some(invocation)) = (start, &step.invocation) {
-            let ask_cargo = || match read_metadata(&mut cargo::metadata_for(invocation)) {
+            let ask_cargo = || match read_metadata(&mut CargoCommand::of(invocation).metadata()) {
                 Ok(metadata) => *by_root.entry(metadata.workspace_root).or_insert(index),
                 // The step itself will say what is wrong.
                 Err(_) => index,

@@ -83,9 +83,13 @@ pub(super) fn cargo_defaults() -> Vec<DeclaredStep> {
 }
 
 pub(super) fn npm_defaults(package: &npm::Package) -> Vec<DeclaredStep> {
-    let step = |(name, script): (&str, &str)| DeclaredStep {
-        description: Some(script.to_owned()),
-        ..DeclaredStep::built_in(name, Action::Npm(name.to_owned()))
+    let step = |(name, script): (&str, &str)| {
+        let mut step = DeclaredStep::built_in(name, Action::Npm(name.to_owned()));
+        step.description = Some(script.to_owned());
+        if npm::is_endless(name, script) {
+            (step.needs, step.interactive) = (Vec::new(), true);
+        }
+        step
     };
     package.scripts().map(step).collect()
 }

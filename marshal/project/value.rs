@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime, civil};
 
+use crate::model::Window;
 use crate::pick::Amount;
 
 const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
@@ -30,6 +31,11 @@ pub(crate) enum DeclaredCapacity {
     MostOfMemory,
 }
 
+impl DeclaredCapacity {
+    /// What `build` has when no file says.
+    pub(super) const AUTO: Self = Self::Cpus { divisor: 4, least: 2 };
+}
+
 pub(crate) fn amount(text: &str) -> Result<Amount, String> {
     text.parse().map_err(|error: crate::pick::AmountError| error.to_string())
 }
@@ -49,12 +55,13 @@ pub(crate) fn quantity(text: &str) -> Result<Quantity, String> {
 
 pub(crate) fn capacity(text: &str) -> Result<DeclaredCapacity, String> {
     let read = match text.split_once('/').map_or((text, "1"), |(left, right)| (left.trim(), right.trim())) {
+        _ if text == "auto" => Ok(DeclaredCapacity::AUTO),
         ("cpus", divisor) => count(divisor).map(|divisor| DeclaredCapacity::Cpus { divisor, least: 1 }),
         _ if is_size(text) => size(text).map(DeclaredCapacity::Bytes),
         _ => count(text).map(DeclaredCapacity::Count),
     };
     read.map_err(|_| {
-        format!("`{text}` is not a count of at least 1, a size such as \"16GiB\", \"cpus\" or \"cpus/4\"")
+        format!("`{text}` is not a count of at least 1, a size such as \"16GiB\", \"cpus\", \"cpus/4\" or \"auto\"")
     })
 }
 
@@ -118,10 +125,24 @@ fn within_reason(length: Option<Duration>) -> Result<Duration, String> {
         .ok_or_else(|| "a length of time is from zero to 100 years".to_owned())
 }
 
-/// A date and time. With no offset, it is local.
-pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
-    let local = |_| TimeZone::system().to_timestamp(text.parse::<civil::DateTime>()?);
-    text.parse()
-        .or_else(local)
-        .map_err(|_| format!("`{text}` is not a date and time such as 2026-01-05T09:00:00Z"))
+/// The window, kept to the date and time in `text`.
+pub(super) fn anchored(window: Window, text: &str) -> Result<Window, String> {
+    if text.contains('[') {
+        let zoned: ZonedDateTime =
+            text.parse().map_err(|cause| format!("`{text}` is no time in a known zone: {cause}"))?;
+        return Ok(window.anchored(zoned.timestamp()));
+    }
+    if let Ok(anchor) = text.parse::<Timestamp>() {
+        return Ok(window.anchored(anchor));
+    }
+    let local = text.parse::<civil::DateTime>().and_then(|time| machine_zone().to_timestamp(time));
+    let anchor =
+        local.map_err(|_| format!("`{text}` is not a date and time such as 2026-01-05T09:00:00Z"))?;
+    Ok(Window { is_local: true, ..window.anchored(anchor) })
+}
+
+/// `TZ` is left out, since it differs between callers who share a budget.
+fn machine_zone() -> TimeZone {
+    let rules = std::fs::read("/etc/localtime").unwrap_or_default();
+    TimeZone::tzif("local", &rules).unwrap_or(TimeZone::UTC)
 }

@@ -1,11 +1,19 @@
 //! The fix that goes with each of the queue's errors.
 
-use super::Error;
+use std::io::ErrorKind;
+
+use super::{Error, faults};
 use crate::model::Problem;
-use crate::sys::StateError;
+use crate::sys::{StateError, lock};
 
 impl From<&Error> for Problem {
     fn from(error: &Error) -> Self {
+        if let Error::Folder { folder, cause } = error
+            && cause.kind() != ErrorKind::StorageFull
+            && let Some(fault) = faults::find(folder).into_iter().next()
+        {
+            return fault;
+        }
         let help = match error {
             Error::Folder { .. } | Error::NoHome => {
                 "give it room and write access (in a sandbox, allow that folder), or set MARSHAL_DIR to one folder for everyone who should take turns"
@@ -19,7 +27,7 @@ impl From<&Error> for Problem {
             Error::Newer { .. } => "upgrade cargo marshal",
             Error::Full => "let some finish, or end some with `cargo marshal cancel`",
             Error::Vanished(_) => "something emptied the state folder; run the command again",
-            Error::LockStuck(_) => "resume or end the cargo-marshal process that is stopped",
+            Error::LockStuck(path) => &Problem::stopped_holder_help(lock::holder_of(path).unwrap_or(0)),
             _ => return Self::new(error.to_string()),
         };
         Self::new(error.to_string()).help(help)

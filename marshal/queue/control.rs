@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 
-use super::request::inherited_ancestors;
 use super::{Error, Queue, gates, ledger, wake};
 use crate::model::{ClosedGate, Limits, Resource, WindowUse};
 use crate::pick::Amount;
@@ -13,12 +12,15 @@ use crate::sys::{Extensible, StateError};
 impl Queue {
     /// A gate that is closed already keeps the fields that a later release gave it.
     pub(crate) fn close(&self, gate: ClosedGate) -> Result<(), Error> {
+        // A waiter that has read the gate as open takes its grant before it lets go of the lock.
+        let lock = self.lock(LOCK_TIMEOUT)?;
         let stored = match gates::read(self.folder(), &gate.resource) {
             Err(newer @ StateError::Newer { .. }) => return Err(newer.into()),
             read => read.ok().flatten().filter(|stored| policy::is_closed(stored, gate.since)),
         };
         let gate = Extensible::replacing(stored, gate);
         gates::write(self.folder(), &gate)?;
+        drop(lock);
         Ok(wake::users_of(self.folder(), &gate.resource)?)
     }
 
@@ -37,7 +39,7 @@ impl Queue {
     /// Adds to the actual cost of the nearest run around this process that has the budget `name`.
     /// Returns that run's sum so far, or none if there is no such run.
     pub(crate) fn spend_inside(&self, name: &str, amount: Amount) -> Result<Option<Amount>, Error> {
-        Ok(ledger::report(self, &inherited_ancestors(), name, amount)?)
+        Ok(ledger::report(self, &self.ancestor_ids(), name, amount)?)
     }
 
     /// Debits the budget whether or not it fits, since the amount has been spent already.

@@ -7,30 +7,37 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::poll::PollFd;
 
-use super::own_ticket::OwnTicket;
-use super::request::ANCESTORS_VARIABLE;
+use super::own_ticket::{Leaving, OwnTicket};
 use super::ticket_file::command_path;
-use super::{Error, ledger};
+use super::{Error, ledger, liveness};
 use crate::model::{Measure, Need, Settled, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
 use crate::sys::bell::Bell;
-use crate::sys::files::{making_parent, move_high, private};
+use crate::sys::files::{move_high, open_or_create};
 use crate::sys::lock::{LOCK_TIMEOUT, record_lock};
-use crate::sys::{FOLDER_VARIABLE, fail_point};
+use crate::sys::process_info::ANCESTORS_VARIABLE;
+use crate::sys::{FOLDER_VARIABLE, Moment, fail_point};
 
 /// A granted request. Dropping it settles its budgets and frees what it holds.
+///
+/// If a command from [`Guard::spawn`] is still running then, both wait until it has ended.
 #[derive(Debug)]
 #[must_use = "the slot is freed when the guard is dropped"]
 pub struct Guard {
-    own: Box<OwnTicket>,
+    pub(super) own: Box<OwnTicket>,
     has_debits: bool,
+    /// The slot is freed whatever its command is doing.
+    is_released: bool,
+    /// When the ticket's files were last seen to be there, and whether they could not be put back.
+    pub(super) checked: Moment,
+    pub(super) is_missing: bool,
 }
 
 impl Guard {
     pub(super) fn new(own: OwnTicket) -> Self {
         let has_debits = own.ticket.has_budget();
-        Self { own: Box::new(own), has_debits }
+        Self { own: Box::new(own), has_debits, is_released: false, checked: Moment::now(), is_missing: false }
     }
 
     /// The lowest lane it holds of the resource `name`, from 0, to pick a port or a database by.
@@ -48,9 +55,19 @@ impl Guard {
     /// Starts `command` inside this slot, as `cargo marshal run` would.
     ///
     /// The command finds its `MARSHAL_SLOT_<NAME>` variables, and a marshal run that it starts
-    /// borrows the slot. If this process is killed, the slot stays taken until the first such
-    /// command that is still running ends.
+    /// borrows the slot. If the guard is dropped or this process is killed, the slot stays taken
+    /// until every such command has ended.
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
+        self.enclose(&mut command)?;
+        command.spawn()
+    }
+
+    /// As `spawn`, for a caller that tells the state folder's errors from the command's.
+    pub(crate) fn prepare(&self, command: &mut Command) -> Result<(), Error> {
+        Ok(self.enclose(command).map_err(|cause| self.own.queue.folder().error(cause))?)
+    }
+
+    fn enclose(&self, command: &mut Command) -> io::Result<()> {
         let (folder, ticket) = (self.own.queue.folder(), &self.own.ticket);
         let chain = std::iter::once(ticket.id()).chain(ticket.shape.ancestors.iter().copied());
         command.env(ANCESTORS_VARIABLE, chain.map(String::from).collect::<Vec<_>>().join(","));
@@ -63,19 +80,16 @@ impl Guard {
             command.env(slot_variable(need.name()), self.lane(need.name()).unwrap_or(0).to_string());
         }
 
-        let path = command_path(folder, ticket.id());
-        let lock_file = move_high(making_parent(&path, |path| private().create(true).open(path))?);
+        let lock_file = move_high(open_or_create(&command_path(folder, ticket.id()))?);
         // A record lock survives exec and is not inherited by fork: the command has it, and a
         // daemon that the command leaves behind does not.
         let take_lock = move || {
             fcntl(&lock_file, FcntlArg::F_SETFD(FdFlag::empty()))?;
-            match record_lock(&lock_file, libc::F_SETLK, libc::F_WRLCK as _) {
-                Ok(_) | Err(nix::Error::EAGAIN | nix::Error::EACCES) => Ok(()),
-                Err(error) => Err(error.into()),
-            }
+            Ok(record_lock(&lock_file, libc::F_SETLK, libc::F_RDLCK as _).map(drop)?)
         };
         // SAFETY: the closure makes only `fcntl` calls, which are safe between fork and exec.
-        unsafe { command.pre_exec(take_lock) }.spawn()
+        unsafe { command.pre_exec(take_lock) };
+        Ok(())
     }
 
     pub(crate) fn id(&self) -> TicketId {
@@ -102,6 +116,7 @@ impl Guard {
 
     /// If this fails, whoever next reads the ledger finds the ticket gone and settles for it.
     fn settle(&mut self, end: RunEnd) -> Result<Vec<Settled>, Error> {
+        self.is_released = true;
         if !std::mem::take(&mut self.has_debits) {
             return Ok(Vec::new());
         }
@@ -123,7 +138,14 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        let _ = self.settle(RunEnd::Ran);
+        if self.is_released {
+            return;
+        }
+        match liveness::command_pid(self.own.queue.folder(), self.id()) {
+            // Whoever looks at the queue once the command has ended sweeps the ticket, and settles for it.
+            Ok(Some(_)) => self.own.leaving = Leaving::ToItsCommand,
+            _ => drop(self.settle(RunEnd::Ran)),
+        }
     }
 }
 

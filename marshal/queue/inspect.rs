@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::liveness::{self, Found};
 use super::look::Look;
-use super::request::inherited_ancestors;
-use super::{Error, Queue, Request, gates, ticket_file, ticket_text};
+use super::places::Sighting;
+use super::{Error, Queue, Request, gates, ticket_file};
 use crate::model::{Blocked, ClosedGate, Party, Stage, Ticket, TicketId};
 use crate::policy::{self, Answer, Asker, Ledger, Snapshot, Unread, Unreadable, Verdict};
 use crate::sys::Clocks;
@@ -56,8 +56,7 @@ impl Queue {
 
     /// What the request would wait for if it were made now.
     pub(crate) fn why(&self, request: &Request) -> Result<Option<Blocked>, Error> {
-        request.check()?;
-        let ticket = ticket_text::issue(request).map_err(|cause| self.folder().error(cause))?;
+        let ticket = self.issue(request, Sighting::Forgotten)?;
         let _lock = self.lock_if_free();
         let mut look = Look::take(self.folder(), None)?;
         look.include(&ticket);
@@ -88,14 +87,6 @@ impl Queue {
                 holders.extend(live.read());
             }
         }
-        Ok(holders)
-    }
-
-    /// The live runs that this process is inside.
-    pub(crate) fn ancestors(&self) -> Result<Vec<Ticket>, Error> {
-        let ids = inherited_ancestors();
-        let mut holders = if ids.is_empty() { Vec::new() } else { self.holders()? };
-        holders.retain(|holder| ids.contains(&holder.id()));
         Ok(holders)
     }
 

@@ -20,20 +20,19 @@ pub(super) fn read(folder: &StateFolder) -> Result<Extensible<Ledger>, StateErro
     Ok(record::read_for_rewrite(folder, &path(folder))?.unwrap_or_default())
 }
 
-/// The ledger with the debits of dead runs settled. With the lock, that is also written.
+/// The ledger as of now, with the debits of dead runs settled. With the lock, that is also written.
 pub(super) fn read_settled(
     folder: &StateFolder,
     lock: Option<&Lock>,
 ) -> Result<Extensible<Ledger>, StateError> {
     let mut ledger = read(folder)?;
+    let mut has_changed = ledger.follow_the_clock(Timestamp::now());
     let unsettled = ledger.unsettled();
-    if unsettled.is_empty() {
-        return Ok(ledger);
+    if !unsettled.is_empty() {
+        let files = liveness::probe_all(folder, |id| unsettled.contains(&id))?;
+        has_changed |= ledger.settle_dead(&files, Timestamp::now());
     }
-    let files = liveness::probe_all(folder, |id| unsettled.contains(&id))?;
-    if ledger.settle_dead(&files, Timestamp::now())
-        && let Some(lock) = lock
-    {
+    if let Some(lock) = lock.filter(|_| has_changed) {
         write(folder, &mut ledger, lock)?;
     }
     Ok(ledger)

@@ -26,9 +26,14 @@
 
 #[cfg(feature = "cli")]
 mod advice;
+mod ancestry;
 mod cancel;
+#[cfg(feature = "cli")]
+mod claim;
 mod control;
 mod error;
+#[cfg(feature = "cli")]
+pub(crate) mod faults;
 mod gates;
 mod guard;
 mod handle;
@@ -37,6 +42,7 @@ mod ledger;
 mod liveness;
 mod look;
 mod own_ticket;
+pub(crate) mod places;
 mod request;
 mod scope;
 mod ticket_file;
@@ -52,6 +58,5 @@ pub use request::Request;
 
 pub(crate) use cancel::CancelProgress;
 pub(crate) use inspect::{Inspection, Waiting};
-pub(crate) use request::ANCESTORS_VARIABLE;
 pub(crate) use scope::{place_of, placed};
 pub(crate) use waiter::{Turn, Waiter};

@@ -7,7 +7,7 @@ use super::ticket_file::{self, TicketFile, bell_path};
 use super::{Error, Queue, ledger, liveness, ticket_text, wake};
 use crate::model::{Granted, Stage, Ticket};
 use crate::policy::{Ledger, RunEnd};
-use crate::sys::bell::Bell;
+use crate::sys::bell::{Bell, Ring};
 use crate::sys::files::{making_parent, private};
 use crate::sys::lock::Lock;
 use crate::sys::{Extensible, Moment, StateError, fail_point};
@@ -22,6 +22,17 @@ pub(super) struct OwnTicket {
     pub(super) bell: Option<Bell>,
     /// It was settled for more than its estimate.
     pub(super) is_overspent: bool,
+    pub(super) leaving: Leaving,
+}
+
+/// What dropping a ticket does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leaving {
+    AndWake,
+    /// The caller wakes the others, once for many tickets.
+    Quietly,
+    /// The files stay, and the command's lock keeps them alive.
+    ToItsCommand,
 }
 
 impl OwnTicket {
@@ -39,7 +50,14 @@ impl OwnTicket {
                 fs::TryLockError::Error(error) => return Err(error),
             }
         };
-        let mut own = Self { queue: queue.clone(), ticket, file, bell: None, is_overspent: false };
+        let mut own = Self {
+            queue: queue.clone(),
+            ticket,
+            file,
+            bell: None,
+            is_overspent: false,
+            leaving: Leaving::AndWake,
+        };
         own.file.write_all_at(&ticket_text::encode(&own.ticket)?, 0)?;
         own.bell = Some(Bell::create(&bell_path(folder, own.ticket.id()))?);
         Ok(own)
@@ -52,6 +70,32 @@ impl OwnTicket {
 
     pub(super) fn has_vanished(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
+    }
+
+    /// Whether others can find the ticket and ring its bell.
+    pub(super) fn is_in_place(&self) -> bool {
+        self.path().exists() && bell_path(self.queue.folder(), self.ticket.id()).exists()
+    }
+
+    /// Makes again whichever of the two is missing.
+    pub(super) fn put_back(&mut self, _: &Lock) -> Result<(), StateError> {
+        let (path, bell) = (self.path(), bell_path(self.queue.folder(), self.ticket.id()));
+        let mut make = || {
+            if !path.exists() {
+                let file = making_parent(&path, |path| private().create_new(true).open(path))?;
+                let filled = file
+                    .try_lock()
+                    .map_err(io::Error::from)
+                    .and_then(|()| file.write_all_at(&ticket_text::encode(&self.ticket)?, 0));
+                filled.inspect_err(|_| _ = fs::remove_file(&path))?;
+                self.file = file;
+            }
+            if !bell.exists() {
+                self.bell = Some(Bell::create(&bell)?);
+            }
+            Ok(())
+        };
+        make().map_err(|cause: io::Error| self.queue.folder().error(cause))
     }
 
     /// `cancel` removes the ticket of a waiter that is stopped.
@@ -94,7 +138,7 @@ impl OwnTicket {
     }
 
     pub(super) fn was_cancelled(&self) -> bool {
-        self.bell.as_ref().is_some_and(Bell::was_cancelled)
+        self.bell.as_ref().and_then(Bell::take) == Some(Ring::Cancel)
     }
 
     fn move_to_held(&mut self, grant: Granted) -> io::Result<()> {
@@ -118,11 +162,16 @@ impl OwnTicket {
 
 impl Drop for OwnTicket {
     fn drop(&mut self) {
+        if self.leaving == Leaving::ToItsCommand {
+            return;
+        }
         self.listed().remove(self.queue.folder());
         // Closing the bell wakes whoever watches it, before the slower search for others.
         self.bell = None;
         fail_point::reach("release");
-        // If this fails, the look on the next beat wakes them.
-        let _ = wake::after_leaving(self.queue.folder(), self.is_overspent.then_some(&self.ticket));
+        if self.leaving == Leaving::AndWake {
+            // If this fails, the look on the next beat wakes them.
+            let _ = wake::after_leaving(self.queue.folder(), self.is_overspent.then_some(&self.ticket));
+        }
     }
 }

@@ -5,9 +5,7 @@ use uuid::Uuid;
 use super::Error;
 use crate::model::{Need, TicketId};
 use crate::policy;
-
-/// The tickets of the runs that a command is inside, nearest first.
-pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
+use crate::sys::process_info::ANCESTORS_VARIABLE;
 
 const LONGEST_LABEL: usize = 1000;
 
@@ -20,6 +18,7 @@ pub struct Request {
     pub(super) timeout: Option<Duration>,
     pub(super) ancestors: Vec<TicketId>,
     pub(super) job: Option<Uuid>,
+    pub(super) awaited_by: Vec<TicketId>,
 }
 
 impl Request {
@@ -34,6 +33,7 @@ impl Request {
             timeout: None,
             ancestors: inherited_ancestors(),
             job: None,
+            awaited_by: Vec::new(),
         }
     }
 
@@ -58,8 +58,8 @@ impl Request {
         Self { timeout: Some(timeout), ..self }
     }
 
-    pub(crate) fn for_job(self, job: Option<Uuid>) -> Self {
-        Self { job, ..self }
+    pub(crate) fn for_job(self, job: Uuid, awaited_by: &[TicketId]) -> Self {
+        Self { job: Some(job), awaited_by: awaited_by.to_vec(), ..self }
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {

@@ -28,7 +28,9 @@ pub(crate) fn place_of(scope: Scope, folder: &Path) -> Result<Option<PathBuf>, S
             let folder = real_folder()?;
             git::worktree_root(&folder).map(git::common_folder).unwrap_or(folder)
         }
-        Scope::TargetDir => cargo::target_folder(&mut cargo::metadata_command(folder))?,
+        Scope::TargetDir => {
+            cargo::build_folder(&cargo::read_metadata(&mut cargo::metadata_command(folder, &[]))?)
+        }
     }))
 }
 

@@ -6,8 +6,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::Request;
+use super::places::Sighting;
 use super::ticket_file::TicketFile;
+use super::{Error, Queue, Request};
 use crate::model::{Granted, LaneSet, Mask, Owner, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName};
 use crate::sys::record::{self, Record};
 use crate::sys::{Moment, StateError};
@@ -26,14 +27,26 @@ impl Record for Granted {
     const VERSION: u64 = VERSION;
 }
 
-/// The ticket of a request that arrives now.
-pub(super) fn issue(request: &Request) -> io::Result<Ticket> {
-    let shape = Shape { needs: request.needs.clone(), ancestors: request.ancestors.clone() };
+impl Queue {
+    /// The ticket of a request that arrives now.
+    pub(super) fn issue(&self, request: &Request, sighting: Sighting) -> Result<Ticket, Error> {
+        request.check()?;
+        let mut needs = request.needs.clone();
+        needs.iter_mut().for_each(|need| self.identify(&mut need.resource, sighting));
+        // A supervisor may have been adopted by a run, and is never inside one.
+        let ancestors =
+            if request.job.is_some() { Vec::new() } else { self.or_by_descent(request.ancestors.clone()) };
+        let shape = Shape { needs, ancestors, awaited_by: request.awaited_by.clone() };
+        Ok(new_ticket(request, shape).map_err(|cause| self.folder().error(cause))?)
+    }
+}
+
+fn new_ticket(request: &Request, shape: Shape) -> io::Result<Ticket> {
     let name = TicketName {
         id: random_id(),
         since: Moment::now(),
         priority: request.priority,
-        has_ancestors: !shape.ancestors.is_empty(),
+        has_ancestors: shape.enclosing().next().is_some(),
         shape: ShapeHash::of(&record::encode(&shape)?),
         mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
     };

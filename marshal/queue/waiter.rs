@@ -3,21 +3,23 @@
 //! It never blocks for long, so one thread can have many and run commands too.
 
 use std::fs::File;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use nix::poll::PollFd;
 
 use super::look::Look;
-use super::own_ticket::OwnTicket;
+use super::own_ticket::{Leaving, OwnTicket};
+use super::places::Sighting;
 use super::ticket_file::bell_path;
-use super::{Error, Guard, Queue, Request, liveness, ticket_text, wake};
+use super::{Error, Guard, Queue, Request, liveness, wake};
 use crate::model::{Blocked, Resource, Ticket, TicketId, Wait};
 use crate::policy::{self, Admission, Answer, Asker, Delay, Heartbeat};
 use crate::sys::bell::{Bell, BellWatch};
-use crate::sys::files::private;
-use crate::sys::lock::Lock;
-use crate::sys::{Clocks, Moment, StateError, fail_point};
+use crate::sys::files::open_or_create;
+use crate::sys::lock::{self, Lock};
+use crate::sys::{Clocks, Moment, StateError, TimeLimit, fail_point};
 
 /// How long one attempt waits for the queue's lock before it lets its caller do other things.
 const LOCK_SLICE: Duration = Duration::from_millis(250);
@@ -33,7 +35,7 @@ pub(crate) struct Waiter {
     ticket: Ticket,
     /// None until its first look.
     own: Option<OwnTicket>,
-    timeout: Option<Duration>,
+    timeout: Option<TimeLimit>,
     /// The beat that it last stamped on its ticket.
     heartbeat: Moment,
     /// The file `pulse`, which says on which beat a waiter last looked.
@@ -77,15 +79,14 @@ impl Queue {
 
 impl Waiter {
     pub(crate) fn new(queue: &Queue, request: &Request) -> Result<Self, Error> {
-        request.check()?;
-        let ticket = ticket_text::issue(request).map_err(|cause| queue.folder().error(cause))?;
+        let ticket = queue.issue(request, Sighting::Recorded)?;
         Ok(Self {
             queue: queue.clone(),
             heartbeat: ticket.name.since,
             retry_at: Some(ticket.name.since),
             ticket,
             own: None,
-            timeout: request.timeout,
+            timeout: request.timeout.map(TimeLimit::new),
             pulse: None,
             short_of: None,
             obstacle_ends: None,
@@ -109,7 +110,7 @@ impl Waiter {
         self.watches.clear();
         match self.queue.lock(LOCK_SLICE) {
             Ok(lock) => self.look(lock),
-            Err(stuck @ StateError::LockStuck(_)) => Ok(self.miss_lock(now.moment, &stuck.into())),
+            Err(StateError::LockStuck(path)) => Ok(self.miss_lock(now.moment, path)),
             Err(error) => Err(error.into()),
         }
     }
@@ -124,6 +125,12 @@ impl Waiter {
         self.next_look(Clocks::now()).map_or(next_beat, |next_look| next_look.min(next_beat))
     }
 
+    /// Takes them all out of the line, and only then looks for whom to wake.
+    pub(crate) fn leave_together<'a>(waiters: impl Iterator<Item = &'a mut Self>) {
+        let mut tickets: Vec<OwnTicket> = waiters.filter_map(|waiter| waiter.own.take()).collect();
+        tickets.iter_mut().rev().skip(1).for_each(|own| own.leaving = Leaving::Quietly);
+    }
+
     pub(crate) fn ticket(&self) -> &Ticket {
         &self.ticket
     }
@@ -134,14 +141,14 @@ impl Waiter {
         nix::poll::poll(&mut fds, self.wake_at().poll_timeout()).is_ok_and(|ready| ready > 0)
     }
 
-    fn deadline(&self) -> Option<Moment> {
-        self.timeout.map(|timeout| self.ticket.name.since + timeout)
+    fn deadline(&self, now: Clocks) -> Option<Moment> {
+        self.timeout.map(|timeout| now.moment + timeout.left())
     }
 
     /// When it must look even if nobody rings.
     fn next_look(&self, now: Clocks) -> Option<Moment> {
         let obstacle_ends = self.obstacle_ends.map(|end| now.moment_of(end));
-        [self.retry_at, self.deadline(), obstacle_ends].into_iter().flatten().min()
+        [self.retry_at, self.deadline(now), obstacle_ends].into_iter().flatten().min()
     }
 
     /// Stamps the ticket once a beat, and says whether this waiter should also look at the line.
@@ -162,7 +169,7 @@ impl Waiter {
 
     fn is_first_on(&mut self, beat: Moment) -> bool {
         if self.pulse.is_none() {
-            self.pulse = private().create(true).open(self.queue.folder().join("pulse")).ok();
+            self.pulse = open_or_create(&self.queue.folder().join("pulse")).ok();
         }
         let Some(pulse) = &self.pulse else { return true };
         let is_first = liveness::stamped_heartbeat(pulse) != Some(beat);
@@ -186,8 +193,11 @@ impl Waiter {
         if is_newcomer && look.ask(policy::is_overfull)? {
             return Err(Error::Full);
         }
-        let asker =
-            Asker { id: own.ticket.id(), deadline: self.deadline(), short_of: self.short_of.as_ref() };
+        let asker = Asker {
+            id: own.ticket.id(),
+            deadline: self.deadline(look.snapshot.now),
+            short_of: self.short_of.as_ref(),
+        };
         let (turn, to_wake) = match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
             Answer::Admit(Admission { grant, ledger, wake }) => {
                 own.take_grant(grant, ledger, &lock)?;
@@ -235,15 +245,17 @@ impl Waiter {
         }
     }
 
-    fn miss_lock(&mut self, began: Moment, stuck: &Error) -> Turn {
+    fn miss_lock(&mut self, began: Moment, path: PathBuf) -> Turn {
         let missed_for = self.lock_missed_since.get_or_insert(began).elapsed();
         self.retry_at = Some(Moment::now());
         let resource = self.ticket.needs().first().map(|need| need.name().to_owned()).unwrap_or_default();
-        let blocked = Blocked::NotReady { resource, until: None, reason: Some(stuck.to_string()) };
-        let is_late = missed_for >= LOCK_GRACE;
-        match self.timeout {
+        let lock_held_by = Some(lock::holder_of(&path).unwrap_or(0));
+        let reason = Some(Error::LockStuck(path).to_string());
+        let blocked = Blocked::NotReady { resource, until: None, reason, lock_held_by };
+        let (is_late, now) = (missed_for >= LOCK_GRACE, Clocks::now());
+        match self.timeout.map(|timeout| timeout.length) {
             Some(Duration::ZERO) if !is_late => Turn::Asleep,
-            _ if policy::must_give_up(&blocked, self.deadline(), Clocks::now()) => Turn::Refused(blocked),
+            _ if policy::must_give_up(&blocked, self.deadline(now), now) => Turn::Refused(blocked),
             _ if is_late => Turn::Waiting(Wait { blocked, place: 1 }),
             _ => Turn::Asleep,
         }

@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::totals::{Projects, median};
+use super::totals::{Lengths, Projects};
 use super::{Activity, history};
 use crate::model::{Run, Ticket, Wait};
 use crate::queue::Queue;
 
-/// Some hundreds of runs, so that an estimate costs the same however long the history grows.
-const HISTORY_BYTES: u64 = 512 * 1024;
 const RUNS_COMPARED: usize = 5;
 /// Further back than this, an estimate is worth less than reading the line costs.
 const FURTHEST_PLACE: usize = 32;
@@ -45,7 +43,7 @@ impl<'a> Forecast<'a> {
     }
 
     fn past(&self) -> &[Run] {
-        self.past.get_or_init(|| history::recent_successes(self.queue, HISTORY_BYTES))
+        self.past.get_or_init(|| history::recent(self.queue).into_iter().filter(Run::succeeded).collect())
     }
 
     /// The median of the last few successes with this label, in any worktree of the repository.
@@ -54,6 +52,6 @@ impl<'a> Forecast<'a> {
         let alike =
             self.past().iter().filter(|run| run.label == label && self.projects.of(&run.cwd) == project);
         let lengths = alike.filter_map(|run| run.ran_ms).take(RUNS_COMPARED);
-        median(lengths.collect()).map(Duration::from_millis)
+        lengths.collect::<Lengths>().median().map(Duration::from_millis)
     }
 }

@@ -19,6 +19,7 @@ use crate::sys::files::{making_parent, private};
 use crate::sys::record::{self, Record};
 
 const FOLDER: &str = "history";
+const RECENT_BYTES: u64 = 512 * 1024;
 
 impl Record for Run {
     const VERSION: u64 = 1;
@@ -42,35 +43,38 @@ fn append(queue: &Queue, run: &Run) -> io::Result<()> {
     file.write_all(&line)
 }
 
-/// Every run since `since`, oldest first, and a warning if a newer release wrote some of them.
-pub(crate) fn read(queue: &Queue, since: Timestamp) -> Result<(Vec<Run>, Option<Problem>)> {
-    let mut runs: HashMap<String, Run> = HashMap::new();
+/// Gives `visit` each run since `since`, once. Only those that have yet to end are kept in memory
+/// meanwhile. Returns a warning if a newer release wrote some.
+pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) -> Result<Option<Problem>> {
+    let mut unended: HashMap<String, Run> = HashMap::new();
     let mut newer = None;
     for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
+        let path = path(queue, date);
         for line in lines(queue, date, u64::MAX) {
-            match record::decode::<Run>(&line, &path(queue, date)) {
-                Ok(run) if run.ending.is_some() || !runs.contains_key(&run.id) => {
-                    drop(runs.insert(run.id.clone(), run))
+            match record::decode::<Run>(&line, &path) {
+                Ok(run) if run.queued < since => {}
+                Ok(run) if run.ending.is_none() => drop(unended.insert(run.id.clone(), run)),
+                Ok(run) => {
+                    unended.remove(&run.id);
+                    visit(run);
                 }
                 Err(error @ StateError::Newer { .. }) => newer = Some(error.into()),
-                _ => {}
+                Err(_) => {}
             }
         }
     }
-    let mut runs: Vec<Run> = runs.into_values().filter(|run| run.queued >= since).collect();
-    runs.sort_by_key(|run| run.queued);
-    Ok((runs, newer))
+    unended.into_values().for_each(visit);
+    Ok(newer)
 }
 
-/// The runs that succeeded among the last `bytes` of the history, newest first.
-pub(crate) fn recent_successes(queue: &Queue, mut bytes: u64) -> Vec<Run> {
+/// The lines of the last some hundreds of runs, newest first. It costs the same however long the history is.
+pub(crate) fn recent(queue: &Queue) -> Vec<Run> {
+    let mut bytes = RECENT_BYTES;
     let mut runs = Vec::new();
     for date in days(queue).unwrap_or_default().into_iter().rev() {
         let lines: Vec<Vec<u8>> = lines(queue, date, bytes).collect();
         let path = path(queue, date);
-        runs.extend(
-            lines.iter().rev().filter_map(|line| record::decode(line, &path).ok()).filter(Run::succeeded),
-        );
+        runs.extend(lines.iter().rev().filter_map(|line| record::decode(line, &path).ok()));
         bytes = bytes.saturating_sub(lines.iter().map(|line| line.len() as u64 + 1).sum());
         if bytes == 0 {
             break;

@@ -12,6 +12,7 @@ const BLOCK: usize = 64 * 1024;
 const LOOKBACK: u64 = 1 << 20;
 const LOOKBACK_PER_LINE: u64 = 16 * 1024;
 
+/// While one is open, its job is not pruned.
 pub(crate) struct Log {
     file: File,
     path: PathBuf,
@@ -27,8 +28,15 @@ pub(crate) enum Tail {
 
 impl Log {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| Problem::cannot("read", path, cause))?;
+        let opened = File::open(path).and_then(|file| file.lock_shared().map(|()| file));
+        let file = opened.map_err(|cause| Problem::cannot("read", path, cause))?;
         Ok(Self { file, path: path.into(), block: vec![0; BLOCK] })
+    }
+
+    /// Runs `act` unless someone has the log at `path` open, and keeps newcomers waiting meanwhile.
+    pub(super) fn unless_open<T>(path: &Path, act: impl FnOnce() -> T) -> Option<T> {
+        let file = File::open(path).ok();
+        file.as_ref().is_none_or(|file| file.try_lock().is_ok()).then(act)
     }
 
     pub(crate) fn unread(&mut self) -> Result<u64> {

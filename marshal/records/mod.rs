@@ -10,4 +10,4 @@ pub(crate) mod upkeep;
 
 pub(crate) use forecast::Forecast;
 pub(crate) use job::{Activity, Description, Phase, Progress, State, StoredJob};
-pub(crate) use store::{JobStore, OpenJob};
+pub(crate) use store::{JobStore, OpenJob, id_of};

@@ -4,19 +4,21 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use uuid::Uuid;
 
 use super::job::{Description, LOG, Phase, Progress, State, Status, StoredJob};
+use super::log::Log;
 use crate::model::{Ending, Problem, Result};
 use crate::queue::{Error, Queue};
 use crate::sys::bell::{Bell, Ring};
-use crate::sys::files::{make_private_folder, private};
+use crate::sys::files::{make_private_folder, open_or_create};
 use crate::sys::lock::has_owner;
 use crate::sys::record::{self, Record, Survives};
-use crate::sys::{Extensible, StateFolder};
+use crate::sys::{Extensible, StateError, StateFolder, TimeLimit};
 
 pub(super) const JOBS: &str = "jobs";
 const ACTIVE: &str = "active";
@@ -25,6 +27,8 @@ const STATUS: &str = "status.json";
 /// Given up at the end, so that a job that has filled the disk can still say how it ended.
 const RESERVE: &str = ".reserve";
 const RESERVE_BYTES: usize = 8192;
+/// How long a supervisor gets to rewrite a record that is damaged.
+const REPAIR_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub(crate) struct JobStore<'a>(pub(crate) &'a Queue);
@@ -38,6 +42,8 @@ pub(crate) struct OpenJob {
     pub(crate) bell: Bell,
     bell_path: PathBuf,
     state_folder: StateFolder,
+    /// Kept to repair the file with.
+    description: Option<Description>,
     pub(crate) status: Status,
 }
 
@@ -51,11 +57,8 @@ impl JobStore<'_> {
             let lock = File::open(&draft)?;
             lock.lock()?;
             record::replace(&draft.join(DESCRIPTION), description, Survives::Crash)?;
-            private().create_new(true).open(draft.join(LOG))?;
-            io::Write::write_all(
-                &mut private().create_new(true).open(draft.join(RESERVE))?,
-                &[0; RESERVE_BYTES],
-            )?;
+            open_or_create(&draft.join(LOG))?;
+            io::Write::write_all(&mut open_or_create(&draft.join(RESERVE))?, &[0; RESERVE_BYTES])?;
             let mut job = OpenJob { folder: draft.clone(), ..self.open(id, lock, Bell::create)? };
             job.save()?;
             job.folder = self.folder(id);
@@ -73,6 +76,7 @@ impl JobStore<'_> {
     pub(crate) fn adopt(self, id: Uuid, lock: File) -> Result<OpenJob> {
         let mut job = self.open(id, lock, Bell::open).map_err(|cause| self.0.folder().error(cause))?;
         job.status.pid = Some(std::process::id());
+        job.description = self.required(&job.folder.join(DESCRIPTION)).ok();
         Ok(job)
     }
 
@@ -86,7 +90,16 @@ impl JobStore<'_> {
         };
         let bell_path = self.bell_path(id);
         let (bell, state_folder) = (bell(&bell_path)?, self.0.folder().clone());
-        Ok(OpenJob { id, folder: self.folder(id), lock, bell, bell_path, state_folder, status })
+        Ok(OpenJob {
+            id,
+            folder: self.folder(id),
+            lock,
+            bell,
+            bell_path,
+            state_folder,
+            description: None,
+            status,
+        })
     }
 
     /// The folders of the jobs that `wanted` could mean: an id, a prefix of one, or a folder.
@@ -104,10 +117,11 @@ impl JobStore<'_> {
         Ok(ids.map(|id| self.folder(id)).collect())
     }
 
-    pub(crate) fn find(self, wanted: &OsStr) -> Result<StoredJob> {
+    /// The folder of the one job that `wanted` means.
+    pub(crate) fn find(self, wanted: &OsStr) -> Result<PathBuf> {
         let name = wanted.to_string_lossy();
         match self.matching(wanted)?.as_slice() {
-            [folder] => self.read(folder),
+            [folder] => Ok(folder.clone()),
             [] => {
                 Err(Problem::new(format!("there is no job `{name}`")).help("`cargo marshal jobs` lists them"))
             }
@@ -119,7 +133,56 @@ impl JobStore<'_> {
     }
 
     pub(crate) fn read(self, folder: &Path) -> Result<StoredJob> {
-        Ok(self.classify(folder)?)
+        Ok(self.read_or_repair(folder)?)
+    }
+
+    pub(crate) fn open_log(self, folder: &Path) -> Result<Log> {
+        Log::open(&folder.join(LOG))
+    }
+
+    /// Whether its supervisor or its command lives. This needs no record.
+    pub(crate) fn lives(self, folder: &Path) -> Result<bool> {
+        let is_supervised = has_owner(folder).map_err(|cause| self.0.folder().error(cause))?;
+        Ok(is_supervised || id_of(folder).map_or(Ok(false), |id| self.has_holder(id))?)
+    }
+
+    pub(crate) fn is_completed(self, folder: &Path) -> bool {
+        self.classify(folder).is_ok_and(|job| job.state == State::Completed)
+    }
+
+    /// A living job whose record is damaged, and that could be the one with this fingerprint.
+    pub(crate) fn damaged_match(self, fingerprint: Uuid) -> Result<Option<Uuid>> {
+        for id in self.ids(ACTIVE)? {
+            let folder = self.folder(id);
+            let description = self.required::<Description>(&folder.join(DESCRIPTION));
+            let could_match =
+                description.ok().is_none_or(|description| description.fingerprint == fingerprint);
+            if could_match
+                && matches!(self.classify(&folder), Err(Error::Damaged { .. }))
+                && self.lives(&folder)?
+            {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A supervisor knows all that its files say, and writes them again when its bell is rung.
+    fn read_or_repair(self, folder: &Path) -> Result<StoredJob, Error> {
+        let patience = TimeLimit::new(REPAIR_TIMEOUT);
+        loop {
+            match (self.classify(folder), id_of(folder)) {
+                (Err(Error::Damaged { .. }), Some(id)) if !patience.is_up() => {
+                    if !has_owner(folder).unwrap_or(false) {
+                        // Its last write may have come since.
+                        return self.classify(folder);
+                    }
+                    Bell::ring(&self.bell_path(id), Ring::Wake);
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                (read, _) => return read,
+            }
+        }
     }
 
     pub(super) fn classify(self, folder: &Path) -> Result<StoredJob, Error> {
@@ -215,12 +278,16 @@ impl JobStore<'_> {
     }
 }
 
+pub(crate) fn id_of(folder: &Path) -> Option<Uuid> {
+    Uuid::try_parse_ascii(folder.file_name()?.as_encoded_bytes()).ok()
+}
+
 impl OpenJob {
     pub(crate) fn log(&self) -> io::Result<File> {
         File::options().append(true).open(self.folder.join(LOG))
     }
 
-    /// Writes the status with a fresh heartbeat.
+    /// Writes the status with a fresh heartbeat, and the description if that is damaged.
     pub(crate) fn save(&mut self) -> io::Result<()> {
         self.write(Survives::Crash)
     }
@@ -237,6 +304,15 @@ impl OpenJob {
         // Writing would bring back a part of a record that someone has deleted.
         self.folder.metadata()?;
         self.status.heartbeat = Timestamp::now();
+        let path = self.folder.join(DESCRIPTION);
+        if let Some(description) = &self.description
+            && matches!(
+                record::read::<Description>(&self.state_folder, &path),
+                Ok(None) | Err(StateError::Damaged { .. })
+            )
+        {
+            let _ = record::replace(&path, description, survives);
+        }
         let path = self.folder.join(STATUS);
         let stored = record::read_for_rewrite::<Status>(&self.state_folder, &path).ok().flatten();
         record::replace(&path, &Extensible::replacing(stored, self.status.clone()), survives)

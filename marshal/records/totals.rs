@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::model::{Outcome, Run, Scope};
 use crate::queue::place_of;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct StepTotals {
     pub(crate) label: String,
     pub(crate) project: String,
@@ -46,32 +46,65 @@ impl Projects {
     }
 }
 
-/// Those that took the most time come first.
-pub(crate) fn by_step(runs: &[Run]) -> Vec<StepTotals> {
-    let projects = Projects::default();
-    let mut groups: BTreeMap<(String, &str), Vec<&Run>> = BTreeMap::new();
-    for run in runs {
-        groups.entry((projects.of(&run.cwd), &run.label)).or_default().push(run);
+/// How often each length has occurred, which takes less room than a list of them.
+#[derive(Default)]
+pub(super) struct Lengths(BTreeMap<u64, usize>);
+
+/// Sums for each label in each project, gathered a run at a time.
+#[derive(Default)]
+pub(crate) struct ByStep {
+    projects: Projects,
+    groups: BTreeMap<(String, String), (StepTotals, Lengths)>,
+}
+
+impl Lengths {
+    fn add(&mut self, length: u64) {
+        *self.0.entry(length).or_default() += 1;
     }
-    let total = |((project, label), runs): ((String, &str), Vec<&Run>)| {
-        let sum = |time: fn(&Run) -> Option<u64>| {
-            runs.iter().filter_map(|run| time(run)).fold(0, u64::saturating_add)
-        };
-        StepTotals {
-            label: label.to_owned(),
-            project,
-            runs: runs.len(),
-            failed: runs.iter().filter(|run| run.granted && run.ending.is_some() && !run.succeeded()).count(),
-            refused: runs.iter().filter(|run| was_refused(run)).count(),
-            waited_ms: sum(|run| Some(run.waited_ms)),
-            ran_ms: sum(|run| run.ran_ms),
-            median_ran_ms: median(runs.iter().filter_map(|run| run.ran_ms).collect()),
-            cpu_ms: sum(|run| run.cpu_ms),
+
+    pub(super) fn median(&self) -> Option<u64> {
+        let mut in_order = self.0.iter().flat_map(|(&length, &times)| std::iter::repeat_n(length, times));
+        in_order.nth(self.0.values().sum::<usize>() / 2)
+    }
+}
+
+impl FromIterator<u64> for Lengths {
+    fn from_iter<I: IntoIterator<Item = u64>>(all: I) -> Self {
+        let mut lengths = Self::default();
+        all.into_iter().for_each(|length| lengths.add(length));
+        lengths
+    }
+}
+
+impl ByStep {
+    pub(crate) fn add(&mut self, run: &Run) {
+        let (sums, lengths) = self.groups.entry((self.projects.of(&run.cwd), run.label.clone())).or_default();
+        let has_failed =
+            run.ending.as_ref().is_some_and(|ending| !ending.is_success() && !ending.is_interrupt());
+        sums.runs += 1;
+        sums.failed += usize::from(run.granted && has_failed);
+        sums.refused += usize::from(was_refused(run));
+        sums.waited_ms = sums.waited_ms.saturating_add(run.waited_ms);
+        sums.ran_ms = sums.ran_ms.saturating_add(run.ran_ms.unwrap_or(0));
+        sums.cpu_ms = sums.cpu_ms.saturating_add(run.cpu_ms.unwrap_or(0));
+        run.ran_ms.into_iter().for_each(|length| lengths.add(length));
+    }
+
+    /// Those that took the most time come first.
+    pub(crate) fn finish(self) -> Vec<StepTotals> {
+        let mut totals = Vec::new();
+        for ((project, label), (sums, lengths)) in self.groups {
+            totals.push(StepTotals { label, project, median_ran_ms: lengths.median(), ..sums });
         }
-    };
-    let mut totals: Vec<StepTotals> = groups.into_iter().map(total).collect();
-    totals.sort_by_key(|step| Reverse(step.waited_ms.saturating_add(step.ran_ms)));
-    totals
+        totals.sort_by_key(|step| Reverse(step.waited_ms.saturating_add(step.ran_ms)));
+        totals
+    }
+}
+
+pub(crate) fn by_step(runs: &[Run]) -> Vec<StepTotals> {
+    let mut totals = ByStep::default();
+    runs.iter().for_each(|run| totals.add(run));
+    totals.finish()
 }
 
 /// Those that cost the most waiting come first.
@@ -93,11 +126,6 @@ pub(crate) fn by_resource(runs: &[Run]) -> Vec<ResourceTotals> {
     let mut totals: Vec<ResourceTotals> = totals.into_values().collect();
     totals.sort_by_key(|total| Reverse(total.waited_ms));
     totals
-}
-
-pub(crate) fn median(mut lengths: Vec<u64>) -> Option<u64> {
-    lengths.sort_unstable();
-    lengths.get(lengths.len() / 2).copied()
 }
 
 fn was_refused(run: &Run) -> bool {

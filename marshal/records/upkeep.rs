@@ -1,6 +1,7 @@
 //! Pruning finished jobs and old history.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -8,14 +9,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::history;
+use super::job::LOG;
+use super::log::Log;
 use super::store::{JOBS, JobStore};
 use crate::model::Result;
 use crate::queue::{Error, Queue};
-use crate::sys::files::private;
+use crate::sys::files::open_or_create;
 use crate::sys::lock::has_owner;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
-const KEPT: Duration = DAY.saturating_mul(30);
+pub(crate) const KEPT: Duration = DAY.saturating_mul(30);
 /// No submitter takes this long between making a draft and locking it.
 const DRAFT_AGE: Duration = Duration::from_secs(3600);
 
@@ -28,19 +31,18 @@ pub(crate) struct Pruned {
     pub(crate) left_unknown: usize,
 }
 
-/// Costs one `stat`, except once a day. Call it when nothing is held.
-pub(crate) fn daily(queue: &Queue) {
+/// True once a day. A new state folder has nothing to prune, and only starts the count.
+pub(crate) fn is_due(queue: &Queue) -> bool {
     let stamp = queue.folder().join("pruned");
     if age(&stamp).is_some_and(|age| age <= DAY) {
-        return;
+        return false;
     }
-    let stamped = private().create(true).open(&stamp).and_then(|file| file.set_modified(SystemTime::now()));
-    if stamped.is_ok() {
-        let _ = prune(queue, Some(KEPT));
-    }
+    let is_new = !stamp.exists();
+    open_or_create(&stamp).and_then(|file| file.set_modified(SystemTime::now())).is_ok() && !is_new
 }
 
-/// Removes what ended longer ago than `older_than`, or everything that has ended.
+/// Removes what ended longer ago than `older_than`, or everything that has ended. A job that
+/// someone follows stays.
 pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Pruned> {
     let cutoff = older_than.map(|length| Timestamp::now().checked_sub(length).unwrap_or(Timestamp::MIN));
     let jobs = JobStore(queue);
@@ -59,10 +61,17 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
         };
         // Unpublished first, so that nobody reads half a record.
         let draft = folder.with_file_name(format!(".{id}"));
-        if has_ended && fs::rename(&folder, &draft).is_ok() {
+        if has_ended
+            && matches!(Log::unless_open(&folder.join(LOG), || fs::rename(&folder, &draft)), Some(Ok(())))
+        {
             let _ = fs::remove_file(jobs.bell_path(id));
-            fs::remove_dir_all(&draft).map_err(|cause| queue.folder().error(cause))?;
-            pruned.jobs += 1;
+            match fs::remove_dir_all(&draft) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(queue.folder().error(cause).into());
+                }
+                // If it is gone, another pruning took it for an abandoned draft.
+                _ => pruned.jobs += 1,
+            }
         }
     }
     for name in queue.folder().list(JOBS)? {
@@ -73,6 +82,7 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             let _ = fs::remove_dir_all(draft);
         }
     }
+    queue.forget_stale_places()?;
     Ok(pruned)
 }
 

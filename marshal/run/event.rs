@@ -2,7 +2,9 @@ use std::io;
 use std::time::Duration;
 
 use crate::model::{Ending, Problem, Settled};
+use crate::process::terminal::LeftIn;
 use crate::records::Activity;
+use crate::sys::stdio::Stream;
 
 /// Where a run is shown, which decides what its commands get for stdio.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,16 +14,14 @@ pub(crate) enum Surface {
     Log,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stream {
-    Out,
-    Err,
-}
-
 #[derive(Clone, Copy)]
 pub(crate) enum Event<'a> {
     /// A step waits, or still waits, or is about to start.
     Changed(&'a Activity),
+    /// No more of this step's output will come.
+    Silent(usize),
+    /// The terminal has its modes back, but not its cursor and colours.
+    Restored(LeftIn),
     Ended(&'a StepReport),
     /// A budget's actual cost was far from its estimate.
     Drifted {
@@ -29,6 +29,8 @@ pub(crate) enum Event<'a> {
         debit: &'a Settled,
     },
     Warning(&'a Problem),
+    /// Someone could not read the job's record, and has rung its bell.
+    Asked,
     /// Ctrl-C, which the terminal has echoed.
     Interrupted,
     /// Ctrl-Z: the terminal is about to go back to the shell.

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use uuid::Uuid;
-
 use crate::model::{Points, Run};
 use crate::policy;
 use crate::project::Step;
-use crate::queue::{Error, Queue, Turn, Waiter};
+use crate::queue::{Error, Queue, Request, Turn, Waiter};
 use crate::sys::Moment;
 
 pub(super) struct Queued {
@@ -17,15 +15,15 @@ pub(super) struct Queued {
 }
 
 impl Queued {
-    pub(super) fn new(queue: &Queue, step: &Step, job: Option<Uuid>) -> Result<Self, Error> {
-        let waiter = Waiter::new(queue, &step.request().for_job(job))?;
+    pub(super) fn new(queue: &Queue, step: &Step, request: &Request) -> Result<Self, Error> {
+        let waiter = Waiter::new(queue, request)?;
         let ticket = waiter.ticket();
         let run = Run {
             id: ticket.id().to_string(),
             label: ticket.owner.label.clone(),
             step: step.name.clone(),
             cwd: ticket.owner.cwd.clone().unwrap_or_default(),
-            job,
+            job: ticket.owner.job,
             resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
             queued: ticket.owner.since,
             granted: false,

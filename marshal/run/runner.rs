@@ -3,21 +3,37 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nix::poll::{PollFd, PollTimeout, poll};
 use nix::sys::signal::Signal;
 use uuid::Uuid;
 
+use super::active::{self, Active, Draining, Started, StepStage, running};
+use super::job_control::{AfterStop, JobControl};
 use super::queued::{Queued, milliseconds};
-use super::running::Running;
+use super::running::{Over, Running};
 use super::schedule::{Next, Schedule};
-use super::{Event, Observer, StepReport, Surface};
-use crate::model::{Ending, Outcome, Problem, Result, Run, Settled};
-use crate::process::signals::{Received, Signals};
-use crate::project::Plan;
-use crate::queue::{Error, Guard, Queue, Turn};
-use crate::records::{Activity, Forecast, Phase, history, upkeep};
-use crate::sys::bell::Bell;
-use crate::sys::{Moment, fail_point};
+use super::stop::Stop;
+use super::{Event, Observer, StepReport, Surface, upkeep};
+use crate::model::{Ending, Outcome, Problem, Result, Run, Settled, TicketId};
+use crate::process::child::{self, Change};
+use crate::process::signals::{Received, Sender, Signals};
+use crate::project::{CargoRun, Plan};
+use crate::queue::{Error, Guard, Queue, Turn, Waiter};
+use crate::records::{Activity, Forecast, Phase, history};
+use crate::sys::bell::{Bell, Ring};
+use crate::sys::stdio::{Author, Outbox};
+use crate::sys::{Moment, fail_point, platform};
+
+/// How long output waits for a reader once a run or a step has been told to end.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The job that a run is.
+#[derive(Clone, Copy)]
+pub(super) struct AsJob<'a> {
+    pub(super) id: Uuid,
+    pub(super) bell: &'a Bell,
+    /// The runs around a `run --durable`, which cannot end before the job has.
+    pub(super) awaited_by: &'a [TicketId],
+}
 
 pub(crate) struct Finished {
     pub(crate) ending: Ending,
@@ -29,86 +45,53 @@ pub(crate) struct Finished {
 
 pub(crate) fn foreground(queue: &Queue, plan: &Plan, observer: &mut dyn Observer) -> Result<Finished> {
     let finished = run(queue, plan, observer, None)?;
-    upkeep::daily(queue);
+    upkeep::start_if_due(queue);
     Ok(finished)
 }
 
-/// `job` is the id and the bell of the job that this run is.
 pub(super) fn run(
     queue: &Queue,
     plan: &Plan,
     observer: &mut dyn Observer,
-    job: Option<(Uuid, &Bell)>,
+    job: Option<AsJob>,
 ) -> Result<Finished> {
-    let signals = Signals::catch(observer.surface() == Surface::Bars)
-        .map_err(|cause| Problem::new(format!("cannot listen for signals: {cause}")))?;
-    let forecast = Forecast::new(queue);
+    let signals =
+        Signals::catch().map_err(|cause| Problem::new(format!("cannot listen for signals: {cause}")))?;
+    platform::adopt_orphans();
     let mut runner = Runner {
         queue,
         plan,
         observer,
         job,
         signals,
-        forecast,
+        outbox: Outbox::open(),
+        job_control: JobControl::default(),
+        forecast: Forecast::new(queue),
         schedule: Schedule::new(plan),
         stop: None,
+        gave_up_at: None,
         reports: Vec::new(),
     };
     runner.run();
     runner.observer.notify(Event::Finished);
+    runner.drain();
     Ok(runner.finish())
-}
-
-/// Why the whole run is ending early.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stop {
-    Keyboard(Signal),
-    Sent(Signal),
-    Cancelled,
-}
-
-impl Stop {
-    fn signal(self) -> Option<Signal> {
-        match self {
-            Self::Keyboard(signal) | Self::Sent(signal) => Some(signal),
-            Self::Cancelled => None,
-        }
-    }
-
-    fn ending(self) -> Ending {
-        self.signal().map_or(Ending::CANCELLED, |signal| Ending::signalled(signal as i32))
-    }
 }
 
 struct Runner<'a> {
     queue: &'a Queue,
     plan: &'a Plan,
     observer: &'a mut dyn Observer,
-    job: Option<(Uuid, &'a Bell)>,
+    job: Option<AsJob<'a>>,
     signals: Signals,
+    outbox: Outbox,
+    job_control: JobControl,
     forecast: Forecast<'a>,
     schedule: Schedule<'a>,
     stop: Option<Stop>,
+    /// When the last step that was told to end stopped waiting for a reader, or would have.
+    gave_up_at: Option<Moment>,
     reports: Vec<StepReport>,
-}
-
-struct Active {
-    step: usize,
-    /// One of its ticket's descriptors is ready.
-    woken: bool,
-    stage: StepStage,
-}
-
-enum StepStage {
-    Queued(Box<Queued>),
-    Started(Box<Started>),
-}
-
-struct Started {
-    running: Running,
-    /// None once `cargo run` has compiled.
-    guard: Option<Guard>,
-    run: Run,
 }
 
 impl Runner<'_> {
@@ -116,6 +99,13 @@ impl Runner<'_> {
         let mut active: Vec<Active> = Vec::new();
         loop {
             self.listen(&mut active);
+            self.reap(&mut active);
+            if self.schedule.is_halted() {
+                Waiter::leave_together(active.iter_mut().filter_map(|step| match &mut step.stage {
+                    StepStage::Queued(queued) => Some(&mut queued.waiter),
+                    _ => None,
+                }));
+            }
             let ended_before = self.reports.len();
             active = active.into_iter().filter_map(|step| self.advance(step)).collect();
             if self.reports.len() > ended_before {
@@ -133,47 +123,111 @@ impl Runner<'_> {
             }
             // An ending may have called off steps that this round had already passed.
             if self.reports.len() == ended_before {
-                self.sleep(&mut active);
+                self.sleep(&mut active, None);
             }
         }
     }
 
-    fn listen(&mut self, active: &mut [Active]) {
-        for received in self.signals.take() {
-            match received {
-                Received::Keyboard(signal) => {
-                    self.observer.notify(Event::Interrupted);
-                    started(active).for_each(|(_, started)| started.running.note_interrupt());
-                    self.halt(Stop::Keyboard(signal), active);
-                }
-                // Once `cargo run` has compiled, a signal is meant for the program that it built.
-                Received::Sent(signal) if started(active).all(|(_, started)| started.guard.is_some()) => {
-                    self.halt(Stop::Sent(signal), active)
-                }
-                Received::Sent(signal) | Received::User(signal) => {
-                    started(active).for_each(|(_, started)| started.running.pass_on(signal))
-                }
-                Received::Resize => started(active).for_each(|(_, started)| started.running.resize()),
-                Received::Suspend => {
-                    self.observer.notify(Event::Suspending);
-                    self.signals.suspend();
-                }
+    /// Waits until marshal's own last words are written.
+    fn drain(&mut self) {
+        while self.outbox.holds(Author::Marshal) {
+            if self.stop.is_some() {
+                self.gave_up_at.get_or_insert(Moment::now() + PATIENCE);
             }
+            if self.gave_up_at.is_some_and(|moment| moment <= Moment::now()) {
+                return;
+            }
+            self.sleep(&mut [], self.gave_up_at);
+            self.listen(&mut []);
         }
+    }
+
+    fn listen(&mut self, active: &mut [Active]) {
+        self.signals.take().into_iter().for_each(|received| self.receive(received, active));
         // Every bell that was rung is read, so that none keeps the loop awake.
-        let mut step_cancelled = false;
-        for (woken, started) in started(active) {
-            step_cancelled |= woken && started.guard.as_ref().is_some_and(Guard::was_cancelled);
+        let mut is_cancelled = self.job.is_some_and(|job| self.answer(job.bell));
+        for started in active.iter_mut().filter(|step| step.woken).filter_map(Active::started) {
+            is_cancelled |= started.guard.as_ref().is_some_and(Guard::was_cancelled);
         }
-        let job_cancelled = self.job.is_some_and(|(_, bell)| bell.was_cancelled());
-        if step_cancelled || job_cancelled {
+        if is_cancelled {
             self.halt(Stop::Cancelled, active);
         }
         // Here and not in `halt`, since a cancel may also come through a step that waits.
         if self.stop == Some(Stop::Cancelled) {
-            let not_yet_ending = started(active).filter(|(_, started)| !started.running.is_ending());
-            not_yet_ending.for_each(|(_, started)| started.running.end(Signal::SIGTERM, Ending::CANCELLED));
+            running(active).take(1).for_each(Running::claim_strays);
+            let not_yet_ending = running(active).filter(|running| !running.is_ending());
+            not_yet_ending.for_each(|running| running.end(Signal::SIGTERM, Ending::CANCELLED));
         }
+    }
+
+    /// Says whether the job's bell was rung to cancel it.
+    fn answer(&mut self, bell: &Bell) -> bool {
+        let ring = bell.take();
+        if ring == Some(Ring::Wake) {
+            self.observer.notify(Event::Asked);
+        }
+        ring == Some(Ring::Cancel)
+    }
+
+    fn receive(&mut self, received: Received, active: &mut [Active]) {
+        let all_hold = active.iter_mut().filter_map(Active::started).all(|started| started.guard.is_some());
+        match received {
+            Received::Keyboard(signal) => {
+                self.observer.notify(Event::Interrupted);
+                running(active).for_each(|running| running.interrupt(signal));
+                self.halt(Stop::Keyboard(signal), active);
+            }
+            // Once the shim's `cargo run` has compiled, a signal is meant for the program that it built.
+            Received::Sent(signal) if all_hold => self.halt(Stop::Sent(signal), active),
+            Received::Sent(signal) | Received::User(signal) => {
+                running(active).for_each(|running| running.pass_on(signal, Sender::Process))
+            }
+            Received::Resize(sender) => running(active).for_each(|running| running.resize(sender)),
+            Received::Suspend(sender) => {
+                running(active).for_each(|running| running.pass_on(Signal::SIGTSTP, sender));
+                if active.len() == 1 && running(active).any(|running| running.tree().is_some()) {
+                    self.job_control.follows_a_stop = true;
+                } else {
+                    self.suspend(active);
+                }
+            }
+            Received::Resume => self.resume(active),
+        }
+    }
+
+    fn reap(&mut self, active: &mut [Active]) {
+        while let Some((pid, change)) = child::next_change() {
+            let is_alone = active.len() == 1;
+            let Some(command) = running(active).find(|one| one.tree().is_some() && one.pid() == pid) else {
+                continue;
+            };
+            match (change, command.tree()) {
+                (Change::Ended(exit), _) => command.note_exit(exit),
+                (Change::Stopped(signal), Some(tree))
+                    if self.job_control.after_stop(tree, signal, is_alone) == AfterStop::StopToo =>
+                {
+                    // The Ctrl-Z that stopped the command must not stop marshal a second time.
+                    let mut received = self.signals.take();
+                    received.retain(|one| !matches!(one, Received::Suspend(_)));
+                    if !received.contains(&Received::Resume) {
+                        self.suspend(active);
+                    }
+                    received.into_iter().for_each(|received| self.receive(received, active));
+                }
+                (Change::Stopped(_), _) => {}
+            }
+        }
+    }
+
+    fn suspend(&mut self, active: &mut [Active]) {
+        self.observer.notify(Event::Suspending);
+        self.signals.suspend();
+        self.resume(active);
+    }
+
+    fn resume(&mut self, active: &mut [Active]) {
+        self.job_control.follows_a_stop = false;
+        running(active).for_each(|running| _ = running.tree().inspect(|tree| tree.resume()));
     }
 
     fn halt(&mut self, stop: Stop, active: &mut [Active]) {
@@ -183,12 +237,18 @@ impl Runner<'_> {
         }
         self.schedule.halt();
         if let Stop::Sent(signal) = stop {
-            started(active).for_each(|(_, started)| started.running.end(signal, stop.ending()));
+            // Every command ends, so it does not matter whose a stray is, so long as one takes it.
+            running(active).take(1).for_each(Running::claim_strays);
+            running(active).for_each(|running| running.end(signal, stop.ending()));
         }
     }
 
     fn begin(&mut self, step: usize) -> Option<Active> {
-        match Queued::new(self.queue, &self.plan.steps[step], self.job.map(|(id, _)| id)) {
+        let mut request = self.plan.steps[step].request();
+        if let Some(job) = self.job {
+            request = request.for_job(job.id, job.awaited_by);
+        }
+        match Queued::new(self.queue, &self.plan.steps[step], &request) {
             Ok(queued) => {
                 self.advance(Active { step, woken: false, stage: StepStage::Queued(Box::new(queued)) })
             }
@@ -200,6 +260,7 @@ impl Runner<'_> {
         let stage = match stage {
             StepStage::Queued(queued) => self.wait(step, woken, queued)?,
             StepStage::Started(started) => self.watch(step, started)?,
+            StepStage::Draining(draining) => self.deliver(step, draining)?,
         };
         Some(Active { step, woken: false, stage })
     }
@@ -229,35 +290,80 @@ impl Runner<'_> {
         Some(StepStage::Queued(queued))
     }
 
-    fn start(&mut self, index: usize, mut run: Run, guard: Guard) -> Option<StepStage> {
+    fn start(&mut self, index: usize, run: Run, guard: Guard) -> Option<StepStage> {
         let step = &self.plan.steps[index];
         self.announce(index, &run, Timestamp::now(), Phase::Running);
         history::add(self.queue, &run);
-        match Running::start(self.queue, step, step.invocation.as_ref()?, &guard, self.observer.surface()) {
-            Ok(mut running) => {
+        let invocation = step.invocation.as_ref()?;
+        let shared = step.shared_target.iter().filter_map(|target| target.take_over(self.queue).transpose());
+        for warning in shared {
+            match warning {
+                Ok(warning) => self.observer.notify(Event::Warning(&warning)),
+                Err(problem) => return self.refund(index, run, guard, problem),
+            }
+        }
+        self.job_control.before_start();
+        match Running::start(self.queue, step, invocation, &guard, self.observer.surface()) {
+            Ok(running) => {
                 fail_point::reach("spawn");
-                running.has_just_compiled();
+                self.job_control.after_start();
                 Some(StepStage::Started(Box::new(Started { running, guard: Some(guard), run })))
             }
-            Err(problem) => {
-                self.note_costs(index, &mut run, guard.refund());
-                self.fail(index, Some(run), problem)
-            }
+            Err(problem) => self.refund(index, run, guard, problem),
         }
     }
 
+    fn refund<T>(&mut self, step: usize, mut run: Run, guard: Guard, problem: Problem) -> Option<T> {
+        self.note_costs(step, &mut run, guard.refund());
+        self.fail(step, Some(run), problem)
+    }
+
     fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<StepStage> {
-        let ended = started.running.advance(step, self.observer);
-        if ended.is_some() || started.running.has_just_compiled() {
-            started.run.ran_ms.get_or_insert(milliseconds(started.running.began.elapsed()));
-            if let Some(guard) = started.guard.take() {
-                self.note_costs(step, &mut started.run, guard.release());
+        let Some(Over { ending, cpu }) =
+            started.running.advance(step, self.observer, self.job_control.terminal())
+        else {
+            if started.running.has_just_compiled() {
+                self.schedule.note_compiled(step);
+                if self.plan.steps[step].cargo_run == Some(CargoRun::FreesItsNeeds) {
+                    started.running.stop_borrowing();
+                    self.release(step, &mut started);
+                }
             }
+            if let Some(warning) = started.guard.as_mut().and_then(Guard::keep_claim) {
+                self.observer.notify(Event::Warning(&warning));
+            }
+            return Some(StepStage::Started(started));
+        };
+        let has_company = self.plan.steps.len() > 1;
+        let left_in = self.job_control.after_end(started.running.pid(), &ending, has_company);
+        self.release(step, &mut started);
+        self.observer.notify(Event::Silent(step));
+        left_in.into_iter().for_each(|left_in| self.observer.notify(Event::Restored(left_in)));
+        let run = Run { cpu_ms: Some(milliseconds(cpu)), ..started.run };
+        self.deliver(step, Box::new(Draining { run, ending, gives_up_at: None }))
+    }
+
+    fn release(&mut self, step: usize, started: &mut Started) {
+        if let Some(guard) = started.guard.take() {
+            started.run.ran_ms = Some(milliseconds(started.running.began.elapsed()));
+            self.note_costs(step, &mut started.run, guard.release());
         }
-        let Some((ending, cpu)) = ended else { return Some(StepStage::Started(started)) };
-        started.run.cpu_ms = Some(milliseconds(cpu));
+    }
+
+    fn deliver(&mut self, step: usize, mut draining: Box<Draining>) -> Option<StepStage> {
+        if self.stop.is_some() || draining.ending.outcome == Outcome::Overran {
+            self.gave_up_at = Some(*draining.gives_up_at.get_or_insert(Moment::now() + PATIENCE));
+        }
+        let is_patient = draining.gives_up_at.is_none_or(|moment| Moment::now() < moment);
+        if is_patient && self.outbox.holds(Author::Step(step)) {
+            return Some(StepStage::Draining(draining));
+        }
+        let Draining { run, mut ending, .. } = *draining;
+        if let Err(cause) = self.outbox.close(Author::Step(step)) {
+            ending = ending.with_lost_output(&cause.to_string());
+        }
         fail_point::reach("record");
-        self.end(step, started.run, Some(ending))
+        self.end(step, run, Some(ending))
     }
 
     fn announce(&mut self, step: usize, run: &Run, since: Timestamp, phase: Phase) {
@@ -315,34 +421,18 @@ impl Runner<'_> {
         self.reports.push(report);
     }
 
-    fn sleep(&mut self, active: &mut [Active]) {
-        let mut wake_at = self.observer.tick().map(|pause| Moment::now() + pause);
-        let mut fds: Vec<PollFd> =
-            [self.signals.poll_fd()].into_iter().chain(self.job.map(|(_, bell)| bell.poll_fd())).collect();
-        let mut ticket_fds = Vec::new();
-        for Active { stage, .. } in active.iter() {
-            let first = fds.len();
-            let due = match stage {
-                StepStage::Queued(queued) => {
-                    fds.extend(queued.waiter.poll_fds());
-                    ticket_fds.push(first..fds.len());
-                    Some(queued.waiter.wake_at())
-                }
-                StepStage::Started(started) => {
-                    fds.extend(started.guard.as_ref().and_then(Guard::poll_fd));
-                    ticket_fds.push(first..fds.len());
-                    fds.extend(started.running.poll_fds());
-                    started.running.wake_at()
-                }
-            };
-            wake_at = wake_at.into_iter().chain(due).min();
-        }
-        // A signal interrupts it, and is then found on its pipe.
-        let _ = poll(&mut fds, wake_at.map_or(PollTimeout::NONE, Moment::poll_timeout));
-        let is_ready: Vec<bool> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
-        for (step, own) in active.iter_mut().zip(ticket_fds) {
-            step.woken = is_ready[own].contains(&true);
-        }
+    fn sleep(&mut self, active: &mut [Active], until: Option<Moment>) {
+        let next_tick = self.observer.tick().map(|pause| Moment::now() + pause);
+        // The tick may have written the last of what a step waits for.
+        let is_delivered = |one: &Active| {
+            matches!(one.stage, StepStage::Draining(_)) && !self.outbox.holds(Author::Step(one.step))
+        };
+        let at_once = active.iter().any(is_delivered).then(Moment::now);
+        let mut fds = vec![self.signals.poll_fd()];
+        fds.extend(self.job.map(|job| job.bell.poll_fd()));
+        fds.extend(self.outbox.poll_fds());
+        active::sleep(active, fds, [next_tick, until, at_once].into_iter().flatten().min());
+        self.outbox.flush();
     }
 
     fn finish(self) -> Finished {
@@ -358,11 +448,4 @@ impl Runner<'_> {
         let ending = stop.map(Stop::ending).or(first_failure).unwrap_or(Ending::SUCCESS);
         Finished { ending, signal: stop.and_then(Stop::signal), reports: self.reports }
     }
-}
-
-fn started(active: &mut [Active]) -> impl Iterator<Item = (bool, &mut Started)> {
-    active.iter_mut().filter_map(|step| match &mut step.stage {
-        StepStage::Started(started) => Some((step.woken, &mut **started)),
-        StepStage::Queued(_) => None,
-    })
 }

@@ -9,6 +9,8 @@ const DESCRIPTORS_PER_STEP: u64 = 16;
 enum StepState {
     Pending,
     Active,
+    /// `cargo run`, which has no more use for its workspace.
+    Compiled,
     Succeeded,
     /// Failed or skipped.
     Unsuccessful,
@@ -52,8 +54,11 @@ impl<'a> Schedule<'a> {
             }
             let may_run = !self.halted
                 && step.after.iter().all(|&earlier| self.states[earlier] == StepState::Succeeded);
-            let has_room = self.active.len() < self.most_active
-                && !self.active.iter().any(|&other| step.excludes(&self.plan.steps[other]));
+            let is_in_the_way = |&index: &usize| {
+                let other = &self.plan.steps[index];
+                step.excludes(other) || (self.states[index] == StepState::Active && step.builds_with(other))
+            };
+            let has_room = self.active.len() < self.most_active && !self.active.iter().any(is_in_the_way);
             match (may_run, &step.invocation) {
                 (true, None) => self.states[index] = StepState::Succeeded,
                 (false, None) => self.states[index] = StepState::Unsuccessful,
@@ -70,6 +75,10 @@ impl<'a> Schedule<'a> {
             }
         }
         None
+    }
+
+    pub(super) fn note_compiled(&mut self, step: usize) {
+        (self.states[step], self.cursor) = (StepState::Compiled, 0);
     }
 
     pub(super) fn end(&mut self, step: usize, succeeded: bool) {

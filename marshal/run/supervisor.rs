@@ -7,19 +7,21 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Event, Observer, Stream, Surface, runner};
-use crate::model::{Ending, Problem, Result};
+use super::runner::{self, AsJob};
+use super::{Event, Observer, Surface, upkeep};
+use crate::model::{Ending, Problem, Result, TicketId};
 use crate::policy::Heartbeat;
 use crate::process::helper;
 use crate::project::Plan;
 use crate::queue::Queue;
-use crate::records::{JobStore, OpenJob, Progress, upkeep};
+use crate::records::{JobStore, OpenJob, Progress};
+use crate::sys::stdio::Stream;
 use crate::sys::{Moment, fail_point};
 
 /// The hidden command that makes this binary a supervisor.
 pub(crate) const SUPERVISE: &str = "__supervise";
 
-/// Its stdin is the plan, its stdout the log and its stderr the job's lock.
+/// Its stdin is the plan and the runs that await the job, its stdout the log and its stderr the job's lock.
 ///
 /// `view` makes the observer that writes the log.
 pub(crate) fn supervise(
@@ -37,21 +39,27 @@ pub(crate) fn supervise(
     let queue = Queue::open()?;
     let mut job = JobStore(&queue).adopt(id, lock)?;
 
-    let ending = match serde_json::from_reader::<_, Plan>(BufReader::new(io::stdin())) {
-        Ok(plan) => run(&queue, &plan, &mut job, view(&plan).as_mut())
+    let ending = match serde_json::from_reader::<_, (Plan, Vec<TicketId>)>(BufReader::new(io::stdin())) {
+        Ok((plan, awaited_by)) => run(&queue, &plan, &awaited_by, &mut job, view(&plan).as_mut())
             .unwrap_or_else(|problem| Ending::not_started(&problem.message)),
         Err(_) => Ending::not_started("its submitter ended before it had handed the job over"),
     };
     fail_point::reach("complete");
     job.complete(ending).map_err(|cause| queue.folder().error(cause))?;
-    upkeep::daily(&queue);
+    upkeep::start_if_due(&queue);
     Ok(())
 }
 
-fn run(queue: &Queue, plan: &Plan, job: &mut OpenJob, view: &mut dyn Observer) -> Result<Ending> {
+fn run(
+    queue: &Queue,
+    plan: &Plan,
+    awaited_by: &[TicketId],
+    job: &mut OpenJob,
+    view: &mut dyn Observer,
+) -> Result<Ending> {
     let (id, bell) = (job.id, job.bell.try_clone().map_err(|cause| queue.folder().error(cause))?);
     let mut recorder = Recorder { job, view, next_beat: Heartbeat::SUPERVISOR.next_after(Moment::now()) };
-    Ok(runner::run(queue, plan, &mut recorder, Some((id, &bell)))?.ending)
+    Ok(runner::run(queue, plan, &mut recorder, Some(AsJob { id, bell: &bell, awaited_by }))?.ending)
 }
 
 struct Recorder<'a> {
@@ -90,6 +98,7 @@ impl Observer for Recorder<'_> {
                 // Before the next sleep, unless the job's completion says it first.
                 self.next_beat = Moment::now();
             }
+            Event::Asked => self.save(),
             _ => {}
         }
     }

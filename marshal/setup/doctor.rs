@@ -10,7 +10,7 @@ use crate::model::{Problem, Result};
 use crate::permit::Lanes;
 use crate::process::lookup;
 use crate::project::{Config, Project};
-use crate::queue::Queue;
+use crate::queue::{Queue, faults};
 use crate::records::JobStore;
 use crate::sys::files::{make_private_folder, with_tilde};
 use crate::sys::lock::has_owner;
@@ -36,6 +36,10 @@ pub(crate) enum Health {
 pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
     let mut findings = vec![finding("state folder", Health::Error, writable(queue))];
     if findings[0].verdict == Health::Ok {
+        let faults = faults::find(queue.path()).into_iter();
+        findings.extend(faults.map(|fault| finding("state folder", Health::Error, Err(fault))));
+    }
+    if findings.iter().all(|finding| finding.verdict == Health::Ok) {
         findings.extend([
             finding("locks", Health::Error, locks(queue)),
             finding("file system", Health::Error, local(queue)),

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::model::{Problem, Result};
 use crate::project::FILE_NAME;
-use crate::project::npm::{MANIFEST, Package};
+use crate::project::npm::{MANIFEST, Package, is_endless};
 use crate::sys::cargo::{metadata_command, read_metadata};
 use crate::sys::git::{within_worktree, worktree_root};
 
@@ -21,8 +21,9 @@ const OPENING: &str = "\
 # `cargo marshal run STEP` runs a step when its turn comes; `cargo marshal list` shows them.
 
 # Shared by every project and worktree on this machine. Spare CPUs go to the oldest build.
+# \"auto\" is a quarter of the CPUs, and at least 2.
 [resources.build]
-capacity = 2
+capacity = \"auto\"
 ";
 
 const PLACEHOLDER: &str = "
@@ -98,7 +99,7 @@ fn cargo_steps(
     cwd: &str,
     prefix: &str,
 ) -> Result<()> {
-    let metadata = read_metadata(&mut metadata_command(&folder.join(cwd)))
+    let metadata = read_metadata(&mut metadata_command(&folder.join(cwd), &[]))
         .map_err(|cause| Problem::new(cause).help("correct the manifest, or start from `--template rust`"))?;
     let is_root = folder.join(cwd).canonicalize().is_ok_and(|real| real == metadata.workspace_root);
     let all = if is_root && metadata.workspace_members.len() > 1 { " --workspace" } else { "" };
@@ -147,16 +148,6 @@ fn npm_steps(text: &mut String, taken: &mut Vec<String>, package: &Package, cwd:
 /// What the names of a subfolder's steps begin with.
 fn prefix(cwd: &str) -> String {
     if cwd.is_empty() { String::new() } else { format!("{}-", cwd.trim_start_matches('-')) }
-}
-
-/// Whether a script runs until it is stopped, and so must not hold a slot.
-fn is_endless(script: &str, body: &str) -> bool {
-    let names = |words: &[&str]| script.split([':', '-']).any(|word| words.contains(&word));
-    let serves =
-        names(&["dev", "start", "serve", "preview", "storybook"]) && !names(&["build", "test", "lint"]);
-    serves
-        || names(&["watch"])
-        || body.split_whitespace().any(|word| matches!(word, "--watch" | "--watchAll"))
 }
 
 fn write_step(

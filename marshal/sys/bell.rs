@@ -52,12 +52,12 @@ impl Bell {
         BellWatch::open(path).is_ok() && Self::open(path).is_ok_and(is_empty)
     }
 
-    /// Takes every ring so far, and says whether one was a cancel.
-    pub(crate) fn was_cancelled(&self) -> bool {
+    /// Takes every ring so far. A cancel outweighs the others.
+    pub(crate) fn take(&self) -> Option<Ring> {
         let mut rings = Vec::new();
         // The read ends in `WouldBlock`, and keeps what came before.
         let _ = (&self.0).read_to_end(&mut rings);
-        rings.contains(&(Ring::Cancel as u8))
+        [Ring::Cancel, Ring::Wake].into_iter().find(|&ring| rings.contains(&(ring as u8)))
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {

@@ -1,5 +1,5 @@
 use std::ops::Add;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use nix::poll::PollTimeout;
@@ -13,10 +13,31 @@ pub(crate) struct Moment(u64);
 /// Both clocks, read together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Clocks {
-    /// For order and time limits.
+    /// For order and heartbeats.
     pub(crate) moment: Moment,
     /// For budget windows and gates, which must outlast a reboot.
     pub(crate) wall: Timestamp,
+}
+
+/// A length of time that is running out. Time asleep does not count, though on macOS a `Moment` counts it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct TimeLimit {
+    pub(crate) length: Duration,
+    began: Instant,
+}
+
+impl TimeLimit {
+    pub(crate) fn new(length: Duration) -> Self {
+        Self { length, began: Instant::now() }
+    }
+
+    pub(crate) fn left(self) -> Duration {
+        self.length.saturating_sub(self.began.elapsed())
+    }
+
+    pub(crate) fn is_up(self) -> bool {
+        self.left().is_zero()
+    }
 }
 
 impl Moment {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,31 +10,53 @@ use std::process::Command;
 use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use procfs::Current;
-use procfs::process::Process;
+use procfs::process::{Process, Stat};
+use procfs::{Current, FromRead};
 
-use super::process_info::ProcessInfo;
+use super::process_info::{Environment, ProcessInfo, ProcessState};
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = super::sigpipe::note;
+pub(crate) fn pids() -> impl Iterator<Item = Pid> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+}
 
-/// Every process that has not ended.
-pub(crate) fn processes() -> Vec<ProcessInfo> {
-    let stats = procfs::process::all_processes()
-        .into_iter()
-        .flatten()
-        .filter_map(|process| process.ok()?.stat().ok());
-    let listed = |stat: procfs::process::Stat| ProcessInfo {
-        pid: Pid::from_raw(stat.pid),
+pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
+    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    Some(ProcessInfo {
+        pid,
         parent: Pid::from_raw(stat.ppid),
         group: Pid::from_raw(stat.pgrp),
         session: Pid::from_raw(stat.session),
+        state: match stat.state {
+            // A zombie with threads is a process whose first thread alone has ended.
+            'Z' | 'X' if stat.num_threads <= 1 => ProcessState::Ended,
+            'T' => ProcessState::Stopped,
+            _ => ProcessState::Going,
+        },
         ignores_interrupt: stat.sigignore & 1 << (libc::SIGINT - 1) != 0,
         started: stat.starttime,
-    };
-    // A zombie with threads is a process whose first thread alone has ended.
-    stats.filter(|stat| !matches!(stat.state, 'Z' | 'X') || stat.num_threads > 1).map(listed).collect()
+    })
+}
+
+/// Empty if the process is gone, or is another user's.
+pub(crate) fn environment(pid: Pid) -> Environment {
+    Environment(fs::read(format!("/proc/{pid}/environ")).unwrap_or_default())
+}
+
+/// Makes this process the parent of each descendant whose own parent ends.
+pub(crate) fn adopt_orphans() {
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+}
+
+/// Who has a `flock` on the file.
+pub(crate) fn lock_holder(file: &fs::File) -> Option<Pid> {
+    let file = file.metadata().ok()?;
+    let device = (libc::major(file.dev()), libc::minor(file.dev()));
+    let mut locks = procfs::locks().ok()?;
+    locks.retain(|lock| lock.inode == file.ino());
+    // Btrfs gives each subvolume a device number that this list does not use.
+    let lock = locks.iter().find(|lock| (lock.devmaj, lock.devmin) == device).or(locks.first())?;
+    lock.pid.filter(|&pid| pid > 0).map(Pid::from_raw)
 }
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
@@ -51,8 +74,9 @@ pub(crate) fn tie_to_this_process(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
 }
 
-pub(crate) fn is_from_terminal(signal: &libc::siginfo_t) -> bool {
-    signal.si_code == libc::SI_KERNEL
+/// From a signal's `si_code` and `si_pid`.
+pub(crate) fn is_from_terminal(code: libc::c_int, _: Pid) -> bool {
+    code == libc::SI_KERNEL
 }
 
 /// RAM, or the smallest limit on this process's cgroups if that is less.

@@ -10,8 +10,8 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::files::{making_parent, open_if_present, private};
-use super::{Moment, StateError, StateFolder, fail_point};
+use super::files::{open_if_present, open_or_create};
+use super::{Moment, StateError, StateFolder, fail_point, platform};
 
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,8 +25,7 @@ pub(crate) struct Lock {
 impl Lock {
     pub(crate) fn take(folder: &StateFolder, name: &str, timeout: Duration) -> Result<Self, StateError> {
         let path = folder.join(name);
-        let file = making_parent(&path, |path| private().create(true).open(path));
-        let file = file.map_err(|cause| folder.error(cause))?;
+        let file = open_or_create(&path).map_err(|cause| folder.error(cause))?;
         let stops = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
         let signals_before =
             stops.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|cause| folder.error(cause))?;
@@ -55,6 +54,11 @@ impl Drop for Lock {
         let _ = self.file.unlock();
         let _ = self.signals_before.thread_set_mask();
     }
+}
+
+/// The process that has the `flock` at `path`, where the system says.
+pub(crate) fn holder_of(path: &Path) -> Option<u32> {
+    platform::lock_holder(&open_if_present(path).ok()??)?.as_raw().try_into().ok()
 }
 
 /// Whether another has a `flock` on it. The test is a shared lock, so that two at once do not

@@ -7,47 +7,86 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use nix::libc;
-use nix::unistd::{Pid, getsid};
+use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
 
-use super::process_info::ProcessInfo;
-
-#[used]
-#[unsafe(link_section = "__DATA,__mod_init_func")]
-static BEFORE_MAIN: extern "C" fn() = super::sigpipe::note;
+use super::process_info::{Environment, ProcessInfo, ProcessState};
 
 /// Pids on macOS have five digits at most.
 const MOST_PROCESSES: usize = 100_000;
+/// `ARG_MAX`, which bounds the arguments and the environment together.
+const LONGEST_ARGUMENTS: usize = 1 << 20;
+/// The terminal of a process that has none.
+const NO_DEVICE: u32 = u32::MAX;
 
-/// Every process that has not ended.
-pub(crate) fn processes() -> Vec<ProcessInfo> {
+pub(crate) fn pids() -> impl Iterator<Item = Pid> {
     let mut pids: Vec<libc::pid_t> = vec![0; MOST_PROCESSES];
     // SAFETY: the buffer is as many bytes long as the call is told.
     let count = unsafe {
         libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(pids.as_slice()) as libc::c_int)
     };
-    pids.into_iter().take(usize::try_from(count).unwrap_or(0)).filter_map(listed).collect()
+    pids.into_iter().take(usize::try_from(count).unwrap_or(0)).map(Pid::from_raw)
 }
 
-fn listed(pid: libc::pid_t) -> Option<ProcessInfo> {
+pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
+    let info = listed(pid)?;
+    Some(ProcessInfo {
+        pid,
+        parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
+        group: Pid::from_raw(info.pbi_pgid.cast_signed()),
+        session: getsid(Some(pid)).ok()?,
+        state: match info.pbi_status {
+            libc::SZOMB => ProcessState::Ended,
+            libc::SSTOP => ProcessState::Stopped,
+            _ => ProcessState::Going,
+        },
+        // This call does not say.
+        ignores_interrupt: false,
+        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+    })
+}
+
+fn listed(pid: Pid) -> Option<libc::proc_bsdinfo> {
     let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
     let size = size_of::<libc::proc_bsdinfo>() as libc::c_int;
     // SAFETY: the buffer is `size` bytes long, and all zeros is a valid `proc_bsdinfo`.
     let (written, info) = unsafe {
         (
-            libc::proc_pidinfo(pid, libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size),
+            libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size),
             info.assume_init(),
         )
     };
-    let pid = Pid::from_raw(pid);
-    (written == size && info.pbi_status != libc::SZOMB).then_some(ProcessInfo {
-        pid,
-        parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
-        group: Pid::from_raw(info.pbi_pgid.cast_signed()),
-        session: getsid(Some(pid)).ok()?,
-        // This call does not say.
-        ignores_interrupt: false,
-        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
-    })
+    (written == size).then_some(info)
+}
+
+/// Empty if the process is gone, or is another user's.
+pub(crate) fn environment(pid: Pid) -> Environment {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()];
+    let (mut bytes, mut length) = (vec![0_u8; LONGEST_ARGUMENTS], LONGEST_ARGUMENTS);
+    // SAFETY: the name has three parts, the buffer is `length` bytes long, and nothing is set.
+    let result = unsafe {
+        libc::sysctl(
+            name.as_mut_ptr(),
+            3,
+            bytes.as_mut_ptr().cast(),
+            &raw mut length,
+            std::ptr::null_mut(),
+            0,
+        )
+    };
+    let Some((count, rest)) = bytes[..length].split_first_chunk().filter(|_| result == 0) else {
+        return Environment::default();
+    };
+    // The count of arguments comes first, then the program's path, padding and the arguments.
+    let words = rest.split_inclusive(|&byte| byte == 0).skip(1).skip_while(|word| *word == [0]);
+    Environment(words.skip(u32::from_ne_bytes(*count) as usize).flatten().copied().collect())
+}
+
+/// macOS has no subreaper, so an orphan is known by its environment alone.
+pub(crate) fn adopt_orphans() {}
+
+/// macOS does not list who has a `flock`.
+pub(crate) fn lock_holder(_: &std::fs::File) -> Option<Pid> {
+    None
 }
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
@@ -65,8 +104,15 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 /// macOS has no way to have a command killed when this process is.
 pub(crate) fn tie_to_this_process(_: &mut std::process::Command) {}
 
-pub(crate) fn is_from_terminal(signal: &libc::siginfo_t) -> bool {
-    signal.si_pid == 0
+/// From a signal's `si_code` and `si_pid`. macOS names whoever wrote the key to the terminal as the
+/// sender. An emulator is outside the session, and has no terminal of its own or else started ours.
+pub(crate) fn is_from_terminal(_: libc::c_int, sender: Pid) -> bool {
+    let is_in_foreground = std::fs::File::open("/dev/tty").is_ok_and(|tty| tcgetpgrp(tty) == Ok(getpgrp()));
+    let parent = |&pid: &Pid| process(pid).map(|found| found.parent).filter(|parent| parent.as_raw() > 1);
+    let is_ancestor = std::iter::successors(Some(Pid::parent()), parent).any(|pid| pid == sender);
+    let is_emulator = getsid(Some(sender)) != getsid(None)
+        && (is_ancestor || listed(sender).is_some_and(|info| info.e_tdev == NO_DEVICE));
+    sender.as_raw() == 0 || (is_in_foreground && is_emulator)
 }
 
 pub(crate) fn memory_bytes() -> Option<u64> {

@@ -1,5 +1,7 @@
 //! Locks, clocks, atomic files and versioned records, and what differs between systems.
 
+#[cfg(feature = "cli")]
+pub(crate) mod at_start;
 pub(crate) mod bell;
 pub(crate) mod cargo;
 mod clock;
@@ -12,14 +14,14 @@ pub(crate) mod git;
 pub(crate) mod lock;
 pub(crate) mod process_info;
 pub(crate) mod record;
-pub(crate) mod sigpipe;
-
 #[cfg(feature = "cli")]
+pub(crate) mod stdio;
+
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 pub(crate) mod platform;
 
-pub(crate) use clock::{Clocks, Moment, between};
+pub(crate) use clock::{Clocks, Moment, TimeLimit, between};
 pub(crate) use error::StateError;
 pub(crate) use extensible::Extensible;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};

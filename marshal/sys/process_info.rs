@@ -1,4 +1,10 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use nix::unistd::Pid;
+
+/// The tickets of the runs that a command is inside, nearest first.
+pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
 
 /// A process, as the kernel lists it.
 #[derive(Debug, Clone, Copy)]
@@ -7,7 +13,36 @@ pub(crate) struct ProcessInfo {
     pub(crate) parent: Pid,
     pub(crate) group: Pid,
     pub(crate) session: Pid,
+    pub(crate) state: ProcessState,
     pub(crate) ignores_interrupt: bool,
     /// With the pid, this tells a process from a later one that has the same number.
     pub(crate) started: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ProcessState {
+    Going,
+    Stopped,
+    /// It waits to be reaped.
+    Ended,
+}
+
+/// What a process was given at its last exec: `NAME=value` entries, each ending in a NUL.
+#[derive(Default)]
+pub(crate) struct Environment(pub(super) Vec<u8>);
+
+impl ProcessInfo {
+    /// The clock is coarse, and within one tick the pids rise.
+    pub(crate) fn is_younger_than(&self, other: &Self) -> bool {
+        (self.started, self.pid) > (other.started, other.pid)
+    }
+}
+
+impl Environment {
+    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
+        let mut entries = self.0.split(|&byte| byte == 0);
+        entries
+            .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+            .map(OsStr::from_bytes)
+    }
 }

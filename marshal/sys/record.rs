@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::files::making_parent;
+use super::files::{give_to_folders_owner, making_parent};
 use super::{Extensible, StateError, StateFolder};
 
 /// A stored format.
@@ -84,6 +84,7 @@ pub(crate) fn read_for_rewrite<T: Record>(
 pub(crate) fn replace(path: &Path, record: &impl Record, survives: Survives) -> io::Result<()> {
     let parent = path.parent().unwrap_or(path);
     let mut file = making_parent(path, |_| tempfile::NamedTempFile::new_in(parent))?;
+    give_to_folders_owner(file.path());
     file.as_file_mut().write_all(&encode(record)?)?;
     if survives == Survives::PowerCut {
         file.as_file().sync_all()?;

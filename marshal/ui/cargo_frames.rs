@@ -10,9 +10,9 @@ pub(super) struct CargoProgress {
     pub(super) names: String,
 }
 
-/// `Building [==>  ] 3/10: serde, regex`, ending in a carriage return.
+/// `Building [==>  ] 3/10: serde, regex`, which cargo ends with a carriage return.
 pub(super) fn units(frame: &[u8]) -> Option<CargoProgress> {
-    let text = plain(frame.strip_suffix(b"\r")?)?;
+    let text = plain(frame)?;
     let (_, counts) = text.trim().strip_prefix("Building [")?.split_once("] ")?;
     let (counts, names) = counts.split_once(':').unwrap_or((counts, ""));
     let (done, total) = counts.trim().split_once('/')?;

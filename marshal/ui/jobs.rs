@@ -13,8 +13,9 @@ use crate::model::{Outcome, Problem, Result};
 use crate::ops::follow::{Followed, Follower};
 use crate::ops::jobs::JobReply;
 use crate::records::{State, StoredJob};
-use crate::run::{Stream, Surface};
+use crate::run::Surface;
 use crate::sys::files::with_tilde;
+use crate::sys::stdio::{Author, Stream};
 
 /// Enough of an id to be unique among a month of jobs.
 const SHORT_ID: usize = 8;
@@ -132,7 +133,7 @@ impl Follower for JobView {
     }
 
     fn output(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.progress.output(Stream::Out, bytes)
+        self.progress.output(Stream::Out, Author::Marshal, bytes)
     }
 
     fn clear_bars(&mut self) {

@@ -2,13 +2,16 @@
 
 mod bars;
 mod cargo_frames;
+mod grid;
 pub(crate) mod history;
 pub(crate) mod jobs;
+mod lone;
 mod progress;
 pub(crate) mod project;
 pub(crate) mod reason;
 mod relay;
 pub(crate) mod report;
+mod rows;
 mod run_view;
 mod screen;
 mod shell;

@@ -10,11 +10,13 @@ use jiff::Timestamp;
 use super::bars::{self, Row};
 use super::cargo_frames::CargoProgress;
 use super::screen::{Screen, Size, is_in_foreground};
-use super::shell::{Shell, Tone, say, write};
-use super::{reason, relay, text};
+use super::shell::{Shell, Tone, say};
+use super::{lone, reason, text};
+use crate::process::terminal::LeftIn;
 use crate::records::Activity;
-use crate::run::{CAPTURED_VARIABLE, Stream, Surface};
+use crate::run::{CAPTURED_VARIABLE, Surface};
 use crate::sys::between;
+use crate::sys::stdio::{self, Author, Stream};
 
 const FRAME: Duration = Duration::from_millis(100);
 const REMINDER: Duration = Duration::from_secs(30);
@@ -44,11 +46,14 @@ struct ShownStep {
 pub(crate) fn surface(shell: Shell) -> Surface {
     let can_draw = !shell.quiet
         && io::stdout().is_terminal()
-        && io::stderr().is_terminal()
-        && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
+        && takes_escapes()
         && std::env::var_os(CAPTURED_VARIABLE).is_none()
         && is_in_foreground();
     if can_draw { Surface::Bars } else { Surface::Plain }
+}
+
+fn takes_escapes() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
 }
 
 impl ProgressDisplay {
@@ -109,18 +114,25 @@ impl ProgressDisplay {
         self.shell
     }
 
-    pub(super) fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn output(&mut self, stream: Stream, author: Author, bytes: &[u8]) -> io::Result<()> {
         if self.surface == Surface::Bars && !bytes.is_empty() {
             self.screen.clear();
-            self.mid_line = relay::ends_mid_line(bytes, self.mid_line);
+            self.mid_line = lone::ends_mid_line(bytes, self.mid_line);
         }
-        write(stream, bytes)
+        stdio::write(stream, author, bytes)
     }
 
     /// The terminal has left `^C` on the cursor's row.
     pub(super) fn note_echo(&mut self) {
         self.screen.clear();
         self.mid_line = io::stderr().is_terminal();
+    }
+
+    /// Undoes what a command may have left of its drawing.
+    pub(super) fn reset_terminal(&mut self, left_in: LeftIn) {
+        if takes_escapes() {
+            self.screen.reset(left_in);
+        }
     }
 
     pub(super) fn clear_bars(&mut self) {
@@ -149,7 +161,7 @@ impl ProgressDisplay {
             self.frame = bars::frame(&rows, Size::of(&Term::stderr()), self.shell.err);
             self.next_frame = now + FRAME;
         }
-        if !self.mid_line {
+        if !self.mid_line && !stdio::is_backed_up(Stream::Err) {
             self.screen.paint(self.frame.clone());
         }
         self.next_frame - now

@@ -20,7 +20,13 @@ pub(crate) fn sentence(blocked: &Blocked) -> String {
             format!("`{resource}` is held by {}", named.join(" and "))
         }
         Blocked::ResourceHeld { resource, by } => format!("`{resource}` is held by {}", party(by)),
-        Blocked::NotReady { resource, until, reason } => {
+        Blocked::NotReady { lock_held_by: Some(0), .. } => {
+            "a stopped process has the queue's lock".to_owned()
+        }
+        Blocked::NotReady { lock_held_by: Some(pid), .. } => {
+            format!("pid {pid} has the queue's lock, and does not move")
+        }
+        Blocked::NotReady { resource, until, reason, .. } => {
             let until = until.map(|until| format!(" until {}", text::upcoming(until))).unwrap_or_default();
             let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             format!("`{resource}` is closed{until}{reason}")
@@ -65,6 +71,7 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
         Blocked::NoCapacity { .. } | Blocked::ResourceHeld { .. } | Blocked::Behind { .. } => {
             "wait longer with `--timeout`, or see who is ahead with `cargo marshal status`".to_owned()
         }
+        Blocked::NotReady { lock_held_by: Some(pid), .. } => Problem::stopped_holder_help(*pid),
         Blocked::NotReady { resource, .. } => {
             format!("wait longer with `--timeout`, or run `cargo marshal open {resource}`")
         }
@@ -82,7 +89,10 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
 
 /// The obstacle in a few words that stay true once it has passed.
 pub(super) fn brief(blocked: &Blocked) -> String {
-    format!("{} ({})", blocked.resource(), blocked.kind())
+    match blocked {
+        Blocked::NotReady { lock_held_by: Some(_), .. } => "the queue's lock".to_owned(),
+        _ => format!("{} ({})", blocked.resource(), blocked.kind()),
+    }
 }
 
 /// What must change for it to be a new reason. Ages do not count.
@@ -100,7 +110,8 @@ pub(super) fn key(blocked: &Blocked) -> String {
 pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
     let short = shortened(label, LONGEST_LABEL);
     Some(match ending.outcome {
-        Outcome::Exited => return None,
+        Outcome::Exited => Problem::new(format!("`{short}` failed: {}", ending.error.as_ref()?)),
+        Outcome::Signalled if ending.is_interrupt() => return None,
         Outcome::NotAdmitted => refusal(label, ending.blocked.as_ref()?),
         Outcome::NotStarted => Problem::new(ending.error.as_ref()?),
         Outcome::Signalled => {
@@ -118,6 +129,10 @@ pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
 pub(super) fn result(ending: &Ending) -> (Tone, String) {
     match ending.outcome {
         Outcome::Exited if ending.is_success() => (Tone::Good, "ok".to_owned()),
+        Outcome::Exited | Outcome::Signalled if ending.is_interrupt() => {
+            (Tone::Caution, "interrupted".to_owned())
+        }
+        Outcome::Exited if ending.error.is_some() => (Tone::Bad, "output lost".to_owned()),
         Outcome::Exited => (Tone::Bad, format!("exit {}", ending.exit_code)),
         Outcome::Signalled => (Tone::Bad, text::signal(ending.signal.unwrap_or(0))),
         Outcome::NotAdmitted => (Tone::Caution, "not admitted".to_owned()),

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, Term, measure_text_width, pad_str};
 
+use super::lone::LoneOutput;
 use super::progress::ProgressDisplay;
 use super::relay::Relay;
+use super::rows::Rows;
+use super::screen::Size;
 use super::shell::{Shell, Tone};
 use super::{reason, text};
 use crate::model::{Ending, Outcome, Problem};
 use crate::project::{Plan, command_line};
 use crate::records::Activity;
-use crate::run::{Event, Observer, StepReport, Stream, Surface};
+use crate::run::{Event, Observer, StepReport, Surface};
+use crate::sys::stdio::{Author, Stream};
 
 const WIDEST_LABEL: usize = 40;
 
@@ -39,6 +43,7 @@ pub(crate) struct RunView<'a> {
     relays: BTreeMap<(usize, Stream), Relay>,
     reports: Vec<StepReport>,
     label_width: usize,
+    is_interrupted: bool,
 }
 
 impl Verbosity {
@@ -66,6 +71,7 @@ impl<'a> RunView<'a> {
             relays: BTreeMap::new(),
             reports: Vec::new(),
             label_width,
+            is_interrupted: false,
         }
     }
 
@@ -106,15 +112,36 @@ impl<'a> RunView<'a> {
         }
     }
 
-    fn end(&mut self, report: &StepReport) {
+    fn new_relay(&self, step: usize, stream: Stream) -> Relay {
+        let palette = if stream == Stream::Out { self.shell.out } else { self.shell.err };
+        let prefix = palette.paint(Tone::Faint, &format!("{} | ", self.padded_label(step)));
+        match self.surface {
+            Surface::Bars if self.plan.steps[step].alone => Relay::Lone(Box::new(LoneOutput::new())),
+            Surface::Bars => Relay::Rows(Box::new(Rows::new(prefix, Size::of(&Term::stdout())))),
+            Surface::Plain | Surface::Log => Relay::Lines { prefix, unfinished: Vec::new() },
+        }
+    }
+
+    fn finish_output(&mut self, step: usize) {
         for stream in [Stream::Out, Stream::Err] {
-            if let Some(mut relay) = self.relays.remove(&(report.step, stream)) {
-                let _ = self.progress.output(stream, &relay.flush());
+            if let Some(mut relay) = self.relays.remove(&(step, stream)) {
+                let _ = self.progress.output(stream, Author::Step(step), &relay.finish());
             }
         }
+        self.progress.retain(|other| other != step);
+    }
+
+    /// A program that cleans up after Ctrl-C may exit with any code.
+    fn was_interrupted(&self, ending: &Ending) -> bool {
+        ending.is_interrupt()
+            || (self.is_interrupted && ending.outcome == Outcome::Exited && !ending.is_success())
+    }
+
+    fn end(&mut self, report: &StepReport) {
         self.progress.retain(|other| other != report.step);
         let label = &self.plan.steps[report.step].label;
         let is_told = |ending: &&Ending| match self.verbosity {
+            _ if ending.outcome == Outcome::Exited => true,
             // A shell says nothing of a closed pipe either.
             Verbosity::Wrapper => ending.signal != Some(nix::libc::SIGPIPE),
             Verbosity::Steps => true,
@@ -126,6 +153,10 @@ impl<'a> RunView<'a> {
             told.and_then(|ending| report.problem.clone().or_else(|| reason::of_ending(label, ending)))
         {
             self.progress.shell().error(&problem);
+        } else if self.verbosity == Verbosity::Wrapper
+            && told.is_some_and(|one| one.signal.is_some() && one.is_interrupt())
+        {
+            self.progress.shell().status(Tone::Caution, "Interrupted", &text::shortened(label, WIDEST_LABEL));
         }
         self.reports.push(report.clone());
     }
@@ -141,10 +172,12 @@ impl<'a> RunView<'a> {
             };
             let (tone, result) = reason::result(ending);
             let ran = report.ran.map(|ran| format!(", ran {}", text::length(ran))).unwrap_or_default();
-            let (verb, result) = if ending.is_success() {
-                ("Passed", String::new())
+            let (tone, verb, result) = if ending.is_success() {
+                (tone, "Passed", String::new())
+            } else if self.was_interrupted(ending) {
+                (Tone::Caution, "Interrupted", String::new())
             } else {
-                ("Failed", format!(": {result}"))
+                (tone, "Failed", format!(": {result}"))
             };
             shell.status(
                 tone,
@@ -164,36 +197,45 @@ impl Observer for RunView<'_> {
         match event {
             Event::Changed(activity) if activity.wait().is_some() => self.progress.set(activity),
             Event::Changed(activity) => self.start(activity),
+            Event::Silent(step) => self.finish_output(step),
+            Event::Restored(left_in) => self.progress.reset_terminal(left_in),
             Event::Ended(report) => self.end(report),
             Event::Drifted { step, debit } => self.progress.shell().warn(&Problem::new(format!(
                 "`{}` was estimated to cost {} of `{}`, and cost {}",
                 self.plan.steps[step].label, debit.estimate, debit.resource, debit.actual
             ))),
             Event::Warning(problem) => self.progress.shell().warn(problem),
-            Event::Interrupted => self.progress.note_echo(),
+            Event::Interrupted => {
+                self.is_interrupted = true;
+                self.progress.note_echo();
+            }
             Event::Suspending => self.progress.clear_bars(),
             Event::Finished if self.verbosity == Verbosity::Steps => self.summarise(),
-            Event::Finished => {}
+            Event::Finished | Event::Asked => {}
         }
     }
 
     fn output(&mut self, step: usize, stream: Stream, bytes: &[u8]) -> io::Result<()> {
-        let (alone, under_bars) = (self.plan.steps[step].alone, self.surface == Surface::Bars);
-        if alone && !under_bars {
-            return self.progress.output(stream, bytes);
+        if self.plan.steps[step].alone && self.surface != Surface::Bars {
+            return self.progress.output(stream, Author::Step(step), bytes);
         }
-        let palette = if stream == Stream::Out { self.shell.out } else { self.shell.err };
-        let prefix = (!alone).then(|| palette.paint(Tone::Faint, &format!("{} | ", self.padded_label(step))));
-        let relay = self.relays.entry((step, stream)).or_insert_with(|| Relay::new(prefix, under_bars));
+        let mut relay = self.relays.remove(&(step, stream)).unwrap_or_else(|| self.new_relay(step, stream));
+        if let Relay::Rows(rows) = &mut relay {
+            rows.resize(Size::of(&Term::stdout()));
+        }
         let ready = relay.take(bytes);
-        self.progress.set_units(step, relay.units.as_ref());
-        self.progress.output(stream, &ready)
+        self.progress.set_units(step, relay.units());
+        if relay.has_the_screen() {
+            self.progress.retain(|other| other != step);
+        }
+        self.relays.insert((step, stream), relay);
+        self.progress.output(stream, Author::Step(step), &ready)
     }
 
     fn tick(&mut self) -> Option<Duration> {
-        for ((_, stream), relay) in &mut self.relays {
+        for (&(step, stream), relay) in &mut self.relays {
             if relay.due_in() == Some(Duration::ZERO) {
-                let _ = self.progress.output(*stream, &relay.flush());
+                let _ = self.progress.output(stream, Author::Step(step), &relay.take_due());
             }
         }
         self.relays.values().filter_map(Relay::due_in).chain(self.progress.tick()).min()

@@ -9,6 +9,7 @@ use console::Term;
 
 use super::shell::{Shell, say};
 use crate::model::Result;
+use crate::process::terminal::LeftIn;
 
 const SAVE: &str = "\x1b7";
 const RESTORE: &str = "\x1b8";
@@ -17,6 +18,12 @@ const DOWN_SCROLLING: &str = "\x0b";
 const NEXT_ROW: &str = "\x1b[B\r";
 const CLEAR_ROW: &str = "\x1b[K";
 const CLEAR_BELOW: &str = "\x1b[J";
+/// Plain colours, a visible cursor, lines that wrap, and no update held back.
+const PLAIN: &str = "\x1b[0m\x1b[?25h\x1b[?7h\x1b[?2026l";
+/// Leaving the second screen moves the cursor unless it was entered, so it is entered first. Then no
+/// reports of the mouse, focus or pastes, and the usual cursor keys.
+const MAIN_SCREEN: &str =
+    "\x1b[?1049h\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>";
 
 #[derive(Clone, Copy)]
 pub(super) struct Size {
@@ -52,6 +59,11 @@ impl Screen {
         if !std::mem::take(&mut self.painted).is_empty() && is_in_foreground() {
             say(&format!("{}{CLEAR_ROW}{SAVE}{NEXT_ROW}{CLEAR_BELOW}{RESTORE}", make_room(1)));
         }
+    }
+
+    pub(super) fn reset(&mut self, left_in: LeftIn) {
+        self.clear();
+        say(&format!("{}{PLAIN}", if left_in == LeftIn::KeyMode { MAIN_SCREEN } else { "" }));
     }
 }
 

@@ -1,18 +1,16 @@
 //! The one owner of stdout and stderr. Each message is escaped here and leaves in one write.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
+use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Serialize;
 
 use super::text::safe;
 use crate::model::{Location, Problem, Result};
-use crate::run::Stream;
+use crate::sys::stdio::{self, Author, Stream};
 
 /// Cargo's verbs end at this column.
 pub(super) const VERB_WIDTH: usize = 12;
@@ -59,13 +57,18 @@ impl Palette {
 /// For a message that comes before the flags are known, or where there are none.
 impl Default for Shell {
     fn default() -> Self {
-        Self::new(false, ColorChoice::Auto)
+        Self::new(false, None)
     }
 }
 
 impl Shell {
-    pub(crate) fn new(quiet: bool, colour: ColorChoice) -> Self {
-        colour.write_global();
+    pub(crate) fn new(quiet: bool, colour: Option<ColorChoice>) -> Self {
+        let as_for_cargo = || match std::env::var("CARGO_TERM_COLOR").as_deref() {
+            Ok("always") => ColorChoice::Always,
+            Ok("never") => ColorChoice::Never,
+            _ => ColorChoice::Auto,
+        };
+        colour.unwrap_or_else(as_for_cargo).write_global();
         let palette = |choice| Palette(choice != ColorChoice::Never);
         let (out, err) = (AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr()));
         Self { quiet, out: palette(out), err: palette(err) }
@@ -98,7 +101,7 @@ impl Shell {
 
     /// Data that was asked for. A reader who has left is no error.
     pub(crate) fn print(self, text: &str) -> Result<()> {
-        match write(Stream::Out, text.as_bytes()) {
+        match stdio::write(Stream::Out, Author::Marshal, text.as_bytes()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Problem::cannot_print(error)),
             _ => Ok(()),
         }
@@ -119,8 +122,9 @@ impl Shell {
         let (title, help) = (level.primary_title(message), problem.help.as_deref().map(safe));
         let groups: Vec<Group> = match &problem.location {
             Some(Location { source, span }) => {
-                let snippet = Snippet::source(&source.text).path(safe(&source.path.to_string_lossy()));
-                let group = title.element(snippet.annotation(AnnotationKind::Primary.span(span.clone())));
+                let (text, span) = safe_source(&source.text, span);
+                let snippet = Snippet::source(text).path(safe(&source.path.to_string_lossy()));
+                let group = title.element(snippet.annotation(AnnotationKind::Primary.span(span)));
                 vec![group.elements(help.map(|help| Level::HELP.message(help)))]
             }
             None => {
@@ -135,20 +139,17 @@ impl Shell {
 
 /// An error is dropped, since stderr is where it would be reported.
 pub(super) fn say(text: &str) {
-    let _ = write(Stream::Err, text.as_bytes());
+    let _ = stdio::write(Stream::Err, Author::Marshal, text.as_bytes());
 }
 
-/// Unbuffered. It waits for a descriptor that another program has made non-blocking.
-pub(super) fn write(stream: Stream, mut bytes: &[u8]) -> io::Result<()> {
-    let (stdout, stderr) = (io::stdout(), io::stderr());
-    let target = if stream == Stream::Out { stdout.as_fd() } else { stderr.as_fd() };
-    while !bytes.is_empty() {
-        match nix::unistd::write(target, bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(target, PollFlags::POLLOUT)], PollTimeout::NONE),
-            Err(Errno::EINTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(())
+/// A file's text with its lines and tabs kept and all else made safe, and where `span` lies in that.
+fn safe_source(text: &str, span: &Range<usize>) -> (String, Range<usize>) {
+    let shown = |text: &str| -> String {
+        let keep = |sign: char| {
+            if "\n\t".contains(sign) { sign.to_string() } else { safe(sign.encode_utf8(&mut [0; 4])) }
+        };
+        text.chars().map(keep).collect()
+    };
+    let moved = |offset: usize| shown(&text[..text.floor_char_boundary(offset)]).len();
+    (shown(text), moved(span.start)..moved(span.end))
 }

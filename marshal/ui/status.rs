@@ -40,7 +40,14 @@ pub(crate) fn page(shell: Shell, reply: &StatusReply) -> String {
                 plain(&loan.label),
             ]);
         }
-        let headline = format!("{} used and {lent} lent, of {}", reply.cpus.loans.len(), reply.cpus.total);
+        let (steps, total) = (reply.cpus.loans.len(), u64::from(reply.cpus.total));
+        // A step has a CPU of its own whatever is free, and gives a lent one back only between jobs.
+        let in_use = steps as u64 + lent;
+        let shares = format!("1 for each of {}, and {lent} lent", text::counted(steps, "step"));
+        let headline = match in_use.saturating_sub(total) {
+            0 => format!("{in_use} of {total} in use: {shares}"),
+            over => format!("all {total} in use, and {over} over for now: {shares}"),
+        };
         sections.push(heading("CPUs", &headline) + &table.render(palette, 2));
     }
     if !reply.jobs.is_empty() {

@@ -141,8 +141,8 @@ fn an_unknown_ambiguous_or_truncated_job_is_exit_1_and_hides_no_other() {
     for command in ["wait", "logs", "cancel"] {
         world.run(&format!("{command} nonesuch")).exits(1).says("there is no job");
         world.run(&format!("{command} {}", shared.unwrap())).exits(1).says("ambiguous");
-        world.run(&format!("{command} {}", ids[16])).exits(1).says("status.json` is damaged");
     }
+    world.run(&format!("wait {}", ids[16])).exits(1).says("status.json` is damaged");
     let listed = world.run("jobs --limit 2 --json").passes().says("damaged").json();
     assert_eq!(each(&listed, "id"), json!([ids[15], ids[14]]));
 }
@@ -187,8 +187,9 @@ fn finished_jobs_and_history_are_pruned_after_30_days() {
     world.shifted("+29d", "run --resource r -- true").finish().passes();
     assert_eq!(world.json("jobs").as_array().unwrap().len(), 2);
 
-    std::fs::remove_file(world.path("../state/pruned")).unwrap();
+    world.sh("touch -d '2 days ago' ../state/pruned").finish().passes();
     world.shifted("+32d", "run --resource r -- true").finish().passes();
-    assert_eq!(each(&world.json("jobs"), "id"), json!([living]));
-    assert_eq!(world.files("../state/history").len(), 2);
+    until("the upkeep that it started is done", || {
+        each(&world.json("jobs"), "id") == json!([living]) && world.files("../state/history").len() == 2
+    });
 }

@@ -78,7 +78,8 @@ impl SourceFile {
     }
 
     fn is_named(&self, name: &str) -> bool {
-        self.module().file_stem().unwrap() == name
+        let stem = self.module().file_stem().unwrap();
+        stem == name || (name == "platform" && stem == std::env::consts::OS)
     }
 
     /// Whether it has a top-level item of that name for other files to use.

@@ -85,7 +85,7 @@ fn a_stranger_with_a_dead_holders_pid_holds_nothing_and_is_never_signalled() {
         world.write(record, forged);
     }
     assert_eq!(world.job(&id)["pid"], stranger.pid());
-    world.run(&format!("cancel {ticket}")).exits(1);
+    world.run(&format!("cancel {ticket}")).passes().says("already ended");
     world.run(&format!("cancel {id}")).passes().says("already ended");
     world.admits("--resource r");
     world.release("stranger");

@@ -27,7 +27,7 @@ fn one_ctrl_c_is_one_sigint_and_the_slot_is_held_through_the_clean_up() {
     world.release("clean-up");
     assert_eq!(terminal.finish().signal(), Some(Signal::SIGINT as i32));
     let rows = terminal.shows("Skipped second");
-    assert!(rows.contains(&"error: `first` was ended by SIGINT".to_owned()), "{rows:#?}");
+    assert!(rows.concat().contains("Interrupted first") && !rows.concat().contains("error"), "{rows:#?}");
     assert_eq!(world.read("heard"), "INT\n");
     assert!(!world.has("later"));
     world.has_no_tickets();
@@ -81,7 +81,7 @@ fn a_signal_sent_to_marshal_ends_npm_and_its_grandchild() {
         let mut run = world.start("run work");
         let grandchild = world.began("a");
         run.signal(sent);
-        run.finish().dies_by(sent).says(sent.as_str());
+        run.finish().dies_by(sent).says(if sent == Signal::SIGINT { "Interrupted" } else { sent.as_str() });
         assert!(!is_alive(grandchild));
         world.has_no_tickets();
     }
@@ -162,7 +162,7 @@ fn after_ctrl_c_the_slot_is_held_for_a_clean_up_that_outlives_its_parent() {
     world.began("clean-up");
     world.run("run --timeout 500ms --resource r -- true").exits(4);
     world.release("clean-up");
-    terminal.shows("was ended by SIGINT");
+    terminal.shows("Interrupted node parent.js");
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn a_compile_error_is_cargos_own_exit_code() {
 }
 
 #[test]
-fn cargo_steps_of_one_workspace_take_turns_and_others_do_not() {
+fn cargo_steps_of_one_workspace_take_turns_to_compile_and_others_do_not() {
     let world = World::with(
         r#"[steps]
         one = { cargo = "run -q -- one", cwd = "app" }
@@ -35,11 +35,21 @@ fn cargo_steps_of_one_workspace_take_turns_and_others_do_not() {
     );
     for folder in ["app", "other"] {
         world.package(folder, r#"fn main() { std::process::Command::new("hold").args(std::env::args().nth(1)).status().unwrap(); }"#);
+        world.write(
+            format!("{folder}/build.rs"),
+            format!(
+                r#"fn main() {{ std::process::Command::new("hold").arg("{folder}").status().unwrap(); }}"#
+            ),
+        );
     }
     let mut run = world.start("run all");
-    world.began("one");
-    world.began("apart");
+    world.began("app");
+    world.began("other");
     assert_eq!(each(&world.json("status")["others"], "label"), json!(["one", "apart"]));
+
+    // Like a server and its client, the programs run side by side.
+    world.release("app other");
+    ["one", "two", "apart"].iter().for_each(|name| _ = world.began(name));
     world.release("one two apart");
     run.finish().passes();
 }

@@ -20,6 +20,8 @@ use clap::Parser;
 enum Task {
     /// Everything that CI checks. It first installs the programs that the tests need
     Ci,
+    /// Install the programs that the tests need, so that a plain `cargo test` passes
+    Programs,
     /// Rewrite the files that are made from the code
     Generate,
     /// Install from the packaged crate and from git, and use each as a newcomer would
@@ -37,6 +39,7 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Ci => ci::run(),
+        Task::Programs => programs::install_missing(),
         Task::Generate => generate::rewrite(),
         Task::Package => package::check(),
         Task::Compatibility => compatibility::check(),

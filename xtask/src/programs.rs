@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::repository::{cargo, run};
+use crate::repository::{cargo, root, run};
 
 struct Program {
     name: &'static str,
@@ -15,8 +15,9 @@ struct Program {
 }
 
 /// A test that runs a new program adds it here.
-const PROGRAMS: [Program; 11] = [
+const PROGRAMS: [Program; 12] = [
     Program { name: "bash", apt: "bash", brew: None },
+    Program { name: "fakeroot", apt: "fakeroot", brew: None },
     Program { name: "faketime", apt: "faketime", brew: None },
     Program { name: "fish", apt: "fish", brew: Some("fish") },
     Program { name: "git", apt: "git", brew: Some("git") },
@@ -28,6 +29,11 @@ const PROGRAMS: [Program; 11] = [
     Program { name: "unshare", apt: "util-linux", brew: None },
     Program { name: "zsh", apt: "zsh", brew: None },
 ];
+
+/// Where the tools that no system package has are put. The tests look for them there.
+const TOOLS: &str = "target/tools";
+const NPM_PACKAGES: [&str; 6] =
+    ["bun@1.5.0", "pnpm@12.30.1", "tombi@0.11.7", "turbo@2.11.14", "vitest@4.1.12", "yarn@1.22.22"];
 
 /// Each cargo command, and the rustup component that has it.
 const COMPONENTS: [(&str, &str); 2] = [("fmt", "rustfmt"), ("clippy", "clippy")];
@@ -46,6 +52,22 @@ pub fn install_missing() -> Result<()> {
         if !probe.is_ok_and(|status| status.success()) {
             announce_and_run(component, &[vec!["rustup", "component", "add", component]])?;
         }
+    }
+    install_tools()
+}
+
+fn install_tools() -> Result<()> {
+    let (stamp, wanted) = (root().join(TOOLS).join("installed"), NPM_PACKAGES.join(", "));
+    if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+        let install = ["npm", "install", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", TOOLS];
+        announce_and_run(&wanted, &[[install.as_slice(), &NPM_PACKAGES].concat()])?;
+        std::fs::write(stamp, wanted)?;
+    }
+    if on_path("cargo-nextest").is_none() && !root().join(TOOLS).join("bin/cargo-nextest").exists() {
+        announce_and_run(
+            "nextest",
+            &[vec!["cargo", "install", "--locked", "--root", TOOLS, "cargo-nextest"]],
+        )?;
     }
     Ok(())
 }
@@ -79,7 +101,8 @@ fn announce_and_run(what: &str, commands: &[Vec<&str>]) -> Result<()> {
     eprintln!("  Installing {what}, which the checks need, with:");
     commands.iter().for_each(|words| eprintln!("             {}", words.join(" ")));
     for words in commands {
-        run(Command::new(words[0]).args(&words[1..])).with_context(|| format!("cannot install {what}"))?;
+        run(Command::new(words[0]).args(&words[1..]).current_dir(root()))
+            .with_context(|| format!("cannot install {what}"))?;
     }
     Ok(())
 }

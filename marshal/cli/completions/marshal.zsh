@@ -13,9 +13,17 @@ _cargo-marshal() {
 if [[ $funcstack[1] == _cargo-marshal ]]; then
     _cargo-marshal "$@"
 else
-    compdef _cargo-marshal cargo-marshal
     _cargo_or_marshal() {
         if [[ $words[2] == marshal ]]; then _cargo-marshal; else _default; fi
     }
-    (( $+_comps[cargo] )) || compdef _cargo_or_marshal cargo
+    _cargo_marshal_register() {
+        add-zsh-hook -d precmd _cargo_marshal_register
+        (( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i -D }
+        compdef _cargo-marshal cargo-marshal
+        (( $+_comps[cargo] )) || compdef _cargo_or_marshal cargo
+    }
+    autoload -Uz add-zsh-hook
+    # `compinit` may come later in the profile, and forgets all that was registered before it.
+    if (( $+functions[compdef] )); then _cargo_marshal_register; fi
+    add-zsh-hook precmd _cargo_marshal_register
 fi

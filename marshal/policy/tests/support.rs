@@ -43,7 +43,11 @@ pub fn ticket(number: usize, needs: &[Need]) -> Ticket {
 }
 
 pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
-    let shape = Shape { needs: needs.to_vec(), ancestors: ancestors.iter().copied().map(id).collect() };
+    let shape = Shape {
+        needs: needs.to_vec(),
+        ancestors: ancestors.iter().copied().map(id).collect(),
+        awaited_by: Vec::new(),
+    };
     let name = TicketName {
         id: id(number),
         since: START.moment,

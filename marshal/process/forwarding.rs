@@ -1,0 +1,52 @@
+//! Programs that pass a signal on by themselves. A second one would cut a clean-up short.
+
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+
+use crate::sys::platform;
+use crate::sys::process_info::ProcessInfo;
+
+/// How each package manager begins `npm_config_user_agent`, and what it passes to its script.
+const MANAGERS: [(&str, &[Signal]); 4] = [
+    ("npm/", &[Signal::SIGTERM, Signal::SIGINT]),
+    (PNPM, &[Signal::SIGTERM, Signal::SIGINT]),
+    ("yarn/1.", &[Signal::SIGTERM]),
+    ("bun/", &[Signal::SIGTERM, Signal::SIGINT]),
+];
+/// With no terminal it gives its script a process group, and signals all of that.
+const PNPM: &str = "pnpm/";
+
+/// Whom a package manager passes a signal to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Forwarded {
+    Script,
+    ScriptsGroup,
+}
+
+/// A nested marshal signals its own command's tree. Its file may have been replaced, which adds
+/// ` (deleted)` to the name, or wrapped, as in `.cargo-marshal-wrapped`.
+pub(super) fn is_marshal(pid: Pid) -> bool {
+    platform::executable(pid).is_some_and(|file| {
+        file.file_name().is_some_and(|name| name.to_string_lossy().contains("cargo-marshal"))
+            || Some(file) == platform::executable(Pid::this())
+    })
+}
+
+/// Whether the process is a package's script, whose parent passes it the signal.
+pub(super) fn by_manager(process: &ProcessInfo, signal: Signal) -> Option<Forwarded> {
+    const SCRIPT: &str = "npm_lifecycle_script";
+
+    let own = platform::environment(process.pid);
+    // What a script starts has the same value.
+    if Some(own.get(SCRIPT)?) == platform::environment(process.parent).get(SCRIPT) {
+        return None;
+    }
+    let agent = own.get("npm_config_user_agent")?.to_str()?;
+    let &(name, _) =
+        MANAGERS.iter().find(|(name, passed)| agent.starts_with(name) && passed.contains(&signal))?;
+    Some(if name == PNPM && process.group == process.pid {
+        Forwarded::ScriptsGroup
+    } else {
+        Forwarded::Script
+    })
+}

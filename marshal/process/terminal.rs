@@ -1,0 +1,137 @@
+//! The controlling terminal, which a command may take over, change, and leave in any state.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::OpenOptionsExt;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::killpg;
+use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
+use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+
+use crate::sys::stdio::even_in_background;
+
+/// How long a terminal gets to begin its answer, and to go on with it.
+const FIRST_BYTE_MS: u16 = 1000;
+const NEXT_BYTE_MS: u16 = 20;
+const LONGEST_ANSWER: usize = 1024;
+
+pub(crate) struct Terminal {
+    device: File,
+    /// None if they were some other program's to change.
+    saved: Option<Modes>,
+}
+
+struct Modes {
+    settings: Termios,
+    /// Of stdin, which shares them with stdout and stderr. Node makes it non-blocking.
+    flags: Option<OFlag>,
+}
+
+/// What a command had left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LeftIn {
+    LineMode,
+    /// As a program that takes over the screen does.
+    KeyMode,
+}
+
+impl Terminal {
+    /// Notes its modes as they are now. None if there is no terminal.
+    pub(crate) fn open() -> Option<Self> {
+        let device = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open("/dev/tty").ok()?;
+        let mut terminal = Self { device, saved: None };
+        // In the background the modes are the shell's, and in a pipeline they may be a pager's.
+        let are_ours =
+            |settings: &Termios| terminal.is_ours() && (reads_lines(settings) || io::stdout().is_terminal());
+        let settings = tcgetattr(&terminal.device).ok().filter(are_ours);
+        let flags = fcntl(io::stdin(), FcntlArg::F_GETFL).ok().map(OFlag::from_bits_retain);
+        terminal.saved = settings.map(|settings| Modes { settings, flags });
+        Some(terminal)
+    }
+
+    pub(crate) fn is_ours(&self) -> bool {
+        self.is_with(getpgrp())
+    }
+
+    pub(crate) fn is_with(&self, group: Pid) -> bool {
+        tcgetpgrp(&self.device) == Ok(group)
+    }
+
+    pub(crate) fn give_to(&self, group: Pid) {
+        let _ = even_in_background(|| tcsetpgrp(&self.device, group));
+    }
+
+    /// Takes it back from a `command` that has ended, or from a group of its that has.
+    pub(crate) fn take_back(&self, command: Pid) {
+        let Ok(group) = tcgetpgrp(&self.device) else { return };
+        let is_abandoned = self.saved.is_some() && killpg(group, None) == Err(Errno::ESRCH);
+        if group == command || is_abandoned {
+            self.give_to(getpgrp());
+        }
+    }
+
+    /// Sets the modes that were noted. None if the terminal is not marshal's to change.
+    pub(crate) fn restore(&self) -> Option<LeftIn> {
+        let Modes { settings, flags } = self.saved.as_ref().filter(|_| self.is_ours())?;
+        let left = tcgetattr(&self.device).ok()?;
+        tcsetattr(&self.device, SetArg::TCSANOW, settings).ok()?;
+        let _ = flags.map(|flags| fcntl(io::stdin(), FcntlArg::F_SETFL(flags)));
+        Some(if reads_lines(settings) && !reads_lines(&left) { LeftIn::KeyMode } else { LeftIn::LineMode })
+    }
+
+    /// Has `ask` write a query, and returns the terminal's answer. That is empty if some program has
+    /// set the terminal up to read the answer itself.
+    pub(crate) fn answer_to(&self, ask: impl FnOnce()) -> Vec<u8> {
+        let before = tcgetattr(&self.device).ok().filter(|before| reads_lines(before) && self.is_ours());
+        let Some(before) = before else {
+            ask();
+            return Vec::new();
+        };
+        let mut listening = before.clone();
+        listening.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO);
+        let _ = tcsetattr(&self.device, SetArg::TCSANOW, &listening);
+        ask();
+        let (mut answer, mut bytes, mut patience) = (Vec::new(), [0; 256], FIRST_BYTE_MS);
+        while answer.len() < LONGEST_ANSWER {
+            let ready = poll(&mut [PollFd::new(self.device.as_fd(), PollFlags::POLLIN)], patience);
+            match (&self.device).read(&mut bytes) {
+                Ok(length @ 1..) => answer.extend(&bytes[..length]),
+                _ if ready == Err(Errno::EINTR) => continue,
+                _ => break,
+            }
+            patience = NEXT_BYTE_MS;
+        }
+        let _ = tcsetattr(&self.device, SetArg::TCSANOW, &before);
+        answer
+    }
+}
+
+fn reads_lines(settings: &Termios) -> bool {
+    settings.local_flags.contains(LocalFlags::ICANON)
+}
+
+/// The queries in a command's output that a terminal answers: for the cursor's position, for the
+/// window's size, for what kind of terminal it is, and for its colours.
+pub(crate) fn queries(output: &[u8]) -> impl Iterator<Item = &'static [u8]> {
+    const QUERIES: [&[u8]; 12] = [
+        b"\x1b[6n",
+        b"\x1b[5n",
+        b"\x1b[c",
+        b"\x1b[0c",
+        b"\x1b[>c",
+        b"\x1b[?u",
+        b"\x1b[14t",
+        b"\x1b[18t",
+        b"\x1b]10;?\x07",
+        b"\x1b]10;?\x1b\\",
+        b"\x1b]11;?\x07",
+        b"\x1b]11;?\x1b\\",
+    ];
+
+    let escapes = (0..output.len()).filter(|&index| output[index] == 0x1b);
+    escapes.filter_map(|start| QUERIES.into_iter().find(|query| output[start..].starts_with(query)))
+}

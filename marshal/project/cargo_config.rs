@@ -1,0 +1,92 @@
+//! The few settings of cargo's own config that marshal must respect.
+//!
+//! cargo-config2 finds the files and reads the aliases. It knows neither `include` nor `--config`, and
+//! refuses `jobs = "default"`, so the files are merged here.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use cargo_config2::Walk;
+use cargo_config2::de::StringList;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::Invocation;
+
+/// Cargo refuses a ring of includes, and this only has to end.
+const MOST_FILES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct CargoConfig {
+    aliases: BTreeMap<String, Vec<String>>,
+    pub(super) sets_jobs: bool,
+    /// It names a target folder or a build folder.
+    pub(super) moves_target: bool,
+    files_read: usize,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConfigFile {
+    include: Vec<Include>,
+    alias: BTreeMap<String, StringList>,
+    build: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Include {
+    Path(PathBuf),
+    Table { path: PathBuf },
+}
+
+impl CargoConfig {
+    /// As cargo would find it, less any `--config`. A file that cannot be read is cargo's to report.
+    pub(super) fn of(invocation: &Invocation) -> Self {
+        let folder = invocation.folder();
+        let named =
+            invocation.variable("CARGO_HOME").filter(|home| !home.is_empty()).map(|home| folder.join(home));
+        let home = named.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+        let mut config = Self::default();
+        for file in Walk::with_cargo_home(folder, home).collect::<Vec<_>>().iter().rev() {
+            config.add_file(file);
+        }
+        let is_set = |name: &&str| invocation.variable(name).is_some();
+        config.sets_jobs |= is_set(&"CARGO_BUILD_JOBS");
+        config.moves_target |=
+            ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].iter().any(is_set);
+        config
+    }
+
+    /// The value of a `--config`, which is a file or a line of TOML.
+    pub(super) fn add_option(&mut self, value: &str, folder: &Path) {
+        let file = folder.join(value);
+        if file.is_file() { self.add_file(&file) } else { self.add_text(value, folder) }
+    }
+
+    pub(super) fn alias(&self, name: &str, invocation: &Invocation) -> Option<Vec<String>> {
+        let variable = invocation.variable(&format!("CARGO_ALIAS_{}", name.to_uppercase().replace('-', "_")));
+        let words = |text: &str| text.split_whitespace().map(str::to_owned).collect();
+        variable.map(|text| words(&text.to_string_lossy())).or_else(|| self.aliases.get(name).cloned())
+    }
+
+    fn add_file(&mut self, file: &Path) {
+        self.files_read += 1;
+        if self.files_read <= MOST_FILES {
+            self.add_text(&std::fs::read_to_string(file).unwrap_or_default(), file.parent().unwrap_or(file));
+        }
+    }
+
+    /// What is added later wins.
+    fn add_text(&mut self, text: &str, folder: &Path) {
+        let ConfigFile { include, alias, build } = toml::from_str(text).unwrap_or_default();
+        for Include::Path(path) | Include::Table { path } in include {
+            self.add_file(&folder.join(path));
+        }
+        for (name, words) in alias {
+            self.aliases.insert(name, words.list.into_iter().map(|word| word.val).collect());
+        }
+        self.sets_jobs |= build.contains_key("jobs");
+        self.moves_target |= build.contains_key("target-dir") || build.contains_key("build-dir");
+    }
+}

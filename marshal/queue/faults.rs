@@ -1,0 +1,67 @@
+//! Entries of the state folder that cannot be used as they are.
+
+use std::fs;
+use std::path::Path;
+
+use nix::unistd::{AccessFlags, access};
+
+use super::places;
+use crate::model::Problem;
+
+const LOCKS: [&str; 6] = ["lock", "pulse", "pruned", "durable.lock", "targets.lock", places::LOCK];
+/// Each folder, and what is done to the files in it. A ticket's or a job's own are not looked at.
+const FOLDERS: [(&str, Option<Use>); 11] = [
+    ("tickets", None),
+    ("held", None),
+    ("bells", None),
+    ("commands", None),
+    ("gates", Some(Use::Replaced)),
+    ("cpus", Some(Use::Written)),
+    ("jobs", None),
+    ("active", None),
+    ("history", Some(Use::Written)),
+    (places::FOLDER, Some(Use::Replaced)),
+    ("targets", Some(Use::Replaced)),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Folder,
+    Written,
+    /// By a rename, which needs no right to write it.
+    Replaced,
+}
+
+/// Each fault with its fix, those that stop every run first.
+pub(crate) fn find(state: &Path) -> Vec<Problem> {
+    // A fault of the folder itself is in every entry, and has another fix.
+    if access(state, AccessFlags::W_OK).is_err() {
+        return Vec::new();
+    }
+    let mut entries = LOCKS.map(|name| (state.join(name), Use::Written)).to_vec();
+    entries.push((state.join("ledger.json"), Use::Replaced));
+    for (name, of_its_files) in FOLDERS {
+        entries.push((state.join(name), Use::Folder));
+        let files =
+            of_its_files.and_then(|_| fs::read_dir(state.join(name)).ok()).into_iter().flatten().flatten();
+        entries.extend(files.map(|file| file.path()).zip(of_its_files.into_iter().cycle()));
+    }
+    entries.iter().filter_map(|(path, used)| fault(path, *used)).collect()
+}
+
+fn fault(path: &Path, used: Use) -> Option<Problem> {
+    let is_folder = fs::metadata(path).ok()?.is_dir();
+    let (needed, mode) = match used {
+        Use::Folder => (AccessFlags::R_OK | AccessFlags::W_OK | AccessFlags::X_OK, "u+rwx"),
+        Use::Written => (AccessFlags::R_OK | AccessFlags::W_OK, "u+rw"),
+        Use::Replaced => (AccessFlags::R_OK, "u+rw"),
+    };
+    let cannot = |cause: &str| Problem::cannot("use", path, cause);
+    match (is_folder, used == Use::Folder) {
+        (true, false) => Some(cannot("it is a folder, where a file belongs").help("move it away")),
+        (false, true) => Some(cannot("it is a file, where a folder belongs").help("move it away")),
+        _ => access(path, needed).err().map(|cause| {
+            cannot(cause.desc()).help(format!("make it yours with `chown`, and usable with `chmod {mode}`"))
+        }),
+    }
+}

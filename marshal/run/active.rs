@@ -1,0 +1,81 @@
+//! The steps that have begun and not yet ended, and sleeping until one has something to do.
+
+use nix::poll::{PollFd, PollTimeout, poll};
+
+use super::queued::Queued;
+use super::running::Running;
+use crate::model::{Ending, Run};
+use crate::queue::Guard;
+use crate::sys::Moment;
+
+pub(super) struct Active {
+    pub(super) step: usize,
+    /// One of its ticket's descriptors is ready.
+    pub(super) woken: bool,
+    pub(super) stage: StepStage,
+}
+
+pub(super) enum StepStage {
+    Queued(Box<Queued>),
+    Started(Box<Started>),
+    Draining(Box<Draining>),
+}
+
+pub(super) struct Started {
+    pub(super) running: Running,
+    /// None once the shim's `cargo run` has compiled.
+    pub(super) guard: Option<Guard>,
+    pub(super) run: Run,
+}
+
+/// Its command is over and its slot is free. It has not passed until its output is written.
+pub(super) struct Draining {
+    pub(super) run: Run,
+    pub(super) ending: Ending,
+    pub(super) gives_up_at: Option<Moment>,
+}
+
+impl Active {
+    pub(super) fn started(&mut self) -> Option<&mut Started> {
+        match &mut self.stage {
+            StepStage::Started(started) => Some(started),
+            StepStage::Queued(_) | StepStage::Draining(_) => None,
+        }
+    }
+}
+
+pub(super) fn running(active: &mut [Active]) -> impl Iterator<Item = &mut Running> {
+    active.iter_mut().filter_map(Active::started).map(|started| &mut started.running)
+}
+
+/// Returns at `wake_at` or when one of `others` is ready, if no step calls for it sooner.
+pub(super) fn sleep(active: &mut [Active], others: Vec<PollFd>, mut wake_at: Option<Moment>) {
+    let (mut fds, mut ticket_fds) = (others, Vec::new());
+    for Active { stage, .. } in active.iter() {
+        let first = fds.len();
+        let due = match stage {
+            StepStage::Queued(queued) => {
+                fds.extend(queued.waiter.poll_fds());
+                ticket_fds.push(first..fds.len());
+                Some(queued.waiter.wake_at())
+            }
+            StepStage::Started(started) => {
+                fds.extend(started.guard.as_ref().and_then(Guard::poll_fd));
+                ticket_fds.push(first..fds.len());
+                fds.extend(started.running.poll_fds());
+                started.running.wake_at().into_iter().chain(started.guard.as_ref().map(Guard::wake_at)).min()
+            }
+            StepStage::Draining(draining) => {
+                ticket_fds.push(first..first);
+                draining.gives_up_at
+            }
+        };
+        wake_at = wake_at.into_iter().chain(due).min();
+    }
+    // A signal interrupts it, and is then found on its pipe.
+    let _ = poll(&mut fds, wake_at.map_or(PollTimeout::NONE, Moment::poll_timeout));
+    let is_ready: Vec<bool> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
+    for (step, own) in active.iter_mut().zip(ticket_fds) {
+        step.woken = is_ready[own].contains(&true);
+    }
+}

@@ -1,0 +1,131 @@
+//! The output of a step that shares a terminal with others: each line once it is final, under a prefix.
+//!
+//! A program that redraws moves the cursor up, over what may by now be another step's lines. So it
+//! draws on a grid of its own, and no move of its reaches the terminal.
+
+use std::time::Duration;
+
+use anstyle_parse::Parser;
+
+use super::cargo_frames::CargoProgress;
+use super::grid::Grid;
+use super::screen::Size;
+use crate::process::terminal::queries;
+
+/// How long a finished line waits in case it is drawn over.
+const HOLD: Duration = Duration::from_millis(100);
+/// The same while a program redraws. Vitest and nextest do so at least once a second.
+const REDRAW_HOLD: Duration = Duration::from_secs(3);
+/// A line of more rows is broken, so that memory stays flat.
+const MOST_ROWS: usize = 1024;
+/// The rows are looked over after this many bytes.
+const STRIDE: usize = 512;
+
+pub(super) struct Rows {
+    prefix: String,
+    parser: Parser,
+    grid: Grid,
+}
+
+impl Rows {
+    pub(super) fn new(prefix: String, size: Size) -> Self {
+        Self { prefix, parser: Parser::default(), grid: Grid::new(size) }
+    }
+
+    pub(super) fn resize(&mut self, size: Size) {
+        self.grid.size = size;
+    }
+
+    pub(super) fn units(&self) -> Option<&CargoProgress> {
+        self.grid.units.as_ref()
+    }
+
+    /// Returns the lines that are final now, and any queries, which the terminal must answer.
+    pub(super) fn take(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut ready = Vec::new();
+        self.release(&mut ready);
+        for stride in bytes.chunks(STRIDE) {
+            stride.iter().for_each(|&byte| self.parser.advance(&mut self.grid, byte));
+            self.release(&mut ready);
+        }
+        ready.extend(queries(bytes).flatten());
+        ready
+    }
+
+    /// How soon the top line is final.
+    pub(super) fn due_in(&self) -> Option<Duration> {
+        let Grid { rows, row, size, settled, redrawn, .. } = &self.grid;
+        let length = self.top_line_length();
+        if length > *row {
+            return None;
+        }
+        // The cursor cannot reach above the window.
+        if length <= *settled || length + size.rows <= rows.len() {
+            return Some(Duration::ZERO);
+        }
+        let hold = if redrawn.is_some_and(|when| when.elapsed() < REDRAW_HOLD) { REDRAW_HOLD } else { HOLD };
+        Some(hold.saturating_sub(rows[length - 1].touched.elapsed()))
+    }
+
+    pub(super) fn finish(&mut self) -> Vec<u8> {
+        self.grid.start_afresh();
+        self.take(&[])
+    }
+
+    /// In rows.
+    fn top_line_length(&self) -> usize {
+        let ends_line = |index: &usize| !self.grid.rows[*index].wraps || index + 1 == self.grid.settled;
+        let held = self.grid.rows.len().min(MOST_ROWS);
+        (0..held).find(ends_line).map_or(held, |last| last + 1)
+    }
+
+    fn release(&mut self, ready: &mut Vec<u8>) {
+        while self.due_in() == Some(Duration::ZERO) {
+            let line: Vec<_> = (0..self.top_line_length()).filter_map(|_| self.grid.pop()).collect();
+            if line.iter().any(|row| !row.is_shown) {
+                ready.extend_from_slice(self.prefix.as_bytes());
+                line.iter().for_each(|row| ready.extend(row.text().into_bytes()));
+                // Another step may have turned off the terminal's own carriage returns.
+                ready.extend_from_slice(b"\r\n");
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(output: &str) -> String {
+        let mut rows = Rows::new("| ".to_owned(), Size { rows: 5, columns: 10 });
+        let ready = [rows.take(output.as_bytes()), rows.finish()].concat();
+        String::from_utf8(ready).unwrap().replace("\r\n", "\n")
+    }
+
+    #[test]
+    fn only_what_is_left_on_the_grid_is_shown() {
+        assert_eq!(shown("one\n[ 1/2]\nrun a\n\x1b[2A\x1b[Jtwo\n\n10%\r99%"), "| one\n| two\n| \n| 99%\n");
+        assert_eq!(shown("a\x1b7\nbar\x1b8\x1b[Jb"), "| ab\n");
+        assert_eq!(shown("spin\x1b[1G\x1b[0K"), "");
+    }
+
+    #[test]
+    fn a_wrapped_line_counts_as_its_rows_and_is_shown_whole() {
+        assert_eq!(
+            shown("0123456789abc\n漢字漢字漢字\x1b[1A\r\x1b[Je\u{301}"),
+            "| 0123456789abc\n| e\u{301}\n"
+        );
+        assert_eq!(shown(&"x".repeat(200)), format!("| {}\n", "x".repeat(200)));
+    }
+
+    #[test]
+    fn a_cleared_screen_or_a_move_above_it_loses_no_line() {
+        assert_eq!(shown("one\n\x1b[2J\x1b[Htwo\x1bcthree"), "| one\n| two\n| three\n");
+        assert_eq!(shown("one\n\x1b[3Aagain\x1b[3B\rtwo"), "| again\n| one\n| two\n");
+    }
+
+    #[test]
+    fn colours_end_with_their_line_and_modes_are_dropped() {
+        assert_eq!(shown("\x1b[?25l\x1b[31ma\nb\x1b[0mc"), "| \x1b[31ma\x1b[0m\n| \x1b[31mb\x1b[0mc\n");
+    }
+}
