@@ -80,7 +80,7 @@ pub(crate) fn follow(
         pause = (pause * 2).min(LONGEST_PAUSE);
         for received in signals.iter().flat_map(Signals::take) {
             match received {
-                Received::Keyboard(signal) | Received::Sent(signal) => {
+                Received::Keyboard(signal) | Received::Sent(signal, _) => {
                     return Ok(Followed { job, signal: Some(signal) });
                 }
                 Received::Suspend(_) => {

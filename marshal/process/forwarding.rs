@@ -1,12 +1,13 @@
 //! Programs that pass a signal on by themselves. A second one would cut a clean-up short.
 
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgrp};
 
 use crate::sys::platform;
 use crate::sys::process_info::ProcessInfo;
 
-/// How each package manager begins `npm_config_user_agent`, and what it passes to its script.
+const AGENT: &str = "npm_config_user_agent";
+/// How each package manager begins that variable, and what it passes to its script.
 const MANAGERS: [(&str, &[Signal]); 4] = [
     ("npm/", &[Signal::SIGTERM, Signal::SIGINT]),
     (PNPM, &[Signal::SIGTERM, Signal::SIGINT]),
@@ -32,6 +33,13 @@ pub(super) fn is_marshal(pid: Pid) -> bool {
     })
 }
 
+/// The package manager whose script this process is part of, if it signals the script's whole group.
+pub(super) fn manager_of_own_group() -> Option<Pid> {
+    std::env::var(AGENT).ok().filter(|agent| agent.starts_with(PNPM))?;
+    let leader = platform::process(getpgrp())?;
+    (by_manager(&leader, Signal::SIGTERM)? == Forwarded::ScriptsGroup).then_some(leader.parent)
+}
+
 /// Whether the process is a package's script, whose parent passes it the signal.
 pub(super) fn by_manager(process: &ProcessInfo, signal: Signal) -> Option<Forwarded> {
     const SCRIPT: &str = "npm_lifecycle_script";
@@ -41,7 +49,7 @@ pub(super) fn by_manager(process: &ProcessInfo, signal: Signal) -> Option<Forwar
     if Some(own.get(SCRIPT)?) == platform::environment(process.parent).get(SCRIPT) {
         return None;
     }
-    let agent = own.get("npm_config_user_agent")?.to_str()?;
+    let agent = own.get(AGENT)?.to_str()?;
     let &(name, _) =
         MANAGERS.iter().find(|(name, passed)| agent.starts_with(name) && passed.contains(&signal))?;
     Some(if name == PNPM && process.group == process.pid {

@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, Signal, raise, sigaction};
 use nix::unistd::Pid;
 
+use super::forwarding;
 use crate::sys::{at_start, platform};
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
@@ -35,23 +36,29 @@ type Message = [[u8; 4]; 3];
 pub(crate) enum Received {
     /// Ctrl-C or Ctrl-\.
     Keyboard(Signal),
-    /// An ending signal that marshal alone may have got.
-    Sent(Signal),
+    /// An ending signal from a process.
+    Sent(Signal, Reach),
     /// It means nothing to marshal, and may mean something to a command.
     User(Signal),
-    Suspend(Sender),
+    Suspend(Reach),
     Resume,
-    Resize(Sender),
+    Resize(Reach),
 }
 
+/// Who has had a signal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sender {
-    /// It has given the signal to marshal's whole process group.
-    Terminal,
-    Process,
+pub(crate) enum Reach {
+    /// Marshal's whole process group, as from a terminal.
+    Group,
+    /// Marshal alone, for all that is known.
+    Marshal,
 }
 
-pub(crate) struct Signals(File);
+pub(crate) struct Signals {
+    pipe: File,
+    /// A process that is known to signal the whole group.
+    signals_group: Option<Pid>,
+}
 
 impl Signals {
     pub(crate) fn catch() -> io::Result<Self> {
@@ -65,14 +72,17 @@ impl Signals {
         note_if_ignored(Signal::SIGCHLD, set(Signal::SIGCHLD, SigHandler::SigAction(handle)));
         let blocked = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_UNBLOCK)?;
         BLOCKED_SIGCHLD.fetch_or(blocked.contains(Signal::SIGCHLD), Relaxed);
-        Ok(Self(OwnedFd::from(reader).into()))
+        Ok(Self { pipe: OwnedFd::from(reader).into(), signals_group: forwarding::manager_of_own_group() })
     }
 
     pub(crate) fn take(&self) -> Vec<Received> {
         let mut messages = [Message::default(); 256];
-        let length = (&self.0).read(messages.as_flattened_mut().as_flattened_mut()).unwrap_or(0);
+        let length = (&self.pipe).read(messages.as_flattened_mut().as_flattened_mut()).unwrap_or(0);
         let mut taken = Vec::new();
-        for received in messages[..length / size_of::<Message>()].iter().filter_map(decode) {
+        for received in messages[..length / size_of::<Message>()]
+            .iter()
+            .filter_map(|message| decode(message, self.signals_group))
+        {
             // As in the kernel, SIGCONT calls off a stop that has yet to happen.
             if received == Received::Resume {
                 taken.retain(|earlier| !matches!(earlier, Received::Suspend(_)));
@@ -83,7 +93,7 @@ impl Signals {
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {
-        PollFd::new(self.0.as_fd(), PollFlags::POLLIN)
+        PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)
     }
 
     /// Stops as Ctrl-Z would have, and returns after `fg` or `bg`.
@@ -94,17 +104,23 @@ impl Signals {
     }
 }
 
-fn decode(message: &Message) -> Option<Received> {
+fn decode(message: &Message, signals_group: Option<Pid>) -> Option<Received> {
     let [signal, code, pid] = message.map(i32::from_ne_bytes);
     let is_from_terminal = || platform::is_from_terminal(code, Pid::from_raw(pid));
-    let sender = || if is_from_terminal() { Sender::Terminal } else { Sender::Process };
+    let reach = || {
+        if signals_group == Some(Pid::from_raw(pid)) || is_from_terminal() {
+            Reach::Group
+        } else {
+            Reach::Marshal
+        }
+    };
     match Signal::try_from(signal).ok()? {
-        Signal::SIGTSTP => Some(Received::Suspend(sender())),
+        Signal::SIGTSTP => Some(Received::Suspend(reach())),
         Signal::SIGCONT => Some(Received::Resume),
-        Signal::SIGWINCH => Some(Received::Resize(sender())),
+        Signal::SIGWINCH => Some(Received::Resize(reach())),
         signal @ (Signal::SIGINT | Signal::SIGQUIT) if is_from_terminal() => Some(Received::Keyboard(signal)),
         signal if USERS.contains(&signal) => Some(Received::User(signal)),
-        signal => ENDING.contains(&signal).then_some(Received::Sent(signal)),
+        signal => ENDING.contains(&signal).then(|| Received::Sent(signal, reach())),
     }
 }
 
@@ -130,7 +146,9 @@ pub(crate) fn die_by(signal: Signal) {
 pub(crate) fn restore_for(command: &mut Command) {
     note_if_ignored(Signal::SIGPIPE, at_start::ignored_sigpipe());
     let restore = || {
-        for signal in ENDING.into_iter().chain([Signal::SIGPIPE, Signal::SIGCHLD]) {
+        // The shim catches nothing for a command that goes straight to cargo.
+        let caught = ENDING.into_iter().chain([Signal::SIGCHLD]).filter(|_| PIPE.load(Relaxed) >= 0);
+        for signal in caught.chain([Signal::SIGPIPE]) {
             let ignored = IGNORED.load(Relaxed) & bit(signal) != 0;
             set(signal, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl });
         }

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::forwarding::{self, Forwarded};
-use super::signals::Sender;
+use super::signals::Reach;
 use crate::model::TicketId;
 use crate::sys::process_info::{ANCESTORS_VARIABLE, ProcessInfo, ProcessState};
 use crate::sys::{Moment, platform};
@@ -28,6 +28,8 @@ pub(crate) struct Tree {
     strays: Strays,
     kill_at: Option<Moment>,
     last_sent: Option<(Signal, Moment)>,
+    /// A signal that marshal's own process group has just had.
+    group_has_had: Option<Signal>,
 }
 
 /// What to make of an orphan that this process has adopted, and whose environment names no ticket.
@@ -42,7 +44,16 @@ impl Tree {
     pub(crate) fn of(root: Pid, ticket: TicketId, strays: Strays) -> Self {
         let command = platform::process(root);
         let members = command.iter().map(|&command| (root, command)).collect();
-        Self { root, command, ticket: ticket.to_string(), members, strays, kill_at: None, last_sent: None }
+        Self {
+            root,
+            command,
+            ticket: ticket.to_string(),
+            members,
+            strays,
+            kill_at: None,
+            last_sent: None,
+            group_has_had: None,
+        }
     }
 
     pub(crate) fn root(&self) -> Pid {
@@ -64,8 +75,13 @@ impl Tree {
         self.members.values()
     }
 
+    pub(crate) fn note_group_has_had(&mut self, signal: Signal) {
+        self.group_has_had = Some(signal);
+    }
+
     /// Signals every member once, and starts the grace period.
     pub(crate) fn end(&mut self, signal: Signal) {
+        let told_group = (self.group_has_had.take() == Some(signal)).then(getpgrp);
         if self.last_sent.is_some_and(|(last, when)| last == signal && when.elapsed() < ECHO) {
             return;
         }
@@ -74,7 +90,10 @@ impl Tree {
         let mut members: Vec<&ProcessInfo> = self.members.values().collect();
         // Parents first, so that none sees its child die and carries on with the next command.
         members.sort_by_cached_key(|member| self.ancestors_of(member).count());
-        for member in members.iter().filter(|member| !hear_of_it.contains(&member.pid)) {
+        for member in members
+            .iter()
+            .filter(|member| !hear_of_it.contains(&member.pid) && Some(member.group) != told_group)
+        {
             let _ = kill(member.pid, signal);
         }
         // A stopped process acts on a signal only once it runs.
@@ -101,11 +120,11 @@ impl Tree {
     }
 
     /// Gives the command a signal that it would have had in marshal's place. Call it before the reaping.
-    pub(crate) fn pass_on(&self, signal: Signal, sender: Sender) {
-        let _ = match sender {
-            Sender::Process => kill(self.root, signal),
-            Sender::Terminal if self.has_own_group() => killpg(self.root, signal),
-            Sender::Terminal => Ok(()),
+    pub(crate) fn pass_on(&self, signal: Signal, reach: Reach) {
+        let _ = match reach {
+            Reach::Marshal => kill(self.root, signal),
+            Reach::Group if self.has_own_group() => killpg(self.root, signal),
+            Reach::Group => Ok(()),
         };
     }
 

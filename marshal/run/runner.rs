@@ -15,7 +15,7 @@ use super::stop::Stop;
 use super::{Event, Observer, StepReport, Surface, upkeep};
 use crate::model::{Ending, Outcome, Problem, Result, Run, Settled, TicketId};
 use crate::process::child::{self, Change};
-use crate::process::signals::{Received, Sender, Signals};
+use crate::process::signals::{Reach, Received, Signals};
 use crate::project::{CargoRun, Plan};
 use crate::queue::{Error, Guard, Queue, Turn, Waiter};
 use crate::records::{Activity, Forecast, Phase, history};
@@ -178,13 +178,21 @@ impl Runner<'_> {
                 self.halt(Stop::Keyboard(signal), active);
             }
             // Once the shim's `cargo run` has compiled, a signal is meant for the program that it built.
-            Received::Sent(signal) if all_hold => self.halt(Stop::Sent(signal), active),
-            Received::Sent(signal) | Received::User(signal) => {
-                running(active).for_each(|running| running.pass_on(signal, Sender::Process))
+            Received::Sent(signal, reach) if !all_hold => {
+                running(active).for_each(|running| running.pass_on(signal, reach))
             }
-            Received::Resize(sender) => running(active).for_each(|running| running.resize(sender)),
-            Received::Suspend(sender) => {
-                running(active).for_each(|running| running.pass_on(Signal::SIGTSTP, sender));
+            Received::Sent(signal, reach) => {
+                if reach == Reach::Group {
+                    running(active).for_each(|running| running.note_group_has_had(signal));
+                }
+                self.halt(Stop::Sent(signal), active);
+            }
+            Received::User(signal) => {
+                running(active).for_each(|running| running.pass_on(signal, Reach::Marshal))
+            }
+            Received::Resize(reach) => running(active).for_each(|running| running.resize(reach)),
+            Received::Suspend(reach) => {
+                running(active).for_each(|running| running.pass_on(Signal::SIGTSTP, reach));
                 if active.len() == 1 && running(active).any(|running| running.tree().is_some()) {
                     self.job_control.follows_a_stop = true;
                 } else {

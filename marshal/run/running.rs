@@ -15,7 +15,7 @@ use crate::model::{Ending, Problem, Result, exit};
 use crate::pace::lending::Borrower;
 use crate::process::child::Exit;
 use crate::process::run_limit::RunLimit;
-use crate::process::signals::{self, Sender};
+use crate::process::signals::{self, Reach};
 use crate::process::terminal::Terminal;
 use crate::process::tree::{self, Strays, Tree};
 use crate::project::{Invocation, Step, explain_spawn_failure};
@@ -100,6 +100,10 @@ impl Running {
         self.tree.claim_strays();
     }
 
+    pub(super) fn note_group_has_had(&mut self, signal: Signal) {
+        self.tree.note_group_has_had(signal);
+    }
+
     /// Signals the whole tree. The first cause is the one that is reported.
     pub(super) fn end(&mut self, signal: Signal, cause: Ending) {
         if self.exit.is_none() || self.interrupted || self.is_ending() {
@@ -109,13 +113,13 @@ impl Running {
     }
 
     /// Signals the command, and expects nothing of it.
-    pub(super) fn pass_on(&self, signal: Signal, sender: Sender) {
-        self.tree().inspect(|tree| tree.pass_on(signal, sender));
+    pub(super) fn pass_on(&self, signal: Signal, reach: Reach) {
+        self.tree().inspect(|tree| tree.pass_on(signal, reach));
     }
 
     pub(super) fn interrupt(&mut self, signal: Signal) {
         self.interrupted = true;
-        self.pass_on(signal, Sender::Terminal);
+        self.pass_on(signal, Reach::Group);
     }
 
     pub(super) fn note_exit(&mut self, exit: Exit) {
@@ -178,13 +182,13 @@ impl Running {
         soon.chain(self.borrower.as_ref().map(Borrower::wake_at)).min()
     }
 
-    pub(super) fn resize(&mut self, sender: Sender) {
-        if self.output.is_captured() && sender == Sender::Terminal {
+    pub(super) fn resize(&mut self, reach: Reach) {
+        if self.output.is_captured() && reach == Reach::Group {
             self.output.resize();
             // The terminal's own signal came while the pseudo-terminal still had the old size.
             self.tree.members().for_each(|member| _ = kill(member.pid, Signal::SIGWINCH));
         } else {
-            self.pass_on(Signal::SIGWINCH, sender);
+            self.pass_on(Signal::SIGWINCH, reach);
         }
     }
 }

@@ -28,6 +28,7 @@ pub(super) struct Grid {
     /// When the cursor last moved up.
     pub(super) redrawn: Option<Instant>,
     is_going_up: bool,
+    has_erased: bool,
     /// This many rows at the top will not be drawn over.
     pub(super) settled: usize,
     pub(super) units: Option<CargoProgress>,
@@ -51,13 +52,25 @@ struct Cell {
     style: Option<Rc<str>>,
 }
 
+impl Cell {
+    fn is_blank(&self) -> bool {
+        self.sign.is_none_or(|sign| sign == ' ')
+    }
+}
+
 impl GridRow {
     fn new() -> Self {
         Self { cells: Vec::new(), wraps: false, is_shown: false, touched: Instant::now() }
     }
 
     pub(super) fn is_blank(&self) -> bool {
-        self.cells.iter().all(|cell| cell.sign.is_none_or(|sign| sign == ' '))
+        self.cells.iter().all(Cell::is_blank)
+    }
+
+    /// Drops the spaces that end its line, which a prefix would push into the next row.
+    pub(super) fn trimmed(mut self) -> Self {
+        while !self.wraps && self.cells.pop_if(|cell| cell.is_blank() && cell.style.is_none()).is_some() {}
+        self
     }
 
     /// With its colours, which it turns off again.
@@ -78,8 +91,8 @@ impl GridRow {
 impl Grid {
     pub(super) fn new(size: Size) -> Self {
         let (rows, style) = ([GridRow::new()].into(), "".into());
-        let (row, column, saved, redrawn, is_going_up, settled, units) = Default::default();
-        Self { size, rows, row, column, saved, style, redrawn, is_going_up, settled, units }
+        let (row, column, saved, redrawn, is_going_up, has_erased, settled, units) = Default::default();
+        Self { size, rows, row, column, saved, style, redrawn, is_going_up, has_erased, settled, units }
     }
 
     /// Takes the top row, which must not be the cursor's.
@@ -133,6 +146,7 @@ impl Grid {
     }
 
     fn erase_in_row(&mut self, part: u16) {
+        self.has_erased = true;
         let column = self.column;
         let row = self.current();
         match part {
@@ -160,7 +174,9 @@ impl Perform for Grid {
         }
         let width = sign.width().unwrap_or(0);
         if width > 0 && self.column + width > self.size.columns {
-            self.current().wraps = true;
+            // Indicatif, and so nextest, ends a line by filling its row with spaces.
+            self.current().wraps =
+                !(self.has_erased && self.current().cells.last().is_some_and(Cell::is_blank));
             self.down(1);
             self.column = 0;
         }

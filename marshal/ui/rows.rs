@@ -84,7 +84,7 @@ impl Rows {
             let line: Vec<_> = (0..self.top_line_length()).filter_map(|_| self.grid.pop()).collect();
             if line.iter().any(|row| !row.is_shown) {
                 ready.extend_from_slice(self.prefix.as_bytes());
-                line.iter().for_each(|row| ready.extend(row.text().into_bytes()));
+                line.into_iter().for_each(|row| ready.extend(row.trimmed().text().into_bytes()));
                 // Another step may have turned off the terminal's own carriage returns.
                 ready.extend_from_slice(b"\r\n");
             }
@@ -116,6 +116,12 @@ mod tests {
             "| 0123456789abc\n| e\u{301}\n"
         );
         assert_eq!(shown(&"x".repeat(200)), format!("| {}\n", "x".repeat(200)));
+    }
+
+    #[test]
+    fn a_row_that_a_redrawing_program_fills_with_spaces_is_a_line() {
+        assert_eq!(shown("bar\r\x1b[2Kone                 two       "), "| one\n| \n| two\n");
+        assert_eq!(shown("one       two"), "| one       two\n");
     }
 
     #[test]

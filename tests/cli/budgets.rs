@@ -159,3 +159,35 @@ fn a_reset_past_the_time_out_is_refused_at_once_behind_any_other_obstacle() {
         assert_eq!(refusal["resource"], "api");
     }
 }
+
+#[test]
+fn callers_in_different_time_zones_share_one_budget() {
+    let world =
+        World::with("resources.api.windows = [{ limit = 2, every = '1000d', from = 2020-01-01T09:00:00 }]");
+    let run_in = |zone| world.marshal("run --no-wait --resource api -- true").env("TZ", zone).finish();
+    run_in("JST-9").passes();
+    run_in("EST5").passes();
+    run_in("UTC").exits(4);
+}
+
+#[test]
+fn a_named_zone_is_honoured_or_refused() {
+    let config = |zone| {
+        format!("resources.api.windows = [{{ limit = 2, every = '1d', from = '2020-01-01T09:00[{zone}]' }}]")
+    };
+    let world = World::with(&config("Asia/Kolkata"));
+    assert!(world.resource("api")["windows"][0]["resets"].as_str().unwrap().ends_with("T03:30:00Z"));
+    World::with(&config("Mars/Olympus")).run("check").exits(1).says("no time in a known zone");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_debit_under_a_clock_that_was_a_year_ahead_freezes_no_budget() {
+    for anchor in ["", ", from = 2020-01-01T00:00:00Z"] {
+        let world = World::with(&format!("resources.api.windows = [{{ limit = 1, every = '10d'{anchor} }}]"));
+        world.shifted("+365d", "run --resource api -- true").finish().passes();
+        let resets: Timestamp = world.refusal("--resource api")["resets"].as_str().unwrap().parse().unwrap();
+        assert!(resets.duration_since(Timestamp::now()) <= SignedDuration::from_hours(240));
+        world.shifted("+11d", "run --resource api -- true").finish().passes();
+    }
+}

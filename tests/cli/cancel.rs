@@ -62,3 +62,17 @@ fn the_command_of_a_dead_job_can_be_cancelled() {
     assert!(!is_alive(command));
     world.admits("--resource r");
 }
+
+#[test]
+fn cancelling_a_run_just_as_it_ends_is_no_error() {
+    let world = World::new();
+    for round in 0..15 {
+        let name = format!("a{round}");
+        let mut run = world.holder(&name, "--resource r");
+        let cancel = format!("cancel {}", world.resource("r")["holders"][0]["id"]);
+        signal(world.began(&name), Signal::SIGKILL);
+        world.run(&cancel).passes();
+        run.finish();
+        world.run(&cancel).passes().says("already ended");
+    }
+}

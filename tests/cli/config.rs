@@ -126,3 +126,32 @@ fn status_still_answers_beside_a_broken_file() {
     world.write("marshal.toml", "nonsense");
     world.run("status").passes().says("warning").shows("1 of 1 held");
 }
+
+#[test]
+fn control_and_direction_characters_on_a_bad_line_stay_text() {
+    for sign in ["\x1b[2J", "\x07", "\u{9b}", "\u{202e}", "\u{2066}", "\u{200f}"] {
+        for config in [format!("bad = 1 # {sign}"), format!("steps.a = {{ run = '{sign}', '{sign}' = 1 }}")] {
+            World::with(&config).run("check").exits(1).says("marshal.toml:1").never_mentions(sign);
+        }
+    }
+}
+
+#[test]
+fn an_editor_that_checks_the_schema_accepts_each_way_to_write_from() {
+    let schema = repository().join("docs/marshal.schema.json");
+    let lint = |window: &str| {
+        let world = World::with(&format!(
+            "#:schema file://{}\n\n[resources.api]\nwindows = [{{ limit = 1, every = \"1d\", {window} }}]\n",
+            schema.display()
+        ));
+        world.install("tombi");
+        let is_accepted = |line| world.sh(line).finish().status.success();
+        [is_accepted("tombi lint --offline marshal.toml"), is_accepted("marshal check")]
+    };
+    for from in
+        ["2026-01-05T09:00:00Z", "2026-01-05T09:00:00", "2026-01-05", "\"2026-01-05T09:00[Asia/Tokyo]\""]
+    {
+        assert_eq!(lint(&format!("from = {from}")), [true; 2], "{from}");
+    }
+    assert_eq!(lint("from = true"), [false; 2]);
+}

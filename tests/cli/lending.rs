@@ -34,7 +34,7 @@ fn a_lone_make_gets_every_cpu_and_a_second_gets_them_when_it_ends() {
     let _second = world.start("run make -- NAME=b");
     world.began("b-t0");
     assert_eq!(lent(&world), json!([7, 0]));
-    world.run("status").passes().shows("1 + 7 lent");
+    world.run("status").passes().shows("1 + 7 lent").shows("all 8 in use, and 1 over for now");
     assert_eq!((begun(&world, "a"), begun(&world, "b")), (8, 1));
 
     release_all(&world, "a");
@@ -92,15 +92,35 @@ fn cargo_runs_as_many_jobs_as_there_are_cpus() {
 #[test]
 fn a_step_that_was_given_a_job_count_or_a_jobserver_borrows_nothing() {
     let world = World::with(
-        "[steps]\nbuild.cargo = 'build'\nstart.cargo = 'run'\nopted-out = { cargo = 'build', jobserver = false }",
+        "[steps]\nbuild.cargo = 'build'\nstart.cargo = 'run'\nopted-out = { cargo = 'build', jobserver = false }\n\
+         narrow.cargo = 'narrow'\nwide.cargo = 'wide'\nnextest.cargo = 'nextest run'",
     );
     world.program("cargo", "marshal status --json");
     world.write("Makefile", "all:\n\t+@marshal run build\n");
     let loans =
         |line: &str| world.sh(line).finish().passes().json()["cpus"]["loans"].as_array().unwrap().len();
 
-    assert_eq!(loans("marshal run build"), 1);
+    world.write("Plain.mk", "all:\n\t@marshal run build\n");
+    world.write("jobs.toml", "build.jobs = 3");
+    world.write("includes.toml", "include = ['jobs.toml']");
+    world.write(
+        ".cargo/config.toml",
+        "alias = { narrow = 'slim --release', slim = ['build', '-j1'], wide = 'build' }",
+    );
+
+    // With no `+`, make names descriptors that it has closed.
+    for line in
+        ["marshal run build", "marshal run wide", "marshal run build -- -pjson", "make -j2 -f Plain.mk"]
+    {
+        assert_eq!(loans(line), 1, "{line}");
+    }
     for line in [
+        "marshal run build -- -rj1",
+        "marshal run build -- --config build.jobs=3",
+        "marshal run build -- --config jobs.toml",
+        "marshal run build -- --config includes.toml",
+        "marshal run narrow",
+        "marshal run nextest -- --build-jobs 3",
         "marshal run build -- -j3",
         "marshal run build -- --jobs 3",
         "CARGO_BUILD_JOBS=3 marshal run build",
@@ -110,8 +130,12 @@ fn a_step_that_was_given_a_job_count_or_a_jobserver_borrows_nothing() {
     ] {
         assert_eq!(loans(line), 0, "{line}");
     }
-    world.write(".cargo/config.toml", "build.jobs = 3");
-    assert_eq!(loans("marshal run build"), 0);
+    for config in
+        ["build.jobs = 3", "\u{feff}[build]\r\njobs = 3\r\n", "include = [{ path = '../jobs.toml' }]"]
+    {
+        world.write(".cargo/config.toml", config);
+        assert_eq!(loans("marshal run build"), 0, "{config}");
+    }
 }
 
 #[test]
@@ -125,4 +149,15 @@ fn the_cpus_of_a_suspended_step_go_to_others() {
     lock.unlock().unwrap();
     let _second = world.start("run make -- NAME=b");
     until("the second has every CPU", || begun(&world, "b") == 4);
+}
+
+#[test]
+fn a_lock_on_lending_that_never_comes_free_narrows_no_build() {
+    let world = makes(4);
+    world.write("../state/cpus/lock", "");
+    let lock = std::fs::File::open(world.path("../state/cpus/lock")).unwrap();
+    lock.lock().unwrap();
+    let _run = world.start("run make -- NAME=a");
+    until("it has every CPU", || begun(&world, "a") == 4);
+    world.run("status").passes().shows("4 of 4 in use");
 }

@@ -77,3 +77,18 @@ fn permits_take_the_lowest_free_lane_of_their_own_key() {
     drop(first);
     assert_eq!(lanes.try_acquire("x").unwrap().unwrap().lane(), 0);
 }
+
+#[test]
+fn a_dropped_guard_holds_until_every_command_that_it_spawned_has_ended() {
+    let world = World::new();
+    let slot = queue(&world).acquire(&build()).unwrap();
+    let commands = ["a", "b"].map(|name| (name, slot.spawn(world.sh(&format!("exec hold {name}"))).unwrap()));
+    drop(slot);
+    for (name, mut command) in commands {
+        assert_eq!(world.refusal("--resource build")["kind"], "no-capacity");
+        world.release(name);
+        command.wait().unwrap();
+    }
+    world.run("run --resource build -- true").passes();
+    world.has_no_tickets();
+}

@@ -85,3 +85,42 @@ fn the_queue_holds_4096_tickets() {
 fn the_input_of_pick_may_be_16_mib() {
     capped(&World::new(), "pick < /dev/zero").exits(1).says("limit of 16 MiB");
 }
+
+#[test]
+fn an_answer_of_pick_that_would_be_huge_is_refused() {
+    let world = World::new();
+    let holders: Vec<Value> = (0..5000)
+        .map(|id| json!({ "holder": { "id": format!("h{id}"), "what": "work", "since": "0" }, "units": 1 }))
+        .collect();
+    let jobs: Vec<Value> = (0..10_000)
+        .map(|id| json!({ "id": format!("j{id}"), "needs": [{ "resource": "r", "units": 1 }] }))
+        .collect();
+    let input = json!({ "now": 0, "jobs": jobs, "capacity": { "counting": { "r": { "limit": 5000, "holders": holders } } } });
+    world.write("input", input.to_string());
+    capped(&world, "pick < input").exits(1).says("limit of 64 MiB").prints("");
+}
+
+#[test]
+fn thousands_of_scripts_are_checked_in_one_reading() {
+    let world = World::new();
+    let scripts: serde_json::Map<_, _> =
+        (0..3000).map(|index| (format!("s{index}"), json!("true"))).collect();
+    world.write("package.json", json!({ "scripts": scripts }).to_string());
+    capped(&world, "check").passes();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_long_history_is_read_in_little_memory() {
+    let world = World::new();
+    world.admits("--resource r");
+    let day = world.files("../state/history").remove(0);
+    let (id, lines) = (world.json("history")["runs"][0]["id"].as_str().unwrap().to_owned(), world.read(&day));
+    world.write(
+        &day,
+        (0..50_000).map(|index| lines.replace(&id, &format!("{index:012x}"))).collect::<String>(),
+    );
+    let in_64_mib = |line| world.sh(&format!("ulimit -v 65536 && exec marshal {line}")).finish().passes();
+    assert_eq!(in_64_mib("history --limit 1 --json").json()["steps"][0]["runs"], 50_000);
+    in_64_mib("report --output -").shows("</html>");
+}

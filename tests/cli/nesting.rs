@@ -99,3 +99,43 @@ fn sole_use_cannot_be_borrowed_from_a_run_that_shares() {
     let _stranger = world.holder("a", "--resource free");
     world.run(nested).exits(4).says("held by `a`");
 }
+
+#[test]
+fn a_run_behind_a_tool_that_filters_the_environment_is_nested() {
+    let world = World::with("resources.api.windows = [{ limit = 10, every = '1d' }]");
+    world.program("filtered", r#"env -i PATH="$PATH" MARSHAL_DIR="$MARSHAL_DIR" "$@"; exit $?"#);
+    let inner =
+        "filtered marshal run --no-wait --resource r -- filtered marshal run --no-wait --resource r -- true";
+    for mode in ["", "--durable"] {
+        world.run(&format!("run {mode} --resource r -- {inner}")).passes();
+    }
+    world
+        .run("run --resource r -- filtered marshal run --durable --resource r -- true")
+        .exits(4)
+        .says("this very run");
+    world.run("run --resource api=8 -- filtered marshal spend api 2").passes();
+    assert_eq!(world.resource("api")["windows"][0]["spent"], 2);
+
+    let _holder = world.holder("a", "--resource r");
+    world.sh(inner).finish().exits(4);
+}
+
+#[test]
+fn a_cycle_through_a_durable_job_and_a_second_resource_is_refused() {
+    let world = World::new();
+    let through_a_job = "marshal run --durable --resource s -- marshal run --resource r -- true";
+    world.run(&format!("run --resource r -- {through_a_job}")).exits(4).shows("waits in a cycle");
+
+    let cross = |name, own, other| {
+        let script = format!("hold {name}; marshal run --durable --resource {other} -- true");
+        let run = world.start(&format!("run --label {name} --resource {own} -- sh -c '{script}'"));
+        world.began(name);
+        run
+    };
+    let (mut left, mut right) = (cross("left", "r", "s"), cross("right", "s", "r"));
+    world.release("left");
+    world.until_waiting("s", 1);
+    world.release("right");
+    right.finish().exits(4).says("cycle");
+    left.finish().passes();
+}

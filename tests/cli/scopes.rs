@@ -74,3 +74,19 @@ fn a_target_folder_is_that_of_the_step_that_needs_it() {
     world.run("close target").passes();
     world.run("why s").exits(4).shows("closed");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_repository_that_is_mounted_at_a_second_path_is_one_resource() {
+    let world = World::with(SCOPED);
+    world.worktrees(&[]);
+    let _holder = world.holder("a", "--resource repo --resource checkout");
+    world
+        .program("mounted", r#"mkdir -p ../second && mount --bind . ../second && cd ../second && exec "$@""#);
+    for name in ["repo", "checkout"] {
+        world
+            .sh(&format!("unshare -Urm mounted marshal run --no-wait --resource {name} -- true"))
+            .finish()
+            .exits(4);
+    }
+}

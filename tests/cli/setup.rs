@@ -103,10 +103,16 @@ fn each_shell_completes_commands_flags_and_step_names() {
         "../zsh/.zshrc",
         "PS1='ready> '; autoload -U compinit; compinit -u -D; source <(cargo-marshal completions zsh)",
     );
+    world.write(
+        "../early/.zshrc",
+        "PS1='ready> '; source <(cargo-marshal completions zsh); autoload -U compinit; compinit -u -D",
+    );
     world.write("../bashrc", "PS1='ready> '; eval \"$(cargo-marshal completions bash)\"");
-    for shell in ["bash --rcfile ../bashrc -i", "env ZDOTDIR=../zsh zsh -d -i"] {
+    for shell in
+        ["bash --rcfile ../bashrc -i", "env ZDOTDIR=../zsh zsh -d -i", "env ZDOTDIR=../early zsh -d -i"]
+    {
         let terminal = Terminal::open(&world, 120, shell);
-        terminal.shows("ready>");
+        assert_eq!(terminal.shows("ready>"), ["ready>"]);
         for (keys, line) in [
             ("cargo marshal ru\t", "cargo marshal run"),
             ("li\t", "run lint:css"),
@@ -141,4 +147,19 @@ fn init_covers_each_crate_below_and_gives_no_slot_to_what_never_ends() {
         each(&world.json("list"), "needs").as_array().unwrap()[8..],
         [json!(["build"]), json!([]), json!([])]
     );
+}
+
+#[test]
+fn init_keeps_the_default_number_of_builds() {
+    let world = World::new();
+    world.package("", "fn main() {}");
+    world.write("package.json", SCRIPTS);
+    world.write("web/package.json", SCRIPTS);
+    world.write("../config/marshal/marshal.toml", "cpus = 32");
+    for template in
+        ["", "--template rust", "--template node", "--template rust-node", "--template integration"]
+    {
+        world.run(&format!("init --force {template}")).passes();
+        assert_eq!(world.resource("build")["capacity"], 8, "{template}");
+    }
 }

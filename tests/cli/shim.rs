@@ -9,8 +9,7 @@ use crate::support::*;
 fn shimmed() -> World {
     let world = World::with("resources.build.capacity = 1");
     world.package("", r#"fn main() { std::process::Command::new("hold").arg("app").status().unwrap(); }"#);
-    let line = world.marshal("shim install").env("SHELL", "/bin/sh").finish().passes().stdout;
-    world.write("../profile", line);
+    world.install_shim();
     world
 }
 
@@ -139,4 +138,16 @@ fn killing_the_shim_kills_cargo() {
     let cargo = world.began("cargo");
     run.signal(Signal::SIGKILL);
     until("cargo has ended", || !is_alive(cargo));
+}
+
+#[test]
+fn cargo_run_behind_another_wrapper_holds_its_slot_only_while_it_compiles() {
+    let world = shimmed();
+    let real = world.sh("command -v cargo").finish().passes().stdout;
+    world.program("cargo", &format!("{} \"$@\"; exit $?", real.trim()));
+    let mut run = typed(&world, "cargo run").start();
+    world.began("app");
+    world.run("run --resource build -- true").passes();
+    world.release("app");
+    run.finish().passes();
 }

@@ -135,3 +135,117 @@ fn a_label_in_a_bar_stays_text() {
     Terminal::open(&world, 120, "marshal run --resource r --label '\x1b[2Jx' -- true")
         .shows(r"Waiting \u{1b}[2Jx [");
 }
+
+#[test]
+fn the_modes_are_restored_whenever_marshal_ends_a_command() {
+    for (line, is_cancelled) in
+        [("--max-run 2s --resource r -- wreck", false), ("--max-run 2s wreck", false), ("wreck", true)]
+    {
+        let world = World::with("resources.r = {}\nsteps.wreck = { run = 'wreck', needs = ['r'] }");
+        world.program("wreck", r"stty raw -echo; printf '\033[?25l'; hold a");
+        world.program("scene", &format!("stty -g > before; marshal run {line}; stty -g > after"));
+        let mut terminal = Terminal::open(&world, 80, "scene");
+        world.began("a");
+        if is_cancelled {
+            world.run(&format!("cancel {}", world.resource("r")["holders"][0]["id"])).passes();
+        }
+        assert!(terminal.finish().success());
+        assert_eq!(world.read("after"), world.read("before"), "{line}");
+        until("the cursor is shown", || !terminal.hides_cursor());
+    }
+}
+
+#[test]
+fn a_step_that_takes_the_terminal_or_leaves_it_raw_does_no_harm_to_the_next() {
+    for harm in ["stty raw -echo", "bash --norc -ic \"kill -KILL \\$$\"; true"] {
+        let world = World::with("[steps]\nfirst = { run = 'harm', interactive = true }\nsecond.run = 'ask'");
+        world.program("harm", harm);
+        world.program("ask", "stty -g > after; echo asking; read word; echo got-$word");
+        let terminal = Terminal::open(&world, 80, "bash --norc -i");
+        terminal.shows("ready>");
+        terminal.press("stty -g > before; marshal run first second\n");
+        terminal.shows("asking");
+        terminal.press("it\n");
+        terminal.shows("got-it");
+        terminal.shows("Passed second");
+        assert_eq!(world.read("after"), world.read("before"), "{harm}");
+    }
+}
+
+#[test]
+fn a_command_in_a_group_of_its_own_can_read_the_terminal_and_be_interrupted() {
+    let world = World::new();
+    world.program("ask", "echo asking; read word; echo got-$word; hold a");
+    let terminal = Terminal::open(&world, 80, "bash --norc -i");
+    terminal.shows("ready>");
+    terminal.press("marshal run --resource r -- perl -e 'setpgrp; exec \"ask\"'\n");
+    terminal.shows("asking");
+    terminal.press("it\n");
+    terminal.shows("got-it");
+    let command = world.began("a");
+    terminal.press("\x03");
+    terminal.shows("Interrupted");
+    assert!(!is_alive(command));
+}
+
+/// Runs the step `tests` beside one that prints numbered lines for as long as the tests take.
+fn beside_a_talker(world: &World, tests: &str) -> Vec<String> {
+    world.write(
+        "marshal.toml",
+        format!("[steps]\ntests.shell = '{tests}'\ntalks.run = 'talk'\nall.after = ['tests', 'talks']"),
+    );
+    world.program(
+        "talk",
+        "hold talk; for line in $(seq 20); do echo line-$line; sleep 0.1; done; touch talked",
+    );
+    let mut terminal = Terminal::open(world, 100, "marshal run all");
+    assert!(!terminal.finish().success());
+    let rows = terminal.shows("Failed tests");
+    let talked = rows.iter().filter_map(|row| row.strip_prefix("talks | line-")?.parse().ok());
+    assert_eq!(talked.collect::<Vec<u32>>(), (1..=20).collect::<Vec<_>>());
+    rows.iter().filter_map(|row| row.strip_prefix("tests | ")).map(|row| row.trim().to_owned()).collect()
+}
+
+#[test]
+fn nextest_beside_another_step_leaves_every_final_line() {
+    let world = World::new();
+    world.install("cargo-nextest");
+    world.package(
+        "",
+        r#"fn main() {}
+        #[test] fn a_passes() {}
+        #[test] fn b_fails() { panic!("the cause") }
+        #[test] fn c_is_slow() {
+            std::fs::write("talk.go", "").unwrap();
+            while !std::fs::exists("talked").unwrap() { std::thread::sleep(std::time::Duration::from_millis(20)) }
+        }"#,
+    );
+    let rows = beside_a_talker(&world, "cargo nextest run --no-fail-fast");
+    let count = |start: &str, words: &str| {
+        rows.iter().filter(|row| row.starts_with(start) && row.contains(words)).count()
+    };
+    let counts = [
+        count("PASS", "a_passes"),
+        count("PASS", "c_is_slow"),
+        count("the cause", ""),
+        count("Summary", "1 failed"),
+    ];
+    assert_eq!((counts, count("FAIL", "b_fails"), count("Running [", "")), ([1; 4], 2, 0), "{rows:#?}");
+}
+
+#[test]
+fn vitest_beside_another_step_leaves_every_final_line() {
+    let world = World::new();
+    world.install("vitest");
+    world.write("a.test.js", "test('fails', () => { throw new Error('the cause') })");
+    world.write(
+        "b.test.js",
+        "import fs from 'fs'; test('is slow', async () => { console.log('from the test'); fs.writeFileSync('talk.go', ''); \
+         while (!fs.existsSync('talked')) await new Promise(go => setTimeout(go, 20)) }, 90000)",
+    );
+    let rows = beside_a_talker(&world, "vitest run --globals");
+    for words in ["from the test", "Error: the cause", "Test Files", "1 failed | 1 passed (2)"] {
+        assert!(rows.iter().any(|row| row.contains(words)), "{words}: {rows:#?}");
+    }
+    assert!(rows.iter().any(|row| row.starts_with("✓ b.test.js")), "{rows:#?}");
+}

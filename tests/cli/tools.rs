@@ -105,3 +105,15 @@ fn a_missing_script_or_package_is_found_before_the_wait() {
     world.write("package.json", r#"{ "scripts": { "build": "true" } }"#);
     world.run("run web").exits(1).says("did you mean `build`?");
 }
+
+#[test]
+fn a_rustup_that_does_not_say_who_chose_the_toolchain_is_asked() {
+    let world = World::with("steps.show.shell = 'echo \"$RUSTUP_TOOLCHAIN\"'");
+    world.program("rustup", "echo \"${RUSTUP_TOOLCHAIN:-stable} (default)\"");
+    let given = |toolchain| {
+        let mut run = world.marshal("marshal run show");
+        run.env_remove("RUSTUP_TOOLCHAIN_SOURCE").env("RUSTUP_TOOLCHAIN", toolchain).finish().passes()
+    };
+    given("nightly").prints("nightly\n");
+    given("stable").prints("\n");
+}

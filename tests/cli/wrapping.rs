@@ -156,3 +156,19 @@ fn colour_follows_the_flag_and_quiet_leaves_only_errors() {
     assert_eq!(world.run("run a --quiet").passes().stderr, "");
     world.run("run b --quiet").exits(1).says("there is no step `b`");
 }
+
+#[test]
+fn cargos_own_variable_sets_the_colour_and_the_flag_overrules_it() {
+    let world = World::with("steps.a.run = 'true'");
+    let run = |line, colour| world.marshal(line).env("CARGO_TERM_COLOR", colour).finish();
+    run("run a", "always").passes().says("\x1b[");
+    run("run a --color never", "always").passes().never_mentions("\x1b");
+    run("run a", "nonsense").passes().never_mentions("\x1b");
+}
+
+#[test]
+fn a_misspelt_resource_runs_with_a_warning() {
+    let world = World::with("resources.build.capacity = 2");
+    world.run("run --resource biuld -- echo ran").passes().prints("ran\n").says("did you mean `build`?");
+    assert_eq!(world.run("run --resource gpu -- true").passes().stderr, "");
+}

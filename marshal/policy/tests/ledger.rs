@@ -124,6 +124,34 @@ fn a_clock_set_back_creates_no_allowance() {
 }
 
 #[test]
+fn a_window_from_the_future_moves_to_the_present_with_its_debits_and_back() {
+    let (mut ledger, need) = debited();
+    let resets = |ledger: &Ledger, second| ledger.usages(&need.resource, &need.limits, at(second))[0].resets;
+    assert!(!ledger.follow_the_clock(at(1000)));
+    assert!(ledger.follow_the_clock(at(10)));
+    assert_eq!((spent(&ledger, &need, 10), resets(&ledger, 10)), (vec![4.0], Some(at(70))));
+
+    let mut refunded = ledger.clone();
+    refunded.settle(id(1), RunEnd::NeverStarted, at(11));
+    assert_eq!(spent(&refunded, &need, 11), [0.0]);
+
+    assert!(ledger.follow_the_clock(at(1001)));
+    assert_eq!((spent(&ledger, &need, 1001), resets(&ledger, 1001)), (vec![4.0], Some(at(1060))));
+}
+
+#[test]
+fn what_was_spent_in_another_zone_counts_toward_a_local_window_alone() {
+    let daily =
+        |from, is_local| Need::new("api").window(Window { is_local, ..window(86_400).anchored(at(from)) });
+    let mut ledger = Ledger::default();
+    charge(&mut ledger, &daily(9 * 3600, false), 3, 100_000);
+    charge(&mut ledger, &daily(0, true), 1, 100_000);
+    assert_eq!(spent(&ledger, &daily(0, true), 100_000), [4.0]);
+    assert_eq!(spent(&ledger, &daily(0, false), 100_000), [1.0]);
+    assert_eq!(spent(&ledger, &daily(1, true), 100_000), [0.0]);
+}
+
+#[test]
 fn a_window_is_forgotten_30_days_after_its_end() {
     let (mut ledger, need) = debited();
     for (second, remembered) in [(1059, 4.0), (1060, 0.0)] {

@@ -1,5 +1,6 @@
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Mutex};
@@ -14,6 +15,7 @@ use super::{World, eventually};
 
 /// Tall enough that nothing scrolls away.
 const ROWS: u16 = 100;
+const WHERE_IS_THE_CURSOR: &[u8] = b"\x1b[6n";
 
 /// A command with a terminal of its own, and what a person would see there.
 pub struct Terminal {
@@ -52,7 +54,14 @@ impl Terminal {
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut bytes) {
-                shown.lock().unwrap().process(&bytes[..length]);
+                let mut parser = shown.lock().unwrap();
+                for piece in bytes[..length].split_inclusive(|&byte| byte == b'n') {
+                    parser.process(piece);
+                    if piece.ends_with(WHERE_IS_THE_CURSOR) {
+                        let (row, column) = parser.screen().cursor_position();
+                        let _ = output.write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes());
+                    }
+                }
             }
         });
         Self { child, keyboard, screen }
@@ -60,6 +69,17 @@ impl Terminal {
 
     pub fn press(&self, keys: &str) {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Tells the programs of a new width. What is on the screen stays as it is.
+    pub fn resize(&self, columns: u16) {
+        let size = Winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        // SAFETY: the request takes a pointer to one `winsize`.
+        assert_eq!(unsafe { libc::ioctl(self.keyboard.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) }, 0);
+    }
+
+    pub fn hides_cursor(&self) -> bool {
+        self.screen.lock().unwrap().screen().hide_cursor()
     }
 
     /// Waits until the words are on the screen, and returns its rows.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::process::state;
-use super::{Done, Finish, Process, eventually, until};
+use super::{Done, Finish, Process, eventually, repository, until};
 
 /// `hold NAME` says that it has begun, and runs until it is released or the test is over.
 const HOLD: &str = r#"
@@ -30,7 +30,7 @@ impl World {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
-        fs::create_dir(world.root.join("project")).unwrap();
+        ["project", "home"].iter().for_each(|name| fs::create_dir(world.root.join(name)).unwrap());
         world.program("hold", HOLD);
         for name in ["cargo-marshal", "marshal"] {
             std::os::unix::fs::symlink(
@@ -113,9 +113,13 @@ impl World {
             ("XDG_DATA_HOME", "data"),
             ("CARGO_HOME", "cargo-home"),
             ("npm_config_cache", "npm-cache"),
+            ("XDG_CACHE_HOME", "cache"),
+            ("HOME", "home"),
             ("PROJECT", "project"),
         ];
         command.envs(folders.map(|(name, folder)| (name, self.root.join(folder))));
+        let own_rustup = || std::env::home_dir().unwrap().join(".rustup").into_os_string();
+        command.env("RUSTUP_HOME", std::env::var_os("RUSTUP_HOME").unwrap_or_else(own_rustup));
         command.envs([
             ("npm_config_update_notifier", "false"),
             ("GIT_CONFIG_GLOBAL", "/dev/null"),
@@ -137,6 +141,26 @@ impl World {
 
     pub fn search_path(&self) -> String {
         format!("{}:{}", self.root.join("bin").display(), std::env::var("PATH").unwrap())
+    }
+
+    /// Puts on `PATH` these of the tools that `cargo xtask programs` installs.
+    pub fn install(&self, names: &str) {
+        let tools = repository().join("target/tools");
+        for name in names.split(' ') {
+            let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect::<Vec<_>>();
+            let folders = [tools.join("node_modules/.bin"), tools.join("bin")].into_iter().chain(on_path);
+            let found = folders.map(|folder| folder.join(name)).find(|file| file.exists());
+            let file = found.unwrap_or_else(|| panic!("there is no {name}: run `cargo xtask programs`"));
+            self.program(name, &format!("exec '{}' \"$@\"", file.display()));
+        }
+    }
+
+    /// Has a plain `cargo` go through the shim, in a shell that has read `../profile`.
+    pub fn install_shim(&self) {
+        self.write(
+            "../profile",
+            self.marshal("shim install").env("SHELL", "/bin/sh").finish().passes().stdout,
+        );
     }
 
     pub fn sh(&self, script: &str) -> Command {

@@ -1,0 +1,92 @@
+//! Two checkouts that build into one folder.
+
+use crate::support::*;
+
+const RECIPE: &str = r#"
+resources.target = { exclusive = true, scope = "target-dir" }
+steps.app = { cargo = "run", needs = ["target"] }
+steps.bare.cargo = "run"
+"#;
+
+/// `../a` and `../b` print their names, through a crate of their own and one from a git repository.
+fn checkouts() -> World {
+    let world = World::new();
+    world.write("Cargo.toml", "[package]\nname = 'outside'\nedition = '2024'");
+    world.write("src/lib.rs", "");
+    world.worktrees(&[]);
+    let manifest = format!(
+        "[package]\nname = 'app'\nedition = '2024'\n[dependencies]\nown.path = 'own'\noutside.git = 'file://{}'",
+        world.path("").display()
+    );
+    for name in ["a", "b"] {
+        world.write(format!("../{name}/marshal.toml"), RECIPE);
+        world.write(format!("../{name}/Cargo.toml"), &manifest);
+        world.write(
+            format!("../{name}/src/main.rs"),
+            format!(r#"fn main() {{ print!("{name}{{}}", own::NAME) }}"#),
+        );
+        world.write(format!("../{name}/own/Cargo.toml"), "[package]\nname = 'own'\nedition = '2024'");
+        world.write(format!("../{name}/own/src/lib.rs"), format!(r#"pub const NAME: &str = "{name}";"#));
+    }
+    world
+}
+
+#[track_caller]
+fn run_in(world: &World, name: &str, line: &str) -> Done {
+    let mut run = world.marshal(line);
+    run.current_dir(world.path(format!("../{name}")))
+        .env("CARGO_TARGET_DIR", world.path("../shared"))
+        .finish()
+        .passes()
+}
+
+#[test]
+fn each_runs_its_own_code_and_the_dependencies_are_kept() {
+    let world = checkouts();
+    run_in(&world, "a", "run app").prints("aa").says("Compiling outside");
+    run_in(&world, "b", "run app").prints("bb").never_mentions("Compiling outside");
+    run_in(&world, "b", "run app").prints("bb").never_mentions("Compiling");
+    run_in(&world, "a", "run --durable app").shows("aa").never_mentions("Compiling outside");
+    run_in(&world, "b", "run --resource target -- cargo run").prints("bb").never_mentions("warning");
+}
+
+#[test]
+fn a_build_that_marshal_never_saw_is_not_trusted() {
+    let world = checkouts();
+    world.sh("cd ../a && CARGO_TARGET_DIR=../shared cargo run").finish().passes().prints("aa");
+    run_in(&world, "b", "run app").prints("bb");
+}
+
+#[test]
+fn without_the_scope_there_is_a_warning_until_a_step_with_it_has_run() {
+    let world = checkouts();
+    run_in(&world, "a", "run bare").never_mentions("warning");
+    run_in(&world, "b", "run bare").says("was also built into").says("scope = \"target-dir\"");
+    run_in(&world, "b", "run app").prints("bb");
+    run_in(&world, "b", "run bare").prints("bb").never_mentions("warning");
+}
+
+#[test]
+fn a_folder_is_one_resource_however_cargo_is_told_of_it() {
+    let world = checkouts();
+    world.write("../shared.toml", format!("build.target-dir = '{}'", world.path("../shared").display()));
+    let _holder = world
+        .marshal("run --resource target -- hold a")
+        .current_dir(world.path("../a"))
+        .env("CARGO_TARGET_DIR", "../shared")
+        .start();
+    world.began("a");
+    let attempt = |setting: &str, flags: &str| {
+        world.sh(&format!("cd ../b && {setting} marshal run --no-wait app -- {flags}")).finish()
+    };
+    for (setting, flags) in [
+        ("CARGO_BUILD_BUILD_DIR=../shared", "-q"),
+        ("CARGO_BUILD_BUILD_DIR=../apart CARGO_TARGET_DIR=../shared", "-q"),
+        ("", "--config 'build.target-dir=\"../shared\"'"),
+        ("", "--config ../shared.toml"),
+        ("", "--target-dir ../shared"),
+    ] {
+        attempt(setting, flags).exits(4).says("`target` is held");
+    }
+    attempt("", "-q").passes();
+}
