@@ -22,11 +22,15 @@ const USERS: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
 const JOB_CONTROL: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGCONT, Signal::SIGWINCH];
 
 static PIPE: AtomicI32 = AtomicI32::new(-1);
+static LISTENER: AtomicI32 = AtomicI32::new(0);
 /// A bit for each signal that was ignored when marshal started.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
 static BLOCKED_SIGCHLD: AtomicBool = AtomicBool::new(false);
 /// The last ending signal that arrived, or 0.
 static ENDED_BY: AtomicI32 = AtomicI32::new(0);
+/// These spare an idle waiter a system call each, on every beat.
+static HAS_MESSAGES: AtomicBool = AtomicBool::new(false);
+static CHILD_HAS_CHANGED: AtomicBool = AtomicBool::new(false);
 static TIMES_RESUMED: AtomicU32 = AtomicU32::new(0);
 
 /// What the handler writes: the signal, its `si_code` and its `si_pid`.
@@ -66,6 +70,7 @@ impl Signals {
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         PIPE.store(writer.into_raw_fd(), Relaxed);
+        LISTENER.store(Pid::this().as_raw(), Relaxed);
 
         ENDING.into_iter().chain(USERS).chain(JOB_CONTROL).for_each(catch_unless_ignored);
         // Ignoring or blocking this one would throw exit codes away, so only the commands inherit that.
@@ -76,9 +81,13 @@ impl Signals {
     }
 
     pub(crate) fn take(&self) -> Vec<Received> {
-        let mut messages = [Message::default(); 256];
-        let length = (&self.pipe).read(messages.as_flattened_mut().as_flattened_mut()).unwrap_or(0);
         let mut taken = Vec::new();
+        if !HAS_MESSAGES.swap(false, Relaxed) {
+            return taken;
+        }
+        let mut messages = [Message::default(); 64];
+        let length = (&self.pipe).read(messages.as_flattened_mut().as_flattened_mut()).unwrap_or(0);
+        HAS_MESSAGES.fetch_or(length == size_of_val(&messages), Relaxed);
         for received in messages[..length / size_of::<Message>()]
             .iter()
             .filter_map(|message| decode(message, self.signals_group))
@@ -122,6 +131,11 @@ fn decode(message: &Message, signals_group: Option<Pid>) -> Option<Received> {
         signal if USERS.contains(&signal) => Some(Received::User(signal)),
         signal => ENDING.contains(&signal).then(|| Received::Sent(signal, reach())),
     }
+}
+
+/// Whether one has stopped or ended since the last call.
+pub(crate) fn child_has_changed() -> bool {
+    CHILD_HAS_CHANGED.swap(false, Relaxed)
 }
 
 /// It has risen by the time that any code runs after a suspension.
@@ -195,6 +209,10 @@ extern "C" fn handle(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut li
     if ENDING.iter().any(|&ending| ending as libc::c_int == signal) {
         ENDED_BY.store(signal, Relaxed);
     }
+    // A command has this handler and the pipe too, until its exec.
+    if Pid::this().as_raw() != LISTENER.load(Relaxed) {
+        return;
+    }
     if signal == libc::SIGCONT {
         TIMES_RESUMED.fetch_add(1, Relaxed);
     }
@@ -202,7 +220,9 @@ extern "C" fn handle(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut li
     // bits are a valid pid.
     let (code, pid) = unsafe { info.as_ref().map_or((0, 0), |info| (info.si_code, info.si_pid())) };
     let message: Message = [signal, code, pid].map(i32::to_ne_bytes);
-    // SAFETY: `write` is safe in a handler, the pipe is never closed, and -1 only fails.
+    // SAFETY: `write` is safe in a handler, and the pipe is never closed.
     unsafe { libc::write(PIPE.load(Relaxed), message.as_ptr().cast(), size_of::<Message>()) };
+    HAS_MESSAGES.store(true, Relaxed);
+    CHILD_HAS_CHANGED.fetch_or(signal == libc::SIGCHLD, Relaxed);
     Errno::set_raw(errno);
 }

@@ -20,6 +20,8 @@ const LAST_BYTES: usize = 2 << 20;
 
 pub(super) struct Output {
     captures: Vec<(Stream, Capture)>,
+    /// Empty if nothing is captured. On the stack it would cost every run its page faults.
+    buffer: Vec<u8>,
     /// Once the command has ended, this much more is taken even if it cannot be written yet.
     last_bytes: Option<usize>,
 }
@@ -31,7 +33,9 @@ impl Output {
         } else {
             command.stdin(Stdio::null());
         }
-        Ok(Self { captures: capture(command, step, surface)?, last_bytes: None })
+        let captures = capture(command, step, surface)?;
+        let buffer = vec![0; if captures.is_empty() { 0 } else { BUFFER_BYTES }];
+        Ok(Self { captures, buffer, last_bytes: None })
     }
 
     pub(super) fn is_captured(&self) -> bool {
@@ -54,15 +58,11 @@ impl Output {
 
     /// Passes on one read of each stream, or after the exit all that is there.
     pub(super) fn relay(&mut self, step: usize, observer: &mut dyn Observer, terminal: Option<&Terminal>) {
-        if self.captures.is_empty() {
-            return;
-        }
-        let mut buffer = [0; BUFFER_BYTES];
-        let last_bytes = &mut self.last_bytes;
+        let Self { captures, buffer, last_bytes } = self;
         let has_ended = |(stream, capture): &mut (Stream, Capture)| {
             let mut is_first = !stdio::is_backed_up(*stream);
             while std::mem::take(&mut is_first) || last_bytes.is_some_and(|left| left > 0) {
-                let bytes = match capture.read(&mut buffer) {
+                let bytes = match capture.read(buffer) {
                     Chunk::Bytes(bytes) => bytes,
                     Chunk::NotYet => return false,
                     Chunk::End => return true,
@@ -82,7 +82,7 @@ impl Output {
             }
             false
         };
-        self.captures.extract_if(.., has_ended).for_each(|(_, capture)| capture.close());
+        captures.extract_if(.., has_ended).for_each(|(_, capture)| capture.close());
     }
 }
 

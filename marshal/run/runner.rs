@@ -15,7 +15,7 @@ use super::stop::Stop;
 use super::{Event, Observer, StepReport, Surface, upkeep};
 use crate::model::{Ending, Outcome, Problem, Result, Run, Settled, TicketId};
 use crate::process::child::{self, Change};
-use crate::process::signals::{Reach, Received, Signals};
+use crate::process::signals::{self, Reach, Received, Signals};
 use crate::project::{CargoRun, Plan};
 use crate::queue::{Error, Guard, Queue, Turn, Waiter};
 use crate::records::{Activity, Forecast, Phase, history};
@@ -99,7 +99,9 @@ impl Runner<'_> {
         let mut active: Vec<Active> = Vec::new();
         loop {
             self.listen(&mut active);
-            self.reap(&mut active);
+            if signals::child_has_changed() {
+                self.reap(&mut active);
+            }
             if self.schedule.is_halted() {
                 Waiter::leave_together(active.iter_mut().filter_map(|step| match &mut step.stage {
                     StepStage::Queued(queued) => Some(&mut queued.waiter),
