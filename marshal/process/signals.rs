@@ -101,6 +101,10 @@ impl Signals {
         taken
     }
 
+    pub(crate) fn are_unread(&self) -> bool {
+        HAS_MESSAGES.load(Relaxed)
+    }
+
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {
         PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)
     }

@@ -5,7 +5,7 @@ use nix::poll::{PollFd, PollTimeout, poll};
 use super::queued::Queued;
 use super::running::Running;
 use crate::model::{Ending, Run};
-use crate::queue::Guard;
+use crate::queue::{Guard, Waiter};
 use crate::sys::Moment;
 
 pub(super) struct Active {
@@ -46,6 +46,13 @@ impl Active {
 
 pub(super) fn running(active: &mut [Active]) -> impl Iterator<Item = &mut Running> {
     active.iter_mut().filter_map(Active::started).map(|started| &mut started.running)
+}
+
+pub(super) fn waiters(active: &mut [Active]) -> impl Iterator<Item = &mut Waiter> {
+    active.iter_mut().filter_map(|step| match &mut step.stage {
+        StepStage::Queued(queued) => Some(&mut queued.waiter),
+        StepStage::Started(_) | StepStage::Draining(_) => None,
+    })
 }
 
 /// Returns at `wake_at` or when one of `others` is ready, if no step calls for it sooner.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nix::sys::signal::Signal;
 use uuid::Uuid;
 
-use super::active::{self, Active, Draining, Started, StepStage, running};
+use super::active::{self, Active, Draining, Started, StepStage, running, waiters};
 use super::job_control::{AfterStop, JobControl};
 use super::queued::{Queued, milliseconds};
 use super::running::{Over, Running};
@@ -25,6 +25,8 @@ use crate::sys::{Moment, fail_point, platform};
 
 /// How long output waits for a reader once a run or a step has been told to end.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Each step that waits reads the line for itself, and one thread must keep all their heartbeats.
+const MOST_WAITING: usize = 64;
 
 /// The job that a run is.
 #[derive(Clone, Copy)]
@@ -103,10 +105,7 @@ impl Runner<'_> {
                 self.reap(&mut active);
             }
             if self.schedule.is_halted() {
-                Waiter::leave_together(active.iter_mut().filter_map(|step| match &mut step.stage {
-                    StepStage::Queued(queued) => Some(&mut queued.waiter),
-                    _ => None,
-                }));
+                Waiter::leave_together(waiters(&mut active));
             }
             let ended_before = self.reports.len();
             active = active.into_iter().filter_map(|step| self.advance(step)).collect();
@@ -114,7 +113,9 @@ impl Runner<'_> {
                 // A command that survived Ctrl-C may have ended before marshal read of it.
                 self.listen(&mut active);
             }
-            while let Some(next) = self.schedule.next() {
+            while waiters(&mut active).count() < MOST_WAITING
+                && let Some(next) = self.schedule.next()
+            {
                 match next {
                     Next::Begin(step) => active.extend(self.begin(step)),
                     Next::Skip(step) => self.report(StepReport::skipped(step)),
@@ -278,6 +279,10 @@ impl Runner<'_> {
     fn wait(&mut self, step: usize, woken: bool, mut queued: Box<Queued>) -> Option<StepStage> {
         if self.schedule.is_halted() {
             return self.end(step, queued.into_run(), self.stop.map(Stop::ending));
+        }
+        // A look may wait for the queue's lock, and a signal must not wait for one look a step.
+        if self.signals.are_unread() {
+            return Some(StepStage::Queued(queued));
         }
         let refresh =
             Duration::from_millis(if self.observer.surface() == Surface::Bars { 500 } else { 29_000 });

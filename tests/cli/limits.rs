@@ -2,6 +2,7 @@
 
 use marshal::queue::{Error, Need, Queue, Request};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
 
 use crate::support::*;
 
@@ -51,6 +52,30 @@ fn a_step_may_have_64_needs() {
     capped(&needing(65), "run a").exits(1).says("at most 64 needs");
     let flags: String = (0..65).map(|index| format!("--resource r{index} ")).collect();
     capped(&World::new(), &format!("run {flags} -- true")).exits(1).says("at most 64 needs");
+}
+
+#[test]
+fn a_run_has_64_steps_in_line_and_the_others_follow() {
+    let names: Vec<String> = (0..200).map(|index| format!("s{index}")).collect();
+    let step = |name| format!("steps.{name} = {{ run = 'echo done', needs = ['r'] }}\n");
+    let steps: String = names.iter().map(step).collect();
+    let world = World::with(&format!("resources.r.capacity = 1\n{steps}steps.all.after = {names:?}"));
+    let _holder = world.holder("a", "--resource r");
+    let in_line = || {
+        let run = world.sh("ulimit -n 4096 && exec marshal run all").start();
+        world.until_waiting("r", 64);
+        run
+    };
+
+    let mut ended = in_line();
+    ended.signal(Signal::SIGTERM);
+    ended.finish().dies_by(Signal::SIGTERM);
+    let runs = world.json("history --limit 1000")["runs"].take();
+    assert_eq!(runs.as_array().unwrap().iter().filter(|run| run["granted"] == false).count(), 64);
+
+    let mut let_through = in_line();
+    world.release("a");
+    assert_eq!(let_through.finish().passes().stdout.lines().count(), 200);
 }
 
 #[test]
