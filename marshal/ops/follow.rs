@@ -85,7 +85,7 @@ pub(crate) fn follow(
                 }
                 Received::Suspend(_) => {
                     follower.clear_bars();
-                    signals.iter().for_each(Signals::suspend);
+                    signals.iter().for_each(|signals| _ = signals.suspend());
                 }
                 Received::Resize(_) | Received::Resume | Received::User(_) => {}
             }

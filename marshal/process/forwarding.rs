@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgrp};
 
+use crate::sys::lineage::is_marshals;
 use crate::sys::platform;
 use crate::sys::process_info::ProcessInfo;
 
@@ -24,13 +25,10 @@ pub(super) enum Forwarded {
     ScriptsGroup,
 }
 
-/// A nested marshal signals its own command's tree. Its file may have been replaced, which adds
-/// ` (deleted)` to the name, or wrapped, as in `.cargo-marshal-wrapped`.
+/// A nested marshal signals its own command's tree.
 pub(super) fn is_marshal(pid: Pid) -> bool {
-    platform::executable(pid).is_some_and(|file| {
-        file.file_name().is_some_and(|name| name.to_string_lossy().contains("cargo-marshal"))
-            || Some(file) == platform::executable(Pid::this())
-    })
+    platform::executable(pid)
+        .is_some_and(|file| is_marshals(&file) || Some(file) == platform::executable(Pid::this()))
 }
 
 /// The package manager whose script this process is part of, if it signals the script's whole group.

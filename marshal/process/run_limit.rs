@@ -95,14 +95,16 @@ pub(crate) fn watch(ticket: TicketId) {
     let mut tree = Tree::of(Pid::from_raw(pid), ticket, Strays::Leave);
     let Some(limit) = numbers.map(|left| TimeLimit::new(Duration::from_millis(left))).last() else { return };
 
-    // What a command leaves behind when it ends in time is no longer under the limit.
-    while tree.command_lives() {
-        if limit.is_up() {
-            tree.end(Signal::SIGTERM);
-            while !tree.is_gone() {
-                std::thread::sleep(RESCAN);
-            }
-        }
+    // Marshal may have died while it was ending the tree, with the command itself already gone.
+    while !limit.is_up() {
         std::thread::sleep(limit.left().min(LAP));
+        // What a command leaves behind when it ends in time is no longer under the limit.
+        if !tree.command_lives() {
+            return;
+        }
+    }
+    tree.end(Signal::SIGTERM);
+    while !tree.is_gone() {
+        std::thread::sleep(RESCAN);
     }
 }

@@ -109,11 +109,14 @@ impl Signals {
         PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)
     }
 
-    /// Stops as Ctrl-Z would have, and returns after `fg` or `bg`.
-    pub(crate) fn suspend(&self) {
+    /// Stops as Ctrl-Z would have, and returns after `fg` or `bg`. False if the kernel refused, as it
+    /// does in an orphaned process group, which no shell could resume.
+    pub(crate) fn suspend(&self) -> bool {
+        let before = times_resumed();
         set(Signal::SIGTSTP, SigHandler::SigDfl);
         let _ = raise(Signal::SIGTSTP);
         set(Signal::SIGTSTP, SigHandler::SigAction(handle));
+        times_resumed() != before || IGNORED.load(Relaxed) & bit(Signal::SIGCONT) != 0
     }
 }
 

@@ -12,6 +12,9 @@ use nix::sys::signal::killpg;
 use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
+use crate::sys::lineage::lineage;
+use crate::sys::platform;
+use crate::sys::process_info::ProcessState;
 use crate::sys::stdio::even_in_background;
 
 /// How long a terminal gets to begin its answer, and to go on with it.
@@ -76,7 +79,7 @@ impl Terminal {
 
     /// Sets the modes that were noted. None if the terminal is not marshal's to change.
     pub(crate) fn restore(&self) -> Option<LeftIn> {
-        let Modes { settings, flags } = self.saved.as_ref().filter(|_| self.is_ours())?;
+        let Modes { settings, flags } = self.saved.as_ref().filter(|_| self.is_ours() && !is_shared())?;
         let left = tcgetattr(&self.device).ok()?;
         tcsetattr(&self.device, SetArg::TCSANOW, settings).ok()?;
         let _ = flags.map(|flags| fcntl(io::stdin(), FcntlArg::F_SETFL(flags)));
@@ -108,6 +111,16 @@ impl Terminal {
         let _ = tcsetattr(&self.device, SetArg::TCSANOW, &before);
         answer
     }
+}
+
+/// Whether a pager or an editor beside marshal may be the one that has changed the modes.
+fn is_shared() -> bool {
+    if io::stdout().is_terminal() {
+        return false;
+    }
+    let callers: Vec<Pid> = lineage().collect();
+    let mut others = platform::pids().filter(|pid| !callers.contains(pid)).filter_map(platform::process);
+    others.any(|one| one.group == getpgrp() && one.state != ProcessState::Ended && one.follows_window_size)
 }
 
 fn reads_lines(settings: &Termios) -> bool {

@@ -54,7 +54,7 @@ impl<'a> CargoCommand<'a> {
         let is_linked =
             || within_worktree(self.invocation.folder()).any(|folder| folder.join("target").is_symlink());
         let is_moved = self.config.moves_target || options(&self.args, "--target-dir").next().is_some();
-        compiles(&self.args) && (is_moved || is_linked())
+        (compiles(&self.args) || self.invocation.spells_out_a_build()) && (is_moved || is_linked())
     }
 
     /// `cargo metadata` as it would see the workspace and target folder of this command.
@@ -89,6 +89,16 @@ impl<'a> CargoCommand<'a> {
 impl Invocation {
     pub(super) fn is_cargo(&self) -> bool {
         Path::new(&self.program).ends_with("cargo")
+    }
+
+    /// Whether its arguments hold a cargo command that compiles, as a shell's script or `env`'s may.
+    pub(super) fn spells_out_a_build(&self) -> bool {
+        let words = self.args.iter().filter_map(|arg| arg.to_str()).flat_map(|arg| {
+            arg.split(|sign: char| sign.is_whitespace() || ";&|()".contains(sign))
+                .filter(|word| !word.is_empty())
+        });
+        let words: Vec<OsString> = words.map(OsString::from).collect();
+        words.split(|word| Path::new(word).ends_with("cargo")).skip(1).any(compiles)
     }
 }
 

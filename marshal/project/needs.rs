@@ -75,13 +75,15 @@ impl<'a> NeedFinder<'a> {
     pub(super) fn shared_target(&mut self, needs: &[Need], invocation: &Invocation) -> Option<SharedTarget> {
         let mut scoped =
             needs.iter().filter(|need| need.resource.scope == AnyScope::Known(Scope::TargetDir)).peekable();
-        if scoped.peek().is_none()
-            && !(invocation.is_cargo() && CargoCommand::of(invocation).may_share_target())
-        {
+        let builds = invocation.is_cargo() || invocation.spells_out_a_build();
+        if scoped.peek().is_none() && !(builds && CargoCommand::of(invocation).may_share_target()) {
             return None;
         }
-        let access =
-            if scoped.any(Need::is_for_sole_use) { TargetAccess::Sole } else { TargetAccess::Unguarded };
+        let access = match (scoped.any(Need::is_for_sole_use), builds) {
+            (true, true) => TargetAccess::Sole,
+            (true, false) => TargetAccess::SoleUser,
+            (false, _) => TargetAccess::Unguarded,
+        };
         Some(SharedTarget::new(&*self.workspace(Some(invocation)).ok()?, access))
     }
 

@@ -209,9 +209,7 @@ impl<'a> Planner<'a> {
         };
         let Some(invocation) = self.invocation(declared, extra) else { return Ok(step) };
         self.check_ready(declared, &invocation, follows_another)?;
-        if !extra.is_empty() {
-            script::require_arguments(declared)?;
-        }
+        self.warnings.extend(script::require_arguments(declared, extra.len())?);
         step.needs = self.finder.needs(&declared.needs, None, Some(&invocation))?;
         step.request().check()?;
         step.shared_target = self.finder.shared_target(&step.needs, &invocation);

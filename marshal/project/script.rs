@@ -7,18 +7,25 @@ use crate::model::{Problem, Result};
 
 /// Words that go on with a compound command, and begin no new one.
 const CONTINUING: [&str; 9] = ["then", "else", "elif", "fi", "do", "done", "esac", "}", ""];
-/// Commands that read the arguments without a `$`, or run other text that may.
-const READ_ARGUMENTS: [&str; 5] = ["shift", "getopts", "eval", ".", "source"];
+/// Commands that go through the arguments without a `$`.
+const READ_ARGUMENTS: [&str; 2] = ["shift", "getopts"];
+/// Commands that run other text, which has the same arguments.
+const RUN_TEXT: [&str; 3] = ["eval", ".", "source"];
 
-/// For a step that is given arguments after `--`.
-pub(super) fn require_arguments(step: &DeclaredStep) -> Result<()> {
-    match &step.action {
-        Action::Shell(text) if !Script::read(text).reads_arguments() => {
-            Err(Problem::new(format!("the script of `{}` would drop the arguments after `--`", step.name))
-                .help("put `\"$@\"` in the script where they belong")
-                .at(step.action_location.as_ref()))
-        }
-        _ => Ok(()),
+/// For a step that is given `count` arguments after `--`. Returns a warning if it cannot be told.
+pub(super) fn require_arguments(step: &DeclaredStep, count: usize) -> Result<Option<Problem>> {
+    let Action::Shell(text) = &step.action else { return Ok(None) };
+    let problem = |what: &str| {
+        Problem::new(format!("the script of `{}` {what} after `--`", step.name))
+            .help("put `\"$@\"` in the script where they belong")
+            .at(step.action_location.as_ref())
+    };
+    let script = Script::read(text);
+    match script.arguments_read() {
+        read if read >= count => Ok(None),
+        _ if script.runs_other_text() => Ok(Some(problem("may drop the arguments"))),
+        0 => Err(problem("would drop the arguments")),
+        read => Err(problem(&format!("would drop all but {read} of the arguments"))),
     }
 }
 
@@ -84,20 +91,42 @@ impl Script {
         Self { commands }
     }
 
-    fn reads_arguments(&self) -> bool {
-        self.commands.iter().any(|command| {
-            let is_argument = |after: &str| {
-                after.trim_start_matches('{').starts_with(|sign| matches!(sign, '@' | '*' | '1'..='9'))
+    /// The script less the bodies of its functions, which have arguments of their own.
+    fn outside_functions(&self) -> String {
+        let (whole, mut outside) = (self.commands.join("\n"), String::new());
+        let mut rest = whole.as_str();
+        while let Some((before, after)) = rest.split_once("()") {
+            outside.push_str(before);
+            let mut depth = 0;
+            let is_last_brace = |sign| {
+                depth += i64::from(sign == '{') - i64::from(sign == '}');
+                depth == 0
             };
-            let mut words =
-                command.split_whitespace().skip_while(|word| CONTINUING.contains(word) || *word == "while");
-            command.split('$').skip(1).any(is_argument)
-                || match words.next() {
-                    // With no list of its own, it goes through the arguments.
-                    Some("for") => words.nth(1) != Some("in"),
-                    first => first.is_some_and(|first| READ_ARGUMENTS.contains(&first)),
-                }
-        })
+            let body = Some(after.trim_start()).filter(|body| body.starts_with('{'));
+            rest = body.and_then(|body| body.split_once(is_last_brace)).map_or(after, |(_, rest)| rest);
+        }
+        outside + rest
+    }
+
+    /// The number of the last argument that it can read.
+    fn arguments_read(&self) -> usize {
+        let text = self.outside_functions();
+        let expanded = text.split('$').skip(1).filter_map(|after| {
+            let name = after.trim_start_matches('{');
+            let digits = name.split(|sign: char| !sign.is_ascii_digit()).next();
+            if name.starts_with(['@', '*']) { Some(usize::MAX) } else { digits?.parse().ok() }
+        });
+        let goes_through_all = simple_commands(&text).any(|mut words| match words.next() {
+            // With no list of its own.
+            Some("for") => words.nth(1) != Some("in"),
+            first => first.is_some_and(|first| READ_ARGUMENTS.contains(&first)),
+        });
+        if goes_through_all { usize::MAX } else { expanded.max().unwrap_or(0) }
+    }
+
+    fn runs_other_text(&self) -> bool {
+        simple_commands(&self.outside_functions())
+            .any(|mut words| words.next().is_some_and(|first| RUN_TEXT.contains(&first)))
     }
 
     /// Whether a command could fail unnoticed, with nothing to say that this is meant.
@@ -108,8 +137,16 @@ impl Script {
             first_word(command) == "set" && command.split_whitespace().any(is_errexit)
         };
         let separate = self.commands.iter().filter(|command| !CONTINUING.contains(&first_word(command)));
-        separate.count() > 1 && !self.commands.iter().any(chooses)
+        let repeats = self.commands.iter().any(|command| first_word(command) == "for");
+        (separate.count() > 1 || repeats) && !self.commands.iter().any(chooses)
     }
+}
+
+/// The words of each, from its name on.
+fn simple_commands(text: &str) -> impl Iterator<Item = impl Iterator<Item = &str>> {
+    let comes_first = |word: &&str| CONTINUING.contains(word) || ["while", "if", "{"].contains(word);
+    text.split(['\n', ';', '&', '|', '(', ')'])
+        .map(move |command| command.split_whitespace().skip_while(comes_first))
 }
 
 fn first_word(command: &str) -> &str {
@@ -122,22 +159,33 @@ mod tests {
 
     #[test]
     fn arguments_are_read_by_an_expansion_that_the_shell_itself_makes() {
+        let read = |script| Script::read(script).arguments_read();
         for script in
-            ["t \"$@\"", "t $*", "t ${1:-all}", "for a; do t $a; done", ". ./other", "cat <<E\n$2\nE"]
+            ["t \"$@\"", "t $*", "for a; do t $a; done", "a=$1 && shift", "f() { t ${1}; }; f \"$@\""]
         {
-            assert!(Script::read(script).reads_arguments(), "{script}");
+            assert_eq!(read(script), usize::MAX, "{script}");
         }
-        for script in ["t", "awk '{ print $1 }'", "t # \"$@\"", "t \\$1 $0", "for a in b; do t; done", "ls ."]
-        {
-            assert!(!Script::read(script).reads_arguments(), "{script}");
+        assert_eq!(["t ${1:-all}", "cat <<E\n$2\nE", "t ${10} $3"].map(read), [1, 2, 10]);
+        let in_a_function = ["say() { echo \"$1\"; } && say all", "f () {\n t ${a} \"$@\"\n}\nf"];
+        let unread = ["t", "awk '{ print $1 }'", "t # \"$@\"", "t \\$1 $0", "for a in b; do t; done"];
+        for script in unread.into_iter().chain(in_a_function) {
+            assert_eq!(read(script), 0, "{script}");
         }
+        let runs = |script| Script::read(script).runs_other_text();
+        assert_eq!([". ./env && t", "cd a && source b", "ls ."].map(runs), [true, true, false]);
     }
 
     #[test]
     fn a_failure_can_hide_only_before_another_command() {
-        for script in
-            ["false\ntrue", "false; true", "# it's\na\nb", "set -u\na", "cat <<E\nit's\nE\nb", "a $#\nb"]
-        {
+        for script in [
+            "false\ntrue",
+            "false; true",
+            "# it's\na\nb",
+            "set -u\na",
+            "cat <<E\nit's\nE\nb",
+            "a $#\nb",
+            "for a in b c; do $a; done",
+        ] {
             assert!(Script::read(script).may_hide_a_failure(), "{script}");
         }
         let meant = ["set -e\na\nb", "set +e; a; b", "set -eu\na\nb", "set -o errexit\na\nb"];

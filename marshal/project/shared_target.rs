@@ -13,7 +13,7 @@ use cargo_metadata::Metadata;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::model::{Problem, Result};
+use crate::model::{Problem, Result, TicketId};
 use crate::queue::Queue;
 use crate::sys::StateError;
 use crate::sys::cargo::build_folder;
@@ -31,6 +31,8 @@ pub(crate) struct SharedTarget {
     checkout: PathBuf,
     /// The workspace's members, and the crates that they name by path.
     crates: BTreeSet<String>,
+    /// The members' programs and libraries, by `product_name`, and the crate of each.
+    products: BTreeMap<String, String>,
     access: TargetAccess,
 }
 
@@ -38,6 +40,8 @@ pub(crate) struct SharedTarget {
 pub(super) enum TargetAccess {
     /// The step holds the folder's resource alone, so nobody is using what it removes.
     Sole,
+    /// The same, for a command that is not known to build.
+    SoleUser,
     Unguarded,
 }
 
@@ -45,6 +49,8 @@ pub(super) enum TargetAccess {
 struct Builders {
     /// For each crate, the checkouts whose builds of it may be in the folder.
     crates: BTreeMap<String, BTreeSet<PathBuf>>,
+    /// The runs without sole use, which may yet build there, and the checkout of each.
+    unguarded: BTreeMap<TicketId, PathBuf>,
 }
 
 impl Record for Builders {
@@ -73,11 +79,21 @@ impl SharedTarget {
             let by_path = member.dependencies.iter().filter(|dependency| dependency.path.is_some());
             crates.extend(by_path.map(|dependency| dependency.name.clone()).chain([member.name.to_string()]));
         }
-        Self { folder: build_folder(metadata), checkout: checkout.into(), crates, access }
+        let products = metadata.packages.iter().flat_map(|member| {
+            member.targets.iter().map(|target| (product_name(&target.name), member.name.to_string()))
+        });
+        Self {
+            folder: build_folder(metadata),
+            checkout: checkout.into(),
+            crates,
+            products: products.collect(),
+            access,
+        }
     }
 
-    /// Call it when the step has its turn. Returns a warning if another checkout's build must be left there.
-    pub(crate) fn take_over(&self, queue: &Queue) -> Result<Option<Problem>> {
+    /// Call it when the step has its turn. Returns a warning if another checkout's build must be left
+    /// there, or was removed and may be missed.
+    pub(crate) fn take_over(&self, queue: &Queue, ticket: TicketId) -> Result<Option<Problem>> {
         let _lock = Lock::take(queue.folder(), "targets.lock", LOCK_TIMEOUT)?;
         let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, self.folder.as_os_str().as_encoded_bytes());
         let file = queue.folder().join(format!("targets/{}.json", digest.simple()));
@@ -85,33 +101,64 @@ impl SharedTarget {
             Err(StateError::Damaged { .. }) => Builders::default(),
             read => read?.unwrap_or_default(),
         };
+        let holders = queue.holders()?;
+        builders.unguarded.retain(|id, _| holders.iter().any(|holder| holder.id() == *id));
         let alone = BTreeSet::from([self.checkout.clone()]);
         let mut doubtful = self.crates.clone();
         doubtful.retain(|name| builders.crates.get(name) != Some(&alone));
-        if doubtful.is_empty() {
+        if doubtful.is_empty() && self.access != TargetAccess::Unguarded {
             return Ok(None);
         }
 
-        let mut built = fingerprints(&self.folder, &doubtful, DEEPEST_PROFILE);
-        if self.access == TargetAccess::Sole {
-            built.drain(..).try_for_each(|(_, fingerprint)| remove(&fingerprint))?;
-        }
-        let still_there: BTreeSet<String> = built.into_iter().map(|(name, _)| name).collect();
+        let profiles = if doubtful.is_empty() { Vec::new() } else { profiles(&self.folder, DEEPEST_PROFILE) };
+        let mut built: Vec<_> = profiles.iter().flat_map(|profile| fingerprints(profile)).collect();
+        built.retain(|(name, _)| doubtful.contains(name));
         let mut warning = None;
+        if self.access == TargetAccess::Unguarded {
+            builders.unguarded.insert(ticket, self.checkout.clone());
+        } else {
+            built.drain(..).try_for_each(|(_, fingerprint)| remove(&fingerprint, fs::remove_dir_all))?;
+            warning = self.remove_products(&profiles, &builders)?;
+        }
         for name in doubtful {
             let checkouts = builders.crates.entry(name.clone()).or_default();
-            if !still_there.contains(&name) {
-                checkouts.clear();
+            if !built.iter().any(|(built, _)| *built == name) {
+                checkouts.retain(|checkout| builders.unguarded.values().any(|going| going == checkout));
             } else if checkouts.is_empty() {
                 // Nobody knows whose it is. That earns no warning, but a step with sole use removes it.
                 checkouts.insert(PathBuf::new());
             }
             checkouts.insert(self.checkout.clone());
-            let other = checkouts.iter().find(|other| **other != self.checkout && other.is_absolute());
-            warning = warning.or_else(|| other.map(|other| self.warning(&name, other)));
+            warning = warning.or_else(|| self.other_among(checkouts).map(|other| self.warning(&name, other)));
         }
         record::replace(&file, &builders, Survives::Crash).map_err(|cause| queue.folder().error(cause))?;
         Ok(warning)
+    }
+
+    /// Removes another checkout's programs and libraries, which a command could run without building.
+    fn remove_products(&self, profiles: &[PathBuf], builders: &Builders) -> Result<Option<Problem>> {
+        let mut warning = None;
+        let folders = profiles.iter().flat_map(|profile| [profile.clone(), profile.join("examples")]);
+        for (name, path) in folders.flat_map(|folder| entries(&folder)).filter(|(_, path)| path.is_file()) {
+            let name = product_name(&name);
+            let owner = self.products.get(&name).or_else(|| self.products.get(name.strip_prefix("lib")?));
+            let Some(other) = owner.and_then(|owner| self.other_among(builders.crates.get(owner)?)) else {
+                continue;
+            };
+            remove(&path, fs::remove_file)?;
+            let (other, folder) = (with_tilde(other), with_tilde(&self.folder));
+            warning = Some(
+                Problem::new(format!(
+                    "what {other} built into {folder} is removed, so it cannot be taken for this checkout's"
+                ))
+                .help("if this step runs what was built, have it build that too"),
+            );
+        }
+        Ok(warning.filter(|_| self.access == TargetAccess::SoleUser))
+    }
+
+    fn other_among<'a>(&self, checkouts: &'a BTreeSet<PathBuf>) -> Option<&'a PathBuf> {
+        checkouts.iter().find(|other| **other != self.checkout && other.is_absolute())
     }
 
     fn warning(&self, name: &str, other: &Path) -> Problem {
@@ -121,35 +168,37 @@ impl SharedTarget {
     }
 }
 
-fn remove(fingerprint: &Path) -> Result<()> {
-    match fs::remove_dir_all(fingerprint) {
-        Err(cause) if cause.kind() != ErrorKind::NotFound => {
-            Err(Problem::cannot("remove", fingerprint, cause)
-                .help("it may be another checkout's build; remove it, or run `cargo clean`"))
-        }
+fn remove<'a>(path: &'a Path, how: fn(&'a Path) -> io::Result<()>) -> Result<()> {
+    match how(path) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Problem::cannot("remove", path, cause)
+            .help("it may be another checkout's build; remove it, or run `cargo clean`")),
         _ => Ok(()),
     }
 }
 
-/// Each folder in which cargo notes that it has built one of `crates`, with the crate's name.
-fn fingerprints(folder: &Path, crates: &BTreeSet<String>, depth: usize) -> Vec<(String, PathBuf)> {
-    let is_profile =
-        [".fingerprint", ".cargo-lock", ".cargo-build-lock"].iter().any(|name| folder.join(name).exists());
-    if !is_profile {
-        let deeper = subfolders(folder).filter(|_| depth > 0);
-        return deeper.flat_map(|(_, below)| fingerprints(&below, crates, depth - 1)).collect();
+/// What a target's name and its files' names have in common.
+fn product_name(name: &str) -> String {
+    name.split('.').next().unwrap_or_default().replace('-', "_")
+}
+
+fn profiles(folder: &Path, depth: usize) -> Vec<PathBuf> {
+    if [".fingerprint", ".cargo-lock", ".cargo-build-lock"].iter().any(|name| folder.join(name).exists()) {
+        return vec![folder.to_owned()];
     }
-    let with_hash = subfolders(&folder.join(".fingerprint")).filter_map(|(name, path)| {
+    entries(folder).take_while(|_| depth > 0).flat_map(|(_, below)| profiles(&below, depth - 1)).collect()
+}
+
+/// Each folder in which cargo notes that it has built a crate, with the crate's name.
+fn fingerprints(profile: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+    let with_hash = entries(&profile.join(".fingerprint")).filter_map(|(name, path)| {
         let (name, hash) = name.rsplit_once('-')?;
         (hash.len() == HASH_DIGITS).then(|| (name.to_owned(), path))
     });
     // Cargo's newer layout has all that belongs to a crate in `build/NAME`.
-    with_hash.chain(subfolders(&folder.join("build"))).filter(|(name, _)| crates.contains(name)).collect()
+    with_hash.chain(entries(&profile.join("build")))
 }
 
-fn subfolders(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
+fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().filter_map(io::Result::ok);
-    let folders =
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink()));
-    folders.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+    entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
 }

@@ -4,12 +4,11 @@ use nix::unistd::Pid;
 
 use super::liveness::{self, Found};
 use super::request::inherited_ancestors;
-use super::{Error, Queue, ticket_file};
+use super::ticket_file::{self, TicketFile};
+use super::{Error, Queue};
 use crate::model::{Stage, Ticket, TicketId};
+use crate::sys::lineage::{is_marshals, lineage};
 use crate::sys::platform;
-
-/// A reused pid could make a chain of parents a loop.
-const MOST_GENERATIONS: usize = 256;
 
 impl Queue {
     /// The live runs that this process is inside.
@@ -34,16 +33,25 @@ impl Queue {
     fn by_descent(&self) -> Option<Vec<TicketId>> {
         let folder = self.folder();
         let held = ticket_file::list(folder, Stage::Held).ok()?.tickets;
-        let command = |file: &ticket_file::TicketFile| liveness::command_pid(folder, file.name.id).ok()?;
+        held.first()?;
+        let command = |file: &TicketFile| liveness::command_pid(folder, file.name.id).ok()?;
         let commands: Vec<_> = held.iter().filter_map(|file| Some((command(file)?, file))).collect();
-        commands.first()?;
+        let commanded_by = |pid: Pid| {
+            let (_, file) = commands.iter().find(|(command, _)| *command == pid.as_raw())?;
+            let Found::Live(live) = liveness::probe(folder, file).ok()? else { return None };
+            Some((file.name.id, live.read().map(|ticket| ticket.shape.ancestors).unwrap_or_default()))
+        };
+        let (nearest, further) = lineage().find_map(|pid| commanded_by(pid).or_else(|| self.run_by(pid)))?;
+        Some(std::iter::once(nearest).chain(further).collect())
+    }
 
-        let parent = |&pid: &Pid| Some(platform::process(pid)?.parent).filter(|parent| parent.as_raw() > 0);
-        let mut lineage = std::iter::successors(Some(Pid::this()), parent).take(MOST_GENERATIONS);
-        let (_, nearest) =
-            lineage.find_map(|pid| commands.iter().find(|(command, _)| *command == pid.as_raw()))?;
-        let Found::Live(live) = liveness::probe(folder, nearest).ok()? else { return None };
-        let further = live.read().map(|ticket| ticket.shape.ancestors).unwrap_or_default();
-        Some(std::iter::once(nearest.name.id).chain(further).collect())
+    /// The one holder of a marshal above this process, and its ancestors. This finds a run whose command
+    /// has closed its lock, and the run that has adopted an orphan.
+    fn run_by(&self, pid: Pid) -> Option<(TicketId, Vec<TicketId>)> {
+        platform::executable(pid).filter(|file| pid != Pid::this() && is_marshals(file))?;
+        let mut holders = self.holders().ok()?;
+        holders.retain(|holder| holder.owner.pid == pid.as_raw().cast_unsigned());
+        let [only] = <[Ticket; 1]>::try_from(holders).ok()?;
+        Some((only.id(), only.shape.ancestors))
     }
 }

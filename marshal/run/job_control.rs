@@ -69,7 +69,7 @@ impl JobControl {
         self.must_restore |= match ending.outcome {
             // In a pipeline, it may be a pager that has changed the modes.
             Outcome::Exited => has_company && io::stdout().is_terminal(),
-            _ => io::stdout().is_terminal() || ending.signal != Some(nix::libc::SIGPIPE),
+            _ => true,
         };
         (self.commands == 0 && std::mem::take(&mut self.must_restore)).then(|| terminal.restore())?
     }

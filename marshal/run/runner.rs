@@ -199,7 +199,8 @@ impl Runner<'_> {
                 if active.len() == 1 && running(active).any(|running| running.tree().is_some()) {
                     self.job_control.follows_a_stop = true;
                 } else {
-                    self.suspend(active);
+                    self.suspend();
+                    self.resume(active);
                 }
             }
             Received::Resume => self.resume(active),
@@ -221,7 +222,13 @@ impl Runner<'_> {
                     let mut received = self.signals.take();
                     received.retain(|one| !matches!(one, Received::Suspend(_)));
                     if !received.contains(&Received::Resume) {
-                        self.suspend(active);
+                        let wants_terminal = matches!(signal, Signal::SIGTTIN | Signal::SIGTTOU);
+                        if self.suspend() || !wants_terminal {
+                            self.resume(active);
+                        } else if !command.is_ending() {
+                            // Nobody can bring it to the front, so it is hung up, as the kernel would.
+                            command.end(Signal::SIGHUP, Ending::signalled(Signal::SIGHUP as i32));
+                        }
                     }
                     received.into_iter().for_each(|received| self.receive(received, active));
                 }
@@ -230,10 +237,9 @@ impl Runner<'_> {
         }
     }
 
-    fn suspend(&mut self, active: &mut [Active]) {
+    fn suspend(&mut self) -> bool {
         self.observer.notify(Event::Suspending);
-        self.signals.suspend();
-        self.resume(active);
+        self.signals.suspend()
     }
 
     fn resume(&mut self, active: &mut [Active]) {
@@ -310,12 +316,10 @@ impl Runner<'_> {
         self.announce(index, &run, Timestamp::now(), Phase::Running);
         history::add(self.queue, &run);
         let invocation = step.invocation.as_ref()?;
-        let shared = step.shared_target.iter().filter_map(|target| target.take_over(self.queue).transpose());
-        for warning in shared {
-            match warning {
-                Ok(warning) => self.observer.notify(Event::Warning(&warning)),
-                Err(problem) => return self.refund(index, run, guard, problem),
-            }
+        match step.shared_target.as_ref().map(|target| target.take_over(self.queue, guard.id())) {
+            Some(Ok(Some(warning))) => self.observer.notify(Event::Warning(&warning)),
+            Some(Err(problem)) => return self.refund(index, run, guard, problem),
+            Some(Ok(None)) | None => {}
         }
         self.job_control.before_start();
         match Running::start(self.queue, step, invocation, &guard, self.observer.surface()) {
@@ -453,9 +457,10 @@ impl Runner<'_> {
     fn finish(self) -> Finished {
         let last_alone = self.reports.last().filter(|report| self.plan.steps[report.step].alone);
         let its_outcome = last_alone.and_then(|report| Some(report.ending.as_ref()?.outcome));
+        let all_ran = self.reports.iter().all(|report| report.ran.is_some());
         let stop = match self.stop {
             // A lone command that survives Ctrl-C exits with its own code.
-            Some(Stop::Keyboard(_)) if its_outcome == Some(Outcome::Exited) => None,
+            Some(Stop::Keyboard(_)) if all_ran && its_outcome == Some(Outcome::Exited) => None,
             stop => stop,
         };
         let mut endings = self.reports.iter().filter_map(|report| report.ending.clone());

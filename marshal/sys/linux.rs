@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -34,6 +33,7 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
             _ => ProcessState::Going,
         },
         ignores_interrupt: stat.sigignore & 1 << (libc::SIGINT - 1) != 0,
+        follows_window_size: stat.sigcatch & 1 << (libc::SIGWINCH - 1) != 0,
         started: stat.starttime,
     })
 }
@@ -46,17 +46,6 @@ pub(crate) fn environment(pid: Pid) -> Environment {
 /// Makes this process the parent of each descendant whose own parent ends.
 pub(crate) fn adopt_orphans() {
     let _ = nix::sys::prctl::set_child_subreaper(true);
-}
-
-/// Who has a `flock` on the file.
-pub(crate) fn lock_holder(file: &fs::File) -> Option<Pid> {
-    let file = file.metadata().ok()?;
-    let device = (libc::major(file.dev()), libc::minor(file.dev()));
-    let mut locks = procfs::locks().ok()?;
-    locks.retain(|lock| lock.inode == file.ino());
-    // Btrfs gives each subvolume a device number that this list does not use.
-    let lock = locks.iter().find(|lock| (lock.devmaj, lock.devmin) == device).or(locks.first())?;
-    lock.pid.filter(|&pid| pid > 0).map(Pid::from_raw)
 }
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {

@@ -11,7 +11,7 @@ use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
 use super::files::{open_if_present, open_or_create};
-use super::{Moment, StateError, StateFolder, fail_point, platform};
+use super::{Moment, StateError, StateFolder, fail_point};
 
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,6 +45,8 @@ impl Lock {
             }
             pause = (pause + pause / 2).min(Duration::from_millis(20));
         }
+        // Only a record lock says whose it is. Reading `/proc/locks` would stall every lock on the machine.
+        let _ = record_lock(&lock.file, libc::F_SETLK, libc::F_RDLCK as _);
         Ok(lock)
     }
 }
@@ -56,9 +58,10 @@ impl Drop for Lock {
     }
 }
 
-/// The process that has the `flock` at `path`, where the system says.
+/// The process that has the `Lock` at `path`. Not known of the first release, or where the two kinds
+/// of lock exclude each other, as on macOS.
 pub(crate) fn holder_of(path: &Path) -> Option<u32> {
-    platform::lock_holder(&open_if_present(path).ok()??)?.as_raw().try_into().ok()
+    record_lock_owner(&open_if_present(path).ok()??).ok()??.try_into().ok()
 }
 
 /// Whether another has a `flock` on it. The test is a shared lock, so that two at once do not
@@ -89,4 +92,19 @@ pub(crate) fn record_lock(file: &File, call: libc::c_int, kind: libc::c_short) -
     // SAFETY: the descriptor is open, and every lock call takes a pointer to one `flock`.
     Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), call, &raw mut lock) })?;
     Ok(lock)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_names_its_holder() {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = StateFolder::at(temporary.path()).unwrap();
+        let lock = Lock::take(&folder, "lock", LOCK_TIMEOUT).unwrap();
+        assert_eq!(holder_of(&temporary.path().join("lock")), Some(std::process::id()));
+        drop(lock);
+        assert_eq!(holder_of(&temporary.path().join("lock")), None);
+    }
 }

@@ -39,8 +39,9 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
             libc::SSTOP => ProcessState::Stopped,
             _ => ProcessState::Going,
         },
-        // This call does not say.
+        // This call says neither.
         ignores_interrupt: false,
+        follows_window_size: true,
         started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
     })
 }
@@ -83,11 +84,6 @@ pub(crate) fn environment(pid: Pid) -> Environment {
 
 /// macOS has no subreaper, so an orphan is known by its environment alone.
 pub(crate) fn adopt_orphans() {}
-
-/// macOS does not list who has a `flock`.
-pub(crate) fn lock_holder(_: &std::fs::File) -> Option<Pid> {
-    None
-}
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
     let mut path = vec![0_u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];

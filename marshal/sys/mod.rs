@@ -11,6 +11,7 @@ pub(crate) mod fail_point;
 pub(crate) mod files;
 mod folder;
 pub(crate) mod git;
+pub(crate) mod lineage;
 pub(crate) mod lock;
 pub(crate) mod process_info;
 pub(crate) mod record;

@@ -15,6 +15,8 @@ pub(crate) struct ProcessInfo {
     pub(crate) session: Pid,
     pub(crate) state: ProcessState,
     pub(crate) ignores_interrupt: bool,
+    /// It catches SIGWINCH, as a pager or an editor does.
+    pub(crate) follows_window_size: bool,
     /// With the pid, this tells a process from a later one that has the same number.
     pub(crate) started: u64,
 }

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::errno::Errno;
@@ -15,6 +15,8 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::stat::fstat;
+
+use super::at_start;
 
 thread_local! {
     static PENDING: RefCell<Option<Pending>> = const { RefCell::new(None) };
@@ -57,6 +59,8 @@ enum SinkKind {
     /// Opened afresh, since making the caller's descriptor non-blocking would reach the commands.
     Terminal(File),
     Pipe,
+    /// The caller had closed it, and it is now `/dev/null`.
+    Closed,
 }
 
 /// With an outbox open, the only error is a reader who has left. The others are kept for the author.
@@ -159,7 +163,8 @@ impl Pending {
     }
 
     fn add_sink(&mut self, stream: Stream) -> usize {
-        let stat = fstat(stream.descriptor()).ok();
+        let was_closed = at_start::was_closed(stream.descriptor().as_raw_fd());
+        let stat = fstat(stream.descriptor()).ok().filter(|_| !was_closed);
         let is_file = stat.is_some_and(|stat| stat.st_mode & libc::S_IFMT == libc::S_IFREG);
         let identity = stat.filter(|_| !is_file).map(|stat| (stat.st_dev, stat.st_ino));
         if let Some(index) =
@@ -168,8 +173,11 @@ impl Pending {
             self.sinks[index].streams.push(stream);
             return index;
         }
-        let kind =
-            if is_file { SinkKind::File } else { reopen(stream).map_or(SinkKind::Pipe, SinkKind::Terminal) };
+        let kind = match (was_closed, is_file) {
+            (true, _) => SinkKind::Closed,
+            (_, true) => SinkKind::File,
+            _ => reopen(stream).map_or(SinkKind::Pipe, SinkKind::Terminal),
+        };
         let waiting = VecDeque::new();
         self.sinks.push(Sink { streams: vec![stream], identity, kind, waiting, reader_has_left: false });
         self.sinks.len() - 1
@@ -207,6 +215,7 @@ impl Sink {
 impl SinkKind {
     fn write(&self, stream: Stream, bytes: &[u8]) -> nix::Result<usize> {
         match self {
+            Self::Closed => Err(Errno::EBADF),
             Self::File => nix::unistd::write(stream.descriptor(), bytes),
             Self::Terminal(terminal) => even_in_background(|| nix::unistd::write(terminal.as_fd(), bytes)),
             Self::Pipe if poll(&mut [stream.poll_fd()], PollTimeout::ZERO)? == 0 => Err(Errno::EAGAIN),

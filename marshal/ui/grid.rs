@@ -32,6 +32,8 @@ pub(super) struct Grid {
     /// This many rows at the top will not be drawn over.
     pub(super) settled: usize,
     pub(super) units: Option<CargoProgress>,
+    /// The last sign was U+FFFD.
+    pub(super) has_bad_sign: bool,
 }
 
 pub(super) struct GridRow {
@@ -92,7 +94,20 @@ impl Grid {
     pub(super) fn new(size: Size) -> Self {
         let (rows, style) = ([GridRow::new()].into(), "".into());
         let (row, column, saved, redrawn, is_going_up, has_erased, settled, units) = Default::default();
-        Self { size, rows, row, column, saved, style, redrawn, is_going_up, has_erased, settled, units }
+        Self {
+            size,
+            rows,
+            row,
+            column,
+            saved,
+            style,
+            redrawn,
+            is_going_up,
+            has_erased,
+            settled,
+            units,
+            has_bad_sign: false,
+        }
     }
 
     /// Takes the top row, which must not be the cursor's.
@@ -157,6 +172,30 @@ impl Grid {
         row.wraps &= part == 1;
     }
 
+    fn insert_rows(&mut self, count: usize) {
+        for _ in 0..count.min(self.size.rows) {
+            self.rows.insert(self.row, GridRow::new());
+        }
+        // Blank rows that are pushed off the bottom are lost, so that memory stays flat.
+        while self.rows.len() > self.row + 1 && self.rows.back().is_some_and(GridRow::is_blank) {
+            self.rows.pop_back();
+        }
+    }
+
+    fn delete_rows(&mut self, count: usize) {
+        self.rows.drain(self.row..self.rows.len().min(self.row + count));
+        self.down(0);
+    }
+
+    /// Puts so many blanks in the place of so many signs, from the cursor on.
+    fn replace_cells(&mut self, signs: usize, blanks: usize) {
+        let (column, columns) = (self.column, self.size.columns);
+        let cells = &mut self.current().cells;
+        let (start, end) = (column.min(cells.len()), (column + signs).min(cells.len()));
+        cells.splice(start..end, std::iter::repeat_n(Cell::default(), blanks.min(columns)));
+        cells.truncate(columns.max(end));
+    }
+
     fn set_style(&mut self, params: &Params) {
         let numbers = |param: &[u16]| param.iter().map(u16::to_string).collect::<Vec<_>>().join(":");
         let code = params.iter().map(numbers).collect::<Vec<_>>().join(";");
@@ -172,6 +211,7 @@ impl Perform for Grid {
         if std::mem::take(&mut self.is_going_up) {
             self.settled = self.row;
         }
+        self.has_bad_sign = sign == char::REPLACEMENT_CHARACTER;
         let width = sign.width().unwrap_or(0);
         if width > 0 && self.column + width > self.size.columns {
             // Indicatif, and so nextest, ends a line by filling its row with spaces.
@@ -232,6 +272,11 @@ impl Perform for Grid {
             b'D' => self.column = self.column.saturating_sub(count),
             b'G' => self.column = (count - 1).min(last_column),
             b'K' => self.erase_in_row(first),
+            b'L' => self.insert_rows(count),
+            b'M' => self.delete_rows(count),
+            b'@' => self.replace_cells(0, count),
+            b'P' => self.replace_cells(count, 0),
+            b'X' => self.replace_cells(count, count),
             b'J' if first == 0 => {
                 self.erase_in_row(0);
                 self.rows.truncate(self.row + 1);
@@ -241,7 +286,7 @@ impl Perform for Grid {
             b'u' => self.restore_cursor(),
             _ => {}
         }
-        if matches!(action, b'E' | b'F') {
+        if matches!(action, b'E' | b'F' | b'L' | b'M') {
             self.column = 0;
         }
     }

@@ -45,7 +45,7 @@ impl Rows {
         let mut ready = Vec::new();
         self.release(&mut ready);
         for stride in bytes.chunks(STRIDE) {
-            stride.iter().for_each(|&byte| self.parser.advance(&mut self.grid, byte));
+            stride.iter().for_each(|&byte| self.draw(byte));
             self.release(&mut ready);
         }
         ready.extend(queries(bytes).flatten());
@@ -72,6 +72,14 @@ impl Rows {
         self.take(&[])
     }
 
+    fn draw(&mut self, byte: u8) {
+        self.parser.advance(&mut self.grid, byte);
+        // The parser swallows the byte that cuts a UTF-8 sequence short, which may be a newline.
+        if std::mem::take(&mut self.grid.has_bad_sign) && !matches!(byte, 0x80..=0xbf) {
+            self.parser.advance(&mut self.grid, byte);
+        }
+    }
+
     /// In rows.
     fn top_line_length(&self) -> usize {
         let ends_line = |index: &usize| !self.grid.rows[*index].wraps || index + 1 == self.grid.settled;
@@ -96,9 +104,9 @@ impl Rows {
 mod tests {
     use super::*;
 
-    fn shown(output: &str) -> String {
+    fn shown(output: impl AsRef<[u8]>) -> String {
         let mut rows = Rows::new("| ".to_owned(), Size { rows: 5, columns: 10 });
-        let ready = [rows.take(output.as_bytes()), rows.finish()].concat();
+        let ready = [rows.take(output.as_ref()), rows.finish()].concat();
         String::from_utf8(ready).unwrap().replace("\r\n", "\n")
     }
 
@@ -115,7 +123,7 @@ mod tests {
             shown("0123456789abc\n漢字漢字漢字\x1b[1A\r\x1b[Je\u{301}"),
             "| 0123456789abc\n| e\u{301}\n"
         );
-        assert_eq!(shown(&"x".repeat(200)), format!("| {}\n", "x".repeat(200)));
+        assert_eq!(shown("x".repeat(200)), format!("| {}\n", "x".repeat(200)));
     }
 
     #[test]
@@ -128,6 +136,22 @@ mod tests {
     fn a_cleared_screen_or_a_move_above_it_loses_no_line() {
         assert_eq!(shown("one\n\x1b[2J\x1b[Htwo\x1bcthree"), "| one\n| two\n| three\n");
         assert_eq!(shown("one\n\x1b[3Aagain\x1b[3B\rtwo"), "| again\n| one\n| two\n");
+    }
+
+    #[test]
+    fn rows_and_signs_are_inserted_and_deleted() {
+        assert_eq!(shown("one\nFAIL a\n\x1b[1A\x1b[Ltwo\n\nend"), "| one\n| two\n| FAIL a\n| end\n");
+        assert_eq!(
+            shown("one\nbar\ntwo\n\x1b[2A\x1b[M\nend\x1b[9B\x1b[9M").trim_end_matches("| \n"),
+            "| one\n| two\n| end\n"
+        );
+        assert_eq!(shown("abcde\r\x1b[2P\nabcde\r\x1b[2X\nab\r\x1b[@x"), "| cde\n|   cde\n| xab\n");
+    }
+
+    #[test]
+    fn a_byte_that_is_no_utf_8_costs_no_other() {
+        assert_eq!(shown(b"caf\xe9\n\xe9t\xe9\xc3\xa9"), "| caf\u{fffd}\n| \u{fffd}t\u{fffd}é\n");
+        assert_eq!(shown("\u{fffd}a"), "| \u{fffd}a\n");
     }
 
     #[test]

@@ -32,6 +32,7 @@ fn steps_side_by_side_fail_if_their_output_cannot_be_written() {
     );
     world.sh("marshal run later > /dev/full").finish().exits(1).says("`out` failed").says("output was lost");
     world.sh("marshal run later 2> /dev/full").finish().exits(1);
+    world.sh("marshal run later >&-").finish().exits(1).says("output was lost");
     assert!(!world.has("later"));
     world.run("history").passes().shows("output lost");
 }

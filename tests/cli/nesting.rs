@@ -64,11 +64,11 @@ fn borrowed_units_stay_held_after_the_lender_is_gone() {
     world.run("run --resource r -- true").passes();
 }
 
-#[test]
-fn a_true_cycle_is_refused_naming_both_sides() {
-    let world = World::new();
+/// Two holders each ask for the other's resource, with these flags. Gives what the second is told.
+fn crossed(world: &World, flags: &str) -> Done {
     let cross = |name, own, other| {
-        let run = world.start(&format!("run --label {name} --resource {own} -- sh -c 'hold {name}; marshal run --resource {other} -- true'"));
+        let script = format!("hold {name}; marshal run {flags} --resource {other} -- true");
+        let run = world.start(&format!("run --label {name} --resource {own} -- sh -c '{script}'"));
         world.began(name);
         run
     };
@@ -76,8 +76,14 @@ fn a_true_cycle_is_refused_naming_both_sides() {
     world.release("left");
     world.until_waiting("s", 1);
     world.release("right");
-    right.finish().exits(4).says("cycle").says("`left`").says("`right`");
+    let second = right.finish();
     left.finish().passes();
+    second
+}
+
+#[test]
+fn a_true_cycle_is_refused_naming_both_sides() {
+    crossed(&World::new(), "").exits(4).says("cycle").says("`left`").says("`right`");
 }
 
 #[test]
@@ -121,21 +127,21 @@ fn a_run_behind_a_tool_that_filters_the_environment_is_nested() {
 }
 
 #[test]
+fn a_filtered_run_is_nested_though_the_command_has_closed_its_lock_or_it_is_an_orphan() {
+    let world = World::new();
+    world.program("inner", "env -u MARSHAL_TICKETS marshal run --no-wait --resource r -- echo nested");
+    world.program("closing", r#"exec perl -MPOSIX -e 'POSIX::close($_) for 3..1024; exit !!system "inner"'"#);
+    world.run("run --resource r -- closing").passes().prints("nested\n");
+    if cfg!(target_os = "linux") {
+        world.program("orphaning", "{ ( (hold orphan; inner) & ); touch orphan.go; } | cat");
+        world.run("run --resource r -- orphaning").passes().prints("nested\n");
+    }
+}
+
+#[test]
 fn a_cycle_through_a_durable_job_and_a_second_resource_is_refused() {
     let world = World::new();
     let through_a_job = "marshal run --durable --resource s -- marshal run --resource r -- true";
     world.run(&format!("run --resource r -- {through_a_job}")).exits(4).shows("waits in a cycle");
-
-    let cross = |name, own, other| {
-        let script = format!("hold {name}; marshal run --durable --resource {other} -- true");
-        let run = world.start(&format!("run --label {name} --resource {own} -- sh -c '{script}'"));
-        world.began(name);
-        run
-    };
-    let (mut left, mut right) = (cross("left", "r", "s"), cross("right", "s", "r"));
-    world.release("left");
-    world.until_waiting("s", 1);
-    world.release("right");
-    right.finish().exits(4).says("cycle");
-    left.finish().passes();
+    crossed(&world, "--durable").exits(4).says("cycle");
 }

@@ -6,6 +6,8 @@ const RECIPE: &str = r#"
 resources.target = { exclusive = true, scope = "target-dir" }
 steps.app = { cargo = "run", needs = ["target"] }
 steps.bare.cargo = "run"
+steps.script.shell = "hold ${PWD##*/} && cargo run"
+steps.smoke = { shell = "$CARGO_TARGET_DIR/debug/app", needs = ["target"] }
 "#;
 
 /// `../a` and `../b` print their names, through a crate of their own and one from a git repository.
@@ -31,13 +33,14 @@ fn checkouts() -> World {
     world
 }
 
+fn start_in(world: &World, name: &str, line: &str) -> Process {
+    let mut run = world.marshal(line);
+    run.current_dir(world.path(format!("../{name}"))).env("CARGO_TARGET_DIR", world.path("../shared")).start()
+}
+
 #[track_caller]
 fn run_in(world: &World, name: &str, line: &str) -> Done {
-    let mut run = world.marshal(line);
-    run.current_dir(world.path(format!("../{name}")))
-        .env("CARGO_TARGET_DIR", world.path("../shared"))
-        .finish()
-        .passes()
+    start_in(world, name, line).finish().passes()
 }
 
 #[test]
@@ -64,6 +67,31 @@ fn without_the_scope_there_is_a_warning_until_a_step_with_it_has_run() {
     run_in(&world, "b", "run bare").says("was also built into").says("scope = \"target-dir\"");
     run_in(&world, "b", "run app").prints("bb");
     run_in(&world, "b", "run bare").prints("bb").never_mentions("warning");
+}
+
+#[test]
+fn a_script_that_has_yet_to_build_is_not_forgotten() {
+    let world = checkouts();
+    let [mut first, mut second] = ["a", "b"].map(|name| {
+        let run = start_in(&world, name, "run script");
+        world.began(name);
+        run
+    });
+    world.release("a");
+    first.finish().passes().prints("aa").never_mentions("warning");
+    world.release("b");
+    second.finish().passes().says("was also built into");
+    run_in(&world, "b", "run app").prints("bb");
+}
+
+#[test]
+fn a_step_that_only_runs_the_program_never_gets_another_checkouts() {
+    let world = checkouts();
+    run_in(&world, "a", "run app");
+    run_in(&world, "a", "run smoke").prints("aa").never_mentions("warning");
+    run_in(&world, "b", "run app");
+    start_in(&world, "a", "run smoke").finish().exits(127).prints("").says("is removed");
+    run_in(&world, "a", "run app smoke").prints("aaaa");
 }
 
 #[test]

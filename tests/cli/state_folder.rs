@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
 use nix::sys::signal::Signal;
 
 use crate::support::*;
@@ -34,7 +36,7 @@ fn a_holder_whose_ticket_is_deleted_puts_it_back_and_warns() {
         let mut holder = world.holder("a", "--resource r");
         world.suspend(&holder);
         fs::remove_dir_all(world.path(deleted)).unwrap();
-        holder.signal_group(nix::sys::signal::Signal::SIGCONT);
+        holder.signal_group(Signal::SIGCONT);
         holder.until_it_says("something deleted the ticket of `a`");
         assert_eq!(each(&world.refusal("--resource r")["holders"], "label"), json!(["a"]));
 
@@ -98,11 +100,14 @@ fn a_lock_that_never_comes_free_is_no_closed_gate_and_close_waits_for_it() {
     world.admits("--resource r");
     let lock = File::open(world.path("../state/lock")).unwrap();
     lock.lock().unwrap();
+    // As marshal does, to say who has it.
+    let whole = libc::flock { l_type: libc::F_RDLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    let is_named = fcntl(&lock, FcntlArg::F_SETLK(&whole)).is_ok();
     let mut close = world.start("close r");
 
     let done = world.run("run --timeout 1s --json --resource r -- true").exits(4);
     let refusal = done.says("has the queue's lock").never_mentions("closed").json();
-    assert_eq!(refusal["lock_held_by"], if cfg!(target_os = "linux") { std::process::id() } else { 0 });
+    assert_eq!(refusal["lock_held_by"], if is_named { std::process::id() } else { 0 });
     // Whoever has the lock may be admitting a run, so the gate is not yet shut.
     assert!(close.is_running() && world.files("../state/gates").is_empty());
     lock.unlock().unwrap();

@@ -178,6 +178,12 @@ fn a_script_that_would_drop_its_arguments_is_refused() {
         world.run(line).exits(1).says("would drop the arguments").says("\"$@\"");
     }
     assert!(!world.has("ran"));
+
+    let world = World::with("[steps]\nfirst.shell = 'echo $1'\nsourced.shell = '. /dev/null && echo all'");
+    world.run("run first -- x").passes().prints("x\n").never_mentions("warning");
+    world.run("run first -- x y").exits(1).prints("").says("all but 1 of the arguments");
+    world.run("run sourced -- x").passes().says("may drop the arguments");
+    world.run("run sourced").passes().never_mentions("warning");
 }
 
 #[test]

@@ -155,6 +155,50 @@ fn the_modes_are_restored_whenever_marshal_ends_a_command() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn in_a_pipeline_the_modes_are_restored_unless_a_pager_has_them() {
+    let pager =
+        "{ trap : WINCH; hold pager; stty raw < /dev/tty; touch a.go; cat; stty -g < /dev/tty > after; }";
+    let filter = "{ hold pager; touch a.go; cat; stty -g < /dev/tty > after; }";
+    for (change, reader, is_restored) in [("true", pager, false), ("stty raw", filter, true)] {
+        let world = World::new();
+        world.program("crash", &format!("{change}; touch pager.go; hold a; kill -KILL $$"));
+        world.program("scene", &format!("stty -g > before; marshal run --resource r -- crash | {reader}"));
+        assert!(Terminal::open(&world, 80, "scene").finish().success());
+        assert_eq!(world.read("after") == world.read("before"), is_restored, "{reader}");
+    }
+}
+
+#[test]
+fn a_command_that_wants_the_terminal_where_no_shell_can_give_it_is_hung_up() {
+    let world = World::new();
+    world.program(
+        "scene",
+        "hold a; marshal run --resource r -- perl -e 'setpgrp; open T, \"/dev/tty\"; <T>'; echo code $?",
+    );
+    let terminal = Terminal::open(&world, 80, "bash --norc -i");
+    terminal.shows("ready>");
+    terminal.press("(scene &); touch a.go\n");
+    terminal.shows("code 129");
+    world.has_no_tickets();
+}
+
+#[test]
+fn ctrl_c_never_passes_a_run_with_a_step_left_out() {
+    let world = World::with(
+        "[steps]\na = { run = 'survive', interactive = true }\nb.run = 'false'\nall.after = ['a', 'b']",
+    );
+    world.program("survive", "trap 'hold clean-up; exit 0' INT; hold a");
+    let mut terminal = Terminal::open(&world, 80, "marshal run all");
+    world.began("a");
+    terminal.press("\x03");
+    world.began("clean-up");
+    world.release("clean-up");
+    assert!(!terminal.finish().success());
+    terminal.shows("Skipped b");
+}
+
 #[test]
 fn a_step_that_takes_the_terminal_or_leaves_it_raw_does_no_harm_to_the_next() {
     for harm in ["stty raw -echo", "bash --norc -ic \"kill -KILL \\$$\"; true"] {

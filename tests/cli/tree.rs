@@ -83,6 +83,16 @@ fn max_run_holds_after_marshal_is_killed() {
 }
 
 #[test]
+fn a_tree_that_is_being_ended_is_still_killed_after_marshal_is() {
+    let world = World::new();
+    let run = world.start("run --max-run 3s --resource r -- sh -c '(trap \"\" TERM; hold deaf) & hold a'");
+    let (deaf, command) = (world.began("deaf"), world.began("a"));
+    until("the command has ended", || !is_alive(command));
+    run.signal(Signal::SIGKILL);
+    until("the rest has ended", || !is_alive(deaf));
+}
+
+#[test]
 fn suspended_time_does_not_count_toward_max_run() {
     let world = World::new();
     let terminal = Terminal::open(&world, 80, "bash --norc -i");
