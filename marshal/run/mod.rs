@@ -4,6 +4,7 @@ mod active;
 mod compiling;
 mod event;
 mod job_control;
+mod listening;
 mod output;
 mod queued;
 mod runner;

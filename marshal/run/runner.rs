@@ -6,20 +6,19 @@ use jiff::Timestamp;
 use nix::sys::signal::Signal;
 use uuid::Uuid;
 
-use super::active::{self, Active, Draining, Started, StepStage, running, waiters};
-use super::job_control::{AfterStop, JobControl};
+use super::active::{self, Active, Draining, Started, StepStage, waiters};
+use super::job_control::JobControl;
 use super::queued::{Queued, milliseconds};
 use super::running::{Over, Running};
 use super::schedule::{Next, Schedule};
 use super::stop::Stop;
 use super::{Event, Observer, StepReport, Surface, upkeep};
 use crate::model::{Ending, Outcome, Problem, Result, Run, Settled, TicketId};
-use crate::process::child::{self, Change};
-use crate::process::signals::{self, Reach, Received, Signals};
+use crate::process::signals::{self, Signals};
 use crate::project::{CargoRun, Plan};
 use crate::queue::{Error, Guard, Queue, Turn, Waiter};
 use crate::records::{Activity, Forecast, Phase, history};
-use crate::sys::bell::{Bell, Ring};
+use crate::sys::bell::Bell;
 use crate::sys::stdio::{Author, Outbox};
 use crate::sys::{Moment, fail_point, platform};
 
@@ -80,17 +79,17 @@ pub(super) fn run(
     Ok(runner.finish())
 }
 
-struct Runner<'a> {
+pub(super) struct Runner<'a> {
     queue: &'a Queue,
     plan: &'a Plan,
-    observer: &'a mut dyn Observer,
-    job: Option<AsJob<'a>>,
-    signals: Signals,
+    pub(super) observer: &'a mut dyn Observer,
+    pub(super) job: Option<AsJob<'a>>,
+    pub(super) signals: Signals,
     outbox: Outbox,
-    job_control: JobControl,
+    pub(super) job_control: JobControl,
     forecast: Forecast<'a>,
-    schedule: Schedule<'a>,
-    stop: Option<Stop>,
+    pub(super) schedule: Schedule<'a>,
+    pub(super) stop: Option<Stop>,
     /// When the last step that was told to end stopped waiting for a reader, or would have.
     gave_up_at: Option<Moment>,
     reports: Vec<StepReport>,
@@ -142,121 +141,6 @@ impl Runner<'_> {
             }
             self.sleep(&mut [], self.gave_up_at);
             self.listen(&mut []);
-        }
-    }
-
-    fn listen(&mut self, active: &mut [Active]) {
-        self.signals.take().into_iter().for_each(|received| self.receive(received, active));
-        // Every bell that was rung is read, so that none keeps the loop awake.
-        let mut is_cancelled = self.job.is_some_and(|job| self.answer(job.bell));
-        for started in active.iter_mut().filter(|step| step.woken).filter_map(Active::started) {
-            is_cancelled |= started.guard.as_ref().is_some_and(Guard::was_cancelled);
-        }
-        if is_cancelled {
-            self.halt(Stop::Cancelled, active);
-        }
-        // Here and not in `halt`, since a cancel may also come through a step that waits.
-        if self.stop == Some(Stop::Cancelled) {
-            running(active).take(1).for_each(Running::claim_strays);
-            let not_yet_ending = running(active).filter(|running| !running.is_ending());
-            not_yet_ending.for_each(|running| running.end(Signal::SIGTERM, Ending::CANCELLED));
-        }
-    }
-
-    /// Says whether the job's bell was rung to cancel it.
-    fn answer(&mut self, bell: &Bell) -> bool {
-        let ring = bell.take();
-        if ring == Some(Ring::Wake) {
-            self.observer.notify(Event::Asked);
-        }
-        ring == Some(Ring::Cancel)
-    }
-
-    fn receive(&mut self, received: Received, active: &mut [Active]) {
-        let all_hold = active.iter_mut().filter_map(Active::started).all(|started| started.guard.is_some());
-        match received {
-            Received::Keyboard(signal) => {
-                self.observer.notify(Event::Interrupted);
-                running(active).for_each(|running| running.interrupt(signal));
-                self.halt(Stop::Keyboard(signal), active);
-            }
-            // Once the shim's `cargo run` has compiled, a signal is meant for the program that it built.
-            Received::Sent(signal, reach) if !all_hold => {
-                running(active).for_each(|running| running.pass_on(signal, reach))
-            }
-            Received::Sent(signal, reach) => {
-                if reach == Reach::Group {
-                    running(active).for_each(|running| running.note_group_has_had(signal));
-                }
-                self.halt(Stop::Sent(signal), active);
-            }
-            Received::User(signal) => {
-                running(active).for_each(|running| running.pass_on(signal, Reach::Marshal))
-            }
-            Received::Resize(reach) => running(active).for_each(|running| running.resize(reach)),
-            Received::Suspend(reach) => {
-                running(active).for_each(|running| running.pass_on(Signal::SIGTSTP, reach));
-                if active.len() == 1 && running(active).any(|running| running.tree().is_some()) {
-                    self.job_control.follows_a_stop = true;
-                } else {
-                    self.suspend();
-                    self.resume(active);
-                }
-            }
-            Received::Resume => self.resume(active),
-        }
-    }
-
-    fn reap(&mut self, active: &mut [Active]) {
-        while let Some((pid, change)) = child::next_change() {
-            let is_alone = active.len() == 1;
-            let Some(command) = running(active).find(|one| one.tree().is_some() && one.pid() == pid) else {
-                continue;
-            };
-            match (change, command.tree()) {
-                (Change::Ended(exit), _) => command.note_exit(exit),
-                (Change::Stopped(signal), Some(tree))
-                    if self.job_control.after_stop(tree, signal, is_alone) == AfterStop::StopToo =>
-                {
-                    // The Ctrl-Z that stopped the command must not stop marshal a second time.
-                    let mut received = self.signals.take();
-                    received.retain(|one| !matches!(one, Received::Suspend(_)));
-                    if !received.contains(&Received::Resume) {
-                        let wants_terminal = matches!(signal, Signal::SIGTTIN | Signal::SIGTTOU);
-                        if self.suspend() || !wants_terminal {
-                            self.resume(active);
-                        } else if !command.is_ending() {
-                            // Nobody can bring it to the front, so it is hung up, as the kernel would.
-                            command.end(Signal::SIGHUP, Ending::signalled(Signal::SIGHUP as i32));
-                        }
-                    }
-                    received.into_iter().for_each(|received| self.receive(received, active));
-                }
-                (Change::Stopped(_), _) => {}
-            }
-        }
-    }
-
-    fn suspend(&mut self) -> bool {
-        self.observer.notify(Event::Suspending);
-        self.signals.suspend()
-    }
-
-    fn resume(&mut self, active: &mut [Active]) {
-        self.job_control.follows_a_stop = false;
-        running(active).for_each(|running| _ = running.tree().inspect(|tree| tree.resume()));
-    }
-
-    fn halt(&mut self, stop: Stop, active: &mut [Active]) {
-        // A command may live on after Ctrl-C, so a later cause is the one that ends the run.
-        if self.stop.is_none_or(|earlier| matches!(earlier, Stop::Keyboard(_))) {
-            self.stop = Some(stop);
-        }
-        self.schedule.halt();
-        if let Stop::Sent(signal) = stop {
-            // Every command ends, so it does not matter whose a stray is, so long as one takes it.
-            running(active).take(1).for_each(Running::claim_strays);
-            running(active).for_each(|running| running.end(signal, stop.ending()));
         }
     }
 
