@@ -21,7 +21,7 @@ use crate::sys::files::open_or_create;
 use crate::sys::lock::{self, Lock};
 use crate::sys::{Clocks, Moment, StateError, TimeLimit, fail_point};
 
-/// How long one attempt waits for the queue's lock before it lets its caller do other things.
+/// How long the first attempt waits for the queue's lock before it lets its caller do other things.
 const LOCK_SLICE: Duration = Duration::from_millis(250);
 /// Even `--no-wait` gives the lock this long: a crowd that arrives at once is no reason to refuse.
 const LOCK_GRACE: Duration = Duration::from_secs(3);
@@ -36,7 +36,7 @@ pub(crate) struct Waiter {
     /// None until its first look.
     own: Option<OwnTicket>,
     timeout: Option<TimeLimit>,
-    /// The beat that it last stamped on its ticket.
+    /// The beat that it last kept, with a stamp on its ticket once it has one.
     heartbeat: Moment,
     /// The file `pulse`, which says on which beat a waiter last looked.
     pulse: Option<File>,
@@ -108,7 +108,8 @@ impl Waiter {
             return Ok(Turn::Asleep);
         }
         self.watches.clear();
-        match self.queue.lock(LOCK_SLICE) {
+        let patience = if self.lock_missed_since.is_some() { Duration::ZERO } else { LOCK_SLICE };
+        match self.queue.lock(patience) {
             Ok(lock) => self.look(lock),
             Err(StateError::LockStuck(path)) => Ok(self.miss_lock(now.moment, path)),
             Err(error) => Err(error.into()),
@@ -147,6 +148,9 @@ impl Waiter {
 
     /// When it must look even if nobody rings.
     fn next_look(&self, now: Clocks) -> Option<Moment> {
+        if self.lock_missed_since.is_some() {
+            return self.retry_at;
+        }
         let obstacle_ends = self.obstacle_ends.map(|end| now.moment_of(end));
         [self.retry_at, self.deadline(now), obstacle_ends].into_iter().flatten().min()
     }
@@ -157,9 +161,12 @@ impl Waiter {
     /// for a ring that a crash prevented.
     fn keep_heartbeat(&mut self, now: Moment) -> Result<bool, Error> {
         let beat = Heartbeat::WAITER.last_by(now);
-        let Some(own) = self.own.as_ref().filter(|_| beat > self.heartbeat) else { return Ok(false) };
+        if beat <= self.heartbeat {
+            return Ok(false);
+        }
         let was_suspended = Heartbeat::WAITER.has_stopped(now.since(self.heartbeat));
         self.heartbeat = beat;
+        let Some(own) = &self.own else { return Ok(false) };
         own.stamp_heartbeat(beat)?;
         if own.has_vanished() {
             return Err(own.why_gone());
@@ -247,7 +254,8 @@ impl Waiter {
 
     fn miss_lock(&mut self, began: Moment, path: PathBuf) -> Turn {
         let missed_for = self.lock_missed_since.get_or_insert(began).elapsed();
-        self.retry_at = Some(Moment::now());
+        // A crowd that kept asking would take the CPU from whoever has the lock.
+        self.retry_at = Some(Moment::now() + (missed_for / 8).min(SLOWEST_RETRY));
         let resource = self.ticket.needs().first().map(|need| need.name().to_owned()).unwrap_or_default();
         let lock_held_by = Some(lock::holder_of(&path).unwrap_or(0));
         let reason = Some(Error::LockStuck(path).to_string());
@@ -283,5 +291,22 @@ mod tests {
         assert_eq!(granted(), 0);
         drop(holder);
         assert_eq!(granted(), 1);
+    }
+
+    #[test]
+    fn one_that_cannot_get_the_lock_sleeps_between_its_tries() {
+        let folder = tempfile::tempdir().unwrap();
+        let queue = Queue::at(folder.path()).unwrap();
+        let _stuck = queue.lock(LOCK_SLICE).unwrap();
+        let mut waiter = Waiter::new(&queue, &Request::new("late").need(Need::new("r"))).unwrap();
+        let next_beat = Heartbeat::WAITER.next_after(waiter.heartbeat);
+
+        let mut tried = Moment::now();
+        while tried <= next_beat {
+            tried = Moment::now();
+            waiter.advance(false).unwrap();
+            assert!(waiter.wake_at() > tried);
+            waiter.sleep();
+        }
     }
 }

@@ -120,18 +120,21 @@ fn a_signal_is_heard_between_the_steps_that_wait_for_the_lock() {
     let names: Vec<String> = (0..8).map(|index| format!("s{index}")).collect();
     let step = |name| format!("steps.{name} = {{ run = 'true', needs = ['r'] }}\n");
     let steps: String = names.iter().map(step).collect();
-    let world = World::with(&format!("resources.r.capacity = 8\n{steps}steps.all.after = {names:?}"));
-    world.admits("--resource r");
+    let world = World::with(&format!(
+        "resources.r.capacity = 8\nsteps.first.run = 'hold a'\n{steps}steps.all.after = {names:?}"
+    ));
+    let mut run = world.start("run first all");
+    world.began("a");
     let lock = File::open(world.path("../state/lock")).unwrap();
     lock.lock().unwrap();
-    let mut run = world.start("run all");
-    run.until_it_says("has the queue's lock");
+    world.release("a");
+    until("the first step is over", || world.files("../state/held").is_empty());
 
     run.signal(Signal::SIGTERM);
     lock.unlock().unwrap();
     run.finish().dies_by(Signal::SIGTERM);
     let runs = world.json("history")["runs"].take();
     let granted = runs.as_array().unwrap().iter().filter(|run| run["granted"] == true).count();
-    // The first run, and the step that was asking for the lock just then.
+    // The first step, and the one that was asking for the lock just then.
     assert!(granted <= 2, "{runs:#}");
 }
