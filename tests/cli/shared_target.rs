@@ -35,7 +35,7 @@ fn checkouts() -> World {
 
 fn start_in(world: &World, name: &str, line: &str) -> Process {
     let mut run = world.marshal(line);
-    run.current_dir(world.path(format!("../{name}"))).env("CARGO_TARGET_DIR", world.path("../shared")).start()
+    run.current_dir(world.path(format!("../{name}"))).env("CARGO_TARGET_DIR", world.path("../common")).start()
 }
 
 #[track_caller]
@@ -56,7 +56,7 @@ fn each_runs_its_own_code_and_the_dependencies_are_kept() {
 #[test]
 fn a_build_that_marshal_never_saw_is_not_trusted() {
     let world = checkouts();
-    world.sh("cd ../a && CARGO_TARGET_DIR=../shared cargo run").finish().passes().prints("aa");
+    world.sh("cd ../a && CARGO_TARGET_DIR=../common cargo run").finish().passes().prints("aa");
     run_in(&world, "b", "run app").prints("bb");
 }
 
@@ -97,22 +97,22 @@ fn a_step_that_only_runs_the_program_never_gets_another_checkouts() {
 #[test]
 fn a_folder_is_one_resource_however_cargo_is_told_of_it() {
     let world = checkouts();
-    world.write("../shared.toml", format!("build.target-dir = '{}'", world.path("../shared").display()));
+    world.write("../common.toml", format!("build.target-dir = '{}'", world.path("../common").display()));
     let _holder = world
         .marshal("run --resource target -- hold a")
         .current_dir(world.path("../a"))
-        .env("CARGO_TARGET_DIR", "../shared")
+        .env("CARGO_TARGET_DIR", "../common")
         .start();
     world.began("a");
     let attempt = |setting: &str, flags: &str| {
         world.sh(&format!("cd ../b && {setting} marshal run --no-wait app -- {flags}")).finish()
     };
     for (setting, flags) in [
-        ("CARGO_BUILD_BUILD_DIR=../shared", "-q"),
-        ("CARGO_BUILD_BUILD_DIR=../apart CARGO_TARGET_DIR=../shared", "-q"),
-        ("", "--config 'build.target-dir=\"../shared\"'"),
-        ("", "--config ../shared.toml"),
-        ("", "--target-dir ../shared"),
+        ("CARGO_BUILD_BUILD_DIR=../common", "-q"),
+        ("CARGO_BUILD_BUILD_DIR=../apart CARGO_TARGET_DIR=../common", "-q"),
+        ("", "--config 'build.target-dir=\"../common\"'"),
+        ("", "--config ../common.toml"),
+        ("", "--target-dir ../common"),
     ] {
         attempt(setting, flags).exits(4).says("`target` is held");
     }
