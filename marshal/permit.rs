@@ -20,7 +20,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
@@ -126,6 +126,10 @@ impl Permit {
     pub(crate) fn set_note(&self, note: &str) -> io::Result<()> {
         let line = record::encode(&LaneRecord { pid: std::process::id(), note: note.to_owned() })?;
         self.file.write_all_at(&line, 0)
+    }
+
+    pub(crate) fn was_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 }
 

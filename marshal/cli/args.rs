@@ -9,8 +9,8 @@ use clap::{Parser, Subcommand};
 
 use super::flags::Format;
 use super::{
-    cancel, check, clean, completions, doctor, gate, history, init, jobs, list, logs, report, run, shim,
-    spend, status, wait, why,
+    bump, cancel, check, clean, completions, doctor, gate, history, init, jobs, list, logs, report, run,
+    shim, spend, status, wait, why,
 };
 
 const STYLES: Styles = Styles::styled()
@@ -66,6 +66,8 @@ pub(super) enum Command {
     Logs(logs::LogsArgs),
     /// End a job, or any run that `status` shows
     Cancel(cancel::CancelArgs),
+    /// Move a run that waits, or whose compilers do, to the front
+    Bump(bump::BumpArgs),
     /// Admit nobody new to a resource; its holders finish
     Close(gate::CloseArgs),
     /// Open a closed resource

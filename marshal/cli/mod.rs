@@ -1,6 +1,7 @@
 //! Arguments in, exit code out.
 
 mod args;
+mod bump;
 mod cancel;
 mod candidates;
 mod check;
@@ -26,8 +27,9 @@ mod wait;
 mod why;
 
 use std::ffi::{OsStr, OsString};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anstream::ColorChoice;
 use clap::Parser;
@@ -35,6 +37,7 @@ use clap::error::{ContextKind, ContextValue};
 
 use crate::model::{Problem, Result, exit};
 use crate::ops::{self, Caller};
+use crate::pace::{wrapper, wrapper_path};
 use crate::process::{capture, run_limit, signals};
 use crate::project::toolchain::{self, Rustup};
 use crate::run::{Surface, supervisor, upkeep};
@@ -48,6 +51,9 @@ pub fn main() -> ExitCode {
     let mut shell = None;
     let result = match words.as_slice() {
         [name, rest @ ..] if Path::new(name).ends_with("cargo") => shim::act_as_cargo(rest),
+        [name, compiler, args @ ..] if wrapper_path::is_wrapping(name, compiler) => {
+            wrapper::wrap(name, compiler, args).map(end_as)
+        }
         [_, hidden] if hidden == capture::KEEP => {
             capture::keep().map(|()| exit::SUCCESS).map_err(Problem::cannot_print)
         }
@@ -95,6 +101,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Wait(args) => args.execute(context),
         Command::Logs(args) => done(args.execute(context)),
         Command::Cancel(args) => done(args.execute(context)),
+        Command::Bump(args) => done(args.execute(context)),
         Command::Close(args) => done(args.execute(context)),
         Command::Open(args) => done(args.execute(context)),
         Command::Spend(args) => done(args.execute(context)),
@@ -111,6 +118,12 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Man => done(manual::man_page(context.shell)),
         Command::Pick(_) => done(context.shell.json(&ops::pick::pick(std::io::stdin())?)),
     }
+}
+
+/// Cargo reports the signal that ended a compiler, so its wrapper ends the same way.
+fn end_as(status: ExitStatus) -> u8 {
+    status.signal().and_then(|signal| signal.try_into().ok()).into_iter().for_each(signals::die_by);
+    status.code().map_or(exit::ERROR, |code| code as u8)
 }
 
 fn usage(error: clap::Error) -> Result<u8> {

@@ -38,6 +38,9 @@ pub(crate) struct Ending {
     pub(crate) blocked: Option<Blocked>,
     /// Why it could not start, or that its output was lost.
     pub(crate) error: Option<String>,
+    /// Its peak, if it failed since something of it was killed for memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) killed_at_bytes: Option<u64>,
 }
 
 impl Ending {
@@ -46,7 +49,7 @@ impl Ending {
     pub(crate) const OVERRAN: Self = Self::plain(Outcome::Overran, exit::OVERRAN);
 
     const fn plain(outcome: Outcome, exit_code: u8) -> Self {
-        Self { outcome, exit_code, signal: None, blocked: None, error: None }
+        Self { outcome, exit_code, signal: None, blocked: None, error: None, killed_at_bytes: None }
     }
 
     pub(crate) fn exited(code: u8) -> Self {

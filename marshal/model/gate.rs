@@ -19,6 +19,8 @@ impl ClosedGate {
             until: self.until,
             reason: self.reason.clone(),
             lock_held_by: None,
+            min_free_bytes: None,
+            free_bytes: None,
         }
     }
 }

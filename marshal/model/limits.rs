@@ -10,10 +10,22 @@ use crate::pick::Amount;
 pub(crate) struct Limits {
     pub(crate) measure: Measure,
     pub(crate) capacity: Option<u64>,
+    /// In place of a capacity: how many holders may be busy at once. Those that sleep do not count.
+    pub(crate) turns: Option<u64>,
     pub(crate) exclusive: bool,
+    pub(crate) min_free: MinFree,
     pub(crate) windows: Vec<Window>,
     /// How far an actual cost may be from its estimate before a warning, as a share of the estimate.
     pub(crate) tolerance: f64,
+}
+
+/// Nobody is admitted while less than this is free.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct MinFree {
+    pub(crate) memory: Option<u64>,
+    pub(crate) disk: Option<u64>,
+    /// Where the run builds, if `disk` is set.
+    pub(crate) folders: Vec<String>,
 }
 
 /// What a resource's units stand for.
@@ -49,7 +61,9 @@ impl Limits {
     pub(crate) const NONE: Self = Self {
         measure: Measure::Count,
         capacity: None,
+        turns: None,
         exclusive: false,
+        min_free: MinFree { memory: None, disk: None, folders: Vec::new() },
         windows: Vec::new(),
         tolerance: 0.5,
     };
@@ -59,8 +73,19 @@ impl Limits {
         self.exclusive || self.capacity.is_some()
     }
 
+    /// The number that stands for either kind of limit.
+    pub(crate) fn nominal_capacity(&self) -> Option<u64> {
+        self.capacity.or(self.turns)
+    }
+
     pub(crate) fn is_budget(&self) -> bool {
         !self.windows.is_empty()
+    }
+}
+
+impl MinFree {
+    pub(crate) fn is_unset(&self) -> bool {
+        self.memory.is_none() && self.disk.is_none()
     }
 }
 

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::TicketId;
+use super::{Seniority, TicketId};
 use crate::sys::Moment;
 
 /// A step that uses one CPU, and has been lent `lent` more.
@@ -14,4 +14,15 @@ pub(crate) struct Loan {
     pub(crate) heartbeat: Moment,
     /// None of its tokens lies unused, so it may be able to use more.
     pub(crate) wants_more: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) paced: Option<PacedLoan>,
+}
+
+/// Of a cargo whose compilers take turns. It may hold tokens for which it has no CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PacedLoan {
+    pub(crate) seniority: Seniority,
+    pub(crate) is_early: bool,
+    /// The tokens that it uses, with its own. 0 if it sleeps.
+    pub(crate) in_use: u32,
 }

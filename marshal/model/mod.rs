@@ -1,6 +1,7 @@
 //! The nouns, as plain values. Nothing here reads a clock or touches the system.
 
 mod budget;
+mod compiler;
 mod ending;
 mod gate;
 mod lanes;
@@ -14,6 +15,7 @@ mod resource;
 mod run;
 mod ticket;
 mod ticket_name;
+mod usage;
 
 pub use limits::Window;
 pub use need::Need;
@@ -21,16 +23,18 @@ pub use refusal::{Blocked, Party};
 pub use resource::Scope;
 
 pub(crate) use budget::{Settled, WindowUse};
+pub(crate) use compiler::{Compiler, Tally};
 pub(crate) use ending::{Ending, Outcome, exit};
 pub(crate) use gate::ClosedGate;
 pub(crate) use lanes::LaneSet;
-pub(crate) use limits::{Limits, Measure, Period, millionths};
-pub(crate) use loan::Loan;
+pub(crate) use limits::{Limits, Measure, MinFree, Period, millionths};
+pub(crate) use loan::{Loan, PacedLoan};
 pub(crate) use need::Demand;
 #[cfg(feature = "cli")]
 pub(crate) use problem::{Location, Problem, Result, Source, nearest};
 pub(crate) use refusal::Wait;
-pub(crate) use resource::{AnyScope, Resource};
-pub(crate) use run::{Cost, Level, Points, Run};
+pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
+pub(crate) use run::{Compiled, Cost, Level, Points, Run, Subject};
 pub(crate) use ticket::{Granted, Owner, Shape, Ticket};
-pub(crate) use ticket_name::{Mask, ShapeHash, Stage, TicketId, TicketName};
+pub(crate) use ticket_name::{Mask, Seniority, ShapeHash, Stage, TicketId, TicketName};
+pub(crate) use usage::{MemoryDemand, Outlook, Pacing, RunUsage, Usage, WorkKind, Workload};

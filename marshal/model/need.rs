@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Measure, Resource, Window, millionths};
+use super::{Limits, Measure, MinFree, Resource, Window, millionths};
 use crate::pick::Amount;
 
 /// One resource that a request must have, with the limits that the caller declares for it.
@@ -36,6 +36,10 @@ struct StoredNeed {
     amount: Amount,
     windows: Vec<Window>,
     tolerance: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    turns: Option<u64>,
+    #[serde(default, skip_serializing_if = "MinFree::is_unset")]
+    min_free: MinFree,
 }
 
 impl Need {
@@ -97,16 +101,27 @@ impl Default for Demand {
 
 impl From<StoredNeed> for Need {
     fn from(stored: StoredNeed) -> Self {
-        let StoredNeed { resource, units, measure, capacity, exclusive, amount, windows, tolerance } = stored;
-        let limits = Limits { measure, capacity, exclusive, windows, tolerance };
+        let StoredNeed {
+            resource,
+            units,
+            measure,
+            capacity,
+            exclusive,
+            amount,
+            windows,
+            tolerance,
+            turns,
+            min_free,
+        } = stored;
+        let limits = Limits { measure, capacity, turns, exclusive, min_free, windows, tolerance };
         Self { resource, limits, demand: Demand { units, amount } }
     }
 }
 
 impl From<Need> for StoredNeed {
     fn from(Need { resource, limits, demand }: Need) -> Self {
-        let Limits { measure, capacity, exclusive, windows, tolerance } = limits;
+        let Limits { measure, capacity, turns, exclusive, min_free, windows, tolerance } = limits;
         let Demand { units, amount } = demand;
-        Self { resource, units, measure, capacity, exclusive, amount, windows, tolerance }
+        Self { resource, units, measure, capacity, exclusive, amount, windows, tolerance, turns, min_free }
     }
 }

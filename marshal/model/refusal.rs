@@ -2,6 +2,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::MEMORY;
+
 /// Why a request cannot start now. As JSON it is the refusal that the command line prints.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -14,6 +16,12 @@ pub enum Blocked {
         resource: String,
         /// Who has the units.
         holders: Vec<Party>,
+        /// If measured memory is short, the peak that is expected of the run, or 0.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wanted_bytes: Option<u64>,
+        /// What is left for it then.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        free_bytes: Option<u64>,
     },
     /// An exclusive resource is taken.
     #[non_exhaustive]
@@ -23,7 +31,7 @@ pub enum Blocked {
         /// Who has it.
         by: Party,
     },
-    /// The resource is closed, or a stopped process has the queue's lock.
+    /// The resource is closed, too little memory or disk is free, or a stopped process has the queue's lock.
     #[non_exhaustive]
     NotReady {
         /// The resource's name.
@@ -37,6 +45,12 @@ pub enum Blocked {
         /// If the queue's lock is the obstacle, the pid of who has it, or 0 where that is not known.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         lock_held_by: Option<u32>,
+        /// If too little memory or disk is free, the least that the resource asks for.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        min_free_bytes: Option<u64>,
+        /// What is free then.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        free_bytes: Option<u64>,
     },
     /// The amount does not fit every window.
     #[non_exhaustive]
@@ -108,6 +122,19 @@ impl Blocked {
         }
     }
 
+    pub(crate) fn no_capacity(resource: &str, holders: Vec<Party>) -> Self {
+        Self::NoCapacity { resource: resource.to_owned(), holders, wanted_bytes: None, free_bytes: None }
+    }
+
+    pub(crate) fn no_memory(wanted: u64, free: u64, holders: Vec<Party>) -> Self {
+        Self::NoCapacity {
+            resource: MEMORY.to_owned(),
+            holders,
+            wanted_bytes: Some(wanted),
+            free_bytes: Some(free),
+        }
+    }
+
     /// The holders that it blames.
     pub(crate) fn holders(&self) -> &[Party] {
         match self {
@@ -115,6 +142,14 @@ impl Blocked {
             Self::ResourceHeld { by, .. } => std::slice::from_ref(by),
             _ => &[],
         }
+    }
+
+    /// Whether memory or disk is short, which a process in another container may see otherwise.
+    pub(crate) fn is_of_free_space(&self) -> bool {
+        matches!(
+            self,
+            Self::NoCapacity { free_bytes: Some(_), .. } | Self::NotReady { free_bytes: Some(_), .. }
+        )
     }
 
     /// When time alone will end it.

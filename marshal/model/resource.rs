@@ -1,6 +1,11 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+/// The resource that the built-in steps and the cargo shim queue on.
+pub(crate) const BUILD: &str = "build";
+/// The resource whose capacity also bounds what is measured.
+pub(crate) const MEMORY: &str = "memory";
+
 /// Which resource is meant: a name, among those who share the same place.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Resource {

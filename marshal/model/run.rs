@@ -23,14 +23,42 @@ pub(crate) struct Run {
     pub(crate) rank: Points,
     /// What it last waited for.
     pub(crate) blocked: Option<Blocked>,
+    /// In line, and then with its compilers held back.
     pub(crate) waited_ms: u64,
+    /// The second of those, which is no part of `ran_ms`.
+    #[serde(default)]
+    pub(crate) paced_ms: u64,
     /// The wait, by the resource that caused it.
     pub(crate) waited_for_ms: BTreeMap<String, u64>,
     pub(crate) ran_ms: Option<u64>,
     pub(crate) cpu_ms: Option<u64>,
+    /// Of its whole tree.
+    pub(crate) peak_bytes: Option<u64>,
+    /// None if it had no paced compiler.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) compiled: Option<Compiled>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) subject: Option<Subject>,
     pub(crate) budgets: Vec<Cost>,
     /// None while it runs, and always if its marshal was killed.
     pub(crate) ending: Option<Ending>,
+}
+
+/// What a run used apart from its compilers.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Compiled {
+    pub(crate) own_peak_bytes: u64,
+    /// After the last of them.
+    pub(crate) late_cpu_ms: u64,
+}
+
+/// What a run is compared by, beside its label. It is stored, since a worktree may be removed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Subject {
+    pub(crate) project: String,
+    pub(crate) checkout: String,
+    /// A hash of its arguments, and of its folder within the checkout.
+    pub(crate) command: Option<Uuid>,
 }
 
 /// The two parts of its rank when its wait ended.
@@ -62,9 +90,11 @@ impl Run {
         self.ending.as_ref().is_some_and(Ending::is_success)
     }
 
-    /// When its wait ended.
+    /// When its wait in line ended.
     pub(crate) fn decided(&self) -> Timestamp {
-        let waited = SignedDuration::from_millis(i64::try_from(self.waited_ms).unwrap_or(0));
+        let waited = SignedDuration::from_millis(
+            i64::try_from(self.waited_ms.saturating_sub(self.paced_ms)).unwrap_or(0),
+        );
         self.queued.checked_add(waited).unwrap_or(self.queued)
     }
 }

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{LaneSet, Need, Party, Resource, TicketId, TicketName};
+use super::{LaneSet, MEMORY, MemoryDemand, Need, Outlook, Party, Resource, TicketId, TicketName};
 use crate::sys::{Clocks, Moment};
 
 /// One run's place in the queue: a waiter's until it has a grant, and then a holder's.
@@ -23,6 +23,8 @@ pub(crate) struct Shape {
     /// The runs that follow its job, and so cannot end before it. It borrows nothing from them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) awaited_by: Vec<TicketId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) outlook: Option<Outlook>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,6 +49,25 @@ impl Shape {
     /// The runs that wait for it directly, nearest first.
     pub(crate) fn enclosing(&self) -> impl Iterator<Item = TicketId> {
         self.ancestors.iter().chain(&self.awaited_by).copied()
+    }
+
+    pub(crate) fn skips_turn(&self) -> bool {
+        self.outlook.is_some_and(|outlook| outlook.skips_turn)
+    }
+
+    pub(crate) fn memory(&self) -> Option<MemoryDemand> {
+        self.outlook?.memory
+    }
+
+    /// Its learned peak, or what it declares.
+    pub(crate) fn expected_bytes(&self) -> u64 {
+        let declared = || self.needs.iter().find(|need| need.name() == MEMORY).map(|need| need.demand.units);
+        self.memory().map(|demand| demand.bytes).or_else(declared).unwrap_or(0)
+    }
+
+    /// Whether it fits depends on what the holders use now.
+    pub(crate) fn is_measured(&self) -> bool {
+        self.outlook.is_some_and(|outlook| !outlook.skips_turn || outlook.memory.is_some())
     }
 }
 

@@ -20,6 +20,13 @@ pub(crate) struct TicketName {
     pub(crate) mask: Mask,
 }
 
+/// What orders runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seniority {
+    pub(crate) since: Moment,
+    pub(crate) priority: i32,
+}
+
 /// Twelve hex digits: short enough to type, and two live tickets never share a bell's name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -55,6 +62,10 @@ impl TicketName {
             mask: Mask(hex()?),
         };
         Some((name, fields.next()))
+    }
+
+    pub(crate) fn seniority(&self) -> Seniority {
+        Seniority { since: self.since, priority: self.priority }
     }
 }
 

@@ -44,14 +44,18 @@ pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
             end_job(&queue, id, folder).map(|()| CancelReply::Job(id))
         }
         ([], &[ticket]) => end_ticket(&queue, ticket).map(|()| CancelReply::Ticket(ticket)),
-        ([], []) => past_run(&queue, &name).map(CancelReply::RunHadEnded).ok_or_else(|| {
-            Problem::new(format!("there is no job or live run `{name}`"))
-                .help("`cargo marshal status` shows their ids")
-        }),
-        (jobs, tickets) => {
-            let count = jobs.len() + tickets.len();
-            Err(Problem::new(format!("`{name}` is ambiguous: it begins {count} ids"))
-                .help("give more of the id"))
+        ([], []) => past_run(&queue, &name).map(CancelReply::RunHadEnded).ok_or_else(|| not_one(&name, 0)),
+        (jobs, tickets) => Err(not_one(&name, jobs.len() + tickets.len())),
+    }
+}
+
+/// For a name that begins `count` ids of jobs and live runs.
+pub(super) fn not_one(name: &str, count: usize) -> Problem {
+    match count {
+        0 => Problem::new(format!("there is no job or live run `{name}`"))
+            .help("`cargo marshal status` shows their ids"),
+        _ => {
+            Problem::new(format!("`{name}` is ambiguous: it begins {count} ids")).help("give more of the id")
         }
     }
 }

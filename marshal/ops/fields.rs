@@ -12,12 +12,14 @@ pub(crate) struct ResourceFields {
     pub(crate) place: Option<String>,
 }
 
-/// All are null until there is an ending.
+/// The first three are null until there is an ending.
 #[derive(Serialize)]
 pub(super) struct EndingFields {
     outcome: Option<Outcome>,
     exit_code: Option<u8>,
     signal: Option<i32>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    out_of_memory: bool,
 }
 
 impl From<Resource> for ResourceFields {
@@ -32,6 +34,7 @@ impl EndingFields {
             outcome: ending.map(|ending| ending.outcome),
             exit_code: ending.map(|ending| ending.exit_code),
             signal: ending.and_then(|ending| ending.signal),
+            out_of_memory: ending.is_some_and(|ending| ending.killed_at_bytes.is_some()),
         }
     }
 }

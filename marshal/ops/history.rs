@@ -47,9 +47,11 @@ struct RunReply<'a> {
     rank: Points,
     blocked: Option<&'a Blocked>,
     waited_ms: u64,
+    paced_ms: u64,
     waited_for_ms: &'a BTreeMap<String, u64>,
     ran_ms: Option<u64>,
     cpu_ms: Option<u64>,
+    peak_bytes: Option<u64>,
     budgets: &'a [Cost],
     #[serde(flatten)]
     ending: EndingFields,
@@ -119,9 +121,11 @@ impl<'a> From<&'a Run> for RunReply<'a> {
             rank: run.rank,
             blocked: run.blocked.as_ref(),
             waited_ms: run.waited_ms,
+            paced_ms: run.paced_ms,
             waited_for_ms: &run.waited_for_ms,
             ran_ms: run.ran_ms,
             cpu_ms: run.cpu_ms,
+            peak_bytes: run.peak_bytes,
             budgets: &run.budgets,
             ending: EndingFields::of(run.ending.as_ref()),
         }

@@ -3,6 +3,7 @@
 //! A reply's field names and their meanings are promised to programs. One that only the text shows
 //! is marked `serde(skip)`.
 
+pub(crate) mod bump;
 mod caller;
 pub(crate) mod cancel;
 mod fields;
@@ -15,6 +16,7 @@ pub(crate) mod resource;
 pub(crate) mod run;
 pub(crate) mod setup;
 pub(crate) mod status;
+pub(crate) mod usage;
 pub(crate) mod why;
 
 pub(crate) use caller::Caller;

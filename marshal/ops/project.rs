@@ -56,7 +56,11 @@ pub(crate) struct ResourceSettings {
     #[serde(flatten)]
     pub(crate) resource: ResourceFields,
     pub(crate) capacity: Option<u64>,
+    /// Only busy holders count toward the capacity.
+    pub(crate) auto: bool,
     pub(crate) exclusive: bool,
+    pub(crate) min_free_memory: Option<u64>,
+    pub(crate) min_free_disk: Option<u64>,
     pub(crate) windows: Vec<WindowSettings>,
     pub(crate) tolerance: f64,
     #[serde(serialize_with = "file_of_each_key")]
@@ -126,7 +130,10 @@ impl ResourceSettings {
         };
         Self {
             resource: resource.into(),
-            capacity: limits.capacity,
+            capacity: limits.nominal_capacity(),
+            auto: limits.turns.is_some(),
+            min_free_memory: limits.min_free.memory,
+            min_free_disk: limits.min_free.disk,
             exclusive: limits.exclusive,
             windows: limits.windows.iter().map(window).collect(),
             tolerance: limits.tolerance,

@@ -6,17 +6,18 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::jobs::JobReply;
+use super::usage::{CompilerStatus, HolderStatus, MemoryStatus, UsageQuery};
 use super::{Caller, ResourceFields};
 use crate::model::{
-    Blocked, ClosedGate, Demand, LaneSet, Limits, Loan, Measure, Need, Party, Problem, Resource, Result,
-    TicketId, WindowUse,
+    Blocked, ClosedGate, Demand, LaneSet, Limits, Loan, MEMORY, Measure, Need, Party, Problem, Resource,
+    Result, TicketId, WindowUse,
 };
 use crate::pace::lending;
 use crate::pick::Amount;
-use crate::policy::UnitLimit;
-use crate::project::{Config, MEMORY, Overrides, Planner, Project, value};
+use crate::policy::{self, FreeSpace, UnitLimit};
+use crate::project::{Config, Overrides, Planner, Project, value};
 use crate::queue::places::Sighting;
-use crate::queue::{Inspection, Queue, Waiting};
+use crate::queue::{Inspection, Queue, Waiting, measure_free_space};
 use crate::records::JobStore;
 
 /// What to show. It is worked out once, so that `--watch` can ask again cheaply.
@@ -34,8 +35,10 @@ pub(crate) struct StatusQuery {
 pub(crate) struct StatusReply {
     pub(crate) resources: Vec<ResourceStatus>,
     /// Runs that hold nothing, or whose tickets no longer say what.
-    pub(crate) others: Vec<Party>,
+    pub(crate) others: Vec<HolderStatus>,
     pub(crate) cpus: CpuStatus,
+    pub(crate) compilers: CompilerStatus,
+    pub(crate) memory: MemoryStatus,
     pub(crate) jobs: Vec<JobReply>,
     /// Of the records that cannot be read.
     #[serde(skip)]
@@ -48,13 +51,17 @@ pub(crate) struct ResourceStatus {
     pub(crate) resource: ResourceFields,
     /// The smallest that its holders and waiters declare, or with none of those the config's.
     pub(crate) capacity: Option<u64>,
-    pub(crate) holders: Vec<Party>,
+    /// Only busy holders count toward the capacity.
+    pub(crate) auto: bool,
+    pub(crate) holders: Vec<HolderStatus>,
     pub(crate) waiters: Vec<WaiterStatus>,
     pub(crate) windows: Vec<WindowStatus>,
     pub(crate) gate: Option<GateStatus>,
+    /// The refusal, while less is free than its `min-free-memory` or `min-free-disk`.
+    pub(crate) not_ready: Option<Blocked>,
     #[serde(skip)]
     pub(crate) measure: Measure,
-    /// Borrowed units count once.
+    /// Borrowed units count once. On `auto`, only those of busy holders count.
     #[serde(skip)]
     pub(crate) held: u64,
 }
@@ -96,6 +103,8 @@ pub(crate) struct LoanStatus {
     pub(crate) id: TicketId,
     pub(crate) label: String,
     pub(crate) lent: u32,
+    #[serde(skip)]
+    pub(crate) is_paced: bool,
 }
 
 /// All that is said of one resource.
@@ -146,20 +155,24 @@ impl StatusQuery {
         warnings.extend(inspection.gates.iter().filter_map(|gate| gate.as_ref().err()).map(Problem::from));
 
         let holding_nothing = inspection.holders.iter().filter(|holder| holder.needs().is_empty());
-        let mut others: Vec<Party> =
-            holding_nothing.map(|holder| holder.party(None, inspection.now)).collect();
-        others.extend(inspection.damaged_holders.iter().cloned());
+        let usage = UsageQuery::new(&self.queue, inspection.now);
+        let mut others: Vec<HolderStatus> =
+            holding_nothing.map(|holder| usage.holder(holder, None)).collect();
+        others.extend(inspection.damaged_holders.iter().cloned().map(HolderStatus::from));
         if let Some(name) = &self.only {
             mentions.retain(|resource, _| resource.name == *name);
             jobs.retain(|job| job.description.needs.iter().any(|need| need.name() == name));
             others.clear();
         }
-        let resource_status = |(resource, mentions)| ResourceStatus::new(resource, mentions, &inspection);
+        let resource_status =
+            |(resource, mentions)| ResourceStatus::new(resource, mentions, &inspection, &usage);
         let loans = lending::loans(&self.queue).into_iter().map(LoanStatus::from).collect();
         Ok(StatusReply {
             resources: mentions.into_iter().map(resource_status).collect(),
             others,
             cpus: CpuStatus { total: self.cpus, loans },
+            compilers: usage.compilers(),
+            memory: usage.memory(),
             jobs: jobs.iter().map(JobReply::from).collect(),
             warnings,
         })
@@ -199,11 +212,9 @@ impl<'a> Mentions<'a> {
 }
 
 impl ResourceStatus {
-    fn new(resource: &Resource, mentions: Mentions, inspection: &Inspection) -> Self {
+    fn new(resource: &Resource, mentions: Mentions, inspection: &Inspection, usage: &UsageQuery) -> Self {
         let now = inspection.now;
         let holders = inspection.holders.iter().filter(|holder| holder.need(resource).is_some());
-        let held =
-            holders.clone().flat_map(|holder| holder.held()).filter(|(need, _)| need.resource == *resource);
         let waiters = inspection.waiters.iter().filter(|waiter| waiter.ticket.need(resource).is_some());
         let waiter_status = |Waiting { ticket, blocked, suspended }: &Waiting| WaiterStatus {
             party: ticket.party(Some(resource), now),
@@ -216,10 +227,21 @@ impl ResourceStatus {
         };
         let governing =
             if mentions.in_use.is_empty() { mentions.declared.as_slice() } else { &mentions.in_use };
+        let auto = governing.iter().all(|need| !need.limits.is_counted())
+            && governing.iter().any(|need| need.limits.turns.is_some());
+        let counting = holders.clone().filter(|holder| !auto || usage.takes_a_turn(holder));
+        let held = counting.flat_map(|holder| holder.held()).filter(|(need, _)| need.resource == *resource);
+        let too_little_free = |need: &Need| {
+            let mut free = FreeSpace::default();
+            measure_free_space(&need.limits.min_free, &mut free);
+            policy::too_little_free(need, &free)
+        };
         Self {
             resource: resource.clone().into(),
+            auto,
+            not_ready: mentions.needs().find_map(too_little_free),
             capacity: UnitLimit::shown(governing),
-            holders: holders.map(|holder| holder.party(Some(resource), now)).collect(),
+            holders: holders.map(|holder| usage.holder(holder, Some(resource))).collect(),
             waiters: waiters.map(waiter_status).collect(),
             windows: windows.into_iter().map(WindowStatus::from).collect(),
             gate: mentions.gate.map(GateStatus::from),
@@ -242,7 +264,7 @@ impl From<&ClosedGate> for GateStatus {
 }
 
 impl From<Loan> for LoanStatus {
-    fn from(Loan { ticket, label, lent, .. }: Loan) -> Self {
-        Self { id: ticket, label, lent }
+    fn from(Loan { ticket, label, lent, paced, .. }: Loan) -> Self {
+        Self { id: ticket, label, lent, is_paced: paced.is_some() }
     }
 }

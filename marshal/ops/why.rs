@@ -5,7 +5,8 @@ use serde::Serialize;
 use super::Caller;
 use super::run::Work;
 use crate::model::{Blocked, Problem, Result};
-use crate::project::{Planner, Step};
+use crate::pace::outlook;
+use crate::project::Planner;
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -27,20 +28,15 @@ pub(crate) enum WhyReply {
 /// Of the steps that `work` names, or with none of those of its resources. Warnings come with it.
 pub(crate) fn why(caller: &Caller, work: Work) -> Result<(WhyReply, Vec<Problem>)> {
     let (config, queue) = (caller.config()?, caller.queue()?);
-    let priority = work.overrides.priority.unwrap_or(0);
     let mut planner = Planner::new(&config, work.overrides);
     let steps = if work.steps.is_empty() {
-        vec![Step {
-            needs: planner.flagged_needs(&work.resources, work.capacity, None)?,
-            priority,
-            ..Step::default()
-        }]
+        vec![planner.any_command(&work.resources, work.capacity)?]
     } else {
         planner.steps(&work.steps, &[])?.steps
     };
     // The named step is last in its plan, and its own obstacle matters most.
     for step in steps.iter().rev() {
-        if let Some(blocked) = queue.why(&step.request())? {
+        if let Some(blocked) = queue.why(&outlook::request(&queue, step, &outlook::subject(step)))? {
             return Ok((
                 WhyReply::WouldWait { step: step.name.clone(), blocked: Box::new(blocked) },
                 planner.warnings,

@@ -6,18 +6,18 @@
 use std::process::Command;
 use std::time::Duration;
 
+use super::gauge::Gauge;
 use super::jobserver::{self, TokenPipe};
-use crate::model::{Loan, TicketId};
-use crate::permit::{Lanes, Permit};
+use crate::model::{Loan, PacedLoan, RunUsage};
 use crate::policy::{self, Borrowing, Heartbeat, LoanChange};
 use crate::project::{Invocation, Step};
 use crate::queue::Queue;
+use crate::queue::board::{Board, OwnNote};
 use crate::sys::lock::Lock;
-use crate::sys::record::{self, Record};
+use crate::sys::record::Record;
 use crate::sys::{Moment, StateFolder};
 
 const FOLDER: &str = "cpus";
-const MOST_BORROWERS: u32 = 4096;
 const TICK: Duration = Duration::from_millis(50);
 /// After giving CPUs back, a step does not ask again for this long.
 const COOL_DOWN: Duration = Duration::from_millis(250);
@@ -32,7 +32,9 @@ pub(crate) struct Borrower {
     folder: StateFolder,
     cpus: u32,
     pipe: TokenPipe,
-    permit: Permit,
+    note: OwnNote<Loan>,
+    /// Lanes bound only the jobs of cargo, and not those of make.
+    is_cargo: bool,
     loan: Loan,
     unused_before: u32,
     asks_from: Moment,
@@ -50,12 +52,12 @@ impl Borrower {
         queue: &Queue,
         step: &Step,
         invocation: &Invocation,
-        ticket: TicketId,
+        gauge: &Gauge,
         command: &mut Command,
     ) -> Option<Self> {
         let wanted = step.jobserver.filter(|_| !jobserver::is_inherited(invocation))?;
         let folder = queue.folder().clone();
-        let now = Moment::now();
+        let (now, ticket) = (Moment::now(), gauge.usage().ticket);
         let loan = Loan {
             ticket,
             label: step.label.chars().take(200).collect(),
@@ -63,8 +65,9 @@ impl Borrower {
             since: now,
             heartbeat: now,
             wants_more: true,
+            paced: None,
         };
-        let permit = lanes(&folder).try_acquire(&note(&loan)).ok()?.ok()?;
+        let note = board(&folder).post(&loan)?;
         let pipe = TokenPipe::offer(
             &folder.join(format!("{FOLDER}/{ticket}")),
             command,
@@ -76,13 +79,14 @@ impl Borrower {
             folder,
             cpus: wanted.cpus,
             pipe,
-            permit,
+            note,
+            is_cargo: !wanted.for_make,
             loan,
             unused_before: 0,
             asks_from: now,
             next_tick: now,
         };
-        borrower.balance();
+        borrower.balance(gauge);
         Some(borrower)
     }
 
@@ -91,7 +95,7 @@ impl Borrower {
     }
 
     /// Gives back what lies unused and is needed elsewhere, and takes what is free.
-    pub(crate) fn balance(&mut self) {
+    pub(crate) fn balance(&mut self, gauge: &Gauge) {
         let now = Moment::now();
         if now < self.next_tick {
             return;
@@ -100,7 +104,13 @@ impl Borrower {
         let _lock = Lock::take(&self.folder, "cpus/lock", LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);
         others.retain(|other| other.ticket != self.loan.ticket);
-        let unused = self.pipe.unused();
+        let (unused, before) = (self.pipe.unused(), self.loan.clone());
+        let RunUsage { pacing, tree, .. } = gauge.usage();
+        self.loan.paced = pacing.filter(|_| self.is_cargo).map(|pacing| PacedLoan {
+            seniority: pacing.seniority,
+            is_early: gauge.is_early(),
+            in_use: if tree.is_busy { (1 + before.lent).saturating_sub(unused) } else { 0 },
+        });
         let change = policy::rebalance(Borrowing {
             now,
             cpus: self.cpus,
@@ -111,8 +121,7 @@ impl Borrower {
             asks_from: self.asks_from,
         });
 
-        let before = self.loan.clone();
-        self.loan.wants_more = matches!(change, LoanChange::Take(_));
+        self.loan.wants_more = unused == 0 && matches!(change, LoanChange::Take(_));
         match change {
             LoanChange::GiveBack(tokens) => {
                 self.loan.lent = self.loan.lent.saturating_sub(self.pipe.take(tokens));
@@ -123,7 +132,7 @@ impl Borrower {
         }
         if self.loan != before || now >= Heartbeat::BORROWER.next_after(self.loan.heartbeat) {
             self.loan.heartbeat = now;
-            let _ = self.permit.set_note(&note(&self.loan));
+            self.note.rewrite(&self.loan);
         }
     }
 
@@ -133,20 +142,12 @@ impl Borrower {
     }
 }
 
-fn lanes(folder: &StateFolder) -> Lanes {
-    Lanes::new(folder.join(FOLDER), "borrowers", MOST_BORROWERS)
-}
-
-fn note(loan: &Loan) -> String {
-    String::from_utf8_lossy(&record::encode(loan).unwrap_or_default()).into_owned()
+fn board(folder: &StateFolder) -> Board<Loan> {
+    Board::new(folder, FOLDER, "borrowers")
 }
 
 fn read_loans(folder: &StateFolder) -> Vec<Loan> {
-    let holders = lanes(folder).holders().unwrap_or_default();
-    let mut loans: Vec<Loan> = holders
-        .iter()
-        .filter_map(|holder| record::decode(holder.note.as_bytes(), folder.path()).ok())
-        .collect();
+    let mut loans = board(folder).records();
     loans.sort_by_key(|loan| loan.since);
     loans
 }

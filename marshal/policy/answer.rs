@@ -13,6 +13,8 @@ pub(crate) struct Asker<'a> {
     pub(crate) deadline: Option<Moment>,
     /// What its last answer said it was short of.
     pub(crate) short_of: Option<&'a Resource>,
+    /// It looks because its bell was rung, and not on a beat.
+    pub(crate) was_rung: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -70,6 +72,9 @@ pub(crate) fn answer(snapshot: &Snapshot, asker: &Asker) -> Result<Answer, Unrea
             let short_of = shortfall.resource.clone();
             if asker.short_of.is_some_and(|before| *before != short_of) {
                 wake.extend(wake::first_in_each_line(&decision, ticket));
+            } else if asker.was_rung && blocked.is_of_free_space() {
+                // Whoever rang may not see the shortage, and the two would wake each other without end.
+                wake.clear();
             }
             let wait = Wait { blocked, place: place_number(ahead, &short_of) };
             Answer::Wait(Delay { wait, short_of, watch: to_watch(snapshot, ahead, shortfall)?, wake })

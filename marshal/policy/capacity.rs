@@ -4,13 +4,16 @@ use crate::model::{Limits, Need};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct UnitLimit {
     pub(super) capacity: Option<u64>,
+    /// It binds only those who declare one.
+    pub(super) turns: Option<u64>,
     pub(super) exclusive: bool,
 }
 
 impl UnitLimit {
     pub(super) fn and(self, declared: &Limits) -> Self {
         let capacity = [self.capacity, declared.capacity].into_iter().flatten().min();
-        Self { capacity, exclusive: self.exclusive || declared.exclusive }
+        let turns = [self.turns, declared.turns].into_iter().flatten().min();
+        Self { capacity, turns, exclusive: self.exclusive || declared.exclusive }
     }
 
     pub(super) fn is_counted(self) -> bool {
@@ -22,6 +25,7 @@ impl UnitLimit {
         if needs.iter().any(|need| need.limits.exclusive && need.demand.units == 1) {
             return Some(1);
         }
-        needs.iter().fold(Self::default(), |limit, need| limit.and(&need.limits)).capacity
+        let limit = needs.iter().fold(Self::default(), |limit, need| limit.and(&need.limits));
+        limit.capacity.or(limit.turns)
     }
 }

@@ -15,6 +15,10 @@ pub(super) struct Claims<'a> {
     damaged_holders: &'a [DamagedHolder],
     claimed: BTreeMap<&'a Resource, Vec<Claim<'a>>>,
     kept: BTreeMap<&'a Resource, Kept<'a>>,
+    /// The holders, and the waiters that are ready.
+    tickets: Vec<&'a Ticket>,
+    /// The earlier waiters that lack only memory.
+    lacking_memory: Vec<&'a Ticket>,
 }
 
 /// What earlier waiters withhold of one resource from later ones.
@@ -38,7 +42,14 @@ impl<'a> Claims<'a> {
         }
         let holding =
             holders.iter().filter(|holder| !holder.needs().is_empty()).map(|holder| holder.id()).collect();
-        Self { holding, damaged_holders, claimed, kept: BTreeMap::new() }
+        Self {
+            holding,
+            damaged_holders,
+            claimed,
+            kept: BTreeMap::new(),
+            tickets: holders,
+            lacking_memory: Vec::new(),
+        }
     }
 
     /// Sets aside all that a ready waiter will take when it wakes, and returns its lanes.
@@ -53,6 +64,7 @@ impl<'a> Claims<'a> {
             });
         }
         ticket.budgets().for_each(|need| self.keep_amount(ticket, need));
+        self.tickets.push(ticket);
         lanes
     }
 
@@ -72,6 +84,10 @@ impl<'a> Claims<'a> {
     pub(super) fn keep_amount(&mut self, ticket: &'a Ticket, need: &'a Need) {
         let kept = self.keep_for(ticket, need);
         kept.amount = kept.amount.saturating_add(need.demand.amount);
+    }
+
+    pub(super) fn keep_bytes(&mut self, ticket: &'a Ticket) {
+        self.lacking_memory.push(ticket);
     }
 
     fn keep_for(&mut self, ticket: &'a Ticket, need: &'a Need) -> &mut Kept<'a> {
@@ -95,6 +111,21 @@ impl<'a> Claims<'a> {
         self.kept.get(resource).filter(|_| !self.is_awaited(shape)).copied().unwrap_or_default()
     }
 
+    pub(super) fn bytes_kept_from(&self, shape: &Shape) -> u64 {
+        let earlier = self.lacking_memory.iter().filter(|_| !self.is_awaited(shape));
+        earlier.map(|ticket| ticket.shape.expected_bytes()).fold(0, u64::saturating_add)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &'a Ticket> + Clone {
+        self.tickets.iter().copied()
+    }
+
+    /// Those with a claim on the resource, less the runs that this one is inside or is awaited by.
+    pub(super) fn competing(&self, shape: &Shape, resource: &Resource) -> Vec<&'a Ticket> {
+        let tickets = self.on(resource).iter().map(|claim| claim.ticket);
+        tickets.filter(|ticket| !shape.enclosing().any(|id| id == ticket.id())).collect()
+    }
+
     pub(super) fn share(&self, shape: &Shape, need: &Need) -> Share<'_> {
         let ahead = self.kept_from(shape, &need.resource).limit;
         Share::new(need, &shape.ancestors, self.on(&need.resource), ahead)
@@ -104,7 +135,9 @@ impl<'a> Claims<'a> {
     pub(super) fn earlier_waiter(&self, resource: &Resource) -> Option<&'a Ticket> {
         let first_ready =
             self.on(resource).iter().map(|claim| claim.ticket).find(|ticket| ticket.grant.is_none());
-        self.kept.get(resource).and_then(|kept| kept.first).or(first_ready)
+        let any_ready = || self.all().find(|ticket| ticket.grant.is_none());
+        let for_memory = || self.lacking_memory.first().copied().or_else(any_ready);
+        self.kept.get(resource).and_then(|kept| kept.first).or(first_ready).or_else(for_memory)
     }
 
     pub(super) fn damaged_holder(&self, resource: &Resource) -> Option<&DamagedHolder> {

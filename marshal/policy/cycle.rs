@@ -70,8 +70,12 @@ pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> O
             wanted.any(|need| need.limits.is_counted() || held.limits.is_counted())
         };
         let for_sole_use = caller.needs().iter().filter(is_contested).map(|held| held.clone().exclusive());
-        let shape =
-            Shape { needs: for_sole_use.collect(), ancestors: Vec::new(), awaited_by: vec![caller.id()] };
+        let shape = Shape {
+            needs: for_sole_use.collect(),
+            ancestors: Vec::new(),
+            awaited_by: vec![caller.id()],
+            outlook: None,
+        };
         let job = Awaited::new(&shape, &[]);
         let Deadlock { need, holder } = find(&job, vec![job.clone()], callers, now)?;
         holder.map(|by| Blocked::Cycle { resource: need.name().to_owned(), inside: by.clone(), by })

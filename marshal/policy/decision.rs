@@ -119,7 +119,7 @@ impl<'a> Pass<'a> {
     }
 
     fn check(&mut self, ticket: &'a Ticket) -> Verdict<'a> {
-        let mut checks = match checks::all(&ticket.shape, &self.claims, self.snapshot) {
+        let mut checks = match checks::all(ticket, &self.claims, self.snapshot) {
             Ok(checks) => checks,
             Err(record) => return Verdict::Unreadable(record),
         };
@@ -129,6 +129,9 @@ impl<'a> Pass<'a> {
         let shortfall = self.shortfall(ticket, &checks[failed].need.resource);
         checks.truncate(failed + 1);
         self.keep(ticket, &checks);
+        if checks[failed].kind == CheckKind::Memory {
+            self.claims.keep_bytes(ticket);
+        }
         if failed == 0 {
             self.blocked_shapes.insert(ticket.name.shape, shortfall);
         }

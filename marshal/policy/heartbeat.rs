@@ -16,6 +16,7 @@ impl Heartbeat {
     /// Two periods must fit in 2 s. Releases that share a queue must agree on this one.
     pub(crate) const WAITER: Self = Self::new(900, 1800);
     pub(crate) const BORROWER: Self = Self::new(500, 2000);
+    pub(crate) const USAGE: Self = Self::new(500, 1500);
     pub(crate) const SUPERVISOR: Self = Self::new(15_000, 120_000);
 
     const fn new(period_ms: u64, longest_silence_ms: u64) -> Self {
@@ -41,6 +42,10 @@ impl Heartbeat {
 
     pub(crate) fn next_after(self, moment: Moment) -> Moment {
         self.moment_of(self.number_at(moment) + 1)
+    }
+
+    pub(crate) fn period(self) -> Duration {
+        self.period
     }
 
     pub(crate) fn has_stopped(self, silence: Duration) -> bool {

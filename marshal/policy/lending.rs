@@ -1,7 +1,7 @@
 //! Who gets the spare CPUs: the oldest step that can use more.
 
-use super::Heartbeat;
-use crate::model::Loan;
+use super::{Heartbeat, head_start};
+use crate::model::{Loan, PacedLoan};
 use crate::sys::Moment;
 
 /// One borrower's view of the machine.
@@ -32,7 +32,9 @@ pub(crate) fn rebalance(borrowing: Borrowing) -> LoanChange {
     // A suspended step uses and wants nothing.
     let is_running = |loan: &&Loan| !Heartbeat::BORROWER.has_stopped(now.since(loan.heartbeat));
     let others: Vec<&Loan> = borrowing.others.iter().filter(is_running).collect();
-    let cpus_of = |loan: &Loan| loan.lent.saturating_add(1);
+    if let Some(paced) = own.paced {
+        return rebalance_paced(borrowing, paced, &others);
+    }
     let in_use = others.iter().fold(cpus_of(own), |sum, loan| sum.saturating_add(cpus_of(loan)));
     let free = cpus.saturating_sub(in_use);
 
@@ -48,4 +50,20 @@ pub(crate) fn rebalance(borrowing: Borrowing) -> LoanChange {
     } else {
         LoanChange::Take(free)
     }
+}
+
+/// Lanes bound its compilers, so it need leave no CPU to a younger paced run. Without tokens of its
+/// own it would have no compiler waiting when a lane came free.
+fn rebalance_paced(borrowing: Borrowing, own: PacedLoan, others: &[&Loan]) -> LoanChange {
+    let is_ahead = |paced: PacedLoan| head_start(paced.seniority) < head_start(own.seniority);
+    let ahead = others.iter().filter(|other| !own.is_early && other.paced.is_none_or(is_ahead));
+    let due = ahead.fold(borrowing.cpus, |left, other| left.saturating_sub(cpus_of(other))).saturating_sub(1);
+    match borrowing.own.lent.saturating_sub(due).min(borrowing.unused) {
+        0 => LoanChange::Take(due.saturating_sub(borrowing.own.lent)),
+        spare => LoanChange::GiveBack(spare),
+    }
+}
+
+fn cpus_of(loan: &Loan) -> u32 {
+    loan.paced.map_or(loan.lent.saturating_add(1), |paced| paced.in_use)
 }

@@ -1,4 +1,4 @@
-//! Every decision of the queue, from a snapshot of plain values.
+//! Every decision of the queue and of pacing, from a snapshot of plain values.
 //!
 //! Nothing here reads a clock or touches the system. `decide` goes down the line once, and every
 //! other question about the line is answered from its result.
@@ -11,10 +11,14 @@ mod cycle;
 mod decision;
 mod estimate;
 mod heartbeat;
+mod learning;
 mod ledger;
 mod lending;
+mod meter;
 mod order;
+mod pacing;
 mod reason;
+mod room;
 mod share;
 mod snapshot;
 mod validity;
@@ -25,14 +29,18 @@ mod tests;
 
 pub(crate) use answer::{Admission, Answer, Asker, Delay, MOST_TICKETS, answer, is_overfull, must_give_up};
 pub(crate) use capacity::UnitLimit;
-pub(crate) use checks::{Unreadable, is_closed};
+pub(crate) use checks::{Unreadable, is_closed, too_little_free};
 pub(crate) use cycle::through_job;
 pub(crate) use decision::{Verdict, decide};
 pub(crate) use estimate::expected_start;
 pub(crate) use heartbeat::Heartbeat;
+pub(crate) use learning::{CratePeaks, Experience, SHORT};
 pub(crate) use ledger::{Ledger, Probed, RunEnd};
 pub(crate) use lending::{Borrowing, LoanChange, rebalance};
-pub(crate) use order::rank;
-pub(crate) use snapshot::{DamagedHolder, InLine, Snapshot, Unread, WaiterState};
+pub(crate) use meter::{Failure, Meter, Reading, has_lost_much, is_suspended, is_working, ran_out_of_memory};
+pub(crate) use order::{front_priority, head_start, rank};
+pub(crate) use pacing::{Hindrance, PaceSnapshot, compilers_to_wake, pace};
+pub(crate) use room::{outermost, takes_a_turn};
+pub(crate) use snapshot::{DamagedHolder, FreeSpace, InLine, Snapshot, Unread, WaiterState};
 pub(crate) use validity::{MOST_NEEDS, check_need, check_needs};
 pub(crate) use wake::{after_leaving, users_of};

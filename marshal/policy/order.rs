@@ -7,13 +7,27 @@ use std::collections::BTreeMap;
 
 use super::claims::Claims;
 use super::{Snapshot, Unread};
-use crate::model::{ShapeHash, TicketName};
+use crate::model::{Seniority, ShapeHash, TicketName};
 use crate::pick::{Aging, Rank, Time};
 use crate::sys::Moment;
+
+const MINUTE_NANOS: i128 = 60_000_000_000;
 
 /// A point for each of its priority, and one for each whole minute waited.
 pub(crate) fn rank(name: &TicketName, now: Moment) -> Rank {
     Aging::by_the_minute().rank(name.priority.into(), milliseconds(name.since), milliseconds(now))
+}
+
+/// When a run would have had to arrive to stand as it does with no priority. The least goes first.
+pub(crate) fn head_start(Seniority { since, priority }: Seniority) -> i128 {
+    i128::from(since.nanos()) - i128::from(priority) * MINUTE_NANOS
+}
+
+/// The priority that puts a run before all the `others`, and keeps it there as whole points come due.
+pub(crate) fn front_priority(own: Seniority, others: impl Iterator<Item = Seniority>) -> i32 {
+    let Some(front) = others.map(head_start).min() else { return own.priority };
+    let points = (i128::from(own.since.nanos()) - front).div_euclid(MINUTE_NANOS) + 2;
+    points.clamp(own.priority.into(), i32::MAX.into()) as i32
 }
 
 /// Indexes into the snapshot's line: nested runs, then the highest rank, then the oldest.

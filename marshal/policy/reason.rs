@@ -2,7 +2,7 @@
 
 use super::checks::{self, Obstacle};
 use super::decision::{LineDecision, Shortfall};
-use crate::model::{Blocked, Need, Ticket};
+use crate::model::{Blocked, Need, Party, Ticket};
 
 impl LineDecision<'_> {
     /// The first gate, budget or holder in its way, or else the earlier waiter.
@@ -25,7 +25,7 @@ impl LineDecision<'_> {
     /// All that would block it even at the front of the line.
     fn obstacles(&self, ticket: &Ticket) -> Vec<Blocked> {
         // It has a shortfall, so the records that it needs could be read.
-        let checks = checks::all(&ticket.shape, &self.holders, self.snapshot).unwrap_or_default();
+        let checks = checks::all(ticket, &self.holders, self.snapshot).unwrap_or_default();
         checks
             .into_iter()
             .filter_map(|check| Some(self.describe(ticket, check.need, check.obstacle?)))
@@ -36,10 +36,22 @@ impl LineDecision<'_> {
         let resource = need.name().to_owned();
         let holders = self.holders.competitors(&ticket.shape, need, self.snapshot.now);
         match (obstacle, holders.first()) {
-            (Obstacle::Closed(gate), _) => gate.refusal(),
+            (Obstacle::Closed(refusal), _) => *refusal,
             (Obstacle::Exhausted { resets }, _) => Blocked::BudgetExhausted { resource, resets },
             (Obstacle::ResourceHeld, Some(by)) => Blocked::ResourceHeld { resource, by: by.clone() },
-            (Obstacle::ResourceHeld | Obstacle::NoCapacity, _) => Blocked::NoCapacity { resource, holders },
+            (Obstacle::ResourceHeld | Obstacle::NoCapacity, _) => Blocked::no_capacity(&resource, holders),
+            (Obstacle::NoTurn(busy), _) => Blocked::no_capacity(&resource, self.parties(busy, need)),
+            (Obstacle::NoMemory(short, others), _) => {
+                Blocked::no_memory(short.wanted, short.free, self.parties(others, need))
+            }
         }
+    }
+
+    /// Oldest first.
+    fn parties(&self, tickets: Vec<&Ticket>, need: &Need) -> Vec<Party> {
+        let party = |ticket: &Ticket| ticket.party(Some(&need.resource), self.snapshot.now);
+        let mut parties: Vec<Party> = tickets.into_iter().map(party).collect();
+        parties.sort_by_key(|party| party.since);
+        parties
     }
 }

@@ -45,7 +45,7 @@ impl<'a> Share<'a> {
         if let Some(lent) = lent {
             competitors.retain(|claim| claim.lanes.overlaps(lent));
             used = used.within(lent);
-            limit = UnitLimit { capacity: Some(lent.count()), exclusive: need.limits.exclusive };
+            limit = UnitLimit { capacity: Some(lent.count()), turns: None, exclusive: need.limits.exclusive };
         }
         Self { limit, competitors, used, lent, inherited }
     }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::Ledger;
-use crate::model::{ClosedGate, Mask, Party, Resource, Ticket, TicketId, TicketName};
+use crate::model::{ClosedGate, Mask, Party, Resource, RunUsage, Ticket, TicketId, TicketName};
 use crate::sys::{Clocks, Extensible, Moment};
 
 /// The queue as one process found it.
@@ -17,6 +17,17 @@ pub(crate) struct Snapshot {
     pub(crate) gates: BTreeMap<Resource, Option<ClosedGate>>,
     /// None if it could not be read, or if no waiter needs a budget.
     pub(crate) ledger: Option<Extensible<Ledger>>,
+    /// Of the holders that have been measured. Empty unless a waiter depends on it.
+    pub(crate) usage: Vec<RunUsage>,
+    pub(crate) free: FreeSpace,
+}
+
+/// In bytes, as far as a waiter depends on it and it could be found out.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FreeSpace {
+    pub(crate) memory: Option<u64>,
+    /// By a folder on the disk.
+    pub(crate) disks: BTreeMap<String, u64>,
 }
 
 /// A live holder whose ticket cannot be read. It counts as holding all of anything in its mask.
@@ -52,8 +63,12 @@ pub(crate) struct Unread(pub(crate) Vec<usize>);
 
 impl Snapshot {
     pub(crate) fn empty(now: Clocks) -> Self {
-        let (holders, damaged_holders, line, gates) = Default::default();
-        Self { now, holders, damaged_holders, line, gates, ledger: None }
+        let (holders, damaged_holders, line, gates, usage, free) = Default::default();
+        Self { now, holders, damaged_holders, line, gates, ledger: None, usage, free }
+    }
+
+    pub(super) fn usage_of(&self, id: TicketId) -> Option<&RunUsage> {
+        self.usage.iter().find(|usage| usage.ticket == id)
     }
 
     pub(crate) fn waiter(&self, id: TicketId) -> Option<&Ticket> {

@@ -44,7 +44,7 @@ pub(crate) fn check_need(need: &Need) -> Result<(), String> {
         format!("`{name}` has a scope or a measure that this release does not know")
     } else if units == 0 {
         format!("a need of `{name}` must be for at least 1 unit")
-    } else if let Some(capacity) = limits.capacity.filter(is_too_small) {
+    } else if let Some(capacity) = limits.nominal_capacity().filter(is_too_small) {
         let bytes = if limits.measure == Measure::Bytes { " bytes" } else { "" };
         format!("{units}{bytes} of `{name}` can never fit its capacity of {capacity}{bytes}")
     } else if limits.exclusive && limits.capacity.is_none() && units > 1 {

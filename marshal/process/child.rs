@@ -6,17 +6,20 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use crate::sys::at_start;
+use crate::sys::{at_start, platform};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Exit {
     pub(crate) status: ExitStatus,
     /// Of the command and every descendant that it waited for.
     pub(crate) cpu: Duration,
+    /// The peak of the largest one of those.
+    pub(crate) largest_bytes: u64,
 }
 
 pub(crate) enum Change {
@@ -37,17 +40,29 @@ pub(crate) fn keep_closed(command: &mut Command, inherited: &'static [RawFd]) {
     unsafe { command.pre_exec(close) };
 }
 
-/// The next child that has stopped or ended, adopted orphans and helpers included. The standard
-/// library's wait does not give the CPU time.
+/// The next child that has stopped or ended, adopted orphans and helpers included.
 pub(crate) fn next_change() -> Option<(Pid, Change)> {
+    wait(Pid::from_raw(-1), libc::WNOHANG | libc::WUNTRACED)
+}
+
+/// Blocks until that child has ended. None if it is no child.
+pub(crate) fn wait_for(child: Pid) -> Option<Exit> {
+    loop {
+        match wait(child, 0) {
+            Some((_, Change::Ended(exit))) => return Some(exit),
+            None if Errno::last() != Errno::EINTR => return None,
+            _ => {}
+        }
+    }
+}
+
+/// The standard library's wait gives neither the CPU time nor the memory.
+fn wait(wanted: Pid, options: libc::c_int) -> Option<(Pid, Change)> {
     let mut status = 0;
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     // SAFETY: both pointers are to live values, and all zeros is a valid `rusage`.
     let (pid, usage) = unsafe {
-        (
-            libc::wait4(-1, &raw mut status, libc::WNOHANG | libc::WUNTRACED, usage.as_mut_ptr()),
-            usage.assume_init(),
-        )
+        (libc::wait4(wanted.as_raw(), &raw mut status, options, usage.as_mut_ptr()), usage.assume_init())
     };
     let length = |time: libc::timeval| {
         Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
@@ -55,7 +70,11 @@ pub(crate) fn next_change() -> Option<(Pid, Change)> {
     let status = (pid > 0).then(|| ExitStatus::from_raw(status))?;
     let change = match status.stopped_signal() {
         Some(signal) => Change::Stopped(signal.try_into().unwrap_or(Signal::SIGSTOP)),
-        None => Change::Ended(Exit { status, cpu: length(usage.ru_utime) + length(usage.ru_stime) }),
+        None => Change::Ended(Exit {
+            status,
+            cpu: length(usage.ru_utime) + length(usage.ru_stime),
+            largest_bytes: usage.ru_maxrss as u64 * platform::RUSAGE_BYTES,
+        }),
     };
     Some((Pid::from_raw(pid), change))
 }

@@ -5,7 +5,7 @@ use nix::unistd::{Pid, getpgrp};
 
 use crate::sys::lineage::is_marshals;
 use crate::sys::platform;
-use crate::sys::process_info::ProcessInfo;
+use crate::sys::process_info::{CRATE_VARIABLE, ProcessInfo};
 
 const AGENT: &str = "npm_config_user_agent";
 /// How each package manager begins that variable, and what it passes to its script.
@@ -25,10 +25,11 @@ pub(super) enum Forwarded {
     ScriptsGroup,
 }
 
-/// A nested marshal signals its own command's tree.
+/// A nested marshal signals its own command's tree. One that wraps a compiler does not.
 pub(super) fn is_marshal(pid: Pid) -> bool {
     platform::executable(pid)
         .is_some_and(|file| is_marshals(&file) || Some(file) == platform::executable(Pid::this()))
+        && platform::environment(pid).get(CRATE_VARIABLE).is_none()
 }
 
 /// The package manager whose script this process is part of, if it signals the script's whole group.

@@ -1,4 +1,4 @@
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
@@ -27,4 +27,9 @@ pub(crate) fn has_folder(program: &OsStr) -> bool {
 
 pub(crate) fn is_executable(file: &Path) -> bool {
     access(file, AccessFlags::X_OK).is_ok()
+}
+
+/// The program as it must be named from anywhere, if it was named from `folder`.
+pub(crate) fn from_folder(program: &OsStr, folder: &Path) -> OsString {
+    if has_folder(program) { folder.join(program).into() } else { program.to_owned() }
 }

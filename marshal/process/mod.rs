@@ -9,3 +9,4 @@ pub(crate) mod run_limit;
 pub(crate) mod signals;
 pub(crate) mod terminal;
 pub(crate) mod tree;
+pub(crate) mod usage;

@@ -1,7 +1,8 @@
-//! `max-run`: a limit on the time that a command runs, less the time that marshal is suspended.
+//! `max-run`: a limit on the time that a command runs, less the time that marshal is suspended or
+//! the command's compilers are held back.
 //!
 //! A watchdog stands by to keep the limit if marshal is killed. Through a pipe it is told the
-//! command's pid, and after each suspension the time that is left.
+//! command's pid, and after each of those the time that is left.
 
 use std::io::{self, PipeWriter, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -21,9 +22,12 @@ use crate::sys::TimeLimit;
 pub(crate) const WATCH: &str = "__watch";
 /// The clock is read this often, so a lap with a suspension in it ran for no longer than this.
 const LAP: Duration = Duration::from_millis(250);
+/// Time held back is given back far more often than this, unless marshal was suspended.
+const MOST_GIVEN_BACK: Duration = Duration::from_secs(2);
 
 pub(crate) struct RunLimit {
-    left: Duration,
+    length: Duration,
+    spent: Duration,
     lap_began: Instant,
     times_resumed: u32,
     watchdog: Standby,
@@ -47,7 +51,8 @@ impl RunLimit {
         // SAFETY: the closure calls `getpid` and `write`, which are safe between fork and exec.
         unsafe { command.pre_exec(announce) };
         Ok(Self {
-            left: length,
+            length,
+            spent: Duration::ZERO,
             lap_began: Instant::now(),
             times_resumed: times_resumed(),
             watchdog,
@@ -60,17 +65,31 @@ impl RunLimit {
         let lap = now - std::mem::replace(&mut self.lap_began, now);
         // If the two counts differ, the suspension may lie in this lap or in the next.
         if std::mem::replace(&mut self.times_resumed, before) == after {
-            self.left = self.left.saturating_sub(lap);
+            self.spent += lap;
         } else {
-            self.left = self.left.saturating_sub(lap.min(LAP));
-            let _ = self.to_watchdog.write_all(&encode(self.left));
+            self.spent += lap.min(LAP);
+            self.tell_watchdog();
         }
-        self.left.is_zero()
+        self.left().is_zero()
+    }
+
+    /// Takes time that the command was held back off what it has spent, less any that a suspension already took off.
+    pub(crate) fn give_back(&mut self, length: Duration) {
+        self.spent = self.spent.saturating_sub(length.min(MOST_GIVEN_BACK));
+        self.tell_watchdog();
     }
 
     /// How soon `is_up` must be asked again.
     pub(crate) fn next_lap(&self) -> Duration {
-        if self.left.is_zero() { LAP } else { self.left.min(LAP) }
+        if self.left().is_zero() { LAP } else { self.left().min(LAP) }
+    }
+
+    fn left(&self) -> Duration {
+        self.length.saturating_sub(self.spent)
+    }
+
+    fn tell_watchdog(&mut self) {
+        let _ = self.to_watchdog.write_all(&encode(self.left()));
     }
 }
 

@@ -75,6 +75,18 @@ impl Tree {
         self.members.values()
     }
 
+    /// The command, and the orphans of its tree that this process has adopted.
+    pub(crate) fn roots(&self) -> Vec<Pid> {
+        let adopted = platform::children(Pid::this()).into_iter().filter(|&pid| pid != self.root);
+        let belongs = |process: &ProcessInfo| {
+            self.command.is_some_and(|command| {
+                process.session == command.session && self.is_orphan(process, &command)
+            })
+        };
+        let orphans = adopted.filter_map(platform::process).filter(belongs).map(|process| process.pid);
+        std::iter::once(self.root).chain(orphans).collect()
+    }
+
     pub(crate) fn note_group_has_had(&mut self, signal: Signal) {
         self.group_has_had = Some(signal);
     }

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use super::Invocation;
 use super::cargo_config::CargoConfig;
+use crate::model::WorkKind;
 use crate::sys::cargo::metadata_command;
 use crate::sys::git::within_worktree;
 
@@ -51,10 +52,27 @@ impl<'a> CargoCommand<'a> {
 
     /// Whether it compiles into a folder that it has not got to itself by default.
     pub(super) fn may_share_target(&self) -> bool {
+        (compiles(&self.args) || self.invocation.spells_out_a_build()) && self.builds_elsewhere()
+    }
+
+    /// Whether its target folder is not simply the workspace's `target`.
+    pub(super) fn builds_elsewhere(&self) -> bool {
         let is_linked =
             || within_worktree(self.invocation.folder()).any(|folder| folder.join("target").is_symlink());
         let is_moved = self.config.moves_target || options(&self.args, "--target-dir").next().is_some();
-        (compiles(&self.args) || self.invocation.spells_out_a_build()) && (is_moved || is_linked())
+        is_moved || is_linked()
+    }
+
+    pub(super) fn kind(&self) -> WorkKind {
+        match subcommand(&self.args) {
+            Some((_, "test" | "t" | "nextest" | "bench")) => WorkKind::CargoTests,
+            _ => WorkKind::Cargo,
+        }
+    }
+
+    /// The compiler wrapper that a `--config` names.
+    pub(super) fn wrapper_from_option(&self) -> Option<OsString> {
+        self.config.wrapper.clone().filter(|_| self.config.is_wrapper_an_option)
     }
 
     /// `cargo metadata` as it would see the workspace and target folder of this command.

@@ -4,6 +4,7 @@
 //! refuses `jobs = "default"`, so the files are merged here.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cargo_config2::Walk;
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Invocation;
+use crate::process::lookup;
 
 /// Cargo refuses a ring of includes, and this only has to end.
 const MOST_FILES: usize = 256;
@@ -22,6 +24,9 @@ pub(super) struct CargoConfig {
     pub(super) sets_jobs: bool,
     /// It names a target folder or a build folder.
     pub(super) moves_target: bool,
+    /// `build.rustc-wrapper`, as a path or a name to look for on `PATH`.
+    pub(super) wrapper: Option<OsString>,
+    pub(super) is_wrapper_an_option: bool,
     files_read: usize,
 }
 
@@ -30,7 +35,16 @@ pub(super) struct CargoConfig {
 struct ConfigFile {
     include: Vec<Include>,
     alias: BTreeMap<String, StringList>,
-    build: BTreeMap<String, IgnoredAny>,
+    build: BuildTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct BuildTable {
+    jobs: Option<IgnoredAny>,
+    target_dir: Option<IgnoredAny>,
+    build_dir: Option<IgnoredAny>,
+    rustc_wrapper: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +52,13 @@ struct ConfigFile {
 enum Include {
     Path(PathBuf),
     Table { path: PathBuf },
+}
+
+/// The compiler wrapper that cargo's config files name, for a cargo that is started in `folder`.
+pub(crate) fn configured_wrapper(folder: &Path, env: &[(String, String)]) -> Option<OsString> {
+    let cargo =
+        Invocation { program: "cargo".into(), args: Vec::new(), cwd: folder.into(), env: env.to_vec() };
+    CargoConfig::of(&cargo).wrapper
 }
 
 impl CargoConfig {
@@ -61,7 +82,14 @@ impl CargoConfig {
     /// The value of a `--config`, which is a file or a line of TOML.
     pub(super) fn add_option(&mut self, value: &str, folder: &Path) {
         let file = folder.join(value);
-        if file.is_file() { self.add_file(&file) } else { self.add_text(value, folder) }
+        let before = self.wrapper.take();
+        if file.is_file() {
+            self.add_file(&file)
+        } else {
+            self.add_text(value, folder, folder)
+        }
+        self.is_wrapper_an_option |= self.wrapper.is_some();
+        self.wrapper = self.wrapper.take().or(before);
     }
 
     pub(super) fn alias(&self, name: &str, invocation: &Invocation) -> Option<Vec<String>> {
@@ -73,12 +101,17 @@ impl CargoConfig {
     fn add_file(&mut self, file: &Path) {
         self.files_read += 1;
         if self.files_read <= MOST_FILES {
-            self.add_text(&std::fs::read_to_string(file).unwrap_or_default(), file.parent().unwrap_or(file));
+            let folder = file.parent().unwrap_or(file);
+            self.add_text(
+                &std::fs::read_to_string(file).unwrap_or_default(),
+                folder,
+                folder.parent().unwrap_or(folder),
+            );
         }
     }
 
-    /// What is added later wins.
-    fn add_text(&mut self, text: &str, folder: &Path) {
+    /// What is added later wins. An include is relative to `folder`, and a program to `root`.
+    fn add_text(&mut self, text: &str, folder: &Path, root: &Path) {
         let ConfigFile { include, alias, build } = toml::from_str(text).unwrap_or_default();
         for Include::Path(path) | Include::Table { path } in include {
             self.add_file(&folder.join(path));
@@ -86,7 +119,9 @@ impl CargoConfig {
         for (name, words) in alias {
             self.aliases.insert(name, words.list.into_iter().map(|word| word.val).collect());
         }
-        self.sets_jobs |= build.contains_key("jobs");
-        self.moves_target |= build.contains_key("target-dir") || build.contains_key("build-dir");
+        self.sets_jobs |= build.jobs.is_some();
+        self.moves_target |= build.target_dir.is_some() || build.build_dir.is_some();
+        let named = build.rustc_wrapper.map(|program| lookup::from_folder(program.as_ref(), root));
+        self.wrapper = named.or(self.wrapper.take());
     }
 }

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use super::file::{FILE_NAME, File, Role};
-use super::resource::{BUILD, DeclaredResource};
+use super::resource::DeclaredResource;
 use super::setting::Cpus;
 use super::step::{self, DeclaredStep};
 use super::{graph, npm};
-use crate::model::{Problem, Result, nearest};
+use crate::model::{BUILD, Problem, Result, nearest};
 use crate::sys::git::within_worktree;
 
 pub(crate) const NO_PROJECT: &str =

@@ -20,6 +20,7 @@ pub(super) enum Form {
     DateTime,
     Capacity,
     Quantity,
+    Size,
     Scope,
     Words,
     Needs,
@@ -41,7 +42,7 @@ pub(super) const TOP: &[Key] = &[
     key(
         "cpus",
         Form::Count,
-        "How many CPUs there are to lend. The default is the machine's.",
+        "How many compilers run at once, and how many CPUs there are to lend. The default is the machine's.",
         &["jobs", "cores"],
     ),
     key("resources", Form::NamedTables(RESOURCE), "What steps take turns on.", &[]),
@@ -64,6 +65,18 @@ pub(super) const RESOURCE: &[Key] = &[
         &[],
     ),
     key("scope", Form::Scope, "Who shares the resource. The default is the machine.", &[]),
+    key(
+        "min-free-memory",
+        Form::Size,
+        "It is closed while the machine has less memory free.",
+        &["min-memory"],
+    ),
+    key(
+        "min-free-disk",
+        Form::Size,
+        "It is closed while the disk that a step builds on has less free.",
+        &["min-disk"],
+    ),
 ];
 
 pub(super) const WINDOW: &[Key] = &[

@@ -22,12 +22,13 @@ mod step;
 pub(crate) mod toolchain;
 pub(crate) mod value;
 
+pub(crate) use cargo_config::configured_wrapper;
 pub(crate) use config::{Config, NO_PROJECT, Project};
 pub(crate) use file::{FILE_NAME, MOST_CPUS};
-pub(crate) use plan::{CargoRun, Invocation, Jobserver, Plan, Step, command_line};
+pub(crate) use plan::{CargoRun, Invocation, Jobserver, Measured, Paced, Plan, Step, command_line};
 pub(crate) use planner::{Overrides, Planner};
 pub(crate) use readiness::explain_spawn_failure;
-pub(crate) use resource::{DeclaredResource, MEMORY, ResourceKey};
+pub(crate) use resource::{DeclaredResource, ResourceKey};
 pub(crate) use setting::Origin;
 pub(crate) use shared_target::SharedTarget;
 pub(crate) use step::{Action, DeclaredStep};

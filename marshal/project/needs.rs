@@ -9,8 +9,8 @@ use super::cargo::CargoCommand;
 use super::resource::{DeclaredNeed, DeclaredResource};
 use super::shared_target::TargetAccess;
 use super::value::{self, DeclaredCapacity};
-use super::{Config, Invocation, SharedTarget};
-use crate::model::{AnyScope, Need, Problem, Resource, Result, Scope, nearest};
+use super::{Config, Invocation, Measured, Paced, SharedTarget};
+use crate::model::{AnyScope, Limits, MEMORY, Need, Problem, Resource, Result, Scope, WorkKind, nearest};
 use crate::queue::{place_of, placed};
 use crate::sys::cargo::{build_folder, metadata_command, read_metadata, real_path};
 
@@ -39,7 +39,8 @@ impl<'a> NeedFinder<'a> {
                 (declared, _) => (declared.unwrap_or_else(|| DeclaredResource::named(&wanted.resource)))
                     .with_capacity(capacity.unwrap_or(DeclaredCapacity::Count(1))),
             };
-            let unplaced = declared.need(wanted, &self.config.cpus)?;
+            let mut unplaced = declared.need(wanted, &self.config.cpus)?;
+            self.place_min_free(&mut unplaced.limits, invocation);
             let places =
                 self.places(&declared, invocation).map_err(|problem| problem.at(wanted.location.as_ref()))?;
             // A budget is debited once.
@@ -69,6 +70,48 @@ impl<'a> NeedFinder<'a> {
         let target = workspace.map(|found| Some(real_path(found.target_directory.as_std_path())));
         let target = Some(placed(name, scope, folder, target)?).filter(|target| *target != build);
         Ok((build, target))
+    }
+
+    /// None if the step is admitted by what it declares alone.
+    pub(super) fn measured(
+        &self,
+        wanted: &[DeclaredNeed],
+        needs: &[Need],
+        invocation: Option<&Invocation>,
+    ) -> Option<Measured> {
+        let needs_its_peak = wanted.iter().any(DeclaredNeed::is_learned);
+        let paced = needs.iter().any(|need| need.limits.turns.is_some()).then(|| {
+            let command = invocation.filter(|invocation| invocation.is_cargo()).map(CargoCommand::of);
+            Paced {
+                cpus: self.config.cpus.count(),
+                kind: command.as_ref().map_or(WorkKind::Other, CargoCommand::kind),
+                wrapper_from_option: command.and_then(|command| command.wrapper_from_option()),
+            }
+        });
+        let memory_capacity = || match needs.iter().find(|need| need.name() == MEMORY) {
+            Some(need) => need.limits.capacity,
+            None => self.config.resource(MEMORY)?.limits(&self.config.cpus).capacity,
+        };
+        (needs_its_peak || paced.is_some()).then(|| Measured {
+            memory_capacity: memory_capacity(),
+            needs_its_peak,
+            paced,
+        })
+    }
+
+    /// A command builds in its own folder, unless cargo's settings say otherwise.
+    pub(super) fn place_min_free(&mut self, limits: &mut Limits, invocation: Option<&Invocation>) {
+        if limits.min_free.disk.is_none() {
+            return;
+        }
+        let elsewhere = invocation.filter(|invocation| CargoCommand::of(invocation).builds_elsewhere());
+        let mut folders = match elsewhere.and_then(|invocation| self.workspace(Some(invocation)).ok()) {
+            Some(found) => vec![build_folder(&found), real_path(found.target_directory.as_std_path())],
+            None => vec![invocation.map_or(self.config.root(), Invocation::folder).to_owned()],
+        };
+        folders.dedup();
+        limits.min_free.folders =
+            folders.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
     }
 
     /// None if the command has no reason to be building where another checkout does.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::SharedTarget;
-use crate::model::{Need, Problem};
+use crate::model::{Need, Problem, WorkKind};
 use crate::queue::Request;
 
 pub(super) const SHELL: &str = "/bin/sh";
@@ -50,6 +50,25 @@ pub(crate) struct Step {
     pub(crate) is_shimmed: bool,
     pub(crate) cargo_run: Option<CargoRun>,
     pub(crate) shared_target: Option<SharedTarget>,
+    pub(crate) measured: Option<Measured>,
+}
+
+/// Of a step that has `build` on `auto`, or asks for `memory = "auto"`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Measured {
+    pub(crate) memory_capacity: Option<u64>,
+    /// Its need of `memory` stands for its learned peak.
+    pub(crate) needs_its_peak: bool,
+    pub(crate) paced: Option<Paced>,
+}
+
+/// Of a step whose compilers take turns.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Paced {
+    pub(crate) cpus: u32,
+    pub(crate) kind: WorkKind,
+    /// A compiler wrapper on cargo's command line.
+    pub(crate) wrapper_from_option: Option<OsString>,
 }
 
 /// What `cargo run` does once it has compiled. Either way, other steps may then build its workspace.
@@ -86,10 +105,15 @@ impl Plan {
 }
 
 impl Step {
+    /// With nothing yet from past runs.
     pub(crate) fn request(&self) -> Request {
         let request =
             self.needs.iter().cloned().fold(Request::new(&self.label), Request::need).priority(self.priority);
         self.max_wait.into_iter().fold(request, Request::timeout)
+    }
+
+    pub(crate) fn paced(&self) -> Option<&Paced> {
+        self.measured.as_ref()?.paced.as_ref()
     }
 
     /// Whether the two can never run at once, whatever their resources allow.

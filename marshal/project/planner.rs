@@ -10,11 +10,11 @@ use super::graph::Walk;
 use super::needs::{self, NeedFinder};
 use super::npm::Packages;
 use super::plan::{SHELL, command_line};
-use super::resource::{BUILD, DeclaredNeed, DeclaredResource};
+use super::resource::{DeclaredNeed, DeclaredResource};
 use super::side_by_side::{mark_lone_steps, number_workspaces};
 use super::value::DeclaredCapacity;
 use super::{Action, CargoRun, Config, DeclaredStep, Invocation, Jobserver, Plan, Step, readiness, script};
-use crate::model::{Limits, Need, Problem, Resource, Result, Scope};
+use crate::model::{BUILD, Limits, Problem, Resource, Result, Scope};
 use crate::process::lookup;
 
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -114,8 +114,8 @@ impl<'a> Planner<'a> {
         words: &[OsString],
     ) -> Result<Plan> {
         let invocation = invocation(words.to_vec(), &self.config.here, Vec::new());
-        let needs = self.flagged_needs(flags, capacity, Some(&invocation))?;
-        let step = self.wrapping(command_line(invocation.words()), needs, invocation)?;
+        let wanted = self.flagged(flags, capacity)?;
+        let step = self.wrapping(command_line(invocation.words()), &wanted, capacity, invocation)?;
         Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
     }
 
@@ -123,7 +123,6 @@ impl<'a> Planner<'a> {
     pub(crate) fn shimmed(&mut self, real_cargo: &Path, args: &[OsString]) -> Result<Plan> {
         let invocation = invocation([&[real_cargo.into()], args].concat(), &self.config.here, Vec::new());
         let wanted = DeclaredNeed { resource: BUILD.to_owned(), ..DeclaredNeed::default() };
-        let needs = self.finder.needs(&[wanted], None, Some(&invocation))?;
         let as_typed = command_line(["cargo".as_ref()].into_iter().chain(invocation.words().skip(1)));
         let command = CargoCommand::of(&invocation);
         let step = Step {
@@ -131,33 +130,57 @@ impl<'a> Planner<'a> {
             is_shimmed: true,
             jobserver: self.jobserver(&command, false),
             cargo_run: command.is_run().then_some(CargoRun::FreesItsNeeds),
-            ..self.wrapping(as_typed, needs, invocation.clone())?
+            ..self.wrapping(as_typed, &[wanted], None, invocation.clone())?
         };
         Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
     }
 
-    pub(crate) fn flagged_needs(
+    /// A step with those needs and no command, to ask what it would wait for.
+    pub(crate) fn any_command(
         &mut self,
         flags: &[String],
         capacity: Option<DeclaredCapacity>,
-        invocation: Option<&Invocation>,
-    ) -> Result<Vec<Need>> {
+    ) -> Result<Step> {
+        let wanted = self.flagged(flags, capacity)?;
+        let mut step = self.empty_step(&DeclaredStep::default());
+        self.give_needs(&mut step, &wanted, capacity, None)?;
+        Ok(step)
+    }
+
+    fn flagged(&mut self, flags: &[String], capacity: Option<DeclaredCapacity>) -> Result<Vec<DeclaredNeed>> {
         if capacity.is_some() && flags.len() != 1 {
             return Err(Problem::new("`--capacity` goes with exactly one `--resource`"));
         }
         let wanted: Vec<DeclaredNeed> =
             flags.iter().map(|flag| needs::flagged(self.config, flag)).collect::<Result<_>>()?;
         self.warnings.extend(wanted.iter().filter_map(|one| needs::misspelling(self.config, &one.resource)));
-        self.finder.needs(&wanted, capacity, invocation)
+        Ok(wanted)
+    }
+
+    fn give_needs(
+        &mut self,
+        step: &mut Step,
+        wanted: &[DeclaredNeed],
+        capacity: Option<DeclaredCapacity>,
+        invocation: Option<&Invocation>,
+    ) -> Result<()> {
+        step.needs = self.finder.needs(wanted, capacity, invocation)?;
+        step.request().check()?;
+        step.shared_target =
+            invocation.and_then(|invocation| self.finder.shared_target(&step.needs, invocation));
+        step.measured = self.finder.measured(wanted, &step.needs, invocation);
+        Ok(())
     }
 
     /// A resource and its limits as seen from the project, whether declared or not.
     pub(crate) fn resource(&mut self, name: &str) -> Result<(Resource, Limits)> {
         let declared = self.config.resource(name).cloned().unwrap_or_else(|| DeclaredResource::named(name));
         // A target folder is a command's, and the project's own folder may be no cargo workspace.
-        let invocation =
-            if declared.scope() == Scope::TargetDir { self.first_command_needing(name) } else { None };
-        Ok((self.finder.places(&declared, invocation.as_ref())?.0, declared.limits(&self.config.cpus)))
+        let mut limits = declared.limits(&self.config.cpus);
+        let is_of_a_command = declared.scope() == Scope::TargetDir || limits.min_free.disk.is_some();
+        let invocation = if is_of_a_command { self.first_command_needing(name) } else { None };
+        self.finder.place_min_free(&mut limits, invocation.as_ref());
+        Ok((self.finder.places(&declared, invocation.as_ref())?.0, limits))
     }
 
     fn first_command_needing(&mut self, resource: &str) -> Option<Invocation> {
@@ -176,19 +199,22 @@ impl<'a> Planner<'a> {
     }
 
     /// The step of a command that has the terminal to itself.
-    fn wrapping(&mut self, label: String, needs: Vec<Need>, invocation: Invocation) -> Result<Step> {
-        readiness::check_program(&invocation)?;
-        let step = Step {
+    fn wrapping(
+        &mut self,
+        label: String,
+        wanted: &[DeclaredNeed],
+        capacity: Option<DeclaredCapacity>,
+        invocation: Invocation,
+    ) -> Result<Step> {
+        let mut step = Step {
             label: self.overrides.label.clone().unwrap_or(label),
-            shared_target: self.finder.shared_target(&needs, &invocation),
-            invocation: Some(invocation),
-            needs,
             interactive: true,
             alone: true,
             ..self.empty_step(&DeclaredStep::default())
         };
-        step.request().check()?;
-        Ok(step)
+        self.give_needs(&mut step, wanted, capacity, Some(&invocation))?;
+        readiness::check_program(&invocation)?;
+        Ok(Step { invocation: Some(invocation), ..step })
     }
 
     /// With its priority and time limits alone.
@@ -210,9 +236,7 @@ impl<'a> Planner<'a> {
         let Some(invocation) = self.invocation(declared, extra) else { return Ok(step) };
         self.check_ready(declared, &invocation, follows_another)?;
         self.warnings.extend(script::require_arguments(declared, extra.len())?);
-        step.needs = self.finder.needs(&declared.needs, None, Some(&invocation))?;
-        step.request().check()?;
-        step.shared_target = self.finder.shared_target(&step.needs, &invocation);
+        self.give_needs(&mut step, &declared.needs, None, Some(&invocation))?;
 
         let is_cargo = matches!(declared.action, Action::Cargo(_));
         let borrows = declared.jobserver.unwrap_or(is_cargo && !cargo::is_run(&invocation.args));

@@ -4,14 +4,12 @@ use super::document::{Entry, Value};
 use super::keys;
 use super::setting::{Cpus, Origin, Setting};
 use super::value::{self, DeclaredCapacity, Quantity};
-use crate::model::{Demand, Limits, Location, Measure, Need, Problem, Resource, Result, Scope, Window};
+use crate::model::{
+    BUILD, Demand, Limits, Location, MEMORY, Measure, MinFree, Need, Problem, Resource, Result, Scope, Window,
+};
 use crate::pick::Amount;
 use crate::policy;
 use crate::sys::platform;
-
-/// The resource that the built-in steps and the cargo shim queue on.
-pub(super) const BUILD: &str = "build";
-pub(crate) const MEMORY: &str = "memory";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ResourceKey {
@@ -20,6 +18,8 @@ pub(crate) enum ResourceKey {
     Windows,
     Tolerance,
     Scope,
+    MinFreeMemory,
+    MinFreeDisk,
 }
 
 /// A resource as the files describe it.
@@ -32,6 +32,8 @@ pub(crate) struct DeclaredResource {
     windows: Option<Setting<Vec<Window>>>,
     tolerance: Option<Setting<Amount>>,
     scope: Option<Setting<Scope>>,
+    min_free_memory: Option<Setting<u64>>,
+    min_free_disk: Option<Setting<u64>>,
 }
 
 /// What a step or a flag asks of a resource.
@@ -53,7 +55,15 @@ impl ResourceKey {
             Self::Windows => "windows",
             Self::Tolerance => "tolerance",
             Self::Scope => "scope",
+            Self::MinFreeMemory => "min-free-memory",
+            Self::MinFreeDisk => "min-free-disk",
         }
+    }
+}
+
+impl DeclaredNeed {
+    pub(super) fn is_learned(&self) -> bool {
+        self.bare.or(self.units) == Some(Quantity::Learned)
     }
 }
 
@@ -65,6 +75,7 @@ impl fmt::Display for DeclaredNeed {
             Some(Quantity::Number(number)) => write!(out, "={number}")?,
             Some(Quantity::Bytes(bytes)) => write!(out, "={}", bytesize::ByteSize(bytes))?,
             Some(Quantity::All) => write!(out, "=all")?,
+            Some(Quantity::Learned) => write!(out, "=auto")?,
             None => {}
         }
         self.amount.map_or(Ok(()), |amount| write!(out, " costing {amount}"))
@@ -73,7 +84,8 @@ impl fmt::Display for DeclaredNeed {
 
 impl DeclaredResource {
     pub(super) fn named(name: &str) -> Self {
-        let (capacity, exclusive, windows, tolerance, scope) = Default::default();
+        let (capacity, exclusive, windows, tolerance, scope, min_free_memory, min_free_disk) =
+            Default::default();
         Self {
             name: name.to_owned(),
             origin: Origin::BuiltIn,
@@ -82,6 +94,8 @@ impl DeclaredResource {
             windows,
             tolerance,
             scope,
+            min_free_memory,
+            min_free_disk,
         }
     }
 
@@ -90,7 +104,7 @@ impl DeclaredResource {
     }
 
     pub(super) fn build() -> Self {
-        Self::named(BUILD).with_capacity(DeclaredCapacity::AUTO)
+        Self::named(BUILD).with_capacity(DeclaredCapacity::Auto)
     }
 
     pub(super) fn memory() -> Self {
@@ -106,7 +120,9 @@ impl DeclaredResource {
         }
         let fields = entry.value.fields(keys::RESOURCE)?;
         let capacity = |text: &str| match value::capacity(text)? {
-            DeclaredCapacity::Count(_) | DeclaredCapacity::Cpus { .. } if entry.name == MEMORY => {
+            DeclaredCapacity::Count(_) | DeclaredCapacity::Cpus { .. } | DeclaredCapacity::Auto
+                if entry.name == MEMORY =>
+            {
                 Err("write a size, such as \"16GiB\"".to_owned())
             }
             capacity => Ok(capacity),
@@ -120,6 +136,8 @@ impl DeclaredResource {
             windows: set(fields.read("windows", windows)?, origin),
             tolerance: set(fields.read("tolerance", |value| value.parsed(value::amount))?, origin),
             scope: set(fields.read("scope", read_scope)?, origin),
+            min_free_memory: set(fields.read("min-free-memory", |value| value.parsed(value::size))?, origin),
+            min_free_disk: set(fields.read("min-free-disk", |value| value.parsed(value::size))?, origin),
         })
     }
 
@@ -131,6 +149,8 @@ impl DeclaredResource {
         self.windows = later.windows.or(self.windows.take());
         self.tolerance = later.tolerance.or(self.tolerance.take());
         self.scope = later.scope.or(self.scope.take());
+        self.min_free_memory = later.min_free_memory.or(self.min_free_memory.take());
+        self.min_free_disk = later.min_free_disk.or(self.min_free_disk.take());
     }
 
     /// The keys that are set, and by whom.
@@ -141,12 +161,25 @@ impl DeclaredResource {
             (ResourceKey::Windows, self.windows.as_ref().map(|setting| &setting.origin)),
             (ResourceKey::Tolerance, self.tolerance.as_ref().map(|setting| &setting.origin)),
             (ResourceKey::Scope, self.scope.as_ref().map(|setting| &setting.origin)),
+            (ResourceKey::MinFreeMemory, self.min_free_memory.as_ref().map(|setting| &setting.origin)),
+            (ResourceKey::MinFreeDisk, self.min_free_disk.as_ref().map(|setting| &setting.origin)),
         ];
         origins.into_iter().filter_map(|(key, origin)| Some((key, origin?))).collect()
     }
 
     pub(crate) fn is_budget(&self) -> bool {
         !self.windows().is_empty()
+    }
+
+    /// Whether only its busy holders count.
+    fn is_elastic(&self) -> bool {
+        self.name == BUILD
+            && self.capacity.as_ref().is_some_and(|capacity| capacity.value == DeclaredCapacity::Auto)
+    }
+
+    /// Whether a capacity counts its holders whatever they do.
+    pub(crate) fn has_fixed_capacity(&self) -> bool {
+        self.capacity.is_some() && !self.is_elastic()
     }
 
     pub(super) fn scope(&self) -> Scope {
@@ -157,13 +190,20 @@ impl DeclaredResource {
     pub(super) fn limits(&self, cpus: &Cpus) -> Limits {
         let capacity = self.capacity.as_ref().and_then(|capacity| match capacity.value {
             DeclaredCapacity::Count(count) | DeclaredCapacity::Bytes(count) => Some(count),
-            DeclaredCapacity::Cpus { divisor, least } => Some((u64::from(cpus.count()) / divisor).max(least)),
+            DeclaredCapacity::Cpus { divisor } => Some((u64::from(cpus.count()) / divisor).max(1)),
+            DeclaredCapacity::Auto => Some((u64::from(cpus.count()) / 4).max(2)),
             DeclaredCapacity::MostOfMemory => platform::memory_bytes().map(|bytes| bytes / 5 * 4),
         });
         let tolerance = self.tolerance.as_ref().map(|tolerance| tolerance.value.to_f64());
         Limits {
             measure: self.measure(),
-            capacity,
+            capacity: capacity.filter(|_| !self.is_elastic()),
+            turns: capacity.filter(|_| self.is_elastic()),
+            min_free: MinFree {
+                memory: self.min_free_memory.as_ref().map(|least| least.value),
+                disk: self.min_free_disk.as_ref().map(|least| least.value),
+                folders: Vec::new(),
+            },
             exclusive: self.exclusive.as_ref().is_some_and(|exclusive| exclusive.value),
             windows: self.windows().to_vec(),
             tolerance: tolerance.unwrap_or(Limits::NONE.tolerance),
@@ -180,6 +220,10 @@ impl DeclaredResource {
         let (units, amount) = self.interpret(wanted)?;
         let (mut limits, mut demand) = (self.limits(cpus), Demand::default());
         demand.amount = amount.unwrap_or(demand.amount);
+        // To exclude everyone, all of `auto` is all of a fixed capacity, which every release understands.
+        if units.is_none() {
+            limits.capacity = limits.capacity.or(limits.turns.take());
+        }
         match units.or(limits.capacity) {
             Some(units) => demand.units = units,
             // All of a resource with no capacity is to have it alone.
@@ -203,6 +247,11 @@ impl DeclaredResource {
         };
         let units = match (units.unwrap_or(Quantity::Number(1.into())), self.measure()) {
             (Quantity::All, _) => None,
+            // The run puts in its learned peak when it joins the line.
+            (Quantity::Learned, _) if name == MEMORY => Some(1),
+            (Quantity::Learned, _) => {
+                return wrong(format!("only a need of `{MEMORY}` can be \"auto\", not one of `{name}`"));
+            }
             (Quantity::Bytes(bytes), Measure::Bytes) => Some(bytes),
             (Quantity::Bytes(_), _) => {
                 return wrong(format!("`{name}` is counted, so a need of it is not a size"));

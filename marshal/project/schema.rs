@@ -43,7 +43,10 @@ fn form(of: Form) -> Value {
             json!({ "type": ["integer", "string"], "minimum": 1, "examples": [2, "cpus", "cpus/4", "auto", "16GiB"] })
         }
         Form::Quantity => {
-            json!({ "type": ["number", "string"], "minimum": 0, "examples": [1, "4GiB", "all"] })
+            json!({ "type": ["number", "string"], "minimum": 0, "examples": [1, "4GiB", "all", "auto"] })
+        }
+        Form::Size => {
+            json!({ "type": "string", "pattern": "[0-9].*[A-Za-z]", "examples": ["512MiB", "10GiB"] })
         }
         Form::Scope => json!({ "enum": Scope::ALL.map(Scope::name) }),
         Form::Words => json!({ "anyOf": [{ "type": "string" }, strings()] }),

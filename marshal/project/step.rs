@@ -3,9 +3,9 @@ use std::time::Duration;
 use toml::de::DeValue;
 
 use super::document::{self, Entry, Fields, Value};
-use super::resource::{BUILD, DeclaredNeed};
+use super::resource::DeclaredNeed;
 use super::{keys, npm, value};
-use crate::model::{Location, Result};
+use crate::model::{BUILD, Location, Result};
 use crate::policy::MOST_NEEDS;
 
 const ACTION_KEYS: [&str; 4] = ["cargo", "npm", "run", "shell"];

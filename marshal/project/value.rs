@@ -17,23 +17,21 @@ pub(crate) enum Quantity {
     Number(Amount),
     Bytes(u64),
     All,
+    /// The peak that past runs have shown.
+    Learned,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DeclaredCapacity {
     Count(u64),
     Bytes(u64),
-    /// The CPUs over `divisor`, and never under `least`.
+    /// The CPUs over `divisor`, and at least 1.
     Cpus {
         divisor: u64,
-        least: u64,
     },
+    /// A quarter of the CPUs, and at least 2. Of `build`, only busy holders count.
+    Auto,
     MostOfMemory,
-}
-
-impl DeclaredCapacity {
-    /// What `build` has when no file says.
-    pub(super) const AUTO: Self = Self::Cpus { divisor: 4, least: 2 };
 }
 
 pub(crate) fn amount(text: &str) -> Result<Amount, String> {
@@ -48,6 +46,7 @@ pub(crate) fn count<T: std::str::FromStr + Default + PartialEq>(text: &str) -> R
 pub(crate) fn quantity(text: &str) -> Result<Quantity, String> {
     match text {
         "all" => Ok(Quantity::All),
+        "auto" => Ok(Quantity::Learned),
         _ if is_size(text) => size(text).map(Quantity::Bytes),
         _ => amount(text).map(Quantity::Number),
     }
@@ -55,8 +54,8 @@ pub(crate) fn quantity(text: &str) -> Result<Quantity, String> {
 
 pub(crate) fn capacity(text: &str) -> Result<DeclaredCapacity, String> {
     let read = match text.split_once('/').map_or((text, "1"), |(left, right)| (left.trim(), right.trim())) {
-        _ if text == "auto" => Ok(DeclaredCapacity::AUTO),
-        ("cpus", divisor) => count(divisor).map(|divisor| DeclaredCapacity::Cpus { divisor, least: 1 }),
+        _ if text == "auto" => Ok(DeclaredCapacity::Auto),
+        ("cpus", divisor) => count(divisor).map(|divisor| DeclaredCapacity::Cpus { divisor }),
         _ if is_size(text) => size(text).map(DeclaredCapacity::Bytes),
         _ => count(text).map(DeclaredCapacity::Count),
     };
@@ -70,7 +69,7 @@ fn is_size(text: &str) -> bool {
         && text.ends_with(|sign: char| sign.is_ascii_alphabetic())
 }
 
-fn size(text: &str) -> Result<u64, String> {
+pub(super) fn size(text: &str) -> Result<u64, String> {
     let bytes =
         text.parse::<ByteSize>().ok().map(|size| size.as_u64()).filter(|bytes| (1..1 << 62).contains(bytes));
     bytes.ok_or_else(|| format!("`{text}` is not a size such as \"4GiB\""))

@@ -5,18 +5,20 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 
-use super::places;
+use super::{board, places};
 use crate::model::Problem;
 
 const LOCKS: [&str; 6] = ["lock", "pulse", "pruned", "durable.lock", "targets.lock", places::LOCK];
 /// Each folder, and what is done to the files in it. A ticket's or a job's own are not looked at.
-const FOLDERS: [(&str, Option<Use>); 11] = [
+const FOLDERS: [(&str, Option<Use>); 13] = [
     ("tickets", None),
     ("held", None),
     ("bells", None),
     ("commands", None),
     ("gates", Some(Use::Replaced)),
     ("cpus", Some(Use::Written)),
+    (board::PACE_FOLDER, Some(Use::Written)),
+    ("crates", None),
     ("jobs", None),
     ("active", None),
     ("history", Some(Use::Written)),

@@ -10,10 +10,10 @@ use nix::poll::PollFd;
 use super::own_ticket::{Leaving, OwnTicket};
 use super::ticket_file::command_path;
 use super::{Error, ledger, liveness};
-use crate::model::{Measure, Need, Settled, TicketId};
+use crate::model::{Measure, Need, Settled, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
-use crate::sys::bell::Bell;
+use crate::sys::bell::{Bell, Ring};
 use crate::sys::files::{move_high, open_or_create};
 use crate::sys::lock::{LOCK_TIMEOUT, record_lock};
 use crate::sys::process_info::ANCESTORS_VARIABLE;
@@ -75,7 +75,9 @@ impl Guard {
         if !names_a_folder && let Some(path) = folder.chosen_path() {
             command.env(FOLDER_VARIABLE, path);
         }
-        let has_slot = |need: &&Need| need.limits.is_counted() && need.limits.measure == Measure::Count;
+        let has_slot = |need: &&Need| {
+            (need.limits.is_counted() || need.limits.turns.is_some()) && need.limits.measure == Measure::Count
+        };
         for need in ticket.needs().iter().filter(has_slot) {
             command.env(slot_variable(need.name()), self.lane(need.name()).unwrap_or(0).to_string());
         }
@@ -100,8 +102,12 @@ impl Guard {
         self.own.bell.as_ref().map(Bell::poll_fd)
     }
 
-    pub(crate) fn was_cancelled(&self) -> bool {
-        self.own.was_cancelled()
+    pub(crate) fn hear(&self) -> Option<Ring> {
+        self.own.hear()
+    }
+
+    pub(crate) fn ticket(&self) -> &Ticket {
+        &self.own.ticket
     }
 
     /// Frees the slot, and says what its budgets came to.

@@ -60,7 +60,7 @@ impl Queue {
         let _lock = self.lock_if_free();
         let mut look = Look::take(self.folder(), None)?;
         look.include(&ticket);
-        let asker = Asker { id: ticket.id(), deadline: None, short_of: None };
+        let asker = Asker { id: ticket.id(), deadline: None, short_of: None, was_rung: false };
         match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
             Answer::Admit(_) | Answer::NotInLine => Ok(None),
             Answer::Wait(delay) => Ok(Some(delay.wait.blocked)),

@@ -5,13 +5,15 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
+use super::board::Board;
 use super::liveness::{self, Found};
 use super::ticket_file::{self, Listing, TicketFile};
 use super::{gates, ledger};
-use crate::model::{Mask, Resource, Stage, Ticket, TicketId, TicketName};
-use crate::policy::{DamagedHolder, InLine, Snapshot, Unread, Unreadable, WaiterState};
+use crate::model::{Mask, MinFree, Resource, Stage, Ticket, TicketId, TicketName};
+use crate::policy::{DamagedHolder, FreeSpace, InLine, Snapshot, Unread, Unreadable, WaiterState};
+use crate::sys::files::free_disk;
 use crate::sys::lock::{Lock, has_owner};
-use crate::sys::{Clocks, StateError, StateFolder};
+use crate::sys::{Clocks, StateError, StateFolder, platform};
 
 /// One look at the queue. With the lock it also sweeps away the dead, and without it writes nothing.
 pub(super) struct Look<'a> {
@@ -22,6 +24,7 @@ pub(super) struct Look<'a> {
     longer_names: BTreeMap<TicketId, TicketFile>,
     /// Why each record that the snapshot lacks could not be read.
     errors: BTreeMap<Unreadable, StateError>,
+    has_usage: bool,
 }
 
 impl<'a> Look<'a> {
@@ -44,7 +47,8 @@ impl<'a> Look<'a> {
         let snapshot =
             Snapshot { line: tickets.into_iter().map(unread).collect(), ..Snapshot::empty(Clocks::now()) };
 
-        let mut look = Self { folder, lock, snapshot, longer_names, errors: BTreeMap::new() };
+        let mut look =
+            Self { folder, lock, snapshot, longer_names, errors: BTreeMap::new(), has_usage: false };
         strays.iter().for_each(|stray| _ = look.sweep_stray(stray));
         look.read_holders()?;
         Ok(look)
@@ -144,12 +148,17 @@ impl<'a> Look<'a> {
         self.longer_names.get(&waiter.id).cloned().unwrap_or(TicketFile::new(waiter, Stage::Waiting))
     }
 
-    /// The gates that a waiter needs, and the ledger if it needs that.
+    /// The gates that a waiter needs, and the ledger and the measurements if it needs those.
     fn read_records_of(&mut self, waiter: &Ticket) {
         for need in waiter.needs() {
             if !self.snapshot.gates.contains_key(&need.resource) {
                 self.read_gate(&need.resource);
             }
+            measure_free_space(&need.limits.min_free, &mut self.snapshot.free);
+        }
+        if waiter.shape.is_measured() && !std::mem::replace(&mut self.has_usage, true) {
+            self.snapshot.usage = Board::of_runs(self.folder).records();
+            self.snapshot.free.memory = platform::free_memory();
         }
         if waiter.has_budget() {
             self.include_ledger();
@@ -193,6 +202,18 @@ impl<'a> Look<'a> {
             let _ = fs::remove_file(path);
         }
         is_dead
+    }
+}
+
+/// Adds what `min_free` depends on, unless that is known already.
+pub(crate) fn measure_free_space(min_free: &MinFree, free: &mut FreeSpace) {
+    if min_free.memory.is_some() && free.memory.is_none() {
+        free.memory = platform::free_memory();
+    }
+    for folder in &min_free.folders {
+        if !free.disks.contains_key(folder) {
+            free.disks.extend(free_disk(folder.as_ref()).map(|bytes| (folder.clone(), bytes)));
+        }
     }
 }
 

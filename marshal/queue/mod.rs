@@ -27,6 +27,8 @@
 #[cfg(feature = "cli")]
 mod advice;
 mod ancestry;
+pub(crate) mod board;
+mod bump;
 mod cancel;
 #[cfg(feature = "cli")]
 mod claim;
@@ -58,5 +60,7 @@ pub use request::Request;
 
 pub(crate) use cancel::CancelProgress;
 pub(crate) use inspect::{Inspection, Waiting};
+pub(crate) use look::measure_free_space;
+pub(crate) use request::inherited_ancestors;
 pub(crate) use scope::{place_of, placed};
 pub(crate) use waiter::{Turn, Waiter};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::ticket_file::{self, TicketFile, bell_path};
 use super::{Error, Queue, ledger, liveness, ticket_text, wake};
-use crate::model::{Granted, Stage, Ticket};
+use crate::model::{Granted, Stage, Ticket, TicketName};
 use crate::policy::{Ledger, RunEnd};
 use crate::sys::bell::{Bell, Ring};
 use crate::sys::files::{making_parent, private};
@@ -100,7 +100,7 @@ impl OwnTicket {
 
     /// `cancel` removes the ticket of a waiter that is stopped.
     pub(super) fn why_gone(&self) -> Error {
-        if self.was_cancelled() { Error::Cancelled } else { Error::Vanished(self.path()) }
+        if self.hear() == Some(Ring::Cancel) { Error::Cancelled } else { Error::Vanished(self.path()) }
     }
 
     /// Others skip a ticket that they cannot read, and ring its owner to have this done.
@@ -137,8 +137,18 @@ impl OwnTicket {
         Err(folder.error(cause))
     }
 
-    pub(super) fn was_cancelled(&self) -> bool {
-        self.bell.as_ref().and_then(Bell::take) == Some(Ring::Cancel)
+    pub(super) fn hear(&self) -> Option<Ring> {
+        self.bell.as_ref().and_then(Bell::take)
+    }
+
+    /// Renames a waiter's ticket, since every release reads the order from the names.
+    pub(super) fn move_to_front(&mut self, _: &Lock) -> Result<(), StateError> {
+        let priority = self.queue.front_priority(self.ticket.id(), self.ticket.name.seniority())?;
+        let (folder, name) = (self.queue.folder(), TicketName { priority, ..self.ticket.name });
+        let renamed = TicketFile::new(name, Stage::Waiting).path(folder);
+        fs::rename(self.path(), renamed).map_err(|cause| folder.error(cause))?;
+        self.ticket.name = name;
+        Ok(())
     }
 
     fn move_to_held(&mut self, grant: Granted) -> io::Result<()> {

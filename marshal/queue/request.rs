@@ -3,7 +3,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Error;
-use crate::model::{Need, TicketId};
+use crate::model::{MEMORY, Need, Outlook, TicketId};
 use crate::policy;
 use crate::sys::process_info::ANCESTORS_VARIABLE;
 
@@ -19,6 +19,7 @@ pub struct Request {
     pub(super) ancestors: Vec<TicketId>,
     pub(super) job: Option<Uuid>,
     pub(super) awaited_by: Vec<TicketId>,
+    pub(super) outlook: Option<Outlook>,
 }
 
 impl Request {
@@ -34,6 +35,7 @@ impl Request {
             ancestors: inherited_ancestors(),
             job: None,
             awaited_by: Vec::new(),
+            outlook: None,
         }
     }
 
@@ -62,13 +64,25 @@ impl Request {
         Self { job: Some(job), awaited_by: awaited_by.to_vec(), ..self }
     }
 
+    pub(crate) fn with_outlook(self, outlook: Outlook) -> Self {
+        Self { outlook: Some(outlook), ..self }
+    }
+
+    /// Makes its need of `memory` this much, as far as that can ever fit.
+    pub(crate) fn with_memory(mut self, bytes: u64) -> Self {
+        for need in self.needs.iter_mut().filter(|need| need.name() == MEMORY) {
+            need.demand.units = bytes.min(need.limits.capacity.unwrap_or(u64::MAX)).max(1);
+        }
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         policy::check_needs(&self.needs).map_err(Error::Invalid)
     }
 }
 
 /// The tickets of the runs that this process is inside, nearest first. Some may have ended.
-pub(super) fn inherited_ancestors() -> Vec<TicketId> {
+pub(crate) fn inherited_ancestors() -> Vec<TicketId> {
     let listed = std::env::var(ANCESTORS_VARIABLE).unwrap_or_default();
     listed.split(',').filter_map(|id| id.parse().ok()).collect()
 }

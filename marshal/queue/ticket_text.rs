@@ -36,7 +36,8 @@ impl Queue {
         // A supervisor may have been adopted by a run, and is never inside one.
         let ancestors =
             if request.job.is_some() { Vec::new() } else { self.or_by_descent(request.ancestors.clone()) };
-        let shape = Shape { needs, ancestors, awaited_by: request.awaited_by.clone() };
+        let shape =
+            Shape { needs, ancestors, awaited_by: request.awaited_by.clone(), outlook: request.outlook };
         Ok(new_ticket(request, shape).map_err(|cause| self.folder().error(cause))?)
     }
 }

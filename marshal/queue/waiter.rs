@@ -16,7 +16,7 @@ use super::ticket_file::bell_path;
 use super::{Error, Guard, Queue, Request, liveness, wake};
 use crate::model::{Blocked, Resource, Ticket, TicketId, Wait};
 use crate::policy::{self, Admission, Answer, Asker, Delay, Heartbeat};
-use crate::sys::bell::{Bell, BellWatch};
+use crate::sys::bell::{Bell, BellWatch, Ring};
 use crate::sys::files::open_or_create;
 use crate::sys::lock::{self, Lock};
 use crate::sys::{Clocks, Moment, StateError, TimeLimit, fail_point};
@@ -47,6 +47,8 @@ pub(crate) struct Waiter {
     retry_at: Option<Moment>,
     retry_pause: Duration,
     lock_missed_since: Option<Moment>,
+    /// It was asked to go to the front, and has yet to.
+    is_bumped: bool,
 }
 
 pub(crate) enum Turn {
@@ -93,14 +95,17 @@ impl Waiter {
             watches: Vec::new(),
             retry_pause: FIRST_RETRY,
             lock_missed_since: None,
+            is_bumped: false,
         })
     }
 
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
     pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn, Error> {
-        if woken && self.own.as_ref().is_some_and(OwnTicket::was_cancelled) {
+        let ring = self.own.as_ref().filter(|_| woken).and_then(OwnTicket::hear);
+        if ring == Some(Ring::Cancel) {
             return Err(Error::Cancelled);
         }
+        self.is_bumped |= ring == Some(Ring::Bump);
         let now = Clocks::now();
         let looks_on_this_beat = self.keep_heartbeat(now.moment)?;
         let is_due = self.next_look(now).is_some_and(|moment| moment <= now.moment);
@@ -110,7 +115,7 @@ impl Waiter {
         self.watches.clear();
         let patience = if self.lock_missed_since.is_some() { Duration::ZERO } else { LOCK_SLICE };
         match self.queue.lock(patience) {
-            Ok(lock) => self.look(lock),
+            Ok(lock) => self.look(lock, ring == Some(Ring::Wake) && !looks_on_this_beat),
             Err(StateError::LockStuck(path)) => Ok(self.miss_lock(now.moment, path)),
             Err(error) => Err(error.into()),
         }
@@ -186,7 +191,7 @@ impl Waiter {
         is_first
     }
 
-    fn look(&mut self, lock: Lock) -> Result<Turn, Error> {
+    fn look(&mut self, lock: Lock, was_rung: bool) -> Result<Turn, Error> {
         self.lock_missed_since = None;
         let is_newcomer = self.own.is_none();
         let mut own = self.enqueue_or_repair(&lock)?;
@@ -204,6 +209,7 @@ impl Waiter {
             id: own.ticket.id(),
             deadline: self.deadline(look.snapshot.now),
             short_of: self.short_of.as_ref(),
+            was_rung,
         };
         let (turn, to_wake) = match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
             Answer::Admit(Admission { grant, ledger, wake }) => {
@@ -233,7 +239,10 @@ impl Waiter {
             Some(own) => own.repair().map(|()| own),
             None => OwnTicket::enqueue(&self.queue, self.ticket.clone(), lock),
         };
-        let own = own.map_err(|cause| self.queue.folder().error(cause))?;
+        let mut own = own.map_err(|cause| self.queue.folder().error(cause))?;
+        if std::mem::take(&mut self.is_bumped) && !own.has_vanished() {
+            own.move_to_front(lock)?;
+        }
         self.ticket.name = own.ticket.name;
         Ok(own)
     }
@@ -259,7 +268,14 @@ impl Waiter {
         let resource = self.ticket.needs().first().map(|need| need.name().to_owned()).unwrap_or_default();
         let lock_held_by = Some(lock::holder_of(&path).unwrap_or(0));
         let reason = Some(Error::LockStuck(path).to_string());
-        let blocked = Blocked::NotReady { resource, until: None, reason, lock_held_by };
+        let blocked = Blocked::NotReady {
+            resource,
+            until: None,
+            reason,
+            lock_held_by,
+            min_free_bytes: None,
+            free_bytes: None,
+        };
         let (is_late, now) = (missed_for >= LOCK_GRACE, Clocks::now());
         match self.timeout.map(|timeout| timeout.length) {
             Some(Duration::ZERO) if !is_late => Turn::Asleep,

@@ -1,5 +1,6 @@
 //! Ringing waiters' bells. None of this takes the lock, since a ring grants nothing.
 
+use super::Queue;
 use super::look::Look;
 use super::ticket_file::{self, bell_path};
 use crate::model::{Resource, Stage, Ticket, TicketId};
@@ -10,6 +11,13 @@ use crate::sys::{StateError, StateFolder};
 pub(super) fn ring(folder: &StateFolder, tickets: &[TicketId]) {
     for &id in tickets {
         Bell::ring(&bell_path(folder, id), Ring::Wake);
+    }
+}
+
+impl Queue {
+    /// For a holder that has stopped counting. If this fails, the look on the next beat wakes them.
+    pub(crate) fn wake_those_who_can_go(&self) {
+        let _ = after_leaving(self.folder(), None);
     }
 }
 

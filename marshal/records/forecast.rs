@@ -1,57 +1,69 @@
-//! Estimates from past runs, for the bars. With no such runs, there is no estimate.
+//! Estimates from past runs. With no such runs, there is no estimate.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::totals::{Lengths, Projects};
-use super::{Activity, history};
-use crate::model::{Run, Ticket, Wait};
+use super::{Activity, experience};
+use crate::model::{Party, Subject, Ticket, Wait};
+use crate::policy::Experience;
 use crate::queue::Queue;
+use crate::sys::between;
 
-const RUNS_COMPARED: usize = 5;
 /// Further back than this, an estimate is worth less than reading the line costs.
 const FURTHEST_PLACE: usize = 32;
 
 pub(crate) struct Forecast<'a> {
     queue: &'a Queue,
-    past: OnceCell<Vec<Run>>,
-    projects: Projects,
+    /// By label and folder.
+    known: RefCell<HashMap<(String, String), (Subject, Experience)>>,
 }
 
 impl<'a> Forecast<'a> {
     pub(crate) fn new(queue: &'a Queue) -> Self {
-        Self { queue, past: OnceCell::new(), projects: Projects::default() }
+        Self { queue, known: RefCell::default() }
     }
 
     /// When a wait or a run that began in `cwd` is likely to end.
     pub(crate) fn end_of(&self, activity: &Activity, cwd: &str) -> Option<Timestamp> {
         match activity.wait() {
             Some(wait) => self.start_of(&activity.ticket, wait),
-            None => activity.since.checked_add(self.usual_length(&activity.label, cwd)?).ok(),
+            None => {
+                let began = activity.since.checked_add(activity.held_back).ok()?;
+                began.checked_add(self.usual_length(&activity.label, cwd, Some(began))?).ok()
+            }
         }
     }
 
     fn start_of(&self, ticket: &str, wait: &Wait) -> Option<Timestamp> {
-        if wait.blocked.ends().is_some() || wait.place > FURTHEST_PLACE || self.past().is_empty() {
+        let usual_length = |Ticket { owner, grant, .. }: &Ticket| {
+            self.usual_length(&owner.label, owner.cwd.as_deref()?, grant.as_ref().map(|grant| grant.since))
+        };
+        let is_known = |holder: &Party| {
+            holder
+                .cwd
+                .as_ref()
+                .and_then(|cwd| self.usual_length(&holder.label, cwd, Some(holder.since)))
+                .is_some()
+        };
+        if wait.blocked.ends().is_some()
+            || wait.place > FURTHEST_PLACE
+            || !wait.blocked.holders().iter().all(is_known)
+        {
             return wait.blocked.ends();
         }
-        let usual_length =
-            |Ticket { owner, .. }: &Ticket| self.usual_length(&owner.label, owner.cwd.as_deref()?);
         self.queue.expected_start(ticket.parse().ok()?, usual_length).ok()?
     }
 
-    fn past(&self) -> &[Run] {
-        self.past.get_or_init(|| history::recent(self.queue).into_iter().filter(Run::succeeded).collect())
-    }
-
-    /// The median of the last few successes with this label, in any worktree of the repository.
-    fn usual_length(&self, label: &str, cwd: &str) -> Option<Duration> {
-        let project = self.projects.of(cwd);
-        let alike =
-            self.past().iter().filter(|run| run.label == label && self.projects.of(&run.cwd) == project);
-        let lengths = alike.filter_map(|run| run.ran_ms).take(RUNS_COMPARED);
-        lengths.collect::<Lengths>().median().map(Duration::from_millis)
+    fn usual_length(&self, label: &str, cwd: &str, began: Option<Timestamp>) -> Option<Duration> {
+        let mut known = self.known.borrow_mut();
+        let (subject, past) = known.entry((label.to_owned(), cwd.to_owned())).or_insert_with(|| {
+            let subject = experience::subject_at(cwd.as_ref());
+            let past = experience::of_step(self.queue, label, &subject);
+            (subject, past)
+        });
+        past.usual_length(subject, began.map_or(Duration::ZERO, |began| between(began, Timestamp::now())))
     }
 }

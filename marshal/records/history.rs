@@ -2,7 +2,7 @@
 //!
 //! A run only ever appends, so it costs the same however long the history is.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
@@ -20,6 +20,9 @@ use crate::sys::record::{self, Record};
 
 const FOLDER: &str = "history";
 const RECENT_BYTES: u64 = 512 * 1024;
+/// How far back a step's past runs are sought, and how many of them are enough.
+const SEARCHED_BYTES: u64 = 4 << 20;
+const MOST_FOUND: usize = 256;
 
 impl Record for Run {
     const VERSION: u64 = 1;
@@ -69,14 +72,33 @@ pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) 
 
 /// The lines of the last some hundreds of runs, newest first. It costs the same however long the history is.
 pub(crate) fn recent(queue: &Queue) -> Vec<Run> {
-    let mut bytes = RECENT_BYTES;
+    latest(queue, RECENT_BYTES, |_| true, usize::MAX)
+}
+
+/// The latest runs with this label that have ended, newest first. No other line is decoded.
+pub(super) fn labelled(queue: &Queue, label: &str) -> Vec<Run> {
+    let quoted = serde_json::Value::from(label).to_string();
+    let is_wanted = |line: &str| {
+        line.split_once("\"label\":").is_some_and(|(_, rest)| rest.trim_start().starts_with(&quoted))
+            && !line.ends_with("\"ending\":null}")
+    };
+    latest(queue, SEARCHED_BYTES, is_wanted, MOST_FOUND)
+}
+
+fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, most: usize) -> Vec<Run> {
     let mut runs = Vec::new();
     for date in days(queue).unwrap_or_default().into_iter().rev() {
-        let lines: Vec<Vec<u8>> = lines(queue, date, bytes).collect();
+        let mut wanted = VecDeque::new();
+        for line in lines(queue, date, bytes) {
+            bytes = bytes.saturating_sub(line.len() as u64 + 1);
+            if str::from_utf8(&line).is_ok_and(&is_wanted) {
+                wanted.push_front(line);
+                wanted.truncate(most - runs.len());
+            }
+        }
         let path = path(queue, date);
-        runs.extend(lines.iter().rev().filter_map(|line| record::decode(line, &path).ok()));
-        bytes = bytes.saturating_sub(lines.iter().map(|line| line.len() as u64 + 1).sum());
-        if bytes == 0 {
+        runs.extend(wanted.iter().filter_map(|line| record::decode(line, &path).ok()));
+        if bytes == 0 || runs.len() == most {
             break;
         }
     }
@@ -92,7 +114,7 @@ pub(super) fn prune(queue: &Queue, cutoff: Option<Timestamp>) -> Result<usize> {
 fn lines(queue: &Queue, date: Date, last_bytes: u64) -> impl Iterator<Item = Vec<u8>> + use<> {
     let opened = File::open(path(queue, date)).and_then(|mut file| {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(last_bytes)))?;
-        Ok(BufReader::new(file))
+        Ok(BufReader::with_capacity(64 * 1024, file))
     });
     opened.into_iter().flat_map(|file| file.split(b'\n').map_while(Result::ok))
 }

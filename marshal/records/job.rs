@@ -70,6 +70,11 @@ pub(crate) struct Activity {
     /// When this phase began.
     pub(crate) since: Timestamp,
     pub(crate) phase: Phase,
+    /// Of a running step: why none of its compilers can go, and for how long that has been so in all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) yields_to: Option<Box<Blocked>>,
+    #[serde(default, skip_serializing_if = "Duration::is_zero")]
+    pub(crate) held_back: Duration,
     /// When past runs suggest that this phase will end.
     #[serde(skip)]
     pub(crate) expected_end: Option<Timestamp>,
@@ -132,6 +137,11 @@ impl Activity {
             Phase::Running | Phase::Unknown(_) => None,
         }
     }
+
+    /// What it waits for, in line or with its compilers.
+    pub(crate) fn blocked(&self) -> Option<&Blocked> {
+        self.wait().map(|wait| &wait.blocked).or(self.yields_to.as_deref())
+    }
 }
 
 impl StoredJob {
@@ -176,7 +186,7 @@ impl StoredJob {
 
     /// What it waits for, or what it was refused for.
     pub(crate) fn blocked(&self) -> Option<&Blocked> {
-        let waiting = self.status.active.iter().filter(|_| self.is_in_flight()).find_map(Activity::wait);
-        waiting.map(|wait| &wait.blocked).or_else(|| self.status.ending.as_ref()?.blocked.as_ref())
+        let waiting = self.status.active.iter().filter(|_| self.is_in_flight()).find_map(Activity::blocked);
+        waiting.or_else(|| self.status.ending.as_ref()?.blocked.as_ref())
     }
 }

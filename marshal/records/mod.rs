@@ -1,5 +1,7 @@
 //! Detached jobs, their logs, the history of runs, and what is learned from it.
 
+pub(crate) mod crates;
+pub(crate) mod experience;
 mod forecast;
 pub(crate) mod history;
 mod job;

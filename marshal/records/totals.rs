@@ -3,12 +3,11 @@
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 
 use serde::Serialize;
 
-use crate::model::{Outcome, Run, Scope};
-use crate::queue::place_of;
+use super::experience;
+use crate::model::{Outcome, Run};
 
 #[derive(Default, Serialize)]
 pub(crate) struct StepTotals {
@@ -21,6 +20,8 @@ pub(crate) struct StepTotals {
     pub(crate) ran_ms: u64,
     pub(crate) median_ran_ms: Option<u64>,
     pub(crate) cpu_ms: u64,
+    /// The highest of any run.
+    pub(crate) peak_bytes: Option<u64>,
 }
 
 #[derive(Default)]
@@ -32,23 +33,23 @@ pub(crate) struct ResourceTotals {
     pub(crate) waited_ms: u64,
 }
 
-/// Remembers the project that each folder belongs to. All the worktrees of a repository are one.
+/// Remembers the project of each folder, for runs that stored none. All the worktrees of a repository are one.
 #[derive(Default)]
-pub(crate) struct Projects(RefCell<HashMap<String, String>>);
+struct Projects(RefCell<HashMap<String, String>>);
 
 impl Projects {
-    pub(crate) fn of(&self, cwd: &str) -> String {
-        let find = || match place_of(Scope::Repo, Path::new(cwd)) {
-            Ok(Some(git)) => git.to_string_lossy().trim_end_matches("/.git").to_owned(),
-            _ => cwd.to_owned(),
-        };
-        self.0.borrow_mut().entry(cwd.to_owned()).or_insert_with(find).clone()
+    fn of(&self, run: &Run) -> String {
+        if let Some(subject) = &run.subject {
+            return subject.project.clone();
+        }
+        let find = || experience::subject_at(run.cwd.as_ref()).project;
+        self.0.borrow_mut().entry(run.cwd.clone()).or_insert_with(find).clone()
     }
 }
 
 /// How often each length has occurred, which takes less room than a list of them.
 #[derive(Default)]
-pub(super) struct Lengths(BTreeMap<u64, usize>);
+struct Lengths(BTreeMap<u64, usize>);
 
 /// Sums for each label in each project, gathered a run at a time.
 #[derive(Default)]
@@ -62,23 +63,15 @@ impl Lengths {
         *self.0.entry(length).or_default() += 1;
     }
 
-    pub(super) fn median(&self) -> Option<u64> {
+    fn median(&self) -> Option<u64> {
         let mut in_order = self.0.iter().flat_map(|(&length, &times)| std::iter::repeat_n(length, times));
         in_order.nth(self.0.values().sum::<usize>() / 2)
     }
 }
 
-impl FromIterator<u64> for Lengths {
-    fn from_iter<I: IntoIterator<Item = u64>>(all: I) -> Self {
-        let mut lengths = Self::default();
-        all.into_iter().for_each(|length| lengths.add(length));
-        lengths
-    }
-}
-
 impl ByStep {
     pub(crate) fn add(&mut self, run: &Run) {
-        let (sums, lengths) = self.groups.entry((self.projects.of(&run.cwd), run.label.clone())).or_default();
+        let (sums, lengths) = self.groups.entry((self.projects.of(run), run.label.clone())).or_default();
         let has_failed =
             run.ending.as_ref().is_some_and(|ending| !ending.is_success() && !ending.is_interrupt());
         sums.runs += 1;
@@ -87,6 +80,7 @@ impl ByStep {
         sums.waited_ms = sums.waited_ms.saturating_add(run.waited_ms);
         sums.ran_ms = sums.ran_ms.saturating_add(run.ran_ms.unwrap_or(0));
         sums.cpu_ms = sums.cpu_ms.saturating_add(run.cpu_ms.unwrap_or(0));
+        sums.peak_bytes = sums.peak_bytes.max(run.peak_bytes);
         run.ran_ms.into_iter().for_each(|length| lengths.add(length));
     }
 

@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::history;
 use super::job::LOG;
 use super::log::Log;
 use super::store::{JOBS, JobStore};
+use super::{crates, history};
 use crate::model::Result;
 use crate::queue::{Error, Queue};
 use crate::sys::files::open_or_create;
@@ -80,6 +80,12 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
         if let Some(id) = id.filter(|_| is_abandoned(&draft, Some(DRAFT_AGE))) {
             let _ = fs::remove_file(jobs.bell_path(id));
             let _ = fs::remove_dir_all(draft);
+        }
+    }
+    for name in queue.folder().list(crates::FOLDER)? {
+        let learned = queue.folder().join(crates::FOLDER).join(name);
+        if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {
+            let _ = fs::remove_file(learned);
         }
     }
     queue.forget_stale_places()?;

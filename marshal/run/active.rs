@@ -2,10 +2,12 @@
 
 use nix::poll::{PollFd, PollTimeout, poll};
 
-use super::queued::Queued;
+use super::queued::{Queued, milliseconds};
 use super::running::Running;
-use crate::model::{Ending, Run};
+use crate::model::{BUILD, Blocked, Ending, MEMORY, Run};
+use crate::pace::gauge::Gauge;
 use crate::queue::{Guard, Waiter};
+use crate::records::Activity;
 use crate::sys::Moment;
 
 pub(super) struct Active {
@@ -26,6 +28,9 @@ pub(super) struct Started {
     /// None once the shim's `cargo run` has compiled.
     pub(super) guard: Option<Guard>,
     pub(super) run: Run,
+    /// As the observer was last told, and when.
+    pub(super) activity: Activity,
+    pub(super) told: Moment,
 }
 
 /// Its command is over and its slot is free. It has not passed until its output is written.
@@ -33,6 +38,36 @@ pub(super) struct Draining {
     pub(super) run: Run,
     pub(super) ending: Ending,
     pub(super) gives_up_at: Option<Moment>,
+}
+
+impl Started {
+    /// Brings the activity up to date with whom its compilers yield to, and says whether that has changed.
+    pub(super) fn note_yielding(&mut self) -> bool {
+        let gauge = self.running.gauge.as_ref();
+        let yields_to = gauge.and_then(Gauge::yields_to);
+        if yields_to == self.activity.yields_to.as_deref() {
+            return false;
+        }
+        self.activity.yields_to = yields_to.cloned().map(Box::new);
+        self.activity.held_back = gauge.map_or(self.activity.held_back, Gauge::held_back);
+        self.run.blocked = yields_to.cloned().or(self.run.blocked.take());
+        true
+    }
+
+    /// Puts its length and what was measured in its record. Returns its peak, if it was killed for memory.
+    pub(super) fn record_use(&mut self) -> Option<u64> {
+        let (measured, held_back) = self.running.finish_measuring()?;
+        let run = &mut self.run;
+        run.ran_ms = Some(milliseconds(self.running.began.elapsed().saturating_sub(held_back)));
+        (run.peak_bytes, run.compiled) = (Some(measured.peak_bytes), measured.compiled);
+        run.paced_ms = milliseconds(held_back);
+        if run.paced_ms > 0 {
+            let cause = run.blocked.as_ref().map(Blocked::resource).filter(|&name| name == MEMORY);
+            *run.waited_for_ms.entry(cause.unwrap_or(BUILD).to_owned()).or_default() += run.paced_ms;
+            run.waited_ms += run.paced_ms;
+        }
+        measured.killed_at_bytes
+    }
 }
 
 impl Active {

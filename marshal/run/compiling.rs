@@ -9,10 +9,11 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 use crate::process::tree::Tree;
+use crate::sys::process_info::CRATE_VARIABLE;
 use crate::sys::{Moment, platform};
 
 const OF_THE_PACKAGE: &str = "CARGO_PKG_VERSION_PATCH";
-const OF_THE_BUILD: [&str; 2] = ["CARGO_CRATE_NAME", "CARGO_CFG_TARGET_ARCH"];
+const OF_THE_BUILD: [&str; 2] = [CRATE_VARIABLE, "CARGO_CFG_TARGET_ARCH"];
 /// Cargo becomes the program, so the command itself is looked at this often.
 pub(super) const LOOK: Duration = Duration::from_millis(20);
 /// Behind a wrapper, cargo is one of the command's descendants, which cost more to find.

@@ -18,6 +18,8 @@ pub(crate) enum Surface {
 pub(crate) enum Event<'a> {
     /// A step waits, or still waits, or is about to start.
     Changed(&'a Activity),
+    /// A running step has begun or ceased to yield to others, or has a new estimate.
+    Progressed(&'a Activity),
     /// No more of this step's output will come.
     Silent(usize),
     /// The terminal has its modes back, but not its cursor and colours.

@@ -9,6 +9,7 @@ use super::runner::Runner;
 use super::running::Running;
 use super::stop::Stop;
 use crate::model::Ending;
+use crate::pace::gauge::Gauge;
 use crate::process::child::{self, Change};
 use crate::process::signals::{Reach, Received};
 use crate::queue::Guard;
@@ -20,7 +21,11 @@ impl Runner<'_> {
         // Every bell that was rung is read, so that none keeps the loop awake.
         let mut is_cancelled = self.job.is_some_and(|job| self.answer(job.bell));
         for started in active.iter_mut().filter(|step| step.woken).filter_map(Active::started) {
-            is_cancelled |= started.guard.as_ref().is_some_and(Guard::was_cancelled);
+            match started.guard.as_ref().and_then(Guard::hear) {
+                Some(Ring::Cancel) => is_cancelled = true,
+                Some(Ring::Bump) => started.running.gauge.iter_mut().for_each(Gauge::move_to_front),
+                Some(Ring::Wake) | None => {}
+            }
         }
         if is_cancelled {
             self.halt(Stop::Cancelled, active);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Points, Run};
+use crate::model::{Points, Run, Subject};
 use crate::policy;
 use crate::project::Step;
 use crate::queue::{Error, Queue, Request, Turn, Waiter};
@@ -15,7 +15,12 @@ pub(super) struct Queued {
 }
 
 impl Queued {
-    pub(super) fn new(queue: &Queue, step: &Step, request: &Request) -> Result<Self, Error> {
+    pub(super) fn new(
+        queue: &Queue,
+        step: &Step,
+        request: &Request,
+        subject: Subject,
+    ) -> Result<Self, Error> {
         let waiter = Waiter::new(queue, request)?;
         let ticket = waiter.ticket();
         let run = Run {
@@ -30,9 +35,13 @@ impl Queued {
             rank: Points::default(),
             blocked: None,
             waited_ms: 0,
+            paced_ms: 0,
             waited_for_ms: Default::default(),
             ran_ms: None,
             cpu_ms: None,
+            peak_bytes: None,
+            compiled: None,
+            subject: Some(subject),
             budgets: Vec::new(),
             ending: None,
         };

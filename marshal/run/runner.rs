@@ -14,6 +14,7 @@ use super::schedule::{Next, Schedule};
 use super::stop::Stop;
 use super::{Event, Observer, StepReport, Surface, upkeep};
 use crate::model::{Ending, Outcome, Problem, Result, Run, Settled, TicketId};
+use crate::pace::outlook;
 use crate::process::signals::{self, Signals};
 use crate::project::{CargoRun, Plan};
 use crate::queue::{Error, Guard, Queue, Turn, Waiter};
@@ -26,6 +27,7 @@ use crate::sys::{Moment, fail_point, platform};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Each step that waits reads the line for itself, and one thread must keep all their heartbeats.
 const MOST_WAITING: usize = 64;
+const ESTIMATE_EVERY: Duration = Duration::from_millis(450);
 
 /// The job that a run is.
 #[derive(Clone, Copy)]
@@ -145,11 +147,12 @@ impl Runner<'_> {
     }
 
     fn begin(&mut self, step: usize) -> Option<Active> {
-        let mut request = self.plan.steps[step].request();
+        let subject = outlook::subject(&self.plan.steps[step]);
+        let mut request = outlook::request(self.queue, &self.plan.steps[step], &subject);
         if let Some(job) = self.job {
             request = request.for_job(job.id, job.awaited_by);
         }
-        match Queued::new(self.queue, &self.plan.steps[step], &request) {
+        match Queued::new(self.queue, &self.plan.steps[step], &request, subject) {
             Ok(queued) => {
                 self.advance(Active { step, woken: false, stage: StepStage::Queued(Box::new(queued)) })
             }
@@ -197,7 +200,7 @@ impl Runner<'_> {
 
     fn start(&mut self, index: usize, run: Run, guard: Guard) -> Option<StepStage> {
         let step = &self.plan.steps[index];
-        self.announce(index, &run, Timestamp::now(), Phase::Running);
+        let activity = self.announce(index, &run, Timestamp::now(), Phase::Running);
         history::add(self.queue, &run);
         let invocation = step.invocation.as_ref()?;
         match step.shared_target.as_ref().map(|target| target.take_over(self.queue, guard.id())) {
@@ -210,7 +213,13 @@ impl Runner<'_> {
             Ok(running) => {
                 fail_point::reach("spawn");
                 self.job_control.after_start();
-                Some(StepStage::Started(Box::new(Started { running, guard: Some(guard), run })))
+                Some(StepStage::Started(Box::new(Started {
+                    running,
+                    guard: Some(guard),
+                    run,
+                    activity,
+                    told: Moment::now(),
+                })))
             }
             Err(problem) => self.refund(index, run, guard, problem),
         }
@@ -222,7 +231,7 @@ impl Runner<'_> {
     }
 
     fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<StepStage> {
-        let Some(Over { ending, cpu }) =
+        let Some(Over { mut ending, cpu }) =
             started.running.advance(step, self.observer, self.job_control.terminal())
         else {
             if started.running.has_just_compiled() {
@@ -235,22 +244,31 @@ impl Runner<'_> {
             if let Some(warning) = started.guard.as_mut().and_then(Guard::keep_claim) {
                 self.observer.notify(Event::Warning(&warning));
             }
+            let is_outdated =
+                self.shows_estimate(&started.activity) && started.told.elapsed() >= ESTIMATE_EVERY;
+            if started.note_yielding() || is_outdated {
+                self.estimate(&mut started.activity, &started.run);
+                self.observer.notify(Event::Progressed(&started.activity));
+                started.told = Moment::now();
+            }
             return Some(StepStage::Started(started));
         };
         let has_company = self.plan.steps.len() > 1;
         let left_in = self.job_control.after_end(started.running.pid(), &ending, has_company);
-        self.release(step, &mut started);
+        let was_ended = started.running.is_ending();
+        ending.killed_at_bytes = self.release(step, &mut started).filter(|_| !was_ended);
         self.observer.notify(Event::Silent(step));
         left_in.into_iter().for_each(|left_in| self.observer.notify(Event::Restored(left_in)));
         let run = Run { cpu_ms: Some(milliseconds(cpu)), ..started.run };
         self.deliver(step, Box::new(Draining { run, ending, gives_up_at: None }))
     }
 
-    fn release(&mut self, step: usize, started: &mut Started) {
-        if let Some(guard) = started.guard.take() {
-            started.run.ran_ms = Some(milliseconds(started.running.began.elapsed()));
-            self.note_costs(step, &mut started.run, guard.release());
-        }
+    /// Returns its peak, if it was killed for memory.
+    fn release(&mut self, step: usize, started: &mut Started) -> Option<u64> {
+        let guard = started.guard.take()?;
+        let killed_at_bytes = started.record_use();
+        self.note_costs(step, &mut started.run, guard.release());
+        killed_at_bytes
     }
 
     fn deliver(&mut self, step: usize, mut draining: Box<Draining>) -> Option<StepStage> {
@@ -269,20 +287,34 @@ impl Runner<'_> {
         self.end(step, run, Some(ending))
     }
 
-    fn announce(&mut self, step: usize, run: &Run, since: Timestamp, phase: Phase) {
+    fn announce(&mut self, step: usize, run: &Run, since: Timestamp, phase: Phase) -> Activity {
         let mut activity = Activity {
             step,
             label: run.label.clone(),
             ticket: run.id.clone(),
             since,
             phase,
+            yields_to: None,
+            held_back: Duration::ZERO,
             expected_end: None,
         };
-        let has_bar = activity.wait().is_some() || !self.plan.steps[step].interactive;
-        if self.observer.surface() == Surface::Bars && has_bar {
-            activity.expected_end = self.forecast.end_of(&activity, &run.cwd);
-        }
+        self.estimate(&mut activity, run);
         self.observer.notify(Event::Changed(&activity));
+        activity
+    }
+
+    fn shows_estimate(&self, activity: &Activity) -> bool {
+        match self.observer.surface() {
+            Surface::Bars => activity.wait().is_some() || !self.plan.steps[activity.step].interactive,
+            Surface::Plain => activity.wait().is_some(),
+            Surface::Log => false,
+        }
+    }
+
+    fn estimate(&self, activity: &mut Activity, run: &Run) {
+        if self.shows_estimate(activity) {
+            activity.expected_end = self.forecast.end_of(activity, &run.cwd);
+        }
     }
 
     fn note_costs(&mut self, step: usize, run: &mut Run, settled: Result<Vec<Settled>, Error>) {

@@ -12,6 +12,7 @@ use super::compiling::{self, CompileWatch};
 use super::output::Output;
 use super::{Observer, Surface};
 use crate::model::{Ending, Problem, Result, exit};
+use crate::pace::gauge::{Gauge, Measurements};
 use crate::pace::lending::Borrower;
 use crate::process::child::Exit;
 use crate::process::run_limit::RunLimit;
@@ -31,6 +32,8 @@ pub(super) struct Running {
     limit: Option<RunLimit>,
     output: Output,
     borrower: Option<Borrower>,
+    /// None once the step has given up its needs.
+    pub(super) gauge: Option<Gauge>,
     exit: Option<(Exit, Moment)>,
     interrupted: bool,
     /// Set once marshal has told the command to end: the ending that this stands for.
@@ -64,7 +67,8 @@ impl Running {
             .map_err(|cause| cannot("capture the output", cause))?;
         command.envs(invocation.env.iter().map(|(name, value)| (name, value)));
         let compiling = step.cargo_run.map(|_| CompileWatch::new(&mut command));
-        let borrower = Borrower::join(queue, step, invocation, guard.id(), &mut command);
+        let mut gauge = Gauge::new(queue, step, invocation, guard.ticket(), &mut command);
+        let borrower = Borrower::join(queue, step, invocation, &gauge, &mut command);
         let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
         let limit = limit.transpose().map_err(|cause| cannot("watch the `max-run`", cause))?;
         signals::restore_for(&mut command);
@@ -74,12 +78,14 @@ impl Running {
         let strays = if step.alone { Strays::Claim } else { Strays::Leave };
         let tree = Tree::of(Pid::from_raw(child.id().cast_signed()), guard.id(), strays);
         let began = Moment::now();
+        gauge.count_kills();
         Ok(Self {
             tree,
             began,
             limit,
             output,
             borrower,
+            gauge: Some(gauge),
             exit: None,
             interrupted: false,
             ending: None,
@@ -137,11 +143,16 @@ impl Running {
         observer: &mut dyn Observer,
         terminal: Option<&Terminal>,
     ) -> Option<Over> {
-        if self.limit.as_mut().is_some_and(RunLimit::is_up) && self.exit.is_none() && !self.is_ending() {
+        let seems_late = self.is_late();
+        // What it has been held back since the last reading may save it.
+        if seems_late || self.gauge.as_ref().is_some_and(|gauge| gauge.wake_at() <= Moment::now()) {
+            self.measure();
+        }
+        if seems_late && self.is_late() {
             self.end(Signal::SIGTERM, Ending::OVERRAN);
         }
-        if let Some(borrower) = &mut self.borrower {
-            borrower.balance();
+        if let Some((borrower, gauge)) = self.borrower.as_mut().zip(self.gauge.as_ref()) {
+            borrower.balance(gauge);
         }
         let tree_is_gone = !self.is_ending() || self.tree.is_gone();
         let exit = self.exit.filter(|_| tree_is_gone);
@@ -149,8 +160,28 @@ impl Running {
             self.output.note_exit();
         }
         self.output.relay(step, observer, terminal);
-        let (Exit { status, cpu }, _) = exit.filter(|(_, when)| !self.awaits_leftovers(when.elapsed()))?;
-        Some(Over { ending: self.ending.take().unwrap_or_else(|| ending_of(status)), cpu })
+        let (Exit { status, cpu, .. }, _) =
+            exit.filter(|(_, when)| !self.awaits_leftovers(when.elapsed()))?;
+        Some(Over { ending: self.ending.clone().unwrap_or_else(|| ending_of(status)), cpu })
+    }
+
+    fn is_late(&mut self) -> bool {
+        self.limit.as_mut().is_some_and(RunLimit::is_up) && self.exit.is_none() && !self.is_ending()
+    }
+
+    fn measure(&mut self) {
+        let Some(gauge) = self.gauge.as_mut().filter(|_| self.exit.is_none()) else { return };
+        let before = gauge.held_back();
+        gauge.measure(self.tree.roots());
+        if let Some(limit) = self.limit.as_mut().filter(|_| gauge.held_back() > before) {
+            limit.give_back(gauge.held_back() - before);
+        }
+    }
+
+    /// What it has used so far, and for how long its compilers were held back. It is measured no further.
+    pub(super) fn finish_measuring(&mut self) -> Option<(Measurements, Duration)> {
+        let mut gauge = self.gauge.take()?;
+        Some((gauge.finish(self.exit.map(|(exit, _)| exit)), gauge.held_back()))
     }
 
     /// Whether what the command left behind is still writing, or still cleaning up after Ctrl-C.
@@ -179,7 +210,8 @@ impl Running {
             self.limit.as_ref().map(RunLimit::next_lap),
         ];
         let soon = pauses.into_iter().flatten().map(|pause| Moment::now() + pause);
-        soon.chain(self.borrower.as_ref().map(Borrower::wake_at)).min()
+        let reading = self.gauge.as_ref().filter(|_| self.exit.is_none()).map(Gauge::wake_at);
+        soon.chain(reading).chain(self.borrower.as_ref().map(Borrower::wake_at)).min()
     }
 
     pub(super) fn resize(&mut self, reach: Reach) {

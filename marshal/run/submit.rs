@@ -182,7 +182,8 @@ fn fingerprint(plan: &Plan) -> Uuid {
     let mut work: Vec<_> =
         plan.steps.iter().map(|step| (&step.invocation, step.needs.clone(), &step.after)).collect();
     for need in work.iter_mut().flat_map(|(_, needs, _)| needs) {
-        // Release 81766bf has no such field.
+        // Release 81766bf has no such fields.
+        need.limits.capacity = need.limits.capacity.or(need.limits.turns.take());
         need.limits.windows.iter_mut().for_each(|window| window.is_local = false);
     }
     let folder = std::env::current_dir().unwrap_or_default().into_os_string();

@@ -85,7 +85,7 @@ impl Observer for Recorder<'_> {
         self.view.notify(event);
         let status = &mut self.job.status;
         match event {
-            Event::Changed(activity) if !status.active.contains(activity) => {
+            Event::Changed(activity) | Event::Progressed(activity) if !status.active.contains(activity) => {
                 let reached = if activity.wait().is_some() { Progress::Queued } else { Progress::Running };
                 status.progress = status.progress.max(reached);
                 status.active.retain(|earlier| earlier.step != activity.step);

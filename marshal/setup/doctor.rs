@@ -2,19 +2,24 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::shim;
-use crate::model::{Problem, Result};
+use crate::model::{BUILD, Blocked, Problem, Result, Run};
 use crate::permit::Lanes;
 use crate::process::lookup;
-use crate::project::{Config, Project};
+use crate::project::{Config, Project, ResourceKey, value};
 use crate::queue::{Queue, faults};
-use crate::records::JobStore;
+use crate::records::{JobStore, history};
 use crate::sys::files::{make_private_folder, with_tilde};
 use crate::sys::lock::has_owner;
 use crate::sys::platform;
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+const NOTICEABLE: Duration = Duration::from_millis(500);
 
 /// One thing that `doctor` looked at.
 #[derive(Serialize)]
@@ -46,11 +51,13 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
             finding("records", Health::Error, records(queue)),
         ]);
     }
+    let capacity = loaded.as_ref().ok().and_then(|config| build_capacity(queue, config));
     findings.extend([
         finding("config", Health::Error, config(loaded)),
         finding("PATH", Health::Warning, on_path()),
         finding("shim", Health::Warning, shim()),
     ]);
+    findings.extend(capacity.map(|result| finding("build", Health::Warning, result)));
     findings
 }
 
@@ -119,6 +126,32 @@ fn config(loaded: Result<Config>) -> Result<String> {
         "there is no marshal.toml, so built-in steps serve".to_owned()
     } else {
         files.join(" and ")
+    })
+}
+
+/// None unless a file has given `build` a number.
+fn build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
+    let build = config.resource(BUILD).filter(|build| build.has_fixed_capacity())?;
+    let (_, origin) = build.origins().into_iter().find(|(key, _)| *key == ResourceKey::Capacity)?;
+    let file = with_tilde(origin.file()?);
+    let (mut runs, mut waited) = (0, Duration::ZERO);
+    let add = |run: Run| {
+        let is_full = matches!(run.blocked, Some(Blocked::NoCapacity { .. } | Blocked::Behind { .. }));
+        let in_line = run.waited_for_ms.get(BUILD).map_or(0, |all| all.saturating_sub(run.paced_ms));
+        if is_full && in_line > 0 {
+            (runs, waited) = (runs + 1, waited.saturating_add(Duration::from_millis(in_line)));
+        }
+    };
+    history::each(queue, Timestamp::now().checked_sub(WEEK).ok()?, add).ok()?;
+    Some(if waited < NOTICEABLE {
+        Ok(format!("{file} gives it a fixed capacity, which has cost no time in the last 7 days"))
+    } else {
+        let cost = format!(
+            "{} in {runs} of the last 7 days' runs",
+            value::written(Duration::from_secs(waited.as_secs().max(1)))
+        );
+        Err(Problem::new(format!("{file} gives it a fixed capacity, and waiting for it has cost {cost}"))
+            .help("set its `capacity = \"auto\"`, with which short work never waits"))
     })
 }
 

@@ -20,8 +20,8 @@ pub(crate) const TEMPLATES: [(&str, &str); 5] = [
 const OPENING: &str = "\
 # `cargo marshal run STEP` runs a step when its turn comes; `cargo marshal list` shows them.
 
-# Shared by every project and worktree on this machine. Spare CPUs go to the oldest build.
-# \"auto\" is a quarter of the CPUs, and at least 2.
+# Shared by every project and worktree on this machine. With \"auto\", cargo starts at once and
+# its compilers take turns; other heavy work waits while the machine is busy. A number is a hard limit.
 [resources.build]
 capacity = \"auto\"
 ";

@@ -18,6 +18,8 @@ use super::files::making_parent;
 pub(crate) enum Ring {
     /// Look at the queue again. It grants nothing.
     Wake = b'i',
+    /// Go to the front.
+    Bump = b'b',
     Cancel = b'c',
 }
 
@@ -57,7 +59,7 @@ impl Bell {
         let mut rings = Vec::new();
         // The read ends in `WouldBlock`, and keeps what came before.
         let _ = (&self.0).read_to_end(&mut rings);
-        [Ring::Cancel, Ring::Wake].into_iter().find(|&ring| rings.contains(&(ring as u8)))
+        [Ring::Cancel, Ring::Bump, Ring::Wake].into_iter().find(|&ring| rings.contains(&(ring as u8)))
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {

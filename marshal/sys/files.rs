@@ -62,6 +62,12 @@ pub(crate) fn open_if_present(path: &Path) -> io::Result<Option<File>> {
     }
 }
 
+/// What a user may still write to the disk that `folder` is on, or will be on once it is made.
+pub(crate) fn free_disk(folder: &Path) -> Option<u64> {
+    let disk = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok())?;
+    u64::try_from(u128::from(disk.blocks_available()) * disk.fragment_size() as u128).ok()
+}
+
 /// A path as people write it, with `~` for their home.
 pub(crate) fn with_tilde(path: impl AsRef<Path>) -> String {
     let path = path.as_ref();

@@ -1,18 +1,44 @@
 //! What Linux does its own way.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
+use procfs::FromRead;
 use procfs::process::{Process, Stat};
-use procfs::{Current, FromRead};
 
-use super::process_info::{Environment, ProcessInfo, ProcessState};
+use super::process_info::{Environment, ProcessInfo, ProcessState, ProcessUsage};
+
+/// The unit of `ru_maxrss`.
+pub(crate) const RUSAGE_BYTES: u64 = 1024;
+
+/// What a version of cgroups calls its files.
+struct GroupFiles {
+    mount: &'static str,
+    limit: &'static str,
+    usage: &'static str,
+    /// The lines of `memory.stat` for what the kernel can take back.
+    cache: [&'static str; 2],
+}
+
+const CGROUP_1: GroupFiles = GroupFiles {
+    mount: "/sys/fs/cgroup/memory",
+    limit: "memory.limit_in_bytes",
+    usage: "memory.usage_in_bytes",
+    cache: ["total_active_file ", "total_inactive_file "],
+};
+const CGROUP_2: GroupFiles = GroupFiles {
+    mount: "/sys/fs/cgroup",
+    limit: "memory.max",
+    usage: "memory.current",
+    cache: ["active_file ", "inactive_file "],
+};
 
 pub(crate) fn pids() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -36,6 +62,45 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
         follows_window_size: stat.sigcatch & 1 << (libc::SIGWINCH - 1) != 0,
         started: stat.starttime,
     })
+}
+
+/// Its memory is its resident size, since the proportional one costs a thousand times as much to read.
+pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
+    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    let ticks = (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime);
+    let runs = |stat: &Stat| matches!(stat.state, 'R' | 'D');
+    let threads =
+        if stat.num_threads > 1 { threads(pid) } else { vec![format!("/proc/{pid}/task/{pid}").into()] };
+    let other_runs = |thread: &PathBuf| Stat::from_file(thread.join("stat")).is_ok_and(|stat| runs(&stat));
+    Some(ProcessUsage {
+        session: Pid::from_raw(stat.session),
+        cpu: Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()),
+        bytes: stat.rss * procfs::page_size(),
+        is_runnable: runs(&stat) || threads.iter().skip(1).any(other_runs),
+        children: threads.iter().flat_map(|thread| children_of(thread)).collect(),
+    })
+}
+
+pub(crate) fn children(pid: Pid) -> Vec<Pid> {
+    threads(pid).iter().flat_map(|thread| children_of(thread)).collect()
+}
+
+fn threads(pid: Pid) -> Vec<PathBuf> {
+    fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect()
+}
+
+fn children_of(thread: &Path) -> Vec<Pid> {
+    let listed = read_small(&thread.join("children")).unwrap_or_default();
+    listed.split_whitespace().filter_map(|child| child.parse().ok()).map(Pid::from_raw).collect()
+}
+
+pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
 /// Empty if the process is gone, or is another user's.
@@ -70,21 +135,57 @@ pub(crate) fn is_from_terminal(code: libc::c_int, _: Pid) -> bool {
 
 /// RAM, or the smallest limit on this process's cgroups if that is less.
 pub(crate) fn memory_bytes() -> Option<u64> {
-    let groups = Process::myself().and_then(|process| process.cgroups()).into_iter().flatten();
-    let limits = groups.flat_map(|group| {
-        let (mount, file) = match group.hierarchy {
-            0 => ("/sys/fs/cgroup", "memory.max"),
-            _ if group.controllers.iter().any(|name| name == "memory") => {
-                ("/sys/fs/cgroup/memory", "memory.limit_in_bytes")
-            }
-            _ => return Vec::new(),
+    let limits =
+        memory_groups().into_iter().filter_map(|(folder, files)| number_in(&folder.join(files.limit), ""));
+    limits.chain(meminfo("MemTotal:")).min()
+}
+
+/// What can be had without swapping, on the machine and within each of those limits.
+pub(crate) fn free_memory() -> Option<u64> {
+    let total = meminfo("MemTotal:")?;
+    let left_in = |(folder, files): (PathBuf, &GroupFiles)| {
+        let limit = number_in(&folder.join(files.limit), "").filter(|&limit| limit < total)?;
+        let cache: u64 =
+            files.cache.iter().filter_map(|name| number_in(&folder.join("memory.stat"), name)).sum();
+        Some(limit.saturating_sub(number_in(&folder.join(files.usage), "")?.saturating_sub(cache)))
+    };
+    memory_groups().into_iter().filter_map(left_in).chain(meminfo("MemAvailable:")).min()
+}
+
+/// How many processes the kernel has killed for memory, in any cgroup.
+pub(crate) fn memory_kills() -> Option<u64> {
+    number_in("/proc/vmstat".as_ref(), "oom_kill ")
+}
+
+/// Each memory cgroup that this process is in, with those above it.
+fn memory_groups() -> Vec<(PathBuf, &'static GroupFiles)> {
+    let mut found = Vec::new();
+    for group in Process::myself().and_then(|process| process.cgroups()).into_iter().flatten() {
+        let files = match group.hierarchy {
+            0 => &CGROUP_2,
+            _ if group.controllers.iter().any(|name| name == "memory") => &CGROUP_1,
+            _ => continue,
         };
-        let limit = |level: &Path| {
-            fs::read_to_string(Path::new(mount).join(level).join(file)).ok()?.trim().parse().ok()
-        };
-        Path::new(group.pathname.trim_start_matches('/')).ancestors().filter_map(limit).collect()
-    });
-    limits.chain(procfs::Meminfo::current().ok().map(|memory| memory.mem_total)).min()
+        let levels = Path::new(group.pathname.trim_start_matches('/')).ancestors();
+        found.extend(levels.map(|level| (Path::new(files.mount).join(level), files)));
+    }
+    found
+}
+
+fn meminfo(name: &str) -> Option<u64> {
+    number_in("/proc/meminfo".as_ref(), name)?.checked_mul(1024)
+}
+
+/// The number on the first line that begins with `prefix`.
+fn number_in(file: &Path, prefix: &str) -> Option<u64> {
+    let text = read_small(file)?;
+    text.lines().find_map(|line| line.strip_prefix(prefix))?.split_whitespace().next()?.parse().ok()
+}
+
+/// These files have no size, so a buffer that had to grow would take many reads.
+fn read_small(file: &Path) -> Option<String> {
+    let mut text = String::with_capacity(8192);
+    fs::File::open(file).ok()?.take(u64::MAX).read_to_string(&mut text).ok().map(|_| text)
 }
 
 /// The kind of network file system that `path` is on, if it is on one.

@@ -1,16 +1,20 @@
 //! What macOS does its own way.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::libc;
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
 
-use super::process_info::{Environment, ProcessInfo, ProcessState};
+use super::process_info::{Environment, ProcessInfo, ProcessState, ProcessUsage};
 
+/// The unit of `ru_maxrss`.
+pub(crate) const RUSAGE_BYTES: u64 = 1;
+const MOST_CHILDREN: usize = 1024;
 /// Pids on macOS have five digits at most.
 const MOST_PROCESSES: usize = 100_000;
 /// `ARG_MAX`, which bounds the arguments and the environment together.
@@ -47,16 +51,58 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
 }
 
 fn listed(pid: Pid) -> Option<libc::proc_bsdinfo> {
-    let mut info = MaybeUninit::<libc::proc_bsdinfo>::zeroed();
-    let size = size_of::<libc::proc_bsdinfo>() as libc::c_int;
-    // SAFETY: the buffer is `size` bytes long, and all zeros is a valid `proc_bsdinfo`.
+    // SAFETY: that is the flavour's type, and all zeros is valid for it.
+    unsafe { info(pid, libc::PROC_PIDTBSDINFO) }
+}
+
+/// # Safety
+///
+/// `T` is the type that the kernel fills for this flavour, and all zeros is a valid `T`.
+unsafe fn info<T>(pid: Pid, flavour: libc::c_int) -> Option<T> {
+    let mut info = MaybeUninit::<T>::zeroed();
+    let size = size_of::<T>() as libc::c_int;
+    // SAFETY: the buffer is `size` bytes long, and the caller vouches for its contents.
     let (written, info) = unsafe {
-        (
-            libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size),
-            info.assume_init(),
-        )
+        (libc::proc_pidinfo(pid.as_raw(), flavour, 0, info.as_mut_ptr().cast(), size), info.assume_init())
     };
     (written == size).then_some(info)
+}
+
+/// Its memory is its physical footprint, which counts compressed pages.
+pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
+    let mut used = MaybeUninit::<libc::rusage_info_v2>::zeroed();
+    // SAFETY: the buffer is of the version that is asked for, and all zeros is valid for it.
+    let (result, used) = unsafe {
+        (
+            libc::proc_pid_rusage(pid.as_raw(), libc::RUSAGE_INFO_V2, used.as_mut_ptr().cast()),
+            used.assume_init(),
+        )
+    };
+    // SAFETY: that is the flavour's type, and all zeros is valid for it.
+    let task: libc::proc_taskinfo = unsafe { info(pid, libc::PROC_PIDTASKINFO) }.filter(|_| result == 0)?;
+    let ticks = used.ri_user_time + used.ri_system_time + used.ri_child_user_time + used.ri_child_system_time;
+    Some(ProcessUsage {
+        session: getsid(Some(pid)).ok()?,
+        cpu: Duration::from_secs_f64(ticks as f64 / system_number(c"hw.tbfrequency")?.max(1) as f64),
+        bytes: used.ri_phys_footprint,
+        is_runnable: task.pti_numrunning > 0,
+        children: children(pid),
+    })
+}
+
+pub(crate) fn children(pid: Pid) -> Vec<Pid> {
+    let mut pids: Vec<libc::pid_t> = vec![0; MOST_CHILDREN];
+    let size = size_of_val(pids.as_slice()) as libc::c_int;
+    // SAFETY: the buffer is as many bytes long as the call is told.
+    let count = unsafe { libc::proc_listchildpids(pid.as_raw(), pids.as_mut_ptr().cast(), size) };
+    pids.into_iter().take(usize::try_from(count).unwrap_or(0)).map(Pid::from_raw).collect()
+}
+
+pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
+    // SAFETY: that is the flavour's type, and all zeros is valid for it.
+    let paths: libc::proc_vnodepathinfo = unsafe { info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
+    let bytes = paths.pvi_cdir.vip_path.as_flattened().iter().map(|sign| sign.cast_unsigned());
+    Some(OsString::from_vec(bytes.take_while(|&byte| byte != 0).collect()).into())
 }
 
 /// Empty if the process is gone, or is another user's.
@@ -116,6 +162,26 @@ pub(crate) fn memory_bytes() -> Option<u64> {
     let (pages, page_size) =
         unsafe { (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE)) };
     u64::try_from(pages).ok()?.checked_mul(u64::try_from(page_size).ok()?)
+}
+
+/// The kernel gives it as a percentage.
+pub(crate) fn free_memory() -> Option<u64> {
+    Some(memory_bytes()? / 100 * system_number(c"kern.memorystatus_level")?)
+}
+
+/// macOS keeps no such count.
+pub(crate) fn memory_kills() -> Option<u64> {
+    None
+}
+
+/// A setting of four or eight bytes. Every Mac is little-endian, so either reads as a `u64`.
+fn system_number(name: &CStr) -> Option<u64> {
+    let (mut number, mut size) = (0_u64, size_of::<u64>());
+    // SAFETY: the name ends in a NUL, the buffer is `size` bytes long, and nothing is set.
+    let result = unsafe {
+        libc::sysctlbyname(name.as_ptr(), (&raw mut number).cast(), &raw mut size, std::ptr::null_mut(), 0)
+    };
+    (result == 0).then_some(number)
 }
 
 /// The kind of network file system that `path` is on, if it is on one.

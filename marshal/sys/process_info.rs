@@ -1,10 +1,14 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 use nix::unistd::Pid;
 
 /// The tickets of the runs that a command is inside, nearest first.
 pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
+
+/// Cargo sets it for each compiler, and not for a build script or a program.
+pub(crate) const CRATE_VARIABLE: &str = "CARGO_CRATE_NAME";
 
 /// A process, as the kernel lists it.
 #[derive(Debug, Clone, Copy)]
@@ -27,6 +31,16 @@ pub(crate) enum ProcessState {
     Stopped,
     /// It waits to be reaped.
     Ended,
+}
+
+/// What one process uses.
+pub(crate) struct ProcessUsage {
+    pub(crate) session: Pid,
+    /// With that of the children that it has waited for.
+    pub(crate) cpu: Duration,
+    pub(crate) bytes: u64,
+    pub(crate) is_runnable: bool,
+    pub(crate) children: Vec<Pid>,
 }
 
 /// What a process was given at its last exec: `NAME=value` entries, each ending in a NUL.

@@ -43,6 +43,7 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
     for row in rows {
         let (tone, verb) = match row.activity.phase {
             Phase::Waiting { .. } => (Tone::Caution, "Waiting"),
+            Phase::Running if row.activity.yields_to.is_some() => (Tone::Caution, "Waiting"),
             Phase::Running => (Tone::Busy, "Running"),
             Phase::Unknown(_) => (Tone::Caution, "Unknown"),
         };
@@ -52,9 +53,10 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
         let bar = if bar_width == 0 { String::new() } else { draw(share, bar_width, row.elapsed) + " " };
         lines.push(format!("{verb} {label} {bar}{words}"));
 
-        if let Some(wait) = row.activity.wait() {
+        let in_line = row.activity.wait().map(|wait| reason::sentence(&wait.blocked));
+        if let Some(reason) = in_line.or_else(|| row.activity.yields_to.as_deref().map(reason::yielding)) {
             let indent = if size.columns >= WIDE { verb_width + 1 } else { 2 };
-            let reason = text::wrapped(&reason::sentence(&wait.blocked), columns.saturating_sub(indent));
+            let reason = text::wrapped(&reason, columns.saturating_sub(indent));
             let set_in = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
             lines.extend(reason.iter().take(MOST_REASON_ROWS).map(set_in));
         }
@@ -74,6 +76,9 @@ fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
     let elapsed = rough_length(row.elapsed);
     let left = row.activity.expected_end.map(|end| between(Timestamp::now(), end));
     let share = |left: Duration| row.elapsed.div_duration_f64(row.elapsed + left + Duration::from_nanos(1));
+    let usual =
+        row.activity.expected_end.map(|end| between(row.activity.since, end).max(Duration::from_secs(1)));
+    let of_usual = usual.map(|usual| format!(" of ~{}", rough_length(usual))).unwrap_or_default();
     match (&row.activity.phase, row.units) {
         (Phase::Waiting { wait, max_wait }, _) => {
             let place = text::ordinal(wait.place);
@@ -89,17 +94,10 @@ fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
         }
         (Phase::Running, Some(CargoProgress { done, total, names })) => (
             Some(f64::from(*done) / f64::from(*total)),
-            format!("{done}/{total}, {elapsed}  {}", text::safe(names)),
+            format!("{done}/{total}, {elapsed}{of_usual}  {}", text::safe(names)),
         ),
         (Phase::Unknown(_), _) => (None, elapsed),
-        (Phase::Running, None) => match row.activity.expected_end.map(|end| between(row.activity.since, end))
-        {
-            Some(usual) => (
-                left.map(share),
-                format!("{elapsed} of ~{}", rough_length(usual.max(Duration::from_secs(1)))),
-            ),
-            None => (None, elapsed),
-        },
+        (Phase::Running, None) => (left.map(share), elapsed + &of_usual),
     }
 }
 

@@ -10,8 +10,8 @@ use crate::ops::history::{HistoryReply, PastRuns};
 use crate::records::totals::StepTotals;
 use crate::sys::files::with_tilde;
 
-pub(super) const TOTALS_HEADINGS: [&str; 8] =
-    ["STEP", "RUNS", "FAILED", "REFUSED", "WAITED", "MEDIAN", "CPU", "PROJECT"];
+pub(super) const TOTALS_HEADINGS: [&str; 9] =
+    ["STEP", "RUNS", "FAILED", "REFUSED", "WAITED", "MEDIAN", "CPU", "MEMORY", "PROJECT"];
 
 pub(crate) fn list(shell: Shell, reply: &HistoryReply) -> Result<()> {
     let HistoryReply { past: PastRuns { runs, live, .. }, steps: totals } = reply;
@@ -19,7 +19,8 @@ pub(crate) fn list(shell: Shell, reply: &HistoryReply) -> Result<()> {
         shell.note("no runs are recorded");
         return Ok(());
     }
-    let mut recent = Table::headed(&["WHEN", "RUN", "RESULT", "WAITED", "RAN", "CPU", "WAITED FOR"]);
+    let mut recent =
+        Table::headed(&["WHEN", "RUN", "RESULT", "WAITED", "RAN", "CPU", "MEMORY", "WAITED FOR"]);
     for run in runs.iter().rev() {
         let cause = run.blocked.as_ref().map(reason::brief);
         recent.row([
@@ -29,6 +30,7 @@ pub(crate) fn list(shell: Shell, reply: &HistoryReply) -> Result<()> {
             plain(text::milliseconds(run.waited_ms)),
             plain(maybe(run.ran_ms)),
             plain(maybe(run.cpu_ms)),
+            plain(peak(run.peak_bytes)),
             faint(cause.unwrap_or_default()),
         ]);
     }
@@ -37,7 +39,7 @@ pub(crate) fn list(shell: Shell, reply: &HistoryReply) -> Result<()> {
     shell.print(&format!("{}\n{}", recent.render(shell.out, 0), steps.render(shell.out, 0)))
 }
 
-pub(super) fn totals_row(step: &StepTotals) -> [String; 8] {
+pub(super) fn totals_row(step: &StepTotals) -> [String; 9] {
     [
         step.label.clone(),
         step.runs.to_string(),
@@ -46,6 +48,7 @@ pub(super) fn totals_row(step: &StepTotals) -> [String; 8] {
         text::milliseconds(step.waited_ms),
         maybe(step.median_ran_ms),
         text::milliseconds(step.cpu_ms),
+        peak(step.peak_bytes),
         with_tilde(&step.project),
     ]
 }
@@ -60,4 +63,8 @@ pub(super) fn result(run: &Run, live: &HashSet<String>) -> (Tone, String) {
 
 fn maybe(milliseconds: Option<u64>) -> String {
     milliseconds.map_or_else(|| "-".to_owned(), text::milliseconds)
+}
+
+fn peak(bytes: Option<u64>) -> String {
+    bytes.map_or_else(|| "-".to_owned(), text::size)
 }

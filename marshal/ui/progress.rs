@@ -20,6 +20,8 @@ use crate::sys::stdio::{self, Author, Stream};
 
 const FRAME: Duration = Duration::from_millis(100);
 const REMINDER: Duration = Duration::from_secs(30);
+/// Compilers wait briefly all the time, so a line is due only once a step has been held back this long.
+const WORTH_A_LINE: Duration = Duration::from_secs(1);
 
 pub(super) struct ProgressDisplay {
     shell: Shell,
@@ -36,6 +38,10 @@ struct ShownStep {
     /// On the monotonic clock, so that its age survives a jump of the other.
     began: Instant,
     units: Option<CargoProgress>,
+    /// If not, its command has the screen, and it gets lines as it would off a terminal.
+    has_bar: bool,
+    /// When its activity was set.
+    updated: Instant,
     /// Worked out when the activity is set, so that an idle waiter formats nothing on each beat.
     reason_key: Option<String>,
     /// The key of the reason that was last given, and when.
@@ -75,13 +81,25 @@ impl ProgressDisplay {
         let before =
             self.entries.remove(&activity.step).filter(|entry| entry.activity.since == activity.since);
         let age = || between(activity.since, Timestamp::now());
-        let (began, units, told) = match before {
-            Some(ShownStep { began, units, told, .. }) => (began, units, told),
-            None => (Instant::now().checked_sub(age()).unwrap_or_else(Instant::now), None, None),
+        let updated = Instant::now();
+        let (began, units, has_bar, told) = match before {
+            Some(ShownStep { began, units, has_bar, told, .. }) => (began, units, has_bar, told),
+            None => {
+                (updated.checked_sub(age()).unwrap_or(updated), None, self.surface == Surface::Bars, None)
+            }
         };
-        let reason_key = activity.wait().map(|wait| reason::key(&wait.blocked));
+        let in_line = activity.wait().map(|wait| reason::key(&wait.blocked));
+        let reason_key = in_line.or_else(|| activity.yields_to.as_deref().map(reason::key_of_yielding));
+        let activity = activity.clone();
         self.entries
-            .insert(activity.step, ShownStep { activity: activity.clone(), began, units, reason_key, told });
+            .insert(activity.step, ShownStep { activity, began, units, has_bar, updated, reason_key, told });
+    }
+
+    pub(super) fn drop_bar(&mut self, step: usize) {
+        if self.entries.get_mut(&step).is_some_and(|entry| std::mem::take(&mut entry.has_bar)) {
+            self.frame.clear();
+            self.screen.clear();
+        }
     }
 
     pub(super) fn set_units(&mut self, step: usize, units: Option<&CargoProgress>) {
@@ -141,17 +159,19 @@ impl ProgressDisplay {
 
     /// Returns how soon it should be called again.
     pub(super) fn tick(&mut self) -> Option<Duration> {
-        match self.surface {
-            Surface::Bars if !self.entries.is_empty() => Some(self.paint()),
-            Surface::Plain => self.entries.values_mut().filter_map(|entry| entry.tell(self.shell)).min(),
-            Surface::Bars | Surface::Log => None,
+        if self.surface == Surface::Log {
+            return None;
         }
+        let without_bar = self.entries.values_mut().filter(|entry| !entry.has_bar);
+        let next_line = without_bar.filter_map(|entry| entry.tell(self.shell)).min();
+        let next_frame = self.entries.values().any(|entry| entry.has_bar).then(|| self.paint());
+        next_line.into_iter().chain(next_frame).min()
     }
 
     fn paint(&mut self) -> Duration {
         let now = Instant::now();
         if now >= self.next_frame {
-            let rows: Vec<Row> = (self.entries.values())
+            let rows: Vec<Row> = (self.entries.values().filter(|entry| entry.has_bar))
                 .map(|entry| Row {
                     activity: &entry.activity,
                     elapsed: now - entry.began,
@@ -177,19 +197,39 @@ impl Drop for ProgressDisplay {
 impl ShownStep {
     /// Says why it waits if that is new or has not been said for a while, and returns when it next will.
     fn tell(&mut self, shell: Shell) -> Option<Duration> {
-        let (wait, key) = (self.activity.wait()?, self.reason_key.as_ref()?);
+        let key = self.reason_key.as_ref()?;
+        let held_back = self.activity.held_back + self.updated.elapsed();
+        if self.activity.yields_to.is_some() && held_back < WORTH_A_LINE {
+            return Some(WORTH_A_LINE - held_back);
+        }
         if self.told.as_ref().is_none_or(|(told, when)| told != key || when.elapsed() >= REMINDER) {
-            let so_far =
-                self.told.as_ref().map(|_| format!(" after {}", text::rough_length(self.began.elapsed())));
-            let (label, place) = (text::shortened(&self.activity.label, 60), text::ordinal(wait.place));
-            let message = format!(
-                "{label}, {place} in line{}: {}",
-                so_far.unwrap_or_default(),
-                reason::sentence(&wait.blocked)
-            );
+            let message = self.line(held_back)?;
+            // Cargo may have its own bar on this row, and draws it again.
+            if self.activity.yields_to.is_some() && !shell.quiet && takes_escapes() {
+                say("\r\x1b[K");
+            }
             shell.status(Tone::Caution, "Waiting", &message);
             self.told = Some((key.clone(), Instant::now()));
         }
         self.told.as_ref().map(|(_, when)| REMINDER.saturating_sub(when.elapsed()))
+    }
+
+    fn line(&self, held_back: Duration) -> Option<String> {
+        let label = text::shortened(&self.activity.label, 60);
+        let Some(wait) = self.activity.wait() else {
+            let reason = reason::yielding(self.activity.yields_to.as_deref()?);
+            return Some(format!("{label}, for {} so far: {reason}", text::rough_length(held_back)));
+        };
+        let so_far =
+            self.told.as_ref().map(|_| format!(" after {}", text::rough_length(self.began.elapsed())));
+        let left = self.activity.expected_end.map(|end| between(Timestamp::now(), end));
+        let estimate = left.filter(|left| left.as_secs() > 0 && wait.blocked.ends().is_none());
+        Some(format!(
+            "{label}, {} in line{}{}: {}",
+            text::ordinal(wait.place),
+            so_far.unwrap_or_default(),
+            estimate.map(|left| format!(", starts in ~{}", text::rough_length(left))).unwrap_or_default(),
+            reason::sentence(&wait.blocked)
+        ))
     }
 }

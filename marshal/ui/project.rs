@@ -110,9 +110,12 @@ fn what_it_does(step: &StepSummary) -> String {
 fn setting(key: ResourceKey, settings: &ResourceSettings) -> String {
     match key {
         ResourceKey::Capacity => match settings.capacity {
+            Some(turns) if settings.auto => format!("auto: {turns} busy at once"),
             Some(capacity) => text::units(capacity, settings.measure),
             None => "unlimited".to_owned(),
         },
+        ResourceKey::MinFreeMemory => settings.min_free_memory.map(text::size).unwrap_or_default(),
+        ResourceKey::MinFreeDisk => settings.min_free_disk.map(text::size).unwrap_or_default(),
         ResourceKey::Exclusive => settings.exclusive.to_string(),
         ResourceKey::Tolerance => settings.tolerance.to_string(),
         ResourceKey::Windows => {

@@ -12,12 +12,19 @@ const LONGEST_LABEL: usize = 60;
 
 pub(crate) fn sentence(blocked: &Blocked) -> String {
     match blocked {
-        Blocked::NoCapacity { resource, holders } if holders.is_empty() => format!("`{resource}` is full"),
-        Blocked::NoCapacity { resource, holders } => {
-            let mut named: Vec<String> = holders.iter().take(MOST_NAMED).map(party).collect();
-            named
-                .extend((holders.len() > MOST_NAMED).then(|| format!("{} more", holders.len() - MOST_NAMED)));
-            format!("`{resource}` is held by {}", named.join(" and "))
+        Blocked::NoCapacity { holders, wanted_bytes: Some(wanted), free_bytes: Some(free), .. } => {
+            let wants = if *wanted == 0 {
+                "there is no memory to spare".to_owned()
+            } else {
+                format!("it needs {} of memory, and {} is left", text::size(*wanted), text::size(*free))
+            };
+            if holders.is_empty() { wants } else { format!("{wants} beside {}", parties(holders)) }
+        }
+        Blocked::NoCapacity { resource, holders, .. } if holders.is_empty() => {
+            format!("`{resource}` is full")
+        }
+        Blocked::NoCapacity { resource, holders, .. } => {
+            format!("`{resource}` is held by {}", parties(holders))
         }
         Blocked::ResourceHeld { resource, by } => format!("`{resource}` is held by {}", party(by)),
         Blocked::NotReady { lock_held_by: Some(0), .. } => {
@@ -54,6 +61,15 @@ pub(crate) fn sentence(blocked: &Blocked) -> String {
     }
 }
 
+/// Why none of a running step's compilers can go.
+pub(super) fn yielding(blocked: &Blocked) -> String {
+    match blocked.holders() {
+        _ if blocked.is_of_free_space() => format!("its next compiler waits: {}", sentence(blocked)),
+        [] => "its compilers wait for a free CPU".to_owned(),
+        others => format!("its compilers yield to {}", parties(others)),
+    }
+}
+
 pub(crate) fn of_why(reply: &WhyReply) -> String {
     let subject =
         |step: &Option<String>| step.as_ref().map_or_else(|| "it".to_owned(), |name| format!("`{name}`"));
@@ -72,6 +88,9 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
             "wait longer with `--timeout`, or see who is ahead with `cargo marshal status`".to_owned()
         }
         Blocked::NotReady { lock_held_by: Some(pid), .. } => Problem::stopped_holder_help(*pid),
+        Blocked::NotReady { free_bytes: Some(_), .. } => {
+            "free some, or wait longer with `--timeout`".to_owned()
+        }
         Blocked::NotReady { resource, .. } => {
             format!("wait longer with `--timeout`, or run `cargo marshal open {resource}`")
         }
@@ -100,15 +119,36 @@ pub(super) fn key(blocked: &Blocked) -> String {
     let parties = match blocked {
         Blocked::NoCapacity { holders, .. } => holders.as_slice(),
         Blocked::ResourceHeld { by, .. } | Blocked::Behind { by, .. } => std::slice::from_ref(by),
+        Blocked::NotReady { resource, min_free_bytes: Some(least), .. } => {
+            return format!("{resource} {least}");
+        }
         other => return format!("{other:?}"),
     };
     let ids: Vec<&str> = parties.iter().map(|party| party.id.as_str()).collect();
     format!("{} {} {ids:?}", blocked.kind(), blocked.resource())
 }
 
+/// Those with a compiler going change all the time, so only the most senior counts.
+pub(super) fn key_of_yielding(blocked: &Blocked) -> String {
+    format!("{} {:?}", blocked.resource(), blocked.holders().first().map(|party| &party.id))
+}
+
 /// What marshal says of an ending. It adds nothing to a command's own exit.
 pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
     let short = shortened(label, LONGEST_LABEL);
+    if let Some(peak) = ending.killed_at_bytes {
+        let what =
+            if ending.outcome == Outcome::Signalled { "was" } else { "failed, since a process of it was" };
+        let problem = Problem::new(format!(
+            "`{short}` {what} killed for lack of memory, at a peak of {}",
+            text::size(peak)
+        ));
+        return Some(
+            problem.help(
+                "with `build` on \"auto\" or a need of `memory = \"auto\"`, its next run gets more room",
+            ),
+        );
+    }
     Some(match ending.outcome {
         Outcome::Exited => Problem::new(format!("`{short}` failed: {}", ending.error.as_ref()?)),
         Outcome::Signalled if ending.is_interrupt() => return None,
@@ -129,6 +169,7 @@ pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
 pub(super) fn result(ending: &Ending) -> (Tone, String) {
     match ending.outcome {
         Outcome::Exited if ending.is_success() => (Tone::Good, "ok".to_owned()),
+        _ if ending.killed_at_bytes.is_some() => (Tone::Bad, "out of memory".to_owned()),
         Outcome::Exited | Outcome::Signalled if ending.is_interrupt() => {
             (Tone::Caution, "interrupted".to_owned())
         }
@@ -141,6 +182,12 @@ pub(super) fn result(ending: &Ending) -> (Tone, String) {
         Outcome::Overran => (Tone::Bad, "overran".to_owned()),
         Outcome::Unknown => (Tone::Caution, "unknown".to_owned()),
     }
+}
+
+fn parties(all: &[Party]) -> String {
+    let mut named: Vec<String> = all.iter().take(MOST_NAMED).map(party).collect();
+    named.extend((all.len() > MOST_NAMED).then(|| format!("{} more", all.len() - MOST_NAMED)));
+    named.join(" and ")
 }
 
 fn party(party: &Party) -> String {

@@ -107,8 +107,9 @@ impl<'a> RunView<'a> {
             }
             _ => {}
         }
-        if !step.interactive {
-            self.progress.set(activity);
+        self.progress.set(activity);
+        if step.interactive {
+            self.progress.drop_bar(activity.step);
         }
     }
 
@@ -141,7 +142,7 @@ impl<'a> RunView<'a> {
         self.progress.retain(|other| other != report.step);
         let label = &self.plan.steps[report.step].label;
         let is_told = |ending: &&Ending| match self.verbosity {
-            _ if ending.outcome == Outcome::Exited => true,
+            _ if ending.outcome == Outcome::Exited || ending.killed_at_bytes.is_some() => true,
             // A shell says nothing of a closed pipe either.
             Verbosity::Wrapper => ending.signal != Some(nix::libc::SIGPIPE),
             Verbosity::Steps => true,
@@ -197,6 +198,7 @@ impl Observer for RunView<'_> {
         match event {
             Event::Changed(activity) if activity.wait().is_some() => self.progress.set(activity),
             Event::Changed(activity) => self.start(activity),
+            Event::Progressed(activity) => self.progress.set(activity),
             Event::Silent(step) => self.finish_output(step),
             Event::Restored(left_in) => self.progress.reset_terminal(left_in),
             Event::Ended(report) => self.end(report),
@@ -226,7 +228,7 @@ impl Observer for RunView<'_> {
         let ready = relay.take(bytes);
         self.progress.set_units(step, relay.units());
         if relay.has_the_screen() {
-            self.progress.retain(|other| other != step);
+            self.progress.drop_bar(step);
         }
         self.relays.insert((step, stream), relay);
         self.progress.output(stream, Author::Step(step), &ready)

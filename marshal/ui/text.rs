@@ -78,8 +78,12 @@ pub(crate) fn upcoming(moment: Timestamp) -> String {
 pub(super) fn units(count: u64, measure: Measure) -> String {
     match measure {
         Measure::Count | Measure::Unknown => count.to_string(),
-        Measure::Bytes => ByteSize(count).to_string(),
+        Measure::Bytes => size(count),
     }
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    ByteSize(bytes).to_string()
 }
 
 pub(super) fn ordinal(place: usize) -> String {

@@ -152,7 +152,7 @@ fn pick_model_and_policy_use_no_clock_file_or_process() {
     const PURE_STD: [&str; 11] =
         ["cmp", "collections", "fmt", "iter", "mem", "num", "ops", "rc", "result", "slice", "str"];
     const PLAIN_VALUES: [&str; 3] = ["Clocks", "Extensible", "Moment"];
-    const PURE_CRATES: [&str; 6] = ["jiff", "serde", "serde_json", "strsim", "thiserror", "uuid"];
+    const PURE_CRATES: [&str; 7] = ["bytesize", "jiff", "serde", "serde_json", "strsim", "thiserror", "uuid"];
     const IMPURE: [&str; 14] = [
         "::now",
         "elapsed(",

@@ -34,6 +34,8 @@ enum Task {
     Chaos(chaos::Chaos),
     #[command(hide = true)]
     ChaosWork(chaos::Work),
+    #[command(hide = true)]
+    Grow(bench::Grow),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),
         Task::ChaosWork(work) => work.run(),
+        Task::Grow(grow) => grow.run(),
     };
     result
         .inspect_err(|error| eprintln!("error: {error:#}"))

@@ -34,11 +34,16 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("MARSHAL_DIR", self.join("state")).env("XDG_CONFIG_HOME", self.join("config"));
-        command.env("MARSHAL_SHIM", "off");
+        command.env("XDG_CACHE_HOME", self.join("cache")).env("MARSHAL_SHIM", "off");
         // `cargo run` sets the last, and the loader's search of it would be timed with every program.
-        for name in
-            ["MARSHAL_TICKETS", "MARSHAL_CAPTURED", "CARGO_MAKEFLAGS", "CARGO_TARGET_DIR", "LD_LIBRARY_PATH"]
-        {
+        for name in [
+            "MARSHAL_TICKETS",
+            "MARSHAL_CAPTURED",
+            "CARGO_MAKEFLAGS",
+            "CARGO_TARGET_DIR",
+            "CARGO_BUILD_RUSTC_WRAPPER",
+            "LD_LIBRARY_PATH",
+        ] {
             command.env_remove(name);
         }
         command

@@ -333,7 +333,7 @@ fn a_long_line_of_one_shape_is_decided_from_a_few_tickets() {
         .wait(4, &[one("r")]);
     (5..1000).for_each(|waiter| _ = machine.wait(waiter, &[db()]));
     let cost = |machine: &Machine| {
-        let asker = policy::Asker { id: id(999), deadline: None, short_of: None };
+        let asker = policy::Asker { id: id(999), deadline: None, short_of: None, was_rung: false };
         let asked = ask_lazily(&machine.0, Some(asker.id), |snapshot| policy::answer(snapshot, &asker));
         (asked.tickets_read, asked.rounds)
     };

@@ -11,7 +11,15 @@ use crate::sys::Moment;
 /// A lower `age_rank` is older.
 fn loan(age_rank: u64, lent: u32, wants_more: bool) -> Loan {
     let since = Moment::from_nanos(age_rank);
-    Loan { ticket: id(0), label: String::new(), lent, since, heartbeat: START.moment, wants_more }
+    Loan {
+        ticket: id(0),
+        label: String::new(),
+        lent,
+        since,
+        heartbeat: START.moment,
+        wants_more,
+        paced: None,
+    }
 }
 
 /// On 8 CPUs, for a step of middle age that has been lent 3.

@@ -234,7 +234,7 @@ proptest! {
             prop_assert_eq!(ask_lazily(&shuffled.0, Some(id(waiter)), order_of).answer, machine.order());
         }
 
-        let with_all_read = |waiter| policy::answer(&machine.0, &Asker { id: id(waiter), deadline: None, short_of: None }).unwrap();
+        let with_all_read = |waiter| policy::answer(&machine.0, &Asker { id: id(waiter), deadline: None, short_of: None, was_rung: false }).unwrap();
         prop_assert_eq!(answers(&machine, |waiter| shuffled.answer(waiter)), answers(&machine, with_all_read));
         // As `status` sees it.
         for place in policy::decide(&machine.0).unwrap().places {

@@ -47,6 +47,7 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         needs: needs.to_vec(),
         ancestors: ancestors.iter().copied().map(id).collect(),
         awaited_by: Vec::new(),
+        outlook: None,
     };
     let name = TicketName {
         id: id(number),
@@ -122,7 +123,7 @@ impl Machine {
     }
 
     pub fn answer_by(&self, number: usize, deadline: Option<Moment>, short_of: Option<&Resource>) -> Answer {
-        let asker = Asker { id: id(number), deadline, short_of };
+        let asker = Asker { id: id(number), deadline, short_of, was_rung: false };
         ask_lazily(&self.0, Some(asker.id), |snapshot| policy::answer(snapshot, &asker)).answer
     }
 

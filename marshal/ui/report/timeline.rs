@@ -129,9 +129,12 @@ impl Timeline<'_> {
             history::result(run, self.live).1,
             text::milliseconds(run.waited_ms)
         );
+        let used = run.cpu_ms.zip(run.peak_bytes).map(|(cpu, peak)| {
+            format!("{} of CPU time, and at most {} of memory", text::milliseconds(cpu), text::size(peak))
+        });
         let cause = run.blocked.as_ref().map(reason::brief);
         let lines = [run.label.clone(), with_tilde(&run.cwd), text::local(run.queued, "%F %T"), times];
-        lines.iter().chain(&cause).map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
+        lines.iter().chain(&used).chain(&cause).map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
     }
 
     /// For each window, its level after each run, under a line at its limit.
@@ -177,7 +180,7 @@ impl Timeline<'_> {
 fn running(run: &Run, live: &HashSet<String>) -> Span {
     let start = run.decided().as_millisecond();
     let end = match run.ran_ms {
-        Some(ran) => start.saturating_add_unsigned(ran),
+        Some(ran) => start.saturating_add_unsigned(ran.saturating_add(run.paced_ms)),
         None if live.contains(&run.id) => Timestamp::now().as_millisecond().max(start),
         None => start,
     };

@@ -1,93 +1,129 @@
-//! Cold builds of a crate with real dependencies, with default settings.
+//! Cargo builds with default settings: in a crowd, and alone.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use nix::pty::{Winsize, openpty};
 
-use super::scores::{Scores, median};
+use super::builder::{Builder, Way};
+use super::scores::{Scores, median, ratio};
 use super::usage;
 use crate::repository::run;
-use crate::sandbox::{Sandbox, pid};
+use crate::sandbox::pid;
 
-const DEPENDENCIES: &str = r#"
-clap = { version = "4", features = ["derive"] }
-regex = "1"
-serde = { version = "1", features = ["derive"] }
-toml = "1"
-"#;
-const MAIN: &str = r#"
-use clap::Parser;
-
-#[derive(Parser, serde::Serialize)]
-struct Search {
-    pattern: String,
-}
-
-fn main() {
-    let search = Search::parse();
-    println!("{:?} {:?}", regex::Regex::new(&search.pattern), toml::to_string(&search));
-}
-"#;
-const LONG: [&str; 4] = ["long-0", "long-1", "long-2", "long-3"];
-const SHORT: &str = "short";
-const ROUNDS: usize = 3;
-/// Two runs of the same build can differ by more than the 5% that this one is held to.
+const COLD: [&str; 4] = ["cold_0", "cold_1", "cold_2", "cold_3"];
+const WARM: &str = "warm";
+/// Each edit is made this long after the start, or after the last was built.
+const EDIT_PAUSE: Duration = Duration::from_secs(7);
+const MOST_EDITS: usize = 3;
+/// Two runs of the same build can differ by more than the 3% that this one is held to.
 const LONE_ROUNDS: usize = 11;
+const FRESH_ROUNDS: usize = 101;
 const SAMPLE: Duration = Duration::from_millis(100);
-const HEAD_START: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Copy)]
-enum Way {
-    Unmanaged,
-    Flock,
-    Marshal,
-}
-
-const WAYS: [(&str, Way); 3] =
-    [("unmanaged", Way::Unmanaged), ("flock", Way::Flock), ("marshal", Way::Marshal)];
 
 #[derive(Default)]
-struct Race {
+pub struct Race {
     /// In the order that they ended.
-    seconds: Vec<f64>,
-    peak_mib: f64,
+    pub seconds: Vec<f64>,
+    pub peak_mib: f64,
     /// Of the processes that were started, without their children.
     own_cpu_ms: f64,
 }
 
-pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
-    let sandbox = projects(marshal)?;
-    // The first build also reads the toolchain and the sources from disk.
-    race(vec![build(&sandbox, Way::Unmanaged, LONG[0])?])?;
+/// Four cold builds, and the edits that were rebuilt among them.
+struct Crowd {
+    cold: Race,
+    edit_seconds: Vec<f64>,
+}
 
-    let four = in_rotation(ROUNDS, |way| {
-        race(LONG.iter().map(|name| build(&sandbox, way, name)).collect::<Result<_>>()?)
+impl Race {
+    fn mean(&self) -> f64 {
+        self.seconds.iter().sum::<f64>() / self.seconds.len() as f64
+    }
+
+    fn last(&self) -> f64 {
+        self.seconds.last().copied().unwrap_or(f64::NAN)
+    }
+}
+
+pub fn crowded(marshal: &Path, rounds: usize, scores: &mut Scores) -> Result<()> {
+    let mut results: Vec<(Builder, Vec<Crowd>)> = Vec::new();
+    for way in Way::ALL {
+        if let Some(builder) = Builder::new(way, marshal)? {
+            COLD.iter().chain([&WARM]).try_for_each(|name| builder.add_project(name))?;
+            results.push((builder, Vec::new()));
+        }
+    }
+    for _ in 0..rounds {
+        for (builder, crowds) in &mut results {
+            let crowd = crowd(builder)?;
+            let Crowd { cold: Race { seconds, peak_mib, .. }, edit_seconds } = &crowd;
+            eprintln!(
+                "{:>12} {seconds:.1?} s, {peak_mib:.0} MiB, edits {edit_seconds:.2?} s",
+                builder.way.name()
+            );
+            crowds.push(crowd);
+        }
+    }
+    let show = |scores: &Scores, measure, unit, figure: fn(&Crowd) -> f64| {
+        let of_way = |way| results.iter().find(|(builder, _)| builder.way == way);
+        let medians = Way::ALL.map(|way| of_way(way).map(|(_, crowds)| median(crowds.iter().map(figure))));
+        scores.show(measure, unit, Way::ALL.map(Way::name).into_iter().zip(medians));
+        medians
+    };
+
+    let [plain, .., own] =
+        show(scores, "the edit, among four cold builds", "s", |crowd| median(crowd.edit_seconds.clone()));
+    scores.judge("the edit, s", own, plain.context("there is no cargo")? * 1.5 + 0.2);
+    let [plain, peers @ .., own] =
+        show(scores, "four cold builds, mean time to finish", "s", |crowd| crowd.cold.mean());
+    scores.judge("mean time, of no tool", ratio(own, plain), 0.6);
+    scores.judge(
+        "mean time, of the best peer",
+        ratio(own, peers.into_iter().flatten().reduce(f64::min)),
+        1.0,
+    );
+    let [plain, .., own] = show(scores, "their peak memory", "MiB", |crowd| crowd.cold.peak_mib);
+    scores.judge("peak memory, of no tool", ratio(own, plain), 0.45);
+    let [plain, .., own] = show(scores, "time until the last ends", "s", |crowd| crowd.cold.last());
+    scores.judge("time to the last, of no tool", ratio(own, plain), 1.0);
+    Ok(())
+}
+
+pub fn lone(marshal: &Path, scores: &mut Scores) -> Result<()> {
+    let builder = |way| Builder::new(way, marshal)?.context("there is no cargo");
+    let pair = [builder(Way::Plain)?, builder(Way::Marshal)?];
+    pair.iter().try_for_each(|builder| builder.add_project(WARM))?;
+
+    let [plain, own] = in_turns(&pair, LONE_ROUNDS, |builder| {
+        builder.make_cold(&[WARM])?;
+        let before = usage::children_cpu_seconds()?;
+        let seconds = usage::milliseconds(&mut builder.build(WARM))? / 1e3;
+        Ok([usage::children_cpu_seconds()? - before, seconds])
     })?;
-    let mean = |race: &Race| race.seconds.iter().sum::<f64>() / race.seconds.len() as f64;
-    let last = |race: &Race| race.seconds.iter().copied().fold(0.0, f64::max);
-    let [unmanaged, _, own] = show(scores, "four cold builds, mean time to finish", "s", &four, mean);
-    scores.judge("mean time, of unmanaged", Some(own / unmanaged), 0.7);
-    let [unmanaged, _, own] = show(scores, "their peak memory", "MiB", &four, |race| race.peak_mib);
-    scores.judge("peak memory, of unmanaged", Some(own / unmanaged), 0.5);
-    let [unmanaged, _, own] = show(scores, "time until the last ends", "s", &four, last);
-    scores.judge("time to the last, of unmanaged", Some(own / unmanaged), 1.0);
+    for (index, measure) in
+        ["a lone cold build, by CPU time", "a lone cold build, by the clock"].into_iter().enumerate()
+    {
+        let [plain, own] = [&plain, &own].map(|all| Some(median(all.iter().map(|figures| figures[index]))));
+        scores.show(measure, "s", [("no tool", plain), ("marshal", own)]);
+        scores.judge(&format!("{measure}, of no tool"), ratio(own, plain), 1.03);
+    }
 
-    let short = in_rotation(ROUNDS, |way| short_behind_long(&sandbox, way))?;
-    let [unmanaged, _, own] =
-        show(scores, "a short build behind a long one", "s", &short, |&seconds| seconds);
-    scores.judge("the short build, s", Some(own), 2.0 * unmanaged + 0.1);
+    let [plain, own] =
+        in_turns(&pair, FRESH_ROUNDS, |builder| usage::milliseconds(&mut builder.build(WARM)))?.map(median);
+    scores.show("a build with nothing to do", "ms", [("no tool", Some(plain)), ("marshal", Some(own))]);
+    scores.judge("what marshal adds to it, ms", Some(own - plain), 15.0);
 
-    let lone = in_rotation(LONE_ROUNDS, |way| race(vec![build(&sandbox, way, LONG[0])?]))?;
-    let [unmanaged, _, own] = show(scores, "a lone build", "s", &lone, last);
-    scores.judge("a lone build, of plain cargo", Some(own / unmanaged), 1.05);
-
-    let percent = |race: &Race| race.own_cpu_ms / last(race) / 10.0;
-    let (piped, drawn) = (median(lone[2].iter().map(percent)), percent(&under_bars(&sandbox)?));
+    let own_share = |command| {
+        pair[1].make_cold(&[WARM])?;
+        race(vec![command]).map(|race| race.own_cpu_ms / race.last() / 10.0)
+    };
+    let (piped, drawn) = (own_share(pair[1].build(WARM))?, own_share(under_bars(pair[1].build(WARM))?)?);
     scores.show(
         "marshal's own CPU time",
         "% of a core",
@@ -97,62 +133,49 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     Ok(())
 }
 
-fn in_rotation<T>(rounds: usize, measure: impl Fn(Way) -> Result<T>) -> Result<[Vec<T>; 3]> {
-    let mut results: [Vec<T>; 3] = Default::default();
-    for _ in 0..rounds {
-        for ((_, way), results) in WAYS.into_iter().zip(&mut results) {
-            results.push(measure(way)?);
+/// Which of the two goes first changes with each round.
+fn in_turns<T>(
+    pair: &[Builder; 2],
+    rounds: usize,
+    measure: impl Fn(&Builder) -> Result<T>,
+) -> Result<[Vec<T>; 2]> {
+    let mut results: [Vec<T>; 2] = Default::default();
+    for round in 0..rounds {
+        for index in [round % 2, 1 - round % 2] {
+            results[index].push(measure(&pair[index])?);
         }
     }
     Ok(results)
 }
 
-/// Prints and returns the median for each way.
-fn show<T>(
-    scores: &Scores,
-    measure: &str,
-    unit: &str,
-    results: &[Vec<T>; 3],
-    figure: impl Fn(&T) -> f64,
-) -> [f64; 3] {
-    let medians = results.each_ref().map(|results| median(results.iter().map(&figure)));
-    scores.show(measure, unit, WAYS.iter().zip(medians).map(|((name, _), median)| (*name, Some(median))));
-    medians
-}
-
-fn projects(marshal: &Path) -> Result<Sandbox> {
-    let sandbox = Sandbox::new(marshal)?;
-    let long = LONG.map(|name| (name, DEPENDENCIES, MAIN));
-    for (name, dependencies, main) in long.into_iter().chain([(SHORT, "", "fn main() {}")]) {
-        let folder = sandbox.join(name);
-        fs::create_dir_all(folder.join("src"))?;
-        let package =
-            format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]{dependencies}");
-        fs::write(folder.join("Cargo.toml"), package)?;
-        fs::write(folder.join("src/main.rs"), main)?;
-        run(sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))?;
+fn crowd(builder: &Builder) -> Result<Crowd> {
+    builder.make_cold(&COLD)?;
+    // Twice, so that the compiler has what it keeps for an edit.
+    for number in [0, 1] {
+        builder.edit(WARM, number)?;
+        run(&mut builder.build(WARM))?;
     }
-    Ok(sandbox)
-}
-
-/// Makes the project cold, and returns the command that builds it.
-fn build(sandbox: &Sandbox, way: Way, project: &str) -> Result<Command> {
-    let folder = sandbox.join(project);
-    if folder.join("target").exists() {
-        fs::remove_dir_all(folder.join("target"))?;
-    }
-    let (program, args) = match way {
-        Way::Unmanaged => ("cargo".as_ref(), &["build"][..]),
-        Way::Flock => ("flock".as_ref(), &["../lock", "cargo", "build"][..]),
-        Way::Marshal => (sandbox.binary(), &["run", "build"][..]),
+    let is_crowded = AtomicBool::new(true);
+    let edit = || -> Result<Vec<f64>> {
+        let mut seconds = Vec::new();
+        std::thread::sleep(EDIT_PAUSE);
+        while seconds.len() < MOST_EDITS && is_crowded.load(Relaxed) {
+            builder.edit(WARM, 2 + seconds.len())?;
+            seconds.push(usage::milliseconds(&mut builder.build(WARM))? / 1e3);
+            std::thread::sleep(EDIT_PAUSE);
+        }
+        Ok(seconds)
     };
-    let mut command = sandbox.command(program);
-    command.args(args).current_dir(folder).stderr(Stdio::null());
-    Ok(command)
+    std::thread::scope(|scope| {
+        let editing = scope.spawn(edit);
+        let cold = race(COLD.iter().map(|name| builder.build(name)).collect());
+        is_crowded.store(false, Relaxed);
+        Ok(Crowd { cold: cold?, edit_seconds: editing.join().map_err(|_| anyhow!("the edits panicked"))?? })
+    })
 }
 
 /// Starts them all at once, and samples their processes until the last has ended.
-fn race(commands: Vec<Command>) -> Result<Race> {
+pub fn race(commands: Vec<Command>) -> Result<Race> {
     let began = Instant::now();
     let spawn = |mut command: Command| Ok((command.spawn()?, 0.0));
     let mut running: Vec<(Child, f64)> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
@@ -176,19 +199,9 @@ fn race(commands: Vec<Command>) -> Result<Race> {
     Ok(race)
 }
 
-fn short_behind_long(sandbox: &Sandbox, way: Way) -> Result<f64> {
-    let mut short = build(sandbox, way, SHORT)?;
-    let mut long = build(sandbox, way, LONG[0])?.spawn()?;
-    std::thread::sleep(HEAD_START);
-    let milliseconds = usage::milliseconds(&mut short);
-    ensure!(long.wait()?.success(), "the long build failed");
-    Ok(milliseconds? / 1e3)
-}
-
-fn under_bars(sandbox: &Sandbox) -> Result<Race> {
+fn under_bars(mut command: Command) -> Result<Command> {
     let terminal = openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
-    let mut command = build(sandbox, Way::Marshal, LONG[0])?;
     command.env("TERM", "xterm").stdout(terminal.slave.try_clone()?).stderr(terminal.slave);
     std::thread::spawn(|| io::copy(&mut File::from(terminal.master), &mut io::sink()));
-    race(vec![command])
+    Ok(command)
 }

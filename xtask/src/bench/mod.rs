@@ -1,7 +1,9 @@
 //! Benchmarks of the release binary. They read `/proc`, so they run on Linux.
 
+mod builder;
 mod builds;
 mod jobs;
+mod memory;
 mod peer;
 mod queue;
 mod scores;
@@ -12,19 +14,27 @@ use clap::{Args, ValueEnum};
 use marshal::queue::{Error, Guard, Need, Queue, Request};
 
 use crate::repository::{Profile, binary};
+pub use memory::Grow;
 use scores::Scores;
 
 #[derive(Args)]
 pub struct Bench {
     suite: Suite,
+    /// How often each contender makes the four builds
+    #[arg(long, default_value_t = 3)]
+    rounds: usize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     /// What taking turns costs, beside the release in use, flock and task-spooler
     Queue,
-    /// Parallel cargo builds, beside unmanaged cargo and flock
+    /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then the next two
     Builds,
+    /// One build with the machine to itself, cold and with nothing to do
+    Lone,
+    /// Six commands, of which two fit in memory
+    Memory,
     /// A very large log, and very many jobs
     Jobs,
 }
@@ -37,7 +47,13 @@ impl Bench {
         let mut scores = Scores::default();
         match self.suite {
             Suite::Queue => queue::measure(&marshal, &mut scores)?,
-            Suite::Builds => builds::measure(&marshal, &mut scores)?,
+            Suite::Builds => {
+                builds::crowded(&marshal, self.rounds, &mut scores)?;
+                builds::lone(&marshal, &mut scores)?;
+                memory::measure(&marshal, &mut scores)?;
+            }
+            Suite::Lone => builds::lone(&marshal, &mut scores)?,
+            Suite::Memory => memory::measure(&marshal, &mut scores)?,
             Suite::Jobs => jobs::measure(&marshal, &mut scores)?,
         }
         scores.conclude()

@@ -5,6 +5,8 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
 
 use crate::repository::run;
@@ -14,6 +16,12 @@ pub fn milliseconds(command: &mut Command) -> Result<f64> {
     let began = Instant::now();
     run(command)?;
     Ok(began.elapsed().as_secs_f64() * 1e3)
+}
+
+/// Of all the children that this process has waited for, with theirs.
+pub fn children_cpu_seconds() -> Result<f64> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
 /// Its own, without that of its children.

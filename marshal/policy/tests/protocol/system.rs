@@ -230,7 +230,8 @@ impl System {
     /// The deadline is before the budget resets, so a run that does not fit it must give up.
     pub fn answer(&self, state: &State, me: usize, holders: Runs) -> Answer {
         let line = state.those(|run| run.file == Some(Stage::Waiting));
-        let asker = Asker { id: id(me), deadline: Some(START.moment + MINUTE), short_of: None };
+        let asker =
+            Asker { id: id(me), deadline: Some(START.moment + MINUTE), short_of: None, was_rung: false };
         let snapshot = self.snapshot(state, me, line, holders);
         ask_lazily(&snapshot, Some(asker.id), |snapshot| policy::answer(snapshot, &asker)).answer
     }

@@ -1,0 +1,47 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{TicketId, Usage};
+use crate::sys::Moment;
+
+/// One call of the compiler, which waits for its turn or runs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Compiler {
+    pub(crate) run: TicketId,
+    /// The target folder already has an earlier build of its crate.
+    pub(crate) is_rebuild: bool,
+    /// Its learned peak, or 0.
+    pub(crate) expected_bytes: u64,
+    pub(crate) arrived: Moment,
+    pub(crate) started: Option<Moment>,
+    pub(crate) usage: Usage,
+}
+
+/// What the compilers of one run have come to so far.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    pub(crate) run: TicketId,
+    /// What those that have ended took of the run's first seconds.
+    pub(crate) spent: Duration,
+    pub(crate) last_end: Option<Moment>,
+    /// The latest ends that no compiler has followed yet.
+    pub(crate) gaps: Vec<Moment>,
+    /// The waits that are over, in which none of its compilers ran.
+    pub(crate) held_back: Duration,
+    /// The peak of one that was killed for memory.
+    pub(crate) killed_at_bytes: Option<u64>,
+}
+
+impl Tally {
+    pub(crate) fn empty(run: TicketId) -> Self {
+        Self {
+            run,
+            spent: Duration::ZERO,
+            last_end: None,
+            gaps: Vec::new(),
+            held_back: Duration::ZERO,
+            killed_at_bytes: None,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! One compiler's wait for a lane, and its hold on it.
+
+use nix::poll::poll;
+
+use super::compilers::{self, PaceLook};
+use crate::model::{Compiler, TicketId, Usage};
+use crate::policy::{self, Heartbeat};
+use crate::queue::board::{Board, OwnNote};
+use crate::queue::inherited_ancestors;
+use crate::sys::bell::Bell;
+use crate::sys::{Moment, StateFolder};
+
+/// A compiler that may run. The kernel frees its lane when this process ends.
+pub(super) struct CompilerTurn<'a> {
+    folder: &'a StateFolder,
+    note: OwnNote<Compiler>,
+    compiler: Compiler,
+}
+
+impl<'a> CompilerTurn<'a> {
+    /// None as soon as it cannot be paced: its marshal is gone, or the state folder is unusable.
+    pub(super) fn wait(folder: &'a StateFolder, is_rebuild: bool, expected_bytes: u64) -> Option<Self> {
+        let (run, now) = (paced_ancestor(folder)?, Moment::now());
+        let compiler = Compiler {
+            run,
+            is_rebuild,
+            expected_bytes,
+            arrived: now,
+            started: None,
+            usage: Usage::at_start(now),
+        };
+        let mut lock = compilers::lock(folder);
+        let mut turn = Self { folder, note: compilers::board(folder).post(&compiler)?, compiler };
+        let bell_path = compilers::bell_path(folder, turn.note.lane());
+        let bell = Bell::open(&bell_path).or_else(|_| Bell::create(&bell_path)).ok()?;
+        let mut has_slept = false;
+        loop {
+            let mut look = PaceLook::take(folder);
+            let own =
+                look.index_of(turn.note.lane()).filter(|_| look.is_paced(run) && !turn.note.was_deleted())?;
+            if policy::pace(&look.snapshot).contains(&(own, None)) {
+                turn.compiler.started = Some(look.snapshot.now);
+                turn.report(Usage::at_start(look.snapshot.now));
+                look.save(look.snapshot.after_start(run, has_slept));
+                return Some(turn);
+            }
+            drop(lock);
+            let beat = Heartbeat::USAGE.next_after(look.snapshot.now);
+            let wake_at = look.snapshot.next_gap_end().map_or(beat, |end| end.min(beat));
+            let _ = poll(&mut [bell.poll_fd()], wake_at.poll_timeout());
+            bell.take();
+            has_slept = true;
+            turn.report(Usage::at_start(Moment::now()));
+            lock = compilers::lock(folder);
+        }
+    }
+
+    pub(super) fn report(&mut self, usage: Usage) {
+        self.compiler.usage = usage;
+        self.note.rewrite(&self.compiler);
+    }
+
+    pub(super) fn end(self, killed_at_bytes: Option<u64>) {
+        // Taking the lock would make the state folder anew.
+        if self.note.was_deleted() {
+            return;
+        }
+        let lock = compilers::lock(self.folder);
+        drop(self.note);
+        let mut look = PaceLook::take(self.folder);
+        let mut tally = look.snapshot.after_end(&self.compiler);
+        tally.killed_at_bytes = tally.killed_at_bytes.max(killed_at_bytes);
+        look.save(tally);
+        drop(lock);
+        look.wake_those_who_can_start();
+    }
+}
+
+/// The nearest run around this process whose compilers take turns.
+fn paced_ancestor(folder: &StateFolder) -> Option<TicketId> {
+    let runs = Board::of_runs(folder).records();
+    let is_paced = |id: &TicketId| runs.iter().any(|run| run.ticket == *id && run.pacing.is_some());
+    inherited_ancestors().into_iter().find(is_paced)
+}

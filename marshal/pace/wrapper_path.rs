@@ -1,0 +1,145 @@
+//! Making cargo call this binary for each compiler, and finding the user's own wrapper from there.
+//!
+//! The path says all that the wrapper must know, since a tool may pass on cargo's variables and drop
+//! marshal's. With no wrapper of the user's it is this binary's own path, so no file can go missing.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use etcetera::BaseStrategy;
+use uuid::Uuid;
+
+use crate::process::lookup;
+use crate::project::{Invocation, Paced, configured_wrapper};
+use crate::sys::files::make_private_folder;
+use crate::sys::lineage::lineage;
+use crate::sys::{StateFolder, platform};
+
+/// It wins over all else. It is set only if the user has, since some build scripts rerun when it changes.
+const PLAIN_VARIABLE: &str = "RUSTC_WRAPPER";
+/// It wins over cargo's config files.
+const CONFIG_VARIABLE: &str = "CARGO_BUILD_RUSTC_WRAPPER";
+/// It comes before the file's name in the wrapper's path, where it changes nothing else.
+const MARK: &str = "/././";
+/// Beside a link: a link to the user's wrapper, or to itself if they have turned wrappers off.
+const USERS: &str = ".users";
+
+/// What would have wrapped the compiler without marshal.
+pub(super) enum UsersWrapper {
+    /// By a variable or an option. It is empty if that turns wrappers off.
+    Given(OsString),
+    Configured(Option<OsString>),
+}
+
+/// Whether this binary was started as a compiler's wrapper. A tool may have tidied the mark away.
+pub(crate) fn is_wrapping(own_path: &OsStr, first_argument: &OsStr) -> bool {
+    is_ours(own_path) || Path::new(first_argument).file_name() == Some("rustc".as_ref())
+}
+
+/// Has the compilers under `command` go through this binary. If that cannot be, nothing is changed.
+pub(super) fn install(folder: &StateFolder, paced: &Paced, invocation: &Invocation, command: &mut Command) {
+    let variable = |name| Some((name, invocation.variable(name)?));
+    let from_option = || Some((PLAIN_VARIABLE, paced.wrapper_from_option.clone()?));
+    let given = variable(PLAIN_VARIABLE).or_else(from_option).or_else(|| variable(CONFIG_VARIABLE));
+    let (name, users) = match given {
+        Some((_, outer)) if is_ours(&outer) => return,
+        Some((name, program)) => {
+            (name, UsersWrapper::Given(lookup::from_folder(&program, invocation.folder())))
+        }
+        None => (
+            CONFIG_VARIABLE,
+            UsersWrapper::Configured(configured_wrapper(invocation.folder(), &invocation.env)),
+        ),
+    };
+    let Some(binary) = std::env::current_exe().ok().filter(|binary| binary.exists()) else { return };
+    let path = match users {
+        UsersWrapper::Configured(None) => Some(binary),
+        // The cache comes first, since a build must outlast the deletion of the state folder.
+        users => cache_folder()
+            .into_iter()
+            .chain([folder.path().to_owned()])
+            .find_map(|base| users.link(&base, &binary)),
+    };
+    command.envs(path.and_then(|path| Some((name, marked(&path)?))));
+}
+
+impl UsersWrapper {
+    pub(super) fn behind(own_path: &Path) -> Self {
+        match fs::read_link(own_path.with_file_name(USERS)) {
+            Ok(program) if program == Path::new(USERS) => Self::Given(OsString::new()),
+            Ok(program) => Self::Given(program.into()),
+            // Under a script, each cargo may be in a folder with a config of its own.
+            Err(_) => {
+                Self::Configured(configured_wrapper(&cargos_folder(), &[]).filter(|found| !is_ours(found)))
+            }
+        }
+    }
+
+    pub(super) fn program(&self) -> Option<&OsStr> {
+        match self {
+            Self::Given(program) | Self::Configured(Some(program)) => {
+                Some(program.as_os_str()).filter(|it| !it.is_empty())
+            }
+            Self::Configured(None) => None,
+        }
+    }
+
+    /// The compiler gets what it would without marshal. Sccache hashes these, and a cargo under the
+    /// compiler must not wait for a second lane.
+    pub(super) fn restore_variables(&self, command: &mut Command) {
+        let names = [PLAIN_VARIABLE, CONFIG_VARIABLE].into_iter();
+        for name in names.filter(|name| std::env::var_os(name).is_some_and(|value| is_ours(&value))) {
+            match self {
+                Self::Given(program) => command.env(name, program),
+                Self::Configured(_) => command.env_remove(name),
+            };
+        }
+    }
+
+    /// A link to `binary` with the name of the user's wrapper, by which the `cc` crate knows sccache.
+    fn link(&self, base: &Path, binary: &Path) -> Option<PathBuf> {
+        let given = match self {
+            Self::Given(_) => Some(self.program().unwrap_or(USERS.as_ref())),
+            Self::Configured(_) => None,
+        };
+        let identity = [binary.as_os_str().as_bytes(), given.unwrap_or_default().as_bytes()].join(&0);
+        let folder =
+            base.join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
+        let name = self.program().and_then(|program| Path::new(program).file_name());
+        let link = folder.join(name.unwrap_or("wrapper".as_ref()));
+
+        let make = |target: &OsStr, link: &Path| match symlink(target, link) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => None,
+            _ => Some(()),
+        };
+        make_private_folder(&folder).ok()?;
+        given.map_or(Some(()), |program| make(program, &folder.join(USERS)))?;
+        make(binary.as_os_str(), &link).map(|()| link)
+    }
+}
+
+fn is_ours(path: &OsStr) -> bool {
+    let name = Path::new(path).file_name().unwrap_or_default();
+    path.as_bytes().strip_suffix(name.as_bytes()).is_some_and(|folder| folder.ends_with(MARK.as_bytes()))
+}
+
+/// None if it is not text, which cargo refuses in its settings.
+fn marked(path: &Path) -> Option<String> {
+    Some(format!("{}{MARK}{}", path.parent()?.to_str()?, path.file_name()?.to_str()?))
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
+}
+
+/// Where the nearest cargo was started. A compiler and a build script run in their package's folder.
+fn cargos_folder() -> PathBuf {
+    let is_cargo = |&pid: &_| platform::executable(pid).is_some_and(|file| file.ends_with("cargo"));
+    let cargo = lineage().skip(1).find(is_cargo).unwrap_or_else(nix::unistd::getppid);
+    platform::folder_of(cargo).or_else(|| std::env::current_dir().ok()).unwrap_or_default()
+}

@@ -1,0 +1,95 @@
+//! Records that last as long as their owners: each is the note of a kernel-locked lane.
+
+use std::io;
+use std::marker::PhantomData;
+
+use crate::model::RunUsage;
+use crate::permit::{Lanes, Permit};
+use crate::sys::StateFolder;
+use crate::sys::record::{self, Record};
+
+pub(crate) const PACE_FOLDER: &str = "pace";
+const MOST_NOTES: u32 = 4096;
+
+impl Record for RunUsage {
+    const VERSION: u64 = 1;
+}
+
+/// All the notes of one kind.
+pub(crate) struct Board<T> {
+    lanes: Lanes,
+    kind: PhantomData<T>,
+}
+
+/// This process's note. Dropping it takes the note down.
+pub(crate) struct OwnNote<T> {
+    permit: Permit,
+    kind: PhantomData<T>,
+}
+
+pub(crate) struct Note<T> {
+    /// No other live note of the board has it.
+    pub(crate) lane: u32,
+    /// As its owner sees it.
+    pub(crate) pid: u32,
+    pub(crate) record: T,
+}
+
+impl Board<RunUsage> {
+    pub(crate) fn of_runs(folder: &StateFolder) -> Self {
+        Self::new(folder, PACE_FOLDER, "runs")
+    }
+}
+
+impl<T: Record> Board<T> {
+    pub(crate) fn new(folder: &StateFolder, subfolder: &str, key: &str) -> Self {
+        Self { lanes: Lanes::new(folder.join(subfolder), key, MOST_NOTES), kind: PhantomData }
+    }
+
+    /// None if the board is full, or cannot be written.
+    pub(crate) fn post(&self, record: &T) -> Option<OwnNote<T>> {
+        let permit = self.lanes.try_acquire(&text(record).ok()?).ok()?.ok()?;
+        Some(OwnNote { permit, kind: PhantomData })
+    }
+
+    /// Those that cannot be read are left out.
+    pub(crate) fn notes(&self) -> Vec<Note<T>> {
+        let read = || {
+            let holders = self.lanes.holders().unwrap_or_default();
+            let decoded = holders.iter().filter_map(|holder| {
+                let record = record::decode(holder.note.as_bytes(), "".as_ref()).ok()?;
+                Some(Note { lane: holder.lane, pid: holder.pid, record })
+            });
+            let notes: Vec<Note<T>> = decoded.collect();
+            (notes.len() == holders.len(), notes)
+        };
+        match read() {
+            (true, notes) => notes,
+            // A note is rewritten in place, so it may have been caught half written.
+            (false, _) => read().1,
+        }
+    }
+
+    pub(crate) fn records(&self) -> Vec<T> {
+        self.notes().into_iter().map(|note| note.record).collect()
+    }
+}
+
+impl<T: Record> OwnNote<T> {
+    pub(crate) fn lane(&self) -> u32 {
+        self.permit.lane()
+    }
+
+    /// If that fails, its heartbeat stops, and others take it for suspended.
+    pub(crate) fn rewrite(&self, record: &T) {
+        let _ = text(record).and_then(|text| self.permit.set_note(&text));
+    }
+
+    pub(crate) fn was_deleted(&self) -> bool {
+        self.permit.was_deleted()
+    }
+}
+
+fn text(record: &impl Record) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&record::encode(record)?).into_owned())
+}

@@ -1,0 +1,113 @@
+//! The ways to start a build, and copies of a crate with real dependencies for each to build.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+
+use crate::programs::on_path;
+use crate::repository::run;
+use crate::sandbox::Sandbox;
+
+const DEPENDENCIES: &str = r#"
+clap = { version = "4", features = ["derive"] }
+regex = "1"
+serde = { version = "1", features = ["derive"] }
+toml = "1"
+"#;
+const MAIN: &str = r#"
+use clap::Parser;
+
+#[derive(Parser, serde::Serialize)]
+struct Search {
+    pattern: String,
+}
+
+fn main() {
+    let search = Search::parse();
+    println!("{:?} {:?}", regex::Regex::new(&search.pattern), toml::to_string(&search));
+}
+"#;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Plain,
+    Flock,
+    Taskguard,
+    Mbx,
+    Marshal,
+}
+
+/// One way, with state and projects of its own.
+pub struct Builder {
+    pub way: Way,
+    program: PathBuf,
+    sandbox: Sandbox,
+}
+
+impl Way {
+    pub const ALL: [Self; 5] = [Self::Plain, Self::Flock, Self::Taskguard, Self::Mbx, Self::Marshal];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "no tool",
+            Self::Flock => "flock",
+            Self::Taskguard => "taskguard",
+            Self::Mbx => "mbx",
+            Self::Marshal => "marshal",
+        }
+    }
+}
+
+impl Builder {
+    /// None if the tool is not installed.
+    pub fn new(way: Way, marshal: &Path) -> Result<Option<Self>> {
+        let program = match way {
+            Way::Plain => on_path("cargo"),
+            Way::Marshal => Some(marshal.into()),
+            tool => on_path(tool.name()),
+        };
+        program.map(|program| Ok(Self { way, program, sandbox: Sandbox::new(marshal)? })).transpose()
+    }
+
+    /// Each project has a `cfg` of its own, so that a cache cannot take one's work for another's.
+    pub fn add_project(&self, name: &str) -> Result<()> {
+        let folder = self.sandbox.join(name);
+        ["src", ".cargo"].iter().try_for_each(|inner| fs::create_dir_all(folder.join(inner)))?;
+        let package =
+            format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]{DEPENDENCIES}");
+        fs::write(folder.join("Cargo.toml"), package)?;
+        fs::write(folder.join(".cargo/config.toml"), format!("build.rustflags = ['--cfg', '{name}']"))?;
+        self.edit(name, 0)?;
+        run(self.sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))
+    }
+
+    /// Changes one line.
+    pub fn edit(&self, project: &str, number: usize) -> Result<()> {
+        let main = MAIN.replace("{:?} {:?}", &format!("{number} {{:?}} {{:?}}"));
+        Ok(fs::write(self.sandbox.join(project).join("src/main.rs"), main)?)
+    }
+
+    /// Removes what has been built of these projects, and any cache. What a tool has learned stays.
+    pub fn make_cold(&self, projects: &[&str]) -> Result<()> {
+        let targets = projects.iter().map(|name| self.sandbox.join(name).join("target"));
+        let existing =
+            targets.chain([self.sandbox.join("cache")]).filter(|path| path.symlink_metadata().is_ok());
+        existing.into_iter().try_for_each(|path| Ok(fs::remove_dir_all(path)?))
+    }
+
+    pub fn build(&self, project: &str) -> Command {
+        let mut command = self.sandbox.command(&self.program);
+        match self.way {
+            Way::Plain | Way::Mbx => command.arg("build"),
+            Way::Flock => command.args(["../lock", "cargo", "build"]),
+            Way::Taskguard => command.args(["--", "cargo", "build"]),
+            Way::Marshal => command.args(["run", "build"]),
+        };
+        command.env("TASKGUARD_DIR", self.sandbox.join("taskguard")).env("TASKGUARD_RECORDER_IDLE_EXIT", "1");
+        command.env("XDG_DATA_HOME", self.sandbox.join("data"));
+        command.current_dir(self.sandbox.join(project)).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+    }
+}
