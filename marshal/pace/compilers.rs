@@ -84,8 +84,7 @@ impl<'a> PaceLook<'a> {
     pub(super) fn save(&mut self, tally: Tally) {
         if let Some(index) = self.snapshot.runs.iter().position(|run| run.ticket == tally.run) {
             let _ = record::replace(&tally_path(self.folder, self.run_lanes[index]), &tally, Survives::Crash);
-            self.snapshot.tallies.retain(|other| other.run != tally.run);
-            self.snapshot.tallies.push(tally);
+            self.snapshot.set_tally(tally);
         }
     }
 

@@ -11,7 +11,7 @@ use crate::sys::Moment;
 /// How long a run's rebuilds go first, added up, for each extra lane that the machine has.
 const FIRST_SECONDS: Duration = Duration::from_secs(10);
 /// A crate's first build counts this many times over, since a cold build will not end soon.
-const COLD_WEIGHT: u32 = 5;
+const COLD_WEIGHT: u32 = 8;
 /// How long a lane is kept for a run while cargo starts its next compiler.
 const GAP: Duration = Duration::from_millis(60);
 
@@ -128,6 +128,11 @@ impl PaceSnapshot {
 
     pub(crate) fn tally(&self, run: TicketId) -> Tally {
         self.tallies.iter().find(|tally| tally.run == run).cloned().unwrap_or_else(|| Tally::empty(run))
+    }
+
+    pub(crate) fn set_tally(&mut self, tally: Tally) {
+        self.tallies.retain(|other| other.run != tally.run);
+        self.tallies.push(tally);
     }
 
     /// The run's tally once one of its waiting compilers has started. One that never slept was not held back.

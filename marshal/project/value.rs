@@ -72,7 +72,7 @@ fn is_size(text: &str) -> bool {
 pub(super) fn size(text: &str) -> Result<u64, String> {
     let bytes =
         text.parse::<ByteSize>().ok().map(|size| size.as_u64()).filter(|bytes| (1..1 << 62).contains(bytes));
-    bytes.ok_or_else(|| format!("`{text}` is not a size such as \"4GiB\""))
+    bytes.filter(|_| is_size(text)).ok_or_else(|| format!("`{text}` is not a size such as \"4GiB\""))
 }
 
 /// A length of time with its unit.

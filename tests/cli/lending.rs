@@ -68,14 +68,7 @@ fn a_borrower_that_is_interrupted_or_killed_loses_no_cpu() {
 fn cargo_runs_as_many_jobs_as_there_are_cpus() {
     for cpus in [1, 8] {
         let world = World::with(&format!("cpus = {cpus}\nsteps.check.cargo = 'check'"));
-        world.write("Cargo.toml", "[workspace]\nresolver = '3'\nmembers = ['c*']");
-        for index in 0..TASKS {
-            world.write(
-                format!("c{index}/Cargo.toml"),
-                format!("[package]\nname = 'c{index}'\nedition = '2024'"),
-            );
-            world.write(format!("c{index}/src/lib.rs"), "");
-        }
+        world.workspace(".", TASKS);
         world.program(
             "wrapper",
             r#"case "$CARGO_PKG_NAME" in c?) hold a-t${CARGO_PKG_NAME#c};; esac; exec "$@""#,

@@ -17,7 +17,12 @@ fn waiters_go_in_order_and_status_says_why_they_wait() {
         (&json!(holder.pid()), &json!(1))
     );
     assert_eq!(each(&resource["waiters"], "label"), json!(["b", "c", "d"]));
-    assert_eq!(resource["waiters"][2]["blocked"]["holders"], resource["holders"]);
+    for field in ["id", "label", "pid", "since", "units", "cwd"] {
+        assert_eq!(
+            each(&resource["waiters"][2]["blocked"]["holders"], field),
+            each(&resource["holders"], field)
+        );
+    }
     world.run("status").passes().shows("r  1 of 1 held, 3 waiting").shows("3rd").shows("`r` is held by `a`");
 
     world.release("d c b a");

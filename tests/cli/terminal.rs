@@ -74,10 +74,7 @@ fn past_runs_give_a_step_its_usual_time_and_a_waiter_an_estimate() {
     world.release("work");
     world.run("run work").passes();
     world.sh("rm work.*").finish().passes();
-    let day = world.files("../state/history").remove(0);
-    let mut run: Value = serde_json::from_str(world.read(&day).lines().last().unwrap()).unwrap();
-    run["ran_ms"] = json!(600_000);
-    world.write(&day, format!("{run}\n"));
+    world.rewrite_history(|run| run["ran_ms"] = json!(600_000));
 
     let running = Terminal::open(&world, 80, "marshal run work");
     running.shows("s of ~10m 00s");

@@ -35,6 +35,8 @@ enum Task {
     #[command(hide = true)]
     ChaosWork(chaos::Work),
     #[command(hide = true)]
+    ChaosCargo(chaos::FakeCargo),
+    #[command(hide = true)]
     Grow(bench::Grow),
 }
 
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),
         Task::ChaosWork(work) => work.run(),
+        Task::ChaosCargo(cargo) => cargo.run(),
         Task::Grow(grow) => grow.run(),
     };
     result

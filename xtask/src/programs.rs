@@ -15,8 +15,9 @@ struct Program {
 }
 
 /// A test that runs a new program adds it here.
-const PROGRAMS: [Program; 12] = [
+const PROGRAMS: [Program; 15] = [
     Program { name: "bash", apt: "bash", brew: None },
+    Program { name: "cc", apt: "gcc", brew: None },
     Program { name: "fakeroot", apt: "fakeroot", brew: None },
     Program { name: "faketime", apt: "faketime", brew: None },
     Program { name: "fish", apt: "fish", brew: Some("fish") },
@@ -24,7 +25,9 @@ const PROGRAMS: [Program; 12] = [
     Program { name: "make", apt: "make", brew: None },
     Program { name: "mount", apt: "mount", brew: None },
     Program { name: "npm", apt: "npm", brew: Some("node") },
+    Program { name: "perl", apt: "perl-base", brew: None },
     Program { name: "ps", apt: "procps", brew: None },
+    Program { name: "sccache", apt: "sccache", brew: Some("sccache") },
     Program { name: "tar", apt: "tar", brew: None },
     Program { name: "unshare", apt: "util-linux", brew: None },
     Program { name: "zsh", apt: "zsh", brew: None },

@@ -26,10 +26,6 @@ impl Sandbox {
         self.folder.path().join(name)
     }
 
-    pub fn binary(&self) -> &Path {
-        &self.binary
-    }
-
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).stdin(Stdio::null());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::support::{START, id};
-use crate::model::Loan;
+use crate::model::{Loan, PacedLoan, Seniority};
 use crate::policy::LoanChange::{GiveBack, Keep, Take};
 use crate::policy::{Borrowing, LoanChange, rebalance};
 use crate::sys::Moment;
@@ -65,4 +65,21 @@ fn a_suspended_step_uses_and_wants_nothing() {
         change(&[loan(1, 3, true)], |own| own.now = own.now + Duration::from_millis(milliseconds))
     };
     assert_eq!((after(1999), after(2000)), (Take(0), Take(4)));
+}
+
+#[test]
+fn a_paced_step_leaves_cpus_only_to_those_ahead_of_it_and_none_in_its_first_seconds() {
+    let paced = |age_rank, in_use, is_early| {
+        let seniority = Seniority { since: Moment::from_nanos(age_rank), priority: 0 };
+        Loan { paced: Some(PacedLoan { seniority, is_early, in_use }), ..loan(age_rank, 3, true) }
+    };
+    let change = |is_early, other: Loan| {
+        let (now, own, others) = (START.moment, &paced(5, 2, is_early), &[other]);
+        rebalance(Borrowing { now, cpus: 8, own, others, unused: 2, unused_before: 2, asks_from: now })
+    };
+    assert_eq!(change(false, paced(9, 8, false)), Take(4));
+    assert_eq!(change(false, paced(1, 0, false)), Take(4));
+    assert_eq!(change(false, paced(1, 8, false)), GiveBack(2));
+    assert_eq!(change(false, loan(9, 2, true)), Take(1));
+    assert_eq!(change(true, paced(1, 8, false)), Take(4));
 }

@@ -1,6 +1,9 @@
 mod decisions;
 mod ledger;
 mod lending;
+mod pacing;
 mod properties;
 mod protocol;
+mod room;
+mod simulation;
 mod support;

@@ -6,7 +6,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
-pub use process::{Done, Finish, Process, is_alive, signal, state};
+pub use process::{Done, Finish, Process, cpu_seconds, is_alive, parent, signal, state};
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
 pub use world::World;

@@ -153,8 +153,20 @@ pub fn is_alive(pid: i32) -> bool {
 }
 
 pub fn state(pid: i32) -> Option<u8> {
-    let listed = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
-    listed.stdout.trim_ascii().first().copied()
+    listed(pid, "stat=").bytes().next()
+}
+
+pub fn parent(pid: i32) -> i32 {
+    listed(pid, "ppid=").parse().unwrap()
+}
+
+/// Of a process that has had less than a minute.
+pub fn cpu_seconds(pid: i32) -> u64 {
+    listed(pid, "time=").rsplit(':').next().unwrap().parse::<f64>().unwrap() as u64
+}
+
+fn listed(pid: i32, field: &str) -> String {
+    text(Command::new("ps").args(["-o", field, "-p", &pid.to_string()]).output().unwrap().stdout.trim_ascii())
 }
 
 fn contents(file: &File) -> Vec<u8> {

@@ -15,11 +15,24 @@ use super::{Done, Finish, Process, eventually, repository, until};
 const HOLD: &str = r#"
 echo "$1" >> "$PROJECT/order"
 echo $$ > "$PROJECT/$1.new" && mv "$PROJECT/$1.new" "$PROJECT/$1.pid"
-while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do sleep 0.03; done
+while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do PAUSE; done
 "#;
+/// `spin` does the same with all the CPU that it can get, and `rest` with next to none.
+const PAUSES: [(&str, &str); 3] = [("hold", "sleep 0.03"), ("spin", ":"), ("rest", "sleep 0.3")];
 /// What the caller's own set-up could otherwise change in a test.
-const FOREIGN: [&str; 9] =
-    ["MARSHAL_", "CARGO", "MAKE", "MFLAGS", "CI", "NO_COLOR", "CLICOLOR", "XDG_", "RUST_BACKTRACE"];
+const FOREIGN: [&str; 11] = [
+    "MARSHAL_",
+    "CARGO",
+    "MAKE",
+    "MFLAGS",
+    "CI",
+    "NO_COLOR",
+    "CLICOLOR",
+    "XDG_",
+    "RUST_BACKTRACE",
+    "RUSTC_W",
+    "SCCACHE",
+];
 
 pub struct World {
     _folder: TempDir,
@@ -31,7 +44,7 @@ impl World {
         let folder = tempfile::tempdir().unwrap();
         let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
         ["project", "home"].iter().for_each(|name| fs::create_dir(world.root.join(name)).unwrap());
-        world.program("hold", HOLD);
+        PAUSES.iter().for_each(|(name, pause)| world.program(name, &HOLD.replace("PAUSE", pause)));
         for name in ["cargo-marshal", "marshal"] {
             std::os::unix::fs::symlink(
                 env!("CARGO_BIN_EXE_cargo-marshal"),
@@ -88,6 +101,30 @@ impl World {
         let folder = Path::new(folder);
         self.write(folder.join("Cargo.toml"), "[package]\nname = \"app\"\nedition = \"2024\"\n");
         self.write(folder.join("src/main.rs"), main);
+    }
+
+    /// Empty libraries `c0`, `c1` and so on, which need nothing of each other.
+    pub fn workspace(&self, folder: &str, crates: usize) {
+        self.write(format!("{folder}/Cargo.toml"), "[workspace]\nresolver = '3'\nmembers = ['c?']");
+        for index in 0..crates {
+            self.write(
+                format!("{folder}/c{index}/Cargo.toml"),
+                format!("[package]\nname = 'c{index}'\nedition = '2024'"),
+            );
+            self.write(format!("{folder}/c{index}/src/lib.rs"), "");
+        }
+    }
+
+    /// Changes each run that has ended, oldest first.
+    pub fn rewrite_history(&self, mut change: impl FnMut(&mut Value)) {
+        let mut days = self.files("../state/history");
+        days.sort();
+        for day in days {
+            let mut runs: Vec<Value> =
+                self.read(&day).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+            runs.iter_mut().filter(|run| !run["ran_ms"].is_null()).for_each(&mut change);
+            self.write(&day, runs.iter().map(|run| format!("{run}\n")).collect::<String>());
+        }
     }
 
     /// Commits the project, and adds a worktree at each path.

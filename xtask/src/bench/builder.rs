@@ -1,4 +1,4 @@
-//! The ways to start a build, and copies of a crate with real dependencies for each to build.
+//! The ways to start a build, and crates with real dependencies for each to build.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,12 +10,33 @@ use crate::programs::on_path;
 use crate::repository::run;
 use crate::sandbox::Sandbox;
 
-const DEPENDENCIES: &str = r#"
+pub const DEPENDENCIES: &str = r#"
 clap = { version = "4", features = ["derive"] }
 regex = "1"
 serde = { version = "1", features = ["derive"] }
 toml = "1"
 "#;
+/// What each of the four cold projects depends on: a command line, a server, a parser and a solver.
+pub const DIFFERENT: [&str; 4] = [
+    DEPENDENCIES,
+    r#"
+tokio = { version = "1", features = ["full"] }
+tracing = "0.1"
+tracing-subscriber = "0.3"
+"#,
+    r#"
+jiff = "1"
+pulldown-cmark = "0.13"
+serde_json = "1"
+thiserror = "2"
+"#,
+    r#"
+itertools = "0.14"
+num = "0.4"
+petgraph = "0.8"
+rayon = "1"
+"#,
+];
 const MAIN: &str = r#"
 use clap::Parser;
 
@@ -72,14 +93,17 @@ impl Builder {
     }
 
     /// Each project has a `cfg` of its own, so that a cache cannot take one's work for another's.
-    pub fn add_project(&self, name: &str) -> Result<()> {
+    pub fn add_project(&self, name: &str, dependencies: &str) -> Result<()> {
         let folder = self.sandbox.join(name);
         ["src", ".cargo"].iter().try_for_each(|inner| fs::create_dir_all(folder.join(inner)))?;
         let package =
-            format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]{DEPENDENCIES}");
+            format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]{dependencies}");
         fs::write(folder.join("Cargo.toml"), package)?;
         fs::write(folder.join(".cargo/config.toml"), format!("build.rustflags = ['--cfg', '{name}']"))?;
-        self.edit(name, 0)?;
+        fs::write(
+            folder.join("src/main.rs"),
+            if dependencies == DEPENDENCIES { MAIN } else { "fn main() {}" },
+        )?;
         run(self.sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))
     }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::pty::{Winsize, openpty};
 
-use super::builder::{Builder, Way};
+use super::builder::{Builder, DEPENDENCIES, DIFFERENT, Way};
 use super::scores::{Scores, median, ratio};
 use super::usage;
 use crate::repository::run;
@@ -24,6 +24,7 @@ const MOST_EDITS: usize = 3;
 /// Two runs of the same build can differ by more than the 3% that this one is held to.
 const LONE_ROUNDS: usize = 11;
 const FRESH_ROUNDS: usize = 101;
+const STAGGER: Duration = Duration::from_millis(50);
 const SAMPLE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -55,7 +56,8 @@ pub fn crowded(marshal: &Path, rounds: usize, scores: &mut Scores) -> Result<()>
     let mut results: Vec<(Builder, Vec<Crowd>)> = Vec::new();
     for way in Way::ALL {
         if let Some(builder) = Builder::new(way, marshal)? {
-            COLD.iter().chain([&WARM]).try_for_each(|name| builder.add_project(name))?;
+            let mut projects = COLD.into_iter().zip(DIFFERENT).chain([(WARM, DEPENDENCIES)]);
+            projects.try_for_each(|(name, dependencies)| builder.add_project(name, dependencies))?;
             results.push((builder, Vec::new()));
         }
     }
@@ -98,7 +100,7 @@ pub fn crowded(marshal: &Path, rounds: usize, scores: &mut Scores) -> Result<()>
 pub fn lone(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let builder = |way| Builder::new(way, marshal)?.context("there is no cargo");
     let pair = [builder(Way::Plain)?, builder(Way::Marshal)?];
-    pair.iter().try_for_each(|builder| builder.add_project(WARM))?;
+    pair.iter().try_for_each(|builder| builder.add_project(WARM, DEPENDENCIES))?;
 
     let [plain, own] = in_turns(&pair, LONE_ROUNDS, |builder| {
         builder.make_cold(&[WARM])?;
@@ -174,10 +176,14 @@ fn crowd(builder: &Builder) -> Result<Crowd> {
     })
 }
 
-/// Starts them all at once, and samples their processes until the last has ended.
+/// Starts them a moment apart, so that every way finds them in the same order, and samples their processes until the last has ended.
 pub fn race(commands: Vec<Command>) -> Result<Race> {
     let began = Instant::now();
-    let spawn = |mut command: Command| Ok((command.spawn()?, 0.0));
+    let spawn = |mut command: Command| {
+        let child = command.spawn()?;
+        std::thread::sleep(STAGGER);
+        Ok((child, 0.0))
+    };
     let mut running: Vec<(Child, f64)> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
     let mut race = Race::default();
     while !running.is_empty() {

@@ -3,10 +3,11 @@
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid};
 
@@ -15,6 +16,7 @@ use super::mix::{Fault, FaultKind, Job};
 use super::work;
 use crate::sandbox::{Sandbox, pid, wait_until};
 
+const JOBS_IN_FLIGHT: usize = 12;
 const NOT_ADMITTED: i32 = 4;
 
 pub struct Driver<'a> {
@@ -51,17 +53,8 @@ impl Driver<'_> {
             let marshal = pid(&child);
             (child, marshal)
         };
-        if let Some(fault) = job.fault {
-            let began = self.sandbox.join(work::began_file(job.id));
-            let is_due = || Ok(!fault.mid_run || began.exists() || child.try_wait()?.is_some());
-            wait_until("a command begins", Duration::from_millis(1), is_due)
-                .context("the queue is wedged")?;
-            inject(target, fault, &mut child)?;
-        }
-        let ended = wait_until("a job ends", Duration::from_millis(2), || Ok(child.try_wait()?.is_some()));
-        ended.inspect_err(|_| _ = killpg(pid(&child), Signal::SIGKILL)).context("the queue is wedged")?;
-
-        let status = child.wait()?;
+        let began = self.sandbox.join(work::began_file(job.id));
+        let status = finish(&mut child, target, job.fault, &began).context("the queue is wedged")?;
         if status.success()
             || job.is_killed()
             || (job.may_be_refused() && status.code() == Some(NOT_ADMITTED))
@@ -106,6 +99,39 @@ impl Driver<'_> {
         command.envs(self.break_lock.then_some(("MARSHAL_FAIL_AT", "no-lock")));
         Ok(command)
     }
+}
+
+/// Drives the jobs, `JOBS_IN_FLIGHT` at a time, until the first error.
+pub fn in_parallel<T: Sync>(
+    jobs: &[T],
+    drive: impl Fn(&T) -> Result<Option<Finding>> + Sync,
+) -> Result<Vec<Finding>> {
+    let next = AtomicUsize::new(0);
+    let drive_some = || -> Result<Vec<Finding>> {
+        let taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Relaxed)));
+        let findings = taken.filter_map(|job| drive(job).transpose()).collect::<Result<_>>();
+        findings.inspect_err(|_| next.store(jobs.len(), Relaxed))
+    };
+    std::thread::scope(|scope| {
+        let mut findings = Vec::new();
+        for thread in (0..JOBS_IN_FLIGHT).map(|_| scope.spawn(drive_some)).collect::<Vec<_>>() {
+            let Ok(found) = thread.join() else { bail!("a driver panicked") };
+            findings.extend(found?);
+        }
+        Ok(findings)
+    })
+}
+
+/// Injects the fault into `target`, and waits for `follower`. The file `began` appears with the command.
+pub fn finish(follower: &mut Child, target: Pid, fault: Option<Fault>, began: &Path) -> Result<ExitStatus> {
+    if let Some(fault) = fault {
+        let is_due = || Ok(!fault.mid_run || began.exists() || follower.try_wait()?.is_some());
+        wait_until("a command begins", Duration::from_millis(1), is_due)?;
+        inject(target, fault, follower)?;
+    }
+    let ended = wait_until("a job ends", Duration::from_millis(2), || Ok(follower.try_wait()?.is_some()));
+    ended.inspect_err(|_| _ = killpg(pid(follower), Signal::SIGKILL))?;
+    Ok(follower.wait()?)
 }
 
 /// `follower` ends when the target does, so a pid that may be another process's by now is left alone.

@@ -58,18 +58,23 @@ pub fn judge(jobs: &[Job], log: &[Entry], status: &Value) -> Vec<Finding> {
     findings
 }
 
-/// A command counts from its first line to its last, which is never longer than it lived.
-fn overlaps(jobs: &[Job], log: &[Entry]) -> Vec<Finding> {
+/// Each command's first entry and its lines, from that to its last. That is never longer than it lived.
+pub fn spans(log: &[Entry]) -> Vec<(Entry, RangeInclusive<usize>)> {
     let last_lines: HashMap<_, _> =
         log.iter().enumerate().map(|(line, entry)| ((entry.job, entry.nested), line)).collect();
+    let beginnings = log.iter().enumerate().filter(|(_, entry)| entry.mark == Mark::Began);
+    beginnings.map(|(line, entry)| (*entry, line..=last_lines[&(entry.job, entry.nested)])).collect()
+}
+
+fn overlaps(jobs: &[Job], log: &[Entry]) -> Vec<Finding> {
     let (mut running, mut findings) = (Vec::new(), Vec::new());
-    for (line, entry) in log.iter().enumerate().filter(|(_, entry)| entry.mark == Mark::Began) {
-        running.retain(|command| last_lines[command] >= line);
-        running.push((entry.job, entry.nested));
+    for (entry, lines) in spans(log) {
+        running.retain(|(_, last_line)| last_line >= lines.start());
+        running.push((entry, *lines.end()));
         for (resource, capacity) in COUNTED {
             // A nested run borrows from its parent, so the larger of the two counts.
             let mut by_job: HashMap<usize, u64> = HashMap::new();
-            for &(job, nested) in &running {
+            for &(Entry { job, nested, .. }, _) in &running {
                 let needs = jobs[job].nested.as_ref().filter(|_| nested).unwrap_or(&jobs[job].needs);
                 for &(_, units) in needs.iter().filter(|(name, _)| *name == resource) {
                     by_job.entry(job).and_modify(|held| *held = units.max(*held)).or_insert(units);

@@ -110,7 +110,7 @@ fn needs(rng: &mut Rng) -> Vec<(&'static str, u64)> {
     COUNTED.into_iter().enumerate().filter_map(chosen).collect()
 }
 
-fn fault(rng: &mut Rng) -> Fault {
+pub fn fault(rng: &mut Rng) -> Fault {
     // A third land within marshal's first steps, a third in its wait, and a third in its run.
     let (mid_run, latest_micros) = [(false, 5_000), (false, 120_000), (true, 8_000)][rng.usize(..3)];
     // A few stops are long enough for a waiter to be passed over.

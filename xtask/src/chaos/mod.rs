@@ -3,29 +3,31 @@
 mod drive;
 mod judge;
 mod mix;
+mod pacing;
 mod work;
 
 use std::fs;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use serde_json::Value;
 
 use crate::release;
 use crate::repository::{Profile, binary};
 use crate::sandbox::{Sandbox, wait_until};
-use drive::Driver;
+use drive::{Driver, in_parallel};
 use judge::Finding;
+pub use pacing::FakeCargo;
 pub use work::Work;
 
-const JOBS_IN_FLIGHT: usize = 12;
+/// A paced build has several compilers, so there is one for this many jobs.
+const JOBS_PER_BUILD: usize = 5;
 const MOST_SHOWN: usize = 10;
 
 #[derive(Args)]
 pub struct Chaos {
-    /// How many jobs to run
+    /// How many jobs to run. A fifth as many paced builds follow
     #[arg(long, default_value_t = 1000)]
     jobs: usize,
     /// It fixes the jobs and their signals, though not the kernel's timing
@@ -42,7 +44,7 @@ pub struct Chaos {
     break_lock: bool,
 }
 
-/// Two rounds that must pass, and one with a broken lock that must be caught.
+/// Two rounds that must pass, and one with a broken lock and one with no pacing that must be caught.
 pub fn short_rounds() -> Result<()> {
     let round = Chaos { jobs: 500, seed: 1, release: false, mixed: false, break_lock: false };
     round.run()?;
@@ -50,21 +52,36 @@ pub fn short_rounds() -> Result<()> {
     let findings = Chaos { break_lock: true, ..round }.findings()?;
     let harm = findings.iter().find(|finding| !matches!(finding, Finding::Misbehaved(_)));
     println!("with the lock broken: {}", harm.ok_or_else(|| anyhow!("chaos missed a broken lock"))?);
+    let unpaced = pacing::findings(&binary(Profile::Debug)?, 24, round.seed, "24")?;
+    println!(
+        "with no pacing: {}",
+        unpaced.first().ok_or_else(|| anyhow!("chaos missed that nothing was paced"))?
+    );
     Ok(())
 }
 
 impl Chaos {
     pub fn run(&self) -> Result<()> {
         let mut findings = self.findings()?;
+        findings.extend(pacing::findings(
+            &binary(self.profile())?,
+            self.jobs / JOBS_PER_BUILD,
+            self.seed,
+            "'auto'",
+        )?);
         findings.sort();
         findings.iter().take(MOST_SHOWN).for_each(|finding| println!("{finding}"));
         ensure!(findings.is_empty(), "chaos found {} faults with seed {}", findings.len(), self.seed);
-        println!("no over-admission, no wedge and no lost debit");
+        println!("no over-admission, no wedge, no lost debit and no failed build");
         Ok(())
     }
 
+    fn profile(&self) -> Profile {
+        if self.release { Profile::Release } else { Profile::Debug }
+    }
+
     fn findings(&self) -> Result<Vec<Finding>> {
-        let profile = if self.release { Profile::Release } else { Profile::Debug };
+        let profile = self.profile();
         let mut binaries = vec![binary(profile)?];
         if self.mixed {
             binaries.push(release::binary(profile)?);
@@ -77,21 +94,7 @@ impl Chaos {
 
         let began = Instant::now();
         let driver = Driver { sandbox: &sandbox, binaries: &binaries, break_lock: self.break_lock };
-        let next = AtomicUsize::new(0);
-        let drive = || -> Result<Vec<Finding>> {
-            let taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Relaxed)));
-            let findings = taken.filter_map(|job| driver.drive(job).transpose()).collect::<Result<_>>();
-            findings.inspect_err(|_| next.store(jobs.len(), Relaxed))
-        };
-        let mut findings = Vec::new();
-        std::thread::scope(|scope| {
-            for thread in (0..JOBS_IN_FLIGHT).map(|_| scope.spawn(drive)).collect::<Vec<_>>() {
-                let Ok(found) = thread.join() else { bail!("a driver panicked") };
-                findings.extend(found?);
-            }
-            Ok(())
-        })?;
-
+        let mut findings = in_parallel(&jobs, |job| driver.drive(job))?;
         wait_until("the queue is empty", Duration::from_millis(50), || {
             Ok(is_idle(&sandbox.json("status")?))
         })?;

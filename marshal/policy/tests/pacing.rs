@@ -1,0 +1,199 @@
+//! Which compilers start, what is busy, and what is learned.
+
+use std::time::Duration;
+
+use super::support::*;
+use crate::model::{Compiler, Pacing, RunUsage, Seniority, Tally, Usage, Workload};
+use crate::policy::{self, CratePeaks, Meter, PaceSnapshot, Reading};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The lower its number, the older it is.
+pub fn paced_run(number: usize, cpus: u32) -> RunUsage {
+    let seniority = Seniority { since: START.moment + SECOND * number as u32, priority: 0 };
+    RunUsage {
+        ticket: id(number),
+        ancestors: Vec::new(),
+        tree: Usage::at_start(START.moment),
+        own_bytes: 0,
+        expected_bytes: 0,
+        compilers_to_grow: 0,
+        work: Workload::Compiling,
+        pacing: Some(Pacing { seniority, cpus, memory_capacity: Some(100) }),
+    }
+}
+
+struct Shop(PaceSnapshot);
+
+impl Shop {
+    /// Runs 1 to 9 on two CPUs, of which those up to `old` are past their first seconds.
+    fn new(old: usize) -> Self {
+        let spent = |number| Tally { spent: HOUR, ..Tally::empty(id(number)) };
+        Self(PaceSnapshot {
+            now: START.moment,
+            runs: (1..10).map(|number| paced_run(number, 2)).collect(),
+            tallies: (1..=old).map(spent).collect(),
+            compilers: Vec::new(),
+            free_bytes: None,
+        })
+    }
+
+    fn waits(&mut self, run: usize) -> &mut Compiler {
+        let (now, usage) = (self.0.now, Usage::at_start(self.0.now));
+        let compiler = Compiler {
+            run: id(run),
+            is_rebuild: false,
+            expected_bytes: 0,
+            arrived: now,
+            started: None,
+            usage,
+        };
+        self.0.compilers.push(compiler);
+        self.0.compilers.last_mut().unwrap()
+    }
+
+    fn runs(&mut self, run: usize) -> &mut Compiler {
+        let now = self.0.now;
+        let compiler = self.waits(run);
+        compiler.started = Some(now);
+        compiler
+    }
+
+    fn starting(&self) -> Vec<usize> {
+        let verdicts = policy::pace(&self.0).into_iter().filter(|(_, hindrance)| hindrance.is_none());
+        verdicts.map(|(index, _)| number(self.0.compilers[index].run)).collect()
+    }
+}
+
+#[test]
+fn lanes_go_to_the_oldest_run_unless_priority_says_otherwise() {
+    let mut shop = Shop::new(3);
+    [3, 2, 1, 2].into_iter().for_each(|run| _ = shop.waits(run));
+    assert_eq!(shop.starting(), [1, 2]);
+    assert_eq!(numbers(&shop.0.hindrance(id(3)).unwrap().runs), [1, 2]);
+
+    let seniorities =
+        |shop: &Shop| shop.0.runs.iter().map(|run| run.pacing.unwrap().seniority).collect::<Vec<_>>();
+    let all = seniorities(&shop);
+    shop.0.runs[2].pacing.as_mut().unwrap().seniority.priority =
+        policy::front_priority(all[2], all[..2].iter().copied());
+    assert_eq!(shop.starting(), [3, 1]);
+}
+
+#[test]
+fn a_lane_is_kept_while_cargo_starts_its_next_compiler() {
+    let mut shop = Shop::new(2);
+    let ended = shop.runs(1).clone();
+    shop.waits(2);
+    shop.0.tallies[0] = shop.0.after_end(&ended);
+    assert_eq!(shop.starting(), [0; 0]);
+    assert_eq!(Vec::from_iter(policy::compilers_to_wake(&shop.0)), [1]);
+
+    shop.0.now = shop.0.next_gap_end().unwrap();
+    assert_eq!(shop.starting(), [2]);
+}
+
+#[test]
+fn first_seconds_go_first_on_a_bounded_number_of_lanes() {
+    let mut shop = Shop::new(1);
+    [1, 1].into_iter().for_each(|run| _ = shop.runs(run));
+    (1..10).for_each(|run| _ = shop.waits(run));
+    assert_eq!(shop.starting(), [2]);
+
+    shop.0.compilers.iter_mut().for_each(|compiler| compiler.is_rebuild = true);
+    assert_eq!(shop.starting(), [2, 3, 4, 5]);
+}
+
+#[test]
+fn a_cold_build_uses_up_its_first_seconds_sooner_than_a_rebuild() {
+    let mut shop = Shop::new(0);
+    shop.runs(1);
+    shop.runs(2).is_rebuild = true;
+    let mut early_after = |seconds| {
+        shop.0.now = START.moment + SECOND * seconds;
+        [1, 2].map(|run| shop.0.is_early(id(run), 2))
+    };
+    assert_eq!(
+        [1, 2, 9, 10].map(&mut early_after),
+        [[true, true], [false, true], [false, true], [false, false]]
+    );
+}
+
+#[test]
+fn short_work_never_takes_the_last_lane_of_the_long_builds() {
+    let mut shop = Shop::new(1);
+    [2, 3, 4].into_iter().for_each(|run| _ = shop.runs(run));
+    [1, 1].into_iter().for_each(|run| _ = shop.waits(run));
+    assert_eq!(shop.starting(), [1]);
+}
+
+#[test]
+fn compilers_that_sleep_or_are_suspended_are_passed() {
+    let mut shop = Shop::new(3);
+    shop.runs(1);
+    shop.waits(1);
+    shop.0.now = START.moment + 2 * SECOND;
+    shop.runs(2).usage.is_busy = false;
+    [3, 3, 3].into_iter().for_each(|run| _ = shop.waits(run));
+    assert_eq!(shop.starting(), [3, 3]);
+}
+
+#[test]
+fn a_compiler_must_fit_beside_what_the_others_have_yet_to_grow() {
+    let mut shop = Shop::new(3);
+    let growing = shop.runs(1);
+    (growing.expected_bytes, growing.usage.bytes) = (60, 10);
+    shop.waits(2).expected_bytes = 41;
+    shop.waits(3).expected_bytes = 1;
+    assert_eq!(shop.starting(), [0; 0]);
+
+    shop.0.compilers[1].expected_bytes = 40;
+    assert_eq!(shop.starting(), [2]);
+    shop.0.free_bytes = Some(89);
+    assert_eq!(shop.starting(), [0; 0]);
+
+    shop.0.compilers.remove(0);
+    shop.0.compilers[0].expected_bytes = 500;
+    assert_eq!(shop.starting(), [2]);
+}
+
+#[test]
+fn a_run_is_held_back_only_while_none_of_its_compilers_runs() {
+    let mut shop = Shop::new(1);
+    let running = shop.runs(1).clone();
+    shop.waits(1);
+    shop.0.now = START.moment + SECOND / 2;
+    assert_eq!(shop.0.held_back_since(id(1)), None);
+
+    shop.0.compilers.remove(0);
+    shop.0.tallies[0] = shop.0.after_end(&running);
+    shop.0.now = shop.0.now + SECOND / 4;
+    assert_eq!(shop.0.after_start(id(1), true).held_back, SECOND / 4);
+}
+
+#[test]
+fn a_tree_is_busy_while_it_has_the_cpu_or_wants_it() {
+    let is_busy_after_2_s = |cpu_ms_each: u64, is_runnable: fn(u32) -> bool| {
+        let mut meter = Meter::new(START.moment);
+        for beat in 1..=4 {
+            let cpu = Duration::from_millis(cpu_ms_each) * beat;
+            meter.add(
+                Reading { cpu, bytes: 0, is_runnable: is_runnable(beat) },
+                START.moment + SECOND / 2 * beat,
+            );
+        }
+        meter.usage.is_busy
+    };
+    assert!(is_busy_after_2_s(400, |_| false));
+    assert!(is_busy_after_2_s(5, |_| true));
+    assert!(!is_busy_after_2_s(20, |beat| beat % 2 == 0));
+}
+
+#[test]
+fn a_crates_peak_rises_at_once_and_fades_and_a_kill_raises_it_further() {
+    let cold = CratePeaks::default().after(false, 800, false);
+    assert_eq!([false, true].map(|is_rebuild| cold.expected(is_rebuild)), [800, 800]);
+    assert_eq!([false, true].map(|is_rebuild| cold.after(true, 100, false).expected(is_rebuild)), [800, 100]);
+    assert_eq!(cold.after(false, 100, false).expected(false), 600);
+    assert_eq!(cold.after(false, 800, true).expected(false), 1200);
+}
