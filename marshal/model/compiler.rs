@@ -29,8 +29,8 @@ pub(crate) struct Tally {
     pub(crate) gaps: Vec<Moment>,
     /// The waits that are over, in which none of its compilers ran.
     pub(crate) held_back: Duration,
-    /// The peak of one that was killed for memory.
-    pub(crate) killed_at_bytes: Option<u64>,
+    /// One of them was killed for memory.
+    pub(crate) ran_out_of_memory: bool,
 }
 
 impl Tally {
@@ -41,7 +41,7 @@ impl Tally {
             last_end: None,
             gaps: Vec::new(),
             held_back: Duration::ZERO,
-            killed_at_bytes: None,
+            ran_out_of_memory: false,
         }
     }
 }

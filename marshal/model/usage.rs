@@ -77,16 +77,6 @@ pub(crate) struct MemoryDemand {
     pub(crate) capacity: Option<u64>,
 }
 
-impl Workload {
-    pub(crate) fn of(is_compiling: bool, has_worked_long: bool) -> Self {
-        match (is_compiling, has_worked_long) {
-            (true, _) => Self::Compiling,
-            (false, true) => Self::Heavy,
-            (false, false) => Self::Light,
-        }
-    }
-}
-
 impl Usage {
     /// Of what has yet to be measured.
     pub(crate) fn at_start(now: Moment) -> Self {

@@ -30,7 +30,6 @@ pub(crate) struct PaceLook<'a> {
     /// In the order of the snapshot's runs, and of its compilers.
     run_lanes: Vec<u32>,
     compiler_lanes: Vec<u32>,
-    pub(super) compiler_pids: Vec<u32>,
 }
 
 pub(super) fn board(folder: &StateFolder) -> Board<Compiler> {
@@ -61,7 +60,6 @@ impl<'a> PaceLook<'a> {
             folder,
             run_lanes: runs.iter().map(|note| note.lane).collect(),
             compiler_lanes: compilers.iter().map(|note| note.lane).collect(),
-            compiler_pids: compilers.iter().map(|note| note.pid).collect(),
             snapshot: PaceSnapshot {
                 tallies: runs.iter().filter_map(tally).collect(),
                 runs: runs.into_iter().map(|note| note.record).collect(),

@@ -1,21 +1,20 @@
 //! Measuring a running step, and telling the other processes what it uses.
 
-use std::os::unix::process::ExitStatusExt;
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
-use nix::libc;
 use nix::unistd::Pid;
 
-use super::compilers::PaceLook;
+use super::compilers::{self, PaceLook};
 use super::wrapper_path;
-use crate::model::{Blocked, Compiled, Pacing, RunUsage, Tally, Ticket, Usage, Workload};
-use crate::policy::{self, Failure, Heartbeat, Meter, SHORT};
+use crate::model::{Blocked, Compiled, Compiler, Pacing, RunUsage, Tally, Ticket, TicketId, Usage, Workload};
+use crate::policy::{Heartbeat, Meter};
 use crate::process::child::Exit;
-use crate::process::usage::{self, TreeReading};
+use crate::process::usage;
 use crate::project::{Invocation, Step};
 use crate::queue::Queue;
-use crate::queue::board::{Board, OwnNote};
+use crate::queue::board::{Board, Note, OwnNote};
 use crate::sys::{Moment, platform};
 
 /// A command that ends sooner costs no reading. The pause then doubles, up to a heartbeat.
@@ -25,30 +24,28 @@ pub(crate) struct Gauge {
     queue: Queue,
     /// None until the first reading, unless others depend on it from the start.
     note: Option<OwnNote<RunUsage>>,
-    usage: RunUsage,
+    pub(super) usage: RunUsage,
     meter: Meter,
     pause: Duration,
     memory_capacity: Option<u64>,
     own_peak_bytes: u64,
-    /// The CPU time of the tree when it last had a compiler, and how long it has been busy since.
-    cpu_when_compiling: Option<Duration>,
-    busy_for: Duration,
     tally: Tally,
-    is_early: bool,
-    /// All the time in which none of its compilers could go.
-    held_back: Duration,
-    yields_to: Option<Blocked>,
-    memory_kills: Option<u64>,
-    met_kernels_kill: bool,
+    pub(super) is_early: bool,
+    /// For this run, and each other whose compilers are in its tree: how long it was last seen to be held back.
+    seen_held_back: BTreeMap<TicketId, Duration>,
+    /// All the time in which the compilers in its tree could not go.
+    pub(crate) held_back: Duration,
+    pub(crate) yields_to: Option<Blocked>,
 }
 
 /// What a command came to.
 #[derive(Clone, Copy)]
 pub(crate) struct Measurements {
+    pub(crate) held_back: Duration,
     pub(crate) peak_bytes: u64,
     pub(crate) compiled: Option<Compiled>,
-    /// Its peak, if it failed since something of it was killed for memory.
-    pub(crate) killed_at_bytes: Option<u64>,
+    /// It failed since something of it was killed for memory.
+    pub(crate) ran_out_of_memory: bool,
 }
 
 impl Gauge {
@@ -60,8 +57,8 @@ impl Gauge {
         ticket: &Ticket,
         command: &mut Command,
     ) -> Self {
-        let (now, memory_capacity) =
-            (Moment::now(), step.measured.as_ref().and_then(|measured| measured.memory_capacity));
+        let memory_capacity = step.measured.as_ref().and_then(|measured| measured.memory_capacity);
+        let (now, seniority) = (Moment::now(), ticket.name.seniority());
         let usage = RunUsage {
             ticket: ticket.id(),
             ancestors: ticket.shape.ancestors.clone(),
@@ -70,11 +67,7 @@ impl Gauge {
             expected_bytes: ticket.shape.expected_bytes(),
             compilers_to_grow: 0,
             work: Workload::Light,
-            pacing: step.paced().map(|paced| Pacing {
-                seniority: ticket.name.seniority(),
-                cpus: paced.cpus,
-                memory_capacity,
-            }),
+            pacing: step.paced().map(|paced| Pacing { seniority, cpus: paced.cpus, memory_capacity }),
         };
         let note = step.measured.as_ref().and_then(|_| Board::of_runs(queue.folder()).post(&usage));
         if let Some(paced) = step.paced().filter(|_| note.is_some()) {
@@ -84,67 +77,43 @@ impl Gauge {
             queue: queue.clone(),
             note,
             usage,
-            meter: Meter::new(now),
+            meter: Meter::new(now, None),
             pause: FIRST_PAUSE,
             memory_capacity,
             own_peak_bytes: 0,
-            cpu_when_compiling: None,
-            busy_for: Duration::ZERO,
             tally: Tally::empty(ticket.id()),
             is_early: true,
+            seen_held_back: BTreeMap::from([(ticket.id(), Duration::ZERO)]),
             held_back: Duration::ZERO,
             yields_to: None,
-            memory_kills: None,
-            met_kernels_kill: false,
         }
     }
 
     /// Call it once the command has started, so that the command need not wait for it.
-    pub(crate) fn count_kills(&mut self) {
-        self.memory_kills = platform::memory_kills();
+    pub(crate) fn begin(&mut self) {
+        self.meter = Meter::new(Moment::now(), platform::memory_kills());
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
         self.meter.usage.heartbeat + self.pause
     }
 
-    pub(crate) fn held_back(&self) -> Duration {
-        self.held_back
-    }
-
-    pub(crate) fn yields_to(&self) -> Option<&Blocked> {
-        self.yields_to.as_ref()
-    }
-
-    pub(super) fn usage(&self) -> &RunUsage {
-        &self.usage
-    }
-
-    pub(super) fn is_early(&self) -> bool {
-        self.is_early
-    }
-
     pub(crate) fn measure(&mut self, roots: Vec<Pid>) {
-        let (before, tally_before) = (self.usage.clone(), self.tally.clone());
-        let compilers = self.look_at_compilers();
-        let TreeReading { whole, branch_bytes } = usage::read(roots, &compilers);
-        self.meter.add(whole, Moment::now());
+        let (was_busy, tally_before) = (self.usage.tree.is_busy, self.tally.clone());
+        let all = compilers::board(self.queue.folder()).notes();
+        let pid = |note: &Note<Compiler>| Pid::from_raw(note.pid.cast_signed());
+        let mut reading = usage::read(roots, &all.iter().map(pid).collect::<Vec<_>>());
+        let in_the_tree = all.iter().filter(|note| reading.compilers.contains(&pid(note)));
+        self.look_at_pacing(in_the_tree.map(|note| note.record.run).collect());
+        reading.whole.is_compiling |= self.tally != tally_before;
+
+        self.meter.add(reading.whole, Moment::now());
         self.pause = (self.pause * 2).min(Heartbeat::USAGE.period());
-        self.usage.tree = self.meter.usage;
-        self.usage.own_bytes = whole.bytes.saturating_sub(branch_bytes.unwrap_or(0));
+        (self.usage.tree, self.usage.work) = (self.meter.usage, self.meter.workload());
+        self.usage.own_bytes = reading.whole.bytes.saturating_sub(reading.compilers_bytes);
         self.own_peak_bytes = self.own_peak_bytes.max(self.usage.own_bytes);
-
-        let is_compiling = branch_bytes.is_some() || self.tally != tally_before;
-        if is_compiling {
-            (self.cpu_when_compiling, self.busy_for) = (Some(whole.cpu), Duration::ZERO);
-        } else if self.usage.tree.is_busy {
-            self.busy_for += self.usage.tree.heartbeat.since(before.tree.heartbeat);
-        }
-        self.usage.work = Workload::of(is_compiling, self.busy_for > SHORT);
-        self.note_kills(before.tree.bytes, whole.bytes);
-
         self.publish();
-        if before.tree.is_busy && !self.usage.tree.is_busy && self.usage.pacing.is_some() {
+        if was_busy && !self.usage.tree.is_busy && self.usage.pacing.is_some() {
             self.queue.wake_those_who_can_go();
         }
     }
@@ -160,57 +129,52 @@ impl Gauge {
     }
 
     /// Takes its note down. With no `exit`, the command goes on unmeasured.
-    pub(crate) fn finish(&mut self, exit: Option<Exit>) -> Measurements {
-        let (tally_before, is_paced) = (self.tally.clone(), self.usage.pacing.is_some());
-        self.look_at_compilers();
-        (self.note, self.yields_to) = (None, None);
-        if is_paced && self.tally.last_end.is_some() {
+    pub(crate) fn finish(mut self, exit: Option<Exit>) -> Measurements {
+        let tally_before = self.tally.clone();
+        self.look_at_pacing(Vec::new());
+        self.note = None;
+        // The lanes that were kept for its next compilers are free.
+        if self.tally.last_end.is_some() {
             PaceLook::take(self.queue.folder()).wake_those_who_can_start();
         }
         let cpu = exit.map_or(self.meter.cpu(), |exit| exit.cpu);
-        let last_compiled = if self.tally == tally_before { self.cpu_when_compiling } else { Some(cpu) };
-        let peak_bytes = self.meter.peak_bytes.max(exit.map_or(0, |exit| exit.largest_bytes));
+        let last_compiled =
+            if self.tally == tally_before { self.meter.cpu_when_compiling } else { Some(cpu) };
         let compiled = last_compiled.map(|before| Compiled {
             own_peak_bytes: self.own_peak_bytes,
             late_cpu_ms: u64::try_from(cpu.saturating_sub(before).as_millis()).unwrap_or(u64::MAX),
         });
-        let failed = exit.filter(|exit| !exit.status.success());
-        let was_killed = failed.is_some_and(|exit| self.ran_out_of_memory(exit, peak_bytes));
-        Measurements { peak_bytes, compiled, killed_at_bytes: was_killed.then_some(peak_bytes) }
+        let ran_out_of_memory = exit.is_some_and(|exit| {
+            usage::note_exit(&mut self.meter, exit, self.memory_capacity)
+                || (self.tally.ran_out_of_memory && !exit.status.success())
+        });
+        Measurements {
+            held_back: self.held_back,
+            peak_bytes: self.meter.peak_bytes,
+            compiled,
+            ran_out_of_memory,
+        }
     }
 
-    fn ran_out_of_memory(&mut self, exit: Exit, peak_bytes: u64) -> bool {
-        self.note_kills(peak_bytes, 0);
-        let failure = Failure {
-            was_killed: exit.status.signal() == Some(libc::SIGKILL)
-                || exit.status.code() == Some(128 + libc::SIGKILL),
-            met_kernels_kill: self.met_kernels_kill,
-            peak_bytes,
-            room_bytes: self.memory_capacity.into_iter().chain(platform::free_memory()).min(),
-        };
-        self.tally.killed_at_bytes.is_some() || policy::ran_out_of_memory(failure)
-    }
-
-    /// The kernel counts its kills, and does not say whose they were.
-    fn note_kills(&mut self, bytes_before: u64, bytes: u64) {
-        let before = std::mem::replace(&mut self.memory_kills, platform::memory_kills());
-        self.met_kernels_kill |=
-            before.is_some() && self.memory_kills > before && policy::has_lost_much(bytes_before, bytes);
-    }
-
-    /// Returns the pids of the machine's compilers.
-    fn look_at_compilers(&mut self) -> Vec<Pid> {
-        let (Some(pacing), run) = (self.usage.pacing, self.usage.ticket) else { return Vec::new() };
+    /// `compiling` are the runs that have compilers in its tree: itself, or one inside or around it.
+    fn look_at_pacing(&mut self, compiling: Vec<TicketId>) {
+        let (own, pacing) = (self.usage.ticket, self.usage.pacing);
+        if pacing.is_none() && compiling.is_empty() {
+            return;
+        }
         let look = PaceLook::take(self.queue.folder());
         let snapshot = &look.snapshot;
-        let waiting_for =
-            snapshot.held_back_since(run).map_or(Duration::ZERO, |since| snapshot.now.since(since));
-        self.tally = snapshot.tally(run);
-        self.held_back = self.held_back.max(self.tally.held_back + waiting_for);
-        self.yields_to = look.reason(&self.queue, run);
-        self.is_early = snapshot.is_early(run, pacing.cpus);
-        self.usage.compilers_to_grow = snapshot.to_grow(|compiler| compiler.run == run);
-        look.compiler_pids.iter().map(|&pid| Pid::from_raw(pid.cast_signed())).collect()
+        self.seen_held_back.retain(|run, _| *run == own || compiling.contains(run));
+        let newly_held_back = |run: TicketId| {
+            let so_far = snapshot.held_back(run);
+            let seen = self.seen_held_back.entry(run).or_insert(so_far);
+            so_far.saturating_sub(std::mem::replace(seen, so_far.max(*seen)))
+        };
+        self.held_back += compiling.into_iter().chain([own]).map(newly_held_back).max().unwrap_or_default();
+        self.tally = snapshot.tally(own);
+        self.yields_to = look.reason(&self.queue, own);
+        self.is_early = pacing.is_some_and(|pacing| snapshot.is_early(own, pacing.cpus));
+        self.usage.compilers_to_grow = snapshot.to_grow(|compiler| compiler.run == own);
     }
 
     fn publish(&mut self) {

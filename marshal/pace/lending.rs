@@ -57,7 +57,7 @@ impl Borrower {
     ) -> Option<Self> {
         let wanted = step.jobserver.filter(|_| !jobserver::is_inherited(invocation))?;
         let folder = queue.folder().clone();
-        let (now, ticket) = (Moment::now(), gauge.usage().ticket);
+        let (now, ticket) = (Moment::now(), gauge.usage.ticket);
         let loan = Loan {
             ticket,
             label: step.label.chars().take(200).collect(),
@@ -101,14 +101,14 @@ impl Borrower {
             return;
         }
         self.next_tick = now + TICK;
-        let _lock = Lock::take(&self.folder, "cpus/lock", LOCK_TIMEOUT);
+        let _lock = Lock::take(&self.folder, &format!("{FOLDER}/lock"), LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);
         others.retain(|other| other.ticket != self.loan.ticket);
         let (unused, before) = (self.pipe.unused(), self.loan.clone());
-        let RunUsage { pacing, tree, .. } = gauge.usage();
+        let RunUsage { pacing, tree, .. } = &gauge.usage;
         self.loan.paced = pacing.filter(|_| self.is_cargo).map(|pacing| PacedLoan {
             seniority: pacing.seniority,
-            is_early: gauge.is_early(),
+            is_early: gauge.is_early,
             in_use: if tree.is_busy { (1 + before.lent).saturating_sub(unused) } else { 0 },
         });
         let change = policy::rebalance(Borrowing {

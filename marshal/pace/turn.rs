@@ -60,7 +60,7 @@ impl<'a> CompilerTurn<'a> {
         self.note.rewrite(&self.compiler);
     }
 
-    pub(super) fn end(self, killed_at_bytes: Option<u64>) {
+    pub(super) fn end(self, was_killed: bool) {
         // Taking the lock would make the state folder anew.
         if self.note.was_deleted() {
             return;
@@ -69,7 +69,7 @@ impl<'a> CompilerTurn<'a> {
         drop(self.note);
         let mut look = PaceLook::take(self.folder);
         let mut tally = look.snapshot.after_end(&self.compiler);
-        tally.killed_at_bytes = tally.killed_at_bytes.max(killed_at_bytes);
+        tally.ran_out_of_memory |= was_killed;
         look.save(tally);
         drop(lock);
         look.wake_those_who_can_start();

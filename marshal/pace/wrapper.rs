@@ -4,19 +4,18 @@
 //! then cannot inherit, and to learn the compiler's peak.
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, RecvTimeoutError};
 
-use nix::libc;
 use nix::unistd::Pid;
 
 use super::compilation::Compilation;
 use super::turn::CompilerTurn;
 use super::wrapper_path::UsersWrapper;
 use crate::model::{Problem, Result, Usage};
-use crate::policy::{self, Failure, Heartbeat, Meter};
+use crate::policy::{Heartbeat, Meter};
 use crate::process::child::{self, Exit};
 use crate::process::{signals, usage};
 use crate::queue::Queue;
@@ -49,43 +48,33 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
     let name = users.program().and_then(|program| Path::new(program).file_stem());
     let has_server = WITH_A_SERVER.iter().any(|known| name == Some(known.as_ref()));
 
-    let kills_before = platform::memory_kills();
-    let pid = Pid::from_raw(command.spawn().map_err(|cause| cannot_run(&command, cause))?.id().cast_signed());
+    let mut meter = Meter::new(Moment::now(), platform::memory_kills());
+    let child = command.spawn().map_err(|cause| cannot_run(&command, cause))?;
     let report = |usage: Usage| turn.report(Usage { is_busy: usage.is_busy || has_server, ..usage });
-    let (exit, peak_bytes) = measure_until_exit(pid, report);
-    let status = exit.ok_or_else(|| Problem::new("the compiler's exit status is lost"))?.status;
+    let exit = measure_until_exit(Pid::from_raw(child.id().cast_signed()), &mut meter, report);
+    let exit = exit.ok_or_else(|| Problem::new("the compiler's exit status is lost"))?;
 
-    let was_killed = !status.success()
-        && policy::ran_out_of_memory(Failure {
-            was_killed: status.signal() == Some(libc::SIGKILL),
-            met_kernels_kill: status.signal() == Some(libc::SIGKILL)
-                && platform::memory_kills() > kills_before,
-            peak_bytes,
-            room_bytes: platform::free_memory(),
-        });
-    turn.end(was_killed.then_some(peak_bytes));
-    if (status.success() || was_killed) && !has_server {
-        crates::learn(queue, work.key, |known| known.after(work.is_rebuild, peak_bytes, was_killed));
+    let was_killed = usage::note_exit(&mut meter, exit, None);
+    turn.end(was_killed);
+    if (exit.status.success() || was_killed) && !has_server {
+        crates::learn(queue, work.key, |known| known.after(work.is_rebuild, meter.peak_bytes, was_killed));
     }
-    Ok(status)
+    Ok(exit.status)
 }
 
-/// Returns the exit and the peak. With no second thread to be had, it only waits.
-fn measure_until_exit(pid: Pid, mut report: impl FnMut(Usage) + Send) -> (Option<Exit>, u64) {
+/// With no second thread to be had, it only waits.
+fn measure_until_exit(pid: Pid, meter: &mut Meter, mut report: impl FnMut(Usage) + Send) -> Option<Exit> {
     let (is_running, ended) = mpsc::channel::<()>();
     let measure = move || {
-        let mut meter = Meter::new(Moment::now());
         while ended.recv_timeout(Heartbeat::USAGE.period()) == Err(RecvTimeoutError::Timeout) {
             meter.add(usage::read(vec![pid], &[]).whole, Moment::now());
             report(meter.usage);
         }
-        meter.peak_bytes
     };
     std::thread::scope(|scope| {
-        let measuring = std::thread::Builder::new().spawn_scoped(scope, measure);
+        let _ = std::thread::Builder::new().spawn_scoped(scope, measure);
         let exit = child::wait_for(pid);
         drop(is_running);
-        let sampled = measuring.ok().and_then(|thread| thread.join().ok()).unwrap_or(0);
-        (exit, exit.map_or(sampled, |exit| exit.largest_bytes.max(sampled)))
+        exit
     })
 }

@@ -15,7 +15,8 @@ use etcetera::BaseStrategy;
 use uuid::Uuid;
 
 use crate::process::lookup;
-use crate::project::{Invocation, Paced, configured_wrapper};
+use crate::project::cargo::configured_wrapper;
+use crate::project::{Invocation, Paced};
 use crate::sys::files::make_private_folder;
 use crate::sys::lineage::lineage;
 use crate::sys::{StateFolder, platform};
@@ -51,10 +52,7 @@ pub(super) fn install(folder: &StateFolder, paced: &Paced, invocation: &Invocati
         Some((name, program)) => {
             (name, UsersWrapper::Given(lookup::from_folder(&program, invocation.folder())))
         }
-        None => (
-            CONFIG_VARIABLE,
-            UsersWrapper::Configured(configured_wrapper(invocation.folder(), &invocation.env)),
-        ),
+        None => (CONFIG_VARIABLE, UsersWrapper::Configured(configured_wrapper(invocation))),
     };
     let Some(binary) = std::env::current_exe().ok().filter(|binary| binary.exists()) else { return };
     let path = match users {
@@ -74,9 +72,7 @@ impl UsersWrapper {
             Ok(program) if program == Path::new(USERS) => Self::Given(OsString::new()),
             Ok(program) => Self::Given(program.into()),
             // Under a script, each cargo may be in a folder with a config of its own.
-            Err(_) => {
-                Self::Configured(configured_wrapper(&cargos_folder(), &[]).filter(|found| !is_ours(found)))
-            }
+            Err(_) => Self::Configured(configured_wrapper(&calling_cargo()).filter(|found| !is_ours(found))),
         }
     }
 
@@ -137,9 +133,15 @@ fn cache_folder() -> Option<PathBuf> {
     Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
 }
 
-/// Where the nearest cargo was started. A compiler and a build script run in their package's folder.
-fn cargos_folder() -> PathBuf {
+/// The nearest cargo above this process. A compiler and a build script run in their package's folder.
+fn calling_cargo() -> Invocation {
     let is_cargo = |&pid: &_| platform::executable(pid).is_some_and(|file| file.ends_with("cargo"));
-    let cargo = lineage().skip(1).find(is_cargo).unwrap_or_else(nix::unistd::getppid);
-    platform::folder_of(cargo).or_else(|| std::env::current_dir().ok()).unwrap_or_default()
+    let cargo = lineage().skip(1).find(is_cargo);
+    let folder = platform::folder_of(cargo.unwrap_or_else(nix::unistd::getppid));
+    Invocation {
+        program: "cargo".into(),
+        args: cargo.into_iter().flat_map(platform::arguments).skip(1).collect(),
+        cwd: folder.or_else(|| std::env::current_dir().ok()).unwrap_or_default().into(),
+        env: Vec::new(),
+    }
 }

@@ -6,9 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use super::checks::{self, Check, CheckKind};
+use super::checks::{self, Check, CheckKind, Obstacle};
 use super::claims::Claims;
-use super::{Heartbeat, InLine, Snapshot, Unread, Unreadable, WaiterState, order};
+use super::{Heartbeat, InLine, Snapshot, Unread, Unreadable, WaiterState, order, room};
 use crate::model::{Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId};
 
 pub(crate) struct LineDecision<'a> {
@@ -47,6 +47,8 @@ pub(crate) struct Shortfall<'a> {
     pub(super) resource: &'a Resource,
     /// The earlier waiter that has a claim on the resource.
     pub(super) kept_for: Option<&'a Ticket>,
+    /// It is measured memory that is short, which the need of that resource implies.
+    pub(super) lacks_memory: bool,
 }
 
 pub(crate) fn decide(snapshot: &Snapshot) -> Result<LineDecision<'_>, Unread> {
@@ -126,11 +128,14 @@ impl<'a> Pass<'a> {
         let Some(failed) = checks.iter().position(|check| check.obstacle.is_some()) else {
             return Verdict::Ready(self.claims.add_ready(ticket));
         };
-        let shortfall = self.shortfall(ticket, &checks[failed].need.resource);
+        let mut shortfall = self.shortfall(ticket, &checks[failed].need.resource);
         checks.truncate(failed + 1);
         self.keep(ticket, &checks);
-        if checks[failed].kind == CheckKind::Memory {
-            self.claims.keep_bytes(ticket);
+        if let Some(Obstacle::NoMemory(_, in_its_way)) = &checks[failed].obstacle {
+            shortfall.lacks_memory = true;
+            if room::is_worth_keeping_for(in_its_way, self.snapshot) {
+                self.claims.keep_bytes(ticket);
+            }
         }
         if failed == 0 {
             self.blocked_shapes.insert(ticket.name.shape, shortfall);
@@ -139,7 +144,7 @@ impl<'a> Pass<'a> {
     }
 
     fn shortfall(&self, example: &'a Ticket, resource: &'a Resource) -> Shortfall<'a> {
-        Shortfall { example, resource, kept_for: self.claims.earlier_waiter(resource) }
+        Shortfall { example, resource, kept_for: self.claims.earlier_waiter(resource), lacks_memory: false }
     }
 
     fn keep(&mut self, ticket: &'a Ticket, checks: &[Check<'a>]) {

@@ -5,11 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::meter::SHORT;
 use super::room;
 use crate::model::{MemoryDemand, Outlook, Run, Subject, WorkKind};
 
-/// Work that takes no longer than this is short.
-pub(crate) const SHORT: Duration = Duration::from_secs(3);
 /// How much of its peak each of the latest runs stands for, in quarters. So an outlier fades.
 const QUARTERS_BY_AGE: [u64; 5] = [4, 4, 3, 2, 1];
 
@@ -91,8 +90,10 @@ impl Experience {
 
     /// Whether it works for long once it has compiled, as a large test suite does.
     fn has_heavy_tail(&self, subject: &Subject) -> bool {
-        let passed = self.past.iter().filter(|run| run.has_passed && run.ran(subject));
-        let late_cpu = median(passed.take(QUARTERS_BY_AGE.len()).map(|run| run.late_cpu));
+        // One that failed early says nothing of the tests.
+        let telling =
+            self.past.iter().filter(|run| (run.has_passed || run.late_cpu > SHORT) && run.ran(subject));
+        let late_cpu = median(telling.take(QUARTERS_BY_AGE.len()).map(|run| run.late_cpu));
         late_cpu.is_some_and(|cpu| cpu > SHORT) && !self.is_short(subject)
     }
 

@@ -114,6 +114,12 @@ impl PaceSnapshot {
         self.of_run(run).all(|compiler| compiler.started.is_none()).then_some(since)
     }
 
+    /// All the time that it has been held back, up to now.
+    pub(crate) fn held_back(&self, run: TicketId) -> Duration {
+        let going_on = self.held_back_since(run).map_or(Duration::ZERO, |since| self.now.since(since));
+        self.tally(run).held_back.saturating_add(going_on)
+    }
+
     /// What the run's first waiting compiler waits for, if the run is held back.
     pub(crate) fn hindrance(&self, run: TicketId) -> Option<Hindrance> {
         self.held_back_since(run)?;
@@ -138,8 +144,8 @@ impl PaceSnapshot {
     /// The run's tally once one of its waiting compilers has started. One that never slept was not held back.
     pub(crate) fn after_start(&self, run: TicketId, has_slept: bool) -> Tally {
         let mut tally = self.tally(run);
-        if let Some(since) = self.held_back_since(run).filter(|_| has_slept) {
-            tally.held_back = tally.held_back.saturating_add(self.now.since(since));
+        if has_slept {
+            tally.held_back = self.held_back(run);
         }
         tally.gaps.retain(|&left| left + GAP > self.now);
         tally.gaps.pop();
@@ -180,7 +186,14 @@ impl PaceSnapshot {
     }
 
     fn contender<'a>(&self, run: &'a RunUsage) -> Option<Contender<'a>> {
-        let pacing = run.pacing?;
+        // A nested run is part of its ancestor's work, and stands where that does.
+        let family = self
+            .runs
+            .iter()
+            .filter(|other| other.ticket == run.ticket || run.ancestors.contains(&other.ticket));
+        let seniority =
+            family.filter_map(|one| Some(one.pacing?.seniority)).min_by_key(|&one| head_start(one))?;
+        let pacing = Pacing { seniority, ..run.pacing? };
         Some(Contender {
             run,
             pacing,

@@ -2,15 +2,16 @@
 
 use super::checks::{self, Obstacle};
 use super::decision::{LineDecision, Shortfall};
-use crate::model::{Blocked, Need, Party, Ticket};
+use crate::model::{Blocked, MEMORY, Need, Party, Ticket};
 
 impl LineDecision<'_> {
     /// The first gate, budget or holder in its way, or else the earlier waiter.
     pub(crate) fn reason(&self, shortfall: &Shortfall) -> Blocked {
         self.obstacles(shortfall.example).into_iter().next().unwrap_or_else(|| {
-            let Shortfall { example: ticket, resource, kept_for } = *shortfall;
+            let Shortfall { example: ticket, resource, kept_for, lacks_memory } = *shortfall;
             let by = kept_for.unwrap_or(ticket).party(Some(resource), self.snapshot.now);
-            Blocked::Behind { resource: resource.name.clone(), by }
+            let name = if lacks_memory { MEMORY } else { &resource.name };
+            Blocked::Behind { resource: name.to_owned(), by }
         })
     }
 

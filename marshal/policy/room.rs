@@ -5,7 +5,8 @@ use super::{Snapshot, is_working};
 use crate::model::{MemoryDemand, Need, RunUsage, Ticket, Workload};
 use crate::sys::Moment;
 
-/// A run that skips its turn is small if it expects at most this part of the capacity.
+/// A run that skips its turn is small if it expects at most this part of the capacity. So is a
+/// sleeper with at most this part of what a waiter wants.
 const SMALL_PART: u64 = 16;
 
 /// The memory of what is running.
@@ -75,7 +76,7 @@ pub(super) fn in_the_way_of_memory<'a>(
     claims: &Claims<'a>,
     snapshot: &Snapshot,
 ) -> Option<(MemoryShortage, Vec<&'a Ticket>)> {
-    let (demand, now) = (ticket.shape.memory()?, snapshot.now.moment);
+    let demand = ticket.shape.memory()?;
     let others = claims.all().filter(|other| !ticket.shape.enclosing().any(|id| id == other.id()));
     let kept = if is_small(ticket) { 0 } else { claims.bytes_kept_from(&ticket.shape) };
 
@@ -89,18 +90,28 @@ pub(super) fn in_the_way_of_memory<'a>(
     let shortage = memory.shortage(demand, snapshot.free.memory)?;
 
     let is_in_the_way = |other: &&Ticket| {
-        let works = snapshot.usage_of(other.id()).is_none_or(|usage| is_working(&usage.tree, now));
+        let works = is_at_work(other, snapshot);
         if is_small(other) {
             // These pass the line, so waiting for the later ones might never end.
             works && other.name.since < ticket.name.since
         } else {
             let counts = other.shape.outlook.is_some() || other.shape.expected_bytes() > 0;
+            let is_large = other.shape.expected_bytes().max(reached(other)) > demand.bytes / SMALL_PART;
             // A holder that sleeps may be waiting for a run inside it, which waits for this one's ancestor.
-            counts && (works || !claims.is_awaited(&ticket.shape))
+            counts && (works || (is_large && !claims.is_awaited(&ticket.shape)))
         }
     };
     let in_the_way: Vec<&Ticket> = others.filter(is_in_the_way).collect();
     (kept > 0 || !in_the_way.is_empty()).then_some((shortage, in_the_way))
+}
+
+/// Whether memory is kept for a waiter. A sleeper may never end, and must not stop the whole line.
+pub(super) fn is_worth_keeping_for(in_its_way: &[&Ticket], snapshot: &Snapshot) -> bool {
+    in_its_way.is_empty() || in_its_way.iter().any(|other| is_at_work(other, snapshot))
+}
+
+fn is_at_work(ticket: &Ticket, snapshot: &Snapshot) -> bool {
+    snapshot.usage_of(ticket.id()).is_none_or(|usage| is_working(&usage.tree, snapshot.now.moment))
 }
 
 fn is_small(ticket: &Ticket) -> bool {

@@ -1,8 +1,12 @@
 //! Reading what a tree of processes uses. It follows children, since listing every process costs too much.
 
+use std::os::unix::process::ExitStatusExt;
+
+use nix::libc;
 use nix::unistd::Pid;
 
-use crate::policy::Reading;
+use super::child::Exit;
+use crate::policy::{Failure, Meter, Reading};
 use crate::sys::platform;
 
 /// A fork bomb must not keep marshal from its other work.
@@ -11,27 +15,37 @@ const MOST_PROCESSES: usize = 4096;
 #[derive(Default)]
 pub(crate) struct TreeReading {
     pub(crate) whole: Reading,
-    /// Of the branches that were to be told apart, if any was found.
-    pub(crate) branch_bytes: Option<u64>,
+    /// The compilers that were found in it, and what they use with their children.
+    pub(crate) compilers: Vec<Pid>,
+    pub(crate) compilers_bytes: u64,
 }
 
-/// The first of `roots` is the command. A process in another session than that is a daemon, and is left out.
-pub(crate) fn read(roots: Vec<Pid>, branches: &[Pid]) -> TreeReading {
-    let mut left: Vec<(Pid, bool)> = roots.into_iter().rev().map(|pid| (pid, false)).collect();
-    let (mut total, mut session) = (TreeReading::default(), None);
+pub(crate) fn read(roots: Vec<Pid>, compilers: &[Pid]) -> TreeReading {
+    let mut left: Vec<(Pid, bool)> = roots.into_iter().map(|pid| (pid, false)).collect();
+    let mut total = TreeReading::default();
     for _ in 0..MOST_PROCESSES {
-        let Some((pid, is_under_branch)) = left.pop() else { break };
-        let in_session =
-            platform::usage(pid).filter(|one| *session.get_or_insert(one.session) == one.session);
-        let Some(one) = in_session else { continue };
-        let is_in_branch = is_under_branch || branches.contains(&pid);
+        let Some((pid, is_under_compiler)) = left.pop() else { break };
+        let Some(one) = platform::usage(pid) else { continue };
+        let is_compiler = compilers.contains(&pid);
+        total.compilers.extend(is_compiler.then_some(pid));
+        total.compilers_bytes += if is_compiler || is_under_compiler { one.bytes } else { 0 };
         total.whole.cpu += one.cpu;
         total.whole.bytes += one.bytes;
         total.whole.is_runnable |= one.is_runnable;
-        if is_in_branch {
-            *total.branch_bytes.get_or_insert(0) += one.bytes;
-        }
-        left.extend(one.children.into_iter().map(|child| (child, is_in_branch)));
+        left.extend(one.children.into_iter().map(|child| (child, is_compiler || is_under_compiler)));
     }
+    total.whole.is_compiling = !total.compilers.is_empty();
+    total.whole.memory_kills = platform::memory_kills();
     total
+}
+
+/// Gives the meter the exit of its tree's command, and says whether that failed for lack of memory.
+pub(crate) fn note_exit(meter: &mut Meter, exit: Exit, capacity: Option<u64>) -> bool {
+    meter.peak_bytes = meter.peak_bytes.max(exit.largest_bytes);
+    !exit.status.success()
+        && meter.ran_out_of_memory(Failure {
+            by_sigkill: exit.status.signal() == Some(libc::SIGKILL),
+            memory_kills: platform::memory_kills(),
+            room_bytes: capacity.into_iter().chain(platform::free_memory()).min(),
+        })
 }

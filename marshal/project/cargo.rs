@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::Invocation;
-use super::cargo_config::CargoConfig;
+use super::cargo_config::{CargoConfig, cargo_home};
 use crate::model::WorkKind;
 use crate::sys::cargo::metadata_command;
 use crate::sys::git::within_worktree;
@@ -102,6 +102,18 @@ impl<'a> CargoCommand<'a> {
         // A shell step's whole script is one argument.
         self.config.sets_jobs || own_words(args).flat_map(str::split_whitespace).any(sets_jobs)
     }
+}
+
+/// The compiler wrapper that cargo's config files name for this command.
+pub(crate) fn configured_wrapper(invocation: &Invocation) -> Option<OsString> {
+    let command = CargoCommand::of(invocation);
+    if !matches!(subcommand(&command.args), Some((_, "install"))) {
+        return command.config.wrapper;
+    }
+    // `install` reads the config of the package at `--path`, or else only that of cargo's home.
+    let package = options(&command.args, "--path").last().map(|path| invocation.folder().join(path));
+    let folder = package.or_else(|| cargo_home(invocation))?.canonicalize().ok()?;
+    CargoConfig::seen_from(&folder, invocation).wrapper
 }
 
 impl Invocation {

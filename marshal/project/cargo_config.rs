@@ -54,22 +54,20 @@ enum Include {
     Table { path: PathBuf },
 }
 
-/// The compiler wrapper that cargo's config files name, for a cargo that is started in `folder`.
-pub(crate) fn configured_wrapper(folder: &Path, env: &[(String, String)]) -> Option<OsString> {
-    let cargo =
-        Invocation { program: "cargo".into(), args: Vec::new(), cwd: folder.into(), env: env.to_vec() };
-    CargoConfig::of(&cargo).wrapper
+pub(super) fn cargo_home(invocation: &Invocation) -> Option<PathBuf> {
+    let named = invocation.variable("CARGO_HOME").filter(|home| !home.is_empty());
+    named.map(|home| invocation.folder().join(home)).or_else(|| Some(std::env::home_dir()?.join(".cargo")))
 }
 
 impl CargoConfig {
     /// As cargo would find it, less any `--config`. A file that cannot be read is cargo's to report.
     pub(super) fn of(invocation: &Invocation) -> Self {
-        let folder = invocation.folder();
-        let named =
-            invocation.variable("CARGO_HOME").filter(|home| !home.is_empty()).map(|home| folder.join(home));
-        let home = named.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
+        Self::seen_from(invocation.folder(), invocation)
+    }
+
+    pub(super) fn seen_from(folder: &Path, invocation: &Invocation) -> Self {
         let mut config = Self::default();
-        for file in Walk::with_cargo_home(folder, home).collect::<Vec<_>>().iter().rev() {
+        for file in Walk::with_cargo_home(folder, cargo_home(invocation)).collect::<Vec<_>>().iter().rev() {
             config.add_file(file);
         }
         let is_set = |name: &&str| invocation.variable(name).is_some();

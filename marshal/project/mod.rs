@@ -22,7 +22,6 @@ mod step;
 pub(crate) mod toolchain;
 pub(crate) mod value;
 
-pub(crate) use cargo_config::configured_wrapper;
 pub(crate) use config::{Config, NO_PROJECT, Project};
 pub(crate) use file::{FILE_NAME, MOST_CPUS};
 pub(crate) use plan::{CargoRun, Invocation, Jobserver, Measured, Paced, Plan, Step, command_line};

@@ -90,7 +90,7 @@ impl<'a> NeedFinder<'a> {
         });
         let memory_capacity = || match needs.iter().find(|need| need.name() == MEMORY) {
             Some(need) => need.limits.capacity,
-            None => self.config.resource(MEMORY)?.limits(&self.config.cpus).capacity,
+            None => self.config.resource(MEMORY)?.learned_capacity(&self.config.cpus),
         };
         (needs_its_peak || paced.is_some()).then(|| Measured {
             memory_capacity: memory_capacity(),

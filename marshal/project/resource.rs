@@ -210,6 +210,17 @@ impl DeclaredResource {
         }
     }
 
+    /// The built-in capacity of `memory` is higher for a learned peak, which must also fit what is really
+    /// free. Else two runs of two fifths each would never fit together.
+    pub(super) fn learned_capacity(&self, cpus: &Cpus) -> Option<u64> {
+        let is_built_in = self.capacity.as_ref()?.value == DeclaredCapacity::MostOfMemory;
+        if is_built_in {
+            platform::memory_bytes().map(|bytes| bytes / 10 * 9)
+        } else {
+            self.limits(cpus).capacity
+        }
+    }
+
     /// Refuses a need of the wrong kind, which is wrong on every machine.
     pub(super) fn check_kind(&self, wanted: &DeclaredNeed) -> Result<()> {
         self.interpret(wanted).map(drop)
@@ -220,6 +231,9 @@ impl DeclaredResource {
         let (units, amount) = self.interpret(wanted)?;
         let (mut limits, mut demand) = (self.limits(cpus), Demand::default());
         demand.amount = amount.unwrap_or(demand.amount);
+        if wanted.is_learned() {
+            limits.capacity = self.learned_capacity(cpus);
+        }
         // To exclude everyone, all of `auto` is all of a fixed capacity, which every release understands.
         if units.is_none() {
             limits.capacity = limits.capacity.or(limits.turns.take());

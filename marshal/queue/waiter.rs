@@ -47,6 +47,8 @@ pub(crate) struct Waiter {
     retry_at: Option<Moment>,
     retry_pause: Duration,
     lock_missed_since: Option<Moment>,
+    /// Who had the lock at the last miss, and since when that has been so.
+    lock_holder: Option<(Option<u32>, Moment)>,
     /// It was asked to go to the front, and has yet to.
     is_bumped: bool,
 }
@@ -95,6 +97,7 @@ impl Waiter {
             watches: Vec::new(),
             retry_pause: FIRST_RETRY,
             lock_missed_since: None,
+            lock_holder: None,
             is_bumped: false,
         })
     }
@@ -192,7 +195,7 @@ impl Waiter {
     }
 
     fn look(&mut self, lock: Lock, was_rung: bool) -> Result<Turn, Error> {
-        self.lock_missed_since = None;
+        (self.lock_missed_since, self.lock_holder) = (None, None);
         let is_newcomer = self.own.is_none();
         let mut own = self.enqueue_or_repair(&lock)?;
         fail_point::reach("enqueue");
@@ -266,7 +269,12 @@ impl Waiter {
         // A crowd that kept asking would take the CPU from whoever has the lock.
         self.retry_at = Some(Moment::now() + (missed_for / 8).min(SLOWEST_RETRY));
         let resource = self.ticket.needs().first().map(|need| need.name().to_owned()).unwrap_or_default();
-        let lock_held_by = Some(lock::holder_of(&path).unwrap_or(0));
+        // A lock that changes hands is only busy.
+        let holder = lock::holder_of(&path);
+        let (_, held_since) = *self
+            .lock_holder
+            .insert(self.lock_holder.filter(|&(last, _)| last == holder).unwrap_or((holder, began)));
+        let lock_held_by = Some(holder.unwrap_or(0));
         let reason = Some(Error::LockStuck(path).to_string());
         let blocked = Blocked::NotReady {
             resource,
@@ -276,7 +284,7 @@ impl Waiter {
             min_free_bytes: None,
             free_bytes: None,
         };
-        let (is_late, now) = (missed_for >= LOCK_GRACE, Clocks::now());
+        let (is_late, now) = (held_since.elapsed() >= LOCK_GRACE, Clocks::now());
         match self.timeout.map(|timeout| timeout.length) {
             Some(Duration::ZERO) if !is_late => Turn::Asleep,
             _ if policy::must_give_up(&blocked, self.deadline(now), now) => Turn::Refused(blocked),
@@ -307,6 +315,20 @@ mod tests {
         assert_eq!(granted(), 0);
         drop(holder);
         assert_eq!(granted(), 1);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_lock_is_called_stuck_only_if_its_holder_stays_the_same() {
+        let folder = tempfile::tempdir().unwrap();
+        let queue = Queue::at(folder.path()).unwrap();
+        for (earlier_holder, is_stuck) in [(1, false), (std::process::id(), true)] {
+            let _held = queue.lock(LOCK_SLICE).unwrap();
+            let mut waiter = Waiter::new(&queue, &Request::new("late").need(Need::new("r"))).unwrap();
+            waiter.lock_holder = Some((Some(earlier_holder), Moment::from_nanos(0)));
+            let turn = waiter.miss_lock(Moment::now(), folder.path().join("lock"));
+            assert_eq!(matches!(turn, Turn::Waiting(_)), is_stuck);
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use nix::poll::{PollFd, PollTimeout, poll};
 use super::queued::{Queued, milliseconds};
 use super::running::Running;
 use crate::model::{BUILD, Blocked, Ending, MEMORY, Run};
-use crate::pace::gauge::Gauge;
+use crate::pace::gauge::Measurements;
 use crate::queue::{Guard, Waiter};
 use crate::records::Activity;
 use crate::sys::Moment;
@@ -44,29 +44,30 @@ impl Started {
     /// Brings the activity up to date with whom its compilers yield to, and says whether that has changed.
     pub(super) fn note_yielding(&mut self) -> bool {
         let gauge = self.running.gauge.as_ref();
-        let yields_to = gauge.and_then(Gauge::yields_to);
+        let yields_to = gauge.and_then(|gauge| gauge.yields_to.as_ref());
         if yields_to == self.activity.yields_to.as_deref() {
             return false;
         }
         self.activity.yields_to = yields_to.cloned().map(Box::new);
-        self.activity.held_back = gauge.map_or(self.activity.held_back, Gauge::held_back);
+        self.activity.held_back = gauge.map_or(self.activity.held_back, |gauge| gauge.held_back);
         self.run.blocked = yields_to.cloned().or(self.run.blocked.take());
         true
     }
 
     /// Puts its length and what was measured in its record. Returns its peak, if it was killed for memory.
     pub(super) fn record_use(&mut self) -> Option<u64> {
-        let (measured, held_back) = self.running.finish_measuring()?;
+        let Measurements { held_back, peak_bytes, compiled, ran_out_of_memory } =
+            self.running.finish_measuring()?;
         let run = &mut self.run;
         run.ran_ms = Some(milliseconds(self.running.began.elapsed().saturating_sub(held_back)));
-        (run.peak_bytes, run.compiled) = (Some(measured.peak_bytes), measured.compiled);
+        (run.peak_bytes, run.compiled) = (Some(peak_bytes), compiled);
         run.paced_ms = milliseconds(held_back);
         if run.paced_ms > 0 {
             let cause = run.blocked.as_ref().map(Blocked::resource).filter(|&name| name == MEMORY);
             *run.waited_for_ms.entry(cause.unwrap_or(BUILD).to_owned()).or_default() += run.paced_ms;
             run.waited_ms += run.paced_ms;
         }
-        measured.killed_at_bytes
+        ran_out_of_memory.then_some(peak_bytes)
     }
 }
 

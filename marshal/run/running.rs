@@ -78,7 +78,7 @@ impl Running {
         let strays = if step.alone { Strays::Claim } else { Strays::Leave };
         let tree = Tree::of(Pid::from_raw(child.id().cast_signed()), guard.id(), strays);
         let began = Moment::now();
-        gauge.count_kills();
+        gauge.begin();
         Ok(Self {
             tree,
             began,
@@ -171,17 +171,16 @@ impl Running {
 
     fn measure(&mut self) {
         let Some(gauge) = self.gauge.as_mut().filter(|_| self.exit.is_none()) else { return };
-        let before = gauge.held_back();
+        let before = gauge.held_back;
         gauge.measure(self.tree.roots());
-        if let Some(limit) = self.limit.as_mut().filter(|_| gauge.held_back() > before) {
-            limit.give_back(gauge.held_back() - before);
+        if let Some(limit) = self.limit.as_mut().filter(|_| gauge.held_back > before) {
+            limit.give_back(gauge.held_back - before);
         }
     }
 
-    /// What it has used so far, and for how long its compilers were held back. It is measured no further.
-    pub(super) fn finish_measuring(&mut self) -> Option<(Measurements, Duration)> {
-        let mut gauge = self.gauge.take()?;
-        Some((gauge.finish(self.exit.map(|(exit, _)| exit)), gauge.held_back()))
+    /// It is measured no further.
+    pub(super) fn finish_measuring(&mut self) -> Option<Measurements> {
+        Some(self.gauge.take()?.finish(self.exit.map(|(exit, _)| exit)))
     }
 
     /// Whether what the command left behind is still writing, or still cleaning up after Ctrl-C.

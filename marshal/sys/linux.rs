@@ -1,5 +1,6 @@
 //! What Linux does its own way.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
@@ -13,7 +14,7 @@ use nix::unistd::Pid;
 use procfs::FromRead;
 use procfs::process::{Process, Stat};
 
-use super::process_info::{Environment, ProcessInfo, ProcessState, ProcessUsage};
+use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
 
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1024;
@@ -73,7 +74,6 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
         if stat.num_threads > 1 { threads(pid) } else { vec![format!("/proc/{pid}/task/{pid}").into()] };
     let other_runs = |thread: &PathBuf| Stat::from_file(thread.join("stat")).is_ok_and(|stat| runs(&stat));
     Some(ProcessUsage {
-        session: Pid::from_raw(stat.session),
         cpu: Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()),
         bytes: stat.rss * procfs::page_size(),
         is_runnable: runs(&stat) || threads.iter().skip(1).any(other_runs),
@@ -97,6 +97,11 @@ fn threads(pid: Pid) -> Vec<PathBuf> {
 fn children_of(thread: &Path) -> Vec<Pid> {
     let listed = read_small(&thread.join("children")).unwrap_or_default();
     listed.split_whitespace().filter_map(|child| child.parse().ok()).map(Pid::from_raw).collect()
+}
+
+/// With the program's name first.
+pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
+    process_info::words(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
 }
 
 pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {

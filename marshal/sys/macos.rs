@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::libc;
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
 
-use super::process_info::{Environment, ProcessInfo, ProcessState, ProcessUsage};
+use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
 
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1;
@@ -82,7 +82,6 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     let task: libc::proc_taskinfo = unsafe { info(pid, libc::PROC_PIDTASKINFO) }.filter(|_| result == 0)?;
     let ticks = used.ri_user_time + used.ri_system_time + used.ri_child_user_time + used.ri_child_system_time;
     Some(ProcessUsage {
-        session: getsid(Some(pid)).ok()?,
         cpu: Duration::from_secs_f64(ticks as f64 / system_number(c"hw.tbfrequency")?.max(1) as f64),
         bytes: used.ri_phys_footprint,
         is_runnable: task.pti_numrunning > 0,
@@ -107,6 +106,15 @@ pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
 
 /// Empty if the process is gone, or is another user's.
 pub(crate) fn environment(pid: Pid) -> Environment {
+    Environment(arguments_and_environment(pid).1)
+}
+
+/// With the program's name first.
+pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
+    process_info::words(&arguments_and_environment(pid).0)
+}
+
+fn arguments_and_environment(pid: Pid) -> (Vec<u8>, Vec<u8>) {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()];
     let (mut bytes, mut length) = (vec![0_u8; LONGEST_ARGUMENTS], LONGEST_ARGUMENTS);
     // SAFETY: the name has three parts, the buffer is `length` bytes long, and nothing is set.
@@ -121,11 +129,12 @@ pub(crate) fn environment(pid: Pid) -> Environment {
         )
     };
     let Some((count, rest)) = bytes[..length].split_first_chunk().filter(|_| result == 0) else {
-        return Environment::default();
+        return Default::default();
     };
     // The count of arguments comes first, then the program's path, padding and the arguments.
-    let words = rest.split_inclusive(|&byte| byte == 0).skip(1).skip_while(|word| *word == [0]);
-    Environment(words.skip(u32::from_ne_bytes(*count) as usize).flatten().copied().collect())
+    let mut words = rest.split_inclusive(|&byte| byte == 0).skip(1).skip_while(|word| *word == [0]);
+    let arguments = words.by_ref().take(u32::from_ne_bytes(*count) as usize).flatten().copied().collect();
+    (arguments, words.flatten().copied().collect())
 }
 
 /// macOS has no subreaper, so an orphan is known by its environment alone.

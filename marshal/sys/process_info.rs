@@ -1,4 +1,4 @@
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -35,7 +35,6 @@ pub(crate) enum ProcessState {
 
 /// What one process uses.
 pub(crate) struct ProcessUsage {
-    pub(crate) session: Pid,
     /// With that of the children that it has waited for.
     pub(crate) cpu: Duration,
     pub(crate) bytes: u64,
@@ -61,4 +60,10 @@ impl Environment {
             .find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
             .map(OsStr::from_bytes)
     }
+}
+
+/// Words that each end in a NUL.
+pub(super) fn words(bytes: &[u8]) -> Vec<OsString> {
+    let words = bytes.strip_suffix(&[0]).into_iter().flat_map(|all| all.split(|&byte| byte == 0));
+    words.map(|word| OsStr::from_bytes(word).to_owned()).collect()
 }

@@ -34,7 +34,9 @@ fn learn(world: &World) {
 #[test]
 fn status_shows_what_a_tree_uses_and_history_and_the_report_keep_its_peak() {
     let world = growing("");
-    let mut run = world.start("run --resource memory=1MiB -- sh -c '(grow 60 orphan &); grow 60 child'");
+    world.program("apart", r#"exec perl -MPOSIX -e 'setsid; exec @ARGV' "$@""#);
+    let mut run =
+        world.start("run --resource memory=1MiB -- sh -c '(grow 60 orphan &); apart grow 60 child; true'");
     let used = || world.resource("memory")["holders"][0]["memory_bytes"].as_u64().unwrap_or(0);
     until("both are counted", || used() > 120 * MIB);
     assert!(used() < 160 * MIB);
@@ -74,7 +76,7 @@ fn runs_that_each_grow_to_two_fifths_of_the_capacity_go_two_at_a_time() {
 fn what_a_holder_really_uses_counts_and_a_run_that_can_never_fit_goes_alone() {
     let world = with_step(50, "{ memory = 'auto' }");
     learn(&world);
-    let _unknown = world.start("run --resource build -- grow 5 small");
+    let _unknown = world.start("run --resource build -- grow 20 small");
     world.began("small");
     let too_large = start(&world, "large");
     too_large.until_it_says("MiB of memory, and");
@@ -123,11 +125,13 @@ fn a_run_that_is_killed_at_the_limit_is_told_so_and_gets_more_room() {
     let past = world.json("history")["runs"][0].clone();
     assert_eq!(past["out_of_memory"], true);
     world.write("marshal.toml", "");
+    let for_sizes = world.resource("memory")["capacity"].as_u64().unwrap();
     world.sh("rm it.pid").finish().passes();
     let _again = world.start("run --resource memory=auto -- grow 80 it");
     world.began("it");
     let asked = world.resource("memory")["holders"][0]["units"].as_u64().unwrap();
     assert_eq!(asked / MIB, past["peak_bytes"].as_u64().unwrap() * 3 / 2 / MIB);
+    assert_eq!(world.resource("memory")["capacity"].as_u64().unwrap() / MIB, for_sizes / 8 * 9 / MIB);
 }
 
 #[test]

@@ -109,9 +109,10 @@ fn a_rebuild_starts_at_once_however_many_cold_builds_are_going() {
 }
 
 #[test]
-fn time_spent_yielding_is_not_charged_to_max_run() {
+fn time_spent_yielding_is_charged_to_no_max_run_around_it() {
     let world = builds();
-    let [_a, mut b] = crowd(&world, || world.start("run b --max-run 15s"));
+    let [_a, mut b] =
+        crowd(&world, || world.start("run --resource outer --max-run 15s -- marshal run b --max-run 15s"));
     until("it is older than its limit", || {
         let since: jiff::Timestamp = holder(&world, "b")["since"].as_str().unwrap().parse().unwrap();
         jiff::Timestamp::now().duration_since(since).as_secs() > 15

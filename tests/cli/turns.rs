@@ -85,14 +85,14 @@ fn cargo_and_what_is_known_to_be_short_pass_the_line() {
 #[test]
 fn a_test_suite_takes_a_turn_once_it_is_known_to_be_heavy() {
     let world = World::with(&format!("{AUTO}steps.test = {{ cargo = 'test', needs = ['build'] }}"));
-    let suite = r#"#[test] fn long() { std::process::Command::new("spin").arg("suite").status().unwrap(); }"#;
+    let suite = r#"#[test] fn long() { std::process::Command::new("spin").arg("suite").status().unwrap(); panic!(); }"#;
     world.package(".", &format!("fn main() {{}}\n{suite}"));
     let mut first = world.start("run test");
     let pid = world.began("suite");
     until("it counts as busy", || world.run("status").stdout.contains("1 of 2 turns taken"));
     until("it has had 5 s of CPU time", || cpu_seconds(pid) >= 5);
     world.release("suite");
-    first.finish().passes();
+    first.finish().exits(101);
 
     let _busy = ["a", "b"].map(|name| busy(&world, name));
     assert_eq!(world.run("run test --no-wait --json").exits(4).json()["kind"], "no-capacity");

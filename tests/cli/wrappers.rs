@@ -55,6 +55,7 @@ fn the_users_own_wrapper_is_called_wherever_it_is_named() {
             "two app\n",
         ),
         ("build.rustc-wrapper = 'one'", "", "sh -c 'cd inner && cargo check'", "two app\n"),
+        ("build.rustc-wrapper = 'one'", "", "cargo install --debug --path inner", "two app\n"),
         ("", "RUSTC_WRAPPER=one", "marshal run --resource build -- cargo check", "one app\n"),
     ] {
         world.sh("rm -rf target inner/target wrapped").finish().passes();

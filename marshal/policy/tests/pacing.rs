@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::support::*;
 use crate::model::{Compiler, Pacing, RunUsage, Seniority, Tally, Usage, Workload};
-use crate::policy::{self, CratePeaks, Meter, PaceSnapshot, Reading};
+use crate::policy::{self, CratePeaks, Failure, Meter, PaceSnapshot, Reading};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -174,11 +174,11 @@ fn a_run_is_held_back_only_while_none_of_its_compilers_runs() {
 #[test]
 fn a_tree_is_busy_while_it_has_the_cpu_or_wants_it() {
     let is_busy_after_2_s = |cpu_ms_each: u64, is_runnable: fn(u32) -> bool| {
-        let mut meter = Meter::new(START.moment);
+        let mut meter = Meter::new(START.moment, None);
         for beat in 1..=4 {
             let cpu = Duration::from_millis(cpu_ms_each) * beat;
             meter.add(
-                Reading { cpu, bytes: 0, is_runnable: is_runnable(beat) },
+                Reading { cpu, is_runnable: is_runnable(beat), ..Reading::default() },
                 START.moment + SECOND / 2 * beat,
             );
         }
@@ -187,6 +187,32 @@ fn a_tree_is_busy_while_it_has_the_cpu_or_wants_it() {
     assert!(is_busy_after_2_s(400, |_| false));
     assert!(is_busy_after_2_s(5, |_| true));
     assert!(!is_busy_after_2_s(20, |beat| beat % 2 == 0));
+}
+
+#[test]
+fn a_kill_by_the_kernel_is_a_trees_own_if_the_tree_shrank_or_failed_just_then() {
+    let is_its_own = |readings: &[(u64, u64)], kills_at_exit| {
+        let mut meter = Meter::new(START.moment, Some(0));
+        for &(bytes, kills) in readings {
+            meter.add(Reading { bytes, memory_kills: Some(kills), ..Reading::default() }, START.moment);
+        }
+        meter.ran_out_of_memory(Failure {
+            by_sigkill: false,
+            memory_kills: Some(kills_at_exit),
+            room_bytes: None,
+        })
+    };
+    assert!(is_its_own(&[(90, 0)], 1));
+    assert!(is_its_own(&[(90, 0), (10, 1), (10, 1)], 1));
+    assert!(!is_its_own(&[(90, 0), (80, 1), (10, 1)], 1));
+}
+
+#[test]
+fn a_nested_run_stands_where_its_ancestor_does() {
+    let mut shop = Shop::new(3);
+    shop.0.runs[2].ancestors = vec![id(1)];
+    [2, 3, 3].into_iter().for_each(|run| _ = shop.waits(run));
+    assert_eq!(shop.starting(), [3, 3]);
 }
 
 #[test]

@@ -84,12 +84,22 @@ fn a_run_too_large_for_the_machine_is_not_starved_and_goes_alone() {
     machine.pass(Duration::from_millis(1), &[]).arrive(heavy(2, 500));
     machine.pass(Duration::from_millis(1), &[]).arrive(short(3, 50)).arrive(short(4, 5)).arrive(cargo(5));
     assert_eq!(machine.reason(2), "no-capacity memory 1");
-    assert_eq!(machine.reason(3), "behind build 2");
+    assert_eq!(machine.reason(3), "behind memory 2");
     [4, 5].into_iter().for_each(|number| _ = machine.admit(number));
 
     machine.leave(1);
     machine.admit(2);
     assert_eq!(machine.reason(3), "no-capacity memory 2");
+}
+
+#[test]
+fn a_sleeper_keeps_out_a_run_that_does_not_fit_only_if_it_is_large_and_then_stops_nobody_else() {
+    for (bytes, is_in_the_way) in [(5, false), (50, true)] {
+        let mut machine = holding([heavy(1, bytes)]);
+        machine.0.usage[0].tree.is_busy = false;
+        machine.arrive(heavy(2, 500)).arrive(heavy(3, 20));
+        assert_eq!((machine.is_ready(2), machine.is_ready(3)), (!is_in_the_way, is_in_the_way));
+    }
 }
 
 #[test]
