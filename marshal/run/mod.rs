@@ -13,6 +13,7 @@ mod schedule;
 mod stop;
 pub(crate) mod submit;
 pub(crate) mod supervisor;
+mod telling;
 pub(crate) mod upkeep;
 
 pub(crate) use event::{Event, Observer, StepReport, Surface};

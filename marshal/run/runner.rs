@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use nix::sys::signal::Signal;
 use uuid::Uuid;
 
@@ -18,7 +17,7 @@ use crate::pace::outlook;
 use crate::process::signals::{self, Signals};
 use crate::project::{CargoRun, Plan};
 use crate::queue::{Error, Guard, Queue, Turn, Waiter};
-use crate::records::{Activity, Forecast, Phase, history};
+use crate::records::{Forecast, history};
 use crate::sys::bell::Bell;
 use crate::sys::stdio::{Author, Outbox};
 use crate::sys::{Moment, fail_point, platform};
@@ -27,7 +26,6 @@ use crate::sys::{Moment, fail_point, platform};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Each step that waits reads the line for itself, and one thread must keep all their heartbeats.
 const MOST_WAITING: usize = 64;
-const ESTIMATE_EVERY: Duration = Duration::from_millis(450);
 
 /// The job that a run is.
 #[derive(Clone, Copy)]
@@ -83,13 +81,13 @@ pub(super) fn run(
 
 pub(super) struct Runner<'a> {
     queue: &'a Queue,
-    plan: &'a Plan,
+    pub(super) plan: &'a Plan,
     pub(super) observer: &'a mut dyn Observer,
     pub(super) job: Option<AsJob<'a>>,
     pub(super) signals: Signals,
     outbox: Outbox,
     pub(super) job_control: JobControl,
-    forecast: Forecast<'a>,
+    pub(super) forecast: Forecast<'a>,
     pub(super) schedule: Schedule<'a>,
     pub(super) stop: Option<Stop>,
     /// When the last step that was told to end stopped waiting for a reader, or would have.
@@ -181,10 +179,7 @@ impl Runner<'_> {
             Duration::from_millis(if self.observer.surface() == Surface::Bars { 500 } else { 29_000 });
         match queued.advance(woken, refresh) {
             Ok(Turn::Asleep) => {}
-            Ok(Turn::Waiting(wait)) => {
-                let phase = Phase::Waiting { wait: Box::new(wait), max_wait: self.plan.steps[step].max_wait };
-                self.announce(step, &queued.run, queued.run.queued, phase);
-            }
+            Ok(Turn::Waiting(wait)) => self.tell_wait(step, &queued.run, wait, woken),
             Ok(Turn::Granted(guard)) => return self.start(step, queued.into_run(), guard),
             Ok(Turn::Refused(blocked)) => {
                 return self.end(step, queued.into_run(), Some(Ending::not_admitted(blocked)));
@@ -200,7 +195,7 @@ impl Runner<'_> {
 
     fn start(&mut self, index: usize, run: Run, guard: Guard) -> Option<StepStage> {
         let step = &self.plan.steps[index];
-        let activity = self.announce(index, &run, Timestamp::now(), Phase::Running);
+        let activity = self.tell_start(index, &run);
         history::add(self.queue, &run);
         let invocation = step.invocation.as_ref()?;
         match step.shared_target.as_ref().map(|target| target.take_over(self.queue, guard.id())) {
@@ -244,13 +239,7 @@ impl Runner<'_> {
             if let Some(warning) = started.guard.as_mut().and_then(Guard::keep_claim) {
                 self.observer.notify(Event::Warning(&warning));
             }
-            let is_outdated =
-                self.shows_estimate(&started.activity) && started.told.elapsed() >= ESTIMATE_EVERY;
-            if started.note_yielding() || is_outdated {
-                self.estimate(&mut started.activity, &started.run);
-                self.observer.notify(Event::Progressed(&started.activity));
-                started.told = Moment::now();
-            }
+            self.tell_progress(&mut started);
             return Some(StepStage::Started(started));
         };
         let has_company = self.plan.steps.len() > 1;
@@ -285,36 +274,6 @@ impl Runner<'_> {
         }
         fail_point::reach("record");
         self.end(step, run, Some(ending))
-    }
-
-    fn announce(&mut self, step: usize, run: &Run, since: Timestamp, phase: Phase) -> Activity {
-        let mut activity = Activity {
-            step,
-            label: run.label.clone(),
-            ticket: run.id.clone(),
-            since,
-            phase,
-            yields_to: None,
-            held_back: Duration::ZERO,
-            expected_end: None,
-        };
-        self.estimate(&mut activity, run);
-        self.observer.notify(Event::Changed(&activity));
-        activity
-    }
-
-    fn shows_estimate(&self, activity: &Activity) -> bool {
-        match self.observer.surface() {
-            Surface::Bars => activity.wait().is_some() || !self.plan.steps[activity.step].interactive,
-            Surface::Plain => activity.wait().is_some(),
-            Surface::Log => false,
-        }
-    }
-
-    fn estimate(&self, activity: &mut Activity, run: &Run) {
-        if self.shows_estimate(activity) {
-            activity.expected_end = self.forecast.end_of(activity, &run.cwd);
-        }
     }
 
     fn note_costs(&mut self, step: usize, run: &mut Run, settled: Result<Vec<Settled>, Error>) {

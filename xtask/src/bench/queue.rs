@@ -25,11 +25,12 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
 
     let project = twenty_steps(marshal)?;
     let mut step_times = Vec::new();
-    let wrap @ [own, _, flock, _] = in_rotation(&peers, WRAPS, |peer| {
+    let wrap @ [own, released, flock, _] = in_rotation(&peers, WRAPS, |peer| {
         step_times.push(usage::milliseconds(&mut project.marshal("run --quiet step-10"))?);
         Ok(vec![usage::milliseconds(&mut peer.wrap(&["true"]))?])
     })?;
     scores.show("wrap `true`", "ms", named(wrap));
+    scores.judge("wrapping, times the first release", ratio(own, released), 1.0);
     scores.judge("wrapping, times flock", ratio(own, flock), 2.0);
     let step = Some(median(step_times));
     scores.show("`true` as one of 20 steps", "ms", [("marshal", step)]);
