@@ -9,13 +9,24 @@ use crate::sys::Moment;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Compiler {
     pub(crate) run: TicketId,
-    /// The target folder already has an earlier build of its crate.
-    pub(crate) is_rebuild: bool,
+    pub(crate) kind: CompileKind,
     /// Its learned peak, or 0.
     pub(crate) expected_bytes: u64,
     pub(crate) arrived: Moment,
     pub(crate) started: Option<Moment>,
     pub(crate) usage: Usage,
+}
+
+/// From the least like a cold build to the most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum CompileKind {
+    /// The target folder already has an earlier build of its crate.
+    Rebuild,
+    FirstBuild,
+    /// The first build of a crate from a registry or from git.
+    #[serde(other)]
+    Dependency,
 }
 
 /// What the compilers of one run have come to so far.

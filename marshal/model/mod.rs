@@ -23,7 +23,7 @@ pub use refusal::{Blocked, Party};
 pub use resource::Scope;
 
 pub(crate) use budget::{Settled, WindowUse};
-pub(crate) use compiler::{Compiler, Tally};
+pub(crate) use compiler::{CompileKind, Compiler, Tally};
 pub(crate) use ending::{Ending, Outcome, exit};
 pub(crate) use gate::ClosedGate;
 pub(crate) use lanes::LaneSet;

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use uuid::Uuid;
 
+use crate::model::CompileKind;
 use crate::sys::process_info::CRATE_VARIABLE;
 
 /// The options that make up a profile, as far as memory goes.
@@ -15,7 +16,7 @@ const OF_THE_PROFILE: [&str; 6] = ["--emit=", "--test", "opt-level=", "debuginfo
 pub(super) struct Compilation {
     /// Stands for the crate and the profile.
     pub(super) key: Uuid,
-    pub(super) is_rebuild: bool,
+    pub(super) kind: CompileKind,
 }
 
 impl Compilation {
@@ -37,6 +38,12 @@ impl Compilation {
         let sources = [name.as_bytes(), suffix.unwrap_or_default(), b".d"].concat();
         let is_rebuild = after("--out-dir")
             .is_some_and(|folder| Path::new(folder).join(OsStr::from_bytes(&sources)).exists());
-        Some(Self { key: Uuid::new_v5(&Uuid::NAMESPACE_OID, &parts.join(&0)), is_rebuild })
+        let kind = match after("--cap-lints") {
+            _ if is_rebuild => CompileKind::Rebuild,
+            // Cargo silences the lints of what is not the user's own.
+            Some(_) => CompileKind::Dependency,
+            None => CompileKind::FirstBuild,
+        };
+        Some(Self { key: Uuid::new_v5(&Uuid::NAMESPACE_OID, &parts.join(&0)), kind })
     }
 }

@@ -19,6 +19,8 @@ use crate::sys::{Moment, StateFolder};
 
 const FOLDER: &str = "cpus";
 const TICK: Duration = Duration::from_millis(50);
+/// A step that is held back has no use for a token, and its ticks would cost the run that it yields to.
+const HELD_BACK_TICK: Duration = Duration::from_millis(500);
 /// After giving CPUs back, a step does not ask again for this long.
 const COOL_DOWN: Duration = Duration::from_millis(250);
 /// Past this the holder is stopped or starved. Lending a CPU twice for a tick beats lending none.
@@ -100,7 +102,7 @@ impl Borrower {
         if now < self.next_tick {
             return;
         }
-        self.next_tick = now + TICK;
+        self.next_tick = now + if gauge.yields_to.is_some() { HELD_BACK_TICK } else { TICK };
         let _lock = Lock::take(&self.folder, &format!("{FOLDER}/lock"), LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);
         others.retain(|other| other.ticket != self.loan.ticket);

@@ -3,7 +3,7 @@
 use nix::poll::poll;
 
 use super::compilers::{self, PaceLook};
-use crate::model::{Compiler, TicketId, Usage};
+use crate::model::{CompileKind, Compiler, TicketId, Usage};
 use crate::policy::{self, Heartbeat};
 use crate::queue::board::{Board, OwnNote};
 use crate::queue::inherited_ancestors;
@@ -19,16 +19,10 @@ pub(super) struct CompilerTurn<'a> {
 
 impl<'a> CompilerTurn<'a> {
     /// None as soon as it cannot be paced: its marshal is gone, or the state folder is unusable.
-    pub(super) fn wait(folder: &'a StateFolder, is_rebuild: bool, expected_bytes: u64) -> Option<Self> {
+    pub(super) fn wait(folder: &'a StateFolder, kind: CompileKind, expected_bytes: u64) -> Option<Self> {
         let (run, now) = (paced_ancestor(folder)?, Moment::now());
-        let compiler = Compiler {
-            run,
-            is_rebuild,
-            expected_bytes,
-            arrived: now,
-            started: None,
-            usage: Usage::at_start(now),
-        };
+        let compiler =
+            Compiler { run, kind, expected_bytes, arrived: now, started: None, usage: Usage::at_start(now) };
         let mut lock = compilers::lock(folder);
         let mut turn = Self { folder, note: compilers::board(folder).post(&compiler)?, compiler };
         let bell_path = compilers::bell_path(folder, turn.note.lane());

@@ -38,8 +38,8 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
 
     let work = Compilation::read(args).zip(Queue::open().ok());
     let turn = work.as_ref().and_then(|(work, queue)| {
-        let expected_bytes = crates::peaks(queue, work.key).expected(work.is_rebuild);
-        CompilerTurn::wait(queue.folder(), work.is_rebuild, expected_bytes)
+        let expected_bytes = crates::peaks(queue, work.key).expected(work.kind);
+        CompilerTurn::wait(queue.folder(), work.kind, expected_bytes)
     });
     let (Some((work, queue)), Some(mut turn)) = (&work, turn) else {
         let cause = command.exec();
@@ -57,7 +57,7 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
     let was_killed = usage::note_exit(&mut meter, exit, None);
     turn.end(was_killed);
     if (exit.status.success() || was_killed) && !has_server {
-        crates::learn(queue, work.key, |known| known.after(work.is_rebuild, meter.peak_bytes, was_killed));
+        crates::learn(queue, work.key, |known| known.after(work.kind, meter.peak_bytes, was_killed));
     }
     Ok(exit.status)
 }

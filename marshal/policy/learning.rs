@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::meter::SHORT;
 use super::room;
-use crate::model::{MemoryDemand, Outlook, Run, Subject, WorkKind};
+use crate::model::{CompileKind, MemoryDemand, Outlook, Run, Subject, WorkKind};
 
 /// How much of its peak each of the latest runs stands for, in quarters. So an outlier fades.
 const QUARTERS_BY_AGE: [u64; 5] = [4, 4, 3, 2, 1];
@@ -130,14 +130,17 @@ impl PastRun {
 }
 
 impl CratePeaks {
-    pub(crate) fn expected(self, is_rebuild: bool) -> u64 {
-        let known =
-            if is_rebuild { self.rebuild.or(self.first_build) } else { self.first_build.or(self.rebuild) };
+    pub(crate) fn expected(self, kind: CompileKind) -> u64 {
+        let known = if kind == CompileKind::Rebuild {
+            self.rebuild.or(self.first_build)
+        } else {
+            self.first_build.or(self.rebuild)
+        };
         known.unwrap_or(0)
     }
 
-    pub(crate) fn after(mut self, is_rebuild: bool, peak_bytes: u64, was_killed: bool) -> Self {
-        let known = if is_rebuild { &mut self.rebuild } else { &mut self.first_build };
+    pub(crate) fn after(mut self, kind: CompileKind, peak_bytes: u64, was_killed: bool) -> Self {
+        let known = if kind == CompileKind::Rebuild { &mut self.rebuild } else { &mut self.first_build };
         *known = Some(with_room(peak_bytes, was_killed).max(known.unwrap_or(0) / 4 * 3));
         self
     }

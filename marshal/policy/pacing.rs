@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use super::room::{MemoryShortage, MemoryUse, outermost};
 use super::{head_start, is_suspended, is_working};
-use crate::model::{Compiler, MemoryDemand, Pacing, RunUsage, Tally, TicketId, Workload};
+use crate::model::{CompileKind, Compiler, MemoryDemand, Pacing, RunUsage, Tally, TicketId, Workload};
 use crate::sys::Moment;
 
 /// How long a run's rebuilds go first, added up, for each extra lane that the machine has.
 const FIRST_SECONDS: Duration = Duration::from_secs(10);
-/// A crate's first build counts this many times over, since a cold build will not end soon.
-const COLD_WEIGHT: u32 = 8;
 /// How long a lane is kept for a run while cargo starts its next compiler.
 const GAP: Duration = Duration::from_millis(60);
 
@@ -80,7 +78,7 @@ pub(crate) fn pace(snapshot: &PaceSnapshot) -> Vec<CompilerVerdict> {
     for place in early {
         first.extend(snapshot.waiting(pass.contenders[place].run.ticket).map(|index| (place, index)));
     }
-    first.sort_by_key(|&(_, index)| !snapshot.compilers[index].is_rebuild);
+    first.sort_by_key(|&(_, index)| snapshot.compilers[index].kind);
     let mut verdicts: Vec<CompilerVerdict> =
         first.into_iter().map(|(place, index)| (index, pass.admit(place, index))).collect();
     for place in late {
@@ -231,7 +229,8 @@ impl LanePass<'_> {
         }
         // A long compiler may outlast the first seconds that it began in, so the sum is bounded too.
         let has_extra_lane = early < extra && running < cpus + 2 * extra;
-        let is_an_edit = compiler.is_rebuild && own.running == 0 && running < 2 * (cpus + extra);
+        let is_an_edit =
+            compiler.kind == CompileKind::Rebuild && own.running == 0 && running < 2 * (cpus + extra);
         own.running < cpus && (running < cpus || has_extra_lane || is_an_edit)
     }
 
@@ -281,7 +280,12 @@ fn extra_lanes(cpus: u32) -> u32 {
     (cpus / 4).max(1)
 }
 
+/// A first build counts many times over, since a cold build will not end soon.
 fn cost(compiler: &Compiler, now: Moment) -> Duration {
     let length = compiler.started.map_or(Duration::ZERO, |started| now.since(started));
-    length.saturating_mul(if compiler.is_rebuild { 1 } else { COLD_WEIGHT })
+    length.saturating_mul(match compiler.kind {
+        CompileKind::Rebuild => 1,
+        CompileKind::FirstBuild => 5,
+        CompileKind::Dependency => 20,
+    })
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::support::*;
+use crate::model::CompileKind::{Dependency, FirstBuild, Rebuild};
 use crate::model::{Compiler, Pacing, RunUsage, Seniority, Tally, Usage, Workload};
 use crate::policy::{self, CratePeaks, Failure, Meter, PaceSnapshot, Reading};
 
@@ -42,7 +43,7 @@ impl Shop {
         let (now, usage) = (self.0.now, Usage::at_start(self.0.now));
         let compiler = Compiler {
             run: id(run),
-            is_rebuild: false,
+            kind: FirstBuild,
             expected_bytes: 0,
             arrived: now,
             started: None,
@@ -100,7 +101,7 @@ fn first_seconds_go_first_on_a_bounded_number_of_lanes() {
     (1..10).for_each(|run| _ = shop.waits(run));
     assert_eq!(shop.starting(), [2]);
 
-    shop.0.compilers.iter_mut().for_each(|compiler| compiler.is_rebuild = true);
+    shop.0.compilers.iter_mut().for_each(|compiler| compiler.kind = Rebuild);
     assert_eq!(shop.starting(), [2, 3, 4, 5]);
 }
 
@@ -108,15 +109,13 @@ fn first_seconds_go_first_on_a_bounded_number_of_lanes() {
 fn a_cold_build_uses_up_its_first_seconds_sooner_than_a_rebuild() {
     let mut shop = Shop::new(0);
     shop.runs(1);
-    shop.runs(2).is_rebuild = true;
-    let mut early_after = |seconds| {
-        shop.0.now = START.moment + SECOND * seconds;
-        [1, 2].map(|run| shop.0.is_early(id(run), 2))
+    shop.runs(2).kind = Rebuild;
+    shop.runs(3).kind = Dependency;
+    let early_after = |milliseconds| {
+        shop.0.now = START.moment + Duration::from_millis(milliseconds);
+        Vec::from_iter((1..=3).filter(|&run| shop.0.is_early(id(run), 2)))
     };
-    assert_eq!(
-        [1, 2, 9, 10].map(&mut early_after),
-        [[true, true], [false, true], [false, true], [false, false]]
-    );
+    assert_eq!([499, 500, 2000, 10_000].map(early_after), [vec![1, 2, 3], vec![1, 2], vec![2], vec![]]);
 }
 
 #[test]
@@ -217,9 +216,9 @@ fn a_nested_run_stands_where_its_ancestor_does() {
 
 #[test]
 fn a_crates_peak_rises_at_once_and_fades_and_a_kill_raises_it_further() {
-    let cold = CratePeaks::default().after(false, 800, false);
-    assert_eq!([false, true].map(|is_rebuild| cold.expected(is_rebuild)), [800, 800]);
-    assert_eq!([false, true].map(|is_rebuild| cold.after(true, 100, false).expected(is_rebuild)), [800, 100]);
-    assert_eq!(cold.after(false, 100, false).expected(false), 600);
-    assert_eq!(cold.after(false, 800, true).expected(false), 1200);
+    let cold = CratePeaks::default().after(FirstBuild, 800, false);
+    assert_eq!([FirstBuild, Rebuild].map(|kind| cold.expected(kind)), [800, 800]);
+    assert_eq!([FirstBuild, Rebuild].map(|kind| cold.after(Rebuild, 100, false).expected(kind)), [800, 100]);
+    assert_eq!(cold.after(FirstBuild, 100, false).expected(FirstBuild), 600);
+    assert_eq!(cold.after(FirstBuild, 800, true).expected(FirstBuild), 1200);
 }

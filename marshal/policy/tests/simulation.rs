@@ -12,7 +12,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::pacing::paced_run;
 use super::support::{START, id, number};
-use crate::model::{Compiler, RunUsage, Usage};
+use crate::model::{CompileKind, Compiler, RunUsage, Usage};
 use crate::policy::{self, PaceSnapshot};
 
 const CORES: usize = 32;
@@ -137,10 +137,10 @@ impl Simulation {
             }
             let more = if going.has_slot { going.to_start.len().min(CORES - called) } else { 0 };
             for work in going.to_start.drain(..more) {
-                let (run, is_rebuild) = (id(going.run), going.build.is_edit);
+                let kind = if going.build.is_edit { CompileKind::Rebuild } else { CompileKind::Dependency };
                 self.pace.compilers.push(Compiler {
-                    run,
-                    is_rebuild,
+                    run: id(going.run),
+                    kind,
                     expected_bytes: 0,
                     arrived: now,
                     started: None,

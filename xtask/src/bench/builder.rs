@@ -17,6 +17,7 @@ serde = { version = "1", features = ["derive"] }
 toml = "1"
 "#;
 /// What each of the four cold projects depends on: a command line, a server, a parser and a solver.
+/// Each is about as much work as the next.
 pub const DIFFERENT: [&str; 4] = [
     DEPENDENCIES,
     r#"
@@ -26,15 +27,20 @@ tracing-subscriber = "0.3"
 "#,
     r#"
 jiff = "1"
+nom = "8"
 pulldown-cmark = "0.13"
+semver = "1"
 serde_json = "1"
 thiserror = "2"
 "#,
     r#"
 itertools = "0.14"
+ndarray = "0.16"
 num = "0.4"
 petgraph = "0.8"
+rand = "0.9"
 rayon = "1"
+thiserror = "2"
 "#,
 ];
 const MAIN: &str = r#"
