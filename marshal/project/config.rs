@@ -56,6 +56,7 @@ impl Config {
             config.overlay(File::read(&path, Role::User)?);
             config.user_file = Some(path);
         }
+        config.resources.iter_mut().for_each(DeclaredResource::default_to_auto);
         if let Some(steps) = config.steps.get() {
             graph::check(steps)?;
             steps.iter().try_for_each(|step| config.check_needs(step, steps))?;

@@ -153,6 +153,13 @@ impl DeclaredResource {
         self.min_free_disk = later.min_free_disk.or(self.min_free_disk.take());
     }
 
+    /// A `build` that the files put no limit on has its built-in capacity.
+    pub(super) fn default_to_auto(&mut self) {
+        if self.name == BUILD && !self.exclusive.as_ref().is_some_and(|exclusive| exclusive.value) {
+            self.capacity = self.capacity.take().or(Self::build().capacity);
+        }
+    }
+
     /// The keys that are set, and by whom.
     pub(crate) fn origins(&self) -> Vec<(ResourceKey, &Origin)> {
         let origins = [

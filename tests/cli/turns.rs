@@ -184,3 +184,16 @@ fn an_estimate_tells_a_cold_run_from_a_warm_one_and_outlives_its_worktree() {
     std::fs::remove_dir_all(world.path("../gone")).unwrap();
     estimate("../new").says("starts in ~9m");
 }
+
+#[test]
+fn build_is_on_auto_unless_a_file_limits_it() {
+    for (keys, is_auto) in
+        [("", true), ("min-free-disk = '1MiB'", true), ("exclusive = true", false), ("capacity = 2", false)]
+    {
+        assert_eq!(
+            World::with(&format!("[resources.build]\n{keys}")).resource("build")["auto"],
+            is_auto,
+            "{keys}"
+        );
+    }
+}
