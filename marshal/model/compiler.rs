@@ -13,6 +13,8 @@ pub(crate) struct Compiler {
     /// Its learned peak, or 0.
     pub(crate) expected_bytes: u64,
     pub(crate) arrived: Moment,
+    /// It has asked for a lane in vain. Until then it is only on its way in.
+    pub(crate) was_turned_away: bool,
     pub(crate) started: Option<Moment>,
     pub(crate) usage: Usage,
 }

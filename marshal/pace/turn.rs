@@ -21,13 +21,19 @@ impl<'a> CompilerTurn<'a> {
     /// None as soon as it cannot be paced: its marshal is gone, or the state folder is unusable.
     pub(super) fn wait(folder: &'a StateFolder, kind: CompileKind, expected_bytes: u64) -> Option<Self> {
         let (run, now) = (paced_ancestor(folder)?, Moment::now());
-        let compiler =
-            Compiler { run, kind, expected_bytes, arrived: now, started: None, usage: Usage::at_start(now) };
+        let compiler = Compiler {
+            run,
+            kind,
+            expected_bytes,
+            arrived: now,
+            was_turned_away: false,
+            started: None,
+            usage: Usage::at_start(now),
+        };
         let mut lock = compilers::lock(folder);
         let mut turn = Self { folder, note: compilers::board(folder).post(&compiler)?, compiler };
         let bell_path = compilers::bell_path(folder, turn.note.lane());
         let bell = Bell::open(&bell_path).or_else(|_| Bell::create(&bell_path)).ok()?;
-        let mut has_slept = false;
         loop {
             let mut look = PaceLook::take(folder);
             let own =
@@ -35,15 +41,17 @@ impl<'a> CompilerTurn<'a> {
             if policy::pace(&look.snapshot).contains(&(own, None)) {
                 turn.compiler.started = Some(look.snapshot.now);
                 turn.report(Usage::at_start(look.snapshot.now));
-                look.save(look.snapshot.after_start(run, has_slept));
+                look.save(look.snapshot.after_start(run));
                 return Some(turn);
+            }
+            if !std::mem::replace(&mut turn.compiler.was_turned_away, true) {
+                turn.note.rewrite(&turn.compiler);
             }
             drop(lock);
             let beat = Heartbeat::USAGE.next_after(look.snapshot.now);
             let wake_at = look.snapshot.next_gap_end().map_or(beat, |end| end.min(beat));
             let _ = poll(&mut [bell.poll_fd()], wake_at.poll_timeout());
             bell.take();
-            has_slept = true;
             turn.report(Usage::at_start(Moment::now()));
             lock = compilers::lock(folder);
         }

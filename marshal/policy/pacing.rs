@@ -105,9 +105,10 @@ impl PaceSnapshot {
         spent < FIRST_SECONDS.saturating_mul(extra_lanes(cpus))
     }
 
-    /// Since when the run has had a compiler waiting and none running.
+    /// Since when the run has had a compiler turned away and none running.
     pub(crate) fn held_back_since(&self, run: TicketId) -> Option<Moment> {
-        let first = self.waiting(run).next().map(|index| self.compilers[index].arrived)?;
+        let mut waiting = self.waiting(run).map(|index| &self.compilers[index]);
+        let first = waiting.find(|compiler| compiler.was_turned_away)?.arrived;
         let since = self.tally(run).last_end.map_or(first, |end| end.max(first));
         self.of_run(run).all(|compiler| compiler.started.is_none()).then_some(since)
     }
@@ -139,12 +140,9 @@ impl PaceSnapshot {
         self.tallies.push(tally);
     }
 
-    /// The run's tally once one of its waiting compilers has started. One that never slept was not held back.
-    pub(crate) fn after_start(&self, run: TicketId, has_slept: bool) -> Tally {
-        let mut tally = self.tally(run);
-        if has_slept {
-            tally.held_back = self.held_back(run);
-        }
+    /// The run's tally once one of its waiting compilers has started.
+    pub(crate) fn after_start(&self, run: TicketId) -> Tally {
+        let mut tally = Tally { held_back: self.held_back(run), ..self.tally(run) };
         tally.gaps.retain(|&left| left + GAP > self.now);
         tally.gaps.pop();
         tally

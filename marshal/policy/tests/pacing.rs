@@ -46,6 +46,7 @@ impl Shop {
             kind: FirstBuild,
             expected_bytes: 0,
             arrived: now,
+            was_turned_away: true,
             started: None,
             usage,
         };
@@ -167,7 +168,16 @@ fn a_run_is_held_back_only_while_none_of_its_compilers_runs() {
     shop.0.compilers.remove(0);
     shop.0.tallies[0] = shop.0.after_end(&running);
     shop.0.now = shop.0.now + SECOND / 4;
-    assert_eq!(shop.0.after_start(id(1), true).held_back, SECOND / 4);
+    assert_eq!(shop.0.after_start(id(1)).held_back, SECOND / 4);
+}
+
+#[test]
+fn a_compiler_on_its_way_in_is_not_held_back() {
+    let mut shop = Shop::new(1);
+    shop.waits(1).was_turned_away = false;
+    shop.0.now = START.moment + SECOND / 2;
+    assert_eq!(shop.0.held_back(id(1)), Duration::ZERO);
+    assert_eq!(shop.0.after_start(id(1)).held_back, Duration::ZERO);
 }
 
 #[test]

@@ -143,6 +143,7 @@ impl Simulation {
                     kind,
                     expected_bytes: 0,
                     arrived: now,
+                    was_turned_away: true,
                     started: None,
                     usage,
                 });
@@ -161,7 +162,7 @@ impl Simulation {
                 verdicts.filter(|(_, hindrance)| hindrance.is_none()).map(|(index, _)| index).collect();
         }
         for index in starting {
-            let tally = self.pace.after_start(self.pace.compilers[index].run, true);
+            let tally = self.pace.after_start(self.pace.compilers[index].run);
             self.pace.set_tally(tally);
             self.pace.compilers[index].started = Some(self.pace.now);
         }
