@@ -38,7 +38,7 @@ use clap::error::{ContextKind, ContextValue};
 use crate::model::{Problem, Result, exit};
 use crate::ops::{self, Caller};
 use crate::pace::{wrapper, wrapper_path};
-use crate::process::{capture, run_limit, signals};
+use crate::process::{capture, signals, watchdog};
 use crate::project::toolchain::{self, Rustup};
 use crate::run::{Surface, supervisor, upkeep};
 use crate::ui::{RunView, Shell, Verbosity, project};
@@ -57,8 +57,8 @@ pub fn main() -> ExitCode {
         [_, hidden] if hidden == capture::KEEP => {
             capture::keep().map(|()| exit::SUCCESS).map_err(Problem::cannot_print)
         }
-        [_, hidden, ticket] if hidden == run_limit::WATCH => {
-            ticket.to_string_lossy().parse().into_iter().for_each(run_limit::watch);
+        [_, hidden, ticket] if hidden == watchdog::WATCH => {
+            ticket.to_string_lossy().parse().into_iter().for_each(watchdog::watch);
             Ok(exit::SUCCESS)
         }
         [_, hidden] if hidden == upkeep::PRUNE => upkeep::prune().map(|()| exit::SUCCESS),

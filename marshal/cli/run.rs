@@ -5,14 +5,14 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::context::Context;
-use super::flags::Wanted;
+use super::flags::{Format, Wanted};
 use super::{candidates, wait};
 use crate::model::{Blocked, Ending, Problem, Result, exit};
 use crate::ops;
 use crate::ops::jobs::JobReply;
 use crate::ops::run::Work;
 use crate::process::signals;
-use crate::project::{Overrides, Plan, value};
+use crate::project::{OnFailure, Overrides, Plan, value};
 use crate::run::submit::Durable;
 use crate::ui::{self, RunView, Shell, Tone, Verbosity, reason};
 
@@ -20,6 +20,7 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   cargo marshal run clippy test                        Two steps, in this order
   cargo marshal run test -- --lib parser               Pass arguments to a step
+  cargo marshal run --dry-run ci                       Show what would run, wait or be skipped
   cargo marshal run --resource gpu --capacity 2 -- ./train
   cargo marshal run --detach test                      Print a job's id, and return
   cargo marshal run --durable test                     If killed, a retry keeps its place
@@ -55,6 +56,18 @@ pub(super) struct RunArgs {
     #[arg(long)]
     keep_going: bool,
 
+    /// After a failure, end the steps that still run
+    #[arg(long, conflicts_with = "keep_going")]
+    fail_fast: bool,
+
+    /// Run steps even if they are up to date
+    #[arg(long)]
+    force: bool,
+
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+
     /// Run it as a job: print the job's id, and return at once
     #[arg(long)]
     detach: bool,
@@ -63,7 +76,7 @@ pub(super) struct RunArgs {
     #[arg(long, conflicts_with = "detach")]
     durable: bool,
 
-    /// Print a new job, or a refusal, as JSON
+    /// Print a new job, a refusal or the plan as JSON
     #[arg(long)]
     json: bool,
 
@@ -81,7 +94,14 @@ impl RunArgs {
         }
         let plan = ops::run::plan(caller, self.work())?;
         shell.warn_of_each(&plan.warnings);
-        if self.detach {
+        if self.dry_run {
+            context.reply(
+                &Format { json: self.json },
+                &ops::preview::dry_run(caller, &plan)?,
+                ui::plan::steps,
+            )?;
+            Ok(exit::SUCCESS)
+        } else if self.detach {
             let reply = ops::run::detach(caller, &plan)?;
             if self.json {
                 shell.json(&reply)?
@@ -111,7 +131,12 @@ impl RunArgs {
                 priority: self.wanted.priority,
                 max_wait: self.no_wait.then_some(Duration::ZERO).or(self.timeout),
                 max_run: self.max_run,
-                keep_going: self.keep_going,
+                on_failure: match (self.keep_going, self.fail_fast) {
+                    (true, _) => OnFailure::KeepGoing,
+                    (_, true) => OnFailure::EndRunning,
+                    _ => OnFailure::FinishRunning,
+                },
+                force: self.force,
             },
         }
     }

@@ -6,9 +6,9 @@ use super::context::Context;
 use super::flags::{Format, Wanted};
 use crate::model::{Result, exit};
 use crate::ops::run::Work;
-use crate::ops::why::{WhyReply, why};
+use crate::ops::why::{WhyObstacle, why};
 use crate::project::Overrides;
-use crate::ui::reason;
+use crate::ui;
 
 #[derive(Args)]
 pub(super) struct WhyArgs {
@@ -31,7 +31,11 @@ impl WhyArgs {
             Work { steps: Vec::from_iter(self.step), resources, capacity, words: Vec::new(), overrides };
         let (reply, warnings) = why(&context.caller, work)?;
         context.shell.warn_of_each(&warnings);
-        context.reply(&self.format, &reply, |shell, reply| shell.line(&reason::of_why(reply)))?;
-        Ok(if matches!(reply, WhyReply::WouldStart { .. }) { exit::SUCCESS } else { exit::NOT_ADMITTED })
+        context.reply(&self.format, &reply, ui::plan::why)?;
+        Ok(if matches!(reply.obstacle, WhyObstacle::None { .. }) {
+            exit::SUCCESS
+        } else {
+            exit::NOT_ADMITTED
+        })
     }
 }

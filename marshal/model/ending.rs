@@ -2,6 +2,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Blocked;
 
+const OUTPUT_LOST: &str = "some of its output was lost";
+
 /// Marshal's own exit codes.
 pub(crate) mod exit {
     pub(crate) const SUCCESS: u8 = 0;
@@ -36,7 +38,7 @@ pub(crate) struct Ending {
     pub(crate) exit_code: u8,
     pub(crate) signal: Option<i32>,
     pub(crate) blocked: Option<Blocked>,
-    /// Why it could not start, or that its output was lost.
+    /// Why it could not start, that its output was lost, or what went wrong with a service.
     pub(crate) error: Option<String>,
     /// Its peak, if it failed since something of it was killed for memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -68,10 +70,18 @@ impl Ending {
         Self { error: Some(error.to_owned()), ..Self::plain(Outcome::NotStarted, exit::ERROR) }
     }
 
-    /// A command that passed has not, if what it wrote is lost. Any other ending stands.
-    pub(crate) fn with_lost_output(self, cause: &str) -> Self {
+    /// A command that passed has not, after all. Any other exit code stands.
+    pub(crate) fn with_error(self, error: String) -> Self {
         let exit_code = if self.is_success() { exit::ERROR } else { self.exit_code };
-        Self { exit_code, error: Some(format!("some of its output was lost: {cause}")), ..self }
+        Self { exit_code, error: Some(error), ..self }
+    }
+
+    pub(crate) fn with_lost_output(self, cause: &str) -> Self {
+        self.with_error(format!("{OUTPUT_LOST}: {cause}"))
+    }
+
+    pub(crate) fn has_lost_output(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.starts_with(OUTPUT_LOST))
     }
 
     /// Whether Ctrl-C ended it. A program that cleans up first gives a shell's code for that.

@@ -3,6 +3,8 @@
 mod budget;
 mod compiler;
 mod ending;
+#[cfg(feature = "cli")]
+mod freshness;
 mod gate;
 mod lanes;
 mod limits;
@@ -25,6 +27,8 @@ pub use resource::Scope;
 pub(crate) use budget::{Settled, WindowUse};
 pub(crate) use compiler::{CompileKind, Compiler, Tally};
 pub(crate) use ending::{Ending, Outcome, exit};
+#[cfg(feature = "cli")]
+pub(crate) use freshness::{Digest, FileChange, FileRole, Recipe, Staleness, Stamp, Success};
 pub(crate) use gate::ClosedGate;
 pub(crate) use lanes::LaneSet;
 pub(crate) use limits::{Limits, Measure, MinFree, Period, millionths};

@@ -88,6 +88,16 @@ impl Need {
         self.limits.exclusive || self.limits.capacity == Some(self.demand.units)
     }
 
+    /// The variable that tells its command which lane it has, if the resource has lanes to tell apart.
+    pub(crate) fn slot_variable(&self) -> Option<String> {
+        let has_lanes = self.limits.is_counted() || self.limits.turns.is_some();
+        (has_lanes && self.limits.measure == Measure::Count).then(|| {
+            let in_capitals =
+                self.name().to_ascii_uppercase().replace(|sign: char| !sign.is_ascii_alphanumeric(), "_");
+            format!("MARSHAL_SLOT_{in_capitals}")
+        })
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.resource.name
     }

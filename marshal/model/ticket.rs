@@ -20,7 +20,8 @@ pub(crate) struct Shape {
     pub(crate) needs: Vec<Need>,
     /// Nearest first.
     pub(crate) ancestors: Vec<TicketId>,
-    /// The runs that follow its job, and so cannot end before it. It borrows nothing from them.
+    /// The runs that follow its job, and the services that stay up for it. None of them can end before
+    /// it does, and it borrows nothing from them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) awaited_by: Vec<TicketId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -34,6 +35,9 @@ pub(crate) struct Owner {
     pub(crate) since: Timestamp,
     pub(crate) cwd: Option<String>,
     pub(crate) job: Option<Uuid>,
+    /// It belongs to a `finally`, and goes on when its run is cancelled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_clean_up: bool,
 }
 
 /// When a ticket was granted, and which lanes.

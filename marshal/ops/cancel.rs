@@ -14,6 +14,7 @@ use crate::process::tree::{Strays, Tree};
 use crate::queue::{CancelProgress, Queue};
 use crate::records::{JobStore, history, id_of};
 use crate::sys::Moment;
+use crate::sys::bell::Ring;
 
 /// An owner that has not answered its bell by now is stopped or dead.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -43,7 +44,7 @@ pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
             }
             end_job(&queue, id, folder).map(|()| CancelReply::Job(id))
         }
-        ([], &[ticket]) => end_ticket(&queue, ticket).map(|()| CancelReply::Ticket(ticket)),
+        ([], &[ticket]) => end_ticket(&queue, ticket, Ring::Cancel).map(|()| CancelReply::Ticket(ticket)),
         ([], []) => past_run(&queue, &name).map(CancelReply::RunHadEnded).ok_or_else(|| not_one(&name, 0)),
         (jobs, tickets) => Err(not_one(&name, jobs.len() + tickets.len())),
     }
@@ -67,10 +68,10 @@ fn past_run(queue: &Queue, prefix: &str) -> Option<String> {
     ids.all(|other| other == id).then_some(id)
 }
 
-/// Returns once the ticket is gone.
-fn end_ticket(queue: &Queue, id: TicketId) -> Result<()> {
-    let began = Moment::now();
-    queue.cancel(id);
+/// Returns once the ticket is gone. With `Ring::Wake`, its command is ended only if its owner does not answer.
+fn end_ticket(queue: &Queue, id: TicketId, ring: Ring) -> Result<()> {
+    let mut began = Moment::now();
+    queue.ring(id, ring);
     let mut ending: Option<Tree> = None;
     loop {
         let is_overdue = began.elapsed() > ANSWER_TIMEOUT;
@@ -92,6 +93,11 @@ fn end_ticket(queue: &Queue, id: TicketId) -> Result<()> {
                     None => return Err(unanswered(&id)),
                 }
             }
+            // A clean-up takes as long as it takes, so long as its owner still answers.
+            CancelProgress::Ending if is_overdue && is_cleaning_up(queue, id)? => {
+                began = Moment::now();
+                queue.ring(id, Ring::Wake);
+            }
             _ if began.elapsed() > END_TIMEOUT => return Err(unanswered(&id)),
             _ => {}
         }
@@ -101,7 +107,7 @@ fn end_ticket(queue: &Queue, id: TicketId) -> Result<()> {
 
 /// Returns once neither its supervisor nor its command lives.
 fn end_job(queue: &Queue, id: Uuid, folder: &Path) -> Result<()> {
-    let began = Moment::now();
+    let mut began = Moment::now();
     while JobStore(queue).lives(folder)? {
         if began.elapsed() > END_TIMEOUT {
             return Err(unanswered(&id));
@@ -110,12 +116,24 @@ fn end_job(queue: &Queue, id: Uuid, folder: &Path) -> Result<()> {
         JobStore(queue).ask_to_cancel(id);
         if began.elapsed() > ANSWER_TIMEOUT {
             for holder in queue.holders()?.iter().filter(|holder| holder.owner.job == Some(id)) {
-                end_ticket(queue, holder.id())?;
+                end_ticket(
+                    queue,
+                    holder.id(),
+                    if holder.owner.is_clean_up { Ring::Wake } else { Ring::Cancel },
+                )?;
+                began = Moment::now();
             }
         }
         std::thread::sleep(PAUSE);
     }
     Ok(())
+}
+
+/// Whether the holder's run has a clean-up going.
+fn is_cleaning_up(queue: &Queue, id: TicketId) -> Result<bool> {
+    let holders = queue.holders()?;
+    let pid = holders.iter().find(|holder| holder.id() == id).map(|holder| holder.owner.pid);
+    Ok(holders.iter().any(|holder| holder.owner.is_clean_up && Some(holder.owner.pid) == pid))
 }
 
 fn unanswered(id: &dyn std::fmt::Display) -> Problem {

@@ -11,6 +11,7 @@ pub(crate) mod follow;
 pub(crate) mod history;
 pub(crate) mod jobs;
 pub(crate) mod pick;
+pub(crate) mod preview;
 pub(crate) mod project;
 pub(crate) mod resource;
 pub(crate) mod run;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{Caller, ResourceFields};
-use crate::model::{Limits, Measure, Problem, Resource, Result, Window};
+use crate::model::{Limits, Location, Measure, Problem, Resource, Result, Window};
 use crate::pick::Amount;
 use crate::project::{
     DeclaredResource, DeclaredStep, Origin, Overrides, Planner, Project, ResourceKey, value,
@@ -26,6 +26,9 @@ pub(crate) struct StepSummary {
     pub(crate) command: Option<String>,
     needs: Vec<String>,
     pub(crate) after: Vec<String>,
+    pub(crate) sequence: Vec<String>,
+    pub(crate) finally: Vec<String>,
+    pub(crate) service: bool,
     #[serde(skip)]
     pub(crate) needs_with_quantities: Vec<String>,
 }
@@ -89,7 +92,7 @@ pub(crate) fn check(caller: &Caller) -> Result<Checked> {
     let config = caller.config()?;
     let mut planner = Planner::new(&config, Overrides::default());
     let steps = config.steps()?;
-    let problems: Vec<Problem> = steps.iter().filter_map(|step| planner.check(step).err()).collect();
+    let problems = planner.check()?;
     if !problems.is_empty() {
         return Ok(Checked::Invalid(problems));
     }
@@ -110,12 +113,16 @@ pub(crate) fn check(caller: &Caller) -> Result<Checked> {
 
 impl StepSummary {
     fn new(step: &DeclaredStep, command: Option<String>) -> Self {
+        let names = |steps: &[(String, Location)]| steps.iter().map(|(name, _)| name.clone()).collect();
         Self {
             name: step.name.clone(),
             description: step.description.clone(),
             command,
             needs: step.needs.iter().map(|need| need.resource.clone()).collect(),
-            after: step.after.iter().map(|(name, _)| name.clone()).collect(),
+            after: names(&step.after),
+            sequence: names(&step.sequence),
+            finally: names(&step.finally),
+            service: step.service.is_some(),
             needs_with_quantities: step.needs.iter().map(ToString::to_string).collect(),
         }
     }

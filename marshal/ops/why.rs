@@ -3,48 +3,48 @@
 use serde::Serialize;
 
 use super::Caller;
+use super::preview::{PlannedStep, Would, dry_run};
 use super::run::Work;
 use crate::model::{Blocked, Problem, Result};
-use crate::pace::outlook;
 use crate::project::Planner;
+use crate::run::preview;
+
+#[derive(Serialize)]
+pub(crate) struct WhyReply {
+    #[serde(flatten)]
+    pub(crate) obstacle: WhyObstacle,
+    /// All that the run would do. None if no step was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) steps: Option<Vec<PlannedStep>>,
+    #[serde(skip)]
+    pub(crate) named: Option<String>,
+}
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(crate) enum WhyReply {
-    WouldWait {
-        #[serde(skip)]
-        step: Option<String>,
-        #[serde(flatten)]
-        blocked: Box<Blocked>,
-    },
-    WouldStart {
-        #[serde(skip)]
-        step: Option<String>,
+pub(crate) enum WhyObstacle {
+    Some(Box<Blocked>),
+    None {
         /// Null, where a refusal has its kind.
         kind: (),
     },
 }
 
-/// Of the steps that `work` names, or with none of those of its resources. Warnings come with it.
+/// Of the step that `work` names, or with none of its resources. Warnings come with it.
 pub(crate) fn why(caller: &Caller, work: Work) -> Result<(WhyReply, Vec<Problem>)> {
-    let (config, queue) = (caller.config()?, caller.queue()?);
+    let config = caller.config()?;
     let mut planner = Planner::new(&config, work.overrides);
-    let steps = if work.steps.is_empty() {
-        vec![planner.any_command(&work.resources, work.capacity)?]
+    let (blocked, steps) = if work.steps.is_empty() {
+        let (step, queue) = (planner.any_command(&work.resources, work.capacity)?, caller.queue()?);
+        (queue.why(&[preview::request(&queue, &step)])?.pop().flatten(), None)
     } else {
-        planner.steps(&work.steps, &[])?.steps
+        let steps = dry_run(caller, &planner.steps(&work.steps, &[])?)?.steps;
+        // A refusal matters most, and then the obstacle of the named step, which is the last.
+        let held_up = steps.iter().filter(|step| step.blocked.is_some());
+        let worst = held_up.max_by_key(|step| (step.would == Would::BeRefused, step.cleans_up.is_none()));
+        (worst.and_then(|step| step.blocked.clone()), Some(steps))
     };
-    // The named step is last in its plan, and its own obstacle matters most.
-    for step in steps.iter().rev() {
-        if let Some(blocked) = queue.why(&outlook::request(&queue, step, &outlook::subject(step)))? {
-            return Ok((
-                WhyReply::WouldWait { step: step.name.clone(), blocked: Box::new(blocked) },
-                planner.warnings,
-            ));
-        }
-    }
-    Ok((
-        WhyReply::WouldStart { step: steps.last().and_then(|step| step.name.clone()), kind: () },
-        planner.warnings,
-    ))
+    let obstacle =
+        blocked.map_or(WhyObstacle::None { kind: () }, |blocked| WhyObstacle::Some(Box::new(blocked)));
+    Ok((WhyReply { obstacle, steps, named: work.steps.into_iter().next() }, planner.warnings))
 }

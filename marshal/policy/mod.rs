@@ -4,12 +4,15 @@
 //! other question about the line is answered from its result.
 
 mod answer;
+mod budget_ahead;
 mod capacity;
 mod checks;
 mod claims;
 mod cycle;
 mod decision;
 mod estimate;
+#[cfg(feature = "cli")]
+mod freshness;
 mod heartbeat;
 mod learning;
 mod ledger;
@@ -28,11 +31,14 @@ mod wake;
 mod tests;
 
 pub(crate) use answer::{Admission, Answer, Asker, Delay, MOST_TICKETS, answer, is_overfull, must_give_up};
+pub(crate) use budget_ahead::{BudgetWait, budget_waits};
 pub(crate) use capacity::UnitLimit;
 pub(crate) use checks::{Unreadable, is_closed, too_little_free};
 pub(crate) use cycle::through_job;
 pub(crate) use decision::{Verdict, decide};
 pub(crate) use estimate::expected_start;
+#[cfg(feature = "cli")]
+pub(crate) use freshness::{comparable, file_changes};
 pub(crate) use heartbeat::Heartbeat;
 pub(crate) use learning::{CratePeaks, Experience};
 pub(crate) use ledger::{Ledger, Probed, RunEnd};
@@ -42,5 +48,5 @@ pub(crate) use order::{front_priority, head_start, rank};
 pub(crate) use pacing::{Hindrance, PaceSnapshot, compilers_to_wake, pace};
 pub(crate) use room::{outermost, takes_a_turn};
 pub(crate) use snapshot::{DamagedHolder, FreeSpace, InLine, Snapshot, Unread, WaiterState};
-pub(crate) use validity::{MOST_NEEDS, check_need, check_needs};
+pub(crate) use validity::{MOST_NEEDS, check_need, check_needs, first_that_never_fits};
 pub(crate) use wake::{after_leaving, users_of};

@@ -1,5 +1,6 @@
 //! Needs that no amount of waiting could meet.
 
+use super::UnitLimit;
 use crate::model::{AnyScope, Measure, Need, Scope, Window};
 use crate::pick::Amount;
 use crate::pick::checks::{Allowance, Units, exhausted_until};
@@ -55,5 +56,18 @@ pub(crate) fn check_need(need: &Need) -> Result<(), String> {
         format!("{amount} of `{name}` can never fit its window's limit of {}", window.limit)
     } else {
         return Ok(());
+    })
+}
+
+/// The first of `needs` that could not be met even if only those that are `held` were in its way.
+pub(crate) fn first_that_never_fits<'a>(needs: &'a [Need], held: &[&Need]) -> Option<&'a Need> {
+    needs.iter().find(|need| {
+        let others = held.iter().filter(|other| other.resource == need.resource);
+        let limit = others
+            .clone()
+            .fold(UnitLimit::default().and(&need.limits), |limit, other| limit.and(&other.limits));
+        let used: u128 = others.map(|other| u128::from(other.demand.units)).sum();
+        (limit.exclusive && used > 0)
+            || limit.capacity.is_some_and(|capacity| !Units { capacity, used }.fit(need.demand.units))
     })
 }

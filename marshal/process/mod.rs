@@ -10,3 +10,4 @@ pub(crate) mod signals;
 pub(crate) mod terminal;
 pub(crate) mod tree;
 pub(crate) mod usage;
+pub(crate) mod watchdog;

@@ -1,25 +1,14 @@
 //! `max-run`: a limit on the time that a command runs, less the time that marshal is suspended or
 //! the command's compilers are held back.
-//!
-//! A watchdog stands by to keep the limit if marshal is killed. Through a pipe it is told the
-//! command's pid, and after each of those the time that is left.
 
-use std::io::{self, PipeWriter, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::Signal;
-use nix::unistd::Pid;
-
-use super::helper::{self, Standby};
 use super::signals::times_resumed;
-use super::tree::{RESCAN, Strays, Tree};
+use super::watchdog::Watchdog;
 use crate::model::TicketId;
-use crate::sys::TimeLimit;
 
-/// The hidden command that makes this binary a watchdog.
-pub(crate) const WATCH: &str = "__watch";
 /// The clock is read this often, so a lap with a suspension in it ran for no longer than this.
 const LAP: Duration = Duration::from_millis(250);
 /// Time held back is given back far more often than this, unless marshal was suspended.
@@ -30,33 +19,20 @@ pub(crate) struct RunLimit {
     spent: Duration,
     lap_began: Instant,
     times_resumed: u32,
-    watchdog: Standby,
-    to_watchdog: PipeWriter,
+    /// Keeps the limit if marshal is killed.
+    watchdog: Watchdog,
 }
 
 impl RunLimit {
     /// Call it just before `command` is spawned.
     pub(crate) fn arm(length: Duration, ticket: TicketId, command: &mut Command) -> io::Result<Self> {
-        let (reader, to_watchdog) = io::pipe()?;
-        let mut watchdog = helper::command(WATCH)?;
-        watchdog.arg(ticket.to_string()).stdin(reader);
-        let watchdog = Standby::start(watchdog)?;
-
-        // The command says its own pid, so that no moment has it running and unwatched.
-        let from_command = to_watchdog.try_clone()?;
-        let announce = move || {
-            let message = [u64::from(std::process::id()).to_ne_bytes(), encode(length)];
-            (&from_command).write_all(message.as_flattened())
-        };
-        // SAFETY: the closure calls `getpid` and `write`, which are safe between fork and exec.
-        unsafe { command.pre_exec(announce) };
+        let watchdog = Watchdog::start(length, ticket, command)?;
         Ok(Self {
             length,
             spent: Duration::ZERO,
             lap_began: Instant::now(),
             times_resumed: times_resumed(),
             watchdog,
-            to_watchdog,
         })
     }
 
@@ -89,41 +65,6 @@ impl RunLimit {
     }
 
     fn tell_watchdog(&mut self) {
-        let _ = self.to_watchdog.write_all(&encode(self.left()));
-    }
-}
-
-impl Drop for RunLimit {
-    fn drop(&mut self) {
-        self.watchdog.dismiss();
-    }
-}
-
-fn encode(length: Duration) -> [u8; 8] {
-    u64::try_from(length.as_millis()).unwrap_or(u64::MAX).to_ne_bytes()
-}
-
-/// Runs as the watchdog. Its stdin is the pipe, which closes when it is to take over.
-pub(crate) fn watch(ticket: TicketId) {
-    helper::close_inherited_descriptors();
-    let mut numbers = std::iter::from_fn(|| {
-        let mut bytes = [0; 8];
-        io::stdin().read_exact(&mut bytes).ok().map(|()| u64::from_ne_bytes(bytes))
-    });
-    let Some(pid) = numbers.next().and_then(|pid| i32::try_from(pid).ok()) else { return };
-    let mut tree = Tree::of(Pid::from_raw(pid), ticket, Strays::Leave);
-    let Some(limit) = numbers.map(|left| TimeLimit::new(Duration::from_millis(left))).last() else { return };
-
-    // Marshal may have died while it was ending the tree, with the command itself already gone.
-    while !limit.is_up() {
-        std::thread::sleep(limit.left().min(LAP));
-        // What a command leaves behind when it ends in time is no longer under the limit.
-        if !tree.command_lives() {
-            return;
-        }
-    }
-    tree.end(Signal::SIGTERM);
-    while !tree.is_gone() {
-        std::thread::sleep(RESCAN);
+        self.watchdog.tell(self.left());
     }
 }

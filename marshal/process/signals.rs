@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed};
+use std::thread::JoinHandle;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -184,6 +185,26 @@ pub(crate) fn restore_for(command: &mut Command) {
     };
     // SAFETY: the closure reads atomics, sets signals' actions and mask, and raises: all safe after a fork.
     unsafe { command.pre_exec(restore) };
+}
+
+/// Lets the command start although marshal has been told to end. Call it before `restore_for`.
+pub(crate) fn spare(command: &mut Command) {
+    let forget = || {
+        ENDED_BY.store(0, Relaxed);
+        Ok(())
+    };
+    // SAFETY: the closure only writes to the child's own copy of an atomic.
+    unsafe { command.pre_exec(forget) };
+}
+
+/// Starts a thread that gets no signal, so that the main thread's masks hold for the whole process.
+pub(crate) fn spawn_deaf<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let thread = std::thread::Builder::new().spawn(work);
+    before.thread_set_mask()?;
+    thread
 }
 
 fn catch_unless_ignored(signal: Signal) {

@@ -15,7 +15,7 @@ use crate::sys::{Moment, platform};
 pub(crate) const GRACE: Duration = Duration::from_secs(10);
 pub(crate) const RESCAN: Duration = Duration::from_millis(25);
 /// The same signal again this soon is one that came by two ways, as `timeout` and make send it.
-const ECHO: Duration = Duration::from_millis(250);
+pub(crate) const ECHO: Duration = Duration::from_millis(250);
 
 /// A process belongs if it is in the command's session, and its parent belongs or its environment
 /// names the command's ticket. One that has called `setsid` is a daemon, and is left alone.

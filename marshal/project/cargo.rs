@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use super::Invocation;
 use super::cargo_config::{CargoConfig, cargo_home};
+use super::{Invocation, Slots};
 use crate::model::WorkKind;
 use crate::sys::cargo::metadata_command;
 use crate::sys::git::within_worktree;
@@ -90,7 +90,7 @@ impl<'a> CargoCommand<'a> {
             ]);
         }
         let mut command = metadata_command(self.invocation.folder(), &own);
-        command.envs(self.invocation.env.iter().map(|(name, value)| (name, value)));
+        command.envs(self.invocation.variables(&Slots::new()));
         command.envs(options(&self.args, "--target-dir").last().map(|folder| ("CARGO_TARGET_DIR", folder)));
         command.args(self.manifest_path().into_iter().flat_map(|path| ["--manifest-path", path]));
         command

@@ -7,6 +7,7 @@ use super::file::{FILE_NAME, File, Role};
 use super::resource::DeclaredResource;
 use super::setting::Cpus;
 use super::step::{self, DeclaredStep};
+use super::variables::DeclaredVariables;
 use super::{graph, npm};
 use crate::model::{BUILD, Problem, Result, nearest};
 use crate::sys::git::within_worktree;
@@ -22,6 +23,8 @@ pub(crate) struct Config {
     pub(crate) user_file: Option<PathBuf>,
     pub(crate) resources: Vec<DeclaredResource>,
     steps: OnceCell<Vec<DeclaredStep>>,
+    /// Those of every step.
+    pub(super) variables: DeclaredVariables,
     pub(crate) cpus: Cpus,
 }
 
@@ -50,6 +53,7 @@ impl Config {
         if let Project::File(path) = &config.project {
             let mut file = File::read(path, Role::Project)?;
             config.steps = std::mem::take(&mut file.steps).into();
+            config.variables = std::mem::take(&mut file.variables);
             config.overlay(file);
         }
         if let Some(path) = user_file_path().filter(|path| path.exists()) {
@@ -72,6 +76,7 @@ impl Config {
             user_file: None,
             resources: vec![DeclaredResource::memory()],
             steps: OnceCell::new(),
+            variables: DeclaredVariables::default(),
             cpus: Cpus(None),
         }
     }

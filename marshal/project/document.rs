@@ -1,6 +1,7 @@
 //! TOML values that remember where they stand, so that every error has a caret.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -135,6 +136,27 @@ impl<'a> Value<'a> {
     pub(super) fn parsed<T>(self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T> {
         parse(self.scalar("a single value")?.trim())
             .map_err(|cause| self.location().problem(format!("bad `{}`: {cause}", self.key)))
+    }
+
+    /// A string or a list of them, each with its place.
+    pub(super) fn texts(self) -> Result<Vec<(String, Location)>> {
+        self.items().into_iter().map(|item| Ok((item.text()?.to_owned(), item.location()))).collect()
+    }
+
+    /// The same for two values that differ only in how they are written.
+    pub(super) fn canonical(self) -> String {
+        if let Ok(entries) = self.entries() {
+            let sorted: BTreeMap<_, _> =
+                entries.iter().map(|one| (one.name, one.value.canonical())).collect();
+            return format!("{sorted:?}");
+        }
+        match self.scalar("") {
+            Ok(text) => text.into_owned(),
+            Err(_) if self.raw().is_array() => {
+                format!("{:?}", Vec::from_iter(self.items().into_iter().map(Self::canonical)))
+            }
+            Err(_) => String::new(),
+        }
     }
 
     pub(super) fn flag(self) -> Result<bool> {

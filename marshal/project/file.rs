@@ -4,6 +4,7 @@ use super::document::{self, Value};
 use super::resource::DeclaredResource;
 use super::setting::{Origin, Setting};
 use super::step::DeclaredStep;
+use super::variables::DeclaredVariables;
 use super::{keys, value};
 use crate::model::Result;
 
@@ -23,6 +24,7 @@ pub(super) struct File {
     pub(super) cpus: Option<Setting<u32>>,
     pub(super) resources: Vec<DeclaredResource>,
     pub(super) steps: Vec<DeclaredStep>,
+    pub(super) variables: DeclaredVariables,
 }
 
 impl File {
@@ -32,9 +34,10 @@ impl File {
         let top = Value::root(&source, &root).fields(keys::TOP)?;
         let origin = Origin::File(source.clone());
 
-        if let Some(steps) = top.entry("steps").filter(|_| role == Role::User) {
-            let problem = steps.location.problem("your own file holds only `resources` and `cpus`");
-            return Err(problem.help("steps belong in a project's marshal.toml"));
+        let of_a_project = ["steps", "env", "dotenv"].into_iter().find_map(|key| top.entry(key));
+        if let Some(stray) = of_a_project.filter(|_| role == Role::User) {
+            let problem = stray.location.problem("your own file holds only `resources` and `cpus`");
+            return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
         }
         let steps = top.read("steps", Value::entries)?.unwrap_or_default();
         if let Some(extra) = steps.get(MOST_STEPS) {
@@ -54,6 +57,7 @@ impl File {
                 .map(|entry| DeclaredResource::read(entry, &origin))
                 .collect::<Result<_>>()?,
             steps: steps.iter().map(DeclaredStep::read).collect::<Result<_>>()?,
+            variables: DeclaredVariables::read(&top)?,
         })
     }
 }

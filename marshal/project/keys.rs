@@ -25,6 +25,8 @@ pub(super) enum Form {
     Words,
     Needs,
     Variables,
+    Port,
+    Table(&'static [Key]),
     ListOf(&'static [Key]),
     NamedTables(&'static [Key]),
 }
@@ -44,6 +46,13 @@ pub(super) const TOP: &[Key] = &[
         Form::Count,
         "How many compilers run at once, and how many CPUs there are to lend. The default is the machine's.",
         &["jobs", "cores"],
+    ),
+    key("env", Form::Variables, "Environment variables to set for every step.", &["environment", "vars"]),
+    key(
+        "dotenv",
+        Form::Words,
+        "Files of variables for every step. A missing one is fine.",
+        &["env-file", "env_file"],
     ),
     key("resources", Form::NamedTables(RESOURCE), "What steps take turns on.", &[]),
     key("steps", Form::NamedTables(STEP), "What `cargo marshal run` can run.", &["tasks", "scripts"]),
@@ -99,7 +108,18 @@ pub(super) const STEP: &[Key] = &[
         &["pnpm", "yarn", "bun"],
     ),
     key("run", Form::Words, "A program and its arguments, with no shell.", &["command", "cmd"]),
-    key("shell", Form::Text, "A script for `sh -c`. Extra arguments are \"$@\".", &["script", "sh", "bash"]),
+    key(
+        "shell",
+        Form::Words,
+        "A script for `sh -c`, or a list of them that stops at the first failure. Extra arguments are \"$@\".",
+        &["script", "sh", "bash", "cmds", "commands"],
+    ),
+    key(
+        "sequence",
+        Form::Words,
+        "Steps to run in this order, up to the first failure.",
+        &["steps", "series"],
+    ),
     key(
         "needs",
         Form::Needs,
@@ -113,12 +133,43 @@ pub(super) const STEP: &[Key] = &[
         &["deps", "depends", "depends-on", "depends_on", "dependencies"],
     ),
     key(
+        "finally",
+        Form::Words,
+        "Steps that clean up once it has started, however it ends.",
+        &["defer", "cleanup", "clean-up", "always"],
+    ),
+    key(
+        "service",
+        Form::Flag,
+        "It runs for as long as the steps `after` it do.",
+        &["background", "daemon", "persistent"],
+    ),
+    key("ready", Form::Table(READY), "How to tell that a service is ready.", &["wait-for", "healthcheck"]),
+    key(
+        "sources",
+        Form::Words,
+        "Globs of the files that it reads. It is skipped while they are unchanged.",
+        &["inputs", "files"],
+    ),
+    key(
+        "outputs",
+        Form::Words,
+        "Globs of the files that it makes. It runs again if they change.",
+        &["generates", "output"],
+    ),
+    key(
         "cwd",
         Form::Text,
         "The folder to run in, relative to this file.",
         &["dir", "folder", "working-directory"],
     ),
     key("env", Form::Variables, "Environment variables to set.", &["environment"]),
+    key(
+        "dotenv",
+        Form::Words,
+        "Files of variables, in the step's folder. A missing one is fine.",
+        &["env-file", "env_file"],
+    ),
     key("description", Form::Text, "What `cargo marshal list` says of it.", &["desc", "help"]),
     key("priority", Form::Integer, "Each point is a minute's head start in line.", &[]),
     key("max-wait", Form::Duration, "The longest wait in line. The default is an hour.", &["timeout"]),
@@ -131,3 +182,18 @@ pub(super) const NEED: &[Key] = &[
     key("units", Form::Quantity, "How much of the capacity to hold.", &[]),
     key("amount", Form::Amount, "The estimate to debit from each window.", &["cost"]),
 ];
+
+pub(super) const READY: &[Key] = &[
+    key("port", Form::Port, "A TCP port of this machine that it opens.", &["tcp"]),
+    key("log", Form::Text, "Text that it prints.", &["output", "line"]),
+    key("run", Form::Words, "A program and its arguments, tried until it passes.", &["command", "cmd"]),
+    key("shell", Form::Text, "A script for `sh -c`, tried until it passes.", &["script"]),
+    key("timeout", Form::Duration, "The longest wait for that. The default is 60 s.", &["max-wait"]),
+];
+
+pub(super) const EXPANDED: &[Key] = &[key(
+    "expand",
+    Form::Text,
+    "Text in which ${NAME} and ${NAME:-default} stand for variables.",
+    &["value"],
+)];

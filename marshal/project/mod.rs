@@ -4,9 +4,14 @@ pub(crate) mod cargo;
 mod cargo_config;
 mod config;
 mod document;
+mod dotenv;
+mod expanded;
 mod file;
+pub(crate) mod globs;
 mod graph;
 mod keys;
+mod layout;
+mod maker;
 mod needs;
 pub(crate) mod npm;
 mod plan;
@@ -15,16 +20,26 @@ mod readiness;
 mod resource;
 pub(crate) mod schema;
 mod script;
+mod served;
+mod service;
 mod setting;
 mod shared_target;
 mod side_by_side;
 mod step;
+mod template;
 pub(crate) mod toolchain;
+mod tracking;
 pub(crate) mod value;
+mod variables;
+mod words;
 
 pub(crate) use config::{Config, NO_PROJECT, Project};
+pub(crate) use expanded::{Expanded, Slots};
 pub(crate) use file::{FILE_NAME, MOST_CPUS};
-pub(crate) use plan::{CargoRun, Invocation, Jobserver, Measured, Paced, Plan, Step, command_line};
+pub(crate) use plan::{
+    CALLED_FROM_VARIABLE, CargoRun, Invocation, Jobserver, Links, Measured, OnFailure, Paced, Plan, Probe,
+    Service, Step, Tracked, command_line,
+};
 pub(crate) use planner::{Overrides, Planner};
 pub(crate) use readiness::explain_spawn_failure;
 pub(crate) use resource::{DeclaredResource, ResourceKey};

@@ -116,6 +116,12 @@ impl Packages {
         package.as_ref().map_err(Problem::clone)?.require(script)
     }
 
+    /// Every script near `folder` with its name, since one may run another.
+    pub(super) fn scripts(&mut self, folder: &Path) -> Vec<String> {
+        let package = self.nearest.entry(folder.to_owned()).or_insert_with(|| Package::nearest(folder));
+        package.iter().flat_map(Package::scripts).map(|(name, script)| format!("{name}={script}")).collect()
+    }
+
     /// The program and arguments that run `script` in `folder`.
     pub(super) fn command(&mut self, folder: &Path, script: &str, extra: &[OsString]) -> Vec<OsString> {
         let manager = *self.managers.entry(folder.to_owned()).or_insert_with(|| manager(folder));

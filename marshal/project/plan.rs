@@ -1,16 +1,19 @@
 //! A plan: everything a run will do, with nothing left to look up.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::SharedTarget;
-use crate::model::{Need, Problem, WorkKind};
+use super::{Expanded, SharedTarget, Slots};
+use crate::model::{Digest, Need, Problem, Recipe, WorkKind};
 use crate::queue::Request;
 
 pub(super) const SHELL: &str = "/bin/sh";
+pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -19,7 +22,10 @@ pub(crate) struct Plan {
     pub(crate) named: Vec<String>,
     /// Each comes after all that it waits for.
     pub(crate) steps: Vec<Step>,
-    pub(crate) keep_going: bool,
+    pub(crate) on_failure: OnFailure,
+    /// Steps run even if they are up to date.
+    pub(crate) force: bool,
+    pub(crate) called_from: OsString,
     /// For whoever asked for the plan, and so not for a supervisor.
     #[serde(skip)]
     pub(crate) warnings: Vec<Problem>,
@@ -32,11 +38,15 @@ pub(crate) struct Step {
     pub(crate) label: String,
     /// None for a group.
     pub(crate) invocation: Option<Invocation>,
+    /// The command as one would type it, for whoever asked for the plan.
+    #[serde(skip)]
+    pub(crate) as_typed: Option<String>,
     pub(crate) needs: Vec<Need>,
-    /// Steps that must succeed first.
-    pub(crate) after: Vec<usize>,
-    /// A step that was named earlier, and must only have ended.
-    pub(crate) follows: Option<usize>,
+    pub(crate) links: Links,
+    /// The services that, once they have started, cannot end before it has.
+    pub(crate) awaited_by: Vec<usize>,
+    pub(crate) service: Option<Service>,
+    pub(crate) tracked: Option<Tracked>,
     pub(crate) priority: i32,
     pub(crate) max_wait: Option<Duration>,
     pub(crate) max_run: Option<Duration>,
@@ -51,6 +61,61 @@ pub(crate) struct Step {
     pub(crate) cargo_run: Option<CargoRun>,
     pub(crate) shared_target: Option<SharedTarget>,
     pub(crate) measured: Option<Measured>,
+}
+
+/// What a failure does to the steps that do not depend on it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum OnFailure {
+    #[default]
+    FinishRunning,
+    KeepGoing,
+    EndRunning,
+}
+
+/// How a step stands to others, by their places in the plan.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Links {
+    /// Steps that must succeed first, and services that must be ready.
+    pub(crate) after: Vec<usize>,
+    /// A step that was named earlier, and must only have ended.
+    pub(crate) follows: Option<usize>,
+    /// Those that stay up until it has ended.
+    pub(crate) services: Vec<usize>,
+    /// The step whose `finally` it belongs to.
+    pub(crate) owner: Option<usize>,
+    /// The steps of its own `finally`, and of theirs.
+    pub(crate) clean_up: Range<usize>,
+    /// Of a group with a `finally`. It has started once any of these has.
+    pub(crate) members: Vec<usize>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Service {
+    /// With none, it is ready once it has started.
+    pub(crate) probe: Option<Probe>,
+    pub(crate) timeout: Duration,
+    pub(crate) users: Vec<usize>,
+    /// It outlasts its users, and runs until the run is stopped.
+    pub(crate) is_kept: bool,
+}
+
+/// How a service shows that it is ready.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Probe {
+    Port(Expanded),
+    Log(String),
+    /// Never empty.
+    Run(Vec<OsString>),
+}
+
+/// Of a step that is skipped while it is up to date.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Tracked {
+    /// Stands for this step of this checkout.
+    pub(crate) key: Digest,
+    pub(crate) recipe: Recipe,
+    pub(crate) sources: Vec<String>,
+    pub(crate) outputs: Vec<String>,
 }
 
 /// Of a step that has `build` on `auto`, or asks for `memory = "auto"`.
@@ -91,7 +156,7 @@ pub(crate) struct Invocation {
     pub(crate) args: Vec<OsString>,
     /// Not a `PathBuf`, which serializes only if it is UTF-8.
     pub(crate) cwd: OsString,
-    pub(crate) env: Vec<(String, String)>,
+    pub(crate) env: Vec<(String, Expanded)>,
 }
 
 impl Plan {
@@ -102,6 +167,27 @@ impl Plan {
     pub(crate) fn needs(&self) -> impl Iterator<Item = &Need> {
         self.steps.iter().flat_map(|step| &step.needs)
     }
+
+    pub(crate) fn has_several_commands(&self) -> bool {
+        self.steps.iter().filter(|step| step.invocation.is_some()).nth(1).is_some()
+    }
+
+    /// Those that a step directly waits for, with each group replaced by what that waits for.
+    pub(crate) fn commands_before(&self, step: usize) -> BTreeSet<usize> {
+        let (mut found, mut to_visit) = (BTreeSet::new(), Vec::from_iter(self.steps[step].waits_for()));
+        while let Some(earlier) = to_visit.pop() {
+            if found.insert(earlier) && self.steps[earlier].invocation.is_none() {
+                to_visit.extend(self.steps[earlier].waits_for());
+            }
+        }
+        found.retain(|&earlier| self.steps[earlier].invocation.is_some());
+        found
+    }
+
+    /// The steps that this one cleans up after, nearest first.
+    pub(crate) fn owners_of(&self, step: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.steps[step].links.owner, |&owner| self.steps[owner].links.owner)
+    }
 }
 
 impl Step {
@@ -110,6 +196,10 @@ impl Step {
         let request =
             self.needs.iter().cloned().fold(Request::new(&self.label), Request::need).priority(self.priority);
         self.max_wait.into_iter().fold(request, Request::timeout)
+    }
+
+    pub(crate) fn spends(&self) -> bool {
+        self.needs.iter().any(|need| need.limits.is_budget())
     }
 
     pub(crate) fn paced(&self) -> Option<&Paced> {
@@ -127,11 +217,34 @@ impl Step {
     }
 
     pub(crate) fn waits_for(&self) -> impl Iterator<Item = usize> {
-        self.after.iter().copied().chain(self.follows)
+        self.links.after.iter().copied().chain(self.links.follows)
+    }
+
+    pub(crate) fn is_clean_up(&self) -> bool {
+        self.links.owner.is_some()
+    }
+
+    /// The steps that it is a service to.
+    pub(crate) fn users(&self) -> &[usize] {
+        self.service.as_ref().map_or(&[], |service| &service.users)
+    }
+
+    pub(crate) fn is_kept(&self) -> bool {
+        self.service.as_ref().is_some_and(|service| service.is_kept)
+    }
+
+    pub(crate) fn probe(&self) -> Option<&Probe> {
+        self.service.as_ref()?.probe.as_ref()
     }
 }
 
 impl Invocation {
+    /// With no variables of its own.
+    pub(super) fn new(mut words: Vec<OsString>, folder: &Path) -> Self {
+        let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
+        Self { program, args: words, cwd: folder.into(), env: Vec::new() }
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         Path::new(&self.cwd)
     }
@@ -147,7 +260,11 @@ impl Invocation {
     /// The variable as the command will see it.
     pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
         let set = self.env.iter().find(|(set, _)| set == name);
-        set.map(|(_, value)| value.into()).or_else(|| std::env::var_os(name))
+        set.map(|(_, value)| value.filled(&Slots::new()).into()).or_else(|| std::env::var_os(name))
+    }
+
+    pub(crate) fn variables(&self, slots: &Slots) -> impl Iterator<Item = (&str, String)> {
+        self.env.iter().map(|(name, value)| (name.as_str(), value.filled(slots)))
     }
 }
 

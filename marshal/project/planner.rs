@@ -1,23 +1,23 @@
 //! Turns a config and a command line into a plan.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use super::cargo::{self, CargoCommand};
-use super::graph::Walk;
-use super::needs::{self, NeedFinder};
-use super::npm::Packages;
-use super::plan::{SHELL, command_line};
+use super::cargo::CargoCommand;
+use super::layout::{Layout, Placed};
+use super::maker::{DEFAULT_MAX_WAIT, StepMaker};
+use super::plan::command_line;
 use super::resource::{DeclaredNeed, DeclaredResource};
-use super::side_by_side::{mark_lone_steps, number_workspaces};
+use super::side_by_side::{mark_company, number_workspaces};
+use super::tracking::DeclaredFiles;
 use super::value::DeclaredCapacity;
-use super::{Action, CargoRun, Config, DeclaredStep, Invocation, Jobserver, Plan, Step, readiness, script};
+use super::{
+    Action, CargoRun, Config, DeclaredStep, Invocation, OnFailure, Plan, Step, needs, readiness, script,
+    served,
+};
 use crate::model::{BUILD, Limits, Problem, Resource, Result, Scope};
-use crate::process::lookup;
-
-const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
 
 /// Flags, which win over what a step says.
 #[derive(Debug, Clone, Default)]
@@ -26,84 +26,108 @@ pub(crate) struct Overrides {
     pub(crate) priority: Option<i32>,
     pub(crate) max_wait: Option<Duration>,
     pub(crate) max_run: Option<Duration>,
-    pub(crate) keep_going: bool,
+    pub(crate) on_failure: OnFailure,
+    pub(crate) force: bool,
 }
 
 pub(crate) struct Planner<'a> {
     config: &'a Config,
     overrides: Overrides,
-    finder: NeedFinder<'a>,
-    packages: Packages,
+    maker: StepMaker<'a>,
     /// Of what has been planned or checked so far.
     pub(crate) warnings: Vec<Problem>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(config: &'a Config, overrides: Overrides) -> Self {
-        Self {
-            config,
-            overrides,
-            finder: NeedFinder::new(config),
-            packages: Packages::default(),
-            warnings: Vec::new(),
-        }
+        Self { config, overrides, maker: StepMaker::new(config), warnings: Vec::new() }
     }
 
     /// The named steps, each after all that it waits for. `extra` goes to the one step named.
     pub(crate) fn steps(&mut self, names: &[String], extra: &[OsString]) -> Result<Plan> {
         let declared = self.config.steps()?;
-        let mut walk = Walk::new(declared);
-        let mut positions: HashMap<&str, usize> = HashMap::new();
-        let mut steps: Vec<Step> = Vec::new();
-        for name in names {
-            let unknown = || self.config.unknown_step(name, declared);
-            let named = walk.find(name).ok_or_else(unknown)?;
-            if !extra.is_empty() && (names.len() > 1 || declared[named].action == Action::Group) {
-                return Err(Problem::new(
-                    "the arguments after `--` need exactly one step with a command to go to",
-                ));
-            }
-            let follows = steps.len().checked_sub(1);
-            walk.visit(named)?;
-            for &index in &walk.order[steps.len()..] {
-                let source = &declared[index];
-                let arguments = if index == named { extra } else { &[] };
-                let mut step = self.step(source, arguments, follows.is_some())?;
-                // On one line, `;` may well be chosen over `&&`, which is no reason to warn at every run.
-                let has_lines = matches!(&source.action, Action::Shell(text) if text.trim().contains('\n'));
-                self.warnings.extend(has_lines.then(|| script::hidden_failure(source)).flatten());
-                let earlier = source.after.iter().filter_map(|(name, _)| positions.get(name.as_str()));
-                step.after = earlier.copied().collect();
-                step.follows = follows;
-                positions.insert(&source.name, steps.len());
-                steps.push(step);
-            }
+        let mut layout = Layout::new(declared);
+        let find = |name: &String| layout.find(name).ok_or_else(|| self.config.unknown_step(name, declared));
+        let named: Vec<usize> = names.iter().map(find).collect::<Result<_>>()?;
+        if !extra.is_empty() && !matches!(named[..], [only] if declared[only].action != Action::Group) {
+            return Err(Problem::new(
+                "the arguments after `--` need exactly one step with a command to go to",
+            ));
         }
-        if let Some(label) = &self.overrides.label {
-            for step in &mut steps {
-                let is_the_one = names.len() == 1 && step.label == names[0];
+        let placed = layout.of(named)?;
+        let mut steps: Vec<Step> = Vec::new();
+        for one in &placed {
+            let step =
+                self.maker.step(one, &steps, if one.is_named { extra } else { &[] }, &mut self.warnings)?;
+            // On one line, `;` may well be chosen over `&&`, which is no reason to warn at every run.
+            self.warnings.extend(script::hidden_failure(one.declared, |text| text.trim().contains('\n')));
+            self.warnings.extend(script::lost_change(one.declared));
+            steps.push(step);
+        }
+        number_workspaces(&mut steps);
+        connect(&mut steps, &placed)?;
+        for (step, one) in steps.iter_mut().zip(&placed) {
+            self.overrides.apply(step);
+            if let Some(label) = &self.overrides.label {
+                let is_the_one = names.len() == 1 && one.is_named;
                 step.label = if is_the_one { label.clone() } else { format!("{label}: {}", step.label) };
             }
         }
-        number_workspaces(&mut steps);
-        mark_lone_steps(&mut steps);
         // With no step to make way for, nothing needs to know when it has compiled.
-        steps.iter_mut().filter(|step| step.alone).for_each(|step| step.cargo_run = None);
+        steps
+            .iter_mut()
+            .filter(|step| step.alone && step.service.is_none())
+            .for_each(|step| step.cargo_run = None);
         Ok(self.plan(names.join(" "), names.to_vec(), steps))
     }
 
-    /// Finds what would stop this one step from starting.
-    pub(crate) fn check(&mut self, declared: &DeclaredStep) -> Result<()> {
-        self.warnings.extend(script::hidden_failure(declared));
-        self.step(declared, &[], false).map(drop)
+    /// Finds what would stop any step from starting, in each place where the file has it run.
+    pub(crate) fn check(&mut self) -> Result<Vec<Problem>> {
+        let declared = self.config.steps()?;
+        self.warnings.extend(self.config.variables.warnings());
+        for step in declared {
+            self.warnings
+                .extend(script::hidden_failure(step, |_| true).into_iter().chain(script::lost_change(step)));
+            self.warnings.extend(
+                step.variables.warnings().chain(step.files.as_ref().and_then(DeclaredFiles::lack_of_sources)),
+            );
+        }
+        let inner: HashSet<&String> =
+            declared.iter().flat_map(DeclaredStep::other_steps).map(|(name, _)| name).collect();
+        let (mut layout, mut problems) = (Layout::new(declared), Vec::new());
+        for (outermost, _) in declared.iter().enumerate().filter(|(_, step)| !inner.contains(&step.name)) {
+            let found = layout
+                .of(vec![outermost])
+                .map_or_else(|problem| vec![problem], |placed| self.problems_of(&placed));
+            problems.extend(found);
+        }
+        let mut told = HashSet::new();
+        problems.retain(|problem| {
+            told.insert((problem.message.clone(), problem.location.as_ref().map(|at| at.span.clone())))
+        });
+        Ok(problems)
+    }
+
+    fn problems_of(&mut self, placed: &[Placed]) -> Vec<Problem> {
+        let (mut steps, mut problems) = (Vec::new(), Vec::new());
+        for one in placed {
+            match self.maker.step(one, &steps, &[], &mut self.warnings) {
+                Ok(step) => steps.push(step),
+                Err(problem) => {
+                    problems.push(problem);
+                    steps.push(self.maker.stand_in(one));
+                }
+            }
+        }
+        if problems.is_empty() && steps.iter().any(|step| step.service.is_some()) {
+            problems.extend(connect(&mut steps, placed).err());
+        }
+        problems
     }
 
     /// What the step runs, as one would type it. None for a group.
     pub(crate) fn command_of(&mut self, declared: &DeclaredStep) -> Option<String> {
-        match &declared.action {
-            Action::Shell(script) => Some(script.clone()),
-            _ => self.invocation(declared, &[]).map(|invocation| command_line(invocation.words())),
-        }
+        self.maker.as_typed(declared, &[])
     }
 
     /// One command, with the needs that `--resource NAME[=N]` flags and a `--capacity` ask for.
@@ -113,7 +137,7 @@ impl<'a> Planner<'a> {
         capacity: Option<DeclaredCapacity>,
         words: &[OsString],
     ) -> Result<Plan> {
-        let invocation = invocation(words.to_vec(), &self.config.here, Vec::new());
+        let invocation = Invocation::new(words.to_vec(), &self.config.here);
         let wanted = self.flagged(flags, capacity)?;
         let step = self.wrapping(command_line(invocation.words()), &wanted, capacity, invocation)?;
         Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
@@ -121,14 +145,14 @@ impl<'a> Planner<'a> {
 
     /// A plain cargo command that the shim caught. It waits for as long as it must.
     pub(crate) fn shimmed(&mut self, real_cargo: &Path, args: &[OsString]) -> Result<Plan> {
-        let invocation = invocation([&[real_cargo.into()], args].concat(), &self.config.here, Vec::new());
+        let invocation = Invocation::new([&[real_cargo.into()], args].concat(), &self.config.here);
         let wanted = DeclaredNeed { resource: BUILD.to_owned(), ..DeclaredNeed::default() };
         let as_typed = command_line(["cargo".as_ref()].into_iter().chain(invocation.words().skip(1)));
         let command = CargoCommand::of(&invocation);
         let step = Step {
             max_wait: None,
             is_shimmed: true,
-            jobserver: self.jobserver(&command, false),
+            jobserver: self.maker.jobserver(&command, false),
             cargo_run: command.is_run().then_some(CargoRun::FreesItsNeeds),
             ..self.wrapping(as_typed, &[wanted], None, invocation.clone())?
         };
@@ -142,8 +166,8 @@ impl<'a> Planner<'a> {
         capacity: Option<DeclaredCapacity>,
     ) -> Result<Step> {
         let wanted = self.flagged(flags, capacity)?;
-        let mut step = self.empty_step(&DeclaredStep::default());
-        self.give_needs(&mut step, &wanted, capacity, None)?;
+        let mut step = self.empty_step();
+        self.maker.give_needs(&mut step, &wanted, capacity, None)?;
         Ok(step)
     }
 
@@ -157,21 +181,6 @@ impl<'a> Planner<'a> {
         Ok(wanted)
     }
 
-    fn give_needs(
-        &mut self,
-        step: &mut Step,
-        wanted: &[DeclaredNeed],
-        capacity: Option<DeclaredCapacity>,
-        invocation: Option<&Invocation>,
-    ) -> Result<()> {
-        step.needs = self.finder.needs(wanted, capacity, invocation)?;
-        step.request().check()?;
-        step.shared_target =
-            invocation.and_then(|invocation| self.finder.shared_target(&step.needs, invocation));
-        step.measured = self.finder.measured(wanted, &step.needs, invocation);
-        Ok(())
-    }
-
     /// A resource and its limits as seen from the project, whether declared or not.
     pub(crate) fn resource(&mut self, name: &str) -> Result<(Resource, Limits)> {
         let declared = self.config.resource(name).cloned().unwrap_or_else(|| DeclaredResource::named(name));
@@ -179,13 +188,13 @@ impl<'a> Planner<'a> {
         let mut limits = declared.limits(&self.config.cpus);
         let is_of_a_command = declared.scope() == Scope::TargetDir || limits.min_free.disk.is_some();
         let invocation = if is_of_a_command { self.first_command_needing(name) } else { None };
-        self.finder.place_min_free(&mut limits, invocation.as_ref());
-        Ok((self.finder.places(&declared, invocation.as_ref())?.0, limits))
+        self.maker.finder.place_min_free(&mut limits, invocation.as_ref());
+        Ok((self.maker.finder.places(&declared, invocation.as_ref())?.0, limits))
     }
 
     fn first_command_needing(&mut self, resource: &str) -> Option<Invocation> {
         let needs_it = |step: &&DeclaredStep| step.needs.iter().any(|wanted| wanted.resource == resource);
-        self.invocation(self.config.steps().ok()?.iter().find(needs_it)?, &[])
+        self.maker.as_far_as_known(self.config.steps().ok()?.iter().find(needs_it)?)
     }
 
     fn plan(&mut self, label: String, named: Vec<String>, steps: Vec<Step>) -> Plan {
@@ -193,7 +202,9 @@ impl<'a> Planner<'a> {
             label: self.overrides.label.clone().unwrap_or(label),
             named,
             steps,
-            keep_going: self.overrides.keep_going,
+            on_failure: self.overrides.on_failure,
+            force: self.overrides.force,
+            called_from: self.config.here.clone().into(),
             warnings: std::mem::take(&mut self.warnings),
         }
     }
@@ -210,96 +221,33 @@ impl<'a> Planner<'a> {
             label: self.overrides.label.clone().unwrap_or(label),
             interactive: true,
             alone: true,
-            ..self.empty_step(&DeclaredStep::default())
+            ..self.empty_step()
         };
-        self.give_needs(&mut step, wanted, capacity, Some(&invocation))?;
+        self.maker.give_needs(&mut step, wanted, capacity, Some(&invocation))?;
         readiness::check_program(&invocation)?;
-        Ok(Step { invocation: Some(invocation), ..step })
+        Ok(Step { as_typed: Some(command_line(invocation.words())), invocation: Some(invocation), ..step })
     }
 
     /// With its priority and time limits alone.
-    fn empty_step(&self, declared: &DeclaredStep) -> Step {
-        Step {
-            priority: self.overrides.priority.or(declared.priority).unwrap_or(0),
-            max_wait: self.overrides.max_wait.or(declared.max_wait).or(Some(DEFAULT_MAX_WAIT)),
-            max_run: self.overrides.max_run.or(declared.max_run),
-            ..Step::default()
-        }
-    }
-
-    fn step(&mut self, declared: &DeclaredStep, extra: &[OsString], follows_another: bool) -> Result<Step> {
-        let mut step = Step {
-            name: Some(declared.name.clone()),
-            label: declared.name.clone(),
-            ..self.empty_step(declared)
-        };
-        let Some(invocation) = self.invocation(declared, extra) else { return Ok(step) };
-        self.check_ready(declared, &invocation, follows_another)?;
-        self.warnings.extend(script::require_arguments(declared, extra.len())?);
-        self.give_needs(&mut step, &declared.needs, None, Some(&invocation))?;
-
-        let is_cargo = matches!(declared.action, Action::Cargo(_));
-        let borrows = declared.jobserver.unwrap_or(is_cargo && !cargo::is_run(&invocation.args));
-        if is_cargo || borrows {
-            let command = CargoCommand::of(&invocation);
-            step.jobserver = self.jobserver(&command, !is_cargo).filter(|_| borrows);
-            step.cargo_run = (is_cargo && command.is_run()).then_some(CargoRun::KeepsItsNeeds);
-        }
-        step.workspace = is_cargo.then_some(0);
-        step.interactive = declared.interactive;
-        step.invocation = Some(invocation);
-        Ok(step)
-    }
-
-    /// None for a group.
-    fn invocation(&mut self, declared: &DeclaredStep, extra: &[OsString]) -> Option<Invocation> {
-        let root = self.config.root();
-        let folder: PathBuf =
-            declared.cwd.as_ref().map_or(root.into(), |(cwd, _)| root.join(cwd).components().collect());
-        let words = |first: &[&str], rest: &[String]| {
-            let given = first.iter().map(OsString::from).chain(rest.iter().map(OsString::from));
-            given.chain(extra.iter().cloned()).collect()
-        };
-        let words = match &declared.action {
-            Action::Group => return None,
-            Action::Cargo(args) => words(&["cargo"], args),
-            Action::Run(argv) => words(&[], argv),
-            Action::Shell(script) => words(&[SHELL, "-c", script, &declared.name], &[]),
-            Action::Npm(script) => self.packages.command(&folder, script, extra),
-        };
-        Some(invocation(words, &folder, declared.env.clone()))
-    }
-
-    fn jobserver(&self, command: &CargoCommand, for_make: bool) -> Option<Jobserver> {
-        (!command.has_own_job_count()).then(|| Jobserver { cpus: self.config.cpus.count(), for_make })
-    }
-
-    /// An earlier step may be what makes a later one's folder or program, so those are left to the start.
-    fn check_ready(
-        &mut self,
-        declared: &DeclaredStep,
-        invocation: &Invocation,
-        follows_another: bool,
-    ) -> Result<()> {
-        if let Err(problem) = readiness::check_folder(invocation.folder()) {
-            return if declared.after.is_empty() {
-                Err(problem.at(declared.cwd.as_ref().map(|(_, location)| location)))
-            } else {
-                Ok(())
-            };
-        }
-        let at_command = |problem: Problem| problem.at(declared.action_location.as_ref());
-        if let Action::Npm(script) = &declared.action {
-            self.packages.require(invocation.folder(), script).map_err(at_command)?;
-        }
-        let is_the_projects =
-            lookup::has_folder(&invocation.program) || declared.env.iter().any(|(name, _)| name == "PATH");
-        let may_be_built = (follows_another || !declared.after.is_empty()) && is_the_projects;
-        if may_be_built { Ok(()) } else { readiness::check_program(invocation).map(drop).map_err(at_command) }
+    fn empty_step(&self) -> Step {
+        let mut step = Step { max_wait: Some(DEFAULT_MAX_WAIT), ..Step::default() };
+        self.overrides.apply(&mut step);
+        step
     }
 }
 
-fn invocation(mut words: Vec<OsString>, folder: &Path, env: Vec<(String, String)>) -> Invocation {
-    let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
-    Invocation { program, args: words, cwd: folder.into(), env }
+impl Overrides {
+    fn apply(&self, step: &mut Step) {
+        step.priority = self.priority.unwrap_or(step.priority);
+        // The flags are about the work. They neither call off its clean-up nor cut its service short.
+        step.max_wait = self.max_wait.filter(|_| !step.is_clean_up()).or(step.max_wait);
+        step.max_run = self.max_run.filter(|_| step.users().is_empty() || step.is_kept()).or(step.max_run);
+    }
+}
+
+/// Gives the steps what depends on the whole plan.
+fn connect(steps: &mut [Step], placed: &[Placed]) -> Result<()> {
+    served::find_users(steps, placed);
+    mark_company(steps);
+    served::check_room(steps, placed)
 }

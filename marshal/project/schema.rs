@@ -57,8 +57,14 @@ fn form(of: Form) -> Value {
             json!({ "anyOf": [{ "type": "string" }, strings(), by_name] })
         }
         Form::Variables => {
-            json!({ "type": "object", "additionalProperties": { "type": ["string", "number", "boolean"] } })
+            let value =
+                json!({ "anyOf": [{ "type": ["string", "number", "boolean"] }, table(keys::EXPANDED)] });
+            json!({ "type": "object", "additionalProperties": value })
         }
+        Form::Port => {
+            json!({ "anyOf": [{ "type": "integer", "minimum": 1, "maximum": u16::MAX }, table(keys::EXPANDED)] })
+        }
+        Form::Table(keys) => table(keys),
         Form::ListOf(keys) => json!({ "type": "array", "items": table(keys) }),
         Form::NamedTables(keys) => json!({ "type": "object", "additionalProperties": table(keys) }),
     }

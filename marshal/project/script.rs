@@ -1,7 +1,8 @@
-//! Two ways in which a `shell` step can pass without having done what was meant.
+//! The script of a `shell` step, and the ways in which it can pass without having done what was meant.
 //!
 //! The script is read only as far as quotes, comments, here-documents and the ends of commands.
 
+use super::plan::SHELL;
 use super::{Action, DeclaredStep};
 use crate::model::{Problem, Result};
 
@@ -12,27 +13,71 @@ const READ_ARGUMENTS: [&str; 2] = ["shift", "getopts"];
 /// Commands that run other text, which has the same arguments.
 const RUN_TEXT: [&str; 3] = ["eval", ".", "source"];
 
+/// Commands that change only their own shell.
+const CHANGE_THE_SHELL: [&str; 7] = ["cd", "export", "unset", "set", "umask", ".", "source"];
+
+/// One script that gives each line a shell of its own. In a subshell before `||`, `set -e` would do nothing.
+pub(super) fn joined(lines: &[String]) -> String {
+    if let [only] = lines {
+        return only.clone();
+    }
+    // The padding keeps the quotes off its words, which are searched for cargo's.
+    let command = |line: &String| {
+        format!(
+            r#"{SHELL} -c ' {}
+' "$0" "$@""#,
+            line.replace('\'', r"'\''")
+        )
+    };
+    let mut commands: Vec<String> = lines.iter().map(command).collect();
+    commands.last_mut().into_iter().for_each(|last| last.insert_str(0, "exec "));
+    commands.join(" &&\n")
+}
+
 /// For a step that is given `count` arguments after `--`. Returns a warning if it cannot be told.
 pub(super) fn require_arguments(step: &DeclaredStep, count: usize) -> Result<Option<Problem>> {
-    let Action::Shell(text) = &step.action else { return Ok(None) };
+    let Action::Shell(lines) = &step.action else { return Ok(None) };
     let problem = |what: &str| {
         Problem::new(format!("the script of `{}` {what} after `--`", step.name))
             .help("put `\"$@\"` in the script where they belong")
             .at(step.action_location.as_ref())
     };
-    let script = Script::read(text);
-    match script.arguments_read() {
+    let scripts: Vec<Script> = lines.iter().map(|line| Script::read(line)).collect();
+    match scripts.iter().map(Script::arguments_read).max().unwrap_or(0) {
         read if read >= count => Ok(None),
-        _ if script.runs_other_text() => Ok(Some(problem("may drop the arguments"))),
+        _ if scripts.iter().any(Script::runs_other_text) => Ok(Some(problem("may drop the arguments"))),
         0 => Err(problem("would drop the arguments")),
         read => Err(problem(&format!("would drop all but {read} of the arguments"))),
     }
 }
 
-/// The warning for a script in which a command could fail unnoticed.
-pub(super) fn hidden_failure(step: &DeclaredStep) -> Option<Problem> {
-    let Action::Shell(text) = &step.action else { return None };
-    Script::read(text).may_hide_a_failure().then(|| {
+/// The warning for a line of a list that seems meant to prepare the next.
+pub(super) fn lost_change(step: &DeclaredStep) -> Option<Problem> {
+    let Action::Shell(lines) = &step.action else { return None };
+    let is_assignment = |word: &str| word.split_once('=').is_some_and(|(name, _)| !name.contains(['/', '$']));
+    let only_prepares = |line: &&String| {
+        let text = Script::read(line).commands.join("\n");
+        let mut names =
+            simple_commands(&text).map(Vec::from_iter).filter(|words| !words.is_empty()).peekable();
+        names.peek().is_some()
+            && names.all(|words| CHANGE_THE_SHELL.contains(&words[0]) || words.into_iter().all(is_assignment))
+    };
+    let line = lines.split_last()?.1.iter().find(only_prepares)?;
+    let problem = Problem::new(format!(
+        "`{}` has no effect on the next line, since each has a shell of its own",
+        first_word(line).split('=').next()?
+    ));
+    Some(
+        problem
+            .help("join the two with `&&`, or use the step's `cwd` or `env`")
+            .at(step.action_location.as_ref()),
+    )
+}
+
+/// The warning for a script in which a command could fail unnoticed, among those that are `looked_at`.
+pub(super) fn hidden_failure(step: &DeclaredStep, looked_at: impl Fn(&str) -> bool) -> Option<Problem> {
+    let Action::Shell(lines) = &step.action else { return None };
+    lines.iter().any(|line| looked_at(line) && Script::read(line).may_hide_a_failure()).then(|| {
         Problem::new(format!(
             "`{}` passes if its last command does, even when an earlier one fails",
             step.name

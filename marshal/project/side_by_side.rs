@@ -34,23 +34,67 @@ pub(super) fn number_workspaces(steps: &mut [Step]) {
     }
 }
 
-pub(super) fn mark_lone_steps(steps: &mut [Step]) {
-    let mut comes_after: Vec<Vec<bool>> = Vec::new();
-    for (index, step) in steps.iter().enumerate() {
-        let mut earlier = vec![false; index];
-        for direct in step.waits_for() {
-            earlier[direct] = true;
-            earlier.iter_mut().zip(&comes_after[direct]).for_each(|(known, indirect)| *known |= indirect);
-        }
-        comes_after.push(earlier);
+/// Finds the steps that are alone, and those that a service awaits.
+pub(super) fn mark_company(steps: &mut [Step]) {
+    let order = Precedence::of(steps);
+    let services: Vec<usize> = (0..steps.len()).filter(|&index| steps[index].service.is_some()).collect();
+    let mut beside_a_service = vec![false; steps.len()];
+    for service in services {
+        let Step { links, .. } = &steps[service];
+        let users = steps[service].users();
+        let is_beside = |&other: &usize| {
+            let is_later = !steps[service].is_kept()
+                && !users.contains(&other)
+                && users.iter().all(|&user| order.has(user, other));
+            other != service
+                && steps[other].invocation.is_some()
+                && !order.has(other, service)
+                && !is_later
+                && !links.clean_up.contains(&other)
+        };
+        let beside: Vec<usize> = (0..steps.len()).filter(is_beside).collect();
+        let is_awaited = |&other: &usize| {
+            steps[service].is_kept() || users.iter().any(|&user| user == other || order.has(other, user))
+        };
+        let awaited: Vec<usize> = beside.iter().copied().filter(is_awaited).collect();
+        beside
+            .into_iter()
+            .for_each(|other| (beside_a_service[service], beside_a_service[other]) = (true, true));
+        awaited.into_iter().for_each(|other| steps[other].awaited_by.push(service));
     }
     for index in 0..steps.len() {
         let apart = |other: usize| {
             other == index
                 || steps[other].invocation.is_none()
-                || comes_after[index.max(other)][index.min(other)]
+                || order.has(index.min(other), index.max(other))
                 || steps[index].excludes(&steps[other])
         };
-        steps[index].alone = (0..steps.len()).all(apart);
+        steps[index].alone =
+            steps[index].interactive || (!beside_a_service[index] && (0..steps.len()).all(apart));
+    }
+}
+
+/// For each step, which of those before it in the plan are over or ready by the time that it starts.
+struct Precedence(Vec<Vec<bool>>);
+
+impl Precedence {
+    fn of(steps: &[Step]) -> Self {
+        let mut all: Vec<Vec<bool>> = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
+            let mut earlier = vec![false; index];
+            for direct in step.waits_for().chain(step.links.owner) {
+                earlier[direct] = true;
+                earlier.iter_mut().zip(&all[direct]).for_each(|(known, indirect)| *known |= indirect);
+            }
+            for direct in step.waits_for().filter(|&direct| steps[direct].service.is_none()) {
+                earlier[steps[direct].links.clean_up.clone()].fill(true);
+            }
+            all.push(earlier);
+        }
+        Self(all)
+    }
+
+    fn has(&self, earlier: usize, later: usize) -> bool {
+        self.0[later].get(earlier) == Some(&true)
     }
 }

@@ -2,13 +2,17 @@ use std::time::Duration;
 
 use toml::de::DeValue;
 
-use super::document::{self, Entry, Fields, Value};
+use super::document::{Entry, Fields, Value};
 use super::resource::DeclaredNeed;
-use super::{keys, npm, value};
+use super::service::DeclaredService;
+use super::tracking::DeclaredFiles;
+use super::variables::DeclaredVariables;
+use super::{keys, npm, value, words};
 use crate::model::{BUILD, Location, Result};
 use crate::policy::MOST_NEEDS;
 
-const ACTION_KEYS: [&str; 4] = ["cargo", "npm", "run", "shell"];
+const ACTION_KEYS: [&str; 5] = ["cargo", "npm", "run", "shell", "sequence"];
+const GROUP_KEYS: [&str; 4] = ["after", "sequence", "finally", "description"];
 
 /// A step as the file describes it. Built-in steps have no locations.
 #[derive(Debug, Clone, Default)]
@@ -18,8 +22,12 @@ pub(crate) struct DeclaredStep {
     pub(super) action_location: Option<Location>,
     pub(crate) needs: Vec<DeclaredNeed>,
     pub(crate) after: Vec<(String, Location)>,
+    pub(crate) sequence: Vec<(String, Location)>,
+    pub(crate) finally: Vec<(String, Location)>,
+    pub(crate) service: Option<DeclaredService>,
+    pub(super) files: Option<DeclaredFiles>,
     pub(super) cwd: Option<(String, Location)>,
-    pub(super) env: Vec<(String, String)>,
+    pub(super) variables: DeclaredVariables,
     pub(crate) description: Option<String>,
     pub(super) priority: Option<i32>,
     pub(super) max_wait: Option<Duration>,
@@ -34,7 +42,9 @@ pub(crate) enum Action {
     Npm(String),
     /// Never empty.
     Run(Vec<String>),
-    Shell(String),
+    /// Each line has a shell of its own. Never empty.
+    Shell(Vec<String>),
+    /// Or a sequence.
     #[default]
     Group,
 }
@@ -46,29 +56,45 @@ impl DeclaredStep {
         }
         let fields = entry.value.fields(keys::STEP)?;
         let (action, action_location) = read_action(entry, &fields)?;
-        let placed = |value: Value| Ok((value.text()?.to_owned(), value.location()));
+        let names = |key| fields.read(key, Value::texts).map(Option::unwrap_or_default);
         let priority =
             |text: &str| text.parse().map_err(|_| "write a whole number, such as 5 or -1".to_owned());
         let max_run = |text: &str| value::duration(text).and_then(value::longer_than_zero);
+        let interactive = fields.read("interactive", Value::flag)?.unwrap_or(false);
         Ok(Self {
             name: entry.name.to_owned(),
             action,
             action_location,
             needs: fields.read("needs", read_needs)?.unwrap_or_default(),
-            after: fields
-                .read("after", |list| list.items().into_iter().map(placed).collect())?
-                .unwrap_or_default(),
-            cwd: fields.read("cwd", placed)?,
-            env: fields
-                .read("env", |table| table.entries()?.iter().map(read_variable).collect())?
-                .unwrap_or_default(),
+            after: names("after")?,
+            sequence: names("sequence")?,
+            finally: names("finally")?,
+            service: DeclaredService::read(&fields, interactive)?,
+            files: DeclaredFiles::read(&fields)?,
+            cwd: fields.read("cwd", |value| Ok((value.text()?.to_owned(), value.location())))?,
+            variables: DeclaredVariables::read(&fields)?,
             description: fields.read("description", Value::text)?.map(str::to_owned),
             priority: fields.read("priority", |value| value.parsed(priority))?,
             max_wait: fields.read("max-wait", |value| value.parsed(value::duration))?,
             max_run: fields.read("max-run", |value| value.parsed(max_run))?,
-            interactive: fields.read("interactive", Value::flag)?.unwrap_or(false),
+            interactive,
             jobserver: fields.read("jobserver", Value::flag)?,
         })
+    }
+
+    /// Every name of a step that it has.
+    pub(super) fn other_steps(&self) -> impl Iterator<Item = &(String, Location)> {
+        self.after.iter().chain(&self.sequence).chain(&self.finally)
+    }
+
+    /// The steps that a group or a sequence consists of.
+    pub(super) fn members(&self) -> &[(String, Location)] {
+        if self.action == Action::Group && self.sequence.is_empty() { &self.after } else { &self.sequence }
+    }
+
+    /// Whether a step after it has the services that it has.
+    pub(super) fn passes_on_services(&self) -> bool {
+        self.action == Action::Group || self.service.is_some()
     }
 
     fn built_in(name: &str, action: Action) -> Self {
@@ -96,30 +122,34 @@ pub(super) fn npm_defaults(package: &npm::Package) -> Vec<DeclaredStep> {
 
 fn read_action(step: &Entry, fields: &Fields) -> Result<(Action, Option<Location>)> {
     let mut given = fields.all().iter().filter(|entry| ACTION_KEYS.contains(&entry.name));
-    let Some(first) = given.next() else {
-        let stray = fields.all().iter().find(|entry| !matches!(entry.name, "after" | "description"));
-        return match (fields.entry("after"), stray) {
+    let first = given.next();
+    if let Some((first, second)) = first.zip(given.next()) {
+        let problem = second
+            .location
+            .problem(format!("a step has one command, not both `{}` and `{}`", first.name, second.name));
+        return Err(problem.help("make two steps, and join them with `after`"));
+    }
+    let Some(first) = first.filter(|first| first.name != "sequence") else {
+        let stray = fields.all().iter().find(|entry| !GROUP_KEYS.contains(&entry.name));
+        return match (first.or(fields.entry("after")), stray) {
             (Some(_), None) => Ok((Action::Group, None)),
             (Some(_), Some(stray)) => {
                 Err((stray.location.problem(format!("`{}` means nothing in a group", stray.name)))
                     .help("a step with no command only gathers others; set it on those"))
             }
             (None, _) => Err((step.location.problem(format!("step `{}` has nothing to run", step.name)))
-                .help("give it `cargo`, `npm`, `run` or `shell`, or `after` to make a group")),
+                .help("give it `cargo`, `npm`, `run` or `shell`, or `after` or `sequence` to make a group")),
         };
     };
-    if let Some(second) = given.next() {
-        let problem = second
-            .location
-            .problem(format!("a step has one command, not both `{}` and `{}`", first.name, second.name));
-        return Err(problem.help("make two steps, and join them with `after`"));
-    }
     let action = match first.name {
-        "cargo" => Action::Cargo(read_words(first.value)?),
-        "run" => Action::Run(read_words(first.value)?),
+        "cargo" => Action::Cargo(words::read(first.value)?),
+        "run" => Action::Run(words::read(first.value)?),
         "npm" => Action::Npm(first.value.text()?.trim().to_owned()),
-        _ => Action::Shell(first.value.text()?.to_owned()),
+        _ => Action::Shell(first.value.texts()?.into_iter().map(|(line, _)| line).collect()),
     };
+    if action == Action::Shell(Vec::new()) {
+        return Err(first.value.location().problem("the command is empty"));
+    }
     if matches!(&action, Action::Cargo(words) if words[0] == "cargo") {
         return Err(first
             .value
@@ -128,44 +158,6 @@ fn read_action(step: &Entry, fields: &Fields) -> Result<(Action, Option<Location
             .help("give only what follows `cargo`"));
     }
     Ok((action, Some(first.value.location())))
-}
-
-fn read_words(value: Value) -> Result<Vec<String>> {
-    let words = match value.raw() {
-        DeValue::String(_) => split(value.text()?, &value.location())?,
-        DeValue::Array(_) => value
-            .items()
-            .into_iter()
-            .map(|word| Ok(word.scalar("a list of words")?.into()))
-            .collect::<Result<_>>()?,
-        _ => return Err(value.mismatch("a string or a list of strings")),
-    };
-    if words.first().is_none_or(String::is_empty) {
-        Err(value.location().problem("the command is empty"))
-    } else {
-        Ok(words)
-    }
-}
-
-fn split(text: &str, location: &Location) -> Result<Vec<String>> {
-    // To shlex a `#` would start a comment, so it is swapped for a NUL, which the text cannot hold.
-    let words = shlex::split(&text.replace('#', "\0"))
-        .ok_or_else(|| location.problem("a quote in this command is never closed"))?;
-    let words: Vec<String> = words.iter().map(|word| word.replace('\0', "#")).collect();
-    // A word that splitting left as it was written had no quotes round it.
-    for bare in text.split_ascii_whitespace().filter(|bare| words.iter().any(|word| word == bare)) {
-        let redirects = bare.trim_start_matches(['1', '2', '&']).starts_with(['>', '<']);
-        if redirects || matches!(bare, "|" | "||" | "&") || bare.contains("&&") || bare.ends_with(';') {
-            let problem = location.problem(format!("`{bare}` needs a shell, and this command gets none"));
-            return Err(problem.help("use `shell = \"…\"`, or quote it to pass it on as it is"));
-        }
-        if let Some((name, fix)) = bare.chars().find_map(document::look_alike) {
-            return Err(location
-                .problem(format!("`{bare}` holds {name}"))
-                .help(format!("{fix}, or quote the word")));
-        }
-    }
-    Ok(words)
 }
 
 fn read_needs(value: Value) -> Result<Vec<DeclaredNeed>> {
@@ -204,11 +196,4 @@ fn read_need(entry: &Entry) -> Result<DeclaredNeed> {
         wanted.bare = Some(entry.value.parsed(value::quantity)?);
     }
     Ok(wanted)
-}
-
-fn read_variable(entry: &Entry) -> Result<(String, String)> {
-    if entry.name.is_empty() || entry.name.contains(['=', '\0']) {
-        return Err(entry.location.problem("a variable's name cannot be empty or hold `=`"));
-    }
-    Ok((entry.name.to_owned(), entry.value.scalar("a string")?.into()))
 }

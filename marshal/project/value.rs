@@ -145,3 +145,8 @@ fn machine_zone() -> TimeZone {
     let rules = std::fs::read("/etc/localtime").unwrap_or_default();
     TimeZone::tzif("local", &rules).unwrap_or(TimeZone::UTC)
 }
+
+/// The error does not quote the text, which may be a variable's value.
+pub(crate) fn port(text: &str) -> Result<u16, String> {
+    count(text.trim()).map_err(|_| "a port is a whole number from 1 to 65535".to_owned())
+}

@@ -28,8 +28,8 @@ impl Queue {
     }
 
     /// Asks the owner through its bell, so that no pid is trusted.
-    pub(crate) fn cancel(&self, id: TicketId) {
-        Bell::ring(&bell_path(self.folder(), id), Ring::Cancel);
+    pub(crate) fn ring(&self, id: TicketId, ring: Ring) {
+        Bell::ring(&bell_path(self.folder(), id), ring);
     }
 
     pub(crate) fn cancel_progress(&self, id: TicketId) -> Result<CancelProgress, Error> {

@@ -10,7 +10,7 @@ use nix::poll::PollFd;
 use super::own_ticket::{Leaving, OwnTicket};
 use super::ticket_file::command_path;
 use super::{Error, ledger, liveness};
-use crate::model::{Measure, Need, Settled, Ticket, TicketId};
+use crate::model::{Need, Settled, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
 use crate::sys::bell::{Bell, Ring};
@@ -75,12 +75,7 @@ impl Guard {
         if !names_a_folder && let Some(path) = folder.chosen_path() {
             command.env(FOLDER_VARIABLE, path);
         }
-        let has_slot = |need: &&Need| {
-            (need.limits.is_counted() || need.limits.turns.is_some()) && need.limits.measure == Measure::Count
-        };
-        for need in ticket.needs().iter().filter(has_slot) {
-            command.env(slot_variable(need.name()), self.lane(need.name()).unwrap_or(0).to_string());
-        }
+        command.envs(self.slots().map(|(name, lane)| (name, lane.to_string())));
 
         let lock_file = move_high(open_or_create(&command_path(folder, ticket.id()))?);
         // A record lock survives exec and is not inherited by fork: the command has it, and a
@@ -92,6 +87,12 @@ impl Guard {
         // SAFETY: the closure makes only `fcntl` calls, which are safe between fork and exec.
         unsafe { command.pre_exec(take_lock) };
         Ok(())
+    }
+
+    /// Each `MARSHAL_SLOT_*` variable, with its lane.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = (String, u64)> {
+        let slot = |need: &Need| Some((need.slot_variable()?, self.lane(need.name()).unwrap_or(0)));
+        self.own.ticket.needs().iter().filter_map(slot)
     }
 
     pub(crate) fn id(&self) -> TicketId {
@@ -153,9 +154,4 @@ impl Drop for Guard {
             _ => drop(self.settle(RunEnd::Ran)),
         }
     }
-}
-
-fn slot_variable(name: &str) -> String {
-    let in_capitals = name.to_ascii_uppercase().replace(|sign: char| !sign.is_ascii_alphanumeric(), "_");
-    format!("MARSHAL_SLOT_{in_capitals}")
 }

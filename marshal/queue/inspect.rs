@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use super::liveness::{self, Found};
 use super::look::Look;
 use super::places::Sighting;
-use super::{Error, Queue, Request, gates, ticket_file};
+use super::{Error, Queue, Request, gates, ledger, ticket_file};
 use crate::model::{Blocked, ClosedGate, Party, Stage, Ticket, TicketId};
-use crate::policy::{self, Answer, Asker, Ledger, Snapshot, Unread, Unreadable, Verdict};
+use crate::policy::{self, Answer, Asker, BudgetWait, Ledger, Snapshot, Unread, Unreadable, Verdict};
 use crate::sys::Clocks;
 use crate::sys::lock::Lock;
 
@@ -54,19 +54,33 @@ impl Queue {
         Ok(Inspection { now, holders, waiters, damaged_holders, gates, ledger })
     }
 
-    /// What the request would wait for if it were made now.
-    pub(crate) fn why(&self, request: &Request) -> Result<Option<Blocked>, Error> {
-        let ticket = self.issue(request, Sighting::Forgotten)?;
+    /// What each request would wait for, if they were all made now.
+    pub(crate) fn why(&self, requests: &[Request]) -> Result<Vec<Option<Blocked>>, Error> {
+        let issue = |request| self.issue(request, Sighting::Forgotten);
+        let tickets: Vec<Ticket> = requests.iter().map(issue).collect::<Result<_, _>>()?;
         let _lock = self.lock_if_free();
         let mut look = Look::take(self.folder(), None)?;
-        look.include(&ticket);
-        let asker = Asker { id: ticket.id(), deadline: None, short_of: None, was_rung: false };
-        match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
-            Answer::Admit(_) | Answer::NotInLine => Ok(None),
-            Answer::Wait(delay) => Ok(Some(delay.wait.blocked)),
-            Answer::Refuse(blocked) => Ok(Some(blocked)),
-            Answer::Unreadable(record) => Err(look.take_error(&record).into()),
+        tickets.iter().for_each(|ticket| _ = look.include(ticket));
+        let obstacle = |ticket: &Ticket| {
+            let asker = Asker { id: ticket.id(), deadline: None, short_of: None, was_rung: false };
+            match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
+                Answer::Admit(_) | Answer::NotInLine => Ok(None),
+                Answer::Wait(delay) => Ok(Some(delay.wait.blocked)),
+                Answer::Refuse(blocked) => Ok(Some(blocked)),
+                Answer::Unreadable(record) => Err(look.take_error(&record).into()),
+            }
+        };
+        tickets.iter().map(obstacle).collect()
+    }
+
+    /// Which of the requests would wait for a budget, if they were made one after another.
+    pub(crate) fn budget_waits(&self, requests: Vec<Request>) -> Result<Vec<BudgetWait>, Error> {
+        let mut steps: Vec<_> =
+            requests.into_iter().map(|request| (request.needs, request.timeout)).collect();
+        for need in steps.iter_mut().flat_map(|(needs, _)| needs) {
+            self.identify(&mut need.resource, Sighting::Forgotten);
         }
+        Ok(policy::budget_waits(ledger::read_settled(self.folder(), None)?.known, &steps, Timestamp::now()))
     }
 
     /// When a waiter is likely to start, if runs take their `usual_length`. It takes no lock.

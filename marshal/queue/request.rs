@@ -5,6 +5,7 @@ use uuid::Uuid;
 use super::Error;
 use crate::model::{MEMORY, Need, Outlook, TicketId};
 use crate::policy;
+use crate::sys::Moment;
 use crate::sys::process_info::ANCESTORS_VARIABLE;
 
 const LONGEST_LABEL: usize = 1000;
@@ -20,6 +21,10 @@ pub struct Request {
     pub(super) job: Option<Uuid>,
     pub(super) awaited_by: Vec<TicketId>,
     pub(super) outlook: Option<Outlook>,
+    /// It stands in line as if it had arrived then.
+    pub(super) since: Option<Moment>,
+    /// The tickets of the steps that it cleans up after, nearest first. None if it is no clean-up.
+    pub(super) owners: Option<Vec<TicketId>>,
 }
 
 impl Request {
@@ -36,6 +41,8 @@ impl Request {
             job: None,
             awaited_by: Vec::new(),
             outlook: None,
+            since: None,
+            owners: None,
         }
     }
 
@@ -62,6 +69,20 @@ impl Request {
 
     pub(crate) fn for_job(self, job: Uuid, awaited_by: &[TicketId]) -> Self {
         Self { job: Some(job), awaited_by: awaited_by.to_vec(), ..self }
+    }
+
+    pub(crate) fn since(self, since: Moment) -> Self {
+        Self { since: Some(since), ..self }
+    }
+
+    pub(crate) fn awaited_by(mut self, holders: impl Iterator<Item = TicketId>) -> Self {
+        self.awaited_by.extend(holders);
+        self
+    }
+
+    /// Makes it nested in its `owners`, so that it borrows what they hold.
+    pub(crate) fn cleaning_up_after(self, owners: Vec<TicketId>) -> Self {
+        Self { owners: Some(owners), ..self }
     }
 
     pub(crate) fn with_outlook(self, outlook: Outlook) -> Self {

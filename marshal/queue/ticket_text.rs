@@ -34,8 +34,9 @@ impl Queue {
         let mut needs = request.needs.clone();
         needs.iter_mut().for_each(|need| self.identify(&mut need.resource, sighting));
         // A supervisor may have been adopted by a run, and is never inside one.
-        let ancestors =
+        let outer =
             if request.job.is_some() { Vec::new() } else { self.or_by_descent(request.ancestors.clone()) };
+        let ancestors = request.owners.iter().flatten().copied().chain(outer).collect();
         let shape =
             Shape { needs, ancestors, awaited_by: request.awaited_by.clone(), outlook: request.outlook };
         Ok(new_ticket(request, shape).map_err(|cause| self.folder().error(cause))?)
@@ -45,7 +46,7 @@ impl Queue {
 fn new_ticket(request: &Request, shape: Shape) -> io::Result<Ticket> {
     let name = TicketName {
         id: random_id(),
-        since: Moment::now(),
+        since: request.since.unwrap_or_else(Moment::now),
         priority: request.priority,
         has_ancestors: shape.enclosing().next().is_some(),
         shape: ShapeHash::of(&record::encode(&shape)?),
@@ -57,6 +58,7 @@ fn new_ticket(request: &Request, shape: Shape) -> io::Result<Ticket> {
         since: Timestamp::now(),
         cwd: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned()),
         job: request.job,
+        is_clean_up: request.owners.is_some(),
     };
     Ok(Ticket { name, shape, owner, grant: None })
 }

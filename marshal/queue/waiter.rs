@@ -83,11 +83,11 @@ impl Queue {
 
 impl Waiter {
     pub(crate) fn new(queue: &Queue, request: &Request) -> Result<Self, Error> {
-        let ticket = queue.issue(request, Sighting::Recorded)?;
+        let (ticket, now) = (queue.issue(request, Sighting::Recorded)?, Moment::now());
         Ok(Self {
             queue: queue.clone(),
-            heartbeat: ticket.name.since,
-            retry_at: Some(ticket.name.since),
+            heartbeat: now,
+            retry_at: Some(now),
             ticket,
             own: None,
             timeout: request.timeout.map(TimeLimit::new),
@@ -100,6 +100,14 @@ impl Waiter {
             lock_holder: None,
             is_bumped: false,
         })
+    }
+
+    /// Takes its place in line and looks no further, so that a slot which is about to be freed is kept
+    /// for it. If this fails, its first look does the same.
+    pub(crate) fn join(&mut self) {
+        let Ok(lock) = self.queue.lock(LOCK_SLICE) else { return };
+        let own = self.enqueue_or_repair(&lock).ok();
+        self.own = own.filter(|own| own.stamp_heartbeat(Heartbeat::WAITER.last_by(Moment::now())).is_ok());
     }
 
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.

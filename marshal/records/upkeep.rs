@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::job::LOG;
 use super::log::Log;
 use super::store::{JOBS, JobStore};
-use super::{crates, history};
+use super::{crates, history, stamps};
 use crate::model::Result;
 use crate::queue::{Error, Queue};
 use crate::sys::files::open_or_create;
@@ -82,10 +82,12 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             let _ = fs::remove_dir_all(draft);
         }
     }
-    for name in queue.folder().list(crates::FOLDER)? {
-        let learned = queue.folder().join(crates::FOLDER).join(name);
-        if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {
-            let _ = fs::remove_file(learned);
+    for folder in [crates::FOLDER, stamps::FOLDER] {
+        for name in queue.folder().list(folder)? {
+            let learned = queue.folder().join(folder).join(name);
+            if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {
+                let _ = fs::remove_file(learned);
+            }
         }
     }
     queue.forget_stale_places()?;

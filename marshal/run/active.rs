@@ -1,10 +1,15 @@
 //! The steps that have begun and not yet ended, and sleeping until one has something to do.
 
+use std::collections::BTreeMap;
+
 use nix::poll::{PollFd, PollTimeout, poll};
 
+use super::StepResult;
+use super::errand::Errand;
 use super::queued::{Queued, milliseconds};
 use super::running::Running;
-use crate::model::{BUILD, Blocked, Ending, MEMORY, Run};
+use super::schedule::Unwanted;
+use crate::model::{BUILD, Blocked, MEMORY, Run};
 use crate::pace::gauge::Measurements;
 use crate::queue::{Guard, Waiter};
 use crate::records::Activity;
@@ -17,26 +22,41 @@ pub(super) struct Active {
     pub(super) stage: StepStage,
 }
 
+/// In the order that a step goes through them. Few steps have them all.
 pub(super) enum StepStage {
+    Judging(Box<Judging>),
     Queued(Box<Queued>),
     Started(Box<Started>),
     Draining(Box<Draining>),
+    /// It keeps its slot until its clean-up is over, and a service until its users are.
+    Holding(Option<Box<Run>>),
+    /// It has passed, and its files are being read for its stamp.
+    Recording(Errand, Option<Box<Run>>),
+}
+
+/// Its files are being read, to tell whether it is up to date.
+pub(super) struct Judging {
+    pub(super) errand: Errand,
+    /// The second time: its wait, and the refusal that ended it if it has no grant.
+    pub(super) after_wait: Option<(Run, Option<Blocked>)>,
 }
 
 pub(super) struct Started {
     pub(super) running: Running,
-    /// None once the shim's `cargo run` has compiled.
-    pub(super) guard: Option<Guard>,
     pub(super) run: Run,
     /// As the observer was last told, and when.
     pub(super) activity: Activity,
     pub(super) told: Moment,
+    /// Why marshal is ending it, if that is for the sake of the plan.
+    pub(super) unwanted: Option<Unwanted>,
+    /// Of a service: it ended while it was needed, and so has failed whatever its exit code.
+    pub(super) fault: Option<&'static str>,
 }
 
-/// Its command is over and its slot is free. It has not passed until its output is written.
+/// Its command is over. It has not passed until its output is written.
 pub(super) struct Draining {
     pub(super) run: Run,
-    pub(super) ending: Ending,
+    pub(super) result: StepResult,
     pub(super) gives_up_at: Option<Moment>,
 }
 
@@ -75,7 +95,7 @@ impl Active {
     pub(super) fn started(&mut self) -> Option<&mut Started> {
         match &mut self.stage {
             StepStage::Started(started) => Some(started),
-            StepStage::Queued(_) | StepStage::Draining(_) => None,
+            _ => None,
         }
     }
 }
@@ -84,36 +104,48 @@ pub(super) fn running(active: &mut [Active]) -> impl Iterator<Item = &mut Runnin
     active.iter_mut().filter_map(Active::started).map(|started| &mut started.running)
 }
 
-pub(super) fn waiters(active: &mut [Active]) -> impl Iterator<Item = &mut Waiter> {
-    active.iter_mut().filter_map(|step| match &mut step.stage {
+pub(super) fn waiters<'a>(
+    active: impl IntoIterator<Item = &'a mut Active>,
+) -> impl Iterator<Item = &'a mut Waiter> {
+    active.into_iter().filter_map(|step| match &mut step.stage {
         StepStage::Queued(queued) => Some(&mut queued.waiter),
-        StepStage::Started(_) | StepStage::Draining(_) => None,
+        _ => None,
     })
 }
 
 /// Returns at `wake_at` or when one of `others` is ready, if no step calls for it sooner.
-pub(super) fn sleep(active: &mut [Active], others: Vec<PollFd>, mut wake_at: Option<Moment>) {
+pub(super) fn sleep(
+    active: &mut [Active],
+    guards: &BTreeMap<usize, Guard>,
+    others: Vec<PollFd>,
+    mut wake_at: Option<Moment>,
+) {
     let (mut fds, mut ticket_fds) = (others, Vec::new());
-    for Active { stage, .. } in active.iter() {
-        let first = fds.len();
+    for Active { step, stage, .. } in active.iter() {
+        let (first, guard) = (fds.len(), guards.get(step));
+        fds.extend(guard.and_then(Guard::poll_fd));
+        if let StepStage::Queued(queued) = stage {
+            fds.extend(queued.waiter.poll_fds());
+        }
+        ticket_fds.push(first..fds.len());
         let due = match stage {
-            StepStage::Queued(queued) => {
-                fds.extend(queued.waiter.poll_fds());
-                ticket_fds.push(first..fds.len());
-                Some(queued.waiter.wake_at())
-            }
+            StepStage::Queued(queued) => Some(queued.waiter.wake_at()),
             StepStage::Started(started) => {
-                fds.extend(started.guard.as_ref().and_then(Guard::poll_fd));
-                ticket_fds.push(first..fds.len());
                 fds.extend(started.running.poll_fds());
-                started.running.wake_at().into_iter().chain(started.guard.as_ref().map(Guard::wake_at)).min()
+                started.running.wake_at()
             }
-            StepStage::Draining(draining) => {
-                ticket_fds.push(first..first);
-                draining.gives_up_at
+            StepStage::Judging(judging) => {
+                fds.push(judging.errand.poll_fd());
+                None
             }
+            StepStage::Recording(errand, _) => {
+                fds.push(errand.poll_fd());
+                None
+            }
+            StepStage::Draining(draining) => draining.gives_up_at,
+            StepStage::Holding(_) => None,
         };
-        wake_at = wake_at.into_iter().chain(due).min();
+        wake_at = wake_at.into_iter().chain(due).chain(guard.map(Guard::wake_at)).min();
     }
     // A signal interrupts it, and is then found on its pipe.
     let _ = poll(&mut fds, wake_at.map_or(PollTimeout::NONE, Moment::poll_timeout));

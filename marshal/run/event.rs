@@ -1,7 +1,7 @@
 use std::io;
 use std::time::Duration;
 
-use crate::model::{Ending, Problem, Settled};
+use crate::model::{Ending, Problem, Settled, Staleness};
 use crate::process::terminal::LeftIn;
 use crate::records::Activity;
 use crate::sys::stdio::Stream;
@@ -24,7 +24,17 @@ pub(crate) enum Event<'a> {
     Silent(usize),
     /// The terminal has its modes back, but not its cursor and colours.
     Restored(LeftIn),
+    /// Steps may now use this service.
+    Ready {
+        step: usize,
+        after: Duration,
+    },
     Ended(&'a StepReport),
+    /// A step has passed, and yet will not be skipped next time.
+    Unrecorded {
+        step: usize,
+        cause: &'a Staleness,
+    },
     /// A budget's actual cost was far from its estimate.
     Drifted {
         step: usize,
@@ -45,22 +55,61 @@ pub(crate) enum Event<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct StepReport {
     pub(crate) step: usize,
-    /// None if it was skipped.
-    pub(crate) ending: Option<Ending>,
+    pub(crate) result: StepResult,
     /// Why it could not start.
     pub(crate) problem: Option<Problem>,
     pub(crate) waited: Duration,
     pub(crate) ran: Option<Duration>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum StepResult {
+    Ended(Ending),
+    /// Marshal ended it because another step had failed.
+    CutShort(Ending),
+    /// A service that was no longer needed.
+    Stopped,
+    UpToDate,
+    Skipped,
+}
+
 impl StepReport {
-    pub(super) fn skipped(step: usize) -> Self {
-        Self { step, ending: None, problem: None, waited: Duration::ZERO, ran: None }
+    pub(super) fn new(step: usize, result: StepResult) -> Self {
+        Self { step, result, problem: None, waited: Duration::ZERO, ran: None }
+    }
+
+    /// The one that gives the run its exit code: the first to fail by itself, if any did.
+    pub(crate) fn first_failure(in_order: &[Self]) -> Option<(&Self, &Ending)> {
+        let failures = in_order.iter().filter_map(|report| Some((report, report.result.failure()?)));
+        failures.min_by_key(|(report, _)| matches!(report.result, StepResult::CutShort(_)))
+    }
+}
+
+impl StepResult {
+    pub(crate) fn failure(&self) -> Option<&Ending> {
+        match self {
+            Self::Ended(ending) | Self::CutShort(ending) => {
+                Some(ending).filter(|ending| !ending.is_success())
+            }
+            Self::Stopped | Self::UpToDate | Self::Skipped => None,
+        }
+    }
+
+    /// As history has it.
+    pub(super) fn ending(&self) -> Ending {
+        match self {
+            Self::Ended(ending) | Self::CutShort(ending) => ending.clone(),
+            Self::Stopped | Self::UpToDate => Ending::SUCCESS,
+            Self::Skipped => Ending::CANCELLED,
+        }
     }
 }
 
 pub(crate) trait Observer {
     fn surface(&self) -> Surface;
+
+    /// Whether it must see all output that is not going to a terminal, to repeat the end of it.
+    fn repeats_last_lines(&self) -> bool;
 
     fn notify(&mut self, event: Event<'_>);
 

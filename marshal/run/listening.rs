@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::Event;
-use super::active::{Active, running};
+use super::active::{Active, StepStage, running};
 use super::job_control::AfterStop;
 use super::runner::Runner;
 use super::running::Running;
@@ -12,7 +12,9 @@ use crate::model::Ending;
 use crate::pace::gauge::Gauge;
 use crate::process::child::{self, Change};
 use crate::process::signals::{Reach, Received};
+use crate::process::tree::ECHO;
 use crate::queue::Guard;
+use crate::sys::Moment;
 use crate::sys::bell::{Bell, Ring};
 
 impl Runner<'_> {
@@ -20,10 +22,18 @@ impl Runner<'_> {
         self.signals.take().into_iter().for_each(|received| self.receive(received, active));
         // Every bell that was rung is read, so that none keeps the loop awake.
         let mut is_cancelled = self.job.is_some_and(|job| self.answer(job.bell));
-        for started in active.iter_mut().filter(|step| step.woken).filter_map(Active::started) {
-            match started.guard.as_ref().and_then(Guard::hear) {
-                Some(Ring::Cancel) => is_cancelled = true,
-                Some(Ring::Bump) => started.running.gauge.iter_mut().for_each(Gauge::move_to_front),
+        for one in active.iter_mut().filter(|one| one.woken) {
+            match self.guards.get(&one.step).and_then(Guard::hear) {
+                Some(Ring::Cancel) => {
+                    is_cancelled = true;
+                    // It was asked for by its own id.
+                    self.called_off.extend(self.plan.steps[one.step].is_clean_up().then_some(one.step));
+                }
+                Some(Ring::Bump) => one
+                    .started()
+                    .into_iter()
+                    .flat_map(|started| &mut started.running.gauge)
+                    .for_each(Gauge::move_to_front),
                 Some(Ring::Wake) | None => {}
             }
         }
@@ -31,10 +41,27 @@ impl Runner<'_> {
             self.halt(Stop::Cancelled, active);
         }
         // Here and not in `halt`, since a cancel may also come through a step that waits.
-        if self.stop == Some(Stop::Cancelled) {
-            running(active).take(1).for_each(Running::claim_strays);
-            let not_yet_ending = running(active).filter(|running| !running.is_ending());
+        if self.stop == Some(Stop::Cancelled) || is_cancelled {
+            self.to_end(active).take(1).for_each(Running::claim_strays);
+            let not_yet_ending = self.to_end(active).filter(|running| !running.is_ending());
             not_yet_ending.for_each(|running| running.end(Signal::SIGTERM, Ending::CANCELLED));
+        }
+    }
+
+    /// The commands that end with the run. A clean-up goes on, and a service ends after its users.
+    fn to_end<'a>(&self, active: &'a mut [Active]) -> impl Iterator<Item = &'a mut Running> {
+        let ends = |one: &&mut Active| {
+            let step = &self.plan.steps[one.step];
+            (!step.is_clean_up() && step.users().is_empty()) || self.called_off.contains(&one.step)
+        };
+        active.iter_mut().filter(ends).filter_map(Active::started).map(|started| &mut started.running)
+    }
+
+    /// A second Ctrl-C or signal ends the clean-up that is under way.
+    fn call_off_clean_up(&mut self, active: &[Active]) {
+        if self.stopped_at.is_some_and(|moment| moment.elapsed() > ECHO) {
+            let steps = active.iter().map(|one| one.step).filter(|&step| self.plan.steps[step].is_clean_up());
+            self.called_off.extend(steps);
         }
     }
 
@@ -48,11 +75,13 @@ impl Runner<'_> {
     }
 
     fn receive(&mut self, received: Received, active: &mut [Active]) {
-        let all_hold = active.iter_mut().filter_map(Active::started).all(|started| started.guard.is_some());
+        let all_hold =
+            active.iter_mut().all(|one| self.guards.contains_key(&one.step) || one.started().is_none());
         match received {
             Received::Keyboard(signal) => {
                 self.observer.notify(Event::Interrupted);
-                running(active).for_each(|running| running.interrupt(signal));
+                self.call_off_clean_up(active);
+                self.to_end(active).for_each(|running| running.interrupt(signal));
                 self.halt(Stop::Keyboard(signal), active);
             }
             // Once the shim's `cargo run` has compiled, a signal is meant for the program that it built.
@@ -63,6 +92,7 @@ impl Runner<'_> {
                 if reach == Reach::Group {
                     running(active).for_each(|running| running.note_group_has_had(signal));
                 }
+                self.call_off_clean_up(active);
                 self.halt(Stop::Sent(signal), active);
             }
             Received::User(signal) => {
@@ -71,7 +101,7 @@ impl Runner<'_> {
             Received::Resize(reach) => running(active).for_each(|running| running.resize(reach)),
             Received::Suspend(reach) => {
                 running(active).for_each(|running| running.pass_on(Signal::SIGTSTP, reach));
-                if active.len() == 1 && running(active).any(|running| running.tree().is_some()) {
+                if is_one_at_work(active) && running(active).any(|running| running.tree().is_some()) {
                     self.job_control.follows_a_stop = true;
                 } else {
                     self.suspend();
@@ -84,7 +114,10 @@ impl Runner<'_> {
 
     pub(super) fn reap(&mut self, active: &mut [Active]) {
         while let Some((pid, change)) = child::next_change() {
-            let is_alone = active.len() == 1;
+            let is_alone = is_one_at_work(active);
+            if let Change::Ended(exit) = change {
+                running(active).for_each(|running| running.note_other_exit(pid, exit));
+            }
             let Some(command) = running(active).find(|one| one.tree().is_some() && one.pid() == pid) else {
                 continue;
             };
@@ -127,11 +160,17 @@ impl Runner<'_> {
         if self.stop.is_none_or(|earlier| matches!(earlier, Stop::Keyboard(_))) {
             self.stop = Some(stop);
         }
+        self.stopped_at.get_or_insert(Moment::now());
         self.schedule.halt();
         if let Stop::Sent(signal) = stop {
             // Every command ends, so it does not matter whose a stray is, so long as one takes it.
-            running(active).take(1).for_each(Running::claim_strays);
-            running(active).for_each(|running| running.end(signal, stop.ending()));
+            self.to_end(active).take(1).for_each(Running::claim_strays);
+            self.to_end(active).for_each(|running| running.end(signal, stop.ending()));
         }
     }
+}
+
+/// A step that only keeps its slot through its clean-up does not count.
+fn is_one_at_work(active: &[Active]) -> bool {
+    active.iter().filter(|one| !matches!(one.stage, StepStage::Holding(_))).count() == 1
 }

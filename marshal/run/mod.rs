@@ -1,12 +1,18 @@
 //! Carries out a plan, in the foreground or as a job's supervisor, and tells an observer of it.
 
 mod active;
+mod admission;
+mod closing;
 mod compiling;
+mod errand;
 mod event;
+mod file_list;
 mod job_control;
 mod listening;
 mod output;
+pub(crate) mod preview;
 mod queued;
+mod readiness;
 mod runner;
 mod running;
 mod schedule;
@@ -14,8 +20,10 @@ mod stop;
 pub(crate) mod submit;
 pub(crate) mod supervisor;
 mod telling;
+mod tracker;
 pub(crate) mod upkeep;
+mod watching;
 
-pub(crate) use event::{Event, Observer, StepReport, Surface};
+pub(crate) use event::{Event, Observer, StepReport, StepResult, Surface};
 pub(crate) use output::CAPTURED_VARIABLE;
 pub(crate) use runner::{Finished, foreground};

@@ -9,7 +9,7 @@ use super::{Observer, Surface};
 use crate::process::capture::{BUFFER_BYTES, Capture, Chunk};
 use crate::process::child;
 use crate::process::terminal::{self, Terminal};
-use crate::project::Step;
+use crate::project::{Probe, Step};
 use crate::sys::stdio::{self, Stream};
 
 /// Set for a command whose terminal is a pseudo-terminal of marshal's, where a nested run must not draw.
@@ -17,6 +17,8 @@ pub(crate) const CAPTURED_VARIABLE: &str = "MARSHAL_CAPTURED";
 
 /// More than a pipe holds. What comes after it is a daemon's, and its keeper's to read.
 const LAST_BYTES: usize = 2 << 20;
+
+const BOTH: [Stream; 2] = [Stream::Out, Stream::Err];
 
 pub(super) struct Output {
     captures: Vec<(Stream, Capture)>,
@@ -27,13 +29,18 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn connect(command: &mut Command, step: &Step, surface: Surface) -> io::Result<Self> {
+    pub(super) fn connect(
+        command: &mut Command,
+        step: &Step,
+        surface: Surface,
+        repeats_last_lines: bool,
+    ) -> io::Result<Self> {
         if step.alone && surface != Surface::Log {
             child::keep_closed(command, &[0]);
         } else {
             command.stdin(Stdio::null());
         }
-        let captures = capture(command, step, surface)?;
+        let captures = capture(command, step, surface, repeats_last_lines)?;
         let buffer = vec![0; if captures.is_empty() { 0 } else { BUFFER_BYTES }];
         Ok(Self { captures, buffer, last_bytes: None })
     }
@@ -57,7 +64,13 @@ impl Output {
     }
 
     /// Passes on one read of each stream, or after the exit all that is there.
-    pub(super) fn relay(&mut self, step: usize, observer: &mut dyn Observer, terminal: Option<&Terminal>) {
+    pub(super) fn relay(
+        &mut self,
+        step: usize,
+        observer: &mut dyn Observer,
+        terminal: Option<&Terminal>,
+        mut see: impl FnMut(Stream, &[u8]),
+    ) {
         let Self { captures, buffer, last_bytes } = self;
         let has_ended = |(stream, capture): &mut (Stream, Capture)| {
             let mut is_first = !stdio::is_backed_up(*stream);
@@ -68,6 +81,7 @@ impl Output {
                     Chunk::End => return true,
                 };
                 *last_bytes = last_bytes.map(|left| left.saturating_sub(bytes.len()));
+                see(*stream, bytes);
                 let mut passed = Ok(());
                 let mut pass = || passed = observer.output(step, *stream, bytes);
                 // The answer comes to the real terminal, and this command would read the other.
@@ -86,7 +100,12 @@ impl Output {
     }
 }
 
-fn capture(command: &mut Command, step: &Step, surface: Surface) -> io::Result<Vec<(Stream, Capture)>> {
+fn capture(
+    command: &mut Command,
+    step: &Step,
+    surface: Surface,
+    repeats_last_lines: bool,
+) -> io::Result<Vec<(Stream, Capture)>> {
     let (capture, end) = match surface {
         Surface::Bars if !step.interactive => {
             // A pager would wait for keys behind the bars.
@@ -97,18 +116,38 @@ fn capture(command: &mut Command, step: &Step, surface: Surface) -> io::Result<V
             }
             Capture::terminal(Stream::Out.descriptor())?
         }
-        Surface::Plain if !step.alone => {
-            let (out, out_end) = Capture::pipe(Stream::Out.descriptor())?;
-            let (err, err_end) = Capture::pipe(Stream::Err.descriptor())?;
-            command.stdout(out_end).stderr(err_end);
-            return Ok(vec![(Stream::Out, out), (Stream::Err, err)]);
-        }
+        Surface::Plain if !step.alone => return pipes(command, &BOTH),
         Surface::Log => Capture::pipe(Stream::Out.descriptor())?,
         Surface::Bars | Surface::Plain => {
-            child::keep_closed(command, &[1, 2]);
-            return Ok(Vec::new());
+            let is_seen = |stream: &Stream| {
+                matches!(step.probe(), Some(Probe::Log(_)))
+                    || (repeats_last_lines && !step.interactive && stream.plain_target().is_some())
+            };
+            let seen: Vec<Stream> = BOTH.into_iter().filter(is_seen).collect();
+            if seen.len() < BOTH.len() {
+                child::keep_closed(command, &[1, 2]);
+            }
+            // Two pipes would lose the order of what goes to one place.
+            if seen.len() < BOTH.len()
+                || Stream::Out.plain_target().is_none_or(|out| Some(out) != Stream::Err.plain_target())
+            {
+                return pipes(command, &seen);
+            }
+            Capture::pipe(Stream::Out.descriptor())?
         }
     };
     command.stdout(end.try_clone()?).stderr(end);
     Ok(vec![(Stream::Out, capture)])
+}
+
+fn pipes(command: &mut Command, streams: &[Stream]) -> io::Result<Vec<(Stream, Capture)>> {
+    let connect = |&stream: &Stream| {
+        let (capture, end) = Capture::pipe(stream.descriptor())?;
+        match stream {
+            Stream::Out => command.stdout(end),
+            Stream::Err => command.stderr(end),
+        };
+        Ok((stream, capture))
+    };
+    streams.iter().map(connect).collect()
 }

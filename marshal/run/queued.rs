@@ -11,6 +11,8 @@ use crate::sys::Moment;
 pub(super) struct Queued {
     pub(super) waiter: Waiter,
     pub(super) run: Run,
+    /// Its ticket has the time at which its whole run began.
+    arrived: Moment,
     looked: Moment,
 }
 
@@ -45,7 +47,8 @@ impl Queued {
             budgets: Vec::new(),
             ending: None,
         };
-        Ok(Self { looked: ticket.name.since, waiter, run })
+        let arrived = Moment::now();
+        Ok(Self { arrived, looked: arrived, waiter, run })
     }
 
     /// Only the front of a line is woken when the holder changes, so a look is also due every `refresh`.
@@ -72,7 +75,7 @@ impl Queued {
     /// Adds the time since the last look to the wait for the resource that was short.
     fn record_wait(&mut self) {
         let name = self.waiter.ticket().name;
-        let waited_ms = milliseconds(name.since.elapsed());
+        let waited_ms = milliseconds(self.arrived.elapsed());
         if let Some(blocked) = &self.run.blocked {
             *self.run.waited_for_ms.entry(blocked.resource().to_owned()).or_default() +=
                 waited_ms - self.run.waited_ms;

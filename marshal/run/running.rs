@@ -1,5 +1,6 @@
 //! A step's command, from its start until nothing of it is left to wait for.
 
+use std::ffi::OsStr;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -10,6 +11,7 @@ use nix::unistd::Pid;
 
 use super::compiling::{self, CompileWatch};
 use super::output::Output;
+use super::readiness::ReadyWatch;
 use super::{Observer, Surface};
 use crate::model::{Ending, Problem, Result, exit};
 use crate::pace::gauge::{Gauge, Measurements};
@@ -19,7 +21,8 @@ use crate::process::run_limit::RunLimit;
 use crate::process::signals::{self, Reach};
 use crate::process::terminal::Terminal;
 use crate::process::tree::{self, Strays, Tree};
-use crate::project::{Invocation, Step, explain_spawn_failure};
+use crate::process::watchdog::Watchdog;
+use crate::project::{CALLED_FROM_VARIABLE, Invocation, Slots, Step, explain_spawn_failure};
 use crate::queue::{Guard, Queue};
 use crate::sys::{Moment, platform};
 
@@ -30,6 +33,7 @@ pub(super) struct Running {
     tree: Tree,
     pub(super) began: Moment,
     limit: Option<RunLimit>,
+    _watchdog: Option<Watchdog>,
     output: Output,
     borrower: Option<Borrower>,
     /// None once the step has given up its needs.
@@ -39,6 +43,30 @@ pub(super) struct Running {
     /// Set once marshal has told the command to end: the ending that this stands for.
     ending: Option<Ending>,
     compiling: Option<CompileWatch>,
+    /// Of a service, until it is ready.
+    ready: Option<ReadyWatch>,
+    leftovers: Leftovers,
+}
+
+/// What becomes of the rest of the tree when the command ends by itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leftovers {
+    LiveOn,
+    MustEnd,
+    AreEnding,
+}
+
+/// All that a command is started with.
+pub(super) struct Launch<'a> {
+    pub(super) step: &'a Step,
+    pub(super) invocation: &'a Invocation,
+    pub(super) guard: &'a Guard,
+    /// Of the steps that it cleans up after, outermost first.
+    pub(super) owners: Vec<&'a Guard>,
+    pub(super) slots: Slots,
+    pub(super) called_from: &'a OsStr,
+    pub(super) surface: Surface,
+    pub(super) repeats_last_lines: bool,
 }
 
 pub(super) struct Over {
@@ -46,33 +74,52 @@ pub(super) struct Over {
     pub(super) cpu: Duration,
 }
 
-impl Running {
-    pub(super) fn start(
-        queue: &Queue,
-        step: &Step,
-        invocation: &Invocation,
-        guard: &Guard,
-        surface: Surface,
-    ) -> Result<Self> {
-        let mut command = Command::new(&invocation.program);
-        command.args(&invocation.args).current_dir(invocation.folder());
-        if step.name.is_some() {
-            command.env("PWD", invocation.folder().canonicalize().as_deref().unwrap_or(invocation.folder()));
+impl Launch<'_> {
+    /// Gives a command the step's folder and variables.
+    fn surround(&self, command: &mut Command) {
+        let folder = self.invocation.folder();
+        command.current_dir(folder);
+        if self.step.name.is_some() {
+            command.env("PWD", folder.canonicalize().as_deref().unwrap_or(folder));
         }
+        command.env(CALLED_FROM_VARIABLE, self.called_from).envs(self.invocation.variables(&self.slots));
+        command.envs(self.slots.iter().map(|(name, lane)| (name, lane.to_string())));
+    }
+}
+
+impl Running {
+    pub(super) fn start(queue: &Queue, launch: &Launch) -> Result<Self> {
+        let &Launch { step, invocation, guard, .. } = launch;
+        let surround_probe = |probe: &mut Command| launch.surround(probe);
+        let ready = step
+            .service
+            .as_ref()
+            .map(|service| ReadyWatch::new(service, &launch.slots, surround_probe))
+            .transpose()?;
+        let mut command = Command::new(&invocation.program);
+        command.args(&invocation.args);
         if step.is_shimmed {
             platform::tie_to_this_process(command.arg0("cargo"));
         }
         let cannot = |what, cause| Problem::new(format!("cannot {what} of `{}`: {cause}", step.label));
-        let output = Output::connect(&mut command, step, surface)
+        let output = Output::connect(&mut command, step, launch.surface, launch.repeats_last_lines)
             .map_err(|cause| cannot("capture the output", cause))?;
-        command.envs(invocation.env.iter().map(|(name, value)| (name, value)));
+        launch.surround(&mut command);
         let compiling = step.cargo_run.map(|_| CompileWatch::new(&mut command));
         let mut gauge = Gauge::new(queue, step, invocation, guard.ticket(), &mut command);
         let borrower = Borrower::join(queue, step, invocation, &gauge, &mut command);
         let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
         let limit = limit.transpose().map_err(|cause| cannot("watch the `max-run`", cause))?;
+        // In a group of its own it outlasts Ctrl-C, until its users have cleaned up. It must not outlast marshal.
+        let watchdog = (!step.users().is_empty())
+            .then(|| Watchdog::start(Duration::ZERO, guard.id(), command.process_group(0)));
+        let watchdog = watchdog.transpose().map_err(|cause| cannot("watch the tree", cause))?;
+        if step.is_clean_up() {
+            signals::spare(&mut command);
+        }
         signals::restore_for(&mut command);
-        guard.prepare(&mut command)?;
+        // With their locks, its owners' slots stay taken even if marshal is killed.
+        launch.owners.iter().chain([&guard]).try_for_each(|guard| guard.prepare(&mut command))?;
 
         let child = command.spawn().map_err(|cause| explain_spawn_failure(invocation, &cause))?;
         let strays = if step.alone { Strays::Claim } else { Strays::Leave };
@@ -83,6 +130,7 @@ impl Running {
             tree,
             began,
             limit,
+            _watchdog: watchdog,
             output,
             borrower,
             gauge: Some(gauge),
@@ -90,6 +138,8 @@ impl Running {
             interrupted: false,
             ending: None,
             compiling,
+            leftovers: if ready.is_some() { Leftovers::MustEnd } else { Leftovers::LiveOn },
+            ready,
         })
     }
 
@@ -133,8 +183,30 @@ impl Running {
         self.exit = Some((exit, Moment::now()));
     }
 
+    /// Of any child of marshal's, which may be a service's probe.
+    pub(super) fn note_other_exit(&mut self, pid: Pid, exit: Exit) {
+        self.ready.iter_mut().for_each(|watch| watch.note_exit(pid, exit));
+    }
+
     pub(super) fn is_ending(&self) -> bool {
         self.ending.is_some()
+    }
+
+    /// Whether the command still runs, and has been neither interrupted nor told to end.
+    pub(super) fn is_undisturbed(&self) -> bool {
+        self.exit.is_none() && !self.interrupted && !self.is_ending()
+    }
+
+    pub(super) fn is_ready(&self) -> bool {
+        self.ready.is_none()
+    }
+
+    /// True once. The error says why it never will be.
+    pub(super) fn has_just_got_ready(&mut self) -> Result<bool, String> {
+        let is_building =
+            self.compiling.is_some() || self.gauge.as_ref().is_some_and(|gauge| gauge.yields_to.is_some());
+        let is_ready = self.ready.as_mut().map_or(Ok(false), |watch| watch.look(is_building))?;
+        Ok(self.ready.take_if(|_| is_ready).is_some())
     }
 
     pub(super) fn advance(
@@ -154,14 +226,22 @@ impl Running {
         if let Some((borrower, gauge)) = self.borrower.as_mut().zip(self.gauge.as_ref()) {
             borrower.balance(gauge);
         }
-        let tree_is_gone = !self.is_ending() || self.tree.is_gone();
+        let tree_is_gone =
+            !(self.is_ending() || self.leftovers == Leftovers::AreEnding) || self.tree.is_gone();
         let exit = self.exit.filter(|_| tree_is_gone);
         if exit.is_some() {
             self.output.note_exit();
         }
-        self.output.relay(step, observer, terminal);
+        let see =
+            |stream, bytes: &[u8]| self.ready.iter_mut().for_each(|watch| watch.note_output(stream, bytes));
+        self.output.relay(step, observer, terminal, see);
         let (Exit { status, cpu, .. }, _) =
             exit.filter(|(_, when)| !self.awaits_leftovers(when.elapsed()))?;
+        if self.leftovers == Leftovers::MustEnd && !self.is_ending() {
+            self.leftovers = Leftovers::AreEnding;
+            self.tree.end(Signal::SIGTERM);
+            return None;
+        }
         Some(Over { ending: self.ending.clone().unwrap_or_else(|| ending_of(status)), cpu })
     }
 
@@ -210,7 +290,9 @@ impl Running {
         ];
         let soon = pauses.into_iter().flatten().map(|pause| Moment::now() + pause);
         let reading = self.gauge.as_ref().filter(|_| self.exit.is_none()).map(Gauge::wake_at);
-        soon.chain(reading).chain(self.borrower.as_ref().map(Borrower::wake_at)).min()
+        let probe =
+            self.ready.as_ref().filter(|_| self.exit.is_none() && !self.is_ending()).map(ReadyWatch::wake_at);
+        soon.chain(reading).chain(probe).chain(self.borrower.as_ref().map(Borrower::wake_at)).min()
     }
 
     pub(super) fn resize(&mut self, reach: Reach) {

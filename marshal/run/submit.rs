@@ -180,12 +180,22 @@ fn fingerprint(plan: &Plan) -> Uuid {
     let mut environment: Vec<_> = std::env::vars_os().filter(matters).collect();
     environment.sort();
     let mut work: Vec<_> =
-        plan.steps.iter().map(|step| (&step.invocation, step.needs.clone(), &step.after)).collect();
+        plan.steps.iter().map(|step| (&step.invocation, step.needs.clone(), &step.links.after)).collect();
     for need in work.iter_mut().flat_map(|(_, needs, _)| needs) {
         // Release 81766bf has no such fields.
         need.limits.capacity = need.limits.capacity.or(need.limits.turns.take());
         need.limits.windows.iter_mut().for_each(|window| window.is_local = false);
     }
     let folder = std::env::current_dir().unwrap_or_default().into_os_string();
-    Uuid::new_v5(&Uuid::NAMESPACE_OID, &serde_json::to_vec(&(folder, work, environment)).unwrap_or_default())
+    let mut bytes = serde_json::to_vec(&(folder, work, environment)).unwrap_or_default();
+    // Only of what release 81766bf cannot run.
+    for step in plan
+        .steps
+        .iter()
+        .filter(|step| step.tracked.is_some() || step.service.is_some() || step.is_clean_up())
+    {
+        let forced = step.tracked.as_ref().map(|tracked| (tracked, plan.force));
+        bytes.extend(serde_json::to_vec(&(forced, &step.service, step.links.owner)).unwrap_or_default());
+    }
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, &bytes)
 }

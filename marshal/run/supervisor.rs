@@ -81,6 +81,10 @@ impl Observer for Recorder<'_> {
         Surface::Log
     }
 
+    fn repeats_last_lines(&self) -> bool {
+        self.view.repeats_last_lines()
+    }
+
     fn notify(&mut self, event: Event<'_>) {
         self.view.notify(event);
         let status = &mut self.job.status;

@@ -151,7 +151,7 @@ fn build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
             value::written(Duration::from_secs(waited.as_secs().max(1)))
         );
         Err(Problem::new(format!("{file} gives it a fixed capacity, and waiting for it has cost {cost}"))
-            .help("set its `capacity = \"auto\"`, with which short work never waits"))
+            .help("set its `capacity = \"auto\"`, with which short work seldom waits"))
     })
 }
 

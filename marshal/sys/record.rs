@@ -82,10 +82,15 @@ pub(crate) fn read_for_rewrite<T: Record>(
 
 /// Readers see the old record or the new one, never a part.
 pub(crate) fn replace(path: &Path, record: &impl Record, survives: Survives) -> io::Result<()> {
+    replace_lines(path, &encode(record)?, survives)
+}
+
+/// The same for a file of several encoded records.
+pub(crate) fn replace_lines(path: &Path, lines: &[u8], survives: Survives) -> io::Result<()> {
     let parent = path.parent().unwrap_or(path);
     let mut file = making_parent(path, |_| tempfile::NamedTempFile::new_in(parent))?;
     give_to_folders_owner(file.path());
-    file.as_file_mut().write_all(&encode(record)?)?;
+    file.as_file_mut().write_all(lines)?;
     if survives == Survives::PowerCut {
         file.as_file().sync_all()?;
     }

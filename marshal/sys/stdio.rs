@@ -106,6 +106,13 @@ impl Stream {
         unsafe { BorrowedFd::borrow_raw(number) }
     }
 
+    /// The file or pipe that it leads to. None if that is a terminal or another device, or it is closed.
+    pub(crate) fn plain_target(self) -> Option<(libc::dev_t, libc::ino_t)> {
+        let stat =
+            fstat(self.descriptor()).ok().filter(|stat| stat.st_mode & libc::S_IFMT != libc::S_IFCHR)?;
+        Some((stat.st_dev, stat.st_ino))
+    }
+
     fn poll_fd<'fd>(self) -> PollFd<'fd> {
         PollFd::new(self.descriptor(), PollFlags::POLLOUT)
     }

@@ -6,6 +6,7 @@ mod grid;
 pub(crate) mod history;
 pub(crate) mod jobs;
 mod lone;
+pub(crate) mod plan;
 mod progress;
 pub(crate) mod project;
 pub(crate) mod reason;
@@ -16,6 +17,7 @@ mod run_view;
 mod screen;
 mod shell;
 pub(crate) mod status;
+mod summary;
 mod table;
 pub(crate) mod text;
 

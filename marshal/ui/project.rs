@@ -101,8 +101,12 @@ fn what_it_does(step: &StepSummary) -> String {
         let on_one_line = does.split_whitespace().collect::<Vec<_>>().join(" ");
         parts.push(text::shortened(&on_one_line, 100));
     }
-    if !step.after.is_empty() {
-        parts.push(format!("(after {})", step.after.join(", ")));
+    if step.description.is_none() && !step.sequence.is_empty() {
+        parts.push(step.sequence.join(", then "));
+    }
+    parts.extend(step.service.then(|| "(service)".to_owned()));
+    for (key, names) in [("after", &step.after), ("finally", &step.finally)] {
+        parts.extend((!names.is_empty()).then(|| format!("({key} {})", names.join(", "))));
     }
     parts.join(" ")
 }

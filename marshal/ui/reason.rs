@@ -2,8 +2,7 @@
 
 use super::shell::Tone;
 use super::text::{self, shortened};
-use crate::model::{Blocked, Ending, Outcome, Party, Problem};
-use crate::ops::why::WhyReply;
+use crate::model::{Blocked, Ending, FileChange, FileRole, Outcome, Party, Problem, Staleness};
 use crate::sys::files::with_tilde;
 
 pub(super) const UPGRADE: &str = "a newer cargo marshal wrote this; upgrade to read it";
@@ -70,15 +69,32 @@ pub(super) fn yielding(blocked: &Blocked) -> String {
     }
 }
 
-pub(crate) fn of_why(reply: &WhyReply) -> String {
-    let subject =
-        |step: &Option<String>| step.as_ref().map_or_else(|| "it".to_owned(), |name| format!("`{name}`"));
-    match reply {
-        WhyReply::WouldStart { step, .. } => format!("{} would start now", subject(step)),
-        WhyReply::WouldWait { step, blocked } => {
-            format!("{} would wait: {}", subject(step), sentence(blocked))
+/// Why a step is not up to date.
+pub(super) fn staleness(cause: &Staleness) -> String {
+    let key = |role: &FileRole| if *role == FileRole::Source { "sources" } else { "outputs" };
+    match cause {
+        Staleness::Forced => "`--force` is given".to_owned(),
+        Staleness::NeverRan => "it has not yet run in this checkout".to_owned(),
+        Staleness::LastRunUnproven => "its last run has not passed, or its files changed under it".to_owned(),
+        Staleness::Definition => "its definition changed".to_owned(),
+        Staleness::Arguments => "its arguments changed".to_owned(),
+        Staleness::Variable(name) => format!("the variable `{name}` changed"),
+        Staleness::Files(role, changes) if changes.is_empty() => format!("its {} changed", key(role)),
+        Staleness::Files(role, changes) => {
+            format!("its {} changed: {}", key(role), first_few(changes, file_change))
         }
+        Staleness::NoMatch(role, glob) => format!("`{glob}` in its `{}` matches no file", key(role)),
+        Staleness::Unreadable(cause) => format!("its files cannot be compared: {cause}"),
     }
+}
+
+fn file_change(change: &FileChange) -> String {
+    let verb = match change {
+        FileChange::Added(_) => "added",
+        FileChange::Edited(_) => "edited",
+        FileChange::Removed(_) => "removed",
+    };
+    format!("`{}` was {verb}", change.path())
 }
 
 /// The sentence, and what a person can do about it.
@@ -98,7 +114,7 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
             "to wait for the reset, give a `--timeout` that reaches it".to_owned()
         }
         Blocked::Cycle { resource, .. } => {
-            format!("let the outer step alone need `{resource}`, or the inner run alone")
+            format!("let only one of the two need `{resource}`, or raise its capacity")
         }
         Blocked::Unknown { .. } => UPGRADE.to_owned(),
     };
@@ -173,7 +189,8 @@ pub(super) fn result(ending: &Ending) -> (Tone, String) {
         Outcome::Exited | Outcome::Signalled if ending.is_interrupt() => {
             (Tone::Caution, "interrupted".to_owned())
         }
-        Outcome::Exited if ending.error.is_some() => (Tone::Bad, "output lost".to_owned()),
+        Outcome::Exited if ending.has_lost_output() => (Tone::Bad, "output lost".to_owned()),
+        Outcome::Exited if ending.error.is_some() => (Tone::Bad, "service down".to_owned()),
         Outcome::Exited => (Tone::Bad, format!("exit {}", ending.exit_code)),
         Outcome::Signalled => (Tone::Bad, text::signal(ending.signal.unwrap_or(0))),
         Outcome::NotAdmitted => (Tone::Caution, "not admitted".to_owned()),
@@ -185,7 +202,11 @@ pub(super) fn result(ending: &Ending) -> (Tone, String) {
 }
 
 fn parties(all: &[Party]) -> String {
-    let mut named: Vec<String> = all.iter().take(MOST_NAMED).map(party).collect();
+    first_few(all, party)
+}
+
+fn first_few<T>(all: &[T], name: fn(&T) -> String) -> String {
+    let mut named: Vec<String> = all.iter().take(MOST_NAMED).map(name).collect();
     named.extend((all.len() > MOST_NAMED).then(|| format!("{} more", all.len() - MOST_NAMED)));
     named.join(" and ")
 }

@@ -12,11 +12,12 @@ use super::relay::Relay;
 use super::rows::Rows;
 use super::screen::Size;
 use super::shell::{Shell, Tone};
+use super::summary::Summary;
 use super::{reason, text};
-use crate::model::{Ending, Outcome, Problem};
+use crate::model::{Ending, Outcome, Problem, Staleness};
 use crate::project::{Plan, command_line};
 use crate::records::Activity;
-use crate::run::{Event, Observer, StepReport, Surface};
+use crate::run::{Event, Observer, StepReport, StepResult, Surface};
 use crate::sys::stdio::{Author, Stream};
 
 const WIDEST_LABEL: usize = 40;
@@ -41,9 +42,9 @@ pub(crate) struct RunView<'a> {
     verbosity: Verbosity,
     progress: ProgressDisplay,
     relays: BTreeMap<(usize, Stream), Relay>,
-    reports: Vec<StepReport>,
+    summary: Summary,
     label_width: usize,
-    is_interrupted: bool,
+    has_several_commands: bool,
 }
 
 impl Verbosity {
@@ -69,9 +70,9 @@ impl<'a> RunView<'a> {
             verbosity,
             progress,
             relays: BTreeMap::new(),
-            reports: Vec::new(),
+            summary: Summary::default(),
             label_width,
-            is_interrupted: false,
+            has_several_commands: plan.has_several_commands(),
         }
     }
 
@@ -132,12 +133,6 @@ impl<'a> RunView<'a> {
         self.progress.retain(|other| other != step);
     }
 
-    /// A program that cleans up after Ctrl-C may exit with any code.
-    fn was_interrupted(&self, ending: &Ending) -> bool {
-        ending.is_interrupt()
-            || (self.is_interrupted && ending.outcome == Outcome::Exited && !ending.is_success())
-    }
-
     fn end(&mut self, report: &StepReport) {
         self.progress.retain(|other| other != report.step);
         let label = &self.plan.steps[report.step].label;
@@ -149,7 +144,15 @@ impl<'a> RunView<'a> {
             Verbosity::Shim => ending.outcome == Outcome::Cancelled,
             Verbosity::Record => ending.outcome == Outcome::NotStarted,
         };
-        let told = report.ending.as_ref().filter(is_told);
+        let told = match &report.result {
+            StepResult::Ended(ending) => Some(ending).filter(is_told),
+            StepResult::CutShort(ending) => Some(ending).filter(|ending| ending.error.is_some()),
+            StepResult::UpToDate if self.verbosity == Verbosity::Record => {
+                self.progress.shell().status(Tone::Good, "Up to date", label);
+                None
+            }
+            StepResult::UpToDate | StepResult::Stopped | StepResult::Skipped => None,
+        };
         if let Some(problem) =
             told.and_then(|ending| report.problem.clone().or_else(|| reason::of_ending(label, ending)))
         {
@@ -159,32 +162,33 @@ impl<'a> RunView<'a> {
         {
             self.progress.shell().status(Tone::Caution, "Interrupted", &text::shortened(label, WIDEST_LABEL));
         }
-        self.reports.push(report.clone());
+        self.summary.note_end(report);
     }
 
     fn summarise(&mut self) {
-        self.reports.sort_by_key(|report| report.step);
         let shell = self.progress.shell();
-        for report in &self.reports {
-            let label = self.padded_label(report.step);
-            let Some(ending) = &report.ending else {
-                shell.status(Tone::Faint, "Skipped", label.trim_end());
-                continue;
-            };
-            let (tone, result) = reason::result(ending);
-            let ran = report.ran.map(|ran| format!(", ran {}", text::length(ran))).unwrap_or_default();
-            let (tone, verb, result) = if ending.is_success() {
-                (tone, "Passed", String::new())
-            } else if self.was_interrupted(ending) {
-                (Tone::Caution, "Interrupted", String::new())
-            } else {
-                (tone, "Failed", format!(": {result}"))
-            };
-            shell.status(
-                tone,
-                verb,
-                &format!("{label}  waited {}{ran}{result}", text::length(report.waited)),
-            );
+        self.summary.list(shell, |step| self.padded_label(step));
+        if self.repeats_last_lines() {
+            self.summary.repeat_failure(shell, |step| self.padded_label(step));
+        }
+    }
+
+    fn ready(&mut self, step: usize, after: Duration) {
+        self.progress.drop_bar(step);
+        let service = &self.plan.steps[step];
+        let kept = if service.is_kept() { "; it runs until it is stopped" } else { "" };
+        let message =
+            format!("{}, after {}{kept}", text::shortened(&service.label, WIDEST_LABEL), text::length(after));
+        self.progress.shell().status(Tone::Good, "Ready", &message);
+    }
+
+    fn unrecorded(&mut self, step: usize, cause: &Staleness) {
+        let (label, why) = (&self.plan.steps[step].label, reason::staleness(cause));
+        match cause {
+            Staleness::Files(..) => {
+                self.progress.shell().note(&format!("`{label}` will run again, since while it ran {why}"))
+            }
+            _ => self.progress.shell().warn(&Problem::new(format!("`{label}` cannot be skipped: {why}"))),
         }
     }
 }
@@ -194,6 +198,10 @@ impl Observer for RunView<'_> {
         self.surface
     }
 
+    fn repeats_last_lines(&self) -> bool {
+        self.has_several_commands && !self.shell.quiet
+    }
+
     fn notify(&mut self, event: Event<'_>) {
         match event {
             Event::Changed(activity) if activity.wait().is_some() => self.progress.set(activity),
@@ -201,14 +209,16 @@ impl Observer for RunView<'_> {
             Event::Progressed(activity) => self.progress.set(activity),
             Event::Silent(step) => self.finish_output(step),
             Event::Restored(left_in) => self.progress.reset_terminal(left_in),
+            Event::Ready { step, after } => self.ready(step, after),
             Event::Ended(report) => self.end(report),
+            Event::Unrecorded { step, cause } => self.unrecorded(step, cause),
             Event::Drifted { step, debit } => self.progress.shell().warn(&Problem::new(format!(
                 "`{}` was estimated to cost {} of `{}`, and cost {}",
                 self.plan.steps[step].label, debit.estimate, debit.resource, debit.actual
             ))),
             Event::Warning(problem) => self.progress.shell().warn(problem),
             Event::Interrupted => {
-                self.is_interrupted = true;
+                self.summary.is_interrupted = true;
                 self.progress.note_echo();
             }
             Event::Suspending => self.progress.clear_bars(),
@@ -218,6 +228,9 @@ impl Observer for RunView<'_> {
     }
 
     fn output(&mut self, step: usize, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        if self.repeats_last_lines() {
+            self.summary.note_output(step, bytes);
+        }
         if self.plan.steps[step].alone && self.surface != Surface::Bars {
             return self.progress.output(stream, Author::Step(step), bytes);
         }

@@ -32,6 +32,45 @@ fn every_config_example_loads() {
     world.marshal("check --config").arg(repository().join("marshal.toml")).finish().passes();
 }
 
+/// All but the installation, which `cargo xtask package` runs.
+#[test]
+fn the_first_day_goes_as_its_page_says() {
+    let (world, page) = (World::new(), page("first-day.md"));
+    let blocks = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
+    let mut blocks = blocks.skip(1).peekable();
+    world.write("../shell", "export HERE=\"$PROJECT\"");
+    // Each block goes on in the folder, and with the variables, that the one before left.
+    let shell = |commands: &str| {
+        let save = "HERE=$PWD; export -p > \"$PROJECT/../shell\"";
+        let mut shell = world.sh(&format!("set -ae; . ../shell; cd \"$HERE\"\n{commands}\n{save}"));
+        for role in ["AUTHOR", "COMMITTER"] {
+            shell
+                .env(format!("GIT_{role}_NAME"), "test")
+                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+        }
+        shell.finish()
+    };
+    // Ids, times and paths differ from run to run.
+    let steady = |text: &str| {
+        let words = text
+            .split_whitespace()
+            .filter(|word| !word.contains(|sign: char| sign.is_numeric() || sign == '/'));
+        words.collect::<Vec<_>>().join(" ")
+    };
+    while let Some((language, text)) = blocks.next() {
+        match (language, blocks.next_if(|(language, _)| *language == "text")) {
+            ("toml", None) => world.write("app/marshal.toml", text),
+            ("sh", None) => drop(shell(text).passes()),
+            ("sh", Some((_, shown))) => {
+                until(shown, || steady(&shell(text).stdout).ends_with(&steady(shown)))
+            }
+            other => panic!("{other:?}"),
+        }
+    }
+    let jobs = world.json("jobs");
+    assert_eq!((each(&jobs, "label"), each(&jobs, "exit_code")), (json!(["ci", "serve"]), json!([0, 143])));
+}
+
 #[test]
 fn the_example_of_pick_gives_the_answer_shown() {
     let (world, page) = (World::new(), page("library.md"));
@@ -79,7 +118,11 @@ fn every_link_leads_to_a_file_and_a_heading() {
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let target = fs::read_to_string(target).unwrap_or_else(|_| panic!("{path:?} links to {link}"));
             let slug = |heading: &str| {
-                heading.trim_start_matches(['#', ' ']).to_lowercase().replace('`', "").replace(' ', "-")
+                heading
+                    .trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(['`', '\''], "")
+                    .replace(' ', "-")
             };
             assert!(
                 anchor.is_empty() || target.lines().any(|line| line.starts_with('#') && slug(line) == anchor),

@@ -149,10 +149,24 @@ fn no_files_of_a_folder_import_each_other_in_a_ring() {
 
 #[test]
 fn pick_model_and_policy_use_no_clock_file_or_process() {
-    const PURE_STD: [&str; 11] =
-        ["cmp", "collections", "fmt", "iter", "mem", "num", "ops", "rc", "result", "slice", "str"];
-    const PLAIN_VALUES: [&str; 3] = ["Clocks", "Extensible", "Moment"];
-    const PURE_CRATES: [&str; 7] = ["bytesize", "jiff", "serde", "serde_json", "strsim", "thiserror", "uuid"];
+    const PURE_STD: [&str; 13] = [
+        "array",
+        "borrow",
+        "cmp",
+        "collections",
+        "fmt",
+        "iter",
+        "mem",
+        "num",
+        "ops",
+        "rc",
+        "result",
+        "slice",
+        "str",
+    ];
+    const PLAIN_VALUES: [&str; 4] = ["Clocks", "Extensible", "Moment", "between"];
+    const PURE_CRATES: [&str; 8] =
+        ["blake3", "bytesize", "jiff", "serde", "serde_json", "strsim", "thiserror", "uuid"];
     const IMPURE: [&str; 14] = [
         "::now",
         "elapsed(",

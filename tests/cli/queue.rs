@@ -147,7 +147,9 @@ fn why_answers_and_changes_nothing() {
 
     let _holder = world.holder("a", "--resource r");
     world.run("why s").exits(4).shows("`s` would wait: `r` is held by `a`");
-    let refusal = world.run("why s --json").exits(4).json();
+    let mut refusal = world.run("why s --json").exits(4).json();
+    let steps = refusal.as_object_mut().unwrap().remove("steps").unwrap();
+    assert_eq!(each(&steps, "blocked"), json!([refusal]));
     assert_eq!((&refusal["kind"], &refusal["by"]["label"]), (&json!("resource-held"), &json!("a")));
     assert_eq!(refusal, world.refusal("--resource r"));
 }

@@ -1,6 +1,5 @@
 //! Installs marshal outside the checkout in both ways that a user can, and uses it.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -28,11 +27,14 @@ pub fn check() -> Result<()> {
         files.find(|file| file.extension() == Some("crate".as_ref())).context("no .crate was made")?;
     let mut tar = Command::new("tar");
     run(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&unpacked))?;
-    install_and_use(&target, &["--path".as_ref(), unpacked.path().as_os_str()])?;
+    let page = fs::read_to_string(root().join("docs/first-day.md"))?;
+    let line = page.lines().find_map(|line| line.strip_prefix("cargo install "));
+    let args: Vec<&str> = line.context("the first day installs nothing")?.split(' ').collect();
+    install_and_use(&target, unpacked.path(), &args)?;
 
     let repository = snapshot()?;
     let url = format!("file://{}", repository.path().display());
-    install_and_use(&target, &["--git".as_ref(), url.as_ref(), "cargo-marshal".as_ref()])
+    install_and_use(&target, repository.path(), &["--locked", "--git", &url, "cargo-marshal"])
 }
 
 /// A repository of the files as they are now. The checkout may be shallow, or have changes.
@@ -57,13 +59,13 @@ fn snapshot() -> Result<TempDir> {
     Ok(repository)
 }
 
-fn install_and_use(target: &Path, source: &[&OsStr]) -> Result<()> {
+fn install_and_use(target: &Path, folder: &Path, source: &[&str]) -> Result<()> {
     // Cargo would otherwise take the other source's binary for fresh.
     run(cargo("clean --quiet --package cargo-marshal --target-dir").arg(target))?;
     let prefix = tempfile::tempdir()?;
     let sandbox = Sandbox::new(&prefix.path().join("bin/cargo-marshal"))?;
     let mut install = sandbox.command("cargo");
-    install.args(["install", "--locked", "--debug", "--root"]).arg(prefix.path());
+    install.args(["install", "--debug", "--root"]).arg(prefix.path()).current_dir(folder);
     run(install.arg("--target-dir").arg(target).args(source))?;
 
     run(sandbox.command("cargo").args(["new", "--quiet", "--vcs", "none", "newcomer"]))?;

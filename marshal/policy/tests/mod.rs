@@ -2,6 +2,8 @@ mod decisions;
 mod ledger;
 mod lending;
 mod pacing;
+#[cfg(feature = "cli")]
+mod plans;
 mod properties;
 mod protocol;
 mod room;

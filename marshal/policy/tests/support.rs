@@ -57,7 +57,14 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         shape: ShapeHash::of(&serde_json::to_vec(&shape).unwrap()),
         mask: Mask::of(needs.iter().map(|need| &need.resource)),
     };
-    let owner = Owner { label: number.to_string(), pid: 1, since: START.wall, cwd: None, job: None };
+    let owner = Owner {
+        label: number.to_string(),
+        pid: 1,
+        since: START.wall,
+        cwd: None,
+        job: None,
+        is_clean_up: false,
+    };
     Ticket { name, shape, owner, grant: None }
 }
 

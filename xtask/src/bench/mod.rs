@@ -2,6 +2,7 @@
 
 mod builder;
 mod builds;
+mod files;
 mod jobs;
 mod memory;
 mod peer;
@@ -37,6 +38,8 @@ enum Suite {
     Memory,
     /// A very large log, and very many jobs
     Jobs,
+    /// Judging 10,000 unchanged files, beside git status
+    Files,
 }
 
 impl Bench {
@@ -54,6 +57,7 @@ impl Bench {
             }
             Suite::Lone => builds::lone(&marshal, &mut scores)?,
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
+            Suite::Files => files::measure(&marshal, &mut scores)?,
             Suite::Jobs => jobs::measure(&marshal, &mut scores)?,
         }
         scores.conclude()

@@ -1,0 +1,208 @@
+//! A step's way to its start: is it up to date, then its wait in line, then its command's launch.
+
+use std::time::Duration;
+
+use super::active::{Active, Judging, Started, StepStage};
+use super::errand::Errand;
+use super::queued::Queued;
+use super::runner::Runner;
+use super::running::{Launch, Running};
+use super::stop::Stop;
+use super::tracker::Tracker;
+use super::{Event, StepReport, StepResult, Surface, preview};
+use crate::model::{Blocked, Ending, Problem, Result, Run};
+use crate::pace::outlook;
+use crate::queue::{Error, Guard, Turn};
+use crate::records::history;
+use crate::sys::{Moment, fail_point};
+
+impl Runner<'_> {
+    /// Calls the whole run off, before its first step, if a later one could not get its budget in time.
+    pub(super) fn refuse_what_cannot_be_paid(&mut self) -> Option<Active> {
+        let refusal = preview::budget_refusal(self.queue, self.plan)?;
+        let (step, resource) = (refusal.index, refusal.blocked.resource());
+        self.schedule.halt();
+        let warning = format!(
+            "no step is started, since the run would have spent {} of `{resource}` with `{}`",
+            refusal.total, self.plan.steps[step].label
+        );
+        self.observer.notify(Event::Warning(&Problem::new(warning)));
+        let run = self
+            .issue(step)
+            .ok()
+            .map(|queued| Run { blocked: Some(refusal.blocked.clone()), ..queued.into_run() });
+        let stage = self.end(step, run, StepResult::Ended(Ending::not_admitted(refusal.blocked)))?;
+        Some(Active { step, woken: false, stage })
+    }
+
+    pub(super) fn begin(&mut self, step: usize) -> Option<StepStage> {
+        match Tracker::of(self.queue, &self.plan.steps[step], self.plan.force) {
+            Some(tracker) => self.start_judging(step, Box::new(tracker), None),
+            None => self.enqueue(step),
+        }
+    }
+
+    /// Whether a step that has yet to start never will.
+    pub(super) fn is_called_off(&self, step: usize) -> bool {
+        self.called_off.contains(&step) || self.schedule.unwanted(step).is_some()
+    }
+
+    fn call_off(&mut self, step: usize, run: Option<Run>) -> Option<StepStage> {
+        let result = self.stop.map_or(StepResult::Skipped, |stop| StepResult::Ended(stop.ending()));
+        self.end(step, run, result)
+    }
+
+    fn start_judging(
+        &mut self,
+        step: usize,
+        tracker: Box<Tracker>,
+        after_wait: Option<(Run, Option<Blocked>)>,
+    ) -> Option<StepStage> {
+        match Errand::start(tracker, |tracker| tracker.judge().map(|()| tracker.remember())) {
+            Ok(errand) => Some(StepStage::Judging(Box::new(Judging { errand, after_wait }))),
+            Err(problem) => self.fail(step, after_wait.map(|(run, _)| run), problem),
+        }
+    }
+
+    pub(super) fn judge(&mut self, step: usize, judging: Box<Judging>) -> Option<StepStage> {
+        if self.is_called_off(step) {
+            self.refund(step, None);
+            return self.call_off(step, judging.after_wait.map(|(run, _)| run));
+        }
+        if !judging.errand.is_done() {
+            return Some(StepStage::Judging(judging));
+        }
+        let (tracker, verdict) = judging.errand.finish();
+        if verdict.is_ok() {
+            self.refund(step, None);
+            let waited = Duration::from_millis(judging.after_wait.map_or(0, |(run, _)| run.waited_ms));
+            return self.close(StepReport { waited, ..StepReport::new(step, StepResult::UpToDate) }, None);
+        }
+        self.trackers.insert(step, tracker);
+        match judging.after_wait {
+            None => self.enqueue(step),
+            Some((run, refusal)) => self.after_wait(step, run, refusal),
+        }
+    }
+
+    fn issue(&self, index: usize) -> Result<Queued, Error> {
+        let step = &self.plan.steps[index];
+        let subject = outlook::subject(step);
+        // The nanoseconds keep steps that wait side by side in the order of the plan.
+        let since = self.began + Duration::from_nanos(index as u64);
+        let mut request = outlook::request(self.queue, step, &subject).since(since);
+        if let Some(job) = self.job {
+            request = request.for_job(job.id, job.awaited_by);
+        }
+        let ticket = |step| self.guards.get(&step).map(Guard::id);
+        if step.is_clean_up() {
+            request = request.cleaning_up_after(self.plan.owners_of(index).filter_map(ticket).collect());
+        }
+        Queued::new(
+            self.queue,
+            step,
+            &request.awaited_by(step.awaited_by.iter().copied().filter_map(ticket)),
+            subject,
+        )
+    }
+
+    fn enqueue(&mut self, step: usize) -> Option<StepStage> {
+        match self.issue(step) {
+            Ok(queued) if self.leaving.is_empty() => self.wait(step, false, Box::new(queued)),
+            Ok(mut queued) => {
+                queued.waiter.join();
+                Some(StepStage::Queued(Box::new(queued)))
+            }
+            Err(error) => self.fail(step, None, error.into()),
+        }
+    }
+
+    pub(super) fn wait(&mut self, step: usize, woken: bool, mut queued: Box<Queued>) -> Option<StepStage> {
+        if self.is_called_off(step) {
+            return self.call_off(step, Some(queued.into_run()));
+        }
+        // A look may wait for the queue's lock, and a signal must not wait for one look a step.
+        if self.signals.are_unread() {
+            return Some(StepStage::Queued(queued));
+        }
+        // It would be refused for the sake of a step of its own run that is about to leave.
+        if !self.leaving.is_empty() && queued.run.blocked.is_none() {
+            self.release_leaving();
+        }
+        let refresh =
+            Duration::from_millis(if self.observer.surface() == Surface::Bars { 500 } else { 29_000 });
+        let has_waited = queued.run.blocked.is_some();
+        let refusal = match queued.advance(woken, refresh) {
+            Ok(Turn::Asleep) => return Some(StepStage::Queued(queued)),
+            Ok(Turn::Waiting(wait)) => {
+                self.tell_wait(step, &queued.run, wait, woken);
+                return Some(StepStage::Queued(queued));
+            }
+            Ok(Turn::Granted(guard)) => {
+                self.guards.insert(step, guard);
+                None
+            }
+            Ok(Turn::Refused(blocked)) => Some(blocked),
+            Err(Error::Cancelled) => {
+                self.halt(Stop::Cancelled, &mut []);
+                return self.call_off(step, Some(queued.into_run()));
+            }
+            Err(error) => return self.fail(step, Some(queued.into_run()), error.into()),
+        };
+        // Whoever it waited for may have done its work, and its sources may have changed.
+        match has_waited.then(|| self.trackers.remove(&step)).flatten() {
+            Some(tracker) => self.start_judging(step, tracker, Some((queued.into_run(), refusal))),
+            None => self.after_wait(step, queued.into_run(), refusal),
+        }
+    }
+
+    fn after_wait(&mut self, step: usize, run: Run, refusal: Option<Blocked>) -> Option<StepStage> {
+        if let Some(blocked) = refusal {
+            self.trackers.remove(&step);
+            return self.end(step, Some(run), StepResult::Ended(Ending::not_admitted(blocked)));
+        }
+        let activity = self.tell_start(step, &run);
+        history::add(self.queue, &run);
+        match self.launch(step)? {
+            Ok(running) => {
+                fail_point::reach("spawn");
+                self.job_control.after_start();
+                self.schedule.note_started(step);
+                let started =
+                    Started { running, run, activity, told: Moment::now(), unwanted: None, fault: None };
+                Some(StepStage::Started(Box::new(started)))
+            }
+            Err(problem) => self.fail(step, Some(run), problem),
+        }
+    }
+
+    fn launch(&mut self, index: usize) -> Option<Result<Running>> {
+        let step = &self.plan.steps[index];
+        let (invocation, guard) = (step.invocation.as_ref()?, self.guards.get(&index)?);
+        let mut owners: Vec<&Guard> =
+            self.plan.owners_of(index).filter_map(|owner| self.guards.get(&owner)).collect();
+        owners.reverse();
+        let services = step.links.services.iter().filter_map(|service| self.guards.get(service));
+        let launch = Launch {
+            step,
+            invocation,
+            guard,
+            slots: services.chain(owners.iter().copied()).chain([guard]).flat_map(Guard::slots).collect(),
+            owners,
+            called_from: &self.plan.called_from,
+            surface: self.observer.surface(),
+            repeats_last_lines: self.observer.repeats_last_lines(),
+        };
+        let mut start = || {
+            let taken_over =
+                step.shared_target.as_ref().map(|target| target.take_over(self.queue, guard.id()));
+            if let Some(warning) = taken_over.transpose()?.flatten() {
+                self.observer.notify(Event::Warning(&warning));
+            }
+            self.trackers.get(&index).map(|tracker| tracker.forget()).transpose()?;
+            self.job_control.before_start();
+            Running::start(self.queue, &launch)
+        };
+        Some(start())
+    }
+}

@@ -1,0 +1,162 @@
+//! A step's sources and outputs as they look from outside, and reading their content.
+
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::model::{Digest, FileRole, Staleness};
+use crate::project::Tracked;
+use crate::project::globs::{self, Match};
+use crate::sys::between;
+
+/// The kernel dates files by a clock that ticks up to 10 ms apart.
+const CLOCK_TICK: Duration = Duration::from_millis(30);
+/// Some file systems keep only whole seconds, or pairs of them.
+const COARSE_TICK: Duration = Duration::from_secs(3);
+const LEAST_FOR_A_THREAD: usize = 256;
+const MOST_THREADS: usize = 8;
+
+pub(super) struct FileList {
+    pub(super) sources: Vec<ListedFile>,
+    pub(super) outputs: Vec<ListedFile>,
+    /// Such a glob may be misspelt, and so hide the very files that matter.
+    pub(super) unmatched: Option<Staleness>,
+}
+
+#[derive(Clone)]
+pub(super) struct ListedFile {
+    pub(super) path: PathBuf,
+    /// Of its path, inode, size, mode and times. No program can set back the time of its last change.
+    pub(super) outside: Digest,
+    /// Its last change is so old that another would show from outside.
+    pub(super) is_settled: bool,
+    /// It is a source that the step may write, as a formatter does.
+    pub(super) is_rewritten: bool,
+    mode: u32,
+    is_plain: bool,
+}
+
+impl FileList {
+    pub(super) fn take(folder: &Path, tracked: &Tracked) -> Result<Self, Staleness> {
+        let now = Timestamp::now();
+        let find = |globs| globs::find(folder, globs).map_err(Staleness::Unreadable);
+        let (mut sources, outputs) = (find(&tracked.sources)?, find(&tracked.outputs)?);
+        let unmatched = first_unmatched(FileRole::Source, &tracked.sources, &sources)
+            .or_else(|| first_unmatched(FileRole::Output, &tracked.outputs, &outputs));
+
+        // What a step makes is no source of it, unless that would leave a glob with no sources at all.
+        let is_output = |path: &Path| {
+            outputs.binary_search_by(|output| output.path.as_os_str().cmp(path.as_os_str())).is_ok()
+        };
+        let has_others =
+            matched(tracked.sources.len(), sources.iter().filter(|source| !is_output(&source.path)));
+        sources
+            .retain(|source| !is_output(&source.path) || source.globs.iter().any(|&glob| !has_others[glob]));
+
+        let look = |found: &Match| ListedFile::look(folder, &found.path, is_output(&found.path), now);
+        let list = |all| Ok(in_parallel(all, look)?.into_iter().flatten().collect());
+        Ok(Self { sources: list(&sources)?, outputs: list(&outputs)?, unmatched })
+    }
+
+    pub(super) fn of(&self, role: FileRole) -> &[ListedFile] {
+        match role {
+            FileRole::Source => &self.sources,
+            FileRole::Output => &self.outputs,
+        }
+    }
+}
+
+impl ListedFile {
+    /// None if it has just gone.
+    fn look(
+        folder: &Path,
+        path: &Path,
+        is_rewritten: bool,
+        now: Timestamp,
+    ) -> Result<Option<Self>, Staleness> {
+        let file = match folder.join(path).metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file.map_err(|cause| unreadable(path, cause))?,
+        };
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes);
+        let rest = [file.dev(), file.ino(), file.len(), file.mode().into()].map(u64::to_le_bytes);
+        Ok(Some(Self {
+            outside: Digest::of([
+                path.as_os_str().as_encoded_bytes(),
+                times.as_flattened(),
+                rest.as_flattened(),
+            ]),
+            path: path.to_owned(),
+            is_settled: is_settled(&file, now),
+            is_rewritten,
+            mode: file.mode(),
+            is_plain: file.is_file(),
+        }))
+    }
+
+    /// Of its path, its bytes, and whether it can be executed. A FIFO or a device is not opened.
+    pub(super) fn read(&self, folder: &Path) -> Result<Digest, Staleness> {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.path.as_os_str().as_encoded_bytes()).update(&[
+            0,
+            u8::from(self.mode & 0o100 != 0),
+            u8::from(self.is_plain),
+        ]);
+        if self.is_plain {
+            let read =
+                File::open(folder.join(&self.path)).and_then(|file| hasher.update_reader(file).map(drop));
+            read.map_err(|cause| unreadable(&self.path, cause))?;
+        }
+        Ok(hasher.finalize().into())
+    }
+}
+
+/// Keeps their order. Most of the time goes into system calls, which other CPUs can share.
+pub(super) fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<R, Staleness> + Sync,
+) -> Result<Vec<R>, Staleness> {
+    let all_of = |chunk: &[T]| chunk.iter().map(&work).collect::<Result<Vec<R>, Staleness>>();
+    if items.len() < 2 * LEAST_FOR_A_THREAD {
+        return all_of(items);
+    }
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    std::thread::scope(|scope| {
+        let chunks = items.chunks(items.len().div_ceil(threads).max(LEAST_FOR_A_THREAD));
+        let started: Vec<_> = chunks
+            .map(|chunk| (chunk, std::thread::Builder::new().spawn_scoped(scope, || all_of(chunk))))
+            .collect();
+        let mut results = Vec::with_capacity(items.len());
+        for (chunk, thread) in started {
+            results
+                .extend(thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| all_of(chunk))?);
+        }
+        Ok(results)
+    })
+}
+
+fn is_settled(file: &Metadata, now: Timestamp) -> bool {
+    let changed = Timestamp::new(file.ctime(), file.ctime_nsec() as i32).unwrap_or(now);
+    between(changed, now) > if file.ctime_nsec() == 0 { COARSE_TICK } else { CLOCK_TICK }
+}
+
+/// For each of so many globs, whether it matches any of the files.
+fn matched<'a>(globs: usize, files: impl Iterator<Item = &'a Match>) -> Vec<bool> {
+    let mut is_matched = vec![false; globs];
+    files.flat_map(|file| &file.globs).for_each(|&glob| is_matched[glob] = true);
+    is_matched
+}
+
+fn first_unmatched(role: FileRole, globs: &[String], files: &[Match]) -> Option<Staleness> {
+    let mut all = globs.iter().zip(matched(globs.len(), files.iter()));
+    all.find(|(glob, is_matched)| !is_matched && !globs::excludes(glob))
+        .map(|(glob, _)| Staleness::NoMatch(role, glob.clone()))
+}
+
+fn unreadable(path: &Path, cause: io::Error) -> Staleness {
+    Staleness::Unreadable(format!("`{}`: {cause}", path.display()))
+}

@@ -1,0 +1,87 @@
+//! A step whose command runs: ending it when the plan says so, and telling when a service is ready or lost.
+
+use nix::sys::signal::Signal;
+
+use super::active::{Draining, Started, StepStage};
+use super::queued::milliseconds;
+use super::runner::Runner;
+use super::running::Over;
+use super::schedule::Unwanted;
+use super::{Event, StepResult};
+use crate::model::{Ending, Run};
+use crate::project::CargoRun;
+
+impl Runner<'_> {
+    pub(super) fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<StepStage> {
+        self.end_if_unwanted(step, &mut started);
+        let over = started.running.advance(step, self.observer, self.job_control.terminal());
+        if self.plan.steps[step].service.is_some() {
+            self.tend_service(step, &mut started);
+        }
+        let Some(Over { mut ending, cpu }) = over else {
+            if started.running.has_just_compiled() {
+                self.schedule.note_compiled(step);
+                if self.plan.steps[step].cargo_run == Some(CargoRun::FreesItsNeeds) {
+                    started.running.stop_borrowing();
+                    started.record_use();
+                    self.release(step, Some(&mut started.run));
+                }
+            }
+            self.tell_progress(&mut started);
+            return Some(StepStage::Started(started));
+        };
+        let has_company = self.plan.steps.len() > 1;
+        let left_in = self.job_control.after_end(started.running.pid(), &ending, has_company);
+        let was_ended = started.running.is_ending();
+        ending.killed_at_bytes = started.record_use().filter(|_| !was_ended);
+        if !self.must_hold(step) && !self.schedule.has_pending() {
+            self.release(step, Some(&mut started.run));
+        }
+        self.observer.notify(Event::Silent(step));
+        left_in.into_iter().for_each(|left_in| self.observer.notify(Event::Restored(left_in)));
+        let result = match (started.unwanted, started.fault) {
+            (Some(Unwanted::Unused), _) => StepResult::Stopped,
+            (Some(_), _) => StepResult::CutShort(ending),
+            (None, Some(fault)) => StepResult::Ended(ending.with_error(fault.to_owned())),
+            (None, None) => StepResult::Ended(ending),
+        };
+        let run = Run { cpu_ms: Some(milliseconds(cpu)), ..started.run };
+        self.deliver(step, Box::new(Draining { run, result, gives_up_at: None }))
+    }
+
+    fn end_if_unwanted(&mut self, step: usize, started: &mut Started) {
+        let unwanted = self.schedule.unwanted(step).filter(|_| started.running.is_undisturbed());
+        let ending = match unwanted {
+            None | Some(Unwanted::Halted) => return,
+            Some(Unwanted::Unused) => Ending::SUCCESS,
+            Some(Unwanted::FailFast) => Ending::CANCELLED,
+            Some(Unwanted::ServiceDown(service)) => Ending::SUCCESS
+                .with_error(format!("its service `{}` is down", self.plan.steps[service].label)),
+        };
+        started.running.end(Signal::SIGTERM, ending);
+        started.unwanted = unwanted;
+    }
+
+    fn tend_service(&mut self, step: usize, started: &mut Started) {
+        let running = &mut started.running;
+        if running.tree().is_some() && !running.is_ending() {
+            match running.has_just_got_ready() {
+                Ok(false) => {}
+                Ok(true) => {
+                    self.schedule.note_ready(step);
+                    self.observer.notify(Event::Ready { step, after: running.began.elapsed() });
+                }
+                Err(cause) => running.end(Signal::SIGTERM, Ending::SUCCESS.with_error(cause)),
+            }
+        }
+        let has_gone = running.tree().is_none() || running.is_ending();
+        if has_gone && started.unwanted != Some(Unwanted::Unused) && self.schedule.note_down(step) {
+            let fault = if running.is_ready() {
+                "the service ended while it was needed"
+            } else {
+                "the service ended before it was ready"
+            };
+            started.fault = (!running.is_ending() && self.schedule.is_needed(step)).then_some(fault);
+        }
+    }
+}

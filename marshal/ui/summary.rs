@@ -1,0 +1,97 @@
+//! The end of a run: a line for each step, and the last lines of the one that failed.
+
+use std::collections::BTreeMap;
+
+use super::shell::{Shell, Tone};
+use super::{reason, text};
+use crate::model::{Ending, Outcome, Problem};
+use crate::run::{StepReport, StepResult};
+
+const LAST_LINES: usize = 10;
+/// Enough for that many, between the frames of a progress bar.
+const LAST_BYTES: usize = 16 * 1024;
+const WIDEST_LINE: usize = 400;
+
+#[derive(Default)]
+pub(super) struct Summary {
+    /// In the order that they ended.
+    reports: Vec<StepReport>,
+    /// Of each step that runs or has failed.
+    last_output: BTreeMap<usize, Vec<u8>>,
+    pub(super) is_interrupted: bool,
+}
+
+impl Summary {
+    pub(super) fn note_output(&mut self, step: usize, bytes: &[u8]) {
+        let kept = self.last_output.entry(step).or_default();
+        kept.extend(&bytes[bytes.len().saturating_sub(LAST_BYTES)..]);
+        if kept.len() > 2 * LAST_BYTES {
+            kept.drain(..kept.len() - LAST_BYTES);
+        }
+    }
+
+    pub(super) fn note_end(&mut self, report: &StepReport) {
+        if report.result.failure().is_none() {
+            self.last_output.remove(&report.step);
+        }
+        self.reports.push(report.clone());
+    }
+
+    /// `label` gives each step's, padded to one width.
+    pub(super) fn list(&self, shell: Shell, label: impl Fn(usize) -> String) {
+        let mut reports: Vec<&StepReport> = self.reports.iter().collect();
+        reports.sort_by_key(|report| report.step);
+        for report in reports {
+            let (tone, verb, cause) = match &report.result {
+                StepResult::Skipped => (Tone::Faint, "Skipped", None),
+                StepResult::UpToDate => (Tone::Good, "Up to date", None),
+                StepResult::Stopped => (Tone::Good, "Stopped", None),
+                StepResult::Ended(ending) | StepResult::CutShort(ending) => match reason::result(ending) {
+                    (tone, _) if ending.is_success() => (tone, "Passed", None),
+                    _ if self.was_interrupted(ending) => (Tone::Caution, "Interrupted", None),
+                    (tone, _) if ending.outcome == Outcome::Cancelled => (tone, "Cancelled", None),
+                    (tone, cause) => (tone, "Failed", Some(cause)),
+                },
+            };
+            let mut line = label(report.step);
+            if report.result != StepResult::Skipped
+                && (report.result != StepResult::UpToDate || !report.waited.is_zero())
+            {
+                line += &format!("  waited {}", text::length(report.waited));
+            }
+            line.extend(report.ran.map(|ran| format!(", ran {}", text::length(ran))));
+            line.extend(cause.map(|cause| format!(": {cause}")));
+            shell.status(tone, verb, line.trim_end());
+        }
+    }
+
+    /// Names the step whose failure is the run's, if its command ran.
+    pub(super) fn repeat_failure(&self, shell: Shell, label: impl Fn(usize) -> String) {
+        let Some((report, ending)) = StepReport::first_failure(&self.reports) else { return };
+        if self.was_interrupted(ending) || ending.outcome == Outcome::Cancelled {
+            return;
+        }
+        let lines = last_lines(self.last_output.get(&report.step).map_or(&[], Vec::as_slice));
+        let more = if lines.is_empty() { "" } else { "; its last lines were:" };
+        let (name, (_, cause)) = (label(report.step), reason::result(ending));
+        shell.error(&Problem::new(format!("`{}` failed ({cause}){more}", name.trim_end())));
+        lines.iter().for_each(|line| shell.status(Tone::Faint, "|", &text::shortened(line, WIDEST_LINE)));
+    }
+
+    /// A program that cleans up after Ctrl-C may exit with any code.
+    fn was_interrupted(&self, ending: &Ending) -> bool {
+        ending.is_interrupt()
+            || (self.is_interrupted && ending.outcome == Outcome::Exited && !ending.is_success())
+    }
+}
+
+/// As they were left on a screen: with no colours, and with none that was drawn over.
+fn last_lines(output: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(output);
+    let plain = anstream::adapter::strip_str(&text).to_string().replace('\t', "    ");
+    let shown =
+        plain.lines().rev().filter_map(|line| line.rsplit('\r').find(|drawn| !drawn.trim().is_empty()));
+    let mut lines: Vec<String> = shown.take(LAST_LINES).map(|line| line.trim_end().to_owned()).collect();
+    lines.reverse();
+    lines
+}

@@ -1,0 +1,52 @@
+//! Judging a large tree that has not changed, beside `git status`.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+
+use super::scores::{Scores, median};
+use super::usage;
+use crate::repository::{read, run};
+use crate::sandbox::Sandbox;
+
+const FILES: usize = 10_000;
+const FILES_IN_A_FOLDER: usize = 20;
+const REPEATS: usize = 101;
+const CONFIG: &str = "steps.judged = { shell = 'echo >> runs', sources = ['src/**/*.rs'] }";
+
+pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
+    let sandbox = Sandbox::new(marshal)?;
+    for file in 0..FILES {
+        let folder = file / FILES_IN_A_FOLDER;
+        let folder = sandbox.join(format!("src/crate{}/module{folder}", folder / 10));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(format!("file{file}.rs")), format!("// Line of file {file}.\n").repeat(200))?;
+    }
+    fs::write(sandbox.join("marshal.toml"), CONFIG)?;
+    fs::write(sandbox.join(".gitignore"), "/state\n/runs\n")?;
+    let git = |args: &str| {
+        let mut git = sandbox.command("git");
+        git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(args.split(' '));
+        git
+    };
+    // With nothing left to pack in the background.
+    let commit = "-c user.name=xtask -c user.email=xtask@example.invalid -c gc.auto=0 commit -q -m start";
+    ["init -q", "add .", commit].into_iter().try_for_each(|args| run(&mut git(args)))?;
+    run(&mut sandbox.command("sync"))?;
+
+    let time = |command: &mut Command| usage::milliseconds(command.stdout(Stdio::null()));
+    let judge = || time(&mut sandbox.marshal("run --quiet judged"));
+    let first = judge()?;
+    let rounds = (0..REPEATS).map(|_| Ok((judge()?, time(&mut git("status"))?)));
+    let (own, gits): (Vec<f64>, Vec<f64>) = rounds.collect::<Result<_>>()?;
+    ensure!(fs::read_to_string(sandbox.join("runs"))? == "\n", "the step was not skipped");
+    ensure!(read(&mut git("status --short"))?.is_empty(), "git sees a change");
+
+    let (own, gits) = (median(own), median(gits));
+    scores.show("10,000 unchanged files", "ms", [("marshal", Some(own)), ("git status", Some(gits))]);
+    scores.judge("times `git status`", Some(own / gits), 2.0);
+    scores.show("the first run, which reads them all", "ms", [("marshal", Some(first))]);
+    Ok(())
+}
