@@ -31,6 +31,8 @@ pub(crate) struct Success {
 pub(crate) struct Stamp {
     /// None from the moment that a run starts until it has passed.
     pub(crate) success: Option<Success>,
+    /// Tells a run whether another has begun since it did.
+    pub(crate) writer: Uuid,
 }
 
 /// Why a step is not up to date.
@@ -43,6 +45,10 @@ pub(crate) enum Staleness {
     Definition,
     Arguments,
     Variable(String),
+    /// It names this `MARSHAL_SLOT_*` variable, and has no lane yet.
+    SlotUnknown(String),
+    /// Another run of it in this checkout may have written its outputs.
+    Overlapped,
     /// With those that differ, as far as they are known.
     Files(FileRole, Vec<FileChange>),
     NoMatch(FileRole, String),

@@ -123,10 +123,10 @@ impl From<Staleness> for Changed {
         let (what, names) = match &staleness {
             Staleness::Forced => ("forced", Vec::new()),
             Staleness::NeverRan => ("never-ran", Vec::new()),
-            Staleness::LastRunUnproven => ("last-run", Vec::new()),
+            Staleness::LastRunUnproven | Staleness::Overlapped => ("last-run", Vec::new()),
             Staleness::Definition => ("definition", Vec::new()),
             Staleness::Arguments => ("arguments", Vec::new()),
-            Staleness::Variable(name) => ("variable", vec![name.clone()]),
+            Staleness::Variable(name) | Staleness::SlotUnknown(name) => ("variable", vec![name.clone()]),
             Staleness::Files(FileRole::Source, changes) => ("sources", paths(changes)),
             Staleness::Files(FileRole::Output, changes) => ("outputs", paths(changes)),
             Staleness::NoMatch(_, glob) => ("no-match", vec![glob.clone()]),

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use dotenv::{EnvLoader, EnvMap, EnvSequence};
+
 use super::document;
 use crate::model::{Location, Problem, Result};
 
@@ -20,36 +22,41 @@ impl DotenvFiles {
         if let Some(known) = self.0.get(&paths) {
             return Ok(known.clone());
         }
-        let mut all = String::new();
+        let (mut texts, mut values) = (Vec::new(), EnvMap::new());
         // A Python environment is often a folder called `.env`.
         for (path, (_, location)) in
             paths.iter().zip(names).filter(|(path, _)| path.exists() && !path.is_dir())
         {
-            all += &checked_text(path).map_err(|problem| problem.at(Some(location)))?;
+            let at_its_name = |problem: Problem| problem.at(Some(location));
+            texts.push(document::read(path).map_err(at_its_name)?.text.to_string());
+            values =
+                load(&texts, EnvSequence::InputOnly).map_err(|error| at_its_name(explain(path, &error)))?;
         }
-        let assignments: Assignments = Rc::new(dotenvy::from_read_iter(all.as_bytes()).flatten().collect());
+        // Only this way does the caller's value win inside another, but it adds all the caller's names.
+        let as_called = load(&texts, EnvSequence::InputThenEnv).unwrap_or_default();
+        let value =
+            |(name, own): (String, String)| (name.clone(), as_called.get(&name).cloned().unwrap_or(own));
+        let assignments: Assignments = Rc::new(values.into_iter().map(value).collect());
         self.0.insert(paths, assignments.clone());
         Ok(assignments)
     }
 }
 
-fn checked_text(path: &Path) -> Result<String> {
-    let text = format!("{}\n", document::read(path)?.text);
-    let wrong = match dotenvy::from_read_iter(text.as_bytes()).find_map(Result::err) {
-        Some(dotenvy::Error::LineParse(wrong, _)) => wrong,
-        _ => match text.lines().find(|line| line.contains('\0')) {
-            Some(wrong) => wrong.to_owned(),
-            None => return Ok(text),
-        },
-    };
-    let first_line = wrong.lines().next().unwrap_or_default().trim();
-    let is_it = |line: &str| line.contains(first_line) && !line.trim_start().starts_with('#');
-    let number = text.lines().position(is_it).unwrap_or(0) + 1;
-    let help = match first_line.chars().find_map(document::look_alike) {
-        Some((name, fix)) => format!("it holds {name}: {fix}"),
-        None => {
-            "put a value with spaces, quotes or backslashes in single quotes, and close each quote".to_owned()
-        }
-    };
-    Err(Problem::cannot("read", path, format!("line {number} is not of the form NAME=value")).help(help))
+fn load(texts: &[String], sequence: EnvSequence) -> Result<EnvMap, dotenv::Error> {
+    if texts.is_empty() {
+        return Ok(EnvMap::new());
+    }
+    let callers =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let loader = EnvLoader::with_readers(texts.iter().map(String::as_bytes));
+    loader.sequence(sequence).substitution(true).substitutions(callers).load()
+}
+
+fn explain(path: &Path, error: &dotenv::Error) -> Problem {
+    let dotenv::Error::Parse(wrong, _) = error else { return Problem::cannot("read", path, error) };
+    let problem = Problem::cannot("read", path, format!("line {}: {}", wrong.line(), wrong.kind()));
+    match wrong.source_line().chars().find_map(document::look_alike) {
+        Some((name, fix)) => problem.help(format!("it holds {name}: {fix}")),
+        None => problem,
+    }
 }

@@ -33,6 +33,10 @@ impl Expanded {
         self.0.contains('\0')
     }
 
+    pub(super) fn has_the_slot(&self, name: &str) -> bool {
+        self.0.split('\0').skip(1).step_by(2).any(|slot| slot == name)
+    }
+
     /// The same whichever lanes the step gets.
     pub(super) fn as_bytes(&self) -> &[u8] {
         self.0.as_bytes()

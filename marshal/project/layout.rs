@@ -167,10 +167,8 @@ impl<'a> Layout<'a> {
             services.extend(links.services.iter().filter(|_| declared.passes_on_services()));
             services.extend(declared.service.as_ref().map(|_| other));
         }
-        let members = match step.finally.as_slice() {
-            [] => BTreeSet::new(),
-            _ => reach(&self.indexes(step.members()), |member| flow.parts_of(member)),
-        };
+        let is_cleaned_up_group = step.action == Action::Group && !step.finally.is_empty();
+        let members = reach(if is_cleaned_up_group { &node.parts } else { &[] }, |part| flow.parts_of(part));
         Links {
             after: node.parts.iter().chain(&node.earlier).filter_map(place).collect(),
             follows: node.follows.as_ref().and_then(place),

@@ -59,8 +59,7 @@ impl<'a> StepMaker<'a> {
         warnings: &mut Vec<Problem>,
     ) -> Result<Step> {
         let Placed { declared, links, .. } = placed;
-        let owners = std::iter::successors(links.owner, |&owner| earlier[owner].links.owner);
-        let lenders = links.services.iter().copied().chain(owners);
+        let lenders = links.services.iter().copied().chain(links.owners(earlier));
         let mut slots = self.own_slots(declared);
         slots.extend(lenders.flat_map(|lender| &earlier[lender].needs).filter_map(Need::slot_variable));
         let surroundings = Surroundings {
@@ -153,6 +152,7 @@ impl<'a> StepMaker<'a> {
                 variables: &values,
                 scripts,
                 called_from: &self.config.here,
+                slots,
             };
             step.tracked = files.plan(file, &declared.name, &given);
         }

@@ -45,6 +45,8 @@ pub(crate) struct Step {
     pub(crate) links: Links,
     /// The services that, once they have started, cannot end before it has.
     pub(crate) awaited_by: Vec<usize>,
+    /// Of a group: the services that run until they are stopped, and that its clean-up waits for.
+    pub(crate) outlasts: Vec<usize>,
     pub(crate) service: Option<Service>,
     pub(crate) tracked: Option<Tracked>,
     pub(crate) priority: i32,
@@ -114,6 +116,8 @@ pub(crate) struct Tracked {
     /// Stands for this step of this checkout.
     pub(crate) key: Digest,
     pub(crate) recipe: Recipe,
+    /// The `MARSHAL_SLOT_*` variables that it names, whose lanes complete its recipe.
+    pub(crate) slots: Vec<String>,
     pub(crate) sources: Vec<String>,
     pub(crate) outputs: Vec<String>,
 }
@@ -186,7 +190,13 @@ impl Plan {
 
     /// The steps that this one cleans up after, nearest first.
     pub(crate) fn owners_of(&self, step: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(self.steps[step].links.owner, |&owner| self.steps[owner].links.owner)
+        self.steps[step].links.owners(&self.steps)
+    }
+}
+
+impl Links {
+    pub(super) fn owners(&self, steps: &[Step]) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.owner, |&owner| steps[owner].links.owner)
     }
 }
 

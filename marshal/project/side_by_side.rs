@@ -63,6 +63,7 @@ pub(super) fn mark_company(steps: &mut [Step]) {
         awaited.into_iter().for_each(|other| steps[other].awaited_by.push(service));
     }
     for index in 0..steps.len() {
+        steps[index].outlasts = outlasted(steps, index, &order);
         let apart = |other: usize| {
             other == index
                 || steps[other].invocation.is_none()
@@ -72,6 +73,19 @@ pub(super) fn mark_company(steps: &mut [Step]) {
         steps[index].alone =
             steps[index].interactive || (!beside_a_service[index] && (0..steps.len()).all(apart));
     }
+}
+
+/// A group cannot wait for a service's end while some step that the service is up for waits for the group.
+fn outlasted(steps: &[Step], group: usize, order: &Precedence) -> Vec<usize> {
+    let holds_nothing_up = |service: &usize| {
+        let is_work = |step: &Step| {
+            step.invocation.is_some()
+                && !step.links.owners(steps).any(|owner| steps[owner].links.members.contains(service))
+        };
+        !(group..steps.len()).any(|later| order.has(group, later) && is_work(&steps[later]))
+    };
+    let kept = steps[group].links.members.iter().copied().filter(|&member| steps[member].is_kept());
+    kept.filter(holds_nothing_up).collect()
 }
 
 /// For each step, which of those before it in the plan are over or ready by the time that it starts.

@@ -1,5 +1,6 @@
 //! `sources` and `outputs`, and all else that decides whether a step is up to date.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -30,6 +31,8 @@ pub(super) struct Given<'a> {
     /// What an `npm` step may run.
     pub(super) scripts: Vec<String>,
     pub(super) called_from: &'a Path,
+    /// The `MARSHAL_SLOT_*` variables that it will have.
+    pub(super) slots: &'a BTreeSet<String>,
 }
 
 impl DeclaredFiles {
@@ -84,6 +87,10 @@ impl DeclaredFiles {
             arguments: Digest::of(extra.iter().map(|word| word.as_encoded_bytes())),
             variables: given.variables.iter().map(variable).chain(place).collect(),
         };
+        let is_named = |slot: &&String| {
+            let mut values = given.variables.iter().filter_map(|(_, value)| value.as_ref());
+            texts().any(|text| text.contains(*slot)) || values.any(|value| value.has_the_slot(slot))
+        };
         // An edit of the script that it runs is as good as one of its definition.
         let is_own_script =
             lookup::has_folder(&invocation.program) && Path::new(&invocation.program).is_relative();
@@ -92,6 +99,7 @@ impl DeclaredFiles {
         Some(Tracked {
             key: Digest::of([file.as_os_str().as_encoded_bytes(), name.as_bytes()]),
             recipe,
+            slots: given.slots.iter().filter(is_named).cloned().collect(),
             sources: self.sources.iter().cloned().chain(script).collect(),
             outputs: self.outputs.clone(),
         })

@@ -3,7 +3,7 @@
 //! `KEY.json` alone decides. `KEY.files` saves reading files again, and lets `why` name them.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Digest, Stamp};
 use crate::queue::Queue;
 use crate::sys::StateError;
+use crate::sys::files::open_or_create;
 use crate::sys::record::{self, Record, Survives};
 
 pub(super) const FOLDER: &str = "stamps";
@@ -72,6 +73,18 @@ impl StampFiles {
         self.stamp()?;
         record::replace(&self.path("json"), stamp, Survives::PowerCut)
             .map_err(|cause| self.queue.folder().error(cause))
+    }
+
+    /// Marks a run as going for as long as the file is open. With it comes whether another is going.
+    pub(crate) fn attend(&self) -> Result<(File, bool), StateError> {
+        let attend = || {
+            let file = open_or_create(&self.path("lock"))?;
+            let has_company = file.try_lock().is_err();
+            // It fails only in the instant that another tests, which the stamp then shows.
+            let _ = file.try_lock_shared();
+            Ok((file, has_company))
+        };
+        attend().map_err(|cause: io::Error| self.queue.folder().error(cause))
     }
 
     pub(crate) fn seen_sets(&self) -> SeenSets {

@@ -39,6 +39,8 @@ pub(super) struct Judging {
     pub(super) errand: Errand,
     /// The second time: its wait, and the refusal that ended it if it has no grant.
     pub(super) after_wait: Option<(Run, Option<Blocked>)>,
+    /// A retry may join the job meanwhile, after an edit that this judgement misses.
+    pub(super) may_be_joined: bool,
 }
 
 pub(super) struct Started {

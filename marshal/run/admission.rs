@@ -12,6 +12,7 @@ use super::tracker::Tracker;
 use super::{Event, StepReport, StepResult, Surface, preview};
 use crate::model::{Blocked, Ending, Problem, Result, Run};
 use crate::pace::outlook;
+use crate::project::Slots;
 use crate::queue::{Error, Guard, Turn};
 use crate::records::history;
 use crate::sys::{Moment, fail_point};
@@ -37,7 +38,7 @@ impl Runner<'_> {
 
     pub(super) fn begin(&mut self, step: usize) -> Option<StepStage> {
         match Tracker::of(self.queue, &self.plan.steps[step], self.plan.force) {
-            Some(tracker) => self.start_judging(step, Box::new(tracker), None),
+            Some(tracker) => self.start_judging(step, Box::new(tracker), None, self.job.is_some()),
             None => self.enqueue(step),
         }
     }
@@ -55,11 +56,13 @@ impl Runner<'_> {
     fn start_judging(
         &mut self,
         step: usize,
-        tracker: Box<Tracker>,
+        mut tracker: Box<Tracker>,
         after_wait: Option<(Run, Option<Blocked>)>,
+        may_be_joined: bool,
     ) -> Option<StepStage> {
+        tracker.note_slots(&self.slots_of(step));
         match Errand::start(tracker, |tracker| tracker.judge().map(|()| tracker.remember())) {
-            Ok(errand) => Some(StepStage::Judging(Box::new(Judging { errand, after_wait }))),
+            Ok(errand) => Some(StepStage::Judging(Box::new(Judging { errand, after_wait, may_be_joined }))),
             Err(problem) => self.fail(step, after_wait.map(|(run, _)| run), problem),
         }
     }
@@ -73,6 +76,10 @@ impl Runner<'_> {
             return Some(StepStage::Judging(judging));
         }
         let (tracker, verdict) = judging.errand.finish();
+        if verdict.is_ok() && judging.may_be_joined {
+            self.observer.notify(Event::Settling);
+            return self.start_judging(step, tracker, judging.after_wait, false);
+        }
         if verdict.is_ok() {
             self.refund(step, None);
             let waited = Duration::from_millis(judging.after_wait.map_or(0, |(run, _)| run.waited_ms));
@@ -150,8 +157,11 @@ impl Runner<'_> {
             Err(error) => return self.fail(step, Some(queued.into_run()), error.into()),
         };
         // Whoever it waited for may have done its work, and its sources may have changed.
-        match has_waited.then(|| self.trackers.remove(&step)).flatten() {
-            Some(tracker) => self.start_judging(step, tracker, Some((queued.into_run(), refusal))),
+        let lacked_a_slot = self.trackers.get(&step).is_some_and(|tracker| tracker.unknown_slot().is_some());
+        match (has_waited || lacked_a_slot).then(|| self.trackers.remove(&step)).flatten() {
+            Some(tracker) => {
+                self.start_judging(step, tracker, Some((queued.into_run(), refusal)), self.job.is_some())
+            }
             None => self.after_wait(step, queued.into_run(), refusal),
         }
     }
@@ -176,18 +186,24 @@ impl Runner<'_> {
         }
     }
 
+    /// Those of its services, its owners and itself, as far as they are granted. The nearest wins.
+    fn slots_of(&self, step: usize) -> Slots {
+        let owners: Vec<usize> = self.plan.owners_of(step).collect();
+        let lenders = self.plan.steps[step].links.services.iter().chain(owners.iter().rev()).chain([&step]);
+        lenders.filter_map(|lender| self.guards.get(lender)).flat_map(Guard::slots).collect()
+    }
+
     fn launch(&mut self, index: usize) -> Option<Result<Running>> {
         let step = &self.plan.steps[index];
         let (invocation, guard) = (step.invocation.as_ref()?, self.guards.get(&index)?);
         let mut owners: Vec<&Guard> =
             self.plan.owners_of(index).filter_map(|owner| self.guards.get(&owner)).collect();
         owners.reverse();
-        let services = step.links.services.iter().filter_map(|service| self.guards.get(service));
         let launch = Launch {
             step,
             invocation,
             guard,
-            slots: services.chain(owners.iter().copied()).chain([guard]).flat_map(Guard::slots).collect(),
+            slots: self.slots_of(index),
             owners,
             called_from: &self.plan.called_from,
             surface: self.observer.surface(),
@@ -199,7 +215,7 @@ impl Runner<'_> {
             if let Some(warning) = taken_over.transpose()?.flatten() {
                 self.observer.notify(Event::Warning(&warning));
             }
-            self.trackers.get(&index).map(|tracker| tracker.forget()).transpose()?;
+            self.trackers.get_mut(&index).map(|tracker| tracker.begin()).transpose()?;
             self.job_control.before_start();
             Running::start(self.queue, &launch)
         };

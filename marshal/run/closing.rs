@@ -96,8 +96,7 @@ impl Runner<'_> {
                     Err(problem) => self.observer.notify(Event::Warning(&problem)),
                 }
             }
-            Some(tracker) => _ = tracker.forget(),
-            None => {}
+            Some(_) | None => {}
         }
         self.leave(step, run, standing)
     }

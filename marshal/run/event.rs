@@ -24,6 +24,8 @@ pub(crate) enum Event<'a> {
     Silent(usize),
     /// The terminal has its modes back, but not its cursor and colours.
     Restored(LeftIn),
+    /// A job is about to take a step for up to date, so no retry may join it from now on.
+    Settling,
     /// Steps may now use this service.
     Ready {
         step: usize,

@@ -1,7 +1,8 @@
 //! A step's sources and outputs as they look from outside, and reading their content.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 
 use crate::model::{Digest, FileRole, Staleness};
 use crate::project::Tracked;
-use crate::project::globs::{self, Match};
+use crate::project::globs::{self, Alternative, Match};
 use crate::sys::between;
 
 /// The kernel dates files by a clock that ticks up to 10 ms apart.
@@ -52,10 +53,10 @@ impl FileList {
         let is_output = |path: &Path| {
             outputs.binary_search_by(|output| output.path.as_os_str().cmp(path.as_os_str())).is_ok()
         };
-        let has_others =
-            matched(tracked.sources.len(), sources.iter().filter(|source| !is_output(&source.path)));
-        sources
-            .retain(|source| !is_output(&source.path) || source.globs.iter().any(|&glob| !has_others[glob]));
+        let with_others = matching(sources.iter().filter(|source| !is_output(&source.path)));
+        sources.retain(|source| {
+            !is_output(&source.path) || source.globs.iter().any(|glob| !with_others.contains(glob))
+        });
 
         let look = |found: &Match| ListedFile::look(folder, &found.path, is_output(&found.path), now);
         let list = |all| Ok(in_parallel(all, look)?.into_iter().flatten().collect());
@@ -78,8 +79,9 @@ impl ListedFile {
         is_rewritten: bool,
         now: Timestamp,
     ) -> Result<Option<Self>, Staleness> {
-        let file = match folder.join(path).metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        let whole = folder.join(path);
+        let file = match whole.metadata().or_else(|_| whole.symlink_metadata()) {
+            Err(error) if globs::is_missing(&error) => return Ok(None),
             file => file.map_err(|cause| unreadable(path, cause))?,
         };
         let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes);
@@ -144,17 +146,19 @@ fn is_settled(file: &Metadata, now: Timestamp) -> bool {
     between(changed, now) > if file.ctime_nsec() == 0 { COARSE_TICK } else { CLOCK_TICK }
 }
 
-/// For each of so many globs, whether it matches any of the files.
-fn matched<'a>(globs: usize, files: impl Iterator<Item = &'a Match>) -> Vec<bool> {
-    let mut is_matched = vec![false; globs];
-    files.flat_map(|file| &file.globs).for_each(|&glob| is_matched[glob] = true);
-    is_matched
+/// The globs that match any of the files.
+fn matching<'a>(files: impl Iterator<Item = &'a Match>) -> BTreeSet<Alternative> {
+    let mut globs = BTreeSet::new();
+    files.for_each(|file| globs.extend(&file.globs));
+    globs
 }
 
 fn first_unmatched(role: FileRole, globs: &[String], files: &[Match]) -> Option<Staleness> {
-    let mut all = globs.iter().zip(matched(globs.len(), files.iter()));
-    all.find(|(glob, is_matched)| !is_matched && !globs::excludes(glob))
-        .map(|(glob, _)| Staleness::NoMatch(role, glob.clone()))
+    let matching = matching(files.iter());
+    let is_unmatched = |(index, glob): &(usize, &String)| {
+        !globs::excludes(glob) && !matching.iter().any(|one| one.of == *index)
+    };
+    globs.iter().enumerate().find(is_unmatched).map(|(_, glob)| Staleness::NoMatch(role, glob.clone()))
 }
 
 fn unreadable(path: &Path, cause: io::Error) -> Staleness {

@@ -92,10 +92,17 @@ impl ReadyWatch {
     pub(super) fn note_exit(&mut self, pid: Pid, exit: Exit) {
         if let Sign::Run(_, attempt) = &mut self.sign
             && attempt.take_if(|attempt| *attempt == pid).is_some()
-            && exit.status.success()
         {
-            self.sign = Sign::Seen;
+            // A group's id is not given away while anything is left in it.
+            let _ = killpg(pid, Signal::SIGKILL);
+            if exit.status.success() {
+                self.sign = Sign::Seen;
+            }
         }
+    }
+
+    pub(super) fn has_seen_it(&self) -> bool {
+        matches!(self.sign, Sign::Seen)
     }
 
     /// Whether it is ready. The error says why it never will be. Time does not count while it `is_building`.

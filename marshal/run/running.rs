@@ -198,7 +198,7 @@ impl Running {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.ready.is_none()
+        self.ready.as_ref().is_none_or(ReadyWatch::has_seen_it)
     }
 
     /// True once. The error says why it never will be.

@@ -141,15 +141,10 @@ impl<'a> Schedule<'a> {
 
     /// Whether some step still has a use for the service.
     pub(super) fn is_needed(&self, service: usize) -> bool {
-        let step = &self.plan.steps[service];
-        let awaits_its_end = |user: usize| {
-            step.is_kept()
-                && self
-                    .plan
-                    .owners_of(user)
-                    .any(|owner| self.plan.steps[owner].links.members.contains(&service))
-        };
-        step.users().iter().any(|&user| !self.is_over(user) && !awaits_its_end(user))
+        let steps = &self.plan.steps;
+        let awaits_its_end =
+            |user: usize| self.plan.owners_of(user).any(|owner| steps[owner].outlasts.contains(&service));
+        steps[service].users().iter().any(|&user| !self.is_over(user) && !awaits_its_end(user))
     }
 
     /// Whether any step has yet to join the line.
@@ -212,10 +207,10 @@ impl<'a> Schedule<'a> {
     }
 
     fn advance_group(&mut self, index: usize) {
-        let links = &self.plan.steps[index].links;
-        // One that gathers services which run until they are stopped is not cleaned up before that.
-        let still_runs = |&member: &usize| self.plan.steps[member].is_kept() && !self.has_ended(member);
-        if let Some(may_run) = self.may_run(index).filter(|_| !links.members.iter().any(still_runs)) {
+        let Step { links, outlasts, .. } = &self.plan.steps[index];
+        if let Some(may_run) =
+            self.may_run(index).filter(|_| outlasts.iter().all(|&kept| self.has_ended(kept)))
+        {
             self.has_started[index] = links.members.iter().any(|&member| self.has_started[member]);
             self.set(
                 index,

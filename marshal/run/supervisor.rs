@@ -102,6 +102,10 @@ impl Observer for Recorder<'_> {
                 // Before the next sleep, unless the job's completion says it first.
                 self.next_beat = Moment::now();
             }
+            Event::Settling if status.progress < Progress::Running => {
+                status.progress = Progress::Running;
+                self.save();
+            }
             Event::Asked => self.save(),
             _ => {}
         }

@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::path::PathBuf;
+
+use uuid::Uuid;
 
 use super::file_list::{FileList, ListedFile, in_parallel};
 use crate::model::{Digest, FileChange, FileRole, Staleness, Stamp, Success};
 use crate::policy;
-use crate::project::{Step, Tracked};
+use crate::project::{Slots, Step, Tracked};
 use crate::queue::{Error, Queue};
 use crate::records::stamps::{SeenFile, SeenFiles, SeenSets, StampFiles};
 use crate::sys::StateError;
@@ -19,6 +22,10 @@ pub(super) struct Tracker {
     folder: PathBuf,
     stored: StampFiles,
     is_forced: bool,
+    /// Stands for this run in the stamp.
+    writer: Uuid,
+    /// Once its command is about to start: the lock that says so, and whether another run was going.
+    attendance: Option<(File, bool)>,
     /// The content of settled files, and of whole sets of them, by how they look from outside.
     contents: HashMap<Digest, Digest>,
     /// None until some file must be looked up.
@@ -37,10 +44,25 @@ impl Tracker {
             folder,
             stored,
             is_forced,
+            writer: Uuid::new_v4(),
+            attendance: None,
             contents: HashMap::new(),
             seen: None,
             before: Err(Staleness::NeverRan),
         })
+    }
+
+    /// The lanes that the step has so far.
+    pub(super) fn note_slots(&mut self, slots: &Slots) {
+        let Tracked { slots: named, recipe, .. } = &mut self.tracked;
+        for (name, lane) in slots.iter().filter(|(name, _)| named.contains(name)) {
+            recipe.variables.insert(name.clone(), Digest::of([&lane.to_le_bytes()[..]]));
+        }
+    }
+
+    /// One that it names, and has no lane for yet.
+    pub(super) fn unknown_slot(&self) -> Option<&String> {
+        self.tracked.slots.iter().find(|&name| !self.tracked.recipe.variables.contains_key(name))
     }
 
     /// It writes nothing.
@@ -64,9 +86,10 @@ impl Tracker {
         }
     }
 
-    /// Call it before the command starts, and again if it fails, since another run may have passed meanwhile.
-    pub(super) fn forget(&self) -> Result<(), StateError> {
-        self.stored.set_stamp(&Stamp { success: None })
+    /// Call it before the command starts.
+    pub(super) fn begin(&mut self) -> Result<(), StateError> {
+        self.attendance = Some(self.stored.attend()?);
+        self.stored.set_stamp(&Stamp { success: None, writer: self.writer })
     }
 
     /// Call it once the step has passed. The error says why it will not be skipped next time.
@@ -81,10 +104,13 @@ impl Tracker {
         }
         let success =
             Success { recipe: self.tracked.recipe.clone(), sources, outputs: self.content(&after.outputs)? };
+        let is_the_last =
+            self.stored.stamp().map_err(unusable)?.is_some_and(|last| last.writer == self.writer);
+        if !is_the_last || matches!(self.attendance, Some((_, true))) {
+            return Err(Staleness::Overlapped);
+        }
         self.save_seen(&after)?;
-        self.stored
-            .set_stamp(&Stamp { success: Some(success) })
-            .map_err(|error| Staleness::Unreadable(Error::from(error).to_string()))
+        self.stored.set_stamp(&Stamp { success: Some(success), writer: self.writer }).map_err(unusable)
     }
 
     fn compare(&mut self, listing: &FileList, sources: Digest) -> Result<(), Staleness> {
@@ -94,8 +120,10 @@ impl Tracker {
         if let Some(unmatched @ Staleness::NoMatch(FileRole::Source, _)) = &listing.unmatched {
             return Err(unmatched.clone());
         }
-        let stamp =
-            self.stored.stamp().map_err(|error| Staleness::Unreadable(Error::from(error).to_string()))?;
+        if let Some(name) = self.unknown_slot() {
+            return Err(Staleness::SlotUnknown(name.clone()));
+        }
+        let stamp = self.stored.stamp().map_err(unusable)?;
         let success = policy::comparable(stamp.as_ref(), &self.tracked.recipe)?;
         let role = match sources == success.sources {
             false => FileRole::Source,
@@ -158,6 +186,10 @@ impl Tracker {
         self.stored.set_seen(&SeenSets { sets }, &seen);
         Ok(())
     }
+}
+
+fn unusable(error: StateError) -> Staleness {
+    Staleness::Unreadable(Error::from(error).to_string())
 }
 
 fn outside_of_all(files: &[ListedFile]) -> Digest {

@@ -81,7 +81,8 @@ impl Runner<'_> {
             } else {
                 "the service ended before it was ready"
             };
-            started.fault = (!running.is_ending() && self.schedule.is_needed(step)).then_some(fault);
+            let has_failed = self.schedule.is_needed(step) || (!running.is_ready() && self.stop.is_none());
+            started.fault = (has_failed && !running.is_ending()).then_some(fault);
         }
     }
 }

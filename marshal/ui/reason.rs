@@ -79,6 +79,8 @@ pub(super) fn staleness(cause: &Staleness) -> String {
         Staleness::Definition => "its definition changed".to_owned(),
         Staleness::Arguments => "its arguments changed".to_owned(),
         Staleness::Variable(name) => format!("the variable `{name}` changed"),
+        Staleness::SlotUnknown(name) => format!("that depends on `{name}`, which is known only in its turn"),
+        Staleness::Overlapped => "another run of it was going too".to_owned(),
         Staleness::Files(role, changes) if changes.is_empty() => format!("its {} changed", key(role)),
         Staleness::Files(role, changes) => {
             format!("its {} changed: {}", key(role), first_few(changes, file_change))

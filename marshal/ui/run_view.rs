@@ -185,7 +185,7 @@ impl<'a> RunView<'a> {
     fn unrecorded(&mut self, step: usize, cause: &Staleness) {
         let (label, why) = (&self.plan.steps[step].label, reason::staleness(cause));
         match cause {
-            Staleness::Files(..) => {
+            Staleness::Files(..) | Staleness::Overlapped => {
                 self.progress.shell().note(&format!("`{label}` will run again, since while it ran {why}"))
             }
             _ => self.progress.shell().warn(&Problem::new(format!("`{label}` cannot be skipped: {why}"))),
@@ -223,7 +223,7 @@ impl Observer for RunView<'_> {
             }
             Event::Suspending => self.progress.clear_bars(),
             Event::Finished if self.verbosity == Verbosity::Steps => self.summarise(),
-            Event::Finished | Event::Asked => {}
+            Event::Finished | Event::Asked | Event::Settling => {}
         }
     }
 

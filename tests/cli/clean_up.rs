@@ -116,6 +116,20 @@ fn a_sequence_is_cleaned_up_once_any_of_it_has_started() {
 }
 
 #[test]
+fn a_sequence_is_cleaned_up_if_only_what_it_comes_after_has_run() {
+    let world = World::with(
+        "[steps]
+        up.shell = 'echo up >> order'
+        test = { shell = 'echo test >> order', sources = 'marshal.toml' }
+        down.shell = 'echo down >> order'
+        all = { after = ['up'], sequence = ['test'], finally = ['down'] }",
+    );
+    world.run("run all").passes();
+    world.run("run all").passes();
+    assert_eq!(world.order(), "up test down up down");
+}
+
+#[test]
 fn a_second_signal_ends_the_clean_up() {
     let world = World::with(HELD);
     let mut run = world.start("run work");

@@ -80,6 +80,7 @@ fn one_that_ends_before_it_is_ready_fails_the_run() {
         let world = World::with(&SERVED.replace("hold starting", &format!("echo no such file; exit {code}")));
         world.run("run one").exits(expected).says("Skipped one").says("| no such file");
         assert!(!world.has("slot"));
+        world.run("run db").exits(expected);
     }
 }
 
@@ -99,6 +100,33 @@ fn named_on_the_command_line_it_runs_until_it_is_stopped() {
         run.finish().dies_by(Signal::SIGTERM);
         assert!(!is_alive(db) && !is_alive(child));
     }
+}
+
+#[test]
+fn a_group_waits_for_a_service_that_runs_until_it_is_stopped_unless_a_step_waits_for_the_group() {
+    for (line, last, order) in [("run stack", "db", "db down"), ("run db e2e", "e2e", "db down e2e")] {
+        let world = World::with(
+            "[steps]
+            db = { run = 'hold db', service = true, ready.run = 'test -e db.pid' }
+            stack = { after = ['db'], finally = ['down'] }
+            down.shell = 'echo down >> order'
+            e2e = { run = 'hold e2e', after = ['stack'] }",
+        );
+        let mut run = world.start(line);
+        run.until_it_says("Ready db");
+        world.began(last);
+        assert!(world.order().ends_with(last));
+        run.signal(Signal::SIGTERM);
+        run.finish().dies_by(Signal::SIGTERM);
+        assert_eq!(world.order(), order);
+    }
+}
+
+#[test]
+fn what_a_probe_leaves_behind_is_ended() {
+    let world = with_ready("{ shell = 'hold left & until [ -e left.pid ]; do sleep 0.01; done' }");
+    world.run("run use").passes();
+    until("it has ended", || !is_alive(world.began("left")));
 }
 
 #[test]

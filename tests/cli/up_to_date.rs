@@ -71,6 +71,8 @@ fn each_change_makes_it_run_and_why_names_it() {
         ("chmod +x src/a.in", "sources", json!(["src/a.in"])),
         ("echo 1 > far && ln -s ../far src/link.in", "sources", json!(["src/link.in"])),
         ("echo 2 > far", "sources", json!(["src/link.in"])),
+        ("ln -s nowhere src/.broken.in", "sources", json!(["src/.broken.in"])),
+        ("touch src/nowhere", "sources", json!(["src/.broken.in"])),
         ("rm out/args", "outputs", json!(["out/args"])),
         ("rm -r out", "outputs", json!(["out/all", "out/args"])),
         ("echo edited > out/all", "outputs", json!(["out/all"])),
@@ -251,6 +253,69 @@ fn each_checkout_has_its_own_success_and_a_job_shares_it() {
     world.write("src/a.in", "two");
     world.run("run --durable gen").passes();
     assert!(!runs(&world, "run gen"));
+}
+
+#[test]
+fn a_lane_that_it_names_counts_as_a_variable() {
+    let service = "[steps.db]\nrun = 'hold db'\nservice = true\nneeds = ['r']";
+    for keys in [
+        "shell = 'echo $DB >> runs', env.DB.expand = '${MARSHAL_SLOT_R}', after = 'db'",
+        "shell = 'echo $MARSHAL_SLOT_R >> runs', needs = ['r']",
+    ] {
+        let world = World::with(&format!(
+            "resources.r.capacity = 2\nsteps.migrate = {{ {keys}, sources = 'marshal.toml' }}\n{service}"
+        ));
+        assert!(runs(&world, "run migrate") && !runs(&world, "run migrate"), "{keys}");
+        world.run("why migrate").passes().shows("depends on `MARSHAL_SLOT_R`");
+        let _holder = world.holder("holder", "--resource r");
+        assert!(runs(&world, "run migrate") && !runs(&world, "run migrate"), "{keys}");
+        assert_eq!(world.read("runs"), "0\n1\n");
+    }
+}
+
+#[test]
+fn of_two_runs_at_once_neither_is_a_success() {
+    for first_to_end in [0, 1] {
+        let world = World::with(
+            "steps.gen = { shell = 'echo $1 > out && hold $1', sources = 'marshal.toml', outputs = 'out' }",
+        );
+        let mut both = ["early", "late"].map(|name| {
+            let run = world.start(&format!("run gen -- {name}"));
+            world.began(name);
+            (name, run)
+        });
+        both.rotate_left(first_to_end);
+        for (name, run) in &mut both {
+            world.release(name);
+            run.finish().passes().says("will run again");
+            assert_eq!(world.json("why gen")["steps"][0]["changed"]["what"], "last-run");
+        }
+    }
+}
+
+#[test]
+fn each_alternative_in_braces_is_a_glob_of_its_own() {
+    let world = World::with(
+        "[steps.fmt]\nshell = 'echo >> runs && eval \"$THEN\"'
+         sources = '{./src/,../shared}/*.{rs,toml,none}'\noutputs = 'src/*.rs'",
+    );
+    ["src/a.rs", "src/a.toml", "../shared/b.rs"].iter().for_each(|name| world.write(name, ""));
+    assert!(runs(&world, "THEN='echo edited > src/a.rs' run fmt"));
+    assert!(runs(&world, "run fmt") && !runs(&world, "run fmt"));
+    world.write("../shared/b.rs", "edited");
+    assert!(runs(&world, "run fmt"));
+}
+
+#[test]
+fn a_retry_does_not_join_a_job_that_has_skipped_a_step() {
+    let world = generated();
+    let config = format!("{GENERATE}[steps.use]\nrun = 'true'\nneeds = ['r']\nafter = ['gen']");
+    world.write("marshal.toml", config);
+    let _holder = world.holder("holder", "--resource r");
+    let _first = world.start("run --durable use");
+    world.until_waiting("r", 1);
+    world.write("src/a.in", "edited");
+    world.run("run --durable use").exits(5);
 }
 
 #[test]

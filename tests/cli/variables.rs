@@ -30,13 +30,21 @@ fn a_dotenv_file_may_be_saved_in_any_way() {
         world.write(".env", text);
         world.run("run show").passes().prints("[one][två ord][$A\n2]");
     }
-    for wrong in ["B=two hunter2", "B='hunter2", "hunter2"] {
+    for wrong in ["B='two' hunter2", "B='hunter2", "hunter2", "B=${hunter2"] {
         world.write(".env", format!("A=1\n{wrong}\n"));
         world.run("run show").exits(1).says(".env").says("line 2").says("toml:1:").never_mentions("hunter2");
     }
     std::fs::remove_file(world.path(".env")).unwrap();
     world.write(".env/pyvenv.cfg", "");
     world.run("run show").passes().prints("[][][]");
+}
+
+#[test]
+fn a_dotenv_file_names_variables_as_a_shell_would() {
+    let world = World::with("dotenv = '.env'\nsteps.show.shell = 'echo \"$URL\"'");
+    world.write(".env", "DB_USER=filed\nDB_HOST=\"$GIVEN\"\nURL=$DB_USER@${DB_HOST}/${UNSET:-a default}");
+    world.marshal("run show").env("GIVEN", "host").finish().passes().prints("filed@host/a default\n");
+    world.marshal("run show").env("DB_USER", "caller").finish().passes().prints("caller@/a default\n");
 }
 
 #[test]

@@ -37,7 +37,8 @@ fn a_need_never_fits_if_its_services_leave_too_little() {
 #[test]
 fn only_a_success_with_the_same_recipe_is_compared() {
     let recipe = Recipe { variables: [("A".into(), digest("1"))].into(), ..Recipe::default() };
-    let passed = Stamp { success: Some(Success { recipe: recipe.clone(), ..Success::default() }) };
+    let stamp = |success| Stamp { success, writer: uuid::Uuid::nil() };
+    let passed = stamp(Some(Success { recipe: recipe.clone(), ..Success::default() }));
     let cause = |stamp: Option<&Stamp>, change: fn(&mut Recipe)| {
         let mut recipe = recipe.clone();
         change(&mut recipe);
@@ -46,7 +47,7 @@ fn only_a_success_with_the_same_recipe_is_compared() {
     let variable = |name: &str| Some(Staleness::Variable(name.into()));
     assert_eq!(cause(Some(&passed), |_| {}), None);
     assert_eq!(cause(None, |_| {}), Some(Staleness::NeverRan));
-    assert_eq!(cause(Some(&Stamp { success: None }), |_| {}), Some(Staleness::LastRunUnproven));
+    assert_eq!(cause(Some(&stamp(None)), |_| {}), Some(Staleness::LastRunUnproven));
     assert_eq!(cause(Some(&passed), |now| now.definition = digest("x")), Some(Staleness::Definition));
     assert_eq!(cause(Some(&passed), |now| now.arguments = digest("x")), Some(Staleness::Arguments));
     assert_eq!(cause(Some(&passed), |now| now.variables.clear()), variable("A"));
