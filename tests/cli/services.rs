@@ -2,12 +2,13 @@
 
 use std::os::fd::{AsRawFd, OwnedFd};
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::Signal;
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrIn};
 
 use crate::support::*;
 
-/// `db` is ready once `starting` is released, and has a child in a session of its own.
+/// `db` is ready once `starting` is released, and has a child.
 const SERVED: &str = r#"
 resources.db.capacity = 2
 
@@ -26,6 +27,7 @@ both.after = ["one", "two"]
 /// A port that nobody else can take, and that is closed until it listens.
 fn closed_port() -> (OwnedFd, u16) {
     let socket = socket::socket(AddressFamily::Inet, SockType::Stream, SockFlag::empty(), None).unwrap();
+    fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
     socket::bind(socket.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, 0)).unwrap();
     let port = socket::getsockname::<SockaddrIn>(socket.as_raw_fd()).unwrap().port();
     (socket, port)

@@ -164,7 +164,7 @@ fn an_edit_during_the_run_makes_it_run_again_even_if_it_was_undone() {
     {
         let world = project();
         world.release("undo");
-        let done = world.marshal("run gen").env("THEN", format!("sleep 0.02; {edit}")).finish();
+        let done = world.marshal("run gen").env("THEN", edit).finish();
         done.passes().says("will run again");
         assert!(runs(&world, "run gen"), "{edit}");
     }
