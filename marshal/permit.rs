@@ -21,14 +21,14 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::errno::Errno;
 use nix::libc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::sys::files::{open_if_present, open_or_create};
+use crate::sys::StatePath;
 use crate::sys::lock::{record_lock, record_lock_owner};
 use crate::sys::record::{self, Record};
 
@@ -37,7 +37,7 @@ const LONGEST_RECORD: u64 = 1 << 20;
 /// The lanes of one key in one folder.
 #[derive(Debug, Clone)]
 pub struct Lanes {
-    folder: PathBuf,
+    folder: StatePath,
     key: Uuid,
     count: u32,
 }
@@ -75,15 +75,18 @@ impl Record for LaneRecord {
 impl Lanes {
     /// `count` lanes for `key`, which may be any text. The folder is made when first needed.
     pub fn new(folder: impl AsRef<Path>, key: &str, count: u32) -> Self {
-        let key = Uuid::new_v5(&Uuid::NAMESPACE_OID, key.as_bytes());
-        Self { folder: folder.as_ref().to_owned(), key, count }
+        Self::within(StatePath::trusted(folder.as_ref()), key, count)
+    }
+
+    pub(crate) fn within(folder: StatePath, key: &str, count: u32) -> Self {
+        Self { folder, key: Uuid::new_v5(&Uuid::NAMESPACE_OID, key.as_bytes()), count }
     }
 
     /// Takes the lowest free lane, or names the holder of the first. Zero lanes are an error.
     pub fn try_acquire(&self, note: &str) -> io::Result<Result<Permit, Holder>> {
         let mut first_holder = None;
         for lane in 0..self.count {
-            let file = open_or_create(&self.path(lane))?;
+            let file = self.path(lane).open_or_create()?;
             match record_lock(&file, libc::F_OFD_SETLK, libc::F_WRLCK as _) {
                 Ok(_) => {
                     let permit = Permit { file, lane };
@@ -104,7 +107,7 @@ impl Lanes {
         let mut holders = Vec::new();
         for lane in 0..self.count {
             // Lanes are made in order, so none lies beyond a missing one.
-            let Some(file) = open_if_present(&self.path(lane))? else { break };
+            let Some(file) = self.path(lane).open_if_present()? else { break };
             if record_lock_owner(&file)?.is_some() {
                 holders.push(holder(&file, lane));
             }
@@ -112,7 +115,7 @@ impl Lanes {
         Ok(holders)
     }
 
-    fn path(&self, lane: u32) -> PathBuf {
+    fn path(&self, lane: u32) -> StatePath {
         self.folder.join(format!("{}.{lane}", self.key.simple()))
     }
 }

@@ -1,7 +1,6 @@
 //! `cancel`. No stored pid is ever signalled, since another process may have it now.
 
 use std::ffi::OsStr;
-use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -13,8 +12,8 @@ use crate::model::{Problem, Result, TicketId};
 use crate::process::tree::{Strays, Tree};
 use crate::queue::{CancelProgress, Queue};
 use crate::records::{JobStore, history, id_of};
-use crate::sys::Moment;
 use crate::sys::bell::Ring;
+use crate::sys::{Moment, StatePath};
 
 /// An owner that has not answered its bell by now is stopped or dead.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -106,7 +105,7 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: Ring) -> Result<()> {
 }
 
 /// Returns once neither its supervisor nor its command lives.
-fn end_job(queue: &Queue, id: Uuid, folder: &Path) -> Result<()> {
+fn end_job(queue: &Queue, id: Uuid, folder: &StatePath) -> Result<()> {
     let mut began = Moment::now();
     while JobStore(queue).lives(folder)? {
         if began.elapsed() > END_TIMEOUT {

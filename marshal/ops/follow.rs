@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
-use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,7 +14,7 @@ use crate::model::{Problem, Result};
 use crate::process::signals::{Received, Signals};
 use crate::records::log::Log;
 use crate::records::{Forecast, JobStore, StoredJob};
-use crate::sys::{Moment, TimeLimit};
+use crate::sys::{Moment, StatePath, TimeLimit};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -97,7 +96,7 @@ pub(crate) fn follow(
 /// Passes on the log of the job in `folder`, until nothing is left that could write to it.
 pub(crate) fn follow_log(
     caller: &Caller,
-    folder: &Path,
+    folder: &StatePath,
     log: &mut Log,
     follower: &mut dyn Follower,
 ) -> Result<()> {

@@ -1,7 +1,6 @@
 //! `jobs` and `clean`, and finding a job for `wait` and `logs`.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,6 +13,7 @@ use crate::model::{Blocked, Ending, Problem, Result};
 use crate::records::log::Log;
 use crate::records::upkeep::{self, Pruned};
 use crate::records::{JobStore, State, StoredJob};
+use crate::sys::StatePath;
 
 #[derive(Serialize)]
 #[serde(transparent)]
@@ -61,7 +61,7 @@ pub(crate) fn find(caller: &Caller, wanted: &OsStr) -> Result<(StoredJob, Option
 }
 
 /// A job's folder and its log, which can be read whatever has become of its record.
-pub(crate) fn find_log(caller: &Caller, wanted: &OsStr) -> Result<(PathBuf, Log)> {
+pub(crate) fn find_log(caller: &Caller, wanted: &OsStr) -> Result<(StatePath, Log)> {
     let queue = caller.queue()?;
     let folder = JobStore(&queue).find(wanted)?;
     let log = JobStore(&queue).open_log(&folder)?;
@@ -93,8 +93,8 @@ impl From<&StoredJob> for JobReply {
             created: description.created,
             heartbeat: status.heartbeat,
             stale: job.is_stale(),
-            dir: job.folder.to_string_lossy().into_owned(),
-            log: job.log().to_string_lossy().into_owned(),
+            dir: job.folder.shown().to_string_lossy().into_owned(),
+            log: job.log().shown().to_string_lossy().into_owned(),
             ending: status.ending.clone(),
         }
     }

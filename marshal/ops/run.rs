@@ -63,8 +63,8 @@ pub(crate) fn detach(caller: &Caller, plan: &Plan) -> Result<DetachReply> {
     let job = submit::detach(&caller.queue()?, plan)?;
     Ok(DetachReply {
         id: job.id(),
-        dir: job.folder.to_string_lossy().into_owned(),
-        log: job.log().to_string_lossy().into_owned(),
+        dir: job.folder.shown().to_string_lossy().into_owned(),
+        log: job.log().shown().to_string_lossy().into_owned(),
         pid: job.status.pid,
     })
 }

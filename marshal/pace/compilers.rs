@@ -1,6 +1,5 @@
 //! The shared record of the compilers: reading a snapshot of it, and waking those that can start.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::model::{BUILD, Blocked, Compiler, RunUsage, Tally, TicketId};
@@ -9,8 +8,9 @@ use crate::queue::Queue;
 use crate::queue::board::{Board, Note, PACE_FOLDER};
 use crate::sys::bell::{Bell, Ring};
 use crate::sys::lock::Lock;
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
 use crate::sys::{Clocks, Moment, StateFolder, platform};
+use crate::sys::{StatePath, Survives};
 
 /// Past this its holder is stopped or starved. One compiler too many beats a build that hangs.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
@@ -41,7 +41,7 @@ pub(super) fn lock(folder: &StateFolder) -> Option<Lock> {
     Lock::take(folder, &format!("{PACE_FOLDER}/lock"), LOCK_TIMEOUT).ok()
 }
 
-pub(super) fn bell_path(folder: &StateFolder, lane: u32) -> PathBuf {
+pub(super) fn bell_path(folder: &StateFolder, lane: u32) -> StatePath {
     folder.join(format!("{PACE_FOLDER}/bell.{lane}"))
 }
 
@@ -112,6 +112,6 @@ impl<'a> PaceLook<'a> {
     }
 }
 
-fn tally_path(folder: &StateFolder, run_lane: u32) -> PathBuf {
+fn tally_path(folder: &StateFolder, run_lane: u32) -> StatePath {
     folder.join(format!("{PACE_FOLDER}/tally.{run_lane}"))
 }

@@ -71,7 +71,7 @@ impl Gauge {
         };
         let note = step.measured.as_ref().and_then(|_| Board::of_runs(queue.folder()).post(&usage));
         if let Some(paced) = step.paced().filter(|_| note.is_some()) {
-            wrapper_path::install(queue.folder(), paced, invocation, command);
+            wrapper_path::install(paced, invocation, command);
         }
         Self {
             queue: queue.clone(),

@@ -3,16 +3,16 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
-use nix::sys::stat::Mode;
 
 use crate::project::{Invocation, MOST_CPUS};
+use crate::sys::StatePath;
 use crate::sys::files::move_high;
 
 /// In the order that cargo reads them.
@@ -24,15 +24,15 @@ pub(super) struct TokenPipe(File);
 impl TokenPipe {
     /// `scratch` is a name to make the pipe under, and is gone again at once.
     pub(super) fn offer(
-        scratch: &Path,
+        scratch: &StatePath,
         command: &mut Command,
         invocation: &Invocation,
         for_make: bool,
     ) -> io::Result<Self> {
-        nix::unistd::mkfifo(scratch, Mode::S_IRUSR | Mode::S_IWUSR)?;
-        let open = |flags| File::options().read(true).write(true).custom_flags(flags).open(scratch);
-        let ends = (open(libc::O_NONBLOCK), open(0), open(0));
-        fs::remove_file(scratch)?;
+        scratch.make_fifo()?;
+        let open = |flags| scratch.open_fifo(OFlag::O_RDWR | flags);
+        let ends = (open(OFlag::O_NONBLOCK), open(OFlag::empty()), open(OFlag::empty()));
+        scratch.remove()?;
         let (own, theirs) = (ends.0?, [move_high(ends.1?), move_high(ends.2?)]);
 
         // The `fifo:` form would need no descriptors, but it is fatal to make 4.3.

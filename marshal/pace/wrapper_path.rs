@@ -17,9 +17,8 @@ use uuid::Uuid;
 use crate::process::lookup;
 use crate::project::cargo::configured_wrapper;
 use crate::project::{Invocation, Paced};
-use crate::sys::files::make_private_folder;
 use crate::sys::lineage::lineage;
-use crate::sys::{StateFolder, platform};
+use crate::sys::{StatePath, platform};
 
 /// It wins over all else. It is set only if the user has, since some build scripts rerun when it changes.
 const PLAIN_VARIABLE: &str = "RUSTC_WRAPPER";
@@ -43,7 +42,7 @@ pub(crate) fn is_wrapping(own_path: &OsStr, first_argument: &OsStr) -> bool {
 }
 
 /// Has the compilers under `command` go through this binary. If that cannot be, nothing is changed.
-pub(super) fn install(folder: &StateFolder, paced: &Paced, invocation: &Invocation, command: &mut Command) {
+pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Command) {
     let variable = |name| Some((name, invocation.variable(name)?));
     let from_option = || Some((PLAIN_VARIABLE, paced.wrapper_from_option.clone()?));
     let given = variable(PLAIN_VARIABLE).or_else(from_option).or_else(|| variable(CONFIG_VARIABLE));
@@ -57,11 +56,8 @@ pub(super) fn install(folder: &StateFolder, paced: &Paced, invocation: &Invocati
     let Some(binary) = std::env::current_exe().ok().filter(|binary| binary.exists()) else { return };
     let path = match users {
         UsersWrapper::Configured(None) => Some(binary),
-        // The cache comes first, since a build must outlast the deletion of the state folder.
-        users => cache_folder()
-            .into_iter()
-            .chain([folder.path().to_owned()])
-            .find_map(|base| users.link(&base, &binary)),
+        UsersWrapper::Configured(Some(_)) => users.link(&binary).or(Some(binary)),
+        UsersWrapper::Given(_) => users.link(&binary),
     };
     command.envs(path.and_then(|path| Some((name, marked(&path)?))));
 }
@@ -98,14 +94,15 @@ impl UsersWrapper {
     }
 
     /// A link to `binary` with the name of the user's wrapper, by which the `cc` crate knows sccache.
-    fn link(&self, base: &Path, binary: &Path) -> Option<PathBuf> {
+    /// It is in the cache, since cargo runs it and a sandbox may write the state folder.
+    fn link(&self, binary: &Path) -> Option<PathBuf> {
         let given = match self {
             Self::Given(_) => Some(self.program().unwrap_or(USERS.as_ref())),
             Self::Configured(_) => None,
         };
         let identity = [binary.as_os_str().as_bytes(), given.unwrap_or_default().as_bytes()].join(&0);
-        let folder =
-            base.join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
+        let folder = cache_folder()?
+            .join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
         let name = self.program().and_then(|program| Path::new(program).file_name());
         let link = folder.join(name.unwrap_or("wrapper".as_ref()));
 
@@ -113,7 +110,7 @@ impl UsersWrapper {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => None,
             _ => Some(()),
         };
-        make_private_folder(&folder).ok()?;
+        StatePath::trusted(&folder).make_folder().ok()?;
         given.map_or(Some(()), |program| make(program, &folder.join(USERS)))?;
         make(binary.as_os_str(), &link).map(|()| link)
     }

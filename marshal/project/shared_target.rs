@@ -16,10 +16,11 @@ use uuid::Uuid;
 use crate::model::{Problem, Result, TicketId};
 use crate::queue::Queue;
 use crate::sys::StateError;
+use crate::sys::Survives;
 use crate::sys::cargo::build_folder;
 use crate::sys::files::with_tilde;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
 
 /// A profile's folder lies this deep in a tool's own target folder within the first: `tool/triple/debug`.
 const DEEPEST_PROFILE: usize = 3;

@@ -43,7 +43,7 @@ impl Board<RunUsage> {
 
 impl<T: Record> Board<T> {
     pub(crate) fn new(folder: &StateFolder, subfolder: &str, key: &str) -> Self {
-        Self { lanes: Lanes::new(folder.join(subfolder), key, MOST_NOTES), kind: PhantomData }
+        Self { lanes: Lanes::within(folder.join(subfolder), key, MOST_NOTES), kind: PhantomData }
     }
 
     /// None if the board is full, or cannot be written.

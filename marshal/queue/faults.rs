@@ -1,6 +1,7 @@
 //! Entries of the state folder that cannot be used as they are.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
@@ -10,7 +11,7 @@ use crate::model::Problem;
 
 const LOCKS: [&str; 6] = ["lock", "pulse", "pruned", "durable.lock", "targets.lock", places::LOCK];
 /// Each folder, and what is done to the files in it. A ticket's or a job's own are not looked at.
-const FOLDERS: [(&str, Option<Use>); 13] = [
+const FOLDERS: [(&str, Option<Use>); 15] = [
     ("tickets", None),
     ("held", None),
     ("bells", None),
@@ -19,6 +20,8 @@ const FOLDERS: [(&str, Option<Use>); 13] = [
     ("cpus", Some(Use::Written)),
     (board::PACE_FOLDER, Some(Use::Written)),
     ("crates", None),
+    ("stamps", None),
+    ("newest", None),
     ("jobs", None),
     ("active", None),
     ("history", Some(Use::Written)),
@@ -52,14 +55,17 @@ pub(crate) fn find(state: &Path) -> Vec<Problem> {
 }
 
 fn fault(path: &Path, used: Use) -> Option<Problem> {
-    let is_folder = fs::metadata(path).ok()?.is_dir();
+    let found = path.symlink_metadata().ok()?;
     let (needed, mode) = match used {
         Use::Folder => (AccessFlags::R_OK | AccessFlags::W_OK | AccessFlags::X_OK, "u+rwx"),
         Use::Written => (AccessFlags::R_OK | AccessFlags::W_OK, "u+rw"),
         Use::Replaced => (AccessFlags::R_OK, "u+rw"),
     };
     let cannot = |cause: &str| Problem::cannot("use", path, cause);
-    match (is_folder, used == Use::Folder) {
+    match (found.is_dir(), used == Use::Folder) {
+        _ if found.is_symlink() || (used == Use::Written && found.nlink() > 1 && found.is_file()) => {
+            Some(cannot("it is a link, which marshal never follows in its state folder").help("move it away"))
+        }
         (true, false) => Some(cannot("it is a folder, where a file belongs").help("move it away")),
         (false, true) => Some(cannot("it is a file, where a folder belongs").help("move it away")),
         _ => access(path, needed).err().map(|cause| {

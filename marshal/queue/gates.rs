@@ -1,12 +1,11 @@
 //! `gates/`: a file for each closed resource.
 
-use std::fs;
 use std::io;
-use std::path::PathBuf;
 
 use crate::model::{ClosedGate, Resource};
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
 use crate::sys::{Extensible, StateError, StateFolder};
+use crate::sys::{StatePath, Survives};
 
 const FOLDER: &str = "gates";
 
@@ -35,12 +34,12 @@ pub(super) fn write(folder: &StateFolder, gate: &Extensible<ClosedGate>) -> Resu
 }
 
 pub(super) fn remove(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
-    match fs::remove_file(path(folder, resource)) {
+    match path(folder, resource).remove() {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(folder.error(error)),
         _ => Ok(()),
     }
 }
 
-fn path(folder: &StateFolder, resource: &Resource) -> PathBuf {
+fn path(folder: &StateFolder, resource: &Resource) -> StatePath {
     folder.join(format!("{FOLDER}/{}.json", resource.digest().simple()))
 }

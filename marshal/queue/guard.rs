@@ -14,7 +14,7 @@ use crate::model::{Need, Settled, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
 use crate::sys::bell::{Bell, Ring};
-use crate::sys::files::{move_high, open_or_create};
+use crate::sys::files::move_high;
 use crate::sys::lock::{LOCK_TIMEOUT, record_lock};
 use crate::sys::process_info::ANCESTORS_VARIABLE;
 use crate::sys::{FOLDER_VARIABLE, Moment, fail_point};
@@ -77,7 +77,7 @@ impl Guard {
         }
         command.envs(self.slots().map(|(name, lane)| (name, lane.to_string())));
 
-        let lock_file = move_high(open_or_create(&command_path(folder, ticket.id()))?);
+        let lock_file = move_high(command_path(folder, ticket.id()).open_or_create()?);
         // A record lock survives exec and is not inherited by fork: the command has it, and a
         // daemon that the command leaves behind does not.
         let take_lock = move || {

@@ -1,7 +1,5 @@
 //! `ledger.json`. It is one file, so each change is atomic.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
 
 use super::{Queue, liveness};
@@ -9,8 +7,9 @@ use crate::model::TicketId;
 use crate::pick::Amount;
 use crate::policy::Ledger;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
 use crate::sys::{Extensible, StateError, StateFolder};
+use crate::sys::{StatePath, Survives};
 
 impl Record for Ledger {
     const VERSION: u64 = 1;
@@ -67,6 +66,6 @@ pub(super) fn report(
     Ok(sum)
 }
 
-fn path(folder: &StateFolder) -> PathBuf {
+fn path(folder: &StateFolder) -> StatePath {
     folder.join("ledger.json")
 }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -13,9 +12,8 @@ use super::ticket_file::{self, TicketFile, command_path};
 use super::ticket_text;
 use crate::model::{Stage, Ticket, TicketId};
 use crate::policy::{Heartbeat, Probed};
-use crate::sys::files::open_if_present;
 use crate::sys::lock::{is_locked, record_lock_owner};
-use crate::sys::{Moment, StateError, StateFolder};
+use crate::sys::{Moment, StateError, StateFolder, StatePath};
 
 const LARGEST_TICKET: u64 = 4 << 20;
 
@@ -29,13 +27,13 @@ pub(super) enum Found<'a> {
 
 pub(super) struct LiveTicket<'a> {
     listed: &'a TicketFile,
-    path: PathBuf,
+    path: StatePath,
     file: File,
 }
 
 pub(super) fn probe<'a>(folder: &StateFolder, listed: &'a TicketFile) -> Result<Found<'a>, StateError> {
     let path = listed.path(folder);
-    let Some(file) = open_if_present(&path).map_err(|cause| folder.error(cause))? else {
+    let Some(file) = path.open_if_present().map_err(|cause| folder.error(cause))? else {
         return Ok(Found::Gone);
     };
     // In this order: a child has its parent's flock until exec, and takes its own lock before that.
@@ -68,7 +66,7 @@ impl LiveTicket<'_> {
         let mut text = Vec::with_capacity(1024);
         // A failed read leaves text that does not decode.
         let _ = (&self.file).take(LARGEST_TICKET).read_to_end(&mut text);
-        ticket_text::decode(self.listed, &text, &self.path)
+        ticket_text::decode(self.listed, &text, self.path.shown())
     }
 
     pub(super) fn heartbeat(&self) -> Option<Moment> {
@@ -95,7 +93,7 @@ pub(super) fn command_pid(folder: &StateFolder, id: TicketId) -> Result<Option<p
     if ours.iter().any(|(ticket, _)| *ticket == id) {
         return Ok(Some(own_pid));
     }
-    let Some(file) = open_if_present(&command_path(folder, id)).map_err(|cause| folder.error(cause))? else {
+    let Some(file) = command_path(folder, id).open_if_present().map_err(|cause| folder.error(cause))? else {
         return Ok(None);
     };
     let pid = record_lock_owner(&file).map_err(|cause| folder.error(cause))?;

@@ -1,9 +1,7 @@
 //! Reading a snapshot: the holders and the names in line, and then what `policy` asks for.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io;
-use std::path::Path;
 
 use super::board::Board;
 use super::liveness::{self, Found};
@@ -13,7 +11,7 @@ use crate::model::{Mask, MinFree, Resource, Stage, Ticket, TicketId, TicketName}
 use crate::policy::{DamagedHolder, FreeSpace, InLine, Snapshot, Unread, Unreadable, WaiterState};
 use crate::sys::files::free_disk;
 use crate::sys::lock::{Lock, has_owner};
-use crate::sys::{Clocks, StateError, StateFolder, platform};
+use crate::sys::{Clocks, StateError, StateFolder, StatePath, platform};
 
 /// One look at the queue. With the lock it also sweeps away the dead, and without it writes nothing.
 pub(super) struct Look<'a> {
@@ -95,7 +93,7 @@ impl<'a> Look<'a> {
         let Listing { tickets, strays } = ticket_file::list(self.folder, Stage::Held)?;
         for stray in strays {
             if !self.sweep_stray(&stray) {
-                let id = stray.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                let id = stray.shown().file_name().unwrap_or_default().to_string_lossy().into_owned();
                 self.snapshot.damaged_holders.push(DamagedHolder { id, mask: Mask::EVERYTHING });
             }
         }
@@ -196,10 +194,10 @@ impl<'a> Look<'a> {
     }
 
     /// A file whose name is no ticket's counts only while some process has it locked. Says whether it is dead.
-    fn sweep_stray(&self, path: &Path) -> bool {
+    fn sweep_stray(&self, path: &StatePath) -> bool {
         let is_dead = !has_owner(path).unwrap_or(false);
         if is_dead && self.lock.is_some() {
-            let _ = fs::remove_file(path);
+            let _ = path.remove();
         }
         is_dead
     }

@@ -1,16 +1,14 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
 
-use super::ticket_file::{self, TicketFile, bell_path};
+use super::ticket_file::{TicketFile, bell_path};
 use super::{Error, Queue, ledger, liveness, ticket_text, wake};
 use crate::model::{Granted, Stage, Ticket, TicketName};
 use crate::policy::{Ledger, RunEnd};
 use crate::sys::bell::{Bell, Ring};
-use crate::sys::files::{making_parent, private};
 use crate::sys::lock::Lock;
-use crate::sys::{Extensible, Moment, StateError, fail_point};
+use crate::sys::{Extensible, Moment, StateError, StatePath, fail_point};
 
 /// The files of a ticket that this process owns. Dropping it leaves the queue.
 #[derive(Debug)]
@@ -41,9 +39,9 @@ impl OwnTicket {
         let folder = queue.folder();
         let file = loop {
             let path = TicketFile::new(ticket.name, Stage::Waiting).path(folder);
-            let file = making_parent(&path, |path| private().create_new(true).open(path))?;
+            let file = path.create_new()?;
             let Err(refusal) = file.try_lock() else { break file };
-            fs::remove_file(&path)?;
+            path.remove()?;
             match refusal {
                 // A reader without the lock probed it in that instant, and may be stopped before it lets go.
                 fs::TryLockError::WouldBlock => ticket.name.id = ticket_text::random_id(),
@@ -82,12 +80,12 @@ impl OwnTicket {
         let (path, bell) = (self.path(), bell_path(self.queue.folder(), self.ticket.id()));
         let mut make = || {
             if !path.exists() {
-                let file = making_parent(&path, |path| private().create_new(true).open(path))?;
+                let file = path.create_new()?;
                 let filled = file
                     .try_lock()
                     .map_err(io::Error::from)
                     .and_then(|()| file.write_all_at(&ticket_text::encode(&self.ticket)?, 0));
-                filled.inspect_err(|_| _ = fs::remove_file(&path))?;
+                filled.inspect_err(|_| _ = path.remove())?;
                 self.file = file;
             }
             if !bell.exists() {
@@ -100,7 +98,11 @@ impl OwnTicket {
 
     /// `cancel` removes the ticket of a waiter that is stopped.
     pub(super) fn why_gone(&self) -> Error {
-        if self.hear() == Some(Ring::Cancel) { Error::Cancelled } else { Error::Vanished(self.path()) }
+        if self.hear() == Some(Ring::Cancel) {
+            Error::Cancelled
+        } else {
+            Error::Vanished(self.path().shown().into())
+        }
     }
 
     /// Others skip a ticket that they cannot read, and ring its owner to have this done.
@@ -130,8 +132,9 @@ impl OwnTicket {
         fail_point::reach("debit");
         let now = grant.since;
         // Were the rename lost in a power cut, a run that did spend would be refunded.
-        let sync = |()| File::open(folder.join(ticket_file::subfolder(Stage::Held)))?.sync_all();
-        let Err(cause) = self.move_to_held(grant).and_then(sync) else { return Ok(()) };
+        let Err(cause) = self.move_to_held(grant).and_then(|()| self.path().sync_parent()) else {
+            return Ok(());
+        };
         ledger.settle(self.ticket.id(), RunEnd::NeverStarted, now);
         ledger::write(&folder, &mut ledger, lock)?;
         Err(folder.error(cause))
@@ -146,7 +149,7 @@ impl OwnTicket {
         let priority = self.queue.front_priority(self.ticket.id(), self.ticket.name.seniority())?;
         let (folder, name) = (self.queue.folder(), TicketName { priority, ..self.ticket.name });
         let renamed = TicketFile::new(name, Stage::Waiting).path(folder);
-        fs::rename(self.path(), renamed).map_err(|cause| folder.error(cause))?;
+        self.path().rename(&renamed).map_err(|cause| folder.error(cause))?;
         self.ticket.name = name;
         Ok(())
     }
@@ -154,8 +157,9 @@ impl OwnTicket {
     fn move_to_held(&mut self, grant: Granted) -> io::Result<()> {
         let granted = Ticket { grant: Some(grant), ..self.ticket.clone() };
         self.file.write_all_at(&ticket_text::encode(&granted)?, 0)?;
-        let (waiting, held) = (self.path(), TicketFile::new(granted.name, Stage::Held));
-        making_parent(&held.path(self.queue.folder()), |held| fs::rename(&waiting, held))?;
+        let (waiting, held) =
+            (self.path(), TicketFile::new(granted.name, Stage::Held).path(self.queue.folder()));
+        held.making_parent(|| waiting.rename(&held))?;
         self.ticket = granted;
         Ok(())
     }
@@ -165,7 +169,7 @@ impl OwnTicket {
         TicketFile::new(self.ticket.name, stage)
     }
 
-    fn path(&self) -> PathBuf {
+    fn path(&self) -> StatePath {
         self.listed().path(self.queue.folder())
     }
 }

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::Queue;
 use crate::model::{AnyScope, Resource, Scope};
 use crate::sys::StateError;
+use crate::sys::Survives;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
 
 pub(super) const FOLDER: &str = "places";
 pub(super) const LOCK: &str = "places.lock";
@@ -57,7 +58,7 @@ impl Queue {
             if let Ok(Some(seen)) = record::read::<FirstSeen>(self.folder(), &file)
                 && seen.is_stale(identity.trim_end_matches(".json"))
             {
-                let _ = fs::remove_file(file);
+                let _ = file.remove();
             }
         }
         Ok(())

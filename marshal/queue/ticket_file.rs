@@ -1,10 +1,7 @@
 //! Where a ticket's files are.
 
-use std::fs;
-use std::path::PathBuf;
-
 use crate::model::{Stage, TicketId, TicketName};
-use crate::sys::{StateError, StateFolder};
+use crate::sys::{StateError, StateFolder, StatePath};
 
 #[derive(Debug, Clone)]
 pub(super) struct TicketFile {
@@ -19,7 +16,7 @@ pub(super) struct TicketFile {
 pub(super) struct Listing {
     pub(super) tickets: Vec<TicketFile>,
     /// Files whose names are no ticket's.
-    pub(super) strays: Vec<PathBuf>,
+    pub(super) strays: Vec<StatePath>,
 }
 
 impl TicketFile {
@@ -31,7 +28,7 @@ impl TicketFile {
         self.more_fields.is_some()
     }
 
-    pub(super) fn path(&self, folder: &StateFolder) -> PathBuf {
+    pub(super) fn path(&self, folder: &StateFolder) -> StatePath {
         let path = format!("{}/{}", subfolder(self.stage), self.name);
         folder.join(match &self.more_fields {
             Some(more_fields) => format!("{path}.{more_fields}"),
@@ -41,18 +38,17 @@ impl TicketFile {
 
     /// The ticket goes last, so that a crash here leaves something for the next sweep to find.
     pub(super) fn remove(&self, folder: &StateFolder) {
-        let _ = fs::remove_file(bell_path(folder, self.name.id));
+        let _ = bell_path(folder, self.name.id).remove();
         if self.stage == Stage::Held {
-            let _ = fs::remove_file(command_path(folder, self.name.id));
+            let _ = command_path(folder, self.name.id).remove();
         }
-        let _ = fs::remove_file(self.path(folder));
+        let _ = self.path(folder).remove();
     }
 }
 
 pub(super) fn list(folder: &StateFolder, stage: Stage) -> Result<Listing, StateError> {
     let mut listing = Listing::default();
-    for file_name in folder.names(subfolder(stage))? {
-        let file_name = file_name?;
+    for file_name in folder.list(subfolder(stage))? {
         match file_name.to_str().and_then(TicketName::parse) {
             Some((name, more)) => {
                 listing.tickets.push(TicketFile { name, stage, more_fields: more.map(Box::from) })
@@ -63,17 +59,17 @@ pub(super) fn list(folder: &StateFolder, stage: Stage) -> Result<Listing, StateE
     Ok(listing)
 }
 
-pub(super) fn subfolder(stage: Stage) -> &'static str {
+fn subfolder(stage: Stage) -> &'static str {
     match stage {
         Stage::Waiting => "tickets",
         Stage::Held => "held",
     }
 }
 
-pub(super) fn command_path(folder: &StateFolder, id: TicketId) -> PathBuf {
+pub(super) fn command_path(folder: &StateFolder, id: TicketId) -> StatePath {
     folder.join(format!("commands/{id}"))
 }
 
-pub(super) fn bell_path(folder: &StateFolder, id: TicketId) -> PathBuf {
+pub(super) fn bell_path(folder: &StateFolder, id: TicketId) -> StatePath {
     folder.join(format!("bells/{id}"))
 }

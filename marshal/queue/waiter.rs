@@ -17,7 +17,6 @@ use super::{Error, Guard, Queue, Request, liveness, wake};
 use crate::model::{Blocked, Resource, Ticket, TicketId, Wait};
 use crate::policy::{self, Admission, Answer, Asker, Delay, Heartbeat};
 use crate::sys::bell::{Bell, BellWatch, Ring};
-use crate::sys::files::open_or_create;
 use crate::sys::lock::{self, Lock};
 use crate::sys::{Clocks, Moment, StateError, TimeLimit, fail_point};
 
@@ -192,7 +191,7 @@ impl Waiter {
 
     fn is_first_on(&mut self, beat: Moment) -> bool {
         if self.pulse.is_none() {
-            self.pulse = open_or_create(&self.queue.folder().join("pulse")).ok();
+            self.pulse = self.queue.folder().join("pulse").open_or_create().ok();
         }
         let Some(pulse) = &self.pulse else { return true };
         let is_first = liveness::stamped_heartbeat(pulse) != Some(beat);

@@ -1,13 +1,12 @@
 //! `crates/HASH.json`: the memory that the compiler has needed for one crate in one profile.
 
-use std::path::PathBuf;
-
 use uuid::Uuid;
 
 use crate::policy::CratePeaks;
 use crate::queue::Queue;
 use crate::sys::StateError;
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
+use crate::sys::{StatePath, Survives};
 
 pub(super) const FOLDER: &str = "crates";
 
@@ -31,6 +30,6 @@ pub(crate) fn learn(queue: &Queue, key: Uuid, change: impl FnOnce(CratePeaks) ->
     }
 }
 
-fn path(queue: &Queue, key: Uuid) -> PathBuf {
+fn path(queue: &Queue, key: Uuid) -> StatePath {
     queue.folder().join(format!("{FOLDER}/{}.json", key.simple()))
 }

@@ -3,10 +3,8 @@
 //! A run only ever appends, so it costs the same however long the history is.
 
 use std::collections::{HashMap, VecDeque};
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -14,9 +12,8 @@ use jiff::tz::Offset;
 
 use crate::model::{Problem, Result, Run};
 use crate::queue::Queue;
-use crate::sys::StateError;
-use crate::sys::files::{making_parent, private};
 use crate::sys::record::{self, Record};
+use crate::sys::{StateError, StatePath};
 
 const FOLDER: &str = "history";
 const RECENT_BYTES: u64 = 512 * 1024;
@@ -34,8 +31,7 @@ pub(crate) fn add(queue: &Queue, run: &Run) {
 }
 
 fn append(queue: &Queue, run: &Run) -> io::Result<()> {
-    let path = path(queue, day(Timestamp::now()));
-    let mut file = making_parent(&path, |path| private().append(true).create(true).open(path))?;
+    let mut file = path(queue, day(Timestamp::now())).append_or_create()?;
     let mut line = record::encode(run)?;
     let mut last = [b'\n'];
     file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
@@ -54,7 +50,7 @@ pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) 
     for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
         let path = path(queue, date);
         for line in lines(queue, date, u64::MAX) {
-            match record::decode::<Run>(&line, &path) {
+            match record::decode::<Run>(&line, path.shown()) {
                 Ok(run) if run.queued < since => {}
                 Ok(run) if run.ending.is_none() => drop(unended.insert(run.id.clone(), run)),
                 Ok(run) => {
@@ -97,7 +93,7 @@ fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, most:
             }
         }
         let path = path(queue, date);
-        runs.extend(wanted.iter().filter_map(|line| record::decode(line, &path).ok()));
+        runs.extend(wanted.iter().filter_map(|line| record::decode(line, path.shown()).ok()));
         if bytes == 0 || runs.len() == most {
             break;
         }
@@ -108,11 +104,11 @@ fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, most:
 /// Removes the days that had ended by `cutoff`, or every day if there is none.
 pub(super) fn prune(queue: &Queue, cutoff: Option<Timestamp>) -> Result<usize> {
     let old = days(queue)?.into_iter().filter(|&date| cutoff.is_none_or(|cutoff| date < day(cutoff)));
-    Ok(old.filter(|&date| std::fs::remove_file(path(queue, date)).is_ok()).count())
+    Ok(old.filter(|&date| path(queue, date).remove().is_ok()).count())
 }
 
 fn lines(queue: &Queue, date: Date, last_bytes: u64) -> impl Iterator<Item = Vec<u8>> + use<> {
-    let opened = File::open(path(queue, date)).and_then(|mut file| {
+    let opened = path(queue, date).open().and_then(|mut file| {
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(last_bytes)))?;
         Ok(BufReader::with_capacity(64 * 1024, file))
     });
@@ -131,6 +127,6 @@ fn day(moment: Timestamp) -> Date {
     Offset::UTC.to_datetime(moment).date()
 }
 
-fn path(queue: &Queue, date: Date) -> PathBuf {
+fn path(queue: &Queue, date: Date) -> StatePath {
     queue.folder().join(format!("{FOLDER}/{date}.jsonl"))
 }

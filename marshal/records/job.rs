@@ -1,4 +1,3 @@
-use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,8 +6,8 @@ use uuid::Uuid;
 
 use crate::model::{Blocked, Ending, Need, Outcome, Wait, exit};
 use crate::policy::Heartbeat;
-use crate::sys::between;
 use crate::sys::record::Record;
+use crate::sys::{StatePath, between};
 
 pub(super) const LOG: &str = "job.log";
 
@@ -96,7 +95,7 @@ pub(crate) enum Phase {
 /// A job as it stood when it was read.
 #[derive(Debug, Clone)]
 pub(crate) struct StoredJob {
-    pub(crate) folder: PathBuf,
+    pub(crate) folder: StatePath,
     pub(crate) description: Description,
     pub(crate) status: Status,
     pub(crate) state: State,
@@ -149,7 +148,7 @@ impl StoredJob {
         self.description.id
     }
 
-    pub(crate) fn log(&self) -> PathBuf {
+    pub(crate) fn log(&self) -> StatePath {
         self.folder.join(LOG)
     }
 

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::model::{Problem, Result};
+use crate::sys::StatePath;
 
 const BLOCK: usize = 64 * 1024;
 /// A tail looks back this far and no further, so that output with no newline stays quick.
@@ -27,15 +28,16 @@ pub(crate) enum Tail {
 }
 
 impl Log {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        let opened = File::open(path).and_then(|file| file.lock_shared().map(|()| file));
+    pub(crate) fn open(path: &StatePath) -> Result<Self> {
+        let opened = path.open().and_then(|file| file.lock_shared().map(|()| file));
+        let path = path.shown();
         let file = opened.map_err(|cause| Problem::cannot("read", path, cause))?;
         Ok(Self { file, path: path.into(), block: vec![0; BLOCK] })
     }
 
     /// Runs `act` unless someone has the log at `path` open, and keeps newcomers waiting meanwhile.
-    pub(super) fn unless_open<T>(path: &Path, act: impl FnOnce() -> T) -> Option<T> {
-        let file = File::open(path).ok();
+    pub(super) fn unless_open<T>(path: &StatePath, act: impl FnOnce() -> T) -> Option<T> {
+        let file = path.open().ok();
         file.as_ref().is_none_or(|file| file.try_lock().is_ok()).then(act)
     }
 

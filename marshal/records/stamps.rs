@@ -4,15 +4,14 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Digest, Stamp};
 use crate::queue::Queue;
 use crate::sys::StateError;
-use crate::sys::files::open_or_create;
-use crate::sys::record::{self, Record, Survives};
+use crate::sys::record::{self, Record};
+use crate::sys::{StatePath, Survives};
 
 pub(super) const FOLDER: &str = "stamps";
 
@@ -78,7 +77,7 @@ impl StampFiles {
     /// Marks a run as going for as long as the file is open. With it comes whether another is going.
     pub(crate) fn attend(&self) -> Result<(File, bool), StateError> {
         let attend = || {
-            let file = open_or_create(&self.path("lock"))?;
+            let file = self.path("lock").open_or_create()?;
             let has_company = file.try_lock().is_err();
             // It fails only in the instant that another tests, which the stamp then shows.
             let _ = file.try_lock_shared();
@@ -98,17 +97,17 @@ impl StampFiles {
     /// An error is dropped, since it only costs reading the files again.
     pub(crate) fn set_seen(&self, sets: &SeenSets, files: &SeenFiles) {
         if let (Ok(sets), Ok(files)) = (record::encode(sets), record::encode(files)) {
-            let _ = record::replace_lines(&self.path("files"), &[sets, files].concat(), Survives::Crash);
+            let _ = self.path("files").replace(&[sets, files].concat(), Survives::Crash);
         }
     }
 
     fn line<T: Record>(&self, index: usize) -> Option<T> {
         let path = self.path("files");
-        let line = BufReader::new(File::open(&path).ok()?).split(b'\n').nth(index)?.ok()?;
-        record::decode(&line, &path).ok()
+        let line = BufReader::new(path.open().ok()?).split(b'\n').nth(index)?.ok()?;
+        record::decode(&line, path.shown()).ok()
     }
 
-    fn path(&self, extension: &str) -> PathBuf {
+    fn path(&self, extension: &str) -> StatePath {
         self.queue.folder().join(format!("{FOLDER}/{}.{extension}", self.key))
     }
 }

@@ -1,9 +1,9 @@
 //! `jobs/<id>/`, and `active/<id>`: a bell for each job in flight, which also lists them.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,10 +15,9 @@ use super::log::Log;
 use crate::model::{Ending, Problem, Result};
 use crate::queue::{Error, Queue};
 use crate::sys::bell::{Bell, Ring};
-use crate::sys::files::{make_private_folder, open_or_create};
 use crate::sys::lock::has_owner;
-use crate::sys::record::{self, Record, Survives};
-use crate::sys::{Extensible, StateError, StateFolder, TimeLimit};
+use crate::sys::record::{self, Record};
+use crate::sys::{Extensible, StateError, StateFolder, StatePath, Survives, TimeLimit};
 
 pub(super) const JOBS: &str = "jobs";
 const ACTIVE: &str = "active";
@@ -36,11 +35,11 @@ pub(crate) struct JobStore<'a>(pub(crate) &'a Queue);
 /// The right to write a job's status: its submitter's at first, then its supervisor's.
 pub(crate) struct OpenJob {
     pub(crate) id: Uuid,
-    pub(crate) folder: PathBuf,
+    pub(crate) folder: StatePath,
     /// A `flock` on the folder. The job is dead once every copy of it has closed.
     pub(crate) lock: File,
     pub(crate) bell: Bell,
-    bell_path: PathBuf,
+    bell_path: StatePath,
     state_folder: StateFolder,
     /// Kept to repair the file with.
     description: Option<Description>,
@@ -53,21 +52,21 @@ impl JobStore<'_> {
         let id = description.id;
         let draft = self.0.folder().join(format!("{JOBS}/.{id}"));
         let create = || {
-            make_private_folder(&draft)?;
-            let lock = File::open(&draft)?;
+            draft.make_folder()?;
+            let lock = draft.open()?;
             lock.lock()?;
             record::replace(&draft.join(DESCRIPTION), description, Survives::Crash)?;
-            open_or_create(&draft.join(LOG))?;
-            io::Write::write_all(&mut open_or_create(&draft.join(RESERVE))?, &[0; RESERVE_BYTES])?;
+            draft.join(LOG).open_new()?;
+            io::Write::write_all(&mut draft.join(RESERVE).open_new()?, &[0; RESERVE_BYTES])?;
             let mut job = OpenJob { folder: draft.clone(), ..self.open(id, lock, Bell::create)? };
             job.save()?;
             job.folder = self.folder(id);
-            fs::rename(&draft, &job.folder)?;
+            draft.rename(&job.folder)?;
             Ok(job)
         };
         create().map_err(|cause: io::Error| {
-            let _ = fs::remove_dir_all(&draft);
-            let _ = fs::remove_file(self.bell_path(id));
+            let _ = draft.remove_tree();
+            let _ = self.bell_path(id).remove();
             self.0.folder().error(cause).into()
         })
     }
@@ -80,7 +79,7 @@ impl JobStore<'_> {
         Ok(job)
     }
 
-    fn open(self, id: Uuid, lock: File, bell: fn(&Path) -> io::Result<Bell>) -> io::Result<OpenJob> {
+    fn open(self, id: Uuid, lock: File, bell: fn(&StatePath) -> io::Result<Bell>) -> io::Result<OpenJob> {
         let status = Status {
             progress: Progress::Launching,
             pid: None,
@@ -103,12 +102,12 @@ impl JobStore<'_> {
     }
 
     /// The folders of the jobs that `wanted` could mean: an id, a prefix of one, or a folder.
-    pub(crate) fn matching(self, wanted: &OsStr) -> Result<Vec<PathBuf>> {
+    pub(crate) fn matching(self, wanted: &OsStr) -> Result<Vec<StatePath>> {
         let prefix = wanted.as_encoded_bytes();
         if prefix.contains(&b'/') || matches!(prefix, b"." | b"..") {
             let folder =
                 Path::new(wanted).canonicalize().ok().filter(|folder| folder.join(DESCRIPTION).exists());
-            return Ok(folder.into_iter().collect());
+            return Ok(folder.into_iter().map(StatePath::trusted).collect());
         }
         let ids = self
             .ids(JOBS)?
@@ -118,7 +117,7 @@ impl JobStore<'_> {
     }
 
     /// The folder of the one job that `wanted` means.
-    pub(crate) fn find(self, wanted: &OsStr) -> Result<PathBuf> {
+    pub(crate) fn find(self, wanted: &OsStr) -> Result<StatePath> {
         let name = wanted.to_string_lossy();
         match self.matching(wanted)?.as_slice() {
             [folder] => Ok(folder.clone()),
@@ -132,21 +131,21 @@ impl JobStore<'_> {
         }
     }
 
-    pub(crate) fn read(self, folder: &Path) -> Result<StoredJob> {
+    pub(crate) fn read(self, folder: &StatePath) -> Result<StoredJob> {
         Ok(self.read_or_repair(folder)?)
     }
 
-    pub(crate) fn open_log(self, folder: &Path) -> Result<Log> {
+    pub(crate) fn open_log(self, folder: &StatePath) -> Result<Log> {
         Log::open(&folder.join(LOG))
     }
 
     /// Whether its supervisor or its command lives. This needs no record.
-    pub(crate) fn lives(self, folder: &Path) -> Result<bool> {
+    pub(crate) fn lives(self, folder: &StatePath) -> Result<bool> {
         let is_supervised = has_owner(folder).map_err(|cause| self.0.folder().error(cause))?;
         Ok(is_supervised || id_of(folder).map_or(Ok(false), |id| self.has_holder(id))?)
     }
 
-    pub(crate) fn is_completed(self, folder: &Path) -> bool {
+    pub(crate) fn is_completed(self, folder: &StatePath) -> bool {
         self.classify(folder).is_ok_and(|job| job.state == State::Completed)
     }
 
@@ -168,7 +167,7 @@ impl JobStore<'_> {
     }
 
     /// A supervisor knows all that its files say, and writes them again when its bell is rung.
-    fn read_or_repair(self, folder: &Path) -> Result<StoredJob, Error> {
+    fn read_or_repair(self, folder: &StatePath) -> Result<StoredJob, Error> {
         let patience = TimeLimit::new(REPAIR_TIMEOUT);
         loop {
             match (self.classify(folder), id_of(folder)) {
@@ -185,7 +184,7 @@ impl JobStore<'_> {
         }
     }
 
-    pub(super) fn classify(self, folder: &Path) -> Result<StoredJob, Error> {
+    pub(super) fn classify(self, folder: &StatePath) -> Result<StoredJob, Error> {
         // The lock first: a supervisor writes `completed` before it lets go.
         let supervised = has_owner(folder).map_err(|cause| self.0.folder().error(cause))?;
         let description: Description = self.required(&folder.join(DESCRIPTION))?;
@@ -193,7 +192,10 @@ impl JobStore<'_> {
         let state = match (status.progress, &status.ending) {
             (Progress::Completed, Some(_)) => State::Completed,
             (Progress::Completed, None) => {
-                return Err(Error::Damaged { path: folder.join(STATUS), cause: "it has no ending".into() });
+                return Err(Error::Damaged {
+                    path: folder.join(STATUS).shown().into(),
+                    cause: "it has no ending".into(),
+                });
             }
             (progress, _) if supervised => State::InFlight(progress),
             (Progress::Unknown, _) => State::Unknown,
@@ -204,7 +206,7 @@ impl JobStore<'_> {
             State::InFlight(_) => status.active.iter().any(|activity| activity.phase == Phase::Running),
             State::Dead | State::Unknown => self.has_holder(description.id)?,
         };
-        Ok(StoredJob { folder: folder.into(), description, status, state, command_alive })
+        Ok(StoredJob { folder: folder.clone(), description, status, state, command_alive })
     }
 
     pub(super) fn has_holder(self, id: Uuid) -> Result<bool, Error> {
@@ -221,7 +223,7 @@ impl JobStore<'_> {
         let mut created = |id: Uuid| {
             text.clear();
             // `take` hides the file, whose own `read_to_end` spends two more calls on its size.
-            File::open(self.folder(id).join(DESCRIPTION)).ok()?.take(u64::MAX).read_to_end(&mut text).ok()?;
+            self.folder(id).join(DESCRIPTION).open().ok()?.take(u64::MAX).read_to_end(&mut text).ok()?;
             serde_json::from_slice(&text).ok().map(|Dated { created }| created)
         };
         // Those with no date come first, where reading them in full says why.
@@ -259,9 +261,9 @@ impl JobStore<'_> {
         (jobs, problems)
     }
 
-    fn required<T: Record>(self, path: &Path) -> Result<T, Error> {
+    fn required<T: Record>(self, path: &StatePath) -> Result<T, Error> {
         record::read(self.0.folder(), path)?
-            .ok_or_else(|| Error::Damaged { path: path.into(), cause: "it is missing".into() })
+            .ok_or_else(|| Error::Damaged { path: path.shown().into(), cause: "it is missing".into() })
     }
 
     pub(super) fn ids(self, subfolder: &str) -> Result<Vec<Uuid>> {
@@ -269,22 +271,22 @@ impl JobStore<'_> {
         Ok(names.iter().filter_map(|name| Uuid::try_parse_ascii(name.as_encoded_bytes()).ok()).collect())
     }
 
-    pub(super) fn folder(self, id: Uuid) -> PathBuf {
+    pub(super) fn folder(self, id: Uuid) -> StatePath {
         self.0.folder().join(format!("{JOBS}/{id}"))
     }
 
-    pub(super) fn bell_path(self, id: Uuid) -> PathBuf {
+    pub(super) fn bell_path(self, id: Uuid) -> StatePath {
         self.0.folder().join(format!("{ACTIVE}/{id}"))
     }
 }
 
-pub(crate) fn id_of(folder: &Path) -> Option<Uuid> {
-    Uuid::try_parse_ascii(folder.file_name()?.as_encoded_bytes()).ok()
+pub(crate) fn id_of(folder: &StatePath) -> Option<Uuid> {
+    Uuid::try_parse_ascii(folder.shown().file_name()?.as_encoded_bytes()).ok()
 }
 
 impl OpenJob {
     pub(crate) fn log(&self) -> io::Result<File> {
-        File::options().append(true).open(self.folder.join(LOG))
+        self.folder.join(LOG).append()
     }
 
     /// Writes the status with a fresh heartbeat, and the description if that is damaged.
@@ -293,16 +295,16 @@ impl OpenJob {
     }
 
     pub(crate) fn complete(mut self, ending: Ending) -> io::Result<()> {
-        let _ = fs::remove_file(self.folder.join(RESERVE));
+        let _ = self.folder.join(RESERVE).remove();
         (self.status.progress, self.status.ending) = (Progress::Completed, Some(ending));
         self.status.active.clear();
         self.write(Survives::PowerCut)?;
-        fs::remove_file(&self.bell_path)
+        self.bell_path.remove()
     }
 
     fn write(&mut self, survives: Survives) -> io::Result<()> {
         // Writing would bring back a part of a record that someone has deleted.
-        self.folder.metadata()?;
+        self.folder.stat()?;
         self.status.heartbeat = Timestamp::now();
         let path = self.folder.join(DESCRIPTION);
         if let Some(description) = &self.description

@@ -1,8 +1,6 @@
 //! Pruning finished jobs and old history.
 
-use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -14,7 +12,7 @@ use super::store::{JOBS, JobStore};
 use super::{crates, history, stamps};
 use crate::model::Result;
 use crate::queue::{Error, Queue};
-use crate::sys::files::open_or_create;
+use crate::sys::StatePath;
 use crate::sys::lock::has_owner;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -38,7 +36,7 @@ pub(crate) fn is_due(queue: &Queue) -> bool {
         return false;
     }
     let is_new = !stamp.exists();
-    open_or_create(&stamp).and_then(|file| file.set_modified(SystemTime::now())).is_ok() && !is_new
+    stamp.open_or_create().and_then(|file| file.set_modified(SystemTime::now())).is_ok() && !is_new
 }
 
 /// Removes what ended longer ago than `older_than`, or everything that has ended. A job that
@@ -60,12 +58,11 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             Err(_) => false,
         };
         // Unpublished first, so that nobody reads half a record.
-        let draft = folder.with_file_name(format!(".{id}"));
-        if has_ended
-            && matches!(Log::unless_open(&folder.join(LOG), || fs::rename(&folder, &draft)), Some(Ok(())))
+        let draft = folder.beside(format!(".{id}"));
+        if has_ended && matches!(Log::unless_open(&folder.join(LOG), || folder.rename(&draft)), Some(Ok(())))
         {
-            let _ = fs::remove_file(jobs.bell_path(id));
-            match fs::remove_dir_all(&draft) {
+            let _ = jobs.bell_path(id).remove();
+            match draft.remove_tree() {
                 Err(cause) if cause.kind() != ErrorKind::NotFound => {
                     return Err(queue.folder().error(cause).into());
                 }
@@ -78,15 +75,15 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
         let draft = queue.folder().join(JOBS).join(&name);
         let id = name.to_str().and_then(|name| name.strip_prefix('.')?.parse().ok());
         if let Some(id) = id.filter(|_| is_abandoned(&draft, Some(DRAFT_AGE))) {
-            let _ = fs::remove_file(jobs.bell_path(id));
-            let _ = fs::remove_dir_all(draft);
+            let _ = jobs.bell_path(id).remove();
+            let _ = draft.remove_tree();
         }
     }
     for folder in [crates::FOLDER, stamps::FOLDER] {
         for name in queue.folder().list(folder)? {
             let learned = queue.folder().join(folder).join(name);
             if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {
-                let _ = fs::remove_file(learned);
+                let _ = learned.remove();
             }
         }
     }
@@ -94,11 +91,13 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
     Ok(pruned)
 }
 
-fn is_abandoned(folder: &Path, older_than: Option<Duration>) -> bool {
+fn is_abandoned(folder: &StatePath, older_than: Option<Duration>) -> bool {
     has_owner(folder).is_ok_and(|owned| !owned)
         && older_than.is_none_or(|length| age(folder).is_some_and(|age| age > length))
 }
 
-fn age(path: &Path) -> Option<Duration> {
-    path.metadata().ok()?.modified().ok()?.elapsed().ok()
+fn age(path: &StatePath) -> Option<Duration> {
+    let found = path.stat().ok()?;
+    let modified = Timestamp::new(found.st_mtime, found.st_mtime_nsec.try_into().ok()?).ok()?;
+    Timestamp::now().duration_since(modified).try_into().ok()
 }

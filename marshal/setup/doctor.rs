@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use uuid::Uuid;
 
 use super::shim;
 use crate::model::{BUILD, Blocked, Problem, Result, Run};
@@ -14,7 +15,7 @@ use crate::process::lookup;
 use crate::project::{Config, Project, ResourceKey, value};
 use crate::queue::{Queue, faults};
 use crate::records::{JobStore, history};
-use crate::sys::files::{make_private_folder, with_tilde};
+use crate::sys::files::with_tilde;
 use crate::sys::lock::has_owner;
 use crate::sys::platform;
 
@@ -70,22 +71,29 @@ fn finding(check: &'static str, severity: Health, result: Result<String>) -> Fin
 
 fn writable(queue: &Queue) -> Result<String> {
     let write = || io::Write::write_all(&mut tempfile::tempfile_in(queue.path())?, b"probe");
-    make_private_folder(queue.path()).and_then(|()| write()).map_err(|cause| queue.folder().error(cause))?;
+    queue
+        .folder()
+        .root()
+        .make_folder()
+        .and_then(|()| write())
+        .map_err(|cause| queue.folder().error(cause))?;
     Ok(format!("{} can be written", with_tilde(queue.path())))
 }
 
 /// Both kinds of lock must exclude a second taker, and a FIFO must be possible.
 fn locks(queue: &Queue) -> Result<String> {
+    let scratch = queue.folder().join(format!(".probe{}", Uuid::new_v4().simple()));
     let exclude = || -> io::Result<bool> {
-        let scratch = tempfile::tempdir_in(queue.path())?;
-        let file = tempfile::NamedTempFile::new_in(&scratch)?;
-        file.as_file().try_lock()?;
-        nix::unistd::mkfifo(&scratch.path().join("bell"), nix::sys::stat::Mode::S_IRUSR)?;
-        let lanes = Lanes::new(&scratch, "probe", 1);
+        let file = scratch.join("lock").create_new()?;
+        file.try_lock()?;
+        scratch.join("bell").make_fifo()?;
+        let lanes = Lanes::within(scratch.clone(), "probe", 1);
         let first = lanes.try_acquire("")?;
-        Ok(has_owner(file.path())? && first.is_ok() && lanes.try_acquire("")?.is_err())
+        Ok(has_owner(&scratch.join("lock"))? && first.is_ok() && lanes.try_acquire("")?.is_err())
     };
-    match exclude() {
+    let excludes = exclude();
+    let _ = scratch.remove_tree();
+    match excludes {
         Ok(true) => Ok("file locks exclude, and FIFOs work".to_owned()),
         Ok(false) => Err(move_state("a lock lets a second taker in".to_owned())),
         Err(cause) => Err(move_state(format!("cannot lock a file or make a FIFO: {cause}"))),

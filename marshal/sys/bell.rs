@@ -3,14 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
-use nix::libc::O_NONBLOCK;
+use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::stat::Mode;
 
-use super::files::making_parent;
+use super::StatePath;
 
 /// What a ring means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,14 +24,14 @@ pub(crate) enum Ring {
 pub(crate) struct Bell(File);
 
 impl Bell {
-    pub(crate) fn create(path: &Path) -> io::Result<Self> {
-        making_parent(path, |path| Ok(nix::unistd::mkfifo(path, Mode::S_IRUSR | Mode::S_IWUSR)?))?;
+    pub(crate) fn create(path: &StatePath) -> io::Result<Self> {
+        path.make_fifo()?;
         Self::open(path)
     }
 
     /// Both ends at once: reading never meets an end of file, and writing never raises SIGPIPE.
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        File::options().read(true).write(true).custom_flags(O_NONBLOCK).open(path).map(Self)
+    pub(crate) fn open(path: &StatePath) -> io::Result<Self> {
+        path.open_fifo(OFlag::O_RDWR | OFlag::O_NONBLOCK).map(Self)
     }
 
     pub(crate) fn try_clone(&self) -> io::Result<Self> {
@@ -42,14 +39,14 @@ impl Bell {
     }
 
     /// A failure is ignored: a bell that is gone has no owner, and one that is full has been rung.
-    pub(crate) fn ring(path: &Path, ring: Ring) {
+    pub(crate) fn ring(path: &StatePath, ring: Ring) {
         if let Ok(mut bell) = Self::open(path) {
             let _ = bell.0.write(&[ring as u8]);
         }
     }
 
     /// Whether the bell has an owner, who has taken every ring.
-    pub(crate) fn was_heard(path: &Path) -> bool {
+    pub(crate) fn was_heard(path: &StatePath) -> bool {
         let is_empty = |bell: Self| poll(&mut [bell.poll_fd()], PollTimeout::ZERO) == Ok(0);
         BellWatch::open(path).is_ok() && Self::open(path).is_ok_and(is_empty)
     }
@@ -76,8 +73,8 @@ impl BellWatch {
     pub(crate) const IS_RELIABLE: bool = cfg!(target_os = "linux");
 
     /// Fails if the owner has already gone.
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
-        File::options().write(true).custom_flags(O_NONBLOCK).open(path).map(Self)
+    pub(crate) fn open(path: &StatePath) -> io::Result<Self> {
+        path.open_fifo(OFlag::O_WRONLY | OFlag::O_NONBLOCK).map(Self)
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {

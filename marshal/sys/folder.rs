@@ -1,11 +1,10 @@
 use std::ffi::OsString;
-use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use super::StateError;
+use super::{StateError, StatePath};
 
 pub(crate) const FOLDER_VARIABLE: &str = "MARSHAL_DIR";
 
@@ -40,8 +39,12 @@ impl StateFolder {
         self.is_chosen.then_some(&self.path)
     }
 
-    pub(crate) fn join(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.path.join(name)
+    pub(crate) fn root(&self) -> StatePath {
+        StatePath::trusted(&self.path)
+    }
+
+    pub(crate) fn join(&self, name: impl AsRef<Path>) -> StatePath {
+        self.root().join(name)
     }
 
     pub(crate) fn error(&self, cause: impl Into<io::Error>) -> StateError {
@@ -49,19 +52,7 @@ impl StateFolder {
     }
 
     /// The names in a subfolder. One that does not exist yet is empty.
-    pub(crate) fn names(
-        &self,
-        subfolder: &str,
-    ) -> Result<impl Iterator<Item = Result<OsString, StateError>>, StateError> {
-        let entries = match fs::read_dir(self.join(subfolder)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            listing => Some(listing.map_err(|cause| self.error(cause))?),
-        };
-        let name = |entry: io::Result<DirEntry>| Ok(entry.map_err(|cause| self.error(cause))?.file_name());
-        Ok(entries.into_iter().flatten().map(name))
-    }
-
     pub(crate) fn list(&self, subfolder: &str) -> Result<Vec<OsString>, StateError> {
-        self.names(subfolder)?.collect()
+        self.join(subfolder).names().map_err(|cause| self.error(cause))
     }
 }

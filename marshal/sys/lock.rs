@@ -10,8 +10,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::files::{open_if_present, open_or_create};
-use super::{Moment, StateError, StateFolder, fail_point};
+use super::{Moment, StateError, StateFolder, StatePath, fail_point};
 
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,7 +24,7 @@ pub(crate) struct Lock {
 impl Lock {
     pub(crate) fn take(folder: &StateFolder, name: &str, timeout: Duration) -> Result<Self, StateError> {
         let path = folder.join(name);
-        let file = open_or_create(&path).map_err(|cause| folder.error(cause))?;
+        let file = path.open_or_create().map_err(|cause| folder.error(cause))?;
         let stops = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
         let signals_before =
             stops.thread_swap_mask(SigmaskHow::SIG_BLOCK).map_err(|cause| folder.error(cause))?;
@@ -39,7 +38,7 @@ impl Lock {
                 Ok(()) => break,
                 Err(TryLockError::Error(cause)) => return Err(folder.error(cause)),
                 Err(TryLockError::WouldBlock) if Moment::now() >= deadline => {
-                    return Err(StateError::LockStuck(path));
+                    return Err(StateError::LockStuck(path.shown().into()));
                 }
                 Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
             }
@@ -61,7 +60,8 @@ impl Drop for Lock {
 /// The process that has the `Lock` at `path`. Not known of the first release, or where the two kinds
 /// of lock exclude each other, as on macOS.
 pub(crate) fn holder_of(path: &Path) -> Option<u32> {
-    record_lock_owner(&open_if_present(path).ok()??).ok()??.try_into().ok()
+    let path = StatePath::trusted(path.parent()?).join(path.file_name()?);
+    record_lock_owner(&path.open().ok()?).ok()??.try_into().ok()
 }
 
 /// Whether another has a `flock` on it. The test is a shared lock, so that two at once do not
@@ -75,8 +75,8 @@ pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
 }
 
 /// Whether some process has a `flock` on the file or folder at `path`.
-pub(crate) fn has_owner(path: &Path) -> io::Result<bool> {
-    open_if_present(path)?.map_or(Ok(false), |file| is_locked(&file))
+pub(crate) fn has_owner(path: &StatePath) -> io::Result<bool> {
+    path.open_if_present()?.map_or(Ok(false), |file| is_locked(&file))
 }
 
 /// Asks who has a record lock on the file, without taking one. A pid below 1 is unknown.

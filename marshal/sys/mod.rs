@@ -15,6 +15,7 @@ pub(crate) mod lineage;
 pub(crate) mod lock;
 pub(crate) mod process_info;
 pub(crate) mod record;
+mod state_path;
 #[cfg(feature = "cli")]
 pub(crate) mod stdio;
 
@@ -26,3 +27,4 @@ pub(crate) use clock::{Clocks, Moment, TimeLimit, between};
 pub(crate) use error::StateError;
 pub(crate) use extensible::Extensible;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};
+pub(crate) use state_path::{StatePath, Survives};

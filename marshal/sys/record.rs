@@ -1,14 +1,15 @@
 //! JSON records that carry their format's version.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::files::{give_to_folders_owner, making_parent};
-use super::{Extensible, StateError, StateFolder};
+use super::{Extensible, StateError, StateFolder, StatePath, Survives};
+
+/// A larger file is cut off there, and so reads as damaged.
+const LARGEST: u64 = 64 << 20;
 
 /// A stored format.
 pub(crate) trait Record: Serialize + DeserializeOwned {
@@ -33,13 +34,6 @@ struct WithVersion<'a, T> {
     record: &'a T,
 }
 
-/// Whether a write must survive a power cut, or only a crash of the process.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Survives {
-    Crash,
-    PowerCut,
-}
-
 /// One line of JSON, with its newline.
 pub(crate) fn encode<T: Record>(record: &T) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(&WithVersion { version: T::VERSION, record })?;
@@ -59,18 +53,17 @@ pub(crate) fn decode<T: Record>(bytes: &[u8], path: &Path) -> Result<T, StateErr
 }
 
 /// The record at `path`, or none if there is no such file.
-pub(crate) fn read<T: Record>(folder: &StateFolder, path: &Path) -> Result<Option<T>, StateError> {
-    match fs::read(path) {
-        Ok(bytes) => decode(&bytes, path).map(Some),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(folder.error(error)),
-    }
+pub(crate) fn read<T: Record>(folder: &StateFolder, path: &StatePath) -> Result<Option<T>, StateError> {
+    let Some(file) = path.open_if_present().map_err(|cause| folder.error(cause))? else { return Ok(None) };
+    let mut bytes = Vec::with_capacity(2048);
+    file.take(LARGEST).read_to_end(&mut bytes).map_err(|cause| folder.error(cause))?;
+    decode(&bytes, path.shown()).map(Some)
 }
 
 /// The same, with the fields that this release does not know.
 pub(crate) fn read_for_rewrite<T: Record>(
     folder: &StateFolder,
-    path: &Path,
+    path: &StatePath,
 ) -> Result<Option<Extensible<T>>, StateError> {
     let mut found: Option<Extensible<T>> = read(folder, path)?;
     if let Some(record) = &mut found {
@@ -80,25 +73,8 @@ pub(crate) fn read_for_rewrite<T: Record>(
     Ok(found)
 }
 
-/// Readers see the old record or the new one, never a part.
-pub(crate) fn replace(path: &Path, record: &impl Record, survives: Survives) -> io::Result<()> {
-    replace_lines(path, &encode(record)?, survives)
-}
-
-/// The same for a file of several encoded records.
-pub(crate) fn replace_lines(path: &Path, lines: &[u8], survives: Survives) -> io::Result<()> {
-    let parent = path.parent().unwrap_or(path);
-    let mut file = making_parent(path, |_| tempfile::NamedTempFile::new_in(parent))?;
-    give_to_folders_owner(file.path());
-    file.as_file_mut().write_all(lines)?;
-    if survives == Survives::PowerCut {
-        file.as_file().sync_all()?;
-    }
-    file.persist(path)?;
-    if survives == Survives::PowerCut {
-        File::open(parent)?.sync_all()?;
-    }
-    Ok(())
+pub(crate) fn replace(path: &StatePath, record: &impl Record, survives: Survives) -> io::Result<()> {
+    path.replace(&encode(record)?, survives)
 }
 
 #[cfg(test)]
