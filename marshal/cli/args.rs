@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use super::flags::Format;
 use super::{
     bump, cancel, check, clean, completions, doctor, gate, history, init, jobs, list, logs, report, run,
-    shim, spend, status, wait, why,
+    setup, shim, spend, status, wait, why,
 };
 
 const STYLES: Styles = Styles::styled()
@@ -21,6 +21,7 @@ const STYLES: Styles = Styles::styled()
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
+  cargo marshal setup                         Have plain `cargo build` and `npm test` take turns
   cargo marshal init                          Write a marshal.toml that fits this project
   cargo marshal run build                     Run a step when its turn comes
   cargo marshal run --resource db -- ./e2e    Run any command, one at a time
@@ -60,7 +61,7 @@ pub(super) enum Command {
     Why(why::WhyArgs),
     /// List detached jobs, newest first
     Jobs(jobs::JobsArgs),
-    /// Wait for a job, and exit with its code
+    /// Wait for a job, or for all of this checkout, and exit with its code
     Wait(wait::WaitArgs),
     /// Print a job's output
     Logs(logs::LogsArgs),
@@ -84,11 +85,13 @@ pub(super) enum Command {
     Check(check::CheckArgs),
     /// List the steps
     List(list::ListArgs),
-    /// Check the state folder, the shim and PATH
+    /// Make this machine's shells and coding agents take turns
+    Setup(setup::SetupArgs),
+    /// Check the state folder, the shims, PATH and the agents' settings
     Doctor(doctor::DoctorArgs),
     /// Remove finished jobs and history
     Clean(clean::CleanArgs),
-    /// Make a plain `cargo build` take its turn too
+    /// Install or remove the shims alone, which make a plain `cargo build` take its turn
     Shim(shim::ShimArgs),
     /// Print a shell's completion script
     #[command(after_help = completions::EXAMPLES)]

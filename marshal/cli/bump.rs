@@ -11,7 +11,7 @@ use crate::ui::Tone;
 
 #[derive(Args)]
 pub(super) struct BumpArgs {
-    /// The id of a run in `status` or of a job, or a unique start of it
+    /// A run's id, or a step's name for its newest run in this checkout
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     id: OsString,
 }

@@ -11,7 +11,7 @@ use crate::ui::Tone;
 
 #[derive(Args)]
 pub(super) struct CancelArgs {
-    /// The id of a job or of a run in `status`, a unique start of it, or a job's folder
+    /// A run's id, a job's folder, or a step's name for its newest run in this checkout
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     id: OsString,
 }

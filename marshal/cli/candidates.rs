@@ -16,7 +16,7 @@ pub(super) fn resources() -> Vec<CompletionCandidate> {
 
 pub(super) fn jobs() -> Vec<CompletionCandidate> {
     let Ok(reply) = ops::jobs::jobs(&Caller::default(), 20) else { return Vec::new() };
-    reply.jobs.into_iter().map(|job| candidate(job.id.to_string(), Some(job.label))).collect()
+    reply.jobs.into_iter().map(|job| candidate(job.id.to_string(), Some(job.label))).chain(steps()).collect()
 }
 
 fn candidate(value: String, meaning: Option<String>) -> CompletionCandidate {

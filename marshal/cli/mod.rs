@@ -11,6 +11,7 @@ mod completions;
 mod context;
 mod doctor;
 mod flags;
+mod followed;
 mod gate;
 mod history;
 mod init;
@@ -20,6 +21,7 @@ mod logs;
 mod manual;
 mod report;
 mod run;
+mod setup;
 mod shim;
 mod spend;
 mod status;
@@ -28,7 +30,6 @@ mod why;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use anstream::ColorChoice;
@@ -39,6 +40,7 @@ use crate::model::{Problem, Result, exit};
 use crate::ops::{self, Caller};
 use crate::pace::{wrapper, wrapper_path};
 use crate::process::{capture, signals, watchdog};
+use crate::project::Shimmed;
 use crate::project::toolchain::{self, Rustup};
 use crate::run::{Surface, supervisor, upkeep};
 use crate::ui::{RunView, Shell, Verbosity, project};
@@ -49,21 +51,21 @@ use context::Context;
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut shell = None;
-    let result = match words.as_slice() {
-        [name, rest @ ..] if Path::new(name).ends_with("cargo") => shim::act_as_cargo(rest),
-        [name, compiler, args @ ..] if wrapper_path::is_wrapping(name, compiler) => {
+    let result = match (words.first().and_then(|name| Shimmed::at(name)), words.as_slice()) {
+        (Some(program), [_, args @ ..]) => shim::act_as(program, args),
+        (_, [name, compiler, args @ ..]) if wrapper_path::is_wrapping(name, compiler) => {
             wrapper::wrap(name, compiler, args).map(end_as)
         }
-        [_, hidden] if hidden == capture::KEEP => {
+        (_, [_, hidden]) if hidden == capture::KEEP => {
             capture::keep().map(|()| exit::SUCCESS).map_err(Problem::cannot_print)
         }
-        [_, hidden, ticket] if hidden == watchdog::WATCH => {
+        (_, [_, hidden, ticket]) if hidden == watchdog::WATCH => {
             ticket.to_string_lossy().parse().into_iter().for_each(watchdog::watch);
             Ok(exit::SUCCESS)
         }
-        [_, hidden] if hidden == upkeep::PRUNE => upkeep::prune().map(|()| exit::SUCCESS),
-        [_, hidden, id] if hidden == supervisor::SUPERVISE => supervise(id),
-        [_, hidden, rest @ ..] if hidden == complete::COMPLETE => complete::complete(rest),
+        (_, [_, hidden]) if hidden == upkeep::PRUNE => upkeep::prune().map(|()| exit::SUCCESS),
+        (_, [_, hidden, id]) if hidden == supervisor::SUPERVISE => supervise(id),
+        (_, [_, hidden, rest @ ..]) if hidden == complete::COMPLETE => complete::complete(rest),
         _ => {
             let is_through_cargo = words.get(1).is_some_and(|word| word == "marshal");
             if is_through_cargo {
@@ -112,6 +114,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::List(args) => done(args.execute(context)),
         Command::Doctor(args) => args.execute(context),
         Command::Clean(args) => done(args.execute(context)),
+        Command::Setup(args) => args.execute(context),
         Command::Shim(args) => done(args.execute(context)),
         Command::Completions(args) => done(args.execute(context)),
         Command::Schema => done(manual::schema(context.shell)),

@@ -4,17 +4,16 @@ use std::time::Duration;
 use clap::Args;
 use clap_complete::ArgValueCandidates;
 
+use super::candidates;
 use super::context::Context;
 use super::flags::{Format, Wanted};
-use super::{candidates, wait};
-use crate::model::{Blocked, Ending, Problem, Result, exit};
+use super::followed::{FollowedRun, conclude};
+use crate::model::{Problem, Result, exit};
 use crate::ops;
-use crate::ops::jobs::JobReply;
-use crate::ops::run::Work;
+use crate::ops::run::{Following, Work};
 use crate::process::signals;
-use crate::project::{OnFailure, Overrides, Plan, value};
-use crate::run::submit::Durable;
-use crate::ui::{self, RunView, Shell, Tone, Verbosity, reason};
+use crate::project::{OnFailure, Overrides, value};
+use crate::ui::{self, RunView, Verbosity};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -23,7 +22,7 @@ Examples:
   cargo marshal run --dry-run ci                       Show what would run, wait or be skipped
   cargo marshal run --resource gpu --capacity 2 -- ./train
   cargo marshal run --detach test                      Print a job's id, and return
-  cargo marshal run --durable test                     If killed, a retry keeps its place
+  cargo marshal run --share --tail 40 test             Safe to repeat, with a short answer
 
 A bare number of time is minutes; 90s and 2h work too.";
 
@@ -76,6 +75,14 @@ pub(super) struct RunArgs {
     #[arg(long, conflicts_with = "detach")]
     durable: bool,
 
+    /// Like --durable, and safe to repeat: join an identical run if its answer would be the same
+    #[arg(long, conflicts_with_all = ["detach", "durable"])]
+    share: bool,
+
+    /// Print only the last N lines, the verdict and the path of the whole log
+    #[arg(long, value_name = "N", conflicts_with = "detach")]
+    tail: Option<u64>,
+
     /// Print a new job, a refusal or the plan as JSON
     #[arg(long)]
     json: bool,
@@ -94,14 +101,12 @@ impl RunArgs {
         }
         let plan = ops::run::plan(caller, self.work())?;
         shell.warn_of_each(&plan.warnings);
+        let format = Format { json: self.json };
         if self.dry_run {
-            context.reply(
-                &Format { json: self.json },
-                &ops::preview::dry_run(caller, &plan)?,
-                ui::plan::steps,
-            )?;
+            context.reply(&format, &ops::preview::dry_run(caller, &plan)?, ui::plan::steps)?;
             Ok(exit::SUCCESS)
         } else if self.detach {
+            shell.warn_of_each(&ops::run::short_life());
             let reply = ops::run::detach(caller, &plan)?;
             if self.json {
                 shell.json(&reply)?
@@ -109,14 +114,14 @@ impl RunArgs {
                 shell.line(&reply.id.to_string())?
             }
             Ok(exit::SUCCESS)
-        } else if self.durable {
-            self.durably(context, &plan)
+        } else if let Some(how) = self.following() {
+            FollowedRun { context, plan: &plan, how, tail: self.tail, format }.execute()
         } else {
             let surface = ui::surface(shell);
             let mut view = RunView::new(shell, &plan, surface, Verbosity::of(&plan, surface));
             let finished = ops::run::foreground(caller, &plan, &mut view)?;
             finished.signal.into_iter().for_each(signals::die_by);
-            self.conclude(shell, &finished.ending)
+            conclude(shell, &format, &finished.ending)
         }
     }
 
@@ -141,41 +146,11 @@ impl RunArgs {
         }
     }
 
-    fn durably(&self, context: &Context, plan: &Plan) -> Result<u8> {
-        let shell = context.shell;
-        match ops::run::durable(&context.caller, plan)? {
-            Durable::Follow(job, mut log) => {
-                let message = format!("job {}, which goes on if this command ends", job.id());
-                shell.status(Tone::Good, "Following", &message);
-                let job = wait::show_until_over(context, job, Some(&mut log), None)?;
-                if let Some(ending) = &job.status.ending {
-                    self.conclude(shell, ending)?;
-                }
-                Ok(job.exit_code())
-            }
-            Durable::AlreadyStarted(job) => {
-                let problem = Problem::new("an identical job has already started, so this one was not run");
-                shell.error(&problem.help(format!("for its result, run `cargo marshal wait {}`", job.id())));
-                if self.json {
-                    shell.json(&JobReply::from(&job))?;
-                }
-                Ok(exit::GOES_ON)
-            }
-            Durable::Refused(blocked) => {
-                let refusal = reason::refusal(&plan.label, &blocked);
-                shell.error(&match blocked {
-                    Blocked::Cycle { .. } => refusal.help("inside a step, leave out `--durable`"),
-                    _ => refusal,
-                });
-                self.conclude(shell, &Ending::not_admitted(blocked))
-            }
+    fn following(&self) -> Option<Following> {
+        match (self.share, self.durable) {
+            (true, _) => Some(Following::Shared),
+            (_, true) => Some(Following::Durable),
+            _ => self.tail.map(|_| Following::Bound),
         }
-    }
-
-    fn conclude(&self, shell: Shell, ending: &Ending) -> Result<u8> {
-        if let Some(blocked) = ending.blocked.as_ref().filter(|_| self.json) {
-            shell.json(blocked)?;
-        }
-        Ok(ending.exit_code)
     }
 }

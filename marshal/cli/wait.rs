@@ -7,21 +7,25 @@ use clap_complete::ArgValueCandidates;
 use super::candidates;
 use super::context::Context;
 use super::flags::Format;
-use crate::model::Result;
-use crate::ops::follow::follow;
-use crate::ops::jobs::{JobReply, find};
+use crate::model::{Result, exit};
+use crate::ops::follow::{Patience, follow};
+use crate::ops::wait;
 use crate::process::signals;
 use crate::project::value;
 use crate::records::StoredJob;
-use crate::records::log::Log;
+use crate::sys::TimeLimit;
 use crate::ui;
-use crate::ui::jobs::JobView;
+use crate::ui::jobs::{self, Detail, JobView};
 
 #[derive(Args)]
 pub(super) struct WaitArgs {
-    /// A job's id, a unique start of it, or the job's folder
-    #[arg(add = ArgValueCandidates::new(candidates::jobs))]
-    job: OsString,
+    /// A job's id or folder, or a step's name for its newest run in this checkout
+    #[arg(required_unless_present = "all", add = ArgValueCandidates::new(candidates::jobs))]
+    job: Option<OsString>,
+
+    /// Wait for every job of this checkout, and exit with the first failure's code
+    #[arg(long, conflicts_with = "job")]
+    all: bool,
 
     /// Give up with exit 5 after this long; a bare number is minutes
     #[arg(long, value_name = "TIME", default_value = "120", value_parser = value::minutes_or_duration)]
@@ -33,24 +37,46 @@ pub(super) struct WaitArgs {
 
 impl WaitArgs {
     pub(super) fn execute(self, context: &Context) -> Result<u8> {
-        let (job, _kept) = find(&context.caller, &self.job)?;
-        let job = show_until_over(context, job, None, Some(self.timeout))?;
-        if self.format.json {
-            context.shell.json(&JobReply::from(&job))?;
+        let &Context { shell, ref caller } = context;
+        let kept = match &self.job {
+            Some(wanted) => vec![wait::one(caller, wanted)?],
+            None => wait::all(caller)?,
+        };
+        if kept.is_empty() {
+            shell.note("this checkout has no job to wait for");
         }
-        Ok(job.exit_code())
+        let patience = Patience::InAll(TimeLimit::new(self.timeout));
+        let waited = kept.iter().map(|kept| show_until_over(context, kept.job.clone(), patience));
+        let waited: Vec<StoredJob> = waited.collect::<Result<_>>()?;
+
+        let replies = wait::replies(caller, &waited)?;
+        replies.iter().for_each(|reply| jobs::warn_if_outdated(shell, reply));
+        match replies.as_slice() {
+            [only] if self.format.json && !self.all => shell.json(only)?,
+            _ if self.format.json => shell.json(&replies)?,
+            _ => {}
+        }
+        // After a time-out the caller asks again, and must then hear of every failure.
+        if waited.iter().any(StoredJob::is_in_flight) {
+            return Ok(exit::GOES_ON);
+        }
+        waited.iter().try_for_each(|job| wait::note_told(caller, job))?;
+        Ok(waited
+            .iter()
+            .map(StoredJob::exit_code)
+            .find(|&code| code != exit::SUCCESS)
+            .unwrap_or(exit::SUCCESS))
     }
 }
 
 /// Shows a job until it is over or the time is, and returns it as it then stands.
-pub(super) fn show_until_over(
+fn show_until_over(
     Context { shell, caller }: &Context,
     job: StoredJob,
-    log: Option<&mut Log>,
-    timeout: Option<Duration>,
+    patience: Patience,
 ) -> Result<StoredJob> {
-    let mut view = JobView::new(*shell, ui::surface(*shell));
-    let followed = follow(caller, job, log, timeout, &mut view)?;
+    let mut view = JobView::new(*shell, ui::surface(*shell), Detail::States);
+    let followed = follow(caller, job, None, patience, &mut view)?;
     view.conclude(&followed);
     followed.signal.into_iter().for_each(signals::die_by);
     Ok(followed.job)

@@ -12,6 +12,7 @@ mod loan;
 mod need;
 #[cfg(feature = "cli")]
 mod problem;
+mod provenance;
 mod refusal;
 mod resource;
 mod run;
@@ -36,7 +37,8 @@ pub(crate) use loan::{Loan, PacedLoan};
 pub(crate) use need::Demand;
 #[cfg(feature = "cli")]
 pub(crate) use problem::{Location, Problem, Result, Source, nearest};
-pub(crate) use refusal::Wait;
+pub(crate) use provenance::Provenance;
+pub(crate) use refusal::{Wait, run_id};
 pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
 pub(crate) use run::{Compiled, Cost, Level, Points, Run, Subject};
 pub(crate) use ticket::{Granted, Owner, Shape, Ticket};

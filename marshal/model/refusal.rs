@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::MEMORY;
+use super::{MEMORY, Provenance};
 
 /// Why a request cannot start now. As JSON it is the refusal that the command line prints.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -181,6 +181,21 @@ pub struct Party {
     pub cwd: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pid_namespace: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) provenance: Box<Provenance>,
+}
+
+impl Party {
+    pub(crate) fn run_id(&self) -> String {
+        run_id(self.job, &self.id)
+    }
+}
+
+/// The one id that every view has for a run: its job's, or else its ticket's.
+pub(crate) fn run_id(job: Option<Uuid>, ticket: &str) -> String {
+    job.map_or_else(|| ticket.to_owned(), String::from)
 }
 
 /// Reads any other `kind`, and writes `unknown`.

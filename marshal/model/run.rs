@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Blocked, Ending, Settled, WindowUse};
+use super::{Blocked, Ending, Provenance, Settled, WindowUse};
 use crate::pick::Amount;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -15,7 +15,12 @@ pub(crate) struct Run {
     pub(crate) id: String,
     pub(crate) label: String,
     pub(crate) step: Option<String>,
+    /// The other steps that its run was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) part_of: Vec<String>,
     pub(crate) cwd: String,
+    #[serde(flatten)]
+    pub(crate) provenance: Provenance,
     pub(crate) job: Option<Uuid>,
     pub(crate) resources: Vec<String>,
     pub(crate) queued: Timestamp,

@@ -2,7 +2,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{LaneSet, MEMORY, MemoryDemand, Need, Outlook, Party, Resource, TicketId, TicketName};
+use super::{
+    LaneSet, MEMORY, MemoryDemand, Need, Outlook, Party, Provenance, Resource, TicketId, TicketName,
+};
 use crate::sys::{Clocks, Moment};
 
 /// One run's place in the queue: a waiter's until it has a grant, and then a holder's.
@@ -38,6 +40,14 @@ pub(crate) struct Owner {
     /// It belongs to a `finally`, and goes on when its run is cancelled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_clean_up: bool,
+    /// The names that mean it: its step's, and those that its run was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) names: Vec<String>,
+    /// The one in which `pid` holds. None for the machine's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pid_namespace: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) provenance: Provenance,
 }
 
 /// When a ticket was granted, and which lanes.
@@ -47,6 +57,12 @@ pub(crate) struct Granted {
     pub(crate) moment: Moment,
     /// For each need, in order.
     pub(crate) lanes: Vec<LaneSet>,
+}
+
+impl Owner {
+    pub(crate) fn process(&self) -> (Option<u64>, u32) {
+        (self.pid_namespace, self.pid)
+    }
 }
 
 impl Shape {
@@ -121,6 +137,8 @@ impl Ticket {
             units: need.map_or(0, |need| need.demand.units),
             cwd: self.owner.cwd.clone(),
             job: self.owner.job,
+            pid_namespace: self.owner.pid_namespace,
+            provenance: Box::new(self.owner.provenance.clone()),
         }
     }
 }

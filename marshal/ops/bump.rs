@@ -4,30 +4,25 @@ use std::ffi::OsStr;
 use std::time::Duration;
 
 use super::Caller;
-use super::cancel::not_one;
-use crate::model::{Problem, Result, Seniority, TicketId};
+use super::lookup::{self, Meant};
+use crate::model::{Problem, Result, Seniority, Ticket, TicketId};
 use crate::queue::Queue;
-use crate::records::{JobStore, id_of};
+use crate::records::id_of;
 use crate::sys::TimeLimit;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(10);
 
-/// `wanted` is as for `cancel`. Returns the runs that it moved, of which a job may have several.
+/// Returns the runs that it moved, of which a job may have several.
 pub(crate) fn bump(caller: &Caller, wanted: &OsStr) -> Result<Vec<TicketId>> {
     let (queue, name) = (caller.queue()?, wanted.to_string_lossy());
-    let tickets = if name.is_empty() { Vec::new() } else { queue.tickets_starting(&name)? };
-    let runs = match (JobStore(&queue).matching(wanted)?.as_slice(), tickets.as_slice()) {
-        ([], [_]) => tickets,
-        ([folder], []) => {
-            let inspection = queue.inspect()?;
-            let live =
-                inspection.holders.iter().chain(inspection.waiters.iter().map(|waiter| &waiter.ticket));
-            let of_the_job =
-                live.filter(|ticket| ticket.owner.job.is_some() && ticket.owner.job == id_of(folder));
-            of_the_job.map(|ticket| ticket.id()).collect()
+    let runs = match lookup::run(caller, &queue, wanted)? {
+        Meant::Live(ticket) => vec![ticket],
+        Meant::Job(folder) => {
+            let is_its = |ticket: &&Ticket| ticket.owner.job.is_some() && ticket.owner.job == id_of(&folder);
+            lookup::live(&queue)?.iter().filter(is_its).map(Ticket::id).collect()
         }
-        (jobs, tickets) => return Err(not_one(&name, jobs.len() + tickets.len())),
+        Meant::Past(_) => Vec::new(),
     };
     let mut moved = Vec::new();
     for id in runs {

@@ -8,10 +8,11 @@ use nix::unistd::Pid;
 use uuid::Uuid;
 
 use super::Caller;
+use super::lookup::{self, Meant};
 use crate::model::{Problem, Result, TicketId};
 use crate::process::tree::{Strays, Tree};
 use crate::queue::{CancelProgress, Queue};
-use crate::records::{JobStore, history, id_of};
+use crate::records::{JobStore, id_of};
 use crate::sys::bell::Ring;
 use crate::sys::{Moment, StatePath};
 
@@ -28,43 +29,23 @@ pub(crate) enum CancelReply {
     RunHadEnded(String),
 }
 
-/// `wanted` is the id of a job or a ticket, a unique start of one, or a job's folder.
 pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
     let queue = caller.queue()?;
-    let name = wanted.to_string_lossy();
-    let tickets = if name.is_empty() { Vec::new() } else { queue.tickets_starting(&name)? };
-    match (JobStore(&queue).matching(wanted)?.as_slice(), tickets.as_slice()) {
-        ([folder], []) => {
+    match lookup::run(caller, &queue, wanted)? {
+        Meant::Job(folder) => {
             let store = JobStore(&queue);
-            let id = id_of(folder).map_or_else(|| store.read(folder).map(|job| job.id()), Ok)?;
+            let id = id_of(&folder).map_or_else(|| store.read(&folder).map(|job| job.id()), Ok)?;
             // A supervisor records its result a moment before it ends.
-            if !store.lives(folder)? || store.is_completed(folder) {
+            if !store.lives(&folder)? || store.is_completed(&folder) {
                 return Ok(CancelReply::JobHadEnded(id));
             }
-            end_job(&queue, id, folder).map(|()| CancelReply::Job(id))
+            end_job(&queue, id, &folder)?;
+            store.mark_heard(id);
+            Ok(CancelReply::Job(id))
         }
-        ([], &[ticket]) => end_ticket(&queue, ticket, Ring::Cancel).map(|()| CancelReply::Ticket(ticket)),
-        ([], []) => past_run(&queue, &name).map(CancelReply::RunHadEnded).ok_or_else(|| not_one(&name, 0)),
-        (jobs, tickets) => Err(not_one(&name, jobs.len() + tickets.len())),
+        Meant::Live(ticket) => end_ticket(&queue, ticket, Ring::Cancel).map(|()| CancelReply::Ticket(ticket)),
+        Meant::Past(id) => Ok(CancelReply::RunHadEnded(id)),
     }
-}
-
-/// For a name that begins `count` ids of jobs and live runs.
-pub(super) fn not_one(name: &str, count: usize) -> Problem {
-    match count {
-        0 => Problem::new(format!("there is no job or live run `{name}`"))
-            .help("`cargo marshal status` shows their ids"),
-        _ => {
-            Problem::new(format!("`{name}` is ambiguous: it begins {count} ids")).help("give more of the id")
-        }
-    }
-}
-
-/// The id of the one recent run that `prefix` begins, since a run may end just as it is cancelled.
-fn past_run(queue: &Queue, prefix: &str) -> Option<String> {
-    let mut ids = history::recent(queue).into_iter().map(|run| run.id).filter(|id| id.starts_with(prefix));
-    let id = ids.next().filter(|_| !prefix.is_empty())?;
-    ids.all(|other| other == id).then_some(id)
 }
 
 /// Returns once the ticket is gone. With `Ring::Wake`, its command is ended only if its owner does not answer.
@@ -131,8 +112,8 @@ fn end_job(queue: &Queue, id: Uuid, folder: &StatePath) -> Result<()> {
 /// Whether the holder's run has a clean-up going.
 fn is_cleaning_up(queue: &Queue, id: TicketId) -> Result<bool> {
     let holders = queue.holders()?;
-    let pid = holders.iter().find(|holder| holder.id() == id).map(|holder| holder.owner.pid);
-    Ok(holders.iter().any(|holder| holder.owner.is_clean_up && Some(holder.owner.pid) == pid))
+    let process = holders.iter().find(|holder| holder.id() == id).map(|holder| holder.owner.process());
+    Ok(holders.iter().any(|holder| holder.owner.is_clean_up && Some(holder.owner.process()) == process))
 }
 
 fn unanswered(id: &dyn std::fmt::Display) -> Problem {

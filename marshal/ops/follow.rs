@@ -37,6 +37,25 @@ pub(crate) struct Followed {
     pub(crate) signal: Option<Signal>,
 }
 
+/// How long a job is followed.
+#[derive(Clone, Copy)]
+pub(crate) enum Patience {
+    Endless,
+    InAll(TimeLimit),
+    /// Once it has started, it is followed to its end.
+    InLine(TimeLimit),
+}
+
+impl Patience {
+    fn is_up(self, job: &StoredJob) -> bool {
+        match self {
+            Self::Endless => false,
+            Self::InAll(limit) => limit.is_up(),
+            Self::InLine(limit) => limit.is_up() && job.is_in_line() && job.blocked().is_some(),
+        }
+    }
+}
+
 /// The expected end of each of a job's phases, by when the phase began.
 struct Estimates<'a> {
     forecast: Forecast<'a>,
@@ -49,16 +68,19 @@ pub(crate) fn follow(
     caller: &Caller,
     mut job: StoredJob,
     mut log: Option<&mut Log>,
-    timeout: Option<Duration>,
+    patience: Patience,
     follower: &mut dyn Follower,
 ) -> Result<Followed> {
     let queue = &caller.queue()?;
     // With no bars to clear away, signals keep their default effect.
     let signals = follower.draws().then(|| Signals::catch().ok()).flatten();
-    let limit = timeout.map(TimeLimit::new);
     let mut estimates =
         Estimates { forecast: Forecast::new(queue), ends: HashMap::new(), due: Moment::now() };
     let mut pause = FIRST_PAUSE;
+    if job.is_in_flight() {
+        // It may have been read long ago, before a wait for another.
+        job = JobStore(queue).read(&job.folder)?;
+    }
     loop {
         // The record before the log, so that an ended job's log is read to its end.
         let reader_has_left = match &mut log {
@@ -69,7 +91,7 @@ pub(crate) fn follow(
             estimates.fill_in(&mut job);
         }
         follower.show(&job);
-        if !job.is_in_flight() || limit.is_some_and(TimeLimit::is_up) {
+        if !job.is_in_flight() || patience.is_up(&job) {
             return Ok(Followed { job, signal: None });
         }
         log.take_if(|_| reader_has_left);

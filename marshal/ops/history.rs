@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Caller;
 use super::fields::EndingFields;
-use crate::model::{Blocked, Cost, Points, Problem, Result, Run};
+use crate::model::{Blocked, Cost, Points, Problem, Provenance, Result, Run, run_id};
 use crate::records::history;
 use crate::records::totals::{ByStep, StepTotals};
 
@@ -37,9 +37,12 @@ pub(crate) struct HistoryReply {
 #[derive(Serialize)]
 struct RunReply<'a> {
     id: &'a str,
+    run: String,
     label: &'a str,
     step: Option<&'a str>,
     cwd: &'a str,
+    #[serde(flatten)]
+    provenance: &'a Provenance,
     job: Option<Uuid>,
     resources: &'a [String],
     queued: Timestamp,
@@ -111,9 +114,11 @@ impl<'a> From<&'a Run> for RunReply<'a> {
     fn from(run: &'a Run) -> Self {
         Self {
             id: &run.id,
+            run: run_id(run.job, &run.id),
             label: &run.label,
             step: run.step.as_deref(),
             cwd: &run.cwd,
+            provenance: &run.provenance,
             job: run.job,
             resources: &run.resources,
             queued: run.queued,

@@ -1,4 +1,4 @@
-//! `jobs` and `clean`, and finding a job for `wait` and `logs`.
+//! `jobs` and `clean`, and finding a log.
 
 use std::ffi::OsStr;
 use std::time::Duration;
@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::Caller;
 use super::fields::EndingFields;
-use crate::model::{Blocked, Ending, Problem, Result};
+use super::{Caller, lookup};
+use crate::model::{Blocked, Ending, Problem, Provenance, Result};
 use crate::records::log::Log;
 use crate::records::upkeep::{self, Pruned};
 use crate::records::{JobStore, State, StoredJob};
@@ -28,6 +28,7 @@ pub(crate) struct JobsReply {
 #[derive(Serialize)]
 pub(crate) struct JobReply {
     pub(crate) id: Uuid,
+    run: Uuid,
     pub(crate) state: State,
     #[serde(flatten)]
     ending_fields: EndingFields,
@@ -36,6 +37,8 @@ pub(crate) struct JobReply {
     pub(crate) label: String,
     resources: Vec<String>,
     pub(crate) cwd: String,
+    #[serde(flatten)]
+    pub(crate) provenance: Provenance,
     pid: Option<u32>,
     pub(crate) command_alive: bool,
     pub(crate) created: Timestamp,
@@ -52,18 +55,10 @@ pub(crate) fn jobs(caller: &Caller, limit: usize) -> Result<JobsReply> {
     Ok(JobsReply { jobs: jobs.iter().map(JobReply::from).collect(), warnings })
 }
 
-/// `wanted` is an id, a unique start of one, or the job's folder. The job is kept while the log is open.
-pub(crate) fn find(caller: &Caller, wanted: &OsStr) -> Result<(StoredJob, Option<Log>)> {
-    let queue = caller.queue()?;
-    let log = JobStore(&queue).open_log(&JobStore(&queue).find(wanted)?).ok();
-    // Again, since it may have been pruned before the log was open.
-    Ok((JobStore(&queue).read(&JobStore(&queue).find(wanted)?)?, log))
-}
-
 /// A job's folder and its log, which can be read whatever has become of its record.
 pub(crate) fn find_log(caller: &Caller, wanted: &OsStr) -> Result<(StatePath, Log)> {
     let queue = caller.queue()?;
-    let folder = JobStore(&queue).find(wanted)?;
+    let folder = lookup::job(caller, &queue, wanted)?;
     let log = JobStore(&queue).open_log(&folder)?;
     Ok((folder, log))
 }
@@ -81,6 +76,7 @@ impl From<&StoredJob> for JobReply {
         resources.dedup();
         Self {
             id: description.id,
+            run: description.id,
             state: job.state,
             ending_fields: EndingFields::of(status.ending.as_ref()),
             blocked: job.blocked().cloned(),
@@ -88,6 +84,7 @@ impl From<&StoredJob> for JobReply {
             label: description.label.clone(),
             resources,
             cwd: description.cwd.clone(),
+            provenance: description.provenance.clone(),
             pid: status.pid,
             command_alive: job.command_alive,
             created: description.created,

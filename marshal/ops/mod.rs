@@ -10,6 +10,7 @@ mod fields;
 pub(crate) mod follow;
 pub(crate) mod history;
 pub(crate) mod jobs;
+pub(crate) mod lookup;
 pub(crate) mod pick;
 pub(crate) mod preview;
 pub(crate) mod project;
@@ -18,6 +19,7 @@ pub(crate) mod run;
 pub(crate) mod setup;
 pub(crate) mod status;
 pub(crate) mod usage;
+pub(crate) mod wait;
 pub(crate) mod why;
 
 pub(crate) use caller::Caller;

@@ -1,4 +1,4 @@
-//! `run`, in the foreground or as a job, and the run that the shim makes of a cargo command.
+//! `run`, in the foreground or as a job, and the run that a shim makes of a typed command.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -9,9 +9,10 @@ use uuid::Uuid;
 use super::Caller;
 use crate::model::{Problem, Result};
 use crate::project::value::DeclaredCapacity;
-use crate::project::{Overrides, Plan, Planner};
-use crate::run::submit::{self, Durable};
-use crate::run::{Finished, Observer};
+use crate::project::{Config, Overrides, Plan, Planner, Shimmed, Typed};
+use crate::run::joining::{self, Submitted};
+use crate::run::{Finished, Observer, submit};
+use crate::sys::platform;
 
 /// What a command line asks to have run.
 pub(crate) struct Work {
@@ -22,6 +23,15 @@ pub(crate) struct Work {
     /// What follows `--`: a step's arguments, or a command.
     pub(crate) words: Vec<OsString>,
     pub(crate) overrides: Overrides,
+}
+
+/// How a caller follows a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Following {
+    /// The job is its own, and ends with it.
+    Bound,
+    Durable,
+    Shared,
 }
 
 #[derive(Serialize)]
@@ -45,14 +55,28 @@ pub(crate) fn plan(caller: &Caller, work: Work) -> Result<Plan> {
     }
 }
 
-/// None inside a step, which has had its turn.
-pub(crate) fn plan_for_shim(caller: &Caller, real_cargo: &Path, args: &[OsString]) -> Result<Option<Plan>> {
-    if !caller.queue()?.ancestors()?.is_empty() {
+/// None if it goes straight through.
+pub(crate) fn plan_for_shim(
+    caller: &Caller,
+    program: Shimmed,
+    real: &Path,
+    args: &[OsString],
+) -> Result<Option<Plan>> {
+    let Ok(here) = caller.folder() else { return Ok(None) };
+    let Some(typed) = Typed::read(program, real, args, &here) else { return Ok(None) };
+    // A step has had its turn, though not for what a rule adds.
+    let is_nested = || caller.queue()?.ancestors().map(|runs| !runs.is_empty()).map_err(Problem::from);
+    if !Config::may_have_shim_rules(&here) && (!typed.is_heavy || is_nested()?) {
         return Ok(None);
     }
     let mut config = caller.config()?;
     config.declare_build();
-    Planner::new(&config, Overrides::default()).shimmed(real_cargo, args).map(Some)
+    match typed.under(&config) {
+        Some(caught) if caught.has_own_needs() || !is_nested()? => {
+            Planner::new(&config, Overrides::default()).shimmed(caught).map(Some)
+        }
+        _ => Ok(None),
+    }
 }
 
 pub(crate) fn foreground(caller: &Caller, plan: &Plan, observer: &mut dyn Observer) -> Result<Finished> {
@@ -69,6 +93,21 @@ pub(crate) fn detach(caller: &Caller, plan: &Plan) -> Result<DetachReply> {
     })
 }
 
-pub(crate) fn durable(caller: &Caller, plan: &Plan) -> Result<Durable> {
-    submit::durable(&caller.queue()?, plan)
+pub(crate) fn submit(caller: &Caller, plan: &Plan, how: Following) -> Result<Submitted> {
+    let queue = caller.queue()?;
+    match how {
+        Following::Bound => submit::bound(&queue, plan).map(Submitted::Follow),
+        Following::Durable => joining::durable(&queue, plan),
+        Following::Shared => joining::share(&queue, plan),
+    }
+}
+
+/// The warning for a job that is meant to outlive its caller, where it cannot.
+pub(crate) fn short_life() -> Option<Problem> {
+    platform::is_in_passing_namespace().then(|| {
+        Problem::new(
+            "this runs in a sandbox, and the job will die with the command that the sandbox was made for",
+        )
+        .help("wait for it within that command, as `cargo marshal run --share` does")
+    })
 }

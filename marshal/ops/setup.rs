@@ -1,4 +1,4 @@
-//! `init`, `doctor` and `shim`.
+//! `init`, `setup`, `doctor` and `shim`.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use super::Caller;
 use crate::model::{Problem, Result};
-use crate::project::FILE_NAME;
+use crate::project::{FILE_NAME, Shimmed};
 use crate::setup::doctor::{self, Finding};
-use crate::setup::{shim, starter};
+use crate::setup::machine::Proposal;
+use crate::setup::{profile, shim, starter};
 
 /// What `init` does with a file that is already there.
 #[derive(Clone, Copy)]
@@ -17,8 +18,14 @@ pub(crate) enum IfPresent {
     Replace,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Direction {
+    SetUp,
+    Undo,
+}
+
 pub(crate) struct InstallReply {
-    pub(crate) link: PathBuf,
+    pub(crate) links: Vec<PathBuf>,
     /// For the user's shell profile.
     pub(crate) path_line: String,
 }
@@ -51,14 +58,29 @@ pub(crate) fn doctor(caller: &Caller) -> Result<Vec<Finding>> {
     Ok(doctor::examine(&caller.queue()?, caller.config()))
 }
 
-pub(crate) fn install_shim() -> Result<InstallReply> {
-    let link = shim::link()?;
-    shim::install(&link)?;
-    Ok(InstallReply { path_line: shim::path_line(&link), link })
+pub(crate) fn propose(caller: &Caller, direction: Direction) -> Result<Proposal> {
+    match direction {
+        Direction::SetUp => Proposal::to_set_up(&caller.queue()?),
+        Direction::Undo => Proposal::to_undo(),
+    }
 }
 
-/// Returns the link that it removed, if there was one.
-pub(crate) fn uninstall_shim() -> Result<Option<PathBuf>> {
-    let link = shim::link()?;
-    Ok(shim::uninstall(&link)?.then_some(link))
+pub(crate) fn carry_out(caller: &Caller, proposal: &mut Proposal) -> Result<Vec<Result<()>>> {
+    Ok(proposal.carry_out(&caller.queue()?))
+}
+
+pub(crate) fn install_shims() -> Result<InstallReply> {
+    let folder = shim::folder()?;
+    let links: Vec<PathBuf> = shim::wanted().map(|program| folder.join(program.name())).collect();
+    links.iter().try_for_each(|link| shim::install(link))?;
+    Ok(InstallReply { path_line: profile::path_line(&folder), links })
+}
+
+/// Returns the links that it removed.
+pub(crate) fn uninstall_shims() -> Result<Vec<PathBuf>> {
+    let (folder, mut removed) = (shim::folder()?, Vec::new());
+    for link in Shimmed::all().map(|program| folder.join(program.name())) {
+        removed.extend(shim::uninstall(&link)?.then_some(link));
+    }
+    Ok(removed)
 }

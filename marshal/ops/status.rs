@@ -10,7 +10,7 @@ use super::usage::{CompilerStatus, HolderStatus, MemoryStatus, UsageQuery};
 use super::{Caller, ResourceFields};
 use crate::model::{
     Blocked, ClosedGate, Demand, LaneSet, Limits, Loan, MEMORY, Measure, Need, Party, Problem, Resource,
-    Result, TicketId, WindowUse,
+    Result, Ticket, TicketId, WindowUse, run_id,
 };
 use crate::pace::lending;
 use crate::pick::Amount;
@@ -70,6 +70,7 @@ pub(crate) struct ResourceStatus {
 pub(crate) struct WaiterStatus {
     #[serde(flatten)]
     pub(crate) party: Party,
+    run: String,
     /// None if it is suspended or about to start.
     pub(crate) blocked: Option<Blocked>,
     pub(crate) suspended: bool,
@@ -100,7 +101,8 @@ pub(crate) struct CpuStatus {
 
 #[derive(Serialize)]
 pub(crate) struct LoanStatus {
-    pub(crate) id: TicketId,
+    id: TicketId,
+    pub(crate) run: String,
     pub(crate) label: String,
     pub(crate) lent: u32,
     #[serde(skip)]
@@ -166,7 +168,10 @@ impl StatusQuery {
         }
         let resource_status =
             |(resource, mentions)| ResourceStatus::new(resource, mentions, &inspection, &usage);
-        let loans = lending::loans(&self.queue).into_iter().map(LoanStatus::from).collect();
+        let loans = lending::loans(&self.queue)
+            .into_iter()
+            .map(|loan| LoanStatus::new(loan, &inspection.holders))
+            .collect();
         Ok(StatusReply {
             resources: mentions.into_iter().map(resource_status).collect(),
             others,
@@ -218,6 +223,7 @@ impl ResourceStatus {
         let waiters = inspection.waiters.iter().filter(|waiter| waiter.ticket.need(resource).is_some());
         let waiter_status = |Waiting { ticket, blocked, suspended }: &Waiting| WaiterStatus {
             party: ticket.party(Some(resource), now),
+            run: run_id(ticket.owner.job, &ticket.id().to_string()),
             blocked: blocked.clone(),
             suspended: *suspended,
         };
@@ -263,8 +269,9 @@ impl From<&ClosedGate> for GateStatus {
     }
 }
 
-impl From<Loan> for LoanStatus {
-    fn from(Loan { ticket, label, lent, paced, .. }: Loan) -> Self {
-        Self { id: ticket, label, lent, is_paced: paced.is_some() }
+impl LoanStatus {
+    fn new(Loan { ticket, label, lent, paced, .. }: Loan, holders: &[Ticket]) -> Self {
+        let job = holders.iter().find(|holder| holder.id() == ticket).and_then(|holder| holder.owner.job);
+        Self { id: ticket, run: run_id(job, &ticket.to_string()), label, lent, is_paced: paced.is_some() }
     }
 }

@@ -19,6 +19,10 @@ pub(super) struct UsageQuery<'a> {
 pub(crate) struct HolderStatus {
     #[serde(flatten)]
     pub(crate) party: Party,
+    run: String,
+    /// It goes on when its run is cancelled, and only its own id ends it.
+    #[serde(skip)]
+    pub(crate) is_clean_up: bool,
     pub(crate) state: Option<HolderState>,
     pub(crate) cpus: Option<f64>,
     pub(crate) memory_bytes: Option<u64>,
@@ -55,8 +59,9 @@ impl<'a> UsageQuery<'a> {
     }
 
     pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>) -> HolderStatus {
-        let party = ticket.party(resource, self.now);
-        let Some(RunUsage { tree, .. }) = self.of(ticket) else { return party.into() };
+        let unmeasured =
+            HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, self.now).into() };
+        let Some(RunUsage { tree, .. }) = self.of(ticket) else { return unmeasured };
         let blocked = self.look.reason(self.queue, ticket.id());
         let state = match blocked {
             _ if policy::is_suspended(tree, self.now.moment) => HolderState::Suspended,
@@ -66,11 +71,11 @@ impl<'a> UsageQuery<'a> {
         };
         let tenths = if matches!(state, HolderState::Suspended) { 0 } else { (tree.millicpus + 50) / 100 };
         HolderStatus {
-            party,
             state: Some(state),
             cpus: Some(tenths as f64 / 10.0),
             memory_bytes: Some(tree.bytes),
             blocked,
+            ..unmeasured
         }
     }
 
@@ -97,6 +102,14 @@ impl<'a> UsageQuery<'a> {
 
 impl From<Party> for HolderStatus {
     fn from(party: Party) -> Self {
-        Self { party, state: None, cpus: None, memory_bytes: None, blocked: None }
+        Self {
+            run: party.run_id(),
+            party,
+            is_clean_up: false,
+            state: None,
+            cpus: None,
+            memory_bytes: None,
+            blocked: None,
+        }
     }
 }

@@ -7,18 +7,19 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use etcetera::BaseStrategy;
+use nix::unistd::geteuid;
 use uuid::Uuid;
 
 use crate::process::lookup;
 use crate::project::cargo::configured_wrapper;
 use crate::project::{Invocation, Paced};
 use crate::sys::lineage::lineage;
-use crate::sys::{StatePath, platform};
+use crate::sys::{StatePath, agent, platform};
 
 /// It wins over all else. It is set only if the user has, since some build scripts rerun when it changes.
 const PLAIN_VARIABLE: &str = "RUSTC_WRAPPER";
@@ -94,15 +95,20 @@ impl UsersWrapper {
     }
 
     /// A link to `binary` with the name of the user's wrapper, by which the `cc` crate knows sccache.
-    /// It is in the cache, since cargo runs it and a sandbox may write the state folder.
+    /// It is never in the state folder, since cargo runs it and a sandbox may write there.
     fn link(&self, binary: &Path) -> Option<PathBuf> {
+        let in_cache = cache_folder().and_then(|cache| self.link_in(&cache, binary));
+        in_cache.or_else(|| self.link_in(&sandboxes_folder()?, binary))
+    }
+
+    fn link_in(&self, folder: &Path, binary: &Path) -> Option<PathBuf> {
         let given = match self {
             Self::Given(_) => Some(self.program().unwrap_or(USERS.as_ref())),
             Self::Configured(_) => None,
         };
         let identity = [binary.as_os_str().as_bytes(), given.unwrap_or_default().as_bytes()].join(&0);
-        let folder = cache_folder()?
-            .join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
+        let folder =
+            folder.join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
         let name = self.program().and_then(|program| Path::new(program).file_name());
         let link = folder.join(name.unwrap_or("wrapper".as_ref()));
 
@@ -126,8 +132,19 @@ fn marked(path: &Path) -> Option<String> {
     Some(format!("{}{MARK}{}", path.parent()?.to_str()?, path.file_name()?.to_str()?))
 }
 
-fn cache_folder() -> Option<PathBuf> {
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
+}
+
+/// A sandbox cannot write the cache. Nothing outside one looks here.
+fn sandboxes_folder() -> Option<PathBuf> {
+    let folder =
+        agent::is_sandboxed().then(|| std::env::temp_dir().join(format!("marshal-{}", geteuid())))?;
+    StatePath::trusted(&folder).make_folder().ok()?;
+    folder
+        .symlink_metadata()
+        .is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw())
+        .then_some(folder)
 }
 
 /// The nearest cargo above this process. A compiler and a build script run in their package's folder.

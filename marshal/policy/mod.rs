@@ -14,6 +14,8 @@ mod estimate;
 #[cfg(feature = "cli")]
 mod freshness;
 mod heartbeat;
+#[cfg(feature = "cli")]
+mod joining;
 mod learning;
 mod ledger;
 mod lending;
@@ -40,6 +42,8 @@ pub(crate) use estimate::expected_start;
 #[cfg(feature = "cli")]
 pub(crate) use freshness::{comparable, file_changes};
 pub(crate) use heartbeat::Heartbeat;
+#[cfg(feature = "cli")]
+pub(crate) use joining::{CheckoutState, EndedJob, Twin};
 pub(crate) use learning::{CratePeaks, Experience};
 pub(crate) use ledger::{Ledger, Probed, RunEnd};
 pub(crate) use lending::{Borrowing, LoanChange, rebalance};

@@ -13,9 +13,10 @@ use crate::sys::git::within_worktree;
 /// Cargo's own options that take the next word as their value.
 const TAKE_A_VALUE: [&str; 5] = ["--color", "--config", "--explain", "-C", "-Z"];
 /// No alias can replace one of these.
-const BUILT_IN: [&str; 10] =
-    ["build", "check", "test", "doc", "run", "bench", "install", "rustc", "rustdoc", "fix"];
-const SHORT_NAMES: [&str; 5] = ["b", "c", "t", "d", "r"];
+const BUILT_IN: [&str; 11] =
+    ["build", "check", "test", "doc", "run", "bench", "install", "rustc", "rustdoc", "fix", "package"];
+const SHORT_NAMES: [(&str, &str); 5] =
+    [("b", "build"), ("c", "check"), ("t", "test"), ("d", "doc"), ("r", "run")];
 /// Cargo refuses a ring of aliases, and this only has to end.
 const DEEPEST_ALIAS: usize = 16;
 
@@ -24,6 +25,8 @@ pub(super) struct CargoCommand<'a> {
     invocation: &'a Invocation,
     /// With its aliases expanded.
     args: Vec<OsString>,
+    /// Those that were expanded, as typed first.
+    aliases: Vec<String>,
     config: CargoConfig,
 }
 
@@ -31,15 +34,33 @@ impl<'a> CargoCommand<'a> {
     pub(super) fn of(invocation: &'a Invocation) -> Self {
         let mut config = CargoConfig::of(invocation);
         let mut args = if invocation.is_cargo() { invocation.args.clone() } else { Vec::new() };
+        let mut aliases = Vec::new();
         for _ in 0..DEEPEST_ALIAS {
             options(&args, "--config").for_each(|value| config.add_option(value, invocation.folder()));
             let Some((index, name)) = subcommand(&args).filter(|(_, name)| !BUILT_IN.contains(name)) else {
                 break;
             };
             let Some(words) = config.alias(name, invocation) else { break };
+            aliases.push(name.to_owned());
             args.splice(index..=index, words.into_iter().map(OsString::from));
         }
-        Self { invocation, args, config }
+        Self { invocation, args, aliases, config }
+    }
+
+    /// Each alias that it goes through, and last its command. None if it only asks a question.
+    pub(super) fn names(&self) -> Option<Vec<String>> {
+        let (_, name) = subcommand(&self.args).filter(|(_, name)| !only_asks(&self.args, name))?;
+        Some(self.aliases.iter().cloned().chain([in_full(name).to_owned()]).collect())
+    }
+
+    pub(super) fn compiles(&self) -> bool {
+        compiles(&self.args)
+    }
+
+    /// The first word that was typed after the command or the alias.
+    pub(super) fn first_argument(&self) -> Option<&str> {
+        let (index, _) = subcommand(&self.invocation.args)?;
+        self.invocation.args.get(index + 1)?.to_str()
     }
 
     pub(super) fn is_run(&self) -> bool {
@@ -149,15 +170,22 @@ pub(super) fn is_run(args: &[OsString]) -> bool {
     matches!(subcommand(args), Some((_, "run" | "r")))
 }
 
-/// Whether the shim should make it wait its turn.
-pub(crate) fn compiles(args: &[OsString]) -> bool {
+fn compiles(args: &[OsString]) -> bool {
     let Some((_, name)) = subcommand(args) else { return false };
+    let only_packs = name == "package" && own_words(args).any(|word| matches!(word, "--no-verify" | "-l"));
+    (BUILT_IN.contains(&in_full(name)) || matches!(name, "clippy" | "nextest"))
+        && !only_packs
+        && !only_asks(args, name)
+}
+
+fn only_asks(args: &[OsString], command: &str) -> bool {
     // To `install` it says which version to build.
-    let asks_version = |word| word == "--version" && name != "install";
-    let only_asks =
-        own_words(args).any(|word| matches!(word, "-h" | "--help" | "-V" | "--list") || asks_version(word));
-    BUILT_IN.iter().chain(&SHORT_NAMES).chain(&["clippy", "nextest"]).any(|known| *known == name)
-        && !only_asks
+    let asks_version = |word| word == "--version" && command != "install";
+    own_words(args).any(|word| matches!(word, "-h" | "--help" | "-V" | "--list") || asks_version(word))
+}
+
+fn in_full(command: &str) -> &str {
+    SHORT_NAMES.iter().find(|(short, _)| *short == command).map_or(command, |(_, full)| full)
 }
 
 /// The words that are cargo's, not those of the program it runs.

@@ -6,11 +6,12 @@ use etcetera::BaseStrategy;
 use super::file::{FILE_NAME, File, Role};
 use super::resource::DeclaredResource;
 use super::setting::Cpus;
+use super::shim_rules::ShimRules;
 use super::step::{self, DeclaredStep};
 use super::variables::DeclaredVariables;
-use super::{graph, npm};
+use super::{document, graph, npm};
 use crate::model::{BUILD, Problem, Result, nearest};
-use crate::sys::git::within_worktree;
+use crate::sys::git::{within_worktree, worktree_root};
 
 pub(crate) const NO_PROJECT: &str =
     "no marshal.toml, Cargo.toml or package.json is here or above; `cargo marshal init` writes a start";
@@ -26,6 +27,7 @@ pub(crate) struct Config {
     /// Those of every step.
     pub(super) variables: DeclaredVariables,
     pub(crate) cpus: Cpus,
+    pub(super) shim: ShimRules,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +67,15 @@ impl Config {
             graph::check(steps)?;
             steps.iter().try_for_each(|step| config.check_needs(step, steps))?;
         }
+        config.check_shim_needs()?;
         Ok(config)
+    }
+
+    /// False if neither file can have a `[shim]` table. It costs far less than loading them.
+    pub(crate) fn may_have_shim_rules(here: &Path) -> bool {
+        let project = if let Project::File(path) = find_project(here) { Some(path) } else { None };
+        let mentions_one = |path: PathBuf| document::read(&path).is_ok_and(|file| file.text.contains("shim"));
+        project.into_iter().chain(user_file_path()).any(mentions_one)
     }
 
     /// What is known with no file at all.
@@ -78,6 +88,7 @@ impl Config {
             steps: OnceCell::new(),
             variables: DeclaredVariables::default(),
             cpus: Cpus(None),
+            shim: ShimRules::default(),
         }
     }
 
@@ -126,6 +137,7 @@ impl Config {
 
     fn overlay(&mut self, file: File) {
         self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
+        self.shim.0.extend(file.shim.0);
         let known = self.resources.len();
         for resource in file.resources {
             match self.resources[..known].iter_mut().find(|earlier| earlier.name == resource.name) {
@@ -149,6 +161,29 @@ impl Config {
         Ok(())
     }
 
+    fn check_shim_needs(&self) -> Result<()> {
+        for rule in &self.shim.0 {
+            for wanted in rule.terms.iter().flat_map(|terms| terms.needs.iter().flatten()) {
+                match self.resource(&wanted.resource) {
+                    Some(resource) => resource.check_kind(wanted)?,
+                    None if wanted.resource == BUILD => {}
+                    None => {
+                        let name = &wanted.resource;
+                        let message = format!(
+                            "the shim's `{}` needs `{name}`, which is not a declared resource",
+                            rule.name
+                        );
+                        let help = format!(
+                            "declare it in the same file, as in `[resources.{name}]` with `capacity = 1`"
+                        );
+                        return Err(Problem::new(message).help(help).at(wanted.location.as_ref()));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn unknown_resource(&self, name: &str, step: &DeclaredStep, steps: &[DeclaredStep]) -> Problem {
         let message = format!("step `{}` needs `{name}`, which is not a declared resource", step.name);
         let declared = self.resources.iter().map(|resource| resource.name.as_str());
@@ -163,7 +198,13 @@ impl Config {
     }
 }
 
-fn user_file_path() -> Option<PathBuf> {
+/// The worktree that `folder` is in. Outside git, the folder of its `marshal.toml`, or else itself.
+pub(crate) fn checkout_of(folder: &Path) -> &Path {
+    let with_file = || folder.ancestors().find(|above| above.join(FILE_NAME).exists());
+    worktree_root(folder).or_else(with_file).unwrap_or(folder)
+}
+
+pub(crate) fn user_file_path() -> Option<PathBuf> {
     Some(etcetera::base_strategy::Xdg::new().ok()?.config_dir().join("marshal").join(FILE_NAME))
 }
 

@@ -3,6 +3,7 @@ use std::path::Path;
 use super::document::{self, Value};
 use super::resource::DeclaredResource;
 use super::setting::{Origin, Setting};
+use super::shim_rules::ShimRules;
 use super::step::DeclaredStep;
 use super::variables::DeclaredVariables;
 use super::{keys, value};
@@ -25,6 +26,7 @@ pub(super) struct File {
     pub(super) resources: Vec<DeclaredResource>,
     pub(super) steps: Vec<DeclaredStep>,
     pub(super) variables: DeclaredVariables,
+    pub(super) shim: ShimRules,
 }
 
 impl File {
@@ -36,7 +38,7 @@ impl File {
 
         let of_a_project = ["steps", "env", "dotenv"].into_iter().find_map(|key| top.entry(key));
         if let Some(stray) = of_a_project.filter(|_| role == Role::User) {
-            let problem = stray.location.problem("your own file holds only `resources` and `cpus`");
+            let problem = stray.location.problem("your own file holds only `resources`, `cpus` and `shim`");
             return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
         }
         let steps = top.read("steps", Value::entries)?.unwrap_or_default();
@@ -58,6 +60,7 @@ impl File {
                 .collect::<Result<_>>()?,
             steps: steps.iter().map(DeclaredStep::read).collect::<Result<_>>()?,
             variables: DeclaredVariables::read(&top)?,
+            shim: ShimRules::read(&top)?,
         })
     }
 }

@@ -29,6 +29,8 @@ pub(super) enum Form {
     Table(&'static [Key]),
     ListOf(&'static [Key]),
     NamedTables(&'static [Key]),
+    /// Each is true, false or a table.
+    NamedSwitches(&'static [Key]),
 }
 
 const fn key(
@@ -56,6 +58,32 @@ pub(super) const TOP: &[Key] = &[
     ),
     key("resources", Form::NamedTables(RESOURCE), "What steps take turns on.", &[]),
     key("steps", Form::NamedTables(STEP), "What `cargo marshal run` can run.", &["tasks", "scripts"]),
+    key(
+        "shim",
+        Form::Table(SHIM),
+        "Which typed commands take turns, beside or in place of the usual ones.",
+        &["shims"],
+    ),
+];
+
+pub(super) const SHIM: &[Key] = &[
+    key("cargo", Form::NamedSwitches(CAUGHT), "By cargo's command or alias.", &[]),
+    key(
+        "npm",
+        Form::NamedSwitches(CAUGHT),
+        "By script, for npm, pnpm, yarn and bun.",
+        &["pnpm", "yarn", "bun"],
+    ),
+];
+
+pub(super) const CAUGHT: &[Key] = &[
+    key(
+        "needs",
+        Form::Needs,
+        "Resources to hold or spend while it runs. The default is `build`.",
+        &["resources"],
+    ),
+    key("priority", Form::Integer, "Each point is a minute's head start in line.", &[]),
 ];
 
 pub(super) const RESOURCE: &[Key] = &[

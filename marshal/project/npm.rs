@@ -16,7 +16,7 @@ pub(crate) const MANIFEST: &str = "package.json";
 const LARGEST_MANIFEST: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Manager {
+pub(crate) enum Manager {
     Npm,
     Pnpm,
     Yarn,
@@ -25,9 +25,9 @@ enum Manager {
 
 impl Manager {
     /// Bun comes first: it leaves the lock file that it has migrated from, and can write yarn's as well.
-    const ALL: [Self; 4] = [Self::Bun, Self::Pnpm, Self::Yarn, Self::Npm];
+    pub(crate) const ALL: [Self; 4] = [Self::Bun, Self::Pnpm, Self::Yarn, Self::Npm];
 
-    fn program(self) -> &'static str {
+    pub(crate) fn program(self) -> &'static str {
         match self {
             Self::Npm => "npm",
             Self::Pnpm => "pnpm",
@@ -48,6 +48,7 @@ impl Manager {
 
 pub(crate) struct Package {
     path: PathBuf,
+    pub(super) name: Option<String>,
     scripts: Map<String, Value>,
     named_manager: Option<Manager>,
 }
@@ -81,19 +82,28 @@ impl Package {
         let name = name.and_then(|name| name.trim_start_matches(['^', ' ']).split('@').next());
         Ok(Self {
             path: path.into(),
+            name: field("name").as_str().map(str::to_owned),
             scripts: if let Value::Object(scripts) = field("scripts") { scripts } else { Map::new() },
             named_manager: Manager::ALL.into_iter().find(|manager| Some(manager.program()) == name),
         })
     }
 
     /// The package that a package manager started in `folder` would use.
-    fn nearest(folder: &Path) -> Result<Self> {
+    pub(super) fn nearest(folder: &Path) -> Result<Self> {
         let found = within_worktree(folder).map(|folder| folder.join(MANIFEST)).find(|path| path.is_file());
         let missing = || {
             Problem::new(format!("there is no {MANIFEST} in `{}`", folder.display()))
                 .help("set the step's `cwd` to the package's folder")
         };
         Self::read(&found.ok_or_else(missing)?)
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub(super) fn script(&self, name: &str) -> Option<&str> {
+        self.scripts.get(name)?.as_str()
     }
 
     /// Each script's name and text.
@@ -140,34 +150,4 @@ fn manager(folder: &Path) -> Manager {
         named.or_else(|| Manager::ALL.into_iter().find(locked))
     };
     within_worktree(folder).find_map(chosen_in).unwrap_or(Manager::Npm)
-}
-
-/// Whether a script runs until it is stopped, and so must not hold a build slot.
-pub(crate) fn is_endless(name: &str, body: &str) -> bool {
-    const SERVING: [&str; 6] = ["dev", "start", "serve", "server", "preview", "storybook"];
-    const ENDING: [&str; 9] =
-        ["build", "test", "lint", "check", "typecheck", "compile", "bundle", "e2e", "generate"];
-
-    let names = |words: &[&str]| name.split([':', '-', '_', '.']).any(|word| words.contains(&word));
-    names(&["watch"])
-        || (names(&SERVING) && !names(&ENDING))
-        || body.split(['&', '|', ';']).any(serves_or_watches)
-}
-
-fn serves_or_watches(command: &str) -> bool {
-    let is_preamble = |word: &&str| word.contains('=') || ["npx", "bunx", "cross-env"].contains(word);
-    let words: Vec<&str> = command.split_whitespace().skip_while(is_preamble).collect();
-    let is_flag = |word: &&str| word.starts_with('-');
-    match words.as_slice() {
-        _ if words.iter().any(|word| matches!(*word, "--watch" | "--watchAll")) => true,
-        ["nodemon" | "webpack-dev-server" | "http-server" | "live-server", ..] => true,
-        ["tsc" | "rollup" | "webpack", rest @ ..] if rest.contains(&"-w") => true,
-        ["vite", rest @ ..] if rest.first().is_none_or(is_flag) && !rest.contains(&"build") => true,
-        [
-            "vite" | "vitest" | "next" | "nuxt" | "astro" | "webpack" | "ng" | "tsx" | "wrangler",
-            "dev" | "start" | "serve" | "preview" | "watch",
-            ..,
-        ] => true,
-        _ => false,
-    }
 }

@@ -58,7 +58,7 @@ pub(crate) struct Step {
     pub(crate) workspace: Option<usize>,
     /// No other step of the plan can run beside it.
     pub(crate) alone: bool,
-    /// The caller takes marshal for cargo, and expects a SIGKILL of one to end the other.
+    /// The caller takes marshal for the program itself, and expects a SIGKILL of one to end the other.
     pub(crate) is_shimmed: bool,
     pub(crate) cargo_run: Option<CargoRun>,
     pub(crate) shared_target: Option<SharedTarget>,
@@ -170,6 +170,12 @@ impl Plan {
 
     pub(crate) fn needs(&self) -> impl Iterator<Item = &Need> {
         self.steps.iter().flat_map(|step| &step.needs)
+    }
+
+    /// None if some step waits for as long as it must.
+    pub(crate) fn longest_wait(&self) -> Option<Duration> {
+        let mut work = self.steps.iter().filter(|step| step.invocation.is_some() && !step.is_clean_up());
+        work.try_fold(Duration::ZERO, |longest, step| Some(longest.max(step.max_wait?)))
     }
 
     pub(crate) fn has_several_commands(&self) -> bool {

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::Path;
 use std::time::Duration;
 
 use super::cargo::CargoCommand;
@@ -12,12 +11,13 @@ use super::plan::command_line;
 use super::resource::{DeclaredNeed, DeclaredResource};
 use super::side_by_side::{mark_company, number_workspaces};
 use super::tracking::DeclaredFiles;
+use super::typed::{Caught, Shimmed, Typed};
 use super::value::DeclaredCapacity;
 use super::{
     Action, CargoRun, Config, DeclaredStep, Invocation, OnFailure, Plan, Step, needs, readiness, script,
     served,
 };
-use crate::model::{BUILD, Limits, Problem, Resource, Result, Scope};
+use crate::model::{Limits, Problem, Resource, Result, Scope};
 
 /// Flags, which win over what a step says.
 #[derive(Debug, Clone, Default)]
@@ -143,18 +143,19 @@ impl<'a> Planner<'a> {
         Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
     }
 
-    /// A plain cargo command that the shim caught. It waits for as long as it must.
-    pub(crate) fn shimmed(&mut self, real_cargo: &Path, args: &[OsString]) -> Result<Plan> {
-        let invocation = Invocation::new([&[real_cargo.into()], args].concat(), &self.config.here);
-        let wanted = DeclaredNeed { resource: BUILD.to_owned(), ..DeclaredNeed::default() };
-        let as_typed = command_line(["cargo".as_ref()].into_iter().chain(invocation.words().skip(1)));
-        let command = CargoCommand::of(&invocation);
+    /// It waits for as long as it must.
+    pub(crate) fn shimmed(&mut self, Caught { typed, terms }: Caught) -> Result<Plan> {
+        let Typed { program, invocation, runs_a_program, .. } = typed;
+        let wanted = terms.needs.unwrap_or_else(|| vec![DeclaredNeed::of_build()]);
+        let as_typed = command_line([program.name().as_ref()].into_iter().chain(invocation.words().skip(1)));
+        let cargo = (program == Shimmed::Cargo).then(|| CargoCommand::of(&invocation));
         let step = Step {
+            priority: terms.priority,
             max_wait: None,
             is_shimmed: true,
-            jobserver: self.maker.jobserver(&command, false),
-            cargo_run: command.is_run().then_some(CargoRun::FreesItsNeeds),
-            ..self.wrapping(as_typed, &[wanted], None, invocation.clone())?
+            jobserver: cargo.and_then(|command| self.maker.jobserver(&command, false)),
+            cargo_run: runs_a_program.then_some(CargoRun::FreesItsNeeds),
+            ..self.wrapping(as_typed, &wanted, None, invocation.clone())?
         };
         Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
     }

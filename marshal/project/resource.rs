@@ -62,6 +62,10 @@ impl ResourceKey {
 }
 
 impl DeclaredNeed {
+    pub(super) fn of_build() -> Self {
+        Self { resource: BUILD.to_owned(), ..Self::default() }
+    }
+
     pub(super) fn is_learned(&self) -> bool {
         self.bare.or(self.units) == Some(Quantity::Learned)
     }

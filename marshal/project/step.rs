@@ -7,8 +7,8 @@ use super::resource::DeclaredNeed;
 use super::service::DeclaredService;
 use super::tracking::DeclaredFiles;
 use super::variables::DeclaredVariables;
-use super::{keys, npm, value, words};
-use crate::model::{BUILD, Location, Result};
+use super::{endless, keys, npm, value, words};
+use crate::model::{Location, Result};
 use crate::policy::MOST_NEEDS;
 
 const ACTION_KEYS: [&str; 5] = ["cargo", "npm", "run", "shell", "sequence"];
@@ -57,8 +57,6 @@ impl DeclaredStep {
         let fields = entry.value.fields(keys::STEP)?;
         let (action, action_location) = read_action(entry, &fields)?;
         let names = |key| fields.read(key, Value::texts).map(Option::unwrap_or_default);
-        let priority =
-            |text: &str| text.parse().map_err(|_| "write a whole number, such as 5 or -1".to_owned());
         let max_run = |text: &str| value::duration(text).and_then(value::longer_than_zero);
         let interactive = fields.read("interactive", Value::flag)?.unwrap_or(false);
         Ok(Self {
@@ -74,7 +72,7 @@ impl DeclaredStep {
             cwd: fields.read("cwd", |value| Ok((value.text()?.to_owned(), value.location())))?,
             variables: DeclaredVariables::read(&fields)?,
             description: fields.read("description", Value::text)?.map(str::to_owned),
-            priority: fields.read("priority", |value| value.parsed(priority))?,
+            priority: fields.read("priority", |value| value.parsed(value::priority))?,
             max_wait: fields.read("max-wait", |value| value.parsed(value::duration))?,
             max_run: fields.read("max-run", |value| value.parsed(max_run))?,
             interactive,
@@ -98,8 +96,7 @@ impl DeclaredStep {
     }
 
     fn built_in(name: &str, action: Action) -> Self {
-        let needs = vec![DeclaredNeed { resource: BUILD.to_owned(), ..DeclaredNeed::default() }];
-        Self { name: name.to_owned(), action, needs, ..Self::default() }
+        Self { name: name.to_owned(), action, needs: vec![DeclaredNeed::of_build()], ..Self::default() }
     }
 }
 
@@ -112,7 +109,7 @@ pub(super) fn npm_defaults(package: &npm::Package) -> Vec<DeclaredStep> {
     let step = |(name, script): (&str, &str)| {
         let mut step = DeclaredStep::built_in(name, Action::Npm(name.to_owned()));
         step.description = Some(script.to_owned());
-        if npm::is_endless(name, script) {
+        if endless::is_endless(name, script) {
             (step.needs, step.interactive) = (Vec::new(), true);
         }
         step
@@ -160,7 +157,7 @@ fn read_action(step: &Entry, fields: &Fields) -> Result<(Action, Option<Location
     Ok((action, Some(first.value.location())))
 }
 
-fn read_needs(value: Value) -> Result<Vec<DeclaredNeed>> {
+pub(super) fn read_needs(value: Value) -> Result<Vec<DeclaredNeed>> {
     let named = |name: Value| {
         let resource = name
             .raw()

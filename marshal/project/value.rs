@@ -43,6 +43,10 @@ pub(crate) fn count<T: std::str::FromStr + Default + PartialEq>(text: &str) -> R
     count.ok_or_else(|| format!("`{text}` is not a whole number of at least 1, or is too large"))
 }
 
+pub(super) fn priority(text: &str) -> Result<i32, String> {
+    text.parse().map_err(|_| "write a whole number, such as 5 or -1".to_owned())
+}
+
 pub(crate) fn quantity(text: &str) -> Result<Quantity, String> {
     match text {
         "all" => Ok(Quantity::All),

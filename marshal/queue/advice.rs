@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use super::{Error, faults};
 use crate::model::Problem;
-use crate::sys::{StateError, lock};
+use crate::sys::{StateError, agent, lock};
 
 impl From<&Error> for Problem {
     fn from(error: &Error) -> Self {
@@ -15,6 +15,11 @@ impl From<&Error> for Problem {
             return fault;
         }
         let help = match error {
+            Error::Folder { cause, .. }
+                if cause.kind() != ErrorKind::StorageFull && agent::is_sandboxed() =>
+            {
+                "this runs in a sandbox that cannot reach the queue; outside it, run `cargo marshal setup`, or let the sandbox write that folder"
+            }
             Error::Folder { .. } | Error::NoHome => {
                 "give it room and write access (in a sandbox, allow that folder), or set MARSHAL_DIR to one folder for everyone who should take turns"
             }

@@ -50,7 +50,9 @@ impl Queue {
     fn run_by(&self, pid: Pid) -> Option<(TicketId, Vec<TicketId>)> {
         platform::executable(pid).filter(|file| pid != Pid::this() && is_marshals(file))?;
         let mut holders = self.holders().ok()?;
-        holders.retain(|holder| holder.owner.pid == pid.as_raw().cast_unsigned());
+        holders.retain(|holder| {
+            holder.owner.process() == (platform::pid_namespace(), pid.as_raw().cast_unsigned())
+        });
         let [only] = <[Ticket; 1]>::try_from(holders).ok()?;
         Some((only.id(), only.shape.ancestors))
     }

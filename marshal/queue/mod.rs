@@ -63,4 +63,5 @@ pub(crate) use inspect::{Inspection, Waiting};
 pub(crate) use look::measure_free_space;
 pub(crate) use request::inherited_ancestors;
 pub(crate) use scope::{place_of, placed};
+pub(crate) use ticket_text::provenance;
 pub(crate) use waiter::{Turn, Waiter};

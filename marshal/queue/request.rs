@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -14,6 +15,7 @@ const LONGEST_LABEL: usize = 1000;
 #[derive(Debug, Clone)]
 pub struct Request {
     pub(super) label: String,
+    pub(super) names: Vec<String>,
     pub(super) needs: Vec<Need>,
     pub(super) priority: i32,
     pub(super) timeout: Option<Duration>,
@@ -34,6 +36,7 @@ impl Request {
     pub fn new(label: impl Into<String>) -> Self {
         Self {
             label: label.into().chars().take(LONGEST_LABEL).collect(),
+            names: Vec::new(),
             needs: Vec::new(),
             priority: 0,
             timeout: None,
@@ -67,8 +70,12 @@ impl Request {
         Self { timeout: Some(timeout), ..self }
     }
 
-    pub(crate) fn for_job(self, job: Uuid, awaited_by: &[TicketId]) -> Self {
-        Self { job: Some(job), awaited_by: awaited_by.to_vec(), ..self }
+    pub(crate) fn for_job(self, job: Uuid, inside: &[TicketId]) -> Self {
+        Self { job: Some(job), ancestors: inside.to_vec(), ..self }
+    }
+
+    pub(crate) fn known_as<'a>(self, names: impl Iterator<Item = &'a String>) -> Self {
+        Self { names: Vec::from_iter(BTreeSet::from_iter(names.cloned())), ..self }
     }
 
     pub(crate) fn since(self, since: Moment) -> Self {

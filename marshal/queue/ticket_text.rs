@@ -9,9 +9,11 @@ use uuid::Uuid;
 use super::places::Sighting;
 use super::ticket_file::TicketFile;
 use super::{Error, Queue, Request};
-use crate::model::{Granted, LaneSet, Mask, Owner, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName};
+use crate::model::{
+    Granted, LaneSet, Mask, Owner, Provenance, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName,
+};
 use crate::sys::record::{self, Record};
-use crate::sys::{Moment, StateError};
+use crate::sys::{Moment, StateError, agent, git, platform};
 
 const VERSION: u64 = 1;
 
@@ -33,9 +35,9 @@ impl Queue {
         request.check()?;
         let mut needs = request.needs.clone();
         needs.iter_mut().for_each(|need| self.identify(&mut need.resource, sighting));
-        // A supervisor may have been adopted by a run, and is never inside one.
-        let outer =
-            if request.job.is_some() { Vec::new() } else { self.or_by_descent(request.ancestors.clone()) };
+        let named = request.ancestors.clone();
+        // A supervisor may have been adopted by a run, and is not inside it for that.
+        let outer = if request.job.is_some() { named } else { self.or_by_descent(named) };
         let ancestors = request.owners.iter().flatten().copied().chain(outer).collect();
         let shape =
             Shape { needs, ancestors, awaited_by: request.awaited_by.clone(), outlook: request.outlook };
@@ -52,15 +54,30 @@ fn new_ticket(request: &Request, shape: Shape) -> io::Result<Ticket> {
         shape: ShapeHash::of(&record::encode(&shape)?),
         mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
     };
+    let folder = std::env::current_dir().ok();
     let owner = Owner {
         label: request.label.clone(),
         pid: std::process::id(),
         since: Timestamp::now(),
-        cwd: std::env::current_dir().ok().map(|folder| folder.to_string_lossy().into_owned()),
+        provenance: provenance(folder.as_deref()),
+        cwd: folder.map(|folder| folder.to_string_lossy().into_owned()),
         job: request.job,
         is_clean_up: request.owners.is_some(),
+        names: request.names.clone(),
+        pid_namespace: platform::pid_namespace(),
     };
     Ok(Ticket { name, shape, owner, grant: None })
+}
+
+/// Of a run that this process asks for in `folder`.
+pub(crate) fn provenance(folder: Option<&Path>) -> Provenance {
+    let (worktree, (agent, conversation)) = (folder.and_then(git::worktree_root), agent::current().unzip());
+    Provenance {
+        worktree: worktree.map(|root| root.to_string_lossy().into_owned()),
+        branch: worktree.and_then(git::branch),
+        agent: agent.map(str::to_owned),
+        conversation: conversation.flatten(),
+    }
 }
 
 pub(super) fn random_id() -> TicketId {

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
-use crate::model::{Blocked, Ending, Need, Outcome, Wait, exit};
+use crate::model::{Blocked, Digest, Ending, Need, Outcome, Provenance, Wait, exit};
 use crate::policy::Heartbeat;
 use crate::sys::record::Record;
 use crate::sys::{StatePath, between};
 
 pub(super) const LOG: &str = "job.log";
 
-/// `job.json`: what was asked for. It never changes, and holds no value from the environment.
+/// `job.json`: what was asked for. It never changes, and of the environment holds only an agent's conversation.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Description {
     pub(crate) id: Uuid,
@@ -23,6 +23,17 @@ pub(crate) struct Description {
     pub(crate) needs: Vec<Need>,
     /// A hash of the folder, commands, needs and environment, by which a retry finds the job.
     pub(crate) fingerprint: Uuid,
+    /// The same for `--share`, which leaves other things out.
+    #[serde(default)]
+    pub(crate) likeness: Option<Digest>,
+    /// It ends with its caller, so nobody may join it.
+    #[serde(default)]
+    pub(crate) is_bound: bool,
+    /// The names of all the steps in its plan.
+    #[serde(default)]
+    pub(crate) planned: Vec<String>,
+    #[serde(flatten)]
+    pub(crate) provenance: Provenance,
 }
 
 /// `status.json`: how far it has come.
@@ -154,6 +165,17 @@ impl StoredJob {
 
     pub(crate) fn is_in_flight(&self) -> bool {
         matches!(self.state, State::InFlight(_))
+    }
+
+    /// Whether it has read nothing of its checkout yet.
+    pub(crate) fn is_in_line(&self) -> bool {
+        matches!(self.state, State::InFlight(Progress::Launching | Progress::Queued))
+    }
+
+    /// Whether its ending says something of the work, and not only of the queue or of who stopped it.
+    pub(crate) fn has_verdict(&self) -> bool {
+        let outcome = self.status.ending.as_ref().map(|ending| ending.outcome);
+        matches!(outcome, Some(Outcome::Exited | Outcome::Signalled | Outcome::Overran))
     }
 
     /// Whether its supervisor or its command lives.

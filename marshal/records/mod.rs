@@ -6,6 +6,7 @@ mod forecast;
 pub(crate) mod history;
 mod job;
 pub(crate) mod log;
+pub(crate) mod results;
 pub(crate) mod stamps;
 mod store;
 pub(crate) mod totals;

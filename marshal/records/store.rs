@@ -116,19 +116,14 @@ impl JobStore<'_> {
         Ok(ids.map(|id| self.folder(id)).collect())
     }
 
-    /// The folder of the one job that `wanted` means.
-    pub(crate) fn find(self, wanted: &OsStr) -> Result<StatePath> {
-        let name = wanted.to_string_lossy();
-        match self.matching(wanted)?.as_slice() {
-            [folder] => Ok(folder.clone()),
-            [] => {
-                Err(Problem::new(format!("there is no job `{name}`")).help("`cargo marshal jobs` lists them"))
-            }
-            several => {
-                Err(Problem::new(format!("`{name}` is ambiguous: it begins {} job ids", several.len()))
-                    .help("give more of the id"))
-            }
-        }
+    /// Of every job whose description can be read, oldest first.
+    pub(crate) fn descriptions(self) -> Result<Vec<Description>> {
+        let read = |id| {
+            self.required(&self.folder(id).join(DESCRIPTION)).ok().filter(|one: &Description| one.id == id)
+        };
+        let mut all: Vec<Description> = self.ids(JOBS)?.into_iter().filter_map(read).collect();
+        all.sort_by_key(|description| description.created);
+        Ok(all)
     }
 
     pub(crate) fn read(self, folder: &StatePath) -> Result<StoredJob> {
@@ -149,13 +144,12 @@ impl JobStore<'_> {
         self.classify(folder).is_ok_and(|job| job.state == State::Completed)
     }
 
-    /// A living job whose record is damaged, and that could be the one with this fingerprint.
-    pub(crate) fn damaged_match(self, fingerprint: Uuid) -> Result<Option<Uuid>> {
+    /// A living job whose record is damaged, and that could be the one that `is_wanted`.
+    pub(crate) fn damaged_match(self, is_wanted: impl Fn(&Description) -> bool) -> Result<Option<Uuid>> {
         for id in self.ids(ACTIVE)? {
             let folder = self.folder(id);
             let description = self.required::<Description>(&folder.join(DESCRIPTION));
-            let could_match =
-                description.ok().is_none_or(|description| description.fingerprint == fingerprint);
+            let could_match = description.ok().is_none_or(|description| is_wanted(&description));
             if could_match
                 && matches!(self.classify(&folder), Err(Error::Damaged { .. }))
                 && self.lives(&folder)?
@@ -271,7 +265,7 @@ impl JobStore<'_> {
         Ok(names.iter().filter_map(|name| Uuid::try_parse_ascii(name.as_encoded_bytes()).ok()).collect())
     }
 
-    pub(super) fn folder(self, id: Uuid) -> StatePath {
+    pub(crate) fn folder(self, id: Uuid) -> StatePath {
         self.0.folder().join(format!("{JOBS}/{id}"))
     }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::job::LOG;
 use super::log::Log;
 use super::store::{JOBS, JobStore};
-use super::{crates, history, stamps};
+use super::{crates, history, results, stamps};
 use crate::model::Result;
 use crate::queue::{Error, Queue};
 use crate::sys::StatePath;
@@ -79,7 +79,7 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             let _ = draft.remove_tree();
         }
     }
-    for folder in [crates::FOLDER, stamps::FOLDER] {
+    for folder in [crates::FOLDER, stamps::FOLDER, results::NEWEST] {
         for name in queue.folder().list(folder)? {
             let learned = queue.folder().join(folder).join(name);
             if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {

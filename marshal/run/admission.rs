@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::active::{Active, Judging, Started, StepStage};
 use super::errand::Errand;
 use super::queued::Queued;
-use super::runner::Runner;
+use super::runner::{AsJob, Runner};
 use super::running::{Launch, Running};
 use super::stop::Stop;
 use super::tracker::Tracker;
@@ -97,9 +97,10 @@ impl Runner<'_> {
         let subject = outlook::subject(step);
         // The nanoseconds keep steps that wait side by side in the order of the plan.
         let since = self.began + Duration::from_nanos(index as u64);
-        let mut request = outlook::request(self.queue, step, &subject).since(since);
-        if let Some(job) = self.job {
-            request = request.for_job(job.id, job.awaited_by);
+        let names = step.name.iter().chain(&self.plan.named);
+        let mut request = outlook::request(self.queue, step, &subject).since(since).known_as(names);
+        if let Some(AsJob { id, tie, .. }) = self.job {
+            request = request.for_job(id, tie.inside()).awaited_by(tie.awaited_by().iter().copied());
         }
         let ticket = |step| self.guards.get(&step).map(Guard::id);
         if step.is_clean_up() {

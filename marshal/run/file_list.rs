@@ -10,7 +10,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{Digest, FileRole, Staleness};
-use crate::project::Tracked;
 use crate::project::globs::{self, Alternative, Match};
 use crate::sys::between;
 
@@ -39,15 +38,20 @@ pub(super) struct ListedFile {
     pub(super) is_rewritten: bool,
     mode: u32,
     is_plain: bool,
+    pub(super) is_folder: bool,
 }
 
 impl FileList {
-    pub(super) fn take(folder: &Path, tracked: &Tracked) -> Result<Self, Staleness> {
+    pub(super) fn take(
+        folder: &Path,
+        source_globs: &[String],
+        output_globs: &[String],
+    ) -> Result<Self, Staleness> {
         let now = Timestamp::now();
         let find = |globs| globs::find(folder, globs).map_err(Staleness::Unreadable);
-        let (mut sources, outputs) = (find(&tracked.sources)?, find(&tracked.outputs)?);
-        let unmatched = first_unmatched(FileRole::Source, &tracked.sources, &sources)
-            .or_else(|| first_unmatched(FileRole::Output, &tracked.outputs, &outputs));
+        let (mut sources, outputs) = (find(source_globs)?, find(output_globs)?);
+        let unmatched = first_unmatched(FileRole::Source, source_globs, &sources)
+            .or_else(|| first_unmatched(FileRole::Output, output_globs, &outputs));
 
         // What a step makes is no source of it, unless that would leave a glob with no sources at all.
         let is_output = |path: &Path| {
@@ -73,7 +77,7 @@ impl FileList {
 
 impl ListedFile {
     /// None if it has just gone.
-    fn look(
+    pub(super) fn look(
         folder: &Path,
         path: &Path,
         is_rewritten: bool,
@@ -97,6 +101,7 @@ impl ListedFile {
             is_rewritten,
             mode: file.mode(),
             is_plain: file.is_file(),
+            is_folder: file.is_dir(),
         }))
     }
 
@@ -139,6 +144,10 @@ pub(super) fn in_parallel<T: Sync, R: Send>(
         }
         Ok(results)
     })
+}
+
+pub(super) fn outside_of_all<'a>(files: impl IntoIterator<Item = &'a ListedFile>) -> Digest {
+    Digest::of(files.into_iter().map(|file| file.outside.as_bytes()))
 }
 
 fn is_settled(file: &Metadata, now: Timestamp) -> bool {

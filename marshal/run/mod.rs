@@ -2,12 +2,15 @@
 
 mod active;
 mod admission;
+pub(crate) mod checkout;
 mod closing;
 mod compiling;
 mod errand;
 mod event;
 mod file_list;
 mod job_control;
+pub(crate) mod joining;
+mod likeness;
 mod listening;
 mod output;
 pub(crate) mod preview;

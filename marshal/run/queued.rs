@@ -29,7 +29,15 @@ impl Queued {
             id: ticket.id().to_string(),
             label: ticket.owner.label.clone(),
             step: step.name.clone(),
+            part_of: ticket
+                .owner
+                .names
+                .iter()
+                .filter(|&name| Some(name) != step.name.as_ref())
+                .cloned()
+                .collect(),
             cwd: ticket.owner.cwd.clone().unwrap_or_default(),
+            provenance: ticket.owner.provenance.clone(),
             job: ticket.owner.job,
             resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
             queued: ticket.owner.since,

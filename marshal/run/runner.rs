@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::active::{self, Active, StepStage, waiters};
@@ -31,8 +32,27 @@ const MOST_WAITING: usize = 64;
 pub(super) struct AsJob<'a> {
     pub(super) id: Uuid,
     pub(super) bell: &'a Bell,
-    /// The runs around a `run --durable`, which cannot end before the job has.
-    pub(super) awaited_by: &'a [TicketId],
+    pub(super) tie: &'a Tie,
+}
+
+/// How a job stands to its caller, with the runs that the caller is inside.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Tie {
+    Detached,
+    /// It outlives its caller, and those runs cannot end while the caller follows it.
+    Followed(Vec<TicketId>),
+    /// It ends with its caller, and so may borrow from them.
+    Bound(Vec<TicketId>),
+}
+
+impl Tie {
+    pub(super) fn inside(&self) -> &[TicketId] {
+        if let Self::Bound(runs) = self { runs } else { &[] }
+    }
+
+    pub(super) fn awaited_by(&self) -> &[TicketId] {
+        if let Self::Followed(runs) = self { runs } else { &[] }
+    }
 }
 
 pub(crate) struct Finished {

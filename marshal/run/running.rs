@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -99,7 +100,9 @@ impl Running {
         let mut command = Command::new(&invocation.program);
         command.args(&invocation.args);
         if step.is_shimmed {
-            platform::tie_to_this_process(command.arg0("cargo"));
+            platform::tie_to_this_process(
+                command.arg0(Path::new(&invocation.program).file_name().unwrap_or_default()),
+            );
         }
         let cannot = |what, cause| Problem::new(format!("cannot {what} of `{}`: {cause}", step.label));
         let output = Output::connect(&mut command, step, launch.surface, launch.repeats_last_lines)

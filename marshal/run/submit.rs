@@ -1,95 +1,80 @@
 //! Handing a plan to a supervisor that outlives its caller.
 
-use std::ffi::{OsStr, OsString};
-use std::io::{self, Write};
+use std::ffi::OsStr;
+use std::io::{self, PipeWriter, Write};
 use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
+use super::likeness::{fingerprint, likeness};
+use super::runner::Tie;
 use super::supervisor;
-use crate::model::{Blocked, Ending, Need, Problem, Result, Ticket, TicketId};
+use crate::model::{Ending, Need, Problem, Result, Ticket};
 use crate::pace::jobserver;
-use crate::policy;
 use crate::process::{helper, signals};
 use crate::project::{Invocation, Plan};
-use crate::queue::Queue;
-use crate::queue::places::Sighting;
+use crate::queue::{Queue, provenance};
 use crate::records::log::Log;
 use crate::records::{Description, JobStore, OpenJob, Progress, State, StoredJob};
-use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 use crate::sys::process_info::ANCESTORS_VARIABLE;
-use crate::sys::{Clocks, FOLDER_VARIABLE, Moment, fail_point};
+use crate::sys::{FOLDER_VARIABLE, Moment, fail_point};
 
 /// How long to wait for a new job to take its place in line.
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) enum Durable {
-    /// A new job, or an identical one that is still queued.
-    Follow(StoredJob, Log),
-    /// An identical job has started. Its result could be stale, and a second could repeat its effects.
-    AlreadyStarted(StoredJob),
-    /// The job would wait for its caller and the caller for the job, or it may not wait at all.
-    Refused(Blocked),
+/// A job, for a caller who follows it.
+pub(crate) struct Attached {
+    pub(crate) job: StoredJob,
+    /// While it is open, `clean` does not remove the result unread.
+    pub(crate) log: Log,
+    /// To the supervisor of a job that this process has started. A bound job ends when it closes.
+    lifeline: Option<PipeWriter>,
+}
+
+impl Attached {
+    pub(super) fn join(job: StoredJob) -> Result<Self> {
+        Ok(Self { log: Log::open(&job.log())?, job, lifeline: None })
+    }
+
+    pub(crate) fn is_joined(&self) -> bool {
+        self.lifeline.is_none()
+    }
 }
 
 pub(crate) fn detach(queue: &Queue, plan: &Plan) -> Result<StoredJob> {
-    let (job, _kept) = launch(queue, plan, &[])?;
-    await_place_in_line(queue, job)
+    let attached = launch(queue, plan, &Tie::Detached)?;
+    await_place_in_line(queue, attached.job)
 }
 
-pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Durable> {
-    let mut needs: Vec<Need> = plan.needs().cloned().collect();
-    needs.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
-    let callers = queue.ancestors()?;
-    if let Some(cycle) = policy::through_job(&needs.iter().collect::<Vec<_>>(), &callers, Clocks::now()) {
-        return Ok(Durable::Refused(cycle));
-    }
-    // Two retries at once must not both find nothing.
-    let lock = Lock::take(queue.folder(), "durable.lock", LOCK_TIMEOUT)?;
-    let fingerprint = fingerprint(plan);
-    let (mut identical, _) = JobStore(queue).living()?;
-    identical.retain(|job| job.description.fingerprint == fingerprint);
-    if identical.is_empty()
-        && let Some(id) = JobStore(queue).damaged_match(fingerprint)?
-    {
-        return Err(Problem::new(format!(
-            "job {id} still runs and may be this very work, but its record is damaged"
-        ))
-        .help(format!("follow it with `cargo marshal logs --follow {id}`, or end it with `cancel`")));
-    }
-    let has_started =
-        |job: &StoredJob| !matches!(job.state, State::InFlight(Progress::Launching | Progress::Queued));
-    if let Some(started) = identical.iter().find(|job| has_started(job)) {
-        return Ok(Durable::AlreadyStarted(started.clone()));
-    }
-    let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
-    if let Some(blocked) = identical.iter().find_map(StoredJob::blocked).filter(|_| !may_wait) {
-        return Ok(Durable::Refused(blocked.clone()));
-    }
-    let (job, log) = match identical.into_iter().next() {
-        Some(job) => Log::open(&job.log()).map(|log| (job, log))?,
-        None => launch(queue, plan, &callers.iter().map(Ticket::id).collect::<Vec<_>>())?,
-    };
-    drop(lock);
-    Ok(Durable::Follow(job, log))
+/// A job that is cancelled when this process ends.
+pub(crate) fn bound(queue: &Queue, plan: &Plan) -> Result<Attached> {
+    let mut inside = queue.ancestors()?;
+    // Nearest first: it has the most around it.
+    inside.sort_by_key(|run| std::cmp::Reverse(run.shape.ancestors.len()));
+    launch(queue, plan, &Tie::Bound(inside.iter().map(Ticket::id).collect()))
 }
 
-/// The log is opened before the job can end, which keeps `clean` from removing the result unread.
-fn launch(queue: &Queue, plan: &Plan, awaited_by: &[TicketId]) -> Result<(StoredJob, Log)> {
+pub(super) fn launch(queue: &Queue, plan: &Plan, tie: &Tie) -> Result<Attached> {
     refuse_descriptors(plan)?;
-    let mut job = JobStore(queue).create(&describe(plan))?;
+    let description = describe(plan, tie);
+    let mut job = JobStore(queue).create(&description)?;
     fail_point::reach("publish");
     let folder = job.folder.clone();
     let log = JobStore(queue).open_log(&folder)?;
-    if let Err(cause) = start_supervisor(queue, plan, awaited_by, &mut job) {
-        let problem = Problem::new(format!("cannot start the job's supervisor: {cause}"));
-        let _ = job.complete(Ending::not_started(&problem.message));
-        return Err(problem);
+    description.likeness.inspect(|&likeness| JobStore(queue).set_newest(likeness, job.id));
+    match start_supervisor(queue, plan, tie, &mut job) {
+        Ok(lifeline) => {
+            drop(job);
+            Ok(Attached { job: JobStore(queue).read(&folder)?, log, lifeline: Some(lifeline) })
+        }
+        Err(cause) => {
+            let problem = Problem::new(format!("cannot start the job's supervisor: {cause}"));
+            let _ = job.complete(Ending::not_started(&problem.message));
+            Err(problem)
+        }
     }
-    drop(job);
-    Ok((JobStore(queue).read(&folder)?, log))
 }
 
 /// A job inherits no descriptor, so a path such as the shell's `<(…)` gives would lead elsewhere.
@@ -110,21 +95,15 @@ fn refuse_descriptors(plan: &Plan) -> Result<()> {
 }
 
 /// The plan goes through a pipe, since a step's `env` must never be written down.
-fn start_supervisor(
-    queue: &Queue,
-    plan: &Plan,
-    awaited_by: &[TicketId],
-    job: &mut OpenJob,
-) -> io::Result<()> {
+fn start_supervisor(queue: &Queue, plan: &Plan, tie: &Tie, job: &mut OpenJob) -> io::Result<PipeWriter> {
     let (reader, mut writer) = io::pipe()?;
     let mut command = Command::new(std::env::current_exe()?);
     command.arg(supervisor::SUPERVISE).arg(job.id.to_string());
     command.stdin(reader).stdout(job.log()?).stderr(job.lock.try_clone()?);
     command.env_remove(ANCESTORS_VARIABLE).env_remove(super::CAPTURED_VARIABLE);
     command.envs(queue.folder().chosen_path().map(|path| (FOLDER_VARIABLE, path)));
-    for (name, _) in
-        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"MARSHAL_SLOT_"))
-    {
+    let is_a_slot = |name: &OsStr| name.as_encoded_bytes().starts_with(b"MARSHAL_SLOT_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| is_a_slot(name) && tie.inside().is_empty()) {
         command.env_remove(name);
     }
     jobserver::withhold_from(&mut command);
@@ -134,7 +113,7 @@ fn start_supervisor(
     // The supervisor writes nothing until it has the plan, so this cannot undo its status.
     job.save()?;
     fail_point::reach("launch");
-    writer.write_all(&serde_json::to_vec(&(plan, awaited_by))?)
+    writer.write_all(&[serde_json::to_vec(&(plan, tie))?, vec![b'\n']].concat()).map(|()| writer)
 }
 
 /// So that jobs detached one after another are in line in that order.
@@ -147,7 +126,7 @@ fn await_place_in_line(queue: &Queue, mut job: StoredJob) -> Result<StoredJob> {
     Ok(job)
 }
 
-fn describe(plan: &Plan) -> Description {
+fn describe(plan: &Plan, tie: &Tie) -> Description {
     let wrapped =
         plan.steps.iter().filter(|_| plan.wraps_command()).filter_map(|step| step.invocation.as_ref());
     let mut needs: Vec<Need> = Vec::new();
@@ -156,8 +135,9 @@ fn describe(plan: &Plan) -> Description {
             needs.push(need.clone());
         }
     }
+    let (id, is_bound) = (Uuid::new_v4(), matches!(tie, Tie::Bound(_)));
     Description {
-        id: Uuid::new_v4(),
+        id,
         created: Timestamp::now(),
         label: plan.label.clone(),
         cwd: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
@@ -167,35 +147,11 @@ fn describe(plan: &Plan) -> Description {
             .map(|word| word.to_string_lossy().into_owned())
             .collect(),
         needs,
-        fingerprint: fingerprint(plan),
+        // Release 81766bf knows no `is_bound`.
+        fingerprint: if is_bound { id } else { fingerprint(plan) },
+        likeness: likeness(plan),
+        is_bound,
+        planned: plan.steps.iter().filter_map(|step| step.name.clone()).collect(),
+        provenance: provenance(Some(plan.called_from.as_ref())),
     }
-}
-
-/// Releases that share a queue must hash the same bytes, or a retry would start a second job.
-fn fingerprint(plan: &Plan) -> Uuid {
-    let matters = |(name, _): &(OsString, OsString)| {
-        !["_", "OLDPWD", "SHLVL"].iter().any(|volatile| name == volatile)
-            && !name.as_encoded_bytes().starts_with(b"MARSHAL_")
-    };
-    let mut environment: Vec<_> = std::env::vars_os().filter(matters).collect();
-    environment.sort();
-    let mut work: Vec<_> =
-        plan.steps.iter().map(|step| (&step.invocation, step.needs.clone(), &step.links.after)).collect();
-    for need in work.iter_mut().flat_map(|(_, needs, _)| needs) {
-        // Release 81766bf has no such fields.
-        need.limits.capacity = need.limits.capacity.or(need.limits.turns.take());
-        need.limits.windows.iter_mut().for_each(|window| window.is_local = false);
-    }
-    let folder = std::env::current_dir().unwrap_or_default().into_os_string();
-    let mut bytes = serde_json::to_vec(&(folder, work, environment)).unwrap_or_default();
-    // Only of what release 81766bf cannot run.
-    for step in plan
-        .steps
-        .iter()
-        .filter(|step| step.tracked.is_some() || step.service.is_some() || step.is_clean_up())
-    {
-        let forced = step.tracked.as_ref().map(|tracked| (tracked, plan.force));
-        bytes.extend(serde_json::to_vec(&(forced, &step.service, step.links.owner)).unwrap_or_default());
-    }
-    Uuid::new_v5(&Uuid::NAMESPACE_OID, &bytes)
 }

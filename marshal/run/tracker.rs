@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use uuid::Uuid;
 
-use super::file_list::{FileList, ListedFile, in_parallel};
+use super::file_list::{FileList, ListedFile, in_parallel, outside_of_all};
 use crate::model::{Digest, FileChange, FileRole, Staleness, Stamp, Success};
 use crate::policy;
 use crate::project::{Slots, Step, Tracked};
@@ -68,8 +68,8 @@ impl Tracker {
     /// It writes nothing.
     pub(super) fn judge(&mut self) -> Result<(), Staleness> {
         self.contents.extend(self.stored.seen_sets().sets);
-        let found = FileList::take(&self.folder, &self.tracked)
-            .and_then(|listing| self.content(&listing.sources).map(|content| (listing, content)));
+        let found =
+            self.list().and_then(|listing| self.content(&listing.sources).map(|content| (listing, content)));
         let verdict = found
             .as_ref()
             .map_err(Staleness::clone)
@@ -95,7 +95,7 @@ impl Tracker {
     /// Call it once the step has passed. The error says why it will not be skipped next time.
     pub(super) fn record(&mut self) -> Result<(), Staleness> {
         let (before, sources) = std::mem::replace(&mut self.before, Err(Staleness::NeverRan))?;
-        let after = FileList::take(&self.folder, &self.tracked)?;
+        let after = self.list()?;
         after.unmatched.clone().map_or(Ok(()), Err)?;
         // An edit that was undone may have been read too, so the content alone does not do.
         let touched = policy::file_changes(&outsides(&before.sources), &outsides(&after.sources));
@@ -111,6 +111,10 @@ impl Tracker {
         }
         self.save_seen(&after)?;
         self.stored.set_stamp(&Stamp { success: Some(success), writer: self.writer }).map_err(unusable)
+    }
+
+    fn list(&self) -> Result<FileList, Staleness> {
+        FileList::take(&self.folder, &self.tracked.sources, &self.tracked.outputs)
     }
 
     fn compare(&mut self, listing: &FileList, sources: Digest) -> Result<(), Staleness> {
@@ -190,10 +194,6 @@ impl Tracker {
 
 fn unusable(error: StateError) -> Staleness {
     Staleness::Unreadable(Error::from(error).to_string())
-}
-
-fn outside_of_all(files: &[ListedFile]) -> Digest {
-    Digest::of(files.iter().map(|file| file.outside.as_bytes()))
 }
 
 fn content_of_all(files: &[SeenFile]) -> Digest {

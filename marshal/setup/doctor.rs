@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::shim;
+use super::setup_checks;
 use crate::model::{BUILD, Blocked, Problem, Result, Run};
 use crate::permit::Lanes;
 use crate::process::lookup;
@@ -17,7 +17,7 @@ use crate::queue::{Queue, faults};
 use crate::records::{JobStore, history};
 use crate::sys::files::with_tilde;
 use crate::sys::lock::has_owner;
-use crate::sys::platform;
+use crate::sys::{agent, platform};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 const NOTICEABLE: Duration = Duration::from_millis(500);
@@ -41,7 +41,11 @@ pub(crate) enum Health {
 
 pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
     let mut findings = vec![finding("state folder", Health::Error, writable(queue))];
-    if findings[0].verdict == Health::Ok {
+    let is_writable = findings[0].verdict == Health::Ok;
+    if agent::is_sandboxed() {
+        findings.push(finding("sandbox", Health::Error, sandbox(is_writable)));
+    }
+    if is_writable {
         let faults = faults::find(queue.path()).into_iter();
         findings.extend(faults.map(|fault| finding("state folder", Health::Error, Err(fault))));
     }
@@ -56,8 +60,9 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
     findings.extend([
         finding("config", Health::Error, config(loaded)),
         finding("PATH", Health::Warning, on_path()),
-        finding("shim", Health::Warning, shim()),
     ]);
+    let parts = setup_checks::examine(queue).into_iter();
+    findings.extend(parts.map(|(check, result)| finding(check, Health::Warning, result)));
     findings.extend(capacity.map(|result| finding("build", Health::Warning, result)));
     findings
 }
@@ -78,6 +83,17 @@ fn writable(queue: &Queue) -> Result<String> {
         .and_then(|()| write())
         .map_err(|cause| queue.folder().error(cause))?;
     Ok(format!("{} can be written", with_tilde(queue.path())))
+}
+
+fn sandbox(reaches_the_queue: bool) -> Result<String> {
+    if !reaches_the_queue {
+        return Err(Problem::new(
+            "this runs in a sandbox that cannot reach the queue, so nothing here takes turns",
+        )
+        .help("run `cargo marshal setup` outside it, and start the agent again"));
+    }
+    let jobs = if platform::is_in_passing_namespace() { "; a job dies with its command here" } else { "" };
+    Ok(format!("this runs in one that can write the state folder{jobs}"))
 }
 
 /// Both kinds of lock must exclude a second taker, and a FIFO must be possible.
@@ -175,27 +191,5 @@ fn on_path() -> Result<String> {
         Some(other) => Err(Problem::new(format!("it leads to another binary, {}", with_tilde(other)))
             .help(format!("remove that one, or put {home} first"))),
         None => Err(Problem::new("cargo-marshal is not on it").help(format!("add {home} to PATH"))),
-    }
-}
-
-fn shim() -> Result<String> {
-    let link = shim::link()?;
-    let is_first = shim::cargos().first().is_some_and(|first| shim::is_shim(first));
-    if !is_first && link.symlink_metadata().is_err() {
-        Ok("it is not installed; with `cargo marshal shim install`, a plain `cargo build` takes turns too"
-            .to_owned())
-    } else if !is_first && !shim::is_shim(&link) {
-        Err(Problem::new(format!("{} no longer leads to cargo-marshal", with_tilde(&link)))
-            .help("run `cargo marshal shim install` again"))
-    } else if !is_first {
-        Err(Problem::new("it is installed, but is not the first cargo on PATH")
-            .help(format!("end your shell's profile with: {}", shim::path_line(&link))))
-    } else if shim::is_off() {
-        Err(Problem::new("MARSHAL_SHIM is off").help("unset it"))
-    } else {
-        let real = shim::real_cargo().ok_or_else(|| {
-            Problem::new("there is no real cargo on PATH").help("add its folder, after the shim's")
-        })?;
-        Ok(format!("it stands before {}", with_tilde(real)))
     }
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use crate::model::{Problem, Result};
 use crate::project::FILE_NAME;
-use crate::project::npm::{MANIFEST, Package, is_endless};
+use crate::project::endless::is_endless;
+use crate::project::npm::{MANIFEST, Package};
 use crate::sys::cargo::{metadata_command, read_metadata};
 use crate::sys::git::{within_worktree, worktree_root};
 

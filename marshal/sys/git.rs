@@ -18,10 +18,22 @@ pub(crate) fn within_worktree(folder: &Path) -> impl Iterator<Item = &Path> + Cl
 
 /// The git folder that all the worktrees of a repository share.
 pub(crate) fn common_folder(worktree: &Path) -> PathBuf {
-    let dot_git = worktree.join(".git");
-    let own = path_in(&dot_git, b"gitdir:").unwrap_or(dot_git);
+    let own = own_folder(worktree);
     let common = path_in(&own.join("commondir"), b"").unwrap_or(own);
     common.canonicalize().unwrap_or(common)
+}
+
+/// None on a detached HEAD.
+pub(crate) fn branch(worktree: &Path) -> Option<String> {
+    let head = fs::read(own_folder(worktree).join("HEAD")).ok()?;
+    let name = head.strip_prefix(b"ref: refs/heads/")?.trim_ascii();
+    // A repository in the reftable format has this in place of a name.
+    (name != b".invalid").then(|| String::from_utf8_lossy(name).into_owned())
+}
+
+fn own_folder(worktree: &Path) -> PathBuf {
+    let dot_git = worktree.join(".git");
+    path_in(&dot_git, b"gitdir:").unwrap_or(dot_git)
 }
 
 /// The path that `file` names after `prefix`.

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use nix::libc;
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpgid, getsid};
 use procfs::FromRead;
 use procfs::process::{Process, Stat};
 
+use super::proc_folder;
 use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
 
 /// The unit of `ru_maxrss`.
@@ -43,16 +44,21 @@ const CGROUP_2: GroupFiles = GroupFiles {
 
 pub(crate) fn pids() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter_map(proc_folder::pid_of)
 }
 
 pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
-    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    let stat = Stat::from_file(proc_folder::of(pid)?.join("stat")).ok()?;
+    let (group, session) = if proc_folder::is_foreign() {
+        (getpgid(Some(pid)).ok()?, getsid(Some(pid)).ok()?)
+    } else {
+        (Pid::from_raw(stat.pgrp), Pid::from_raw(stat.session))
+    };
     Some(ProcessInfo {
         pid,
-        parent: Pid::from_raw(stat.ppid),
-        group: Pid::from_raw(stat.pgrp),
-        session: Pid::from_raw(stat.session),
+        parent: proc_folder::pid_of(stat.ppid).unwrap_or(Pid::from_raw(0)),
+        group,
+        session,
         state: match stat.state {
             // A zombie with threads is a process whose first thread alone has ended.
             'Z' | 'X' if stat.num_threads <= 1 => ProcessState::Ended,
@@ -67,11 +73,12 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
 
 /// Its memory is its resident size, since the proportional one costs a thousand times as much to read.
 pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
-    let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    let folder = proc_folder::of(pid)?;
+    let stat = Stat::from_file(folder.join("stat")).ok()?;
     let ticks = (stat.utime + stat.stime).saturating_add_signed(stat.cutime + stat.cstime);
     let runs = |stat: &Stat| matches!(stat.state, 'R' | 'D');
     let threads =
-        if stat.num_threads > 1 { threads(pid) } else { vec![format!("/proc/{pid}/task/{pid}").into()] };
+        if stat.num_threads > 1 { threads(&folder) } else { vec![folder.join(format!("task/{}", stat.pid))] };
     let other_runs = |thread: &PathBuf| Stat::from_file(thread.join("stat")).is_ok_and(|stat| runs(&stat));
     Some(ProcessUsage {
         cpu: Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()),
@@ -82,35 +89,57 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
 }
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
-    threads(pid).iter().flat_map(|thread| children_of(thread)).collect()
+    proc_folder::of(pid)
+        .iter()
+        .flat_map(|folder| threads(folder))
+        .flat_map(|thread| children_of(&thread))
+        .collect()
 }
 
-fn threads(pid: Pid) -> Vec<PathBuf> {
-    fs::read_dir(format!("/proc/{pid}/task"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect()
+fn threads(process: &Path) -> Vec<PathBuf> {
+    fs::read_dir(process.join("task")).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn children_of(thread: &Path) -> Vec<Pid> {
     let listed = read_small(&thread.join("children")).unwrap_or_default();
-    listed.split_whitespace().filter_map(|child| child.parse().ok()).map(Pid::from_raw).collect()
+    listed.split_whitespace().filter_map(|child| child.parse().ok()).filter_map(proc_folder::pid_of).collect()
 }
 
 /// With the program's name first.
 pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
-    process_info::words(&fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default())
+    process_info::words(&contents(pid, "cmdline"))
 }
 
 pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+    fs::read_link(proc_folder::of(pid)?.join("cwd")).ok()
 }
 
 /// Empty if the process is gone, or is another user's.
 pub(crate) fn environment(pid: Pid) -> Environment {
-    Environment(fs::read(format!("/proc/{pid}/environ")).unwrap_or_default())
+    Environment(contents(pid, "environ"))
+}
+
+fn contents(pid: Pid, file: &str) -> Vec<u8> {
+    proc_folder::of(pid).and_then(|folder| fs::read(folder.join(file)).ok()).unwrap_or_default()
+}
+
+/// None in the machine's own. A pid means nothing in another.
+pub(crate) fn pid_namespace() -> Option<u64> {
+    proc_folder::own_namespace()
+}
+
+/// Whether this process is in a PID namespace that was made for one command, and ends with it.
+///
+/// A container's first process leads a session, and a sandbox's is in that of whoever started it.
+pub(crate) fn is_in_passing_namespace() -> bool {
+    const OF_SANDBOXES: [&str; 3] = ["bwrap", "codex-linux-sandbox", "cargo-marshal"];
+
+    let first = Pid::from_raw(1);
+    let is_a_sandboxes = |name: &OsString| OF_SANDBOXES.iter().any(|known| Path::new(name).ends_with(known));
+    pid_namespace().is_some()
+        && (proc_folder::is_foreign()
+            || getsid(Some(first)) == Ok(Pid::from_raw(0))
+            || arguments(first).first().is_some_and(is_a_sandboxes))
 }
 
 /// Makes this process the parent of each descendant whose own parent ends.
@@ -119,7 +148,7 @@ pub(crate) fn adopt_orphans() {
 }
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
+    fs::read_link(proc_folder::of(pid)?.join("exe")).ok()
 }
 
 /// It names this binary even after a build has replaced the file.

@@ -137,6 +137,15 @@ fn arguments_and_environment(pid: Pid) -> (Vec<u8>, Vec<u8>) {
     (arguments, words.flatten().copied().collect())
 }
 
+/// macOS has no namespaces.
+pub(crate) fn pid_namespace() -> Option<u64> {
+    None
+}
+
+pub(crate) fn is_in_passing_namespace() -> bool {
+    false
+}
+
 /// macOS has no subreaper, so an orphan is known by its environment alone.
 pub(crate) fn adopt_orphans() {}
 

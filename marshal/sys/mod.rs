@@ -1,5 +1,6 @@
 //! Locks, clocks, atomic files and versioned records, and what differs between systems.
 
+pub(crate) mod agent;
 #[cfg(feature = "cli")]
 pub(crate) mod at_start;
 pub(crate) mod bell;
@@ -13,6 +14,8 @@ mod folder;
 pub(crate) mod git;
 pub(crate) mod lineage;
 pub(crate) mod lock;
+#[cfg(target_os = "linux")]
+mod proc_folder;
 pub(crate) mod process_info;
 pub(crate) mod record;
 mod state_path;

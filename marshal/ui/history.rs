@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
+use super::screen::page_width;
 use super::shell::{Shell, Tone};
-use super::table::{Table, faint, plain};
-use super::{reason, text};
-use crate::model::{Result, Run};
+use super::table::{Squeeze, Table, faint, plain};
+use super::{identity, reason, text};
+use crate::model::{Result, Run, run_id};
 use crate::ops::history::{HistoryReply, PastRuns};
+use crate::ops::lookup::SHORT_ID;
 use crate::records::totals::StepTotals;
 use crate::sys::files::with_tilde;
 
@@ -19,24 +21,42 @@ pub(crate) fn list(shell: Shell, reply: &HistoryReply) -> Result<()> {
         shell.note("no runs are recorded");
         return Ok(());
     }
-    let mut recent =
-        Table::headed(&["WHEN", "RUN", "RESULT", "WAITED", "RAN", "CPU", "MEMORY", "WAITED FOR"]);
+    let width = page_width();
+    let mut recent = Table::headed(&["ID", "WHEN", "RUN", "RESULT", "WAITED", "RAN", "CPU", "MEMORY"]);
+    let mut last_heading = String::new();
     for run in runs.iter().rev() {
-        let cause = run.blocked.as_ref().map(reason::brief);
+        head(&mut recent, &mut last_heading, identity::whence(&run.cwd, &run.provenance, None, width - 1));
         recent.row([
-            faint(text::clock(run.queued)),
+            plain(identity::short_id(run_id(run.job, &run.id))),
+            faint(text::short_clock(run.queued)),
             plain(&run.label),
             result(run, live),
             plain(text::milliseconds(run.waited_ms)),
             plain(maybe(run.ran_ms)),
             plain(maybe(run.cpu_ms)),
             plain(peak(run.peak_bytes)),
-            faint(cause.unwrap_or_default()),
         ]);
+        if let Some(blocked) = &run.blocked {
+            recent.aside(SHORT_ID + 2, Tone::Faint, format!("waited for {}", reason::brief(blocked)));
+        }
     }
-    let mut steps = Table::headed(&TOTALS_HEADINGS);
-    totals.iter().for_each(|step| steps.row(totals_row(step).map(plain)));
-    shell.print(&format!("{}\n{}", recent.render(shell.out, 0), steps.render(shell.out, 0)))
+    let [columns @ .., _] = TOTALS_HEADINGS;
+    let (mut steps, mut last_heading) = (Table::headed(&columns), String::new());
+    for [cells @ .., project] in totals.iter().map(totals_row) {
+        head(&mut steps, &mut last_heading, text::ending(&project, width - 1));
+        steps.row(cells.map(plain));
+    }
+    let recent = recent.render_within(shell.out, 0, &Squeeze { width, shrinking: &[2], spare: &[6, 7] });
+    let steps = steps.render_within(shell.out, 0, &Squeeze { width, shrinking: &[0], spare: &[] });
+    shell.print(&format!("{recent}\n{steps}"))
+}
+
+/// A heading stands over each run of rows that share it.
+fn head(table: &mut Table, last: &mut String, heading: String) {
+    if *last != heading {
+        table.aside(0, Tone::Faint, format!("{heading}:"));
+        *last = heading;
+    }
 }
 
 pub(super) fn totals_row(step: &StepTotals) -> [String; 9] {

@@ -5,20 +5,20 @@ use std::io;
 use nix::sys::signal::Signal;
 use uuid::Uuid;
 
+use super::identity::{self, short_id};
 use super::progress::ProgressDisplay;
+use super::screen::page_width;
 use super::shell::{Palette, Shell, Tone};
-use super::table::{Table, faint, plain};
+use super::table::{Squeeze, Table, faint, plain};
 use super::{reason, text};
 use crate::model::{Outcome, Problem, Result};
 use crate::ops::follow::{Followed, Follower};
 use crate::ops::jobs::JobReply;
+use crate::ops::wait::WaitReply;
 use crate::records::{State, StoredJob};
 use crate::run::Surface;
-use crate::sys::files::with_tilde;
+use crate::run::submit::Attached;
 use crate::sys::stdio::{Author, Stream};
-
-/// Enough of an id to be unique among a month of jobs.
-const SHORT_ID: usize = 8;
 
 pub(crate) fn list(shell: Shell, jobs: &[JobReply]) -> Result<()> {
     if jobs.is_empty() {
@@ -29,16 +29,46 @@ pub(crate) fn list(shell: Shell, jobs: &[JobReply]) -> Result<()> {
 }
 
 pub(super) fn table(jobs: &[JobReply], palette: Palette, indent: usize) -> String {
-    let mut table = Table::headed(&["JOB", "STATE", "AGE", "LABEL", "FOLDER"]);
+    let has_branch = jobs.iter().any(|job| job.provenance.branch.is_some());
+    let has_agent = jobs.iter().any(|job| job.provenance.agent.is_some());
+    let [branch, agent] =
+        [(has_branch, "BRANCH"), (has_agent, "AGENT")].map(|(has, name)| if has { name } else { "" });
+    let mut table = Table::headed(&["JOB", "STATE", "AGE", "LABEL", "WORKTREE", branch, agent]);
     for job in jobs {
-        let (age, folder) = (text::age(job.created), with_tilde(&job.cwd));
-        table.row([plain(short_id(job.id)), state(job), plain(age), plain(&job.label), faint(folder)]);
+        table.row([
+            plain(short_id(job.id)),
+            state(job),
+            plain(text::age(job.created)),
+            plain(&job.label),
+            faint(identity::folder_name(&job.cwd, &job.provenance)),
+            faint(job.provenance.branch.clone().unwrap_or_default()),
+            faint(identity::agent(&job.provenance).unwrap_or_default()),
+        ]);
     }
-    table.render(palette, indent)
+    table.render_within(palette, indent, &Squeeze { width: page_width(), shrinking: &[3, 4, 5], spare: &[] })
 }
 
-fn short_id(id: Uuid) -> String {
-    id.to_string().chars().take(SHORT_ID).collect()
+/// Says which job a run follows. One that `outlives` its caller goes on without it.
+pub(crate) fn announce(shell: Shell, attached: &Attached, outlives: bool) {
+    let what = match (attached.is_joined(), outlives) {
+        (true, _) if !attached.job.is_in_flight() => {
+            "which did the same on these same files, and whose result nobody has had"
+        }
+        (true, _) => "which does the same, and goes on if this command ends",
+        (false, true) => "which goes on if this command ends",
+        (false, false) => "which ends with this sandbox",
+    };
+    shell.status(Tone::Good, "Following", &format!("job {}, {what}", attached.job.id()));
+}
+
+pub(crate) fn warn_if_outdated(shell: Shell, WaitReply { job, outdated }: &WaitReply) {
+    if *outdated == Some(true) {
+        let problem = Problem::new(format!(
+            "the checkout has changed since {} started, so its result is for other code",
+            title(job.id, &job.label)
+        ));
+        shell.warn(&problem.help("run it again with `cargo marshal run --share`"));
+    }
 }
 
 fn state(job: &JobReply) -> (Tone, String) {
@@ -55,7 +85,15 @@ fn state(job: &JobReply) -> (Tone, String) {
     }
 }
 
+/// What is said of a job while it goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Detail {
+    States,
+    Waits,
+}
+
 pub(crate) struct JobView {
+    detail: Detail,
     progress: ProgressDisplay,
     surface: Surface,
     state: Option<State>,
@@ -64,8 +102,14 @@ pub(crate) struct JobView {
 
 impl JobView {
     /// On `Surface::Log` it shows the log and nothing else.
-    pub(crate) fn new(shell: Shell, surface: Surface) -> Self {
-        Self { progress: ProgressDisplay::new(shell, surface), surface, state: None, was_stale: false }
+    pub(crate) fn new(shell: Shell, surface: Surface, detail: Detail) -> Self {
+        Self {
+            detail,
+            progress: ProgressDisplay::new(shell, surface),
+            surface,
+            state: None,
+            was_stale: false,
+        }
     }
 
     /// Says how the job has ended, or that it has not.
@@ -86,7 +130,11 @@ impl JobView {
                 } else {
                     format!(", exit {}", ending.exit_code)
                 };
-                shell.status(tone, "Completed", &format!("{}: {result}{code}", title(job)));
+                shell.status(
+                    tone,
+                    "Completed",
+                    &format!("{}: {result}{code}", title(job.id(), &job.description.label)),
+                );
             }
             (State::Dead, _) => shell.error(&if job.command_alive {
                 Problem::new(format!("job {id} is dead: its supervisor is gone, but its command still runs"))
@@ -116,9 +164,13 @@ impl Follower for JobView {
 
     fn show(&mut self, job: &StoredJob) {
         let is_new = self.state.replace(job.state) != Some(job.state);
-        if is_new && job.is_in_flight() && self.surface == Surface::Plain {
+        if is_new && job.is_in_flight() && self.surface == Surface::Plain && self.detail == Detail::States {
             let name = job.state.name();
-            self.progress.shell().status(Tone::Busy, &(name[..1].to_uppercase() + &name[1..]), &title(job));
+            self.progress.shell().status(
+                Tone::Busy,
+                &(name[..1].to_uppercase() + &name[1..]),
+                &title(job.id(), &job.description.label),
+            );
         }
         if job.is_stale() && !std::mem::replace(&mut self.was_stale, true) {
             let silence = text::age(job.status.heartbeat);
@@ -141,6 +193,6 @@ impl Follower for JobView {
     }
 }
 
-fn title(job: &StoredJob) -> String {
-    format!("job {} ({})", short_id(job.id()), text::shortened(&job.description.label, 60))
+fn title(id: Uuid, label: &str) -> String {
+    format!("job {} ({})", short_id(id), text::shortened(label, 60))
 }

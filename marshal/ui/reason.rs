@@ -1,5 +1,6 @@
 //! Why something waits or has ended, as one sentence.
 
+use super::identity;
 use super::shell::Tone;
 use super::text::{self, shortened};
 use crate::model::{Blocked, Ending, FileChange, FileRole, Outcome, Party, Problem, Staleness};
@@ -218,10 +219,12 @@ fn party(party: &Party) -> String {
         return party.label.clone();
     }
     let place = party.cwd.as_ref().map(|cwd| format!(" in {}", with_tilde(cwd))).unwrap_or_default();
+    let process =
+        identity::pid(party).unwrap_or_else(|| format!("run {}", identity::short_id(party.run_id())));
+    let agent = identity::agent(&party.provenance).map(|agent| agent + ", ").unwrap_or_default();
     format!(
-        "`{}`{place} (pid {}, {})",
+        "`{}`{place} ({agent}{process}, {})",
         shortened(&party.label, LONGEST_LABEL),
-        party.pid,
         text::age(party.since)
     )
 }

@@ -67,6 +67,11 @@ impl Screen {
     }
 }
 
+/// The columns that a list may take: a terminal's, less one for the cursor, and elsewhere 80.
+pub(super) fn page_width() -> usize {
+    if io::stdout().is_terminal() { Size::of(&Term::stdout()).columns.saturating_sub(1).max(40) } else { 80 }
+}
+
 fn make_room(rows: usize) -> String {
     format!("{}\x1b[{rows}A", DOWN_SCROLLING.repeat(rows))
 }

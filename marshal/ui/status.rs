@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::identity::{self, short_id};
+use super::screen::page_width;
 use super::shell::{Palette, Shell, Tone};
-use super::table::{Table, faint, plain};
+use super::table::{Squeeze, Table, faint, paragraph, plain};
 use super::{bars, jobs, reason, text};
 use crate::model::{AnyScope, Party, Scope};
 use crate::ops::ResourceFields;
@@ -12,11 +14,15 @@ use crate::ops::usage::{HolderState, HolderStatus};
 use crate::sys::files::with_tilde;
 
 const GAUGE_WIDTH: usize = 20;
+const UNDER_THE_ID: usize = 7;
 
 pub(crate) fn page(shell: Shell, reply: &StatusReply) -> String {
     let palette = shell.out;
     let heading = |name: &str, rest: &str| {
-        format!("{}  {}", palette.paint(Tone::Strong, name), text::safe(rest)).trim_end().to_owned() + "\n"
+        let name = text::shortened(name, page_width() / 2);
+        let column = console::measure_text_width(&name) + 2;
+        let rest = paragraph(palette, column, Tone::Plain, rest, page_width());
+        format!("{}  {}", palette.paint(Tone::Strong, &name), rest.trim_start()).trim_end().to_owned() + "\n"
     };
     let mut sections: Vec<String> = reply
         .resources
@@ -26,9 +32,9 @@ pub(crate) fn page(shell: Shell, reply: &StatusReply) -> String {
     if !reply.others.is_empty() {
         let mut table = Table::default();
         for other in &reply.others {
-            table.row(party_row((Tone::Busy, "runs".to_owned()), &other.party, String::new(), Some(other)));
+            add_party(&mut table, (Tone::Busy, "runs".to_owned()), &other.party, String::new(), Some(other));
         }
-        sections.push(heading("other runs", "") + &table.render(palette, 2));
+        sections.push(heading("other runs", "") + &table.render_within(palette, 2, &squeeze(&[2])));
     }
     if reply.compilers.running + reply.compilers.waiting > 0 {
         let counts = format!("{} running, {} waiting", reply.compilers.running, reply.compilers.waiting);
@@ -47,7 +53,7 @@ pub(crate) fn page(shell: Shell, reply: &StatusReply) -> String {
         for loan in &loans {
             table.row([
                 plain(format!("1 + {} lent", loan.lent)),
-                faint(loan.id.to_string()),
+                faint(short_id(&loan.run)),
                 plain(&loan.label),
             ]);
         }
@@ -59,7 +65,7 @@ pub(crate) fn page(shell: Shell, reply: &StatusReply) -> String {
             0 => format!("{in_use} of {total} in use: {shares}"),
             over => format!("all {total} in use, and {over} over for now: {shares}"),
         };
-        sections.push(heading("CPUs", &headline) + &table.render(palette, 2));
+        sections.push(heading("CPUs", &headline) + &table.render_within(palette, 2, &squeeze(&[2])));
     }
     if !reply.jobs.is_empty() {
         sections.push(heading("jobs", "") + &jobs::table(&reply.jobs, palette, 2));
@@ -98,9 +104,9 @@ fn headline(status: &ResourceStatus) -> String {
 fn details(status: &ResourceStatus, palette: Palette) -> String {
     let mut page = String::new();
     for refusal in status.gate.iter().map(|gate| &gate.refusal).chain(&status.not_ready) {
-        page += &format!("  {}\n", palette.paint(Tone::Caution, &reason::sentence(refusal)));
+        page += &paragraph(palette, 2, Tone::Caution, &reason::sentence(refusal), page_width());
     }
-    page += &gauges(&status.windows).render(palette, 2);
+    page += &gauges(&status.windows).render_within(palette, 2, &squeeze(&[1]));
 
     let size = |party: &Party| {
         if party.units > 1 {
@@ -109,66 +115,68 @@ fn details(status: &ResourceStatus, palette: Palette) -> String {
             String::new()
         }
     };
-    let mut table = Table::default();
-    for holder in &status.holders {
-        table.row(party_row(
-            (Tone::Good, "holds".to_owned()),
-            &holder.party,
-            size(&holder.party),
-            Some(holder),
-        ));
-    }
-    for (index, waiter) in status.waiters.iter().enumerate() {
-        table.row(party_row(
-            (Tone::Caution, text::ordinal(index + 1)),
-            &waiter.party,
-            size(&waiter.party),
-            None,
-        ));
-    }
     let of_waiter = |waiter: &WaiterStatus| match &waiter.blocked {
         Some(blocked) => reason::sentence(blocked),
         None if waiter.suspended => "suspended, so others pass it".to_owned(),
         None => "about to start".to_owned(),
     };
-    let of_holders = status.holders.iter().map(|holder| holder.blocked.as_ref().map(reason::yielding));
-    let reasons = of_holders.chain(status.waiters.iter().map(|waiter| Some(of_waiter(waiter))));
-    // A reason stands under the first of each run of rows that share it.
-    let mut last_reason = None;
-    for (row, why) in table.render(palette, 2).lines().zip(reasons) {
-        page.extend([row, "\n"]);
+    let holders = status.holders.iter().map(|holder| {
+        (
+            (Tone::Good, "holds".to_owned()),
+            &holder.party,
+            Some(holder),
+            holder.blocked.as_ref().map(reason::yielding),
+        )
+    });
+    let waiters = status.waiters.iter().enumerate().map(|(index, waiter)| {
+        ((Tone::Caution, text::ordinal(index + 1)), &waiter.party, None, Some(of_waiter(waiter)))
+    });
+    let (mut table, mut last_reason) = (Table::default(), None);
+    for (role, party, used, why) in holders.chain(waiters) {
+        add_party(&mut table, role, party, size(party), used);
+        // A reason stands under the first of each run of rows that share it.
         if let Some(why) = why.as_ref().filter(|_| why != last_reason) {
-            page += &format!("         {}\n", palette.paint(Tone::Faint, why));
+            table.aside(UNDER_THE_ID, Tone::Faint, why.clone());
         }
         last_reason = why;
     }
-    page
+    page + &table.render_within(palette, 2, &squeeze(&[2]))
 }
 
-fn party_row(
+fn squeeze(shrinking: &[usize]) -> Squeeze<'_> {
+    Squeeze { width: page_width(), shrinking, spare: &[] }
+}
+
+fn add_party(
+    table: &mut Table,
     role: (Tone, String),
     party: &Party,
     size: String,
     used: Option<&HolderStatus>,
-) -> [(Tone, String); 9] {
-    let (age, folder) = (text::age(party.since), party.cwd.as_ref().map(with_tilde).unwrap_or_default());
+) {
     let cpus = used.and_then(|used| match used.state? {
         HolderState::Busy => Some(format!("{:.1} CPUs", used.cpus?)),
         HolderState::Yielding => Some("yields".to_owned()),
         HolderState::Idle => Some("idle".to_owned()),
         HolderState::Suspended => Some("suspended".to_owned()),
     });
-    [
+    let is_clean_up = used.is_some_and(|used| used.is_clean_up);
+    table.row([
         role,
-        plain(&party.id),
+        plain(short_id(party.run_id())),
         plain(&party.label),
         plain(size),
-        plain(age),
+        plain(text::age(party.since)),
         plain(cpus.unwrap_or_default()),
         plain(used.and_then(|used| used.memory_bytes).map(text::size).unwrap_or_default()),
-        faint(format!("pid {}", party.pid)),
-        faint(folder),
-    ]
+    ]);
+    let more =
+        if is_clean_up { Some(format!("clean-up {}", short_id(&party.id))) } else { identity::pid(party) };
+    let room = page_width().saturating_sub(2 + UNDER_THE_ID);
+    let whence = identity::whence(party.cwd.as_deref().unwrap_or_default(), &party.provenance, more, room);
+    if !whence.is_empty() {
+        table.aside(UNDER_THE_ID, Tone::Faint, whence);
+    }
 }
 
 fn gauges(windows: &[WindowStatus]) -> Table {

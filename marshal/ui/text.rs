@@ -34,6 +34,16 @@ pub(super) fn shortened(text: &str, width: usize) -> String {
     console::truncate_str(&safe(text), width, "…").into_owned()
 }
 
+/// The same, for a path, whose end says the most.
+pub(super) fn ending(text: &str, width: usize) -> String {
+    let text = safe(text);
+    if console::measure_text_width(&text) <= width {
+        return text;
+    }
+    let backwards = |text: &str| text.chars().rev().collect::<String>();
+    backwards(&console::truncate_str(&backwards(&text), width, "…"))
+}
+
 /// A measured time, with its tenths while they matter.
 pub(crate) fn length(time: Duration) -> String {
     match time.as_secs() {
@@ -66,8 +76,16 @@ pub(super) fn local(moment: Timestamp, format: &str) -> String {
 
 /// The local time, with the date unless it is today's.
 pub(super) fn clock(moment: Timestamp) -> String {
-    let is_today = local(moment, "%F") == local(Timestamp::now(), "%F");
-    local(moment, if is_today { "%T" } else { "%F %R" })
+    local(moment, if is_today(moment) { "%T" } else { "%F %R" })
+}
+
+/// The same for a narrow column, with no year.
+pub(super) fn short_clock(moment: Timestamp) -> String {
+    local(moment, if is_today(moment) { "%T" } else { "%m-%d %R" })
+}
+
+fn is_today(moment: Timestamp) -> bool {
+    local(moment, "%F") == local(Timestamp::now(), "%F")
 }
 
 /// As in "14:05:00 (in 3m 10s)".

@@ -29,16 +29,17 @@ fn a_job_goes_through_its_states_and_gives_the_same_answer_twice() {
     wait.finish().exits(7).says("Completed").prints("");
 
     let job = world.job(id);
-    let expected = json!({
-        "id": id, "state": "completed", "outcome": "exited", "exit_code": 7, "signal": null, "blocked": null,
+    let mut expected = json!({
+        "id": id, "run": id, "state": "completed", "outcome": "exited", "exit_code": 7, "signal": null, "blocked": null,
         "error": null, "label": "work", "resources": ["r"], "cwd": job["cwd"], "pid": created["pid"],
         "command_alive": false, "created": job["created"], "heartbeat": job["heartbeat"], "stale": false,
-        "dir": created["dir"], "log": created["log"],
+        "dir": created["dir"], "log": created["log"], "outdated": null,
     });
     assert_eq!(job, expected);
     for name in [id, &id[..6], created["dir"].as_str().unwrap()] {
         assert_eq!(world.run(&format!("wait {name} --json")).exits(7).json(), expected);
     }
+    expected.as_object_mut().unwrap().remove("outdated");
     assert_eq!(world.json("jobs"), json!([expected]));
 }
 

@@ -6,6 +6,7 @@ mod support;
 
 mod budgets;
 mod cancel;
+mod caught;
 mod clean_up;
 mod config;
 #[cfg(debug_assertions)]
@@ -25,23 +26,30 @@ mod limits;
 mod liveness;
 mod logs;
 mod lost_output;
+mod machine;
 mod managers;
 mod memory;
+mod naming;
 mod nesting;
 mod pacing;
 mod pick;
+mod planted;
 mod previews;
 mod properties;
 mod queue;
+#[cfg(target_os = "linux")]
+mod sandboxes;
 mod scopes;
 mod sequences;
 mod services;
 mod setup;
+mod share;
 mod shared_target;
 mod shim;
 mod signals;
 mod state_folder;
 mod steps;
+mod tail;
 mod terminal;
 mod tools;
 mod tree;

@@ -89,7 +89,7 @@ fn it_never_loops_into_itself() {
         .finish()
         .exits(1)
         .says("no cargo on PATH but marshal's shim");
-    world.program("cargo", "exec cargo \"$@\"");
+    world.program("cargo", "cargo \"$@\"; exit $?");
     typed(&world, "cargo build").finish().exits(1).says("keep calling each other");
 }
 

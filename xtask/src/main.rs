@@ -1,5 +1,6 @@
 //! This repository's own tasks: `cargo xtask --help` lists them.
 
+mod agents;
 mod bench;
 mod chaos;
 mod ci;
@@ -28,6 +29,8 @@ enum Task {
     Package,
     /// Build the release in use from the history, and have it share a state folder with this code
     Compatibility,
+    /// Have the real Claude Code and Codex take turns, against a mock model server
+    Agents(agents::Agents),
     /// Measure the release binary beside its peers
     Bench(bench::Bench),
     /// Run a random mix of jobs under random signals, and judge it by what the commands log
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Task::Generate => generate::rewrite(),
         Task::Package => package::check(),
         Task::Compatibility => compatibility::check(),
+        Task::Agents(agents) => agents.run(),
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),
         Task::ChaosWork(work) => work.run(),

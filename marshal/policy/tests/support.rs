@@ -64,6 +64,9 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         cwd: None,
         job: None,
         is_clean_up: false,
+        names: Vec::new(),
+        pid_namespace: None,
+        provenance: Default::default(),
     };
     Ticket { name, shape, owner, grant: None }
 }

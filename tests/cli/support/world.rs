@@ -20,7 +20,11 @@ while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do PAUSE; done
 /// `spin` does the same with all the CPU that it can get, and `rest` with next to none.
 const PAUSES: [(&str, &str); 3] = [("hold", "sleep 0.03"), ("spin", ":"), ("rest", "sleep 0.3")];
 /// What the caller's own set-up could otherwise change in a test.
-const FOREIGN: [&str; 11] = [
+const FOREIGN: [&str; 15] = [
+    "CLAUDE",
+    "CODEX",
+    "SANDBOX_RUNTIME",
+    "ZDOTDIR",
     "MARSHAL_",
     "CARGO",
     "MAKE",
@@ -135,6 +139,24 @@ impl World {
         for path in paths {
             self.command("git").args(["worktree", "add", "-q", "--detach", path]).finish().passes();
         }
+    }
+
+    /// A repository whose step `test` holds under the name in the file `code`, and fails if that is `bad`.
+    pub fn under_test() -> Self {
+        let world = Self::with("resources.r.capacity = 4\nsteps.test = { run = 'check', needs = 'r' }");
+        world.program(
+            "check",
+            "code=$(cat code); echo testing $code; hold $code; echo done; [ $code != bad ] || exit 3",
+        );
+        world.write(".gitignore", "/order\n*.pid\n*.new\n*.go\n/ignored\n");
+        world.write("code", "one");
+        world.worktrees(&[]);
+        world
+    }
+
+    /// Waits until no job is going, and gets no job's result.
+    pub fn until_jobs_end(&self) {
+        until("the jobs end", || self.json("status")["jobs"] == serde_json::json!([]));
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {

@@ -48,5 +48,11 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     scores.show("10,000 unchanged files", "ms", [("marshal", Some(own)), ("git status", Some(gits))]);
     scores.judge("times `git status`", Some(own / gits), 2.0);
     scores.show("the first run, which reads them all", "ms", [("marshal", Some(first))]);
+
+    let job = read(&mut sandbox.marshal("run --detach --resource r -- true"))?;
+    let wait = format!("wait --quiet {job}");
+    let looks = (0..REPEATS).map(|_| time(&mut sandbox.marshal(&wait))).collect::<Result<Vec<_>>>()?;
+    ensure!(sandbox.json(&wait)?["outdated"] == false, "the checkout is taken for changed");
+    scores.show("telling that a job's checkout has not changed", "ms", [("marshal", Some(median(looks)))]);
     Ok(())
 }

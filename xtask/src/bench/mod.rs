@@ -8,6 +8,7 @@ mod memory;
 mod peer;
 mod queue;
 mod scores;
+mod shim;
 mod usage;
 
 use anyhow::{Result, ensure};
@@ -40,6 +41,8 @@ enum Suite {
     Jobs,
     /// Judging 10,000 unchanged files, beside git status
     Files,
+    /// A command that goes straight through a shim
+    Shim,
 }
 
 impl Bench {
@@ -58,6 +61,7 @@ impl Bench {
             Suite::Lone => builds::lone(&marshal, &mut scores)?,
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
             Suite::Files => files::measure(&marshal, &mut scores)?,
+            Suite::Shim => shim::measure(&marshal, &mut scores)?,
             Suite::Jobs => jobs::measure(&marshal, &mut scores)?,
         }
         scores.conclude()

@@ -1,0 +1,126 @@
+//! A `run` that is a job and follows it: `--share`, `--durable` and `--tail`.
+
+use super::context::Context;
+use super::flags::Format;
+use super::logs::skip_to_tail;
+use crate::model::{Blocked, Ending, Outcome, Problem, Result, exit};
+use crate::ops;
+use crate::ops::follow::{Followed, Patience, copy, follow};
+use crate::ops::jobs::JobReply;
+use crate::ops::run::Following;
+use crate::policy::CheckoutState;
+use crate::process::signals;
+use crate::project::Plan;
+use crate::records::{State, StoredJob};
+use crate::run::joining::Submitted;
+use crate::run::submit::Attached;
+use crate::sys::TimeLimit;
+use crate::ui::jobs::{self, Detail, JobView};
+use crate::ui::{self, Shell, Tone, reason};
+
+pub(super) struct FollowedRun<'a> {
+    pub(super) context: &'a Context,
+    pub(super) plan: &'a Plan,
+    pub(super) how: Following,
+    pub(super) tail: Option<u64>,
+    pub(super) format: Format,
+}
+
+impl FollowedRun<'_> {
+    pub(super) fn execute(&self) -> Result<u8> {
+        let &Context { shell, ref caller } = self.context;
+        let short_life = ops::run::short_life();
+        shell.warn_of_each(short_life.iter().filter(|_| self.how == Following::Durable));
+        loop {
+            let mut attached = match ops::run::submit(caller, self.plan, self.how)? {
+                Submitted::Follow(attached) => attached,
+                Submitted::AlreadyStarted(job, checkout) => return self.leave_it_running(&job, checkout),
+                Submitted::Refused(blocked) => return self.refuse(blocked),
+            };
+            if self.tail.is_none() {
+                jobs::announce(shell, &attached, short_life.is_none());
+            }
+            if let Some(code) = self.see_through(&mut attached)? {
+                return Ok(code);
+            }
+        }
+    }
+
+    /// None if it is another's job, and has come to nothing for a reason that this run need not share.
+    fn see_through(&self, attached: &mut Attached) -> Result<Option<u8>> {
+        let &Context { shell, ref caller } = self.context;
+        let is_a_guest = self.how == Following::Shared && attached.is_joined();
+        let max_wait = self.plan.longest_wait().filter(|_| is_a_guest);
+        let patience = max_wait.map(TimeLimit::new).map_or(Patience::Endless, Patience::InLine);
+        let detail = if self.tail.is_some() { Detail::Waits } else { Detail::States };
+        let mut view = JobView::new(shell, ui::surface(shell), detail);
+        let log = Some(&mut attached.log).filter(|_| self.tail.is_none());
+        let followed = follow(caller, attached.job.clone(), log, patience, &mut view)?;
+
+        let Followed { job, signal } = &followed;
+        let ending = job.status.ending.as_ref();
+        if let Some(signal) = *signal {
+            if self.how == Following::Bound {
+                drop(view)
+            } else {
+                view.conclude(&followed)
+            }
+            signals::die_by(signal);
+            return Ok(Some(job.exit_code()));
+        }
+        if let Some(blocked) = job.blocked().filter(|_| job.is_in_flight()) {
+            drop(view);
+            return self.refuse(blocked.clone()).map(Some);
+        }
+        if is_a_guest
+            && (job.state == State::Dead || ending.is_some_and(|it| it.outcome == Outcome::NotAdmitted))
+        {
+            drop(view);
+            shell.note("the job that this run had joined has come to nothing, so it asks again");
+            return Ok(None);
+        }
+        if let Some(lines) = self.tail {
+            skip_to_tail(shell, &mut attached.log, lines)?;
+            copy(&mut attached.log, &mut view)?;
+        }
+        view.conclude(&followed);
+        if self.tail.is_some() {
+            shell.status(Tone::Good, "Log", &job.log().shown().to_string_lossy());
+        }
+        ending.map(|ending| conclude(shell, &self.format, ending)).transpose()?;
+        ops::wait::note_told(caller, job)?;
+        Ok(Some(job.exit_code()))
+    }
+
+    fn leave_it_running(&self, job: &StoredJob, checkout: CheckoutState) -> Result<u8> {
+        let wait = format!("run `cargo marshal wait {}`", job.id());
+        let problem = Problem::new("an identical job has already started, so this one was not run");
+        self.context.shell.error(&problem.help(match checkout {
+            CheckoutState::Unchanged => format!("for its result, {wait}"),
+            _ => format!(
+                "marshal cannot tell whether its files have changed since; if they have, use `--share`, and only if not, {wait}"
+            ),
+        }));
+        if self.format.json {
+            self.context.shell.json(&JobReply::from(job))?;
+        }
+        Ok(exit::GOES_ON)
+    }
+
+    fn refuse(&self, blocked: Blocked) -> Result<u8> {
+        let refusal = reason::refusal(&self.plan.label, &blocked);
+        self.context.shell.error(&match blocked {
+            Blocked::Cycle { .. } => refusal.help("inside a step, leave out `--durable` and `--share`"),
+            _ => refusal,
+        });
+        conclude(self.context.shell, &self.format, &Ending::not_admitted(blocked))
+    }
+}
+
+/// Prints a refusal if JSON is asked for, and returns the exit code.
+pub(super) fn conclude(shell: Shell, format: &Format, ending: &Ending) -> Result<u8> {
+    if let Some(blocked) = ending.blocked.as_ref().filter(|_| format.json) {
+        shell.json(blocked)?;
+    }
+    Ok(ending.exit_code)
+}

@@ -1,0 +1,87 @@
+//! `wait`: which jobs to wait for, and what is said of each at its end.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+
+use serde::Serialize;
+
+use super::jobs::JobReply;
+use super::lookup::Checkout;
+use super::{Caller, lookup};
+use crate::model::Result;
+use crate::policy::{CheckoutState, EndedJob};
+use crate::records::log::Log;
+use crate::records::{JobStore, StoredJob};
+use crate::run::checkout::Survey;
+
+#[derive(Serialize)]
+pub(crate) struct WaitReply {
+    #[serde(flatten)]
+    pub(crate) job: JobReply,
+    /// Whether the checkout has changed since it started. None if that cannot be told.
+    pub(crate) outdated: Option<bool>,
+}
+
+/// A job, which is not pruned while its log is open.
+pub(crate) struct KeptJob {
+    pub(crate) job: StoredJob,
+    _log: Option<Log>,
+}
+
+pub(crate) fn one(caller: &Caller, wanted: &OsStr) -> Result<KeptJob> {
+    let queue = caller.queue()?;
+    let folder = lookup::job(caller, &queue, wanted)?;
+    let log = JobStore(&queue).open_log(&folder).ok();
+    if !folder.exists() {
+        // It has just been pruned, which a second search says in the usual words.
+        lookup::job(caller, &queue, wanted)?;
+    }
+    Ok(KeptJob { job: JobStore(&queue).read(&folder)?, _log: log })
+}
+
+/// This checkout's jobs that are going, and those whose result is still news. Oldest first.
+pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
+    let queue = caller.queue()?;
+    let (store, mut survey) = (JobStore(&queue), Survey::new(&queue));
+    // A job that waited for itself would never end.
+    let around: Vec<_> = queue.ancestors()?.iter().filter_map(|run| run.owner.job).collect();
+    let (mut later_work, mut jobs) = (HashSet::new(), Vec::new());
+    for description in Checkout::of(caller)?.jobs(&queue)?.into_iter().rev() {
+        let was_repeated = !later_work.insert(description.likeness.ok_or(description.fingerprint));
+        let folder = store.folder(description.id);
+        let job = match store.read(&folder) {
+            Err(_) if !folder.exists() => continue,
+            read => read?,
+        };
+        let ended =
+            EndedJob { has_verdict: job.has_verdict(), was_heard: store.was_heard(job.id()), was_repeated };
+        if !around.contains(&job.id()) && (job.lives() || ended.still_counts(|| survey.since_start_of(&job)))
+        {
+            jobs.push(KeptJob { _log: job.lives().then(|| store.open_log(&folder).ok()).flatten(), job });
+        }
+    }
+    jobs.reverse();
+    Ok(jobs)
+}
+
+pub(crate) fn replies(caller: &Caller, jobs: &[StoredJob]) -> Result<Vec<WaitReply>> {
+    let queue = caller.queue()?;
+    let mut survey = Survey::new(&queue);
+    let reply = |job| WaitReply {
+        job: JobReply::from(job),
+        outdated: match survey.since_start_of(job) {
+            CheckoutState::Unchanged => Some(false),
+            CheckoutState::Changed => Some(true),
+            CheckoutState::Unknown => None,
+        },
+    };
+    Ok(jobs.iter().map(reply).collect())
+}
+
+/// Call it once the caller has been told how the job stands.
+pub(crate) fn note_told(caller: &Caller, job: &StoredJob) -> Result<()> {
+    if !job.is_in_flight() {
+        JobStore(&caller.queue()?).mark_heard(job.id());
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! `--durable` and `--share`: finding an identical job, and else starting one.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::checkout::Survey;
+use super::likeness::{fingerprint, likeness};
+use super::runner::Tie;
+use super::submit::{Attached, launch};
+use crate::model::{Blocked, Need, Problem, Result, Ticket};
+use crate::policy::{self, CheckoutState, Twin};
+use crate::project::Plan;
+use crate::queue::Queue;
+use crate::queue::places::Sighting;
+use crate::records::{Description, JobStore, StoredJob};
+use crate::sys::Clocks;
+use crate::sys::lock::{LOCK_TIMEOUT, Lock};
+
+pub(crate) enum Submitted {
+    Follow(Attached),
+    /// An identical job has started, and a second could repeat its effects.
+    AlreadyStarted(StoredJob, CheckoutState),
+    /// The job would wait for its caller and the caller for the job, or it may not wait at all.
+    Refused(Blocked),
+}
+
+pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
+    let (callers, fingerprint) = (queue.ancestors()?, fingerprint(plan));
+    if let Some(cycle) = cycle(queue, plan, &callers) {
+        return Ok(Submitted::Refused(cycle));
+    }
+    let is_identical = |description: &Description| description.fingerprint == fingerprint;
+    let (_lock, twins) = twins(queue, || living(queue, is_identical))?;
+    if let Some((job, Twin::Running(state) | Twin::Orphaned(state))) =
+        twins.iter().find(|(_, twin)| twin.forbids_a_retry())
+    {
+        return Ok(Submitted::AlreadyStarted(job.clone(), *state));
+    }
+    let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
+    match twins.into_iter().find(|(_, twin)| *twin == Twin::InLine) {
+        Some((job, _)) => match job.blocked().filter(|_| !may_wait) {
+            Some(blocked) => Ok(Submitted::Refused(blocked.clone())),
+            None => Attached::join(job).map(Submitted::Follow),
+        },
+        None => {
+            refuse_damaged_twin(queue, is_identical)?;
+            start(queue, plan, &callers)
+        }
+    }
+}
+
+pub(crate) fn share(queue: &Queue, plan: &Plan) -> Result<Submitted> {
+    let (store, callers) = (JobStore(queue), queue.ancestors()?);
+    if let Some(cycle) = cycle(queue, plan, &callers) {
+        return Ok(Submitted::Refused(cycle));
+    }
+    let Some(likeness) = likeness(plan) else { return start(queue, plan, &callers) };
+    let is_identical = |description: &Description| {
+        let is_around_this = callers.iter().any(|caller| caller.owner.job == Some(description.id));
+        description.likeness == Some(likeness) && !description.is_bound && !is_around_this
+    };
+    let (_lock, twins) = twins(queue, || {
+        let mut found = living(queue, is_identical)?;
+        // After the living, so that one which ends in between is not missed.
+        let newest = store.newest_like(likeness).filter(|job| is_identical(&job.description));
+        found.extend(newest.filter(|job| !job.lives() && !plan.force));
+        Ok(found)
+    })?;
+    let can_be_had = |(job, twin): &(StoredJob, Twin)| {
+        twin.answers() && (job.is_in_flight() || store.claim_result(job.id()))
+    };
+    match twins.into_iter().find(can_be_had) {
+        Some((job, _)) => Attached::join(job).map(Submitted::Follow),
+        None => start(queue, plan, &callers),
+    }
+}
+
+fn start(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Result<Submitted> {
+    launch(queue, plan, &Tie::Followed(callers.iter().map(Ticket::id).collect())).map(Submitted::Follow)
+}
+
+fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<Blocked> {
+    let mut needs: Vec<Need> = plan.needs().cloned().collect();
+    needs.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
+    policy::through_job(&needs.iter().collect::<Vec<_>>(), callers, Clocks::now())
+}
+
+fn living(queue: &Queue, is_wanted: impl Fn(&Description) -> bool) -> Result<Vec<StoredJob>> {
+    Ok(JobStore(queue).living()?.0.into_iter().filter(|job| is_wanted(&job.description)).collect())
+}
+
+/// The jobs that `find` gives and how each stands, with a lock: two callers at once must not both find nothing.
+///
+/// A checkout may take long to look at, so that is done without the lock.
+fn twins(queue: &Queue, find: impl Fn() -> Result<Vec<StoredJob>>) -> Result<(Lock, Vec<(StoredJob, Twin)>)> {
+    let mut states: HashMap<Uuid, CheckoutState> = HashMap::new();
+    loop {
+        let lock = Lock::take(queue.folder(), "durable.lock", LOCK_TIMEOUT)?;
+        let jobs = find()?;
+        let twins: Vec<_> = jobs.iter().map(|job| twin(queue, job, states.get(&job.id()).copied())).collect();
+        if twins.iter().all(Option::is_some) {
+            return Ok((lock, jobs.into_iter().zip(twins.into_iter().flatten()).collect()));
+        }
+        drop(lock);
+        let mut survey = Survey::new(queue);
+        let unjudged = jobs.iter().zip(twins).filter(|(_, twin)| twin.is_none());
+        states.extend(unjudged.map(|(job, _)| (job.id(), survey.since_start_of(job))));
+    }
+}
+
+/// None if that depends on its `checkout`, which is not known yet.
+fn twin(queue: &Queue, job: &StoredJob, checkout: Option<CheckoutState>) -> Option<Twin> {
+    if job.is_in_line() {
+        Some(Twin::InLine)
+    } else if job.is_in_flight() {
+        checkout.map(Twin::Running)
+    } else if job.lives() {
+        checkout.map(Twin::Orphaned)
+    } else if job.has_verdict() && !JobStore(queue).was_heard(job.id()) {
+        checkout.map(Twin::Unheard)
+    } else {
+        Some(Twin::Over)
+    }
+}
+
+fn refuse_damaged_twin(queue: &Queue, is_identical: impl Fn(&Description) -> bool) -> Result<()> {
+    let Some(id) = JobStore(queue).damaged_match(is_identical)? else { return Ok(()) };
+    Err(Problem::new(format!("job {id} still runs and may be this very work, but its record is damaged"))
+        .help(format!("follow it with `cargo marshal logs --follow {id}`, or end it with `cancel`")))
+}

@@ -1,0 +1,107 @@
+//! A settings file in TOML. Marshal writes only text and lists of text there.
+
+use serde_json::Value;
+use toml_edit::{Array, Decor, DocumentMut, Item, RawString, Table, TableLike};
+
+use super::settings::Settings;
+
+struct TomlSettings(DocumentMut);
+
+pub(super) fn parse(text: &str) -> Result<Box<dyn Settings>, String> {
+    match text.parse::<DocumentMut>() {
+        Ok(document) => Ok(Box::new(TomlSettings(document))),
+        Err(cause) => {
+            let before = text.get(..cause.span().unwrap_or_default().start).unwrap_or_default();
+            Err(format!("it is not TOML: {} on line {}", cause.message(), before.split('\n').count()))
+        }
+    }
+}
+
+impl TomlSettings {
+    fn item(&self, path: &[String]) -> Option<&Item> {
+        path.iter().try_fold(self.0.as_item(), |item, key| item.as_table_like()?.get(key))
+    }
+
+    fn item_mut(&mut self, path: &[String]) -> Option<&mut Item> {
+        path.iter().try_fold(self.0.as_item_mut(), |item, key| item.as_table_like_mut()?.get_mut(key))
+    }
+}
+
+impl Settings for TomlSettings {
+    fn get(&self, path: &[String]) -> Option<Value> {
+        self.item(path).map(as_json)
+    }
+
+    fn set(&mut self, path: &[String], value: &Value) -> Option<()> {
+        let (key, above) = path.split_last()?;
+        let mut parent = self.0.as_item_mut();
+        for key in above {
+            let mut table = Table::new();
+            table.set_implicit(true);
+            let new = if parent.is_table() {
+                Item::Table(table)
+            } else {
+                toml_edit::value(table.into_inline_table())
+            };
+            parent = parent.as_table_like_mut()?.entry(key).or_insert(new);
+        }
+        let mut new = match value {
+            Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Array>().into(),
+            text => toml_edit::Value::from(text.as_str()?),
+        };
+        let place = parent.as_table_like_mut()?.entry(key).or_insert(Item::None);
+        place.as_value().inspect(|old| *new.decor_mut() = old.decor().clone());
+        *place = Item::Value(new);
+        Some(())
+    }
+
+    /// It goes first, since a comment after the last item belongs to the list's end, and would move.
+    fn push(&mut self, list: &[String], item: &Value) -> Option<()> {
+        let (list, mut item) = (self.item_mut(list)?.as_array_mut()?, toml_edit::Value::from(item.as_str()?));
+        let before_first = list.get(0).and_then(|first| first.decor().prefix()?.as_str()).unwrap_or_default();
+        match before_first.rsplit_once('\n') {
+            Some((_, indent)) => {
+                item.decor_mut().set_prefix(format!("\n{indent}"));
+                list.insert_formatted(0, item);
+            }
+            None => list.push(item),
+        }
+        Some(())
+    }
+
+    fn remove_item(&mut self, list: &[String], index: usize) -> Option<()> {
+        let list = self.item_mut(list)?.as_array_mut().filter(|list| index < list.len())?;
+        list.remove(index);
+        Some(())
+    }
+
+    fn remove(&mut self, path: &[String]) -> Option<()> {
+        let (key, above) = path.split_last()?;
+        self.item_mut(above)?.as_table_like_mut()?.remove(key).map(drop)
+    }
+
+    fn has_comment(&self, path: &[String]) -> bool {
+        let is_comment = |text: Option<&RawString>| {
+            text.and_then(RawString::as_str).is_some_and(|text| text.contains('#'))
+        };
+        let has_one = |decor: &Decor| is_comment(decor.prefix()) || is_comment(decor.suffix());
+        let key = path.split_last().and_then(|(key, above)| self.item(above)?.as_table_like()?.key(key));
+        key.is_some_and(|key| has_one(key.leaf_decor()))
+            || match self.item(path) {
+                Some(Item::Table(table)) => has_one(table.decor()),
+                Some(Item::Value(value)) => value.to_string().contains('#'),
+                _ => false,
+            }
+    }
+
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+/// Any value that marshal has no use for is null.
+fn as_json(item: &Item) -> Value {
+    let of_table = |table: &dyn TableLike| table.iter().map(|(key, item)| (key, as_json(item))).collect();
+    let of_list = |list: &Array| list.iter().map(|item| Value::from(item.as_str())).collect();
+    item.as_table_like().map(of_table).or(item.as_array().map(of_list)).unwrap_or(item.as_str().into())
+}

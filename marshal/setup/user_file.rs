@@ -1,0 +1,80 @@
+//! Changing a file that is the user's.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use crate::model::{Problem, Result};
+
+const LARGEST: u64 = 16 << 20;
+const MOST_LINKS: usize = 40;
+
+/// None stands for no file.
+pub(crate) struct FileEdit {
+    pub(crate) path: PathBuf,
+    pub(crate) before: Option<Vec<u8>>,
+    pub(crate) after: Option<Vec<u8>>,
+}
+
+impl FileEdit {
+    pub(super) fn apply(&self) -> Result<()> {
+        if read(&self.path)? != self.before {
+            return Err(
+                Problem::cannot("write", &self.path, "it has changed in the meantime").help("run this again")
+            );
+        }
+        let real = behind_links(&self.path);
+        let done = match &self.after {
+            Some(contents) => replace(&real, contents),
+            None => fs::remove_file(&real),
+        };
+        done.map_err(|cause| {
+            Problem::cannot("write", &self.path, cause)
+                .help("make the change that is shown in the file's source")
+        })
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    let read = || {
+        let found = path.metadata()?;
+        if !found.is_file() || found.len() > LARGEST {
+            return Err(io::Error::other("it is no plain file of at most 16 MiB"));
+        }
+        let mut bytes = Vec::new();
+        File::open(path)?.read_to_end(&mut bytes).map(|_| bytes)
+    };
+    match read() {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(|cause| Problem::cannot("read", path, cause)),
+    }
+}
+
+/// Where the file really is, or would be. Its last link may lead to nothing yet.
+pub(super) fn behind_links(path: &Path) -> PathBuf {
+    let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let last = std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS).last().unwrap_or_default();
+    let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(last.strip_prefix(above).ok()?));
+    last.ancestors().find_map(resolved).map_or(last.clone(), |real| real.components().collect())
+}
+
+/// A reader sees the old file or the new. Its mode and its owner stay.
+pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let (folder, old) = (path.parent().unwrap_or(path), path.metadata().ok());
+    if old.is_some() {
+        // A rename would pass over a file that is meant to be read-only.
+        access(path, AccessFlags::W_OK)?;
+    }
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(contents)?;
+    if let Some(old) = old {
+        let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+        draft.as_file().set_permissions(Permissions::from_mode(old.mode()))?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(path).map(drop).map_err(|failed| failed.error)
+}

@@ -1,0 +1,173 @@
+//! Which typed commands the shims make take a turn.
+
+use crate::support::*;
+
+const SCRIPTS: &str = r#"{ "workspaces": ["packages/*"], "scripts": {
+    "build": "tsc", "test": "jest", "test:unit": "jest", "lint:fix": "eslint .", "typecheck": "tsc --noEmit",
+    "dev": "vite", "format": "prettier", "test:watch": "jest", "build:live": "tsc -w", "tests": "jest",
+    "build:all": "npm run build && npm run build:live", "build:ring": "npm run build:ring", "test:app": "vitest"
+} }"#;
+
+/// Each program only says whether it has a ticket.
+fn with_stand_ins(config: &str) -> World {
+    let world = World::with(config);
+    for name in ["cargo", "npm", "pnpm", "yarn", "bun"] {
+        world.program(name, "echo ${MARSHAL_TICKETS:+queued} $MARSHAL_SLOT_DB");
+    }
+    world.write("package.json", SCRIPTS);
+    world.install_shim();
+    world
+}
+
+#[track_caller]
+fn expect(world: &World, said: &str, lines: &[&str]) {
+    for line in lines {
+        let done = world.sh(&format!(". ../profile; {line}")).finish().passes();
+        assert_eq!((done.stdout.trim(), done.stderr.as_str()), (said, ""), "{line}");
+    }
+}
+
+#[test]
+fn cargo_aliases_count_as_what_they_resolve_to() {
+    let world = with_stand_ins("");
+    world.write(".cargo/config.toml", "alias = { lint = 'tidy -- -D warnings', tidy = ['clippy'], deps = 'tree', w = 'watch -x test', ring = 'ring' }");
+    expect(
+        &world,
+        "queued",
+        &[
+            "cargo lint",
+            "cargo xtask ci",
+            "cargo rustc",
+            "cargo fix",
+            "cargo package",
+            "CARGO_ALIAS_GO=build cargo go",
+        ],
+    );
+    expect(&world, "", &["cargo deps", "cargo w", "cargo ring"]);
+    expect(
+        &world,
+        "",
+        &["cargo tidy --help", "cargo package --list", "cargo package --no-verify", "cargo xtask serve"],
+    );
+}
+
+#[test]
+fn four_scripts_take_turns_under_every_manager_and_no_server_or_watcher_does() {
+    let world = with_stand_ins("");
+    world.write("packages/ui/package.json", r#"{ "name": "ui", "scripts": { "test": "jest --watchAll" } }"#);
+    world.write("packages/api/package.json", r#"{ "name": "api", "scripts": { "test": "jest" } }"#);
+    expect(
+        &world,
+        "queued",
+        &[
+            "npm test",
+            "npm run build",
+            "npm run test:unit -- --watch=false",
+            "pnpm lint:fix",
+            "yarn typecheck",
+            "yarn run build",
+            "bun run test",
+            "bun test",
+            "npm test -w api",
+            "pnpm --filter api test",
+            "npm run build:ring",
+            "npm run test:app",
+        ],
+    );
+    expect(
+        &world,
+        "",
+        &[
+            "npm install",
+            "npm run dev",
+            "npm run format",
+            "npm run tests",
+            "pnpm test:watch",
+            "yarn build:live",
+            "npm run build:all",
+            "npm test -- --watch",
+            "yarn test --watchAll",
+            "bun --watch test",
+            "npm test -w ui",
+            "pnpm -r test",
+            "npm --prefix packages/ui test",
+            "npm test --help",
+            "MARSHAL_SHIM=off npm test",
+        ],
+    );
+    let mut on_a_terminal =
+        Terminal::open(&world, 80, "sh -c '. ../profile; npm run test:app; npm run test:app -- run'");
+    on_a_terminal.finish();
+    assert_eq!(on_a_terminal.shows("queued"), ["", "queued"]);
+}
+
+#[test]
+fn a_table_adds_removes_and_gives_needs_and_your_own_wins() {
+    let world = with_stand_ins(
+        "resources.db.capacity = 1\n[shim.cargo]\ndoc = false\ndeny = true\nwatch = true\ntest = { needs = ['build', 'db'], priority = 7 }\n\
+         [shim.npm]\nformat = true\nlint = false\ntest.needs = 'db'",
+    );
+    expect(&world, "", &["cargo doc", "cargo d", "cargo watch", "yarn lint:fix", "npm run test:watch"]);
+    expect(&world, "queued", &["cargo deny check", "pnpm format", "cargo build"]);
+    expect(
+        &world,
+        "queued 0",
+        &["npm run test:unit", "marshal run --resource other -- cargo test", "cargo t"],
+    );
+    let run = world.json("history")["runs"][0].clone();
+    assert_eq!((&run["resources"], &run["rank"]["priority"]), (&json!(["build", "db"]), &json!(7)));
+
+    world.write("../config/marshal/marshal.toml", "\u{feff}[shim.cargo]\r\ndoc = true\r\ndeny = false\r\n");
+    expect(&world, "queued", &["cargo doc"]);
+    expect(&world, "", &["cargo deny check"]);
+}
+
+#[test]
+fn a_wrong_rule_is_named() {
+    for (config, message) in [
+        ("shim.cargo.test.needs = 'db'", "not a declared resource"),
+        ("shim.cargo.test = 'db'", "write true, false, or a table"),
+        ("shim.cargo.'nextest run' = true", "must be one word"),
+        ("shim.yarn.test = true", "did you mean `npm`"),
+    ] {
+        World::with(config).run("check").exits(1).says(message);
+    }
+}
+
+#[test]
+fn a_real_npm_test_waits_its_turn_and_keeps_its_exit_code() {
+    let world = World::with("resources.build.capacity = 1");
+    world.write(
+        "package.json",
+        r#"{ "scripts": { "test": "npm run -s build && exit 3", "build": "echo built" } }"#,
+    );
+    world.install_shim();
+    let _holder = world.holder("a", "--resource build");
+    let mut test = world.sh(". ../profile; npm test").start();
+    test.until_it_says("Waiting npm test, 1st in line");
+    world.release("a");
+    test.finish().exits(3).shows("built");
+}
+
+#[test]
+fn xtask_keeps_its_slot_while_it_runs() {
+    let world = World::with("resources.build.capacity = 1");
+    world.package("", r#"fn main() { std::process::Command::new("hold").args(std::env::args().nth(1)).status().unwrap(); }"#);
+    world.write(".cargo/config.toml", "alias.xtask = 'run -q --'");
+    world.install_shim();
+    let _server = world.sh(". ../profile; cargo xtask serve").start();
+    world.began("serve");
+    let _task = world.sh(". ../profile; cargo xtask ci").start();
+    world.began("ci");
+    assert_eq!(each(&world.refusal("--resource build")["holders"], "label"), json!(["cargo xtask ci"]));
+}
+
+#[test]
+fn a_version_manager_that_hands_the_call_back_is_passed() {
+    let world = World::new();
+    world.write("package.json", "{}");
+    world.program("npm", "exec npm \"$@\"");
+    world.install_shim();
+    world.sh(". ../profile; npm root").finish().passes().shows("node_modules");
+    world.sh(". ../profile; npm run build --if-present").finish().passes();
+}

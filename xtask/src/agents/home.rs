@@ -1,0 +1,133 @@
+//! A temporary home, and the programs that run in it with nothing of the user's environment.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::model::Model;
+use crate::programs::on_path;
+use crate::repository::read;
+use crate::sandbox::wait_until;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Agent {
+    Claude,
+    Codex,
+}
+
+pub struct Home {
+    folder: TempDir,
+    search_path: OsString,
+}
+
+/// An agent that has been asked to run a command.
+pub struct Conversation {
+    child: Child,
+    model: Model,
+    log: PathBuf,
+}
+
+impl Home {
+    /// `tools` is the folder of the agents' programs.
+    pub fn new(marshal: &Path, tools: &Path) -> Result<Self> {
+        // Codex may write all of `/tmp`, which would hide a missing permission.
+        let folder = tempfile::tempdir_in("/var/tmp")?;
+        let bin = folder.path().join("bin");
+        fs::create_dir(&bin)?;
+        std::os::unix::fs::symlink(marshal, bin.join("cargo-marshal"))?;
+        std::os::unix::fs::symlink(on_path("node").context("there is no node")?, bin.join("node"))?;
+        let toolchain =
+            Path::new(read(Command::new("rustc").args(["--print", "sysroot"]))?.trim()).join("bin");
+        let search_path =
+            std::env::join_paths([bin, tools.into(), toolchain, "/usr/bin".into(), "/bin".into()])?;
+        let home = Self { folder, search_path };
+        home.write(
+            ".claude/settings.json",
+            r#"{ "sandbox": { "enabled": true, "failIfUnavailable": true } }"#,
+        )?;
+        Ok(home)
+    }
+
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.join(name);
+        fs::create_dir_all(path.parent().context("it has no folder")?)?;
+        Ok(fs::write(path, text)?)
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>, folder: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env_clear()
+            .env("HOME", self.folder.path())
+            .env("PATH", &self.search_path)
+            .env("SHELL", "/bin/bash");
+        command.current_dir(self.join(folder)).stdin(Stdio::null());
+        command
+    }
+
+    pub fn marshal(&self, args: &str) -> Result<String> {
+        read(self.command("cargo-marshal", "").args(args.split(' ')))
+    }
+
+    pub fn json(&self, args: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.marshal(&format!("{args} --json"))?)?)
+    }
+
+    pub fn ask(&self, agent: Agent, folder: &str, line: &str) -> Result<Conversation> {
+        let model = Model::asking_for(line)?;
+        let url = format!("http://127.0.0.1:{}", model.port);
+        let mut command;
+        match agent {
+            Agent::Claude => {
+                command = self.command("claude", folder);
+                command.args(["-p", "go", "--allowedTools", "Bash"]).env("ANTHROPIC_BASE_URL", url);
+                command.envs([
+                    ("ANTHROPIC_API_KEY", "made-up"),
+                    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+                ]);
+            }
+            Agent::Codex => {
+                let provider =
+                    format!(r#"{{name="mock",base_url="{url}/v1",env_key="MOCK_KEY",wire_api="responses"}}"#);
+                command = self.command("codex", folder);
+                command.args(
+                    "exec --skip-git-repo-check -s workspace-write -m mock -c model_provider=mock -c"
+                        .split(' '),
+                );
+                command.arg(format!("model_providers.mock={provider}")).arg("go").env("MOCK_KEY", "made-up");
+            }
+        }
+        let log = self.join(&format!("agent-{}.log", model.port));
+        let output = File::create(&log)?;
+        Ok(Conversation { child: command.stdout(output.try_clone()?).stderr(output).spawn()?, model, log })
+    }
+}
+
+impl Conversation {
+    /// Waits for the agent to end, and checks that its command has printed each of these.
+    pub fn saw(mut self, all: &[&str]) -> Result<String> {
+        wait_until("the agent ends", Duration::from_millis(50), || Ok(self.child.try_wait()?.is_some()))?;
+        let log = fs::read_to_string(&self.log)?;
+        let printed =
+            self.model.printed.try_recv().with_context(|| format!("the agent ran nothing:\n{log}"))?;
+        ensure!(all.iter().all(|words| printed.contains(words)), "some of {all:?} are not in:\n{printed}");
+        Ok(printed)
+    }
+}
+
+impl Drop for Conversation {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,145 @@
+//! The real Claude Code and Codex, each in its own sandbox, with a mock model and no network but loopback.
+
+mod home;
+mod model;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::programs::on_path;
+use crate::repository::{Profile, binary, root, run};
+use crate::sandbox::wait_until;
+use home::{Agent, Home};
+
+const PACKAGES: [&str; 2] = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"];
+const TOOLS: &str = "target/agents";
+const BOTH: [Agent; 2] = [Agent::Claude, Agent::Codex];
+const PAUSE: Duration = Duration::from_millis(50);
+/// Its build script is compiled, and then goes on until there is a file `go` in the home.
+const BUILD_SCRIPT: &str = r#"fn main() {
+    let go = std::path::Path::new(&std::env::var("HOME").unwrap()).join("go");
+    while !go.exists() { std::thread::sleep(std::time::Duration::from_millis(20)); }
+}"#;
+const STEPS: &str =
+    "steps.test.shell = 'echo begun && until [ -e ~/done ]; do sleep 0.1; done && echo the-answer'";
+
+#[derive(Args)]
+pub struct Agents {
+    /// Inside the network namespace: the binary to try
+    #[arg(long, hide = true)]
+    cut_off_with: Option<PathBuf>,
+}
+
+impl Agents {
+    pub fn run(self) -> Result<()> {
+        if let Some(marshal) = self.cut_off_with {
+            return try_them(&marshal);
+        }
+        for program in ["bwrap", "socat", "ip", "unshare"] {
+            ensure!(on_path(program).is_some(), "this needs Linux, with `{program}` on PATH");
+        }
+        let install = ["install", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", TOOLS];
+        run(Command::new("npm").args(install).args(PACKAGES).current_dir(root()))?;
+        let mut inside = Command::new("unshare");
+        inside.args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user")).arg("--net");
+        run(inside
+            .arg(std::env::current_exe()?)
+            .args(["agents", "--cut-off-with"])
+            .arg(binary(Profile::Debug)?))
+    }
+}
+
+fn try_them(marshal: &Path) -> Result<()> {
+    let devices = fs::read_to_string("/proc/self/net/route")?;
+    ensure!(
+        devices.lines().skip(1).all(|route| route.starts_with("lo\t")),
+        "there is a network beside loopback"
+    );
+    run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
+    let home = Home::new(marshal, &root().join(TOOLS).join("node_modules/.bin"))?;
+    home.write(".config/marshal/marshal.toml", "resources.build.capacity = 1")?;
+    for folder in ["a", "b"] {
+        home.write(&format!("{folder}/Cargo.toml"), "[package]\nname = 'app'\nedition = '2024'")?;
+        home.write(&format!("{folder}/src/lib.rs"), "")?;
+        home.write(&format!("{folder}/build.rs"), BUILD_SCRIPT)?;
+        home.write(&format!("{folder}/marshal.toml"), STEPS)?;
+        home.write(&format!("{folder}/.gitignore"), "/target")?;
+        run(home.command("git", folder).args(["init", "-q", "-b", &format!("topic-{folder}")]))?;
+    }
+
+    for agent in BOTH {
+        announce(&format!("that before `setup`, `doctor` in {agent:?} finds the queue out of reach"));
+        let doctor = format!("{} doctor", marshal.display());
+        home.ask(agent, "a", &doctor)?.saw(&["a sandbox that cannot reach the queue"])?;
+    }
+    home.marshal("setup --yes --quiet")?;
+    for order in [BOTH, [Agent::Codex, Agent::Claude]] {
+        announce(&format!("that a plain `cargo build` of {:?} waits for one of {:?}", order[1], order[0]));
+        builds_take_turns(&home, order)?;
+    }
+    for agent in BOTH {
+        announce(&format!("that in {agent:?} `doctor` passes, and `--detach` warns"));
+        let line = "cargo marshal doctor && cargo marshal run --detach --resource r -- true";
+        home.ask(agent, "a", line)?.saw(&[
+            "it stands before",
+            "can write the state folder",
+            "the job will die",
+        ])?;
+        announce(&format!("that three of {agent:?} who `--share` cause one run"));
+        three_share(&home, agent)?;
+    }
+    announce("that after `setup --undo` no agent has the shim");
+    home.marshal("setup --undo --yes --quiet")?;
+    for agent in BOTH {
+        let printed = home.ask(agent, "a", "echo $PATH")?.saw(&["/bin"])?;
+        ensure!(!printed.contains("marshal/bin"), "{agent:?} still has {printed}");
+    }
+    Ok(())
+}
+
+fn builds_take_turns(home: &Home, [first, second]: [Agent; 2]) -> Result<()> {
+    let _ = fs::remove_file(home.join("go"));
+    ["a/target", "b/target"].into_iter().for_each(|target| _ = fs::remove_dir_all(home.join(target)));
+    let is_listed = |role: &str, agent: Agent, branch: &str| {
+        let party = home.json("status --resource build")?["resources"][0][role][0].take();
+        Ok(party["agent"] == format!("{agent:?}").to_lowercase() && party["branch"] == branch)
+    };
+    let holder = home.ask(first, "a", "cargo build")?;
+    wait_until("the first build holds the slot", PAUSE, || is_listed("holders", first, "topic-a"))?;
+    let waiter = home.ask(second, "b", "cargo build")?;
+    wait_until("the second build waits", PAUSE, || is_listed("waiters", second, "topic-b"))?;
+    ensure!(!home.join("b/target").exists(), "the second build has begun");
+    eprint!("{}", home.marshal("status")?);
+    home.write("go", "")?;
+    holder.saw(&["Finished"])?;
+    waiter.saw(&["1st in line", "Finished"]).map(drop)
+}
+
+fn three_share(home: &Home, agent: Agent) -> Result<()> {
+    const LINE: &str = "cargo marshal run --share test 2>&1 | tee -a target/said";
+
+    let _ = fs::remove_file(home.join("done"));
+    home.write("a/target/said", "")?;
+    home.marshal("clean --quiet")?;
+    let mut conversations = Vec::new();
+    for count in 1..=3 {
+        conversations.push(home.ask(agent, "a", LINE)?);
+        let have_begun =
+            || Ok(fs::read_to_string(home.join("a/target/said"))?.matches("begun").count() == count);
+        wait_until("each has the start of the output", PAUSE, have_begun)?;
+    }
+    home.write("done", "")?;
+    conversations.into_iter().try_for_each(|conversation| conversation.saw(&["the-answer"]).map(drop))?;
+    let jobs = home.json("jobs")?;
+    ensure!(jobs.as_array().map(Vec::len) == Some(1) && jobs[0]["exit_code"] == 0, "the jobs are {jobs:#}");
+    Ok(())
+}
+
+fn announce(check: &str) {
+    eprintln!("    Checking {check}");
+}
