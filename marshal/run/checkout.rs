@@ -1,6 +1,7 @@
 //! A job's files when it starts, and whether they have changed since.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -116,8 +117,16 @@ impl CoveredFiles {
         let (mut paths, now) = (git_files::list(worktree)?, Timestamp::now());
         paths.retain(|path| !path.starts_with(state));
         let found = in_parallel(&paths, |path| ListedFile::look(worktree, path, false, now)).ok()?;
-        let (folders, files): (Vec<_>, _) =
-            found.into_iter().flatten().partition(|file| file.is_folder && !file.path.is_symlink());
+        // Claude Code's sandbox covers `.bashrc`, `.mcp.json` and the like, which come and go with its commands.
+        let is_a_cover = |file: &ListedFile| {
+            let is_hidden = |part: &OsStr| part.as_encoded_bytes().starts_with(b".");
+            file.is_blank && file.path.strip_prefix(worktree).is_ok_and(|path| path.iter().any(is_hidden))
+        };
+        let (folders, files): (Vec<_>, _) = found
+            .into_iter()
+            .flatten()
+            .filter(|file| !is_a_cover(file))
+            .partition(|file| file.is_folder && !file.path.is_symlink());
         self.0.push((worktree.to_owned(), files));
         let is_another = |folder: &PathBuf| {
             folder.join(".git").exists() && common_folder(folder) != common_folder(worktree)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -39,6 +39,8 @@ pub(super) struct ListedFile {
     mode: u32,
     is_plain: bool,
     pub(super) is_folder: bool,
+    /// It is a device, or empty and read-only.
+    pub(super) is_blank: bool,
 }
 
 impl FileList {
@@ -102,6 +104,7 @@ impl ListedFile {
             mode: file.mode(),
             is_plain: file.is_file(),
             is_folder: file.is_dir(),
+            is_blank: file.file_type().is_char_device() || (file.len() == 0 && file.permissions().readonly()),
         }))
     }
 

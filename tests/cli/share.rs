@@ -81,6 +81,8 @@ fn every_kind_of_change_starts_a_new_run_and_nothing_else_does() {
         (true, "touch -r tracked ../time && echo bbb > tracked && touch -r ../time tracked"),
         (true, "echo 1 > 'новый файл'"),
         (false, "git add 'новый файл'"),
+        (false, "touch .mcp.json && chmod 444 .mcp.json"),
+        (true, "touch .env"),
         (true, "rm gone"),
         (true, "chmod +x tracked"),
         (true, "ln -sf code link"),

@@ -1,14 +1,15 @@
 //! A temporary home, and the programs that run in it with nothing of the user's environment.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::model::Model;
 use crate::programs::on_path;
@@ -29,8 +30,8 @@ pub struct Home {
 /// An agent that has been asked to run a command.
 pub struct Conversation {
     child: Child,
-    model: Model,
-    log: PathBuf,
+    model: Rc<Model>,
+    log: NamedTempFile,
 }
 
 impl Home {
@@ -84,7 +85,10 @@ impl Home {
     }
 
     pub fn ask(&self, agent: Agent, folder: &str, line: &str) -> Result<Conversation> {
-        let model = Model::asking_for(line)?;
+        self.start(agent, folder, Rc::new(Model::asking_for(line)?))
+    }
+
+    pub fn start(&self, agent: Agent, folder: &str, model: Rc<Model>) -> Result<Conversation> {
         let url = format!("http://127.0.0.1:{}", model.port);
         let mut command;
         match agent {
@@ -107,8 +111,8 @@ impl Home {
                 command.arg(format!("model_providers.mock={provider}")).arg("go").env("MOCK_KEY", "made-up");
             }
         }
-        let log = self.join(&format!("agent-{}.log", model.port));
-        let output = File::create(&log)?;
+        let log = NamedTempFile::new_in(self.folder.path())?;
+        let output = log.reopen()?;
         Ok(Conversation { child: command.stdout(output.try_clone()?).stderr(output).spawn()?, model, log })
     }
 }

@@ -6,6 +6,7 @@ mod model;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -15,6 +16,7 @@ use crate::programs::on_path;
 use crate::repository::{Profile, binary, root, run};
 use crate::sandbox::wait_until;
 use home::{Agent, Home};
+use model::Model;
 
 const PACKAGES: [&str; 2] = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"];
 const TOOLS: &str = "target/agents";
@@ -106,7 +108,7 @@ fn builds_take_turns(home: &Home, [first, second]: [Agent; 2]) -> Result<()> {
     let _ = fs::remove_file(home.join("go"));
     ["a/target", "b/target"].into_iter().for_each(|target| _ = fs::remove_dir_all(home.join(target)));
     let is_listed = |role: &str, agent: Agent, branch: &str| {
-        let party = home.json("status --resource build")?["resources"][0][role][0].take();
+        let party = home.json("status --resource build")?["resources"][0][role][0].clone();
         Ok(party["agent"] == format!("{agent:?}").to_lowercase() && party["branch"] == branch)
     };
     let holder = home.ask(first, "a", "cargo build")?;
@@ -126,9 +128,10 @@ fn three_share(home: &Home, agent: Agent) -> Result<()> {
     let _ = fs::remove_file(home.join("done"));
     home.write("a/target/said", "")?;
     home.marshal("clean --quiet")?;
-    let mut conversations = Vec::new();
+    // One for all, since its address is in their environment.
+    let (model, mut conversations) = (Rc::new(Model::asking_for(LINE)?), Vec::new());
     for count in 1..=3 {
-        conversations.push(home.ask(agent, "a", LINE)?);
+        conversations.push(home.start(agent, "a", model.clone())?);
         let have_begun =
             || Ok(fs::read_to_string(home.join("a/target/said"))?.matches("begun").count() == count);
         wait_until("each has the start of the output", PAUSE, have_begun)?;
