@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::agents::Agent;
 use super::receipt::{Receipt, TouchedFile};
 use super::settings::{Settings, edited};
+use super::spacing::Spacing;
 use super::user_file::{self, FileEdit, behind_links};
 use super::{profile, shim};
 use crate::model::{Problem, Result};
@@ -178,7 +179,7 @@ impl TouchedFile {
             agent,
             was_created: contents.is_none(),
             folder_was_created: !path.parent().is_some_and(Path::exists),
-            ended_mid_line: contents.is_some_and(profile::ends_mid_line),
+            spacing: None,
             additions: Vec::new(),
         }
     }
@@ -197,6 +198,7 @@ pub(super) fn addition(path: &Path, agent: Option<Agent>, places: &Places) -> Re
         }),
     };
     let after = after.map_err(|cause| left_alone(path, &cause))?.filter(|after| after != text);
+    touched.spacing = after.as_ref().map(|after| Spacing::of(text, after));
     let edit = |after| FileEdit { path: path.to_owned(), before, after: Some(after) };
     Ok(after.map(edit).map(|edit| Alteration::Add(edit, Box::new(touched))))
 }
@@ -208,14 +210,16 @@ fn removal(touched: &TouchedFile) -> Result<Option<Alteration>> {
         Ok(())
     };
     let after = match touched.agent {
-        None => profile::without_block(&before, touched.ended_mid_line).map(Some),
+        None => profile::without_block(&before).map(Some),
         Some(agent) => edited(&before, agent.parser(), undo),
     };
     let after = after.map_err(|cause| left_alone(&touched.path, &cause))?;
-    let Some(mut after) = after.filter(|after| *after != before) else { return Ok(None) };
-    if touched.ended_mid_line && touched.agent.is_some() {
-        after.truncate(after.trim_ascii_end().len());
-    }
+    let Some(after) = after.filter(|after| *after != before) else { return Ok(None) };
+    let after = touched
+        .spacing
+        .as_ref()
+        .and_then(|spacing| spacing.restore(&before, &after).or_else(|| spacing.restore(&before, b"")))
+        .unwrap_or(after);
     let is_needless = touched.was_created && after.iter().all(|byte| b"{} \r\n".contains(byte));
     let edit =
         FileEdit { path: touched.path.clone(), before: Some(before), after: (!is_needless).then_some(after) };

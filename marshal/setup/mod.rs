@@ -10,6 +10,7 @@ mod receipt;
 mod settings;
 mod setup_checks;
 pub(crate) mod shim;
+mod spacing;
 pub(crate) mod starter;
 mod toml_settings;
 pub(crate) mod user_file;

@@ -51,20 +51,15 @@ pub(super) fn with_block(text: &[u8], shims: &Path) -> Result<Vec<u8>, String> {
     let block = format!("{BEGIN}\n{ABOUT}\n{}\n{END}\n", path_line(shims));
     Ok(match find_block(text)? {
         Some(old) => [&text[..old.start], block.as_bytes(), &text[old.end..]].concat(),
-        None => [text, if ends_mid_line(text) { b"\n" } else { b"" }, block.as_bytes()].concat(),
+        None => {
+            [text, if text.last().is_some_and(|&last| last != b'\n') { b"\n" } else { b"" }, block.as_bytes()]
+                .concat()
+        }
     })
 }
 
-/// `ended_mid_line` says that the newline before the block came with it.
-pub(super) fn without_block(text: &[u8], ended_mid_line: bool) -> Result<Vec<u8>, String> {
-    let Some(block) = find_block(text)? else { return Ok(text.to_owned()) };
-    let (before, after) = (&text[..block.start], &text[block.end..]);
-    let shorter = before.strip_suffix(b"\n").filter(|_| ended_mid_line && after.is_empty());
-    Ok([shorter.unwrap_or(before), after].concat())
-}
-
-pub(super) fn ends_mid_line(text: &[u8]) -> bool {
-    text.last().is_some_and(|&last| last != b'\n')
+pub(super) fn without_block(text: &[u8]) -> Result<Vec<u8>, String> {
+    Ok(find_block(text)?.map_or(text.to_owned(), |block| [&text[..block.start], &text[block.end..]].concat()))
 }
 
 fn find_block(text: &[u8]) -> Result<Option<Range<usize>>, String> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agents::Agent;
 use super::settings::Addition;
+use super::spacing::Spacing;
 use super::{shim, user_file};
 use crate::model::{Problem, Result};
 use crate::sys::record::{self, Record};
@@ -25,7 +26,7 @@ pub(crate) struct TouchedFile {
     pub(super) agent: Option<Agent>,
     pub(super) was_created: bool,
     pub(super) folder_was_created: bool,
-    pub(super) ended_mid_line: bool,
+    pub(super) spacing: Option<Spacing>,
     pub(super) additions: Vec<Addition>,
 }
 

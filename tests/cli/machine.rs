@@ -87,7 +87,7 @@ fn each_shell_and_each_agent_then_finds_the_shims() {
 #[test]
 fn files_as_people_save_them_keep_all_that_they_had_and_come_back_whole() {
     let claude = [
-        "{}",
+        "{\"env\":{\"KEY\":\"a secret\"},\"sandbox\":{}}",
         "{\n  // mine\n  \"permissions\": { \"deny\": [\"Bash(rm *)\"] }, /* also mine */\n  \"hooks\": {}\n}\n",
         "\u{feff}{\r\n\t\"sandbox\": {\r\n\t\t\"filesystem\": {\r\n\t\t\t\"allowWrite\": [\"/ü\"]\r\n\t\t}\r\n\t}\r\n}\r\n",
         "{\n  \"hooks\": {\n    \"SessionStart\": [\n      { \"hooks\": [] } // mine\n    ]\n  }\n}",
@@ -119,6 +119,7 @@ fn files_as_people_save_them_keep_all_that_they_had_and_come_back_whole() {
             assert_eq!(new.matches('\r').count(), if old.contains('\r') { new.lines().count() } else { 0 });
         }
         assert!(world.path(CODEX).is_symlink());
+        assert!(!world.read("../data/marshal/setup.json").contains("secret"));
         assert_eq!(fs::metadata(world.path(BASHRC)).unwrap().permissions().mode() & 0o777, 0o640);
         setup(&world, "").finish().passes().says("nothing to change");
 
