@@ -60,10 +60,12 @@ impl FollowedRun<'_> {
         let Followed { job, signal } = &followed;
         let ending = job.status.ending.as_ref();
         if let Some(signal) = *signal {
-            if self.how == Following::Bound {
-                drop(view)
-            } else {
-                view.conclude(&followed)
+            match self.how {
+                Following::Bound => _ = view.leave(Some(signal)),
+                Following::Durable => view.conclude(&followed),
+                Following::Shared => view
+                    .leave(Some(signal))
+                    .note("the job is left to go on; run the same command again for its result"),
             }
             signals::die_by(signal);
             return Ok(Some(job.exit_code()));

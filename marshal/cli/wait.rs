@@ -50,7 +50,7 @@ impl WaitArgs {
         let waited: Vec<StoredJob> = waited.collect::<Result<_>>()?;
 
         let replies = wait::replies(caller, &waited)?;
-        replies.iter().for_each(|reply| jobs::warn_if_outdated(shell, reply));
+        replies.iter().for_each(|reply| jobs::qualify(shell, reply));
         match replies.as_slice() {
             [only] if self.format.json && !self.all => shell.json(only)?,
             _ if self.format.json => shell.json(&replies)?,

@@ -20,6 +20,9 @@ pub(crate) struct WaitReply {
     pub(crate) job: JobReply,
     /// Whether the checkout has changed since it started. None if that cannot be told.
     pub(crate) outdated: Option<bool>,
+    /// In another folder than the caller's, where a step of that name may be other work.
+    #[serde(skip)]
+    pub(crate) is_from_elsewhere: bool,
 }
 
 /// A job, which is not pruned while its log is open.
@@ -67,7 +70,9 @@ pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
 pub(crate) fn replies(caller: &Caller, jobs: &[StoredJob]) -> Result<Vec<WaitReply>> {
     let queue = caller.queue()?;
     let mut survey = Survey::new(&queue);
-    let reply = |job| WaitReply {
+    let here = caller.folder().ok();
+    let reply = |job: &StoredJob| WaitReply {
+        is_from_elsewhere: here.as_deref() != Some(job.description.cwd.as_ref()),
         job: JobReply::from(job),
         outdated: match survey.since_start_of(job) {
             CheckoutState::Unchanged => Some(false),

@@ -9,7 +9,7 @@ use crate::project::command_line;
 
 const BEGIN: &str = "# >>> cargo marshal >>>";
 const END: &str = "# <<< cargo marshal <<<";
-const ABOUT: &str = "# Heavy commands take turns. `cargo marshal setup --undo` removes this block.";
+const ABOUT: &str = "# `cargo marshal setup --undo` removes this block.";
 /// A login shell of bash's reads the first of these that there is.
 const BASH_LOGIN: [&str; 3] = [".bash_profile", ".bash_login", ".profile"];
 

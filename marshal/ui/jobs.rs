@@ -18,6 +18,7 @@ use crate::ops::wait::WaitReply;
 use crate::records::{State, StoredJob};
 use crate::run::Surface;
 use crate::run::submit::Attached;
+use crate::sys::files::with_tilde;
 use crate::sys::stdio::{Author, Stream};
 
 pub(crate) fn list(shell: Shell, jobs: &[JobReply]) -> Result<()> {
@@ -61,7 +62,11 @@ pub(crate) fn announce(shell: Shell, attached: &Attached, outlives: bool) {
     shell.status(Tone::Good, "Following", &format!("job {}, {what}", attached.job.id()));
 }
 
-pub(crate) fn warn_if_outdated(shell: Shell, WaitReply { job, outdated }: &WaitReply) {
+/// Says what could make a result be taken for another.
+pub(crate) fn qualify(shell: Shell, WaitReply { job, outdated, is_from_elsewhere }: &WaitReply) {
+    if *is_from_elsewhere {
+        shell.note(&format!("{} was started in {}", title(job.id, &job.label), with_tilde(&job.cwd)));
+    }
     if *outdated == Some(true) {
         let problem = Problem::new(format!(
             "the checkout has changed since {} started, so its result is for other code",
@@ -112,12 +117,17 @@ impl JobView {
         }
     }
 
-    /// Says how the job has ended, or that it has not.
-    pub(crate) fn conclude(mut self, Followed { job, signal }: &Followed) {
-        if *signal == Some(Signal::SIGINT) {
+    /// Clears the way for a last message, after any `signal` that ended the following.
+    pub(crate) fn leave(mut self, signal: Option<Signal>) -> Shell {
+        if signal == Some(Signal::SIGINT) {
             self.progress.note_echo();
         }
-        let shell = self.progress.shell();
+        self.progress.shell()
+    }
+
+    /// Says how the job has ended, or that it has not.
+    pub(crate) fn conclude(self, Followed { job, signal }: &Followed) {
+        let shell = self.leave(*signal);
         let id = job.id();
         match (job.state, &job.status.ending) {
             (State::Completed, Some(ending)) => {

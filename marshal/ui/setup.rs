@@ -48,8 +48,9 @@ pub(crate) fn report(shell: Shell, proposal: &Proposal, results: &[Result<()>], 
     results.iter().filter_map(|result| result.as_ref().err()).for_each(|problem| shell.error(problem));
     match direction {
         _ if made.is_empty() => {}
-        Direction::SetUp => shell
-            .note("shells and agents that start from now on take turns; `cargo marshal doctor` checks that"),
+        Direction::SetUp => {
+            shell.note("new shells and agents take turns; `cargo marshal doctor` checks that")
+        }
         Direction::Undo => shell.note("a shell that is open may need `hash -r`"),
     }
 }

@@ -11,7 +11,7 @@ fn a_steps_name_means_its_newest_run_in_this_checkout() {
     world.release("one bad");
     world.detach("test");
     there("run --detach test").passes();
-    world.marshal("wait test").current_dir(world.path("sub")).finish().passes();
+    world.marshal("wait test").current_dir(world.path("sub")).finish().passes().says("was started in");
     there("wait test").exits(3);
 
     world.write("code", "two");
