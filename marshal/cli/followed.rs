@@ -31,9 +31,17 @@ impl FollowedRun<'_> {
         let &Context { shell, ref caller } = self.context;
         let short_life = ops::run::short_life();
         shell.warn_of_each(short_life.iter().filter(|_| self.how == Following::Durable));
+        shell.warn_of_each(ops::run::unread_input().iter().filter(|_| self.how != Following::Bound));
         loop {
             let mut attached = match ops::run::submit(caller, self.plan, self.how)? {
                 Submitted::Follow(attached) => attached,
+                Submitted::Second(attached) => {
+                    let problem = Problem::new(
+                        "an identical job still runs, but the checkout has changed since, so this is a new one",
+                    );
+                    shell.warn(&problem.help("`cargo marshal status` shows both"));
+                    attached
+                }
                 Submitted::AlreadyStarted(job, checkout) => return self.leave_it_running(&job, checkout),
                 Submitted::Refused(blocked) => return self.refuse(blocked),
             };

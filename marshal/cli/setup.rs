@@ -23,14 +23,14 @@ pub(super) struct SetupArgs {
 impl SetupArgs {
     pub(super) fn execute(self, &Context { shell, ref caller }: &Context) -> Result<u8> {
         let direction = if self.undo { Direction::Undo } else { Direction::SetUp };
-        let mut proposal = propose(caller, direction)?;
+        let proposal = propose(caller, direction)?;
         ui::setup::show(shell, &proposal)?;
         let mut has_failed = !proposal.problems.is_empty();
         if !self.dry_run {
             if !(self.yes || proposal.changes.is_empty() || ui::setup::is_agreed()) {
                 return Err(Problem::new("nothing was changed").help("answer `y`, or give `--yes`"));
             }
-            let results = carry_out(caller, &mut proposal)?;
+            let results = carry_out(caller, &proposal)?;
             ui::setup::report(shell, &proposal, &results, direction);
             has_failed |= results.iter().any(Result::is_err);
         }

@@ -89,6 +89,11 @@ impl Ending {
         self.exit_code == exit::INTERRUPTED
     }
 
+    /// Whether it says something of the work, and not only of the queue or of who stopped it.
+    pub(crate) fn has_verdict(&self) -> bool {
+        matches!(self.outcome, Outcome::Exited | Outcome::Signalled | Outcome::Overran)
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         self.exit_code == exit::SUCCESS
     }

@@ -22,18 +22,22 @@ pub(super) enum Meant {
     Past(String),
 }
 
-/// The caller's checkout.
+/// The caller's checkout, as records spell it.
 pub(super) struct Checkout(PathBuf);
 
 impl Checkout {
     pub(super) fn of(caller: &Caller) -> Result<Self> {
-        Ok(Self(checkout_of(&caller.folder()?).to_owned()))
+        Ok(Self(checkout_of(&caller.folder()?).to_string_lossy().into_owned().into()))
     }
 
-    pub(super) fn jobs(&self, queue: &Queue) -> Result<Vec<Description>> {
-        let mut all = JobStore(queue).descriptions()?;
+    /// Oldest first. With them comes the fault of any job that cannot be read, and could be a newer one.
+    pub(super) fn jobs(&self, queue: &Queue) -> Result<(Vec<Description>, Option<Problem>)> {
+        let (mut all, unreadable) = JobStore(queue).descriptions()?;
         all.retain(|job| self.has(&job.cwd, &job.provenance));
-        Ok(all)
+        let doubt =
+            unreadable.into_iter().find(|job| all.last().is_none_or(|last| job.changed >= last.created));
+        let help = "it may be a job of this checkout; name one by its id, or remove finished ones with `cargo marshal clean`";
+        Ok((all, doubt.map(|job| job.problem.help(help))))
     }
 
     fn has(&self, cwd: &str, provenance: &Provenance) -> bool {
@@ -105,7 +109,8 @@ fn by_step(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Option<Mean
     let (Some(name), Ok(checkout)) = (name, Checkout::of(caller)) else { return Ok(None) };
     let is_among = |names: &[String]| names.iter().any(|one| one == name);
 
-    let job = checkout.jobs(queue)?.into_iter().rfind(|job| is_among(&job.steps) || is_among(&job.planned));
+    let (jobs, doubt) = checkout.jobs(queue)?;
+    let job = jobs.into_iter().rfind(|job| is_among(&job.steps) || is_among(&job.planned));
     let mut runs =
         Vec::from_iter(job.iter().map(|job| (job.created, Meant::Job(JobStore(queue).folder(job.id)))));
     history::each(queue, job.map_or(Timestamp::UNIX_EPOCH, |job| job.created), |run: Run| {
@@ -127,6 +132,7 @@ fn by_step(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Option<Mean
     match runs.into_iter().max_by_key(|(when, _)| *when) {
         None if is_declared() => Err(Problem::new(format!("`{name}` has not run in this checkout"))
             .help(format!("run it with `cargo marshal run --share {name}`"))),
+        Some((_, meant @ Meant::Job(_))) => doubt.map_or(Ok(Some(meant)), Err),
         newest => Ok(newest.map(|(_, meant)| meant)),
     }
 }

@@ -1,8 +1,13 @@
 //! `run`, in the foreground or as a job, and the run that a shim makes of a typed command.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
+use nix::poll::{PollFd, PollFlags, poll};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -109,5 +114,16 @@ pub(crate) fn short_life() -> Option<Problem> {
             "this runs in a sandbox, and the job will die with the command that the sandbox was made for",
         )
         .help("wait for it within that command, as `cargo marshal run --share` does")
+    })
+}
+
+/// The warning for input that is waiting, and that a job will never get.
+pub(crate) fn unread_input() -> Option<Problem> {
+    let stdin = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
+    let (found, mut fds) = (stdin.metadata().ok()?, [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)]);
+    let is_readable = poll(&mut fds, 0_u8).is_ok() && fds[0].revents()?.contains(PollFlags::POLLIN);
+    let has_some = if found.is_file() { found.len() > 0 } else { found.file_type().is_fifo() && is_readable };
+    has_some.then(|| {
+        Problem::new("a job has no stdin, so it will not get this input").help("name a file in its arguments")
     })
 }

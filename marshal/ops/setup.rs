@@ -65,8 +65,8 @@ pub(crate) fn propose(caller: &Caller, direction: Direction) -> Result<Proposal>
     }
 }
 
-pub(crate) fn carry_out(caller: &Caller, proposal: &mut Proposal) -> Result<Vec<Result<()>>> {
-    Ok(proposal.carry_out(&caller.queue()?))
+pub(crate) fn carry_out(caller: &Caller, proposal: &Proposal) -> Result<Vec<Result<()>>> {
+    proposal.carry_out(&caller.queue()?)
 }
 
 pub(crate) fn install_shims() -> Result<InstallReply> {

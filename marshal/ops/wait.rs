@@ -8,9 +8,10 @@ use serde::Serialize;
 use super::jobs::JobReply;
 use super::lookup::Checkout;
 use super::{Caller, lookup};
-use crate::model::Result;
+use crate::model::{Result, exit};
 use crate::policy::{CheckoutState, EndedJob};
 use crate::records::log::Log;
+use crate::records::results::Since;
 use crate::records::{JobStore, StoredJob};
 use crate::run::checkout::Survey;
 
@@ -49,17 +50,19 @@ pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
     // A job that waited for itself would never end.
     let around: Vec<_> = queue.ancestors()?.iter().filter_map(|run| run.owner.job).collect();
     let (mut later_work, mut jobs) = (HashSet::new(), Vec::new());
-    for description in Checkout::of(caller)?.jobs(&queue)?.into_iter().rev() {
+    let (descriptions, doubt) = Checkout::of(caller)?.jobs(&queue)?;
+    doubt.map_or(Ok(()), Err)?;
+    for description in descriptions.into_iter().rev() {
         let was_repeated = !later_work.insert(description.likeness.ok_or(description.fingerprint));
         let folder = store.folder(description.id);
         let job = match store.read(&folder) {
             Err(_) if !folder.exists() => continue,
             read => read?,
         };
+        let since = if job.exit_code() == exit::SUCCESS { Since::Start } else { Since::End };
         let ended =
             EndedJob { has_verdict: job.has_verdict(), was_heard: store.was_heard(job.id()), was_repeated };
-        if !around.contains(&job.id()) && (job.lives() || ended.still_counts(|| survey.since_start_of(&job)))
-        {
+        if !around.contains(&job.id()) && (job.lives() || ended.still_counts(|| survey.state(&job, since))) {
             jobs.push(KeptJob { _log: job.lives().then(|| store.open_log(&folder).ok()).flatten(), job });
         }
     }
@@ -74,7 +77,7 @@ pub(crate) fn replies(caller: &Caller, jobs: &[StoredJob]) -> Result<Vec<WaitRep
     let reply = |job: &StoredJob| WaitReply {
         is_from_elsewhere: here.as_deref() != Some(job.description.cwd.as_ref()),
         job: JobReply::from(job),
-        outdated: match survey.since_start_of(job) {
+        outdated: match survey.state(job, Since::Start) {
             CheckoutState::Unchanged => Some(false),
             CheckoutState::Changed => Some(true),
             CheckoutState::Unknown => None,

@@ -67,9 +67,15 @@ pub(crate) fn spawn_detached(mut command: Command) -> io::Result<u32> {
 /// Call it before opening anything. A helper that kept its starter's pipes or locks would leave
 /// their owners waiting.
 pub(crate) fn close_inherited_descriptors() {
+    close_inherited_but(None);
+}
+
+pub(crate) fn close_inherited_but(kept: Option<RawFd>) {
     let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO) {
+    for descriptor in
+        open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO && Some(descriptor) != kept)
+    {
         // SAFETY: nothing in this process owns an inherited descriptor, and the listing's own is closed.
         unsafe { libc::close(descriptor) };
     }

@@ -57,10 +57,11 @@ impl<'a> CargoCommand<'a> {
         compiles(&self.args)
     }
 
-    /// The first word that was typed after the command or the alias.
-    pub(super) fn first_argument(&self) -> Option<&str> {
-        let (index, _) = subcommand(&self.invocation.args)?;
-        self.invocation.args.get(index + 1)?.to_str()
+    /// What `cargo run` gives its program, or what any other command is given.
+    pub(super) fn arguments(&self) -> Vec<&str> {
+        let after = subcommand(&self.args).map_or(0, |(index, _)| index + 1);
+        let words = self.args[after..].iter().filter_map(|word| word.to_str());
+        words.skip_while(|word| self.is_run() && *word != "--").collect()
     }
 
     pub(super) fn is_run(&self) -> bool {

@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::endless::{self, Audience};
 use super::npm::{MANIFEST, Manager, Package};
+use crate::sys::git::within_worktree;
 
 const NAME_A_FOLDER: [&str; 4] = ["--prefix", "-C", "--dir", "--cwd"];
 const NAME_A_PACKAGE: [&str; 4] = ["--workspace", "--filter", "-F", "--include"];
@@ -30,6 +32,8 @@ const TAKE_ANOTHER_VALUE: [&str; 13] = [
 const RUN_SCRIPTS: [&str; 5] = ["run-p", "run-s", "npm-run-all", "npm-run-all2", "concurrently"];
 /// `packages/group/name/package.json` is this deep.
 const DEEPEST_PACKAGE: usize = 4;
+/// It bounds the depth of the search too.
+const MOST_SCRIPTS: usize = 512;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct ScriptCall<'a> {
@@ -45,7 +49,9 @@ impl<'a> ScriptCall<'a> {
     /// None if it runs no script, or only asks for help.
     pub(super) fn read(manager: Manager, words: &[&'a str]) -> Option<Self> {
         let (mut call, mut words, mut has_run) = (Self::default(), words.iter().copied(), false);
+        let mut may_be_a_value = false;
         while let Some(word) = words.next() {
+            let follows_an_option = std::mem::take(&mut may_be_a_value);
             let (option, joined) =
                 word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
             let mut value = || joined.or_else(|| words.next());
@@ -71,11 +77,12 @@ impl<'a> ScriptCall<'a> {
                 _ if MEAN_EVERY_PACKAGE.contains(&option) => drop(call.packages.get_or_insert_default()),
                 _ if TAKE_ANOTHER_VALUE.contains(&option) => drop(value()),
                 (Manager::Bun, "--watch" | "--hot") => call.args.push(word),
-                _ if word.starts_with('-') => {}
+                _ if word.starts_with('-') => may_be_a_value = joined.is_none(),
                 _ if !call.script.is_empty() => call.args.push(word),
                 _ if has_run => call.script = word,
                 (_, "run" | "run-script") | (Manager::Npm, "rum" | "urn") => has_run = true,
                 (Manager::Npm | Manager::Pnpm, "test" | "t" | "tst") => call.script = "test",
+                (Manager::Npm, _) if follows_an_option => {}
                 (Manager::Npm, _) => return None,
                 _ => call.script = word,
             }
@@ -85,23 +92,42 @@ impl<'a> ScriptCall<'a> {
 
     /// Whether it serves or watches in any package that it may run in, itself or by a script that it calls.
     pub(super) fn is_endless(&self, here: &Path, audience: Audience) -> bool {
-        let args = self.args.join(" ");
-        endless::is_endless(self.script, &args)
-            || self.packages(here).iter().any(|package| never_ends(package, self.script, &args, audience))
+        ScriptSearch { audience, workspace: None, seen: HashSet::new() }.finds_endless(self, here)
+    }
+}
+
+struct ScriptSearch {
+    audience: Audience,
+    /// Every package, once some call has needed them.
+    workspace: Option<Vec<Rc<Package>>>,
+    seen: HashSet<(PathBuf, String)>,
+}
+
+impl ScriptSearch {
+    fn finds_endless(&mut self, call: &ScriptCall, here: &Path) -> bool {
+        endless::is_endless(call.script, "")
+            || endless::asks_to_go_on(&call.args)
+            || self.packages(call, here).iter().any(|package| self.never_ends(package, call))
     }
 
-    fn packages(&self, here: &Path) -> Vec<Package> {
-        let folder: PathBuf = self.folder.map_or(here.to_owned(), |folder| here.join(folder));
-        let Ok(nearest) = Package::nearest(&folder) else { return Vec::new() };
-        let Some(selectors) = &self.packages else { return vec![nearest] };
-        let is_own = |entry: &walkdir::DirEntry| {
-            let name = entry.file_name().to_string_lossy();
-            entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules" || name == "target")
+    fn never_ends(&mut self, package: &Package, call: &ScriptCall) -> bool {
+        let key = (package.folder().to_owned(), call.script.to_owned());
+        let body =
+            package.script(call.script).filter(|_| self.seen.len() < MOST_SCRIPTS && self.seen.insert(key));
+        let Some(body) = body.map(|body| format!("{body} {}", call.args.join(" "))) else { return false };
+        endless::is_endless(call.script, &body)
+            || endless::watches_by_default(&body, self.audience)
+            || endless::commands(&body)
+                .flat_map(|words| calls_in(&words, package))
+                .any(|inner| self.finds_endless(&inner, package.folder()))
+    }
+
+    fn packages(&mut self, call: &ScriptCall, here: &Path) -> Vec<Rc<Package>> {
+        let folder: PathBuf = call.folder.map_or(here.to_owned(), |folder| here.join(folder));
+        let Some(selectors) = &call.packages else {
+            return Vec::from_iter(Package::nearest(&folder).ok().map(Rc::new));
         };
-        let entries =
-            WalkDir::new(nearest.folder()).max_depth(DEEPEST_PACKAGE).into_iter().filter_entry(is_own);
-        let manifests = entries.flatten().filter(|entry| entry.file_name() == MANIFEST);
-        let mut all: Vec<Package> = manifests.filter_map(|entry| Package::read(entry.path()).ok()).collect();
+        let mut all = self.workspace.get_or_insert_with(|| workspace(&folder)).clone();
         let is_named = |package: &Package, selector: &str| {
             package.name.as_deref() == Some(selector) || package.folder() == folder.join(selector)
         };
@@ -115,26 +141,37 @@ impl<'a> ScriptCall<'a> {
     }
 }
 
-fn never_ends(package: &Package, script: &str, args: &str, audience: Audience) -> bool {
-    let (mut to_visit, mut seen) = (vec![(script.to_owned(), args.to_owned())], HashSet::new());
-    while let Some((script, args)) = to_visit.pop() {
-        let Some(body) = package.script(&script).filter(|_| seen.insert(script.clone())) else { continue };
-        let body = format!("{body} {args}");
-        if endless::is_endless(&script, &body) || endless::watches_by_default(&body, audience) {
-            return true;
-        }
-        for words in endless::commands(&body) {
-            let Some((program, rest)) = words.split_first() else { continue };
-            let manager = Manager::ALL.into_iter().find(|manager| manager.program() == *program);
-            let call = manager.and_then(|manager| ScriptCall::read(manager, rest));
-            to_visit.extend(call.map(|call| (call.script.to_owned(), call.args.join(" "))));
-            let listed = rest.iter().copied().filter(|_| RUN_SCRIPTS.contains(program));
-            let listed =
-                listed.chain(program.strip_prefix("npm:")).map(|word| word.trim_start_matches("npm:"));
-            to_visit.extend(listed.map(|script| (script.to_owned(), String::new())));
-        }
+/// The scripts that one command of a script of `package` runs.
+fn calls_in<'a>(words: &[&'a str], package: &'a Package) -> Vec<ScriptCall<'a>> {
+    let Some((program, rest)) = words.split_first() else { return Vec::new() };
+    if let Some(manager) = Manager::ALL.into_iter().find(|manager| manager.program() == *program) {
+        return Vec::from_iter(ScriptCall::read(manager, rest));
     }
-    false
+    let listed =
+        rest.iter().copied().filter(|_| RUN_SCRIPTS.contains(program)).chain(program.strip_prefix("npm:"));
+    let patterns: Vec<&str> =
+        listed.map(|word| word.trim_matches(['"', '\'']).trim_start_matches("npm:")).collect();
+    let is_listed = |name: &&str| {
+        patterns.iter().any(|pattern| {
+            pattern.split_once('*').map_or(name == pattern, |(start, _)| name.starts_with(start))
+        })
+    };
+    let scripts = package.scripts().map(|(name, _)| name).filter(is_listed);
+    scripts.map(|script| ScriptCall { script, ..ScriptCall::default() }).collect()
+}
+
+/// The packages at and below the outermost that `folder` is in.
+fn workspace(folder: &Path) -> Vec<Rc<Package>> {
+    let Some(root) = within_worktree(folder).filter(|above| above.join(MANIFEST).is_file()).last() else {
+        return Vec::new();
+    };
+    let is_own = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules" || name == "target")
+    };
+    let entries = WalkDir::new(root).max_depth(DEEPEST_PACKAGE).into_iter().filter_entry(is_own);
+    let manifests = entries.flatten().filter(|entry| entry.file_name() == MANIFEST);
+    manifests.filter_map(|entry| Package::read(entry.path()).ok().map(Rc::new)).collect()
 }
 
 #[cfg(test)]
@@ -151,6 +188,7 @@ mod tests {
     fn the_script_is_found_among_each_managers_options() {
         for line in [
             "npm t",
+            "npm --color always test",
             "npm --prefix web test",
             "npm -w lint run --silent test -- --help",
             "npm run-script test build",

@@ -63,10 +63,15 @@ impl Typed {
                 let command = CargoCommand::of(&invocation);
                 let names = command.names().filter(|names| names[0] != "marshal")?;
                 // A task compiles what it likes, where a program that is run by name is the user's own.
-                let is_a_task = names[0] == "xtask";
-                let task_serves = command.first_argument().is_some_and(|task| endless::is_endless(task, ""));
-                let runs_a_program = command.is_run() && (!is_a_task || task_serves);
-                (names, command.compiles() || (is_a_task && !task_serves), runs_a_program)
+                let is_a_task = names.iter().any(|name| name == "xtask");
+                let mut words = names.last().map(String::as_str).into_iter().chain(command.arguments());
+                let serves = (is_a_task || !command.compiles())
+                    && (words.any(|word| !word.starts_with('-') && endless::is_endless(word, ""))
+                        || endless::asks_to_go_on(&command.arguments()));
+                if serves && !command.is_run() {
+                    return None;
+                }
+                (names, command.compiles() || is_a_task, command.is_run() && (!is_a_task || serves))
             }
             Shimmed::Manager(manager) => {
                 let script = ScriptCall::read(manager, &words(args))?.script;
@@ -86,12 +91,13 @@ impl Typed {
             Some(rule) => rule.terms.clone(),
             None => self.is_heavy.then(Terms::default),
         };
-        terms.filter(|_| !self.is_endless()).map(|terms| Caught { typed: self, terms })
+        terms.filter(|_| !self.is_an_endless_script()).map(|terms| Caught { typed: self, terms })
     }
 
-    fn is_endless(&self) -> bool {
+    /// It is asked last, since it reads `package.json`.
+    fn is_an_endless_script(&self) -> bool {
         match self.program {
-            Shimmed::Cargo => self.names.last().is_some_and(|command| endless::is_endless(command, "")),
+            Shimmed::Cargo => false,
             Shimmed::Manager(manager) => ScriptCall::read(manager, &words(&self.invocation.args))
                 .is_some_and(|call| call.is_endless(self.invocation.folder(), audience())),
         }

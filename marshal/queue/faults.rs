@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
@@ -52,6 +52,13 @@ pub(crate) fn find(state: &Path) -> Vec<Problem> {
         entries.extend(files.map(|file| file.path()).zip(of_its_files.into_iter().cycle()));
     }
     entries.iter().filter_map(|(path, used)| fault(path, *used)).collect()
+}
+
+/// An entry of a folder that has nothing of marshal's in it, and so must be meant for something else.
+pub(crate) fn stranger_in(state: &Path) -> Option<PathBuf> {
+    let mut known = LOCKS.into_iter().chain(FOLDERS.map(|(name, _)| name));
+    let first = fs::read_dir(state).ok()?.flatten().next()?;
+    (!known.any(|name| state.join(name).exists())).then(|| first.path())
 }
 
 fn fault(path: &Path, used: Use) -> Option<Problem> {

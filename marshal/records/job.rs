@@ -172,10 +172,8 @@ impl StoredJob {
         matches!(self.state, State::InFlight(Progress::Launching | Progress::Queued))
     }
 
-    /// Whether its ending says something of the work, and not only of the queue or of who stopped it.
     pub(crate) fn has_verdict(&self) -> bool {
-        let outcome = self.status.ending.as_ref().map(|ending| ending.outcome);
-        matches!(outcome, Some(Outcome::Exited | Outcome::Signalled | Outcome::Overran))
+        self.status.ending.as_ref().is_some_and(Ending::has_verdict)
     }
 
     /// Whether its supervisor or its command lives.

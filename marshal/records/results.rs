@@ -12,11 +12,26 @@ use crate::sys::record::{self, Record};
 use crate::sys::{StatePath, Survives};
 
 pub(super) const NEWEST: &str = "newest";
-const BASELINE: &str = "checkout.json";
 /// An empty file.
 const HEARD: &str = "heard";
 
-/// A job's files as they were when it started.
+#[derive(Clone, Copy)]
+pub(crate) enum Since {
+    Start,
+    /// Known only of a job that has failed, which may have left files of its own.
+    End,
+}
+
+impl Since {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Start => "checkout.json",
+            Self::End => "checkout-left.json",
+        }
+    }
+}
+
+/// A job's files as they were at one moment.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Baseline {
     pub(crate) coverage: Coverage,
@@ -32,6 +47,8 @@ pub(crate) struct Coverage {
     /// All in them that git does not ignore.
     pub(crate) worktrees: Vec<String>,
     pub(crate) steps: Vec<CoveredStep>,
+    /// The files in those worktrees that marshal's own output goes to.
+    pub(crate) left_out: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -57,16 +74,16 @@ impl Record for Newest {
 
 impl OpenJob {
     /// An error is dropped: with no baseline, the job answers for no other.
-    pub(crate) fn set_baseline(&self, baseline: &Baseline) {
+    pub(crate) fn set_baseline(&self, since: Since, baseline: &Baseline) {
         if self.folder.exists() {
-            let _ = record::replace(&self.folder.join(BASELINE), baseline, Survives::Crash);
+            let _ = record::replace(&self.folder.join(since.file()), baseline, Survives::Crash);
         }
     }
 }
 
 impl JobStore<'_> {
-    pub(crate) fn baseline(self, job: &StoredJob) -> Option<Baseline> {
-        record::read(self.0.folder(), &job.folder.join(BASELINE)).ok()?
+    pub(crate) fn baseline(self, job: &StoredJob, since: Since) -> Option<Baseline> {
+        record::read(self.0.folder(), &job.folder.join(since.file())).ok()?
     }
 
     pub(crate) fn was_heard(self, id: Uuid) -> bool {

@@ -32,6 +32,11 @@ const REPAIR_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy)]
 pub(crate) struct JobStore<'a>(pub(crate) &'a Queue);
 
+pub(crate) struct UnreadableJob {
+    pub(crate) changed: Timestamp,
+    pub(crate) problem: Problem,
+}
+
 /// The right to write a job's status: its submitter's at first, then its supervisor's.
 pub(crate) struct OpenJob {
     pub(crate) id: Uuid,
@@ -116,14 +121,20 @@ impl JobStore<'_> {
         Ok(ids.map(|id| self.folder(id)).collect())
     }
 
-    /// Of every job whose description can be read, oldest first.
-    pub(crate) fn descriptions(self) -> Result<Vec<Description>> {
-        let read = |id| {
-            self.required(&self.folder(id).join(DESCRIPTION)).ok().filter(|one: &Description| one.id == id)
-        };
-        let mut all: Vec<Description> = self.ids(JOBS)?.into_iter().filter_map(read).collect();
+    /// Of every job, oldest first, and those that cannot be read.
+    pub(crate) fn descriptions(self) -> Result<(Vec<Description>, Vec<UnreadableJob>)> {
+        let (mut all, mut unreadable) = (Vec::<Description>::new(), Vec::new());
+        for (id, folder) in self.ids(JOBS)?.into_iter().map(|id| (id, self.folder(id))) {
+            let repaired = |_| self.read(&folder).map(|job| job.description);
+            match self.required(&folder.join(DESCRIPTION)).or_else(repaired) {
+                Ok(description) => all.push(Description { id, ..description }),
+                Err(problem) => {
+                    unreadable.extend(folder.modified().map(|changed| UnreadableJob { changed, problem }))
+                }
+            }
+        }
         all.sort_by_key(|description| description.created);
-        Ok(all)
+        Ok((all, unreadable))
     }
 
     pub(crate) fn read(self, folder: &StatePath) -> Result<StoredJob> {

@@ -97,7 +97,5 @@ fn is_abandoned(folder: &StatePath, older_than: Option<Duration>) -> bool {
 }
 
 fn age(path: &StatePath) -> Option<Duration> {
-    let found = path.stat().ok()?;
-    let modified = Timestamp::new(found.st_mtime, found.st_mtime_nsec.try_into().ok()?).ok()?;
-    Timestamp::now().duration_since(modified).try_into().ok()
+    Timestamp::now().duration_since(path.modified()?).try_into().ok()
 }

@@ -208,6 +208,7 @@ impl Runner<'_> {
             owners,
             called_from: &self.plan.called_from,
             surface: self.observer.surface(),
+            has_stdin: self.job.is_none_or(|job| job.has_stdin),
             repeats_last_lines: self.observer.repeats_last_lines(),
         };
         let mut start = || {

@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
+use std::io;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
 use super::file_list::{FileList, ListedFile, in_parallel, outside_of_all};
-use crate::model::{FileRole, Staleness};
 use crate::policy::CheckoutState;
 use crate::project::{Plan, git_files};
 use crate::queue::Queue;
-use crate::records::results::{Baseline, Coverage, CoveredStep};
+use crate::records::results::{Baseline, Coverage, CoveredStep, Since};
 use crate::records::{JobStore, StoredJob};
 use crate::sys::git::{common_folder, worktree_root};
+use crate::sys::platform;
 
 /// Files, each lot with the folder that its paths start from.
 struct CoveredFiles(Vec<(PathBuf, Vec<ListedFile>)>);
@@ -25,8 +27,9 @@ pub(crate) struct Survey<'a> {
 }
 
 /// None if some step could read files that neither git nor its `sources` list.
-pub(super) fn baseline(queue: &Queue, plan: &Plan) -> Option<Baseline> {
-    let (coverage, called_from) = (coverage(plan)?, Path::new(&plan.called_from));
+pub(super) fn baseline(queue: &Queue, plan: &Plan, redirections: &[String]) -> Option<Baseline> {
+    let (coverage, called_from) =
+        (Coverage { left_out: redirections.to_owned(), ..coverage(plan)? }, Path::new(&plan.called_from));
     let listing = CoveredFiles::take(queue, &coverage)?;
     // A project that lies ignored in a repository of dotfiles would never seem to change.
     let is_unseen = |worktree: &&Path| {
@@ -45,22 +48,32 @@ pub(super) fn baseline(queue: &Queue, plan: &Plan) -> Option<Baseline> {
     })
 }
 
+/// The files that this process's stdout and stderr go to.
+pub(super) fn redirections() -> Vec<String> {
+    let paths = [io::stdout().as_fd(), io::stderr().as_fd()].map(platform::path_of);
+    paths.into_iter().flatten().filter_map(|path| path.into_os_string().into_string().ok()).collect()
+}
+
 fn coverage(plan: &Plan) -> Option<Coverage> {
     let text = |folder: &Path| folder.to_str().map(str::to_owned);
     let (mut worktrees, mut steps) = (BTreeSet::new(), Vec::new());
     for step in &plan.steps {
         let Some(folder) = step.invocation.as_ref().map(|invocation| invocation.folder()) else { continue };
+        let mut is_covered = false;
         if let Some(tracked) = &step.tracked {
             let (sources, outputs) = (tracked.sources.clone(), tracked.outputs.clone());
+            // A glob that matches nothing may be misspelt, or for what an earlier step makes.
+            is_covered = FileList::take(folder, &sources, &[]).is_ok_and(|list| list.unmatched.is_none());
             steps.push(CoveredStep { folder: text(folder)?, sources, outputs });
-        } else {
+        }
+        if !is_covered {
             // An earlier step may have yet to make it.
             let real = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
             worktrees.insert(text(worktree_root(&real)?)?);
             worktrees.extend(worktree_root(plan.called_from.as_ref()).and_then(text));
         }
     }
-    Some(Coverage { worktrees: Vec::from_iter(worktrees), steps })
+    Some(Coverage { worktrees: Vec::from_iter(worktrees), steps, left_out: Vec::new() })
 }
 
 impl<'a> Survey<'a> {
@@ -68,13 +81,15 @@ impl<'a> Survey<'a> {
         Self { queue, listings: HashMap::new() }
     }
 
-    pub(crate) fn since_start_of(&mut self, job: &StoredJob) -> CheckoutState {
+    pub(crate) fn state(&mut self, job: &StoredJob, since: Since) -> CheckoutState {
         if job.is_in_line() {
             return CheckoutState::Unchanged;
         }
-        let Some(Baseline { coverage, outside, unsettled }) = JobStore(self.queue).baseline(job) else {
+        let Some(Baseline { mut coverage, outside, unsettled }) = JobStore(self.queue).baseline(job, since)
+        else {
             return CheckoutState::Unknown;
         };
+        coverage.left_out.extend(redirections());
         let listing =
             self.listings.entry(coverage).or_insert_with_key(|it| CoveredFiles::take(self.queue, it));
         let Some(listing) = listing else { return CheckoutState::Unknown };
@@ -98,12 +113,11 @@ impl CoveredFiles {
         for worktree in &coverage.worktrees {
             listing.add_worktree(&Path::new(worktree).canonicalize().ok()?, &state)?;
         }
+        let is_left_out =
+            |file: &ListedFile| coverage.left_out.iter().any(|path| file.path == Path::new(path));
+        listing.0.iter_mut().for_each(|(_, files)| files.retain(|file| !is_left_out(file)));
         for CoveredStep { folder, sources, outputs } in &coverage.steps {
-            let list = FileList::take(folder.as_ref(), sources, outputs).ok()?;
-            if matches!(list.unmatched, Some(Staleness::NoMatch(FileRole::Source, _))) {
-                return None;
-            }
-            listing.0.push((folder.into(), list.sources));
+            listing.0.push((folder.into(), FileList::take(folder.as_ref(), sources, outputs).ok()?.sources));
         }
         Some(listing)
     }

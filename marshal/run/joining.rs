@@ -9,17 +9,21 @@ use super::checkout::Survey;
 use super::likeness::{fingerprint, likeness};
 use super::runner::Tie;
 use super::submit::{Attached, launch};
-use crate::model::{Blocked, Need, Problem, Result, Ticket};
+use super::tracker::Tracker;
+use crate::model::{Blocked, Need, Problem, Result, Ticket, exit};
 use crate::policy::{self, CheckoutState, Twin};
 use crate::project::Plan;
 use crate::queue::Queue;
 use crate::queue::places::Sighting;
+use crate::records::results::Since;
 use crate::records::{Description, JobStore, StoredJob};
 use crate::sys::Clocks;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 
 pub(crate) enum Submitted {
     Follow(Attached),
+    /// A new job, while an identical one still runs on the checkout as it was.
+    Second(Attached),
     /// An identical job has started, and a second could repeat its effects.
     AlreadyStarted(StoredJob, CheckoutState),
     /// The job would wait for its caller and the caller for the job, or it may not wait at all.
@@ -32,13 +36,14 @@ pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
         return Ok(Submitted::Refused(cycle));
     }
     let is_identical = |description: &Description| description.fingerprint == fingerprint;
-    let (_lock, twins) = twins(queue, || living(queue, is_identical))?;
+    let (_lock, twins) = twins(queue, || living(queue, is_identical), |_| true)?;
     if let Some((job, Twin::Running(state) | Twin::Orphaned(state))) =
         twins.iter().find(|(_, twin)| twin.forbids_a_retry())
     {
         return Ok(Submitted::AlreadyStarted(job.clone(), *state));
     }
     let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
+    let is_second = !twins.is_empty();
     match twins.into_iter().find(|(_, twin)| *twin == Twin::InLine) {
         Some((job, _)) => match job.blocked().filter(|_| !may_wait) {
             Some(blocked) => Ok(Submitted::Refused(blocked.clone())),
@@ -46,7 +51,7 @@ pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
         },
         None => {
             refuse_damaged_twin(queue, is_identical)?;
-            start(queue, plan, &callers)
+            start(queue, plan, &callers).map(if is_second { Submitted::Second } else { Submitted::Follow })
         }
     }
 }
@@ -56,29 +61,38 @@ pub(crate) fn share(queue: &Queue, plan: &Plan) -> Result<Submitted> {
     if let Some(cycle) = cycle(queue, plan, &callers) {
         return Ok(Submitted::Refused(cycle));
     }
-    let Some(likeness) = likeness(plan) else { return start(queue, plan, &callers) };
+    let Some(likeness) = likeness(plan) else { return start(queue, plan, &callers).map(Submitted::Follow) };
     let is_identical = |description: &Description| {
         let is_around_this = callers.iter().any(|caller| caller.owner.job == Some(description.id));
         description.likeness == Some(likeness) && !description.is_bound && !is_around_this
     };
-    let (_lock, twins) = twins(queue, || {
+    let find = || {
         let mut found = living(queue, is_identical)?;
         // After the living, so that one which ends in between is not missed.
         let newest = store.newest_like(likeness).filter(|job| is_identical(&job.description));
         found.extend(newest.filter(|job| !job.lives() && !plan.force));
         Ok(found)
-    })?;
+    };
+    let (_lock, twins) =
+        twins(queue, find, |job| job.exit_code() != exit::SUCCESS || has_its_outputs(queue, plan))?;
     let can_be_had = |(job, twin): &(StoredJob, Twin)| {
         twin.answers() && (job.is_in_flight() || store.claim_result(job.id()))
     };
     match twins.into_iter().find(can_be_had) {
         Some((job, _)) => Attached::join(job).map(Submitted::Follow),
-        None => start(queue, plan, &callers),
+        None => start(queue, plan, &callers).map(Submitted::Follow),
     }
 }
 
-fn start(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Result<Submitted> {
-    launch(queue, plan, &Tie::Followed(callers.iter().map(Ticket::id).collect())).map(Submitted::Follow)
+fn start(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Result<Attached> {
+    launch(queue, plan, &Tie::Followed(callers.iter().map(Ticket::id).collect()))
+}
+
+/// A pass promises the outputs too.
+fn has_its_outputs(queue: &Queue, plan: &Plan) -> bool {
+    let makers =
+        plan.steps.iter().filter(|step| step.tracked.as_ref().is_some_and(|it| !it.outputs.is_empty()));
+    makers.filter_map(|step| Tracker::of(queue, step, false)).all(|mut tracker| tracker.judge().is_ok())
 }
 
 fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<Blocked> {
@@ -94,7 +108,11 @@ fn living(queue: &Queue, is_wanted: impl Fn(&Description) -> bool) -> Result<Vec
 /// The jobs that `find` gives and how each stands, with a lock: two callers at once must not both find nothing.
 ///
 /// A checkout may take long to look at, so that is done without the lock.
-fn twins(queue: &Queue, find: impl Fn() -> Result<Vec<StoredJob>>) -> Result<(Lock, Vec<(StoredJob, Twin)>)> {
+fn twins(
+    queue: &Queue,
+    find: impl Fn() -> Result<Vec<StoredJob>>,
+    is_intact: impl Fn(&StoredJob) -> bool,
+) -> Result<(Lock, Vec<(StoredJob, Twin)>)> {
     let mut states: HashMap<Uuid, CheckoutState> = HashMap::new();
     loop {
         let lock = Lock::take(queue.folder(), "durable.lock", LOCK_TIMEOUT)?;
@@ -106,7 +124,9 @@ fn twins(queue: &Queue, find: impl Fn() -> Result<Vec<StoredJob>>) -> Result<(Lo
         drop(lock);
         let mut survey = Survey::new(queue);
         let unjudged = jobs.iter().zip(twins).filter(|(_, twin)| twin.is_none());
-        states.extend(unjudged.map(|(job, _)| (job.id(), survey.since_start_of(job))));
+        let mut state =
+            |job| if is_intact(job) { survey.state(job, Since::Start) } else { CheckoutState::Changed };
+        states.extend(unjudged.map(|(job, _)| (job.id(), state(job))));
     }
 }
 

@@ -1,7 +1,7 @@
-//! What a command gets for stdio, and passing on what it writes there.
+//! What a command gets for stdout and stderr, and passing on what it writes there.
 
 use std::io::{self, ErrorKind};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use nix::poll::PollFd;
 
@@ -35,11 +35,6 @@ impl Output {
         surface: Surface,
         repeats_last_lines: bool,
     ) -> io::Result<Self> {
-        if step.alone && surface != Surface::Log {
-            child::keep_closed(command, &[0]);
-        } else {
-            command.stdin(Stdio::null());
-        }
         let captures = capture(command, step, surface, repeats_last_lines)?;
         let buffer = vec![0; if captures.is_empty() { 0 } else { BUFFER_BYTES }];
         Ok(Self { captures, buffer, last_bytes: None })

@@ -33,10 +33,11 @@ pub(super) struct AsJob<'a> {
     pub(super) id: Uuid,
     pub(super) bell: &'a Bell,
     pub(super) tie: &'a Tie,
+    pub(super) has_stdin: bool,
 }
 
 /// How a job stands to its caller, with the runs that the caller is inside.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Tie {
     Detached,
     /// It outlives its caller, and those runs cannot end while the caller follows it.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use nix::poll::PollFd;
@@ -17,7 +17,7 @@ use super::{Observer, Surface};
 use crate::model::{Ending, Problem, Result, exit};
 use crate::pace::gauge::{Gauge, Measurements};
 use crate::pace::lending::Borrower;
-use crate::process::child::Exit;
+use crate::process::child::{self, Exit};
 use crate::process::run_limit::RunLimit;
 use crate::process::signals::{self, Reach};
 use crate::process::terminal::Terminal;
@@ -67,6 +67,7 @@ pub(super) struct Launch<'a> {
     pub(super) slots: Slots,
     pub(super) called_from: &'a OsStr,
     pub(super) surface: Surface,
+    pub(super) has_stdin: bool,
     pub(super) repeats_last_lines: bool,
 }
 
@@ -105,6 +106,11 @@ impl Running {
             );
         }
         let cannot = |what, cause| Problem::new(format!("cannot {what} of `{}`: {cause}", step.label));
+        if step.alone && launch.has_stdin {
+            child::keep_closed(&mut command, &[0]);
+        } else {
+            command.stdin(Stdio::null());
+        }
         let output = Output::connect(&mut command, step, launch.surface, launch.repeats_last_lines)
             .map_err(|cause| cannot("capture the output", cause))?;
         launch.surround(&mut command);

@@ -1,16 +1,18 @@
 //! Handing a plan to a supervisor that outlives its caller.
 
 use std::ffi::OsStr;
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, IsTerminal, PipeWriter, Write};
+use std::os::fd::AsRawFd;
 use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
+use super::checkout;
 use super::likeness::{fingerprint, likeness};
 use super::runner::Tie;
-use super::supervisor;
+use super::supervisor::{self, Handover};
 use crate::model::{Ending, Need, Problem, Result, Ticket};
 use crate::pace::jobserver;
 use crate::process::{helper, signals};
@@ -109,11 +111,20 @@ fn start_supervisor(queue: &Queue, plan: &Plan, tie: &Tie, job: &mut OpenJob) ->
     jobserver::withhold_from(&mut command);
     signals::restore_for(&mut command);
 
+    // It has no terminal to read from.
+    let is_passed = matches!(tie, Tie::Bound(_)) && !io::stdin().is_terminal();
+    let stdin = is_passed.then(|| nix::unistd::dup(io::stdin())).transpose()?;
+    let handover = Handover {
+        plan: plan.clone(),
+        tie: tie.clone(),
+        redirections: checkout::redirections(),
+        stdin: stdin.as_ref().map(AsRawFd::as_raw_fd),
+    };
     job.status.pid = Some(helper::spawn_detached(command)?);
     // The supervisor writes nothing until it has the plan, so this cannot undo its status.
     job.save()?;
     fail_point::reach("launch");
-    writer.write_all(&[serde_json::to_vec(&(plan, tie))?, vec![b'\n']].concat()).map(|()| writer)
+    writer.write_all(&[serde_json::to_vec(&handover)?, vec![b'\n']].concat()).map(|()| writer)
 }
 
 /// So that jobs detached one after another are in line in that order.

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::runner::{self, AsJob, Tie};
@@ -14,6 +15,7 @@ use crate::policy::Heartbeat;
 use crate::process::{helper, signals};
 use crate::project::Plan;
 use crate::queue::Queue;
+use crate::records::results::Since;
 use crate::records::{JobStore, OpenJob, Progress};
 use crate::sys::stdio::Stream;
 use crate::sys::{Moment, fail_point};
@@ -21,14 +23,28 @@ use crate::sys::{Moment, fail_point};
 /// The hidden command that makes this binary a supervisor.
 pub(crate) const SUPERVISE: &str = "__supervise";
 
-/// Its stdin is a line with the plan and the tie, its stdout the log and its stderr the job's lock.
+/// What a submitter sends, as one line.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Handover {
+    pub(super) plan: Plan,
+    pub(super) tie: Tie,
+    /// The files that the submitter's output goes to.
+    pub(super) redirections: Vec<String>,
+    /// The descriptor at which a bound job finds its caller's.
+    pub(super) stdin: Option<RawFd>,
+}
+
+/// Its stdin is the handover, its stdout the log and its stderr the job's lock.
 ///
 /// `view` makes the observer that writes the log.
 pub(crate) fn supervise(
     id: Uuid,
     view: impl for<'a> FnOnce(&'a Plan) -> Box<dyn Observer + 'a>,
 ) -> Result<()> {
-    helper::close_inherited_descriptors();
+    let mut line = String::new();
+    let handover: Option<Handover> =
+        io::stdin().read_line(&mut line).ok().and_then(|_| serde_json::from_str(&line).ok());
+    helper::close_inherited_but(handover.as_ref().and_then(|handover| handover.stdin));
     let take_lock = || {
         let lock = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         nix::unistd::dup2_stderr(io::stdout())?;
@@ -39,9 +55,8 @@ pub(crate) fn supervise(
     let queue = Queue::open()?;
     let mut job = JobStore(&queue).adopt(id, lock)?;
 
-    let mut line = String::new();
-    let ending = match io::stdin().read_line(&mut line).ok().and_then(|_| serde_json::from_str(&line).ok()) {
-        Some((plan, tie)) => run(&queue, &plan, &tie, &mut job, view(&plan).as_mut())
+    let ending = match handover {
+        Some(handover) => run(&queue, &handover, &mut job, view(&handover.plan).as_mut())
             .unwrap_or_else(|problem| Ending::not_started(&problem.message)),
         None => Ending::not_started("its submitter ended before it had handed the job over"),
     };
@@ -51,20 +66,32 @@ pub(crate) fn supervise(
     Ok(())
 }
 
-fn run(queue: &Queue, plan: &Plan, tie: &Tie, job: &mut OpenJob, view: &mut dyn Observer) -> Result<Ending> {
+fn run(queue: &Queue, handover: &Handover, job: &mut OpenJob, view: &mut dyn Observer) -> Result<Ending> {
+    let Handover { plan, tie, stdin, .. } = handover;
     let (id, bell) = (job.id, job.bell.try_clone().map_err(|cause| queue.folder().error(cause))?);
     if matches!(tie, Tie::Bound(_)) {
-        cancel_when_stdin_closes(queue.clone(), id)
+        bind_to_caller(queue.clone(), id, *stdin)
             .map_err(|cause| Problem::new(format!("cannot watch the job's caller: {cause}")))?;
     }
     let next_beat = Heartbeat::SUPERVISOR.next_after(Moment::now());
-    let mut recorder = Recorder { queue, plan, job, view, next_beat };
-    Ok(runner::run(queue, plan, &mut recorder, Some(AsJob { id, bell: &bell, tie }))?.ending)
+    let mut recorder = Recorder { queue, handover, job, view, next_beat };
+    let as_job = AsJob { id, bell: &bell, tie, has_stdin: stdin.is_some() };
+    let ending = runner::run(queue, plan, &mut recorder, Some(as_job))?.ending;
+    if ending.has_verdict() && !ending.is_success() {
+        recorder.note_checkout(Since::End);
+    }
+    Ok(ending)
 }
 
-fn cancel_when_stdin_closes(queue: Queue, job: Uuid) -> io::Result<()> {
+/// Has the job cancelled when the pipe of its plan closes, and takes the caller's `stdin` in its place.
+fn bind_to_caller(queue: Queue, job: Uuid, stdin: Option<RawFd>) -> io::Result<()> {
+    let mut lifeline = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if let Some(inherited) = stdin {
+        // SAFETY: the submitter has left it open for this, and nothing else here owns it.
+        nix::unistd::dup2_stdin(unsafe { OwnedFd::from_raw_fd(inherited) })?;
+    }
     let watch = move || {
-        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        let _ = io::copy(&mut lifeline, &mut io::sink());
         JobStore(&queue).ask_to_cancel(job);
     };
     signals::spawn_deaf(watch).map(drop)
@@ -72,7 +99,7 @@ fn cancel_when_stdin_closes(queue: Queue, job: Uuid) -> io::Result<()> {
 
 struct Recorder<'a> {
     queue: &'a Queue,
-    plan: &'a Plan,
+    handover: &'a Handover,
     job: &'a mut OpenJob,
     view: &'a mut dyn Observer,
     next_beat: Moment,
@@ -82,9 +109,15 @@ impl Recorder<'_> {
     /// Call it before anything reads the checkout. Whoever then sees the job running finds its baseline.
     fn note_start(&mut self) {
         if self.job.status.progress < Progress::Running {
-            checkout::baseline(self.queue, self.plan).inspect(|baseline| self.job.set_baseline(baseline));
+            self.note_checkout(Since::Start);
             self.job.status.progress = Progress::Running;
         }
+    }
+
+    fn note_checkout(&self, since: Since) {
+        let Handover { plan, redirections, .. } = self.handover;
+        checkout::baseline(self.queue, plan, redirections)
+            .inspect(|baseline| self.job.set_baseline(since, baseline));
     }
 
     /// A write that fails, as on a full disk, is repeated at the next heartbeat.

@@ -72,8 +72,13 @@ impl Settings for JsonSettings {
         self.table(above)?.get(key).map(|property| property.remove())
     }
 
-    fn has_comment(&self, path: &[String]) -> bool {
-        self.node(path).is_some_and(|node| node.children().iter().any(CstNode::is_comment))
+    fn comments(&self) -> Vec<String> {
+        let (mut comments, mut to_visit) = (Vec::new(), self.0.children());
+        while let Some(node) = to_visit.pop() {
+            comments.extend(node.is_comment().then(|| node.to_string()));
+            to_visit.extend(node.children());
+        }
+        comments.into_iter().rev().collect()
     }
 
     fn text(&self) -> String {

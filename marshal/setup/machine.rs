@@ -1,24 +1,25 @@
 //! What `setup` and `setup --undo` would change on this machine, and changing it.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::agents::Agent;
+use super::places::Places;
 use super::receipt::{Receipt, TouchedFile};
+use super::reversal::Reversal;
 use super::settings::{Settings, edited};
-use super::spacing::Spacing;
 use super::user_file::{self, FileEdit, behind_links};
 use super::{profile, shim};
 use crate::model::{Problem, Result};
-use crate::pace::wrapper_path::cache_folder;
-use crate::project::user_file_path;
 use crate::queue::Queue;
 
+#[derive(Default)]
 pub(crate) struct Proposal {
     pub(crate) changes: Vec<Alteration>,
     /// Of the files that are left alone.
     pub(crate) problems: Vec<Problem>,
-    receipt: Receipt,
+    /// Those in the receipt of which nothing is left to take out.
+    forgotten: Vec<PathBuf>,
 }
 
 pub(crate) enum Alteration {
@@ -30,53 +31,12 @@ pub(crate) enum Alteration {
     TakeOut(FileEdit, Box<TouchedFile>),
 }
 
-/// The folders that the settings name.
-pub(super) struct Places {
-    pub(super) home: PathBuf,
-    pub(super) shims: String,
-    pub(super) state: String,
-}
-
-impl Places {
-    pub(super) fn of(queue: &Queue) -> Result<Self> {
-        let home = std::env::home_dir().filter(|home| home.is_absolute());
-        let as_text = |folder: &Path, unfit: &[char]| {
-            let text = folder.to_str().filter(|text| !text.contains(unfit)).map(str::to_owned);
-            text.ok_or_else(|| {
-                Problem::cannot("use", folder, format!("its name must be UTF-8 with none of {unfit:?}"))
-            })
-        };
-        Ok(Self {
-            home: home.ok_or_else(|| Problem::new("cannot find a home folder to set up"))?,
-            shims: as_text(&shim::folder()?, &[':', '\n'])?,
-            // To Claude Code these would make it a pattern.
-            state: as_text(&behind_links(queue.path()), &['*', '?', '[', '\n'])?,
-        })
-    }
-
-    /// The sandboxes may write all that is in the state folder.
-    fn refuse_wide_state_folder(&self) -> Result<()> {
-        let mut trusted = vec![self.home.clone(), self.shims.clone().into()];
-        trusted.extend(std::env::current_exe().into_iter().chain(profile::files(&self.home)));
-        trusted.extend(Agent::ALL.map(|agent| agent.file(&self.home)));
-        trusted.extend(user_file_path().into_iter().chain(cache_folder()));
-        match trusted.iter().find(|path| behind_links(path).starts_with(&self.state)) {
-            Some(path) => Err(Problem::new(format!(
-                "the state folder `{}` holds `{}`, which no sandbox may write",
-                self.state,
-                path.display()
-            ))
-            .help("set MARSHAL_DIR to a folder that is marshal's alone")),
-            None => Ok(()),
-        }
-    }
-}
-
 impl Proposal {
     pub(crate) fn to_set_up(queue: &Queue) -> Result<Self> {
         let places = Places::of(queue)?;
         places.refuse_wide_state_folder()?;
-        let mut proposal = Self::empty()?;
+        Receipt::read()?;
+        let mut proposal = Self::default();
         proposal
             .changes
             .extend((!queue.path().exists()).then(|| Alteration::MakeStateFolder(queue.path().into())));
@@ -96,8 +56,7 @@ impl Proposal {
     }
 
     pub(crate) fn to_undo() -> Result<Self> {
-        let mut proposal = Self::empty()?;
-        let Receipt { shims, mut files } = proposal.receipt.clone();
+        let (mut proposal, Receipt { shims, mut files }) = (Self::default(), Receipt::read()?);
         // A block speaks for itself, as in a profile that has come from another machine.
         for path in std::env::home_dir().iter().flat_map(|home| profile::files(home)) {
             if files.iter().all(|file| behind_links(&file.path) != behind_links(&path)) {
@@ -107,29 +66,28 @@ impl Proposal {
         for file in files {
             let removal = removal(&file);
             if matches!(removal, Ok(None)) {
-                proposal.receipt.files.retain(|noted| noted.path != file.path);
+                proposal.forgotten.push(file.path);
             }
             proposal.consider(removal);
         }
-        proposal.receipt.shims.retain(|link| link.is_symlink());
         proposal.changes.extend(shims.into_iter().filter(|link| link.is_symlink()).map(Alteration::Unlink));
         Ok(proposal)
     }
 
     /// Makes each change that can be made, and returns how each went.
-    pub(crate) fn carry_out(&mut self, queue: &Queue) -> Vec<Result<()>> {
+    pub(crate) fn carry_out(&self, queue: &Queue) -> Result<Vec<Result<()>>> {
+        // Another `setup` may have run while this one asked, or may be running now.
+        let _alone =
+            std::env::home_dir().and_then(|home| File::open(home).ok()).inspect(|home| _ = home.lock());
+        let mut receipt = Receipt::read()?;
+        receipt.files.retain(|noted| !self.forgotten.contains(&noted.path));
+        receipt.shims.retain(|link| link.is_symlink());
         let mut results: Vec<_> =
-            self.changes.iter().map(|change| change.make(&mut self.receipt, queue)).collect();
-        results.extend(self.receipt.save().err().map(Err));
-        if let Ok(shims) = shim::folder() {
-            // They go only if they are empty.
-            shims.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
-        }
-        results
-    }
-
-    fn empty() -> Result<Self> {
-        Ok(Self { changes: Vec::new(), problems: Vec::new(), receipt: Receipt::read()? })
+            self.changes.iter().map(|change| change.make(&mut receipt, queue)).collect();
+        results.extend(receipt.save().err().map(Err));
+        // They go only if they are empty.
+        shim::folder()?.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
+        Ok(results)
     }
 
     fn consider(&mut self, change: Result<Option<Alteration>>) {
@@ -179,7 +137,7 @@ impl TouchedFile {
             agent,
             was_created: contents.is_none(),
             folder_was_created: !path.parent().is_some_and(Path::exists),
-            spacing: None,
+            reversal: None,
             additions: Vec::new(),
         }
     }
@@ -198,7 +156,7 @@ pub(super) fn addition(path: &Path, agent: Option<Agent>, places: &Places) -> Re
         }),
     };
     let after = after.map_err(|cause| left_alone(path, &cause))?.filter(|after| after != text);
-    touched.spacing = after.as_ref().map(|after| Spacing::of(text, after));
+    touched.reversal = after.as_ref().map(|after| Reversal::of(text, after));
     let edit = |after| FileEdit { path: path.to_owned(), before, after: Some(after) };
     Ok(after.map(edit).map(|edit| Alteration::Add(edit, Box::new(touched))))
 }
@@ -209,18 +167,17 @@ fn removal(touched: &TouchedFile) -> Result<Option<Alteration>> {
         touched.additions.iter().rev().for_each(|addition| addition.undo(settings));
         Ok(())
     };
-    let after = match touched.agent {
-        None => profile::without_block(&before).map(Some),
-        Some(agent) => edited(&before, agent.parser(), undo),
+    let after = match (touched.reversal.as_ref().and_then(|it| it.original(&before)), touched.agent) {
+        (Some(original), _) => Ok(Some(original)),
+        (None, None) => profile::without_block(&before).map(Some),
+        (None, Some(agent)) => edited(&before, agent.parser(), undo),
     };
     let after = after.map_err(|cause| left_alone(&touched.path, &cause))?;
     let Some(after) = after.filter(|after| *after != before) else { return Ok(None) };
-    let after = touched
-        .spacing
-        .as_ref()
-        .and_then(|spacing| spacing.restore(&before, &after).or_else(|| spacing.restore(&before, b"")))
-        .unwrap_or(after);
-    let is_needless = touched.was_created && after.iter().all(|byte| b"{} \r\n".contains(byte));
+    // Whoever has made it a link wants it.
+    let is_needless = touched.was_created
+        && !touched.path.is_symlink()
+        && after.iter().all(|byte| b"{} \r\n".contains(byte));
     let edit =
         FileEdit { path: touched.path.clone(), before: Some(before), after: (!is_needless).then_some(after) };
     Ok(Some(Alteration::TakeOut(edit, Box::new(touched.clone()))))

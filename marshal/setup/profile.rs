@@ -48,7 +48,10 @@ pub(super) fn export_line(shims: &Path) -> String {
 
 /// A block that is there stays in its place. Its lines end in LF whatever the others do, as a shell needs.
 pub(super) fn with_block(text: &[u8], shims: &Path) -> Result<Vec<u8>, String> {
-    let block = format!("{BEGIN}\n{ABOUT}\n{}\n{END}\n", path_line(shims));
+    // A shell inside another must have the same `PATH`, or `--share` would take their runs for different.
+    let guarded = format!("case $PATH in {}:*) ;; *) {} ;; esac", quoted(shims), export_line(shims));
+    let block =
+        format!("{BEGIN}\n{ABOUT}\n{}\n{END}\n", if shell() == "fish" { path_line(shims) } else { guarded });
     Ok(match find_block(text)? {
         Some(old) => [&text[..old.start], block.as_bytes(), &text[old.end..]].concat(),
         None => {

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::agents::Agent;
+use super::reversal::Reversal;
 use super::settings::Addition;
-use super::spacing::Spacing;
 use super::{shim, user_file};
 use crate::model::{Problem, Result};
 use crate::sys::record::{self, Record};
@@ -26,7 +26,7 @@ pub(crate) struct TouchedFile {
     pub(super) agent: Option<Agent>,
     pub(super) was_created: bool,
     pub(super) folder_was_created: bool,
-    pub(super) spacing: Option<Spacing>,
+    pub(super) reversal: Option<Reversal>,
     pub(super) additions: Vec<Addition>,
 }
 

@@ -1,5 +1,7 @@
 //! Adding to a settings file and taking that out again, in any format that keeps its comments.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,8 +21,7 @@ pub(super) trait Settings {
 
     fn remove(&mut self, path: &[String]) -> Option<()>;
 
-    /// Whether the table or list has a comment, which would go with it.
-    fn has_comment(&self, path: &[String]) -> bool;
+    fn comments(&self) -> Vec<String>;
 
     fn text(&self) -> String;
 }
@@ -59,13 +60,28 @@ pub(super) fn edited(
 ) -> Result<Option<Vec<u8>>, String> {
     let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
     let mut settings = parse(&text.trim_start_matches(BOM).replace("\r\n", "\n"))?;
-    let before = settings.text();
+    let (before, mut lost) = (settings.text(), settings.comments());
     change(settings.as_mut())?;
-    let after = settings.text();
-    parse(&after).map_err(|cause| format!("the change would break it: {cause}"))?;
-    let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let bom = text.chars().next().filter(|&first| first == BOM);
-    Ok((after != before).then(|| (String::from_iter(bom) + &after.replace('\n', newline)).into_bytes()))
+    let mut after = settings.text();
+    if after == before {
+        return Ok(None);
+    }
+    for kept in parse(&after).map_err(|cause| format!("the change would break it: {cause}"))?.comments() {
+        lost.iter().position(|comment| *comment == kept).map(|index| lost.remove(index));
+    }
+    // An editor takes a comment away with the value beside it.
+    for comment in lost {
+        after = format!("{}\n{comment}\n", after.trim_end());
+    }
+    let (has_crlf, with_lf) = (text.contains("\r\n"), HashSet::<&str>::from_iter(text.split_inclusive('\n')));
+    let as_saved = |line: &str| match line.strip_suffix('\n') {
+        Some(bare) if has_crlf && !with_lf.contains(line) => format!("{bare}\r\n"),
+        _ => line.to_owned(),
+    };
+    let bom = text.chars().next().filter(|&first| first == BOM).map(String::from);
+    Ok(Some(
+        bom.into_iter().chain(after.split_inclusive('\n').map(as_saved)).collect::<String>().into_bytes(),
+    ))
 }
 
 impl Wish {
@@ -137,7 +153,7 @@ impl Addition {
                 Some(Value::Object(keys)) => keys.is_empty(),
                 _ => false,
             };
-            if is_empty && !settings.has_comment(made) {
+            if is_empty {
                 settings.remove(made);
             }
         }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::agents::Agent;
-use super::machine::{Places, addition};
+use super::machine::addition;
+use super::places::Places;
 use super::receipt::Receipt;
 use super::{profile, shim, user_file};
 use crate::model::{Problem, Result};

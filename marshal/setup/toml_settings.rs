@@ -1,7 +1,9 @@
 //! A settings file in TOML. Marshal writes only text and lists of text there.
 
 use serde_json::Value;
-use toml_edit::{Array, Decor, DocumentMut, Item, RawString, Table, TableLike};
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+use toml_parser::Source;
+use toml_parser::lexer::TokenKind;
 
 use super::settings::Settings;
 
@@ -64,6 +66,7 @@ impl Settings for TomlSettings {
                 item.decor_mut().set_prefix(format!("\n{indent}"));
                 list.insert_formatted(0, item);
             }
+            None if list.is_empty() => list.push_formatted(item),
             None => list.push(item),
         }
         Some(())
@@ -80,18 +83,13 @@ impl Settings for TomlSettings {
         self.item_mut(above)?.as_table_like_mut()?.remove(key).map(drop)
     }
 
-    fn has_comment(&self, path: &[String]) -> bool {
-        let is_comment = |text: Option<&RawString>| {
-            text.and_then(RawString::as_str).is_some_and(|text| text.contains('#'))
-        };
-        let has_one = |decor: &Decor| is_comment(decor.prefix()) || is_comment(decor.suffix());
-        let key = path.split_last().and_then(|(key, above)| self.item(above)?.as_table_like()?.key(key));
-        key.is_some_and(|key| has_one(key.leaf_decor()))
-            || match self.item(path) {
-                Some(Item::Table(table)) => has_one(table.decor()),
-                Some(Item::Value(value)) => value.to_string().contains('#'),
-                _ => false,
-            }
+    fn comments(&self) -> Vec<String> {
+        let text = self.text();
+        let comments = Source::new(&text).lex().filter(|token| token.kind() == TokenKind::Comment);
+        comments
+            .filter_map(|token| text.get(token.span().start()..token.span().end()))
+            .map(str::to_owned)
+            .collect()
     }
 
     fn text(&self) -> String {

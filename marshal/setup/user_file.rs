@@ -68,6 +68,10 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
         // A rename would pass over a file that is meant to be read-only.
         access(path, AccessFlags::W_OK)?;
     }
+    if old.as_ref().is_some_and(|old| old.nlink() > 1) {
+        // A rename would part it from its other names.
+        return fs::write(path, contents);
+    }
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(contents)?;

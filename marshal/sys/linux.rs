@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Read};
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -149,6 +150,10 @@ pub(crate) fn adopt_orphans() {
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
     fs::read_link(proc_folder::of(pid)?.join("exe")).ok()
+}
+
+pub(crate) fn path_of(file: BorrowedFd) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
 }
 
 /// It names this binary even after a build has replaced the file.

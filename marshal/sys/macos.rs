@@ -3,10 +3,12 @@
 use std::ffi::{CStr, OsString};
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
 
@@ -155,6 +157,11 @@ pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
     let length = unsafe { libc::proc_pidpath(pid.as_raw(), path.as_mut_ptr().cast(), path.len() as u32) };
     path.truncate(usize::try_from(length).ok().filter(|&length| length > 0)?);
     Some(OsString::from_vec(path).into())
+}
+
+pub(crate) fn path_of(file: BorrowedFd) -> Option<PathBuf> {
+    let mut path = PathBuf::new();
+    fcntl(file, FcntlArg::F_GETPATH(&mut path)).ok().map(|_| path)
 }
 
 pub(crate) fn own_executable() -> io::Result<PathBuf> {

@@ -11,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use nix::dir::Dir;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, openat, renameat};
@@ -64,6 +65,11 @@ impl StatePath {
     pub(crate) fn stat(&self) -> io::Result<FileStat> {
         let flags = if self.depth == 0 { AtFlags::empty() } else { AtFlags::AT_SYMLINK_NOFOLLOW };
         self.at(|folder, name| Ok(fstatat(folder, name, flags)?))
+    }
+
+    pub(crate) fn modified(&self) -> Option<Timestamp> {
+        let found = self.stat().ok()?;
+        Timestamp::new(found.st_mtime, found.st_mtime_nsec.try_into().ok()?).ok()
     }
 
     /// For reading or locking a file or a folder. It does not block on a FIFO.

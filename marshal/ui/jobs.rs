@@ -8,10 +8,10 @@ use uuid::Uuid;
 use super::identity::{self, short_id};
 use super::progress::ProgressDisplay;
 use super::screen::page_width;
-use super::shell::{Palette, Shell, Tone};
+use super::shell::{Palette, Shell, Tone, say};
 use super::table::{Squeeze, Table, faint, plain};
 use super::{reason, text};
-use crate::model::{Outcome, Problem, Result};
+use crate::model::{Ending, Outcome, Problem, Result};
 use crate::ops::follow::{Followed, Follower};
 use crate::ops::jobs::JobReply;
 use crate::ops::wait::WaitReply;
@@ -67,9 +67,12 @@ pub(crate) fn qualify(shell: Shell, WaitReply { job, outdated, is_from_elsewhere
     if *is_from_elsewhere {
         shell.note(&format!("{} was started in {}", title(job.id, &job.label), with_tilde(&job.cwd)));
     }
+    if outdated.is_none() && job.ending.as_ref().is_some_and(Ending::has_verdict) {
+        shell.note("marshal cannot tell whether its files have changed since it started");
+    }
     if *outdated == Some(true) {
         let problem = Problem::new(format!(
-            "the checkout has changed since {} started, so its result is for other code",
+            "the checkout has changed since {} started, so its result may be for other code",
             title(job.id, &job.label)
         ));
         shell.warn(&problem.help("run it again with `cargo marshal run --share`"));
@@ -103,6 +106,8 @@ pub(crate) struct JobView {
     surface: Surface,
     state: Option<State>,
     was_stale: bool,
+    /// A tail has ended with no newline, where no bars see to that.
+    is_mid_line: bool,
 }
 
 impl JobView {
@@ -114,6 +119,7 @@ impl JobView {
             surface,
             state: None,
             was_stale: false,
+            is_mid_line: false,
         }
     }
 
@@ -121,6 +127,9 @@ impl JobView {
     pub(crate) fn leave(mut self, signal: Option<Signal>) -> Shell {
         if signal == Some(Signal::SIGINT) {
             self.progress.note_echo();
+        }
+        if self.is_mid_line {
+            say("\n");
         }
         self.progress.shell()
     }
@@ -195,6 +204,7 @@ impl Follower for JobView {
     }
 
     fn output(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.is_mid_line = self.detail == Detail::Waits && !self.draws() && !bytes.ends_with(b"\n");
         self.progress.output(Stream::Out, Author::Marshal, bytes)
     }
 

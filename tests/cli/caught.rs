@@ -5,7 +5,8 @@ use crate::support::*;
 const SCRIPTS: &str = r#"{ "workspaces": ["packages/*"], "scripts": {
     "build": "tsc", "test": "jest", "test:unit": "jest", "lint:fix": "eslint .", "typecheck": "tsc --noEmit",
     "dev": "vite", "format": "prettier", "test:watch": "jest", "build:live": "tsc -w", "tests": "jest",
-    "build:all": "npm run build && npm run build:live", "build:ring": "npm run build:ring", "test:app": "vitest"
+    "build:all": "npm run build && npm run build:live", "build:ring": "npm run build:ring", "test:app": "vitest",
+    "test:every": "npm test -ws", "test:far": "npm run test:watch -w ui", "build:many": "run-p 'w:*'", "w:a": "sass -w"
 } }"#;
 
 /// Each program only says whether it has a ticket.
@@ -47,7 +48,14 @@ fn cargo_aliases_count_as_what_they_resolve_to() {
     expect(
         &world,
         "",
-        &["cargo tidy --help", "cargo package --list", "cargo package --no-verify", "cargo xtask serve"],
+        &[
+            "cargo tidy --help",
+            "cargo package --list",
+            "cargo package --no-verify",
+            "cargo xtask serve",
+            "cargo xtask -v docs --watch",
+            "cargo xtask book serve",
+        ],
     );
 }
 
@@ -92,6 +100,10 @@ fn four_scripts_take_turns_under_every_manager_and_no_server_or_watcher_does() {
             "pnpm -r test",
             "npm --prefix packages/ui test",
             "npm test --help",
+            "npm run test:every",
+            "npm run test:far",
+            "npm run build:many",
+            "cd packages/api; pnpm --filter ui test",
             "MARSHAL_SHIM=off npm test",
         ],
     );
@@ -153,13 +165,13 @@ fn a_real_npm_test_waits_its_turn_and_keeps_its_exit_code() {
 fn xtask_keeps_its_slot_while_it_runs() {
     let world = World::with("resources.build.capacity = 1");
     world.package("", r#"fn main() { std::process::Command::new("hold").args(std::env::args().nth(1)).status().unwrap(); }"#);
-    world.write(".cargo/config.toml", "alias.xtask = 'run -q --'");
+    world.write(".cargo/config.toml", "alias = { xtask = 'run -q --', ci = 'xtask ci' }");
     world.install_shim();
     let _server = world.sh(". ../profile; cargo xtask serve").start();
     world.began("serve");
-    let _task = world.sh(". ../profile; cargo xtask ci").start();
+    let _task = world.sh(". ../profile; cargo ci").start();
     world.began("ci");
-    assert_eq!(each(&world.refusal("--resource build")["holders"], "label"), json!(["cargo xtask ci"]));
+    assert_eq!(each(&world.refusal("--resource build")["holders"], "label"), json!(["cargo ci"]));
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn it_shows_the_change_and_asks() {
         .finish()
         .passes()
         .shows("create ~/.bashrc")
-        .shows("+ export PATH=")
+        .shows("export PATH=")
         .shows("writable_roots");
     setup(&world, "").finish().exits(1).says("[y/N]").says("nothing was changed");
     world.sh("echo no | marshal setup").finish().exits(1);
@@ -153,6 +153,36 @@ fn undo_leaves_what_was_there_before_and_what_came_after() {
 }
 
 #[test]
+fn no_comment_is_lost_from_a_file_that_has_changed_since() {
+    let world = World::new();
+    world.write(CLAUDE, "{ \"sandbox\": { \"filesystem\": { \"allowWrite\": [\"/a\" /* one */] } } }");
+    world.write(CODEX, "[sandbox_workspace_write]\nwritable_roots = [\n  # two\n]\n");
+    setup(&world, "--yes").finish().passes();
+    world.write(CLAUDE, world.read(CLAUDE).replace("\"SessionStart\"", "// three\n\"SessionStart\""));
+    world.write(CODEX, world.read(CODEX).replace("PATH =", "# four\nPATH ="));
+    setup(&world, "--undo --yes").finish().passes();
+    let both = world.read(CLAUDE) + &world.read(CODEX);
+    assert!(
+        ["/* one */", "# two", "// three", "# four"].iter().all(|it| both.matches(it).count() == 1),
+        "{both}"
+    );
+    assert!(!both.contains("/state") && !both.contains("marshal"), "{both}");
+}
+
+#[test]
+fn one_that_waits_for_its_answer_does_not_forget_what_another_has_done() {
+    let world = with_agents();
+    let mut first = Terminal::open(&world, 200, "env SHELL=/bin/bash marshal setup");
+    first.shows("Make these changes?");
+    setup(&world, "--yes").finish().passes();
+    first.press("y\n");
+    first.shows("changed in the meantime");
+    first.finish();
+    setup(&world, "--undo --yes").finish().passes();
+    assert_eq!(files(&world), "");
+}
+
+#[test]
 fn a_file_that_cannot_be_understood_is_left_alone_and_the_rest_is_done() {
     for (file, text, cause) in [
         (CLAUDE, "{ \"a\": 1 \"b\": 2 }", "not JSON"),
@@ -180,7 +210,7 @@ fn a_file_that_cannot_be_understood_is_left_alone_and_the_rest_is_done() {
 #[test]
 fn no_sandbox_is_given_a_folder_that_holds_what_marshal_runs() {
     let world = with_agents();
-    for folder in ["../home", "../data", "../cache/marshal"] {
+    for folder in ["../home", "../data", "../cache/marshal", "../bin"] {
         setup(&world, "--yes")
             .env("MARSHAL_DIR", world.path(folder))
             .finish()

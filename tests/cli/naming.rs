@@ -121,3 +121,18 @@ fn the_views_show_worktree_branch_and_agent_within_80_columns() {
     world.until_jobs_end();
     ["jobs", "history"].into_iter().for_each(fits);
 }
+
+#[test]
+fn a_failure_is_not_outdone_by_its_own_files_or_hidden_by_a_damaged_record() {
+    let world = World::under_test();
+    world.release("one");
+    world.run("run --share test").passes();
+    let job = world.detach("--resource r -- sh -c 'touch snapshot.new; exit 3'");
+    for _ in 0..2 {
+        world.run("wait --all").exits(3);
+    }
+    world.write(format!("../state/jobs/{job}/job.json"), "");
+    for line in ["wait --all", "wait test"] {
+        world.run(line).exits(1).says("is damaged");
+    }
+}

@@ -226,8 +226,41 @@ fn durable_never_points_to_a_job_on_other_code_and_wait_says_that_it_is() {
 
     world.write("code", "bad");
     world.release("bad");
-    world.run("run --durable test").exits(3).never_mentions(&job);
+    world.run("run --durable test").exits(3).says("so this is a new one").never_mentions(&job);
     world.release("one");
     let reply = world.run(&format!("wait {job} --json")).passes().says("the checkout has changed").json();
     assert_eq!(reply["outdated"], true);
+}
+
+#[test]
+fn a_pass_is_not_given_without_its_outputs() {
+    let world = World::with("steps.build = { shell = 'cp in out', sources = ['in'], outputs = ['out'] }");
+    world.write("in", "");
+    for (script, is_given) in [("true", true), ("rm out", false)] {
+        world.detach("build");
+        world.until_jobs_end();
+        world.sh(script).finish().passes();
+        assert_eq!(world.run("run --share build").passes().stderr.contains("nobody has had"), is_given);
+        assert!(world.has("out"));
+    }
+}
+
+#[test]
+fn git_stands_in_for_sources_that_match_nothing() {
+    let world = World::under_test();
+    world.write("marshal.toml", "steps.test = { run = 'check', sources = ['ignored/*'] }");
+    let job = cut_off(&world, SHARE, "one");
+    assert_eq!(world.job(&job)["outdated"], false);
+    world.write("code", "two");
+    assert_eq!(world.job(&job)["outdated"], true);
+}
+
+#[test]
+fn the_file_that_marshals_own_output_goes_to_is_no_change() {
+    let world = World::under_test();
+    let first = world.sh("exec marshal run --durable test > out.log 2>&1").start();
+    until("it has output", || world.read("out.log").contains("testing one"));
+    drop(first);
+    world.sh("marshal run --durable test > out.log 2>&1").finish().exits(5);
+    world.sh("marshal run --durable test > another.log").finish().exits(5);
 }

@@ -38,3 +38,15 @@ fn inside_a_step_it_borrows_as_any_run_does() {
     let world = World::new();
     world.run("run --resource r -- marshal run --tail 1 --resource r -- seq 9").passes().prints("9\n");
 }
+
+#[test]
+fn it_passes_on_stdin_and_a_job_that_cannot_says_so() {
+    let world = World::new();
+    world.sh("seq 5 | marshal run --tail 1 --resource r -- cat").finish().passes().prints("5\n");
+    world.write("input", "text");
+    world
+        .sh("marshal run --share --resource r -- cat < input")
+        .finish()
+        .passes()
+        .says("will not get this input");
+}
