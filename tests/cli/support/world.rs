@@ -43,6 +43,13 @@ pub struct World {
     root: PathBuf,
 }
 
+/// A job that still writes can make the removal of the folder stop short, so what holds is ended first.
+impl Drop for World {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(self.root.join("bin"));
+    }
+}
+
 impl World {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
