@@ -5,7 +5,6 @@
 
 use std::fs;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -18,7 +17,14 @@ const FIRST_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// None in the machine's own.
 pub(super) fn own_namespace() -> Option<u64> {
     static NAMESPACE: OnceLock<Option<u64>> = OnceLock::new();
-    let read = || fs::metadata("/proc/self/ns/pid").ok().map(|found| found.ino());
+    let read = || {
+        fs::read_link("/proc/self/ns/pid")
+            .ok()?
+            .to_str()?
+            .trim_matches(|sign: char| !sign.is_ascii_digit())
+            .parse()
+            .ok()
+    };
     NAMESPACE.get_or_init(read).filter(|&number| number != FIRST_NAMESPACE)
 }
 

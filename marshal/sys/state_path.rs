@@ -208,6 +208,17 @@ impl StatePath {
     fn open_with(&self, flags: OFlag) -> io::Result<File> {
         let no_link = if self.depth == 0 { OFlag::empty() } else { OFlag::O_NOFOLLOW };
         let flags = flags | no_link | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
+        // One call does where the whole path has no link, as it seldom has.
+        #[cfg(target_os = "linux")]
+        if self.depth > 1 {
+            use nix::fcntl::{OpenHow, ResolveFlag, openat2};
+
+            let mode = if flags.contains(OFlag::O_CREAT) { PRIVATE_FILE } else { Mode::empty() };
+            let how = OpenHow::new().flags(flags).mode(mode).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+            if let Ok(opened) = openat2(AT_FDCWD, &self.whole, how) {
+                return Ok(opened.into());
+            }
+        }
         self.at(|folder, name| match openat(folder, name, flags, PRIVATE_FILE) {
             Err(Errno::ELOOP) if self.depth > 0 => Err(self.planted()),
             opened => Ok(opened?.into()),
