@@ -36,6 +36,8 @@ mod run;
 #[cfg(feature = "cli")]
 mod setup;
 #[cfg(feature = "cli")]
+mod team;
+#[cfg(feature = "cli")]
 mod ui;
 
 #[cfg(doctest)]

@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use super::flags::Format;
 use super::{
     bump, cancel, check, clean, completions, doctor, gate, history, init, jobs, list, logs, report, run,
-    setup, shim, spend, status, wait, why,
+    setup, shim, spend, status, team, wait, why,
 };
 
 const STYLES: Styles = Styles::styled()
@@ -87,7 +87,9 @@ pub(super) enum Command {
     List(list::ListArgs),
     /// Make this machine's shells and coding agents take turns
     Setup(setup::SetupArgs),
-    /// Check the state folder, the shims, PATH and the agents' settings
+    /// Prepare the PostgreSQL server on which machines share resources
+    Team(team::TeamArgs),
+    /// Check the state folder, the shims, PATH, the agents' settings and the team's server
     Doctor(doctor::DoctorArgs),
     /// Remove finished jobs and history
     Clean(clean::CleanArgs),

@@ -23,6 +23,7 @@ impl CancelArgs {
             CancelReply::JobHadEnded(id) => shell.note(&format!("job {id} had already ended")),
             CancelReply::RunHadEnded(id) => shell.note(&format!("run {id} had already ended")),
             CancelReply::Ticket(id) => shell.status(Tone::Good, "Cancelled", &id.to_string()),
+            CancelReply::OfTheTeam(id) => shell.status(Tone::Good, "Cancelled", &id),
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ mod setup;
 mod shim;
 mod spend;
 mod status;
+mod team;
 mod wait;
 mod why;
 
@@ -43,6 +44,7 @@ use crate::process::{capture, signals, watchdog};
 use crate::project::Shimmed;
 use crate::project::toolchain::{self, Rustup};
 use crate::run::{Surface, supervisor, upkeep};
+use crate::team::warden;
 use crate::ui::{RunView, Shell, Verbosity, project};
 use args::{Arguments, Command};
 use context::Context;
@@ -62,6 +64,9 @@ pub fn main() -> ExitCode {
         (_, [_, hidden, ticket]) if hidden == watchdog::WATCH => {
             ticket.to_string_lossy().parse().into_iter().for_each(watchdog::watch);
             Ok(exit::SUCCESS)
+        }
+        (_, [_, hidden]) if hidden == warden::WARDEN => {
+            Ok(warden::serve().map_or(exit::ERROR, |()| exit::SUCCESS))
         }
         (_, [_, hidden]) if hidden == upkeep::PRUNE => upkeep::prune().map(|()| exit::SUCCESS),
         (_, [_, hidden, id]) if hidden == supervisor::SUPERVISE => supervise(id),
@@ -112,6 +117,7 @@ fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Init(args) => done(args.execute(context)),
         Command::Check(args) => args.execute(context),
         Command::List(args) => done(args.execute(context)),
+        Command::Team(args) => done(args.execute(context)),
         Command::Doctor(args) => args.execute(context),
         Command::Clean(args) => done(args.execute(context)),
         Command::Setup(args) => args.execute(context),

@@ -5,7 +5,7 @@ use super::candidates;
 use super::context::Context;
 use crate::model::Result;
 use crate::ops::resource::{SpendReply, spend};
-use crate::ops::status::WindowStatus;
+use crate::ops::resource_status::WindowStatus;
 use crate::pick::Amount;
 use crate::project::value;
 use crate::ui::Tone;

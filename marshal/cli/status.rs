@@ -30,7 +30,7 @@ pub(super) struct StatusArgs {
 impl StatusArgs {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
         let shell = context.shell;
-        let query = StatusQuery::new(&context.caller, self.resource)?;
+        let mut query = StatusQuery::new(&context.caller, self.resource)?;
         shell.warn_of_each(&query.warnings);
         let mut reply = query.status()?;
         shell.warn_of_each(&reply.warnings);

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::Blocked;
 
 const OUTPUT_LOST: &str = "some of its output was lost";
+const TURN_LOST: &str = "it lost its turn";
 
 /// Marshal's own exit codes.
 pub(crate) mod exit {
@@ -38,7 +39,7 @@ pub(crate) struct Ending {
     pub(crate) exit_code: u8,
     pub(crate) signal: Option<i32>,
     pub(crate) blocked: Option<Blocked>,
-    /// Why it could not start, that its output was lost, or what went wrong with a service.
+    /// Why it could not start, that its output or its turn was lost, or what went wrong with a service.
     pub(crate) error: Option<String>,
     /// Its peak, if it failed since something of it was killed for memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -70,6 +71,15 @@ impl Ending {
         Self { error: Some(error.to_owned()), ..Self::plain(Outcome::NotStarted, exit::ERROR) }
     }
 
+    /// Whatever the command did, another may have had the team's resource beside it.
+    pub(crate) fn lost_turn(cause: &str) -> Self {
+        Self::SUCCESS.with_error(format!("{TURN_LOST}: {cause}"))
+    }
+
+    pub(crate) fn has_lost_turn(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.starts_with(TURN_LOST))
+    }
+
     /// A command that passed has not, after all. Any other exit code stands.
     pub(crate) fn with_error(self, error: String) -> Self {
         let exit_code = if self.is_success() { exit::ERROR } else { self.exit_code };
@@ -92,6 +102,7 @@ impl Ending {
     /// Whether it says something of the work, and not only of the queue or of who stopped it.
     pub(crate) fn has_verdict(&self) -> bool {
         matches!(self.outcome, Outcome::Exited | Outcome::Signalled | Outcome::Overran)
+            && !self.has_lost_turn()
     }
 
     pub(crate) fn is_success(&self) -> bool {

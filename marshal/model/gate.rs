@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -13,14 +15,17 @@ pub(crate) struct ClosedGate {
 }
 
 impl ClosedGate {
+    pub(crate) fn new(
+        resource: Resource,
+        since: Timestamp,
+        length: Option<Duration>,
+        reason: Option<String>,
+    ) -> Self {
+        let until = length.map(|length| since.checked_add(length).unwrap_or(Timestamp::MAX));
+        Self { resource, since, until, reason }
+    }
+
     pub(crate) fn refusal(&self) -> Blocked {
-        Blocked::NotReady {
-            resource: self.resource.name.clone(),
-            until: self.until,
-            reason: self.reason.clone(),
-            lock_held_by: None,
-            min_free_bytes: None,
-            free_bytes: None,
-        }
+        Blocked::not_ready(self.resource.name.clone(), self.until, self.reason.clone())
     }
 }

@@ -11,6 +11,8 @@ mod limits;
 mod loan;
 mod need;
 #[cfg(feature = "cli")]
+mod password;
+#[cfg(feature = "cli")]
 mod problem;
 mod provenance;
 mod refusal;
@@ -34,7 +36,9 @@ pub(crate) use gate::ClosedGate;
 pub(crate) use lanes::LaneSet;
 pub(crate) use limits::{Limits, Measure, MinFree, Period, millionths};
 pub(crate) use loan::{Loan, PacedLoan};
-pub(crate) use need::Demand;
+pub(crate) use need::{Demand, FENCE_PREFIX, SLOT_PREFIX};
+#[cfg(feature = "cli")]
+pub(crate) use password::without_passwords;
 #[cfg(feature = "cli")]
 pub(crate) use problem::{Location, Problem, Result, Source, nearest};
 pub(crate) use provenance::Provenance;

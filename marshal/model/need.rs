@@ -3,6 +3,9 @@ use serde::{Deserialize, Serialize};
 use super::{Limits, Measure, MinFree, Resource, Window, millionths};
 use crate::pick::Amount;
 
+pub(crate) const SLOT_PREFIX: &str = "MARSHAL_SLOT_";
+pub(crate) const FENCE_PREFIX: &str = "MARSHAL_FENCE_";
+
 /// One resource that a request must have, with the limits that the caller declares for it.
 ///
 /// The queue does not read `marshal.toml`. Where callers declare different capacities for a name,
@@ -91,11 +94,22 @@ impl Need {
     /// The variable that tells its command which lane it has, if the resource has lanes to tell apart.
     pub(crate) fn slot_variable(&self) -> Option<String> {
         let has_lanes = self.limits.is_counted() || self.limits.turns.is_some();
-        (has_lanes && self.limits.measure == Measure::Count).then(|| {
-            let in_capitals =
-                self.name().to_ascii_uppercase().replace(|sign: char| !sign.is_ascii_alphanumeric(), "_");
-            format!("MARSHAL_SLOT_{in_capitals}")
-        })
+        (has_lanes && self.limits.measure == Measure::Count).then(|| self.variable(SLOT_PREFIX))
+    }
+
+    /// The variable that tells its command the number of its grant, if the resource is the team's.
+    pub(crate) fn fence_variable(&self) -> Option<String> {
+        self.resource.is_the_teams().then(|| self.variable(FENCE_PREFIX))
+    }
+
+    /// Those whose values come with its grant.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = String> + use<> {
+        self.slot_variable().into_iter().chain(self.fence_variable())
+    }
+
+    fn variable(&self, prefix: &str) -> String {
+        let in_capitals = self.name().to_ascii_uppercase();
+        prefix.to_owned() + &in_capitals.replace(|sign: char| !sign.is_ascii_alphanumeric(), "_")
     }
 
     pub(crate) fn name(&self) -> &str {

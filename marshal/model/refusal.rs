@@ -31,7 +31,8 @@ pub enum Blocked {
         /// Who has it.
         by: Party,
     },
-    /// The resource is closed, too little memory or disk is free, or a stopped process has the queue's lock.
+    /// The resource is closed, too little memory or disk is free, a stopped process has the queue's lock,
+    /// or the team's server does not answer.
     #[non_exhaustive]
     NotReady {
         /// The resource's name.
@@ -51,6 +52,9 @@ pub enum Blocked {
         /// What is free then.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         free_bytes: Option<u64>,
+        /// If the team's server is the obstacle, its host, port and database.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        server: Option<String>,
     },
     /// The amount does not fit every window.
     #[non_exhaustive]
@@ -120,6 +124,11 @@ impl Blocked {
             Self::Cycle { .. } => "cycle",
             Self::Unknown { .. } => "unknown",
         }
+    }
+
+    pub(crate) fn not_ready(resource: String, until: Option<Timestamp>, reason: Option<String>) -> Self {
+        let (lock_held_by, min_free_bytes, free_bytes, server) = Default::default();
+        Self::NotReady { resource, until, reason, lock_held_by, min_free_bytes, free_bytes, server }
     }
 
     pub(crate) fn no_capacity(resource: &str, holders: Vec<Party>) -> Self {

@@ -33,9 +33,11 @@ pub enum Scope {
 
 /// A stored scope. One from a later release keeps its name, which tells resources apart.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(untagged)]
+#[serde(from = "String", into = "String")]
 pub(crate) enum AnyScope {
     Known(Scope),
+    /// Everyone who uses the name on one server. The library's queue has no such scope.
+    Team,
     Unknown(String),
 }
 
@@ -44,21 +46,23 @@ impl Resource {
         Self { name: name.into(), scope: AnyScope::Known(Scope::Machine), place: None }
     }
 
+    pub(crate) fn of_the_team(name: impl Into<String>) -> Self {
+        Self { name: name.into(), scope: AnyScope::Team, place: None }
+    }
+
+    pub(crate) fn is_the_teams(&self) -> bool {
+        self.scope == AnyScope::Team
+    }
+
     /// Stands for the resource in file names, which its own name never enters.
     pub(crate) fn digest(&self) -> Uuid {
-        let scope = match &self.scope {
-            AnyScope::Known(scope) => scope.name(),
-            AnyScope::Unknown(name) => name,
-        };
-        let identity = [&self.name, scope, self.place.as_deref().unwrap_or_default()].join("\0");
+        let identity = [&self.name, self.scope.name(), self.place.as_deref().unwrap_or_default()].join("\0");
         Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes())
     }
 }
 
 impl Scope {
-    pub(crate) const ALL: [Self; 4] = [Self::Machine, Self::Repo, Self::Checkout, Self::TargetDir];
-
-    pub(crate) fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         match self {
             Self::Machine => "machine",
             Self::Repo => "repo",
@@ -69,10 +73,35 @@ impl Scope {
 }
 
 impl AnyScope {
-    pub(crate) fn shown(&self) -> &'static str {
+    pub(crate) const ALL: &[Self] = &[
+        Self::Known(Scope::Machine),
+        Self::Known(Scope::Repo),
+        Self::Known(Scope::Checkout),
+        Self::Known(Scope::TargetDir),
+        Self::Team,
+    ];
+
+    pub(crate) fn name(&self) -> &str {
         match self {
             Self::Known(scope) => scope.name(),
-            Self::Unknown(_) => "unknown",
+            Self::Team => "team",
+            Self::Unknown(name) => name,
         }
+    }
+
+    pub(crate) fn shown(&self) -> &str {
+        if matches!(self, Self::Unknown(_)) { "unknown" } else { self.name() }
+    }
+}
+
+impl From<String> for AnyScope {
+    fn from(name: String) -> Self {
+        Self::ALL.iter().find(|scope| scope.name() == name).cloned().unwrap_or(Self::Unknown(name))
+    }
+}
+
+impl From<AnyScope> for String {
+    fn from(scope: AnyScope) -> Self {
+        scope.name().to_owned()
     }
 }

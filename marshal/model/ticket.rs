@@ -46,6 +46,9 @@ pub(crate) struct Owner {
     /// The one in which `pid` holds. None for the machine's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pid_namespace: Option<u64>,
+    /// What the run needs of the team, where it has a ticket with the same id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) team_needs: Vec<Need>,
     #[serde(flatten)]
     pub(crate) provenance: Provenance,
 }
@@ -98,6 +101,11 @@ impl Ticket {
 
     pub(crate) fn needs(&self) -> &[Need] {
         &self.shape.needs
+    }
+
+    /// With those that the run has in the team's line.
+    pub(crate) fn all_needs(&self) -> impl Iterator<Item = &Need> {
+        self.needs().iter().chain(&self.owner.team_needs)
     }
 
     pub(crate) fn need(&self, resource: &Resource) -> Option<&Need> {

@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// Returns the runs that it moved, of which a job may have several.
 pub(crate) fn bump(caller: &Caller, wanted: &OsStr) -> Result<Vec<TicketId>> {
     let (queue, name) = (caller.queue()?, wanted.to_string_lossy());
-    let runs = match lookup::run(caller, &queue, wanted)? {
+    let runs = match lookup::run(caller, &queue, wanted)?.ok_or_else(|| lookup::not_one(&name, 0))? {
         Meant::Live(ticket) => vec![ticket],
         Meant::Job(folder) => {
             let is_its = |ticket: &&Ticket| ticket.owner.job.is_some() && ticket.owner.job == id_of(&folder);
@@ -24,8 +24,12 @@ pub(crate) fn bump(caller: &Caller, wanted: &OsStr) -> Result<Vec<TicketId>> {
         }
         Meant::Past(_) => Vec::new(),
     };
-    let mut moved = Vec::new();
+    let (mut moved, waiters) = (Vec::new(), queue.inspect()?.waiters);
     for id in runs {
+        let waiter = waiters.iter().find(|waiter| waiter.ticket.id() == id);
+        if let Some(need) = waiter.and_then(|waiter| waiter.ticket.owner.team_needs.first()) {
+            caller.team_for(need.name())?.move_to_front(id)?;
+        }
         if let Some(before) = queue.seniority_of(id)? {
             move_to_front(&queue, id, before)?;
             moved.push(id);

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use crate::model::{Problem, Result};
-use crate::project::Config;
+use crate::project::{Config, team_server};
 use crate::queue::Queue;
+use crate::team::{Server, Team};
 
 /// Whom a command is for: this process, with its folder and its environment.
 ///
@@ -26,5 +27,10 @@ impl Caller {
 
     pub(super) fn queue(&self) -> Result<Queue> {
         Ok(Queue::open()?)
+    }
+
+    /// The server of `resource`, which is the team's.
+    pub(super) fn team_for(&self, resource: &str) -> Result<Team> {
+        team_server()?.map(Team::new).ok_or_else(|| Server::is_missing_for(resource))
     }
 }

@@ -7,8 +7,8 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use uuid::Uuid;
 
-use super::Caller;
 use super::lookup::{self, Meant};
+use super::{Caller, team};
 use crate::model::{Problem, Result, TicketId};
 use crate::process::tree::{Strays, Tree};
 use crate::queue::{CancelProgress, Queue};
@@ -27,11 +27,17 @@ pub(crate) enum CancelReply {
     JobHadEnded(Uuid),
     Ticket(TicketId),
     RunHadEnded(String),
+    /// It ran on another machine.
+    OfTheTeam(String),
 }
 
 pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
     let queue = caller.queue()?;
-    match lookup::run(caller, &queue, wanted)? {
+    let Some(meant) = lookup::run(caller, &queue, wanted)? else {
+        let name = wanted.to_string_lossy();
+        return team::cancel(&name)?.map(CancelReply::OfTheTeam).ok_or_else(|| lookup::not_one(&name, 0));
+    };
+    match meant {
         Meant::Job(folder) => {
             let store = JobStore(&queue);
             let id = id_of(&folder).map_or_else(|| store.read(&folder).map(|job| job.id()), Ok)?;
@@ -58,7 +64,12 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: Ring) -> Result<()> {
         let tree_is_gone = ending.as_mut().is_none_or(Tree::is_gone);
         match queue.cancel_progress(id)? {
             CancelProgress::Gone if tree_is_gone => return Ok(()),
-            CancelProgress::StillWaiting if is_overdue => queue.evict_waiter(id)?,
+            CancelProgress::StillWaiting if is_overdue => {
+                let is_shared =
+                    lookup::live(queue)?.iter().any(|it| it.id() == id && !it.owner.team_needs.is_empty());
+                queue.evict_waiter(id)?;
+                is_shared.then(|| team::take_out_of_line(id));
+            }
             CancelProgress::Unheard if is_overdue && ending.is_none() => {
                 // The kernel names the process that has the command's lock, at this moment.
                 let command = queue.command_pid(id)?.filter(|&pid| pid > 0).map(Pid::from_raw);

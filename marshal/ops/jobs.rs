@@ -70,8 +70,7 @@ pub(crate) fn clean(caller: &Caller, older_than: Option<Duration>) -> Result<Pru
 impl From<&StoredJob> for JobReply {
     fn from(job: &StoredJob) -> Self {
         let StoredJob { description, status, .. } = job;
-        let mut resources: Vec<String> =
-            description.needs.iter().map(|need| need.name().to_owned()).collect();
+        let mut resources: Vec<String> = description.all_needs().map(|need| need.name().to_owned()).collect();
         resources.sort_unstable();
         resources.dedup();
         Self {

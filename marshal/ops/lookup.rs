@@ -48,9 +48,10 @@ impl Checkout {
     }
 }
 
-pub(super) fn run(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Meant> {
+/// None if this machine knows of no such run.
+pub(super) fn run(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Option<Meant>> {
     match by_step(caller, queue, wanted)? {
-        Some(meant) => Ok(meant),
+        Some(meant) => Ok(Some(meant)),
         None => by_id(queue, wanted, JobStore(queue).matching(wanted)?),
     }
 }
@@ -61,7 +62,7 @@ pub(super) fn job(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Stat
     let meant = match (by_step(caller, queue, wanted)?, store.matching(wanted)?) {
         (Some(meant), _) => meant,
         (None, mut jobs) if jobs.len() == 1 => Meant::Job(jobs.remove(0)),
-        (None, jobs) => by_id(queue, wanted, jobs)?,
+        (None, jobs) => by_id(queue, wanted, jobs)?.ok_or_else(|| not_one(&name, 0))?,
     };
     let (id, job) = match meant {
         Meant::Job(folder) => return Ok(folder),
@@ -82,21 +83,16 @@ pub(super) fn job(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Stat
 
 /// The holders and the waiters.
 pub(super) fn live(queue: &Queue) -> Result<Vec<Ticket>> {
-    let inspection = queue.inspect()?;
-    Ok(inspection
-        .holders
-        .into_iter()
-        .chain(inspection.waiters.into_iter().map(|waiter| waiter.ticket))
-        .collect())
+    Ok(queue.inspect()?.tickets().cloned().collect())
 }
 
-fn by_id(queue: &Queue, wanted: &OsStr, jobs: Vec<StatePath>) -> Result<Meant> {
+fn by_id(queue: &Queue, wanted: &OsStr, jobs: Vec<StatePath>) -> Result<Option<Meant>> {
     let name = wanted.to_string_lossy();
     let tickets = if name.is_empty() { Vec::new() } else { queue.tickets_starting(&name)? };
     match (jobs.as_slice(), tickets.as_slice()) {
-        ([folder], []) => Ok(Meant::Job(folder.clone())),
-        ([], &[ticket]) => Ok(Meant::Live(ticket)),
-        ([], []) => past_run(queue, &name).map(Meant::Past).ok_or_else(|| not_one(&name, 0)),
+        ([folder], []) => Ok(Some(Meant::Job(folder.clone()))),
+        ([], &[ticket]) => Ok(Some(Meant::Live(ticket))),
+        ([], []) => Ok(past_run(queue, &name).map(Meant::Past)),
         _ => Err(not_one(&name, jobs.len() + tickets.len())),
     }
 }
@@ -145,7 +141,7 @@ fn past_run(queue: &Queue, prefix: &str) -> Option<String> {
 }
 
 /// For a name that begins `count` ids.
-fn not_one(name: &str, count: usize) -> Problem {
+pub(super) fn not_one(name: &str, count: usize) -> Problem {
     match count {
         0 => Problem::new(format!("there is no job or live run `{name}`"))
             .help("`cargo marshal jobs` and `status` show their ids"),

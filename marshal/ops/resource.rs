@@ -5,11 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Caller;
-use super::status::WindowStatus;
-use crate::model::{ClosedGate, Limits, Problem, Resource, Result};
+use super::resource_status::WindowStatus;
+use crate::model::{ClosedGate, Limits, Problem, Resource, Result, Ticket, TicketId, WindowUse};
 use crate::pick::Amount;
 use crate::project::{Config, Overrides, Planner};
 use crate::queue::places::Sighting;
+use crate::team::TeamError;
 
 pub(crate) struct CloseReply {
     pub(crate) until: Option<Timestamp>,
@@ -37,19 +38,35 @@ pub(crate) fn close(
 ) -> Result<CloseReply> {
     let config = caller.config()?;
     let (resource, _) = resolve(caller, &config, name)?;
-    let since = Timestamp::now();
-    let until = length.map(|length| since.checked_add(length).unwrap_or(Timestamp::MAX));
-    caller.queue()?.close(ClosedGate { resource, since, until, reason })?;
+    let until = if resource.is_the_teams() {
+        caller.team_for(name)?.close(&resource, length, reason)?
+    } else {
+        let gate = ClosedGate::new(resource, Timestamp::now(), length, reason);
+        caller.queue()?.close(gate.clone()).map(|()| gate.until)?
+    };
     Ok(CloseReply { until, is_declared: config.resource(name).is_some() })
 }
 
 pub(crate) fn open(caller: &Caller, name: &str) -> Result<OpenReply> {
     let (resource, _) = resolve(caller, &caller.config()?, name)?;
-    Ok(if caller.queue()?.reopen(&resource)? { OpenReply::Opened } else { OpenReply::WasNotClosed })
+    let was_closed = if resource.is_the_teams() {
+        caller.team_for(name)?.reopen(&resource)?
+    } else {
+        caller.queue()?.reopen(&resource)?
+    };
+    Ok(if was_closed { OpenReply::Opened } else { OpenReply::WasNotClosed })
 }
 
 pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<SpendReply> {
     let queue = caller.queue()?;
+    let (around, holders) = (queue.ancestor_ids(), queue.ancestors()?);
+    let nearest_first = around.iter().filter_map(|&id| holders.iter().find(|holder| holder.id() == id));
+    let mut needs = nearest_first.flat_map(Ticket::all_needs);
+    if let Some(need) = needs.find(|need| need.name() == name && need.limits.is_budget())
+        && need.resource.is_the_teams()
+    {
+        return spend_with_the_team(caller, &around, &need.resource, &need.limits, amount);
+    }
     if queue.spend_inside(name, amount)?.is_some() {
         return Ok(SpendReply::Reported);
     }
@@ -60,8 +77,31 @@ pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<Spend
         let budgets = config.resources.iter().filter(|resource| resource.is_budget());
         return Err(Problem::new(message).suggest(name, budgets.map(|resource| resource.name.as_str())));
     }
-    let windows = queue.spend_directly(&resource, &limits, amount)?;
-    Ok(SpendReply::Debited(windows.into_iter().map(WindowStatus::from).collect()))
+    if resource.is_the_teams() {
+        return spend_with_the_team(caller, &around, &resource, &limits, amount);
+    }
+    Ok(debited(queue.spend_directly(&resource, &limits, amount)?))
+}
+
+fn spend_with_the_team(
+    caller: &Caller,
+    around: &[TicketId],
+    resource: &Resource,
+    limits: &Limits,
+    amount: Amount,
+) -> Result<SpendReply> {
+    let mut team = caller.team_for(&resource.name)?;
+    match team.spend(around, resource, limits, amount) {
+        Ok(windows) => Ok(windows.map_or(SpendReply::Reported, debited)),
+        Err(error @ TeamError::Down { .. }) if team.may_have_changed() => Err(Problem::from(error).help(
+            "the amount may have been entered; look at `cargo marshal status` before you spend it again",
+        )),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn debited(windows: Vec<WindowUse>) -> SpendReply {
+    SpendReply::Debited(windows.into_iter().map(WindowStatus::from).collect())
 }
 
 fn resolve(caller: &Caller, config: &Config, name: &str) -> Result<(Resource, Limits)> {

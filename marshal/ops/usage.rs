@@ -15,7 +15,7 @@ pub(super) struct UsageQuery<'a> {
 }
 
 /// The figures are null for a holder that is not measured: one that has just begun, or that no marshal runs.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct HolderStatus {
     #[serde(flatten)]
     pub(crate) party: Party,
@@ -58,9 +58,10 @@ impl<'a> UsageQuery<'a> {
         Self { queue, now, look: PaceLook::take(queue.folder()) }
     }
 
-    pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>) -> HolderStatus {
+    /// `now` is by the clock of the ticket's own line.
+    pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>, now: Clocks) -> HolderStatus {
         let unmeasured =
-            HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, self.now).into() };
+            HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, now).into() };
         let Some(RunUsage { tree, .. }) = self.of(ticket) else { return unmeasured };
         let blocked = self.look.reason(self.queue, ticket.id());
         let state = match blocked {

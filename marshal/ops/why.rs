@@ -8,6 +8,7 @@ use super::run::Work;
 use crate::model::{Blocked, Problem, Result};
 use crate::project::Planner;
 use crate::run::preview;
+use crate::team::BothLines;
 
 #[derive(Serialize)]
 pub(crate) struct WhyReply {
@@ -36,7 +37,8 @@ pub(crate) fn why(caller: &Caller, work: Work) -> Result<(WhyReply, Vec<Problem>
     let mut planner = Planner::new(&config, work.overrides);
     let (blocked, steps) = if work.steps.is_empty() {
         let (step, queue) = (planner.any_command(&work.resources, work.capacity)?, caller.queue()?);
-        (queue.why(&[preview::request(&queue, &step)])?.pop().flatten(), None)
+        let mut lines = BothLines::new(&queue, config.server_for(&step.needs)?);
+        (lines.why(&[preview::request(&queue, &step)])?.pop().flatten(), None)
     } else {
         let steps = dry_run(caller, &planner.steps(&work.steps, &[])?)?.steps;
         // A refusal matters most, and then the obstacle of the named step, which is the last.

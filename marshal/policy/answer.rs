@@ -7,7 +7,7 @@ use crate::sys::{Clocks, Extensible, Moment};
 
 pub(crate) const MOST_TICKETS: usize = 4096;
 
-/// The waiter that asks. Its ticket is live in the snapshot's line.
+/// The waiter that asks. Its ticket is live in the snapshot's line, and is not held up.
 pub(crate) struct Asker<'a> {
     pub(crate) id: TicketId,
     pub(crate) deadline: Option<Moment>,
@@ -80,7 +80,7 @@ pub(crate) fn answer(snapshot: &Snapshot, asker: &Asker) -> Result<Answer, Unrea
             Answer::Wait(Delay { wait, short_of, watch: to_watch(snapshot, ahead, shortfall)?, wake })
         }
         Verdict::Unreadable(record) => Answer::Unreadable(record.clone()),
-        Verdict::Suspended | Verdict::Damaged => Answer::NotInLine,
+        Verdict::HeldUp(_) | Verdict::Suspended | Verdict::Damaged => Answer::NotInLine,
     })
 }
 

@@ -117,6 +117,7 @@ pub(crate) fn too_little_free(need: &Need, free: &FreeSpace) -> Option<Blocked> 
         lock_held_by: None,
         min_free_bytes: Some(least),
         free_bytes: Some(free),
+        server: None,
     })
 }
 

@@ -12,6 +12,7 @@ use crate::sys::Clocks;
 pub(super) struct Claims<'a> {
     /// The holders that hold something.
     holding: BTreeSet<TicketId>,
+    holding_elsewhere: Option<&'a BTreeSet<TicketId>>,
     damaged_holders: &'a [DamagedHolder],
     claimed: BTreeMap<&'a Resource, Vec<Claim<'a>>>,
     kept: BTreeMap<&'a Resource, Kept<'a>>,
@@ -44,12 +45,17 @@ impl<'a> Claims<'a> {
             holders.iter().filter(|holder| !holder.needs().is_empty()).map(|holder| holder.id()).collect();
         Self {
             holding,
+            holding_elsewhere: None,
             damaged_holders,
             claimed,
             kept: BTreeMap::new(),
             tickets: holders,
             lacking_memory: Vec::new(),
         }
+    }
+
+    pub(super) fn beside(self, holders_elsewhere: &'a BTreeSet<TicketId>) -> Self {
+        Self { holding_elsewhere: Some(holders_elsewhere), ..self }
     }
 
     /// Sets aside all that a ready waiter will take when it wakes, and returns its lanes.
@@ -103,7 +109,8 @@ impl<'a> Claims<'a> {
 
     /// The same, or such a run follows its job.
     pub(super) fn is_awaited(&self, shape: &Shape) -> bool {
-        shape.enclosing().any(|id| self.holding.contains(&id))
+        let holds_elsewhere = |id| self.holding_elsewhere.is_some_and(|holders| holders.contains(&id));
+        shape.enclosing().any(|id| self.holding.contains(&id) || holds_elsewhere(id))
     }
 
     /// Nothing is kept from a run that a holder awaits, since the earlier waiter may be waiting for that holder.

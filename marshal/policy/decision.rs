@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use super::checks::{self, Check, CheckKind, Obstacle};
 use super::claims::Claims;
 use super::{Heartbeat, InLine, Snapshot, Unread, Unreadable, WaiterState, order, room};
-use crate::model::{Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId};
+use crate::model::{Blocked, Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId};
 
 pub(crate) struct LineDecision<'a> {
     pub(super) snapshot: &'a Snapshot,
@@ -31,6 +31,8 @@ pub(crate) enum Verdict<'a> {
     /// It can go, on these lanes.
     Ready(Vec<LaneSet>),
     Blocked(Shortfall<'a>),
+    /// It could go in the team's line, and waits for this on its own machine.
+    HeldUp(&'a Blocked),
     /// Others pass it, and nothing is kept for it.
     Suspended,
     /// Its owner must rewrite its ticket.
@@ -52,7 +54,8 @@ pub(crate) struct Shortfall<'a> {
 }
 
 pub(crate) fn decide(snapshot: &Snapshot) -> Result<LineDecision<'_>, Unread> {
-    let holders = Claims::of_holders(snapshot.holders.iter().collect(), &snapshot.damaged_holders);
+    let holders = Claims::of_holders(snapshot.holders.iter().collect(), &snapshot.damaged_holders)
+        .beside(&snapshot.holders_elsewhere);
     let order = order::of_line(snapshot, &holders)?;
     let mut pass = Pass { snapshot, claims: holders.clone(), holders, blocked_shapes: BTreeMap::new() };
     let mut places = Vec::with_capacity(order.len());
@@ -126,7 +129,14 @@ impl<'a> Pass<'a> {
             Err(record) => return Verdict::Unreadable(record),
         };
         let Some(failed) = checks.iter().position(|check| check.obstacle.is_some()) else {
-            return Verdict::Ready(self.claims.add_ready(ticket));
+            let Some(obstacle) = self.snapshot.held_up.get(&ticket.id()) else {
+                return Verdict::Ready(self.claims.add_ready(ticket));
+            };
+            // Gates and budgets come before all units, on whichever side they are.
+            if !matches!(obstacle, Blocked::NotReady { .. } | Blocked::BudgetExhausted { .. }) {
+                self.keep(ticket, &checks);
+            }
+            return Verdict::HeldUp(obstacle);
         };
         let mut shortfall = self.shortfall(ticket, &checks[failed].need.resource);
         checks.truncate(failed + 1);

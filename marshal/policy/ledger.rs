@@ -49,7 +49,7 @@ struct Debit {
 }
 
 /// How a debit's run ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum RunEnd {
     Ran,
     NeverStarted,
@@ -120,6 +120,21 @@ impl Ledger {
     pub(crate) fn settle(&mut self, ticket: TicketId, end: RunEnd, now: Timestamp) -> Vec<Settled> {
         let debits: Vec<_> = self.debits.extract_if(.., |debit| debit.ticket == ticket).collect();
         debits.iter().map(|debit| self.settle_debit(debit, end, now)).collect()
+    }
+
+    /// The same for a run whose needs are known, with each budget's windows as they stand afterwards.
+    pub(crate) fn settle_own(&mut self, ticket: &Ticket, end: RunEnd, now: Timestamp) -> Vec<Settled> {
+        let mut settled = self.settle(ticket.id(), end, now);
+        for debit in &mut settled {
+            let need = ticket.budgets().filter(|need| need.name() == debit.resource);
+            debit.windows = need.flat_map(|need| self.usages(&need.resource, &need.limits, now)).collect();
+        }
+        settled
+    }
+
+    /// Whether the run has called `spend`, and so has certainly started.
+    pub(crate) fn has_reported(&self, ticket: TicketId) -> bool {
+        self.debits.iter().any(|debit| debit.ticket == ticket && debit.reported)
     }
 
     pub(crate) fn unsettled(&self) -> Vec<TicketId> {

@@ -17,6 +17,8 @@ mod heartbeat;
 #[cfg(feature = "cli")]
 mod joining;
 mod learning;
+#[cfg(feature = "cli")]
+mod lease;
 mod ledger;
 mod lending;
 mod meter;
@@ -45,6 +47,8 @@ pub(crate) use heartbeat::Heartbeat;
 #[cfg(feature = "cli")]
 pub(crate) use joining::{CheckoutState, EndedJob, Twin};
 pub(crate) use learning::{CratePeaks, Experience};
+#[cfg(feature = "cli")]
+pub(crate) use lease::Lease;
 pub(crate) use ledger::{Ledger, Probed, RunEnd};
 pub(crate) use lending::{Borrowing, LoanChange, rebalance};
 pub(crate) use meter::{Failure, Meter, Reading, is_suspended, is_working};

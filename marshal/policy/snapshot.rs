@@ -1,7 +1,7 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Ledger;
-use crate::model::{ClosedGate, Mask, Party, Resource, RunUsage, Ticket, TicketId, TicketName};
+use crate::model::{Blocked, ClosedGate, Mask, Party, Resource, RunUsage, Ticket, TicketId, TicketName};
 use crate::sys::{Clocks, Extensible, Moment};
 
 /// The queue as one process found it.
@@ -20,6 +20,10 @@ pub(crate) struct Snapshot {
     /// Of the holders that have been measured. Empty unless a waiter depends on it.
     pub(crate) usage: Vec<RunUsage>,
     pub(crate) free: FreeSpace,
+    /// In the team's line: what a waiter waits for on its own machine.
+    pub(crate) held_up: BTreeMap<TicketId, Blocked>,
+    /// In the team's line: the runs that waiters are inside, which may hold something on their own machines.
+    pub(crate) holders_elsewhere: BTreeSet<TicketId>,
 }
 
 /// In bytes, as far as a waiter depends on it and it could be found out.
@@ -63,8 +67,20 @@ pub(crate) struct Unread(pub(crate) Vec<usize>);
 
 impl Snapshot {
     pub(crate) fn empty(now: Clocks) -> Self {
-        let (holders, damaged_holders, line, gates, usage, free) = Default::default();
-        Self { now, holders, damaged_holders, line, gates, ledger: None, usage, free }
+        let (holders, damaged_holders, line, gates, usage, free, held_up, holders_elsewhere) =
+            Default::default();
+        Self {
+            now,
+            holders,
+            damaged_holders,
+            line,
+            gates,
+            ledger: None,
+            usage,
+            free,
+            held_up,
+            holders_elsewhere,
+        }
     }
 
     pub(super) fn usage_of(&self, id: TicketId) -> Option<&RunUsage> {

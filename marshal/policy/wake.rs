@@ -28,7 +28,9 @@ pub(crate) fn users_of(resource: &Resource, line: impl Iterator<Item = TicketNam
 
 /// Those that can go, or have a ticket to rewrite or a record to report.
 pub(super) fn with_something_to_do(decision: &LineDecision) -> Vec<TicketId> {
-    let is_idle = |place: &Place| matches!(place.verdict, Verdict::Blocked(_) | Verdict::Suspended);
+    let is_idle = |place: &Place| {
+        matches!(place.verdict, Verdict::Blocked(_) | Verdict::HeldUp(_) | Verdict::Suspended)
+    };
     decision.places.iter().filter(|place| !is_idle(place)).map(Place::id).collect()
 }
 

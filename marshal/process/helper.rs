@@ -15,9 +15,8 @@ use crate::sys::platform;
 pub(super) struct Standby(Child);
 
 impl Standby {
-    pub(super) fn start(mut command: Command) -> io::Result<Self> {
-        // SAFETY: `setsid` is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }.spawn().map(Self)
+    pub(super) fn start(command: Command) -> io::Result<Self> {
+        spawn_in_own_session(command).map(Self)
     }
 
     pub(super) fn dismiss(&mut self) {
@@ -35,6 +34,12 @@ pub(crate) fn command(hidden: &str) -> io::Result<Command> {
     command.arg0("cargo-marshal").arg(hidden).current_dir("/");
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command)
+}
+
+/// So that neither a hang-up nor a kill of the caller's group reaches it.
+pub(crate) fn spawn_in_own_session(mut command: Command) -> io::Result<Child> {
+    // SAFETY: `setsid` is safe between fork and exec.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }.spawn()
 }
 
 /// Starts `command` with no terminal and no living parent, and returns its pid.

@@ -64,7 +64,7 @@ impl Tree {
         self.strays = Strays::Claim;
     }
 
-    pub(super) fn command_lives(&self) -> bool {
+    pub(crate) fn command_lives(&self) -> bool {
         let pair = self.command.zip(platform::process(self.root));
         pair.is_some_and(|(then, now)| now.started == then.started && now.state != ProcessState::Ended)
     }
@@ -114,6 +114,11 @@ impl Tree {
         }
         self.last_sent = Some((signal, Moment::now()));
         self.kill_at.get_or_insert(Moment::now() + GRACE);
+    }
+
+    /// Cuts the grace period short.
+    pub(crate) fn kill_by(&mut self, moment: Moment) {
+        self.kill_at = Some(self.kill_at.map_or(moment, |earlier| earlier.min(moment)));
     }
 
     /// Looks again, and kills what is left after the grace period. What starts during it is clean-up.

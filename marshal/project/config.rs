@@ -8,10 +8,12 @@ use super::resource::DeclaredResource;
 use super::setting::Cpus;
 use super::shim_rules::ShimRules;
 use super::step::{self, DeclaredStep};
+use super::team::DeclaredTeam;
 use super::variables::DeclaredVariables;
 use super::{document, graph, npm};
-use crate::model::{BUILD, Problem, Result, nearest};
+use crate::model::{BUILD, Need, Problem, Result, nearest};
 use crate::sys::git::{within_worktree, worktree_root};
+use crate::team::Server;
 
 pub(crate) const NO_PROJECT: &str =
     "no marshal.toml, Cargo.toml or package.json is here or above; `cargo marshal init` writes a start";
@@ -28,6 +30,7 @@ pub(crate) struct Config {
     pub(super) variables: DeclaredVariables,
     pub(crate) cpus: Cpus,
     pub(super) shim: ShimRules,
+    team: DeclaredTeam,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -63,6 +66,7 @@ impl Config {
             config.user_file = Some(path);
         }
         config.resources.iter_mut().for_each(DeclaredResource::default_to_auto);
+        config.resources.iter().try_for_each(DeclaredResource::check_scope)?;
         if let Some(steps) = config.steps.get() {
             graph::check(steps)?;
             steps.iter().try_for_each(|step| config.check_needs(step, steps))?;
@@ -89,6 +93,7 @@ impl Config {
             variables: DeclaredVariables::default(),
             cpus: Cpus(None),
             shim: ShimRules::default(),
+            team: DeclaredTeam::default(),
         }
     }
 
@@ -117,6 +122,16 @@ impl Config {
         self.resources.iter().find(|resource| resource.name == name)
     }
 
+    pub(crate) fn server(&self) -> Option<Server> {
+        self.team.server()
+    }
+
+    /// None if none of the needs is the team's.
+    pub(crate) fn server_for<'a>(&self, needs: impl IntoIterator<Item = &'a Need>) -> Result<Option<Server>> {
+        let shared = needs.into_iter().find(|need| need.resource.is_the_teams());
+        shared.map(|need| self.server().ok_or_else(|| Server::is_missing_for(need.name()))).transpose()
+    }
+
     /// Gives `build` its built-in capacity, unless a file has declared the resource.
     pub(crate) fn declare_build(&mut self) {
         if self.resource(BUILD).is_none() {
@@ -138,6 +153,7 @@ impl Config {
     fn overlay(&mut self, file: File) {
         self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
         self.shim.0.extend(file.shim.0);
+        self.team = file.team;
         let known = self.resources.len();
         for resource in file.resources {
             match self.resources[..known].iter_mut().find(|earlier| earlier.name == resource.name) {
@@ -202,6 +218,12 @@ impl Config {
 pub(crate) fn checkout_of(folder: &Path) -> &Path {
     let with_file = || folder.ancestors().find(|above| above.join(FILE_NAME).exists());
     worktree_root(folder).or_else(with_file).unwrap_or(folder)
+}
+
+/// It does not depend on the project, or on the folder.
+pub(crate) fn team_server() -> Result<Option<Server>> {
+    let file = user_file_path().filter(|path| path.exists()).map(|path| File::read(&path, Role::User));
+    Ok(file.transpose()?.map(|file| file.team).unwrap_or_default().server())
 }
 
 pub(crate) fn user_file_path() -> Option<PathBuf> {

@@ -8,6 +8,7 @@ use dotenv::{EnvLoader, EnvMap, EnvSequence};
 
 use super::document;
 use crate::model::{Location, Problem, Result};
+use crate::team::URL_VARIABLE;
 
 pub(super) type Assignments = Rc<BTreeMap<String, String>>;
 
@@ -36,7 +37,9 @@ impl DotenvFiles {
         let as_called = load(&texts, EnvSequence::InputThenEnv).unwrap_or_default();
         let value =
             |(name, own): (String, String)| (name.clone(), as_called.get(&name).cloned().unwrap_or(own));
-        let assignments: Assignments = Rc::new(values.into_iter().map(value).collect());
+        // A marshal inside the step would take its server from the project.
+        let wanted = values.into_iter().filter(|(name, _)| name != URL_VARIABLE);
+        let assignments: Assignments = Rc::new(wanted.map(value).collect());
         self.0.insert(paths, assignments.clone());
         Ok(assignments)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// The lane of each `MARSHAL_SLOT_*` variable.
+/// The lane of each `MARSHAL_SLOT_*` variable, and the number of each `MARSHAL_FENCE_*`.
 pub(crate) type Slots = BTreeMap<String, u64>;
 
 /// A slot stands between two NULs, which no value can hold. One with no slot is stored as its text,

@@ -5,9 +5,11 @@ use super::resource::DeclaredResource;
 use super::setting::{Origin, Setting};
 use super::shim_rules::ShimRules;
 use super::step::DeclaredStep;
+use super::team::DeclaredTeam;
 use super::variables::DeclaredVariables;
 use super::{keys, value};
 use crate::model::Result;
+use crate::team::Server;
 
 pub(crate) const FILE_NAME: &str = "marshal.toml";
 const MOST_STEPS: usize = 1000;
@@ -27,6 +29,7 @@ pub(super) struct File {
     pub(super) steps: Vec<DeclaredStep>,
     pub(super) variables: DeclaredVariables,
     pub(super) shim: ShimRules,
+    pub(super) team: DeclaredTeam,
 }
 
 impl File {
@@ -38,8 +41,16 @@ impl File {
 
         let of_a_project = ["steps", "env", "dotenv"].into_iter().find_map(|key| top.entry(key));
         if let Some(stray) = of_a_project.filter(|_| role == Role::User) {
-            let problem = stray.location.problem("your own file holds only `resources`, `cpus` and `shim`");
+            let problem =
+                stray.location.problem("your own file holds only `resources`, `cpus`, `shim` and `team`");
             return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
+        }
+        // Else a project that one has only cloned could have one's runs report to any server.
+        if let Some(stray) = top.entry("team").filter(|_| role == Role::Project) {
+            return Err(stray
+                .location
+                .problem("a project's file cannot name the team's server")
+                .help(Server::HOW_TO_SET));
         }
         let steps = top.read("steps", Value::entries)?.unwrap_or_default();
         if let Some(extra) = steps.get(MOST_STEPS) {
@@ -61,6 +72,7 @@ impl File {
             steps: steps.iter().map(DeclaredStep::read).collect::<Result<_>>()?,
             variables: DeclaredVariables::read(&top)?,
             shim: ShimRules::read(&top)?,
+            team: DeclaredTeam::read(&top)?,
         })
     }
 }

@@ -64,6 +64,27 @@ pub(super) const TOP: &[Key] = &[
         "Which typed commands take turns, beside or in place of the usual ones.",
         &["shims"],
     ),
+    key(
+        "team",
+        Form::Table(TEAM),
+        "The server of resources with the scope \"team\". Only in your own file.",
+        &[],
+    ),
+];
+
+pub(super) const TEAM: &[Key] = &[
+    key(
+        "url",
+        Form::Text,
+        "A PostgreSQL connection URL. MARSHAL_TEAM_URL wins over it.",
+        &["server", "host"],
+    ),
+    key(
+        "lease",
+        Form::Duration,
+        "How long a turn outlasts a machine that has gone silent. The default is 30 s.",
+        &["timeout", "ttl"],
+    ),
 ];
 
 pub(super) const SHIM: &[Key] = &[

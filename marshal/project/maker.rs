@@ -36,7 +36,7 @@ pub(super) struct StepMaker<'a> {
 /// What a step's place in a plan means for it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Surroundings {
-    /// The `MARSHAL_SLOT_*` variables that it is given.
+    /// The `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables that it is given.
     slots: BTreeSet<String>,
     extra: Vec<OsString>,
     /// An earlier step may be what makes its folder, or its program.
@@ -61,7 +61,7 @@ impl<'a> StepMaker<'a> {
         let Placed { declared, links, .. } = placed;
         let lenders = links.services.iter().copied().chain(links.owners(earlier));
         let mut slots = self.own_slots(declared);
-        slots.extend(lenders.flat_map(|lender| &earlier[lender].needs).filter_map(Need::slot_variable));
+        slots.extend(lenders.flat_map(|lender| &earlier[lender].needs).flat_map(Need::variables));
         let surroundings = Surroundings {
             slots,
             extra: extra.to_vec(),
@@ -203,7 +203,7 @@ impl<'a> StepMaker<'a> {
     }
 
     fn own_slots(&self, declared: &DeclaredStep) -> BTreeSet<String> {
-        self.unplaced_needs(declared).filter_map(|need| need.slot_variable()).collect()
+        self.unplaced_needs(declared).flat_map(|need| need.variables()).collect()
     }
 
     /// Their places may depend on the step's variables, and those on their slots.

@@ -30,6 +30,7 @@ mod shared_target;
 mod shim_rules;
 mod side_by_side;
 mod step;
+mod team;
 mod template;
 pub(crate) mod toolchain;
 mod tracking;
@@ -38,7 +39,7 @@ pub(crate) mod value;
 mod variables;
 mod words;
 
-pub(crate) use config::{Config, NO_PROJECT, Project, checkout_of, user_file_path};
+pub(crate) use config::{Config, NO_PROJECT, Project, checkout_of, team_server, user_file_path};
 pub(crate) use expanded::{Expanded, Slots};
 pub(crate) use file::{FILE_NAME, MOST_CPUS};
 pub(crate) use plan::{

@@ -61,7 +61,10 @@ impl<'a> NeedFinder<'a> {
         declared: &DeclaredResource,
         invocation: Option<&Invocation>,
     ) -> Result<(Resource, Option<Resource>)> {
-        let (name, scope, root) = (&declared.name, declared.scope(), self.config.root());
+        let (name, root) = (&declared.name, self.config.root());
+        let &AnyScope::Known(scope) = declared.scope() else {
+            return Ok((Resource::of_the_team(name), None));
+        };
         if scope != Scope::TargetDir {
             return Ok((placed(name, scope, root, place_of(scope, root))?, None));
         }

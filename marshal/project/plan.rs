@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Expanded, SharedTarget, Slots};
 use crate::model::{Digest, Need, Problem, Recipe, WorkKind};
 use crate::queue::Request;
+use crate::team::Server;
 
 pub(super) const SHELL: &str = "/bin/sh";
 pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
@@ -26,6 +27,8 @@ pub(crate) struct Plan {
     /// Steps run even if they are up to date.
     pub(crate) force: bool,
     pub(crate) called_from: OsString,
+    /// None unless some step has a need of the team's.
+    pub(crate) server: Option<Server>,
     /// For whoever asked for the plan, and so not for a supervisor.
     #[serde(skip)]
     pub(crate) warnings: Vec<Problem>,

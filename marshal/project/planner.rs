@@ -17,7 +17,8 @@ use super::{
     Action, CargoRun, Config, DeclaredStep, Invocation, OnFailure, Plan, Step, needs, readiness, script,
     served,
 };
-use crate::model::{Limits, Problem, Resource, Result, Scope};
+use crate::model::{AnyScope, Limits, Problem, Resource, Result, Scope};
+use crate::team::Server;
 
 /// Flags, which win over what a step says.
 #[derive(Debug, Clone, Default)]
@@ -78,13 +79,17 @@ impl<'a> Planner<'a> {
             .iter_mut()
             .filter(|step| step.alone && step.service.is_none())
             .for_each(|step| step.cargo_run = None);
-        Ok(self.plan(names.join(" "), names.to_vec(), steps))
+        self.plan(names.join(" "), names.to_vec(), steps)
     }
 
     /// Finds what would stop any step from starting, in each place where the file has it run.
     pub(crate) fn check(&mut self) -> Result<Vec<Problem>> {
         let declared = self.config.steps()?;
         self.warnings.extend(self.config.variables.warnings());
+        let shared = self.config.resources.iter().find(|resource| resource.is_the_teams());
+        self.warnings.extend(
+            shared.filter(|_| self.config.server().is_none()).map(|it| Server::is_missing_for(&it.name)),
+        );
         for step in declared {
             self.warnings
                 .extend(script::hidden_failure(step, |_| true).into_iter().chain(script::lost_change(step)));
@@ -140,7 +145,7 @@ impl<'a> Planner<'a> {
         let invocation = Invocation::new(words.to_vec(), &self.config.here);
         let wanted = self.flagged(flags, capacity)?;
         let step = self.wrapping(command_line(invocation.words()), &wanted, capacity, invocation)?;
-        Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
+        self.plan(step.label.clone(), Vec::new(), vec![step])
     }
 
     /// It waits for as long as it must.
@@ -157,7 +162,7 @@ impl<'a> Planner<'a> {
             cargo_run: runs_a_program.then_some(CargoRun::FreesItsNeeds),
             ..self.wrapping(as_typed, &wanted, None, invocation.clone())?
         };
-        Ok(self.plan(step.label.clone(), Vec::new(), vec![step]))
+        self.plan(step.label.clone(), Vec::new(), vec![step])
     }
 
     /// A step with those needs and no command, to ask what it would wait for.
@@ -187,7 +192,8 @@ impl<'a> Planner<'a> {
         let declared = self.config.resource(name).cloned().unwrap_or_else(|| DeclaredResource::named(name));
         // A target folder is a command's, and the project's own folder may be no cargo workspace.
         let mut limits = declared.limits(&self.config.cpus);
-        let is_of_a_command = declared.scope() == Scope::TargetDir || limits.min_free.disk.is_some();
+        let is_of_a_command =
+            *declared.scope() == AnyScope::Known(Scope::TargetDir) || limits.min_free.disk.is_some();
         let invocation = if is_of_a_command { self.first_command_needing(name) } else { None };
         self.maker.finder.place_min_free(&mut limits, invocation.as_ref());
         Ok((self.maker.finder.places(&declared, invocation.as_ref())?.0, limits))
@@ -198,8 +204,9 @@ impl<'a> Planner<'a> {
         self.maker.as_far_as_known(self.config.steps().ok()?.iter().find(needs_it)?)
     }
 
-    fn plan(&mut self, label: String, named: Vec<String>, steps: Vec<Step>) -> Plan {
-        Plan {
+    fn plan(&mut self, label: String, named: Vec<String>, steps: Vec<Step>) -> Result<Plan> {
+        Ok(Plan {
+            server: self.config.server_for(steps.iter().flat_map(|step| &step.needs))?,
             label: self.overrides.label.clone().unwrap_or(label),
             named,
             steps,
@@ -207,7 +214,7 @@ impl<'a> Planner<'a> {
             force: self.overrides.force,
             called_from: self.config.here.clone().into(),
             warnings: std::mem::take(&mut self.warnings),
-        }
+        })
     }
 
     /// The step of a command that has the terminal to itself.

@@ -5,7 +5,8 @@ use super::keys;
 use super::setting::{Cpus, Origin, Setting};
 use super::value::{self, DeclaredCapacity, Quantity};
 use crate::model::{
-    BUILD, Demand, Limits, Location, MEMORY, Measure, MinFree, Need, Problem, Resource, Result, Scope, Window,
+    AnyScope, BUILD, Demand, Limits, Location, MEMORY, Measure, MinFree, Need, Problem, Resource, Result,
+    Scope, Window,
 };
 use crate::pick::Amount;
 use crate::policy;
@@ -31,7 +32,7 @@ pub(crate) struct DeclaredResource {
     exclusive: Option<Setting<bool>>,
     windows: Option<Setting<Vec<Window>>>,
     tolerance: Option<Setting<Amount>>,
-    scope: Option<Setting<Scope>>,
+    scope: Option<Setting<(AnyScope, Location)>>,
     min_free_memory: Option<Setting<u64>>,
     min_free_disk: Option<Setting<u64>>,
 }
@@ -193,8 +194,30 @@ impl DeclaredResource {
         self.capacity.is_some() && !self.is_elastic()
     }
 
-    pub(super) fn scope(&self) -> Scope {
-        self.scope.as_ref().map_or(Scope::Machine, |scope| scope.value)
+    pub(super) fn scope(&self) -> &AnyScope {
+        self.scope.as_ref().map_or(&AnyScope::Known(Scope::Machine), |scope| &scope.value.0)
+    }
+
+    pub(crate) fn is_the_teams(&self) -> bool {
+        *self.scope() == AnyScope::Team
+    }
+
+    /// Refuses a limit on a resource of the team's that would differ from one machine to the next.
+    pub(super) fn check_scope(&self) -> Result<()> {
+        let Some(Setting { value: (AnyScope::Team, location), .. }) = &self.scope else { return Ok(()) };
+        let (cause, help) = match self.capacity.as_ref().map(|capacity| capacity.value) {
+            _ if self.name == MEMORY => ("it stands for this machine's", "give the resource another name"),
+            _ if self.min_free_memory.is_some() || self.min_free_disk.is_some() => {
+                ("what is free differs between machines", "put the `min-free` key on a resource of its own")
+            }
+            Some(DeclaredCapacity::Cpus { .. } | DeclaredCapacity::Auto) => {
+                ("its capacity depends on the machine's CPUs", "give it a number, as in `capacity = 2`")
+            }
+            _ => return Ok(()),
+        };
+        Err(location
+            .problem(format!("`{}` cannot be shared with a team, since {cause}", self.name))
+            .help(help))
     }
 
     /// As they stand on this machine.
@@ -237,8 +260,9 @@ impl DeclaredResource {
         self.interpret(wanted).map(drop)
     }
 
-    /// Refuses as well a need that can never fit on this machine. It is yet to be given its scope.
+    /// Refuses as well a need that can never fit on this machine. It is yet to be given its place.
     pub(super) fn need(&self, wanted: &DeclaredNeed, cpus: &Cpus) -> Result<Need> {
+        self.check_scope()?;
         let (units, amount) = self.interpret(wanted)?;
         let (mut limits, mut demand) = (self.limits(cpus), Demand::default());
         demand.amount = amount.unwrap_or(demand.amount);
@@ -254,7 +278,8 @@ impl DeclaredResource {
             // All of a resource with no capacity is to have it alone.
             None => limits.exclusive = true,
         }
-        let need = Need { resource: Resource::machine_wide(&self.name), limits, demand };
+        let resource = Resource { name: self.name.clone(), scope: self.scope().clone(), place: None };
+        let need = Need { resource, limits, demand };
         policy::check_need(&need).map_err(|message| {
             let problem = Problem::new(message).at(wanted.location.as_ref());
             problem.help(format!("ask for less, or raise the limit of `{}`", self.name))
@@ -324,10 +349,12 @@ fn read_window(table: Value) -> Result<Window> {
     Ok(fields.read("from", |value| value.parsed(|text| value::anchored(window, text)))?.unwrap_or(window))
 }
 
-fn read_scope(value: Value) -> Result<Scope> {
-    let name = value.text()?.trim();
-    let unknown = || {
-        value.location().problem(format!("unknown scope `{name}`")).suggest(name, Scope::ALL.map(Scope::name))
-    };
-    Scope::ALL.into_iter().find(|scope| scope.name() == name).ok_or_else(unknown)
+fn read_scope(value: Value) -> Result<(AnyScope, Location)> {
+    match AnyScope::from(value.text()?.trim().to_owned()) {
+        AnyScope::Unknown(name) => {
+            let problem = value.location().problem(format!("unknown scope `{name}`"));
+            Err(problem.suggest(&name, AnyScope::ALL.iter().map(AnyScope::name)))
+        }
+        scope => Ok((scope, value.location())),
+    }
 }

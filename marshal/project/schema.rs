@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::keys::{self, Form, Key};
-use crate::model::Scope;
+use crate::model::AnyScope;
 use crate::policy::MOST_NEEDS;
 
 pub(crate) fn generate() -> Value {
@@ -48,7 +48,7 @@ fn form(of: Form) -> Value {
         Form::Size => {
             json!({ "type": "string", "pattern": "[0-9].*[A-Za-z]", "examples": ["512MiB", "10GiB"] })
         }
-        Form::Scope => json!({ "enum": Scope::ALL.map(Scope::name) }),
+        Form::Scope => json!({ "enum": Vec::from_iter(AnyScope::ALL.iter().map(AnyScope::name)) }),
         Form::Words => json!({ "anyOf": [{ "type": "string" }, strings()] }),
         Form::Needs => {
             let need = json!({ "anyOf": [form(Form::Quantity), table(keys::NEED)] });

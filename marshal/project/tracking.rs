@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::document::{Fields, Value};
 use super::{CALLED_FROM_VARIABLE, Expanded, Invocation, Tracked, globs};
-use crate::model::{Digest, Location, Problem, Recipe, Result};
+use crate::model::{Digest, Location, Problem, Recipe, Result, SLOT_PREFIX};
 use crate::process::lookup;
 
 /// The first means nothing to the command, and the values of the others are compared one by one.
@@ -99,7 +99,14 @@ impl DeclaredFiles {
         Some(Tracked {
             key: Digest::of([file.as_os_str().as_encoded_bytes(), name.as_bytes()]),
             recipe,
-            slots: given.slots.iter().filter(is_named).cloned().collect(),
+            // A fence is new in every run, and changes nothing of the work.
+            slots: given
+                .slots
+                .iter()
+                .filter(|name| name.starts_with(SLOT_PREFIX))
+                .filter(is_named)
+                .cloned()
+                .collect(),
             sources: self.sources.iter().cloned().chain(script).collect(),
             outputs: self.outputs.clone(),
         })

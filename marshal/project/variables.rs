@@ -7,7 +7,8 @@ use super::document::{Entry, Fields, Value};
 use super::dotenv::Assignments;
 use super::template::{Piece, Template};
 use super::{CALLED_FROM_VARIABLE, Expanded};
-use crate::model::{Location, Problem, Result};
+use crate::model::{FENCE_PREFIX, Location, Problem, Result, SLOT_PREFIX};
+use crate::team::{Server, URL_VARIABLE};
 
 /// Linux passes no longer variable to a command.
 const LONGEST_VALUE: usize = 128 * 1024;
@@ -44,6 +45,12 @@ impl DeclaredVariables {
             if entry.name.is_empty() || entry.name.contains(['=', '\0']) {
                 return Err(entry.location.problem("a variable's name cannot be empty or hold `=`"));
             }
+            if entry.name == URL_VARIABLE {
+                return Err(entry
+                    .location
+                    .problem("a project's file cannot name the team's server")
+                    .help(Server::HOW_TO_SET));
+            }
             Ok((entry.name.to_owned(), Template::read(entry.value)?))
         };
         Ok(Self {
@@ -68,7 +75,7 @@ impl DeclaredVariables {
 }
 
 impl<'a> StepVariables<'a> {
-    /// `slots` are the `MARSHAL_SLOT_*` variables that the step will be given.
+    /// `slots` are the variables that come with the step's grant.
     pub(super) fn new(
         declared: [(&'a DeclaredVariables, Assignments); 2],
         slots: &'a BTreeSet<String>,
@@ -176,9 +183,11 @@ impl<'a> StepVariables<'a> {
 }
 
 fn unset(name: &str) -> Problem {
-    Problem::new(format!("the variable `{name}` is not set")).help(if name.starts_with("MARSHAL_SLOT_") {
+    Problem::new(format!("the variable `{name}` is not set")).help(if name.starts_with(SLOT_PREFIX) {
         "a step has the slots of its own `needs`, of its services, and of the step that it cleans up after"
             .to_owned()
+    } else if name.starts_with(FENCE_PREFIX) {
+        "a step has a fence for each resource with the scope \"team\" that it holds".to_owned()
     } else {
         format!("set it, or give it a default with `${{{name}:-…}}`")
     })

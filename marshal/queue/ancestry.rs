@@ -20,7 +20,7 @@ impl Queue {
     }
 
     /// Nearest first. Some may have ended.
-    pub(super) fn ancestor_ids(&self) -> Vec<TicketId> {
+    pub(crate) fn ancestor_ids(&self) -> Vec<TicketId> {
         self.or_by_descent(inherited_ancestors())
     }
 

@@ -112,13 +112,8 @@ impl Guard {
     }
 
     /// Frees the slot, and says what its budgets came to.
-    pub(crate) fn release(mut self) -> Result<Vec<Settled>, Error> {
-        self.settle(RunEnd::Ran)
-    }
-
-    /// Frees the slot of a command that never started, and takes its debits back.
-    pub(crate) fn refund(mut self) -> Result<Vec<Settled>, Error> {
-        self.settle(RunEnd::NeverStarted)
+    pub(crate) fn release(mut self, end: RunEnd) -> Result<Vec<Settled>, Error> {
+        self.settle(end)
     }
 
     /// If this fails, whoever next reads the ledger finds the ticket gone and settles for it.
@@ -130,12 +125,7 @@ impl Guard {
         let OwnTicket { queue, ticket, .. } = &*self.own;
         let lock = queue.lock(LOCK_TIMEOUT)?;
         let mut ledger = ledger::read(queue.folder())?;
-        let now = Timestamp::now();
-        let mut settled = ledger.settle(ticket.id(), end, now);
-        for debit in &mut settled {
-            let need = ticket.budgets().filter(|need| need.name() == debit.resource);
-            debit.windows = need.flat_map(|need| ledger.usages(&need.resource, &need.limits, now)).collect();
-        }
+        let settled = ledger.settle_own(ticket, end, Timestamp::now());
         ledger::write(queue.folder(), &mut ledger, &lock)?;
         fail_point::reach("settle");
         self.own.is_overspent = settled.iter().any(Settled::is_overspent);

@@ -35,6 +35,18 @@ pub(crate) struct Waiting {
     pub(crate) suspended: bool,
 }
 
+impl Inspection {
+    pub(crate) fn empty(now: Clocks) -> Self {
+        let (holders, waiters, damaged_holders, gates) = Default::default();
+        Self { now, holders, waiters, damaged_holders, gates, ledger: Ok(Ledger::default()) }
+    }
+
+    /// The holders, and then the waiters.
+    pub(crate) fn tickets(&self) -> impl Iterator<Item = &Ticket> {
+        self.holders.iter().chain(self.waiters.iter().map(|waiter| &waiter.ticket))
+    }
+}
+
 impl Queue {
     pub(crate) fn inspect(&self) -> Result<Inspection, Error> {
         let _lock = self.lock_if_free();
@@ -74,9 +86,8 @@ impl Queue {
     }
 
     /// Which of the requests would wait for a budget, if they were made one after another.
-    pub(crate) fn budget_waits(&self, requests: Vec<Request>) -> Result<Vec<BudgetWait>, Error> {
-        let mut steps: Vec<_> =
-            requests.into_iter().map(|request| (request.needs, request.timeout)).collect();
+    pub(crate) fn budget_waits(&self, requests: &[Request]) -> Result<Vec<BudgetWait>, Error> {
+        let mut steps: Vec<_> = requests.iter().map(|request| (request.sides().0, request.timeout)).collect();
         for need in steps.iter_mut().flat_map(|(needs, _)| needs) {
             self.identify(&mut need.resource, Sighting::Forgotten);
         }
@@ -110,13 +121,15 @@ impl Queue {
     }
 }
 
-fn waiters(snapshot: &Snapshot) -> Result<Vec<Waiting>, Unread> {
+/// In the order that they would go.
+pub(crate) fn waiters(snapshot: &Snapshot) -> Result<Vec<Waiting>, Unread> {
     let decision = policy::decide(snapshot)?;
     let mut waiters = Vec::new();
     for place in &decision.places {
         let (blocked, suspended) = match &place.verdict {
             Verdict::Ready(_) => (None, false),
             Verdict::Blocked(shortfall) => (Some(decision.reason(shortfall)), false),
+            Verdict::HeldUp(obstacle) => (Some(Blocked::clone(obstacle)), false),
             Verdict::Suspended => (None, true),
             Verdict::Damaged | Verdict::Unreadable(_) => continue,
         };

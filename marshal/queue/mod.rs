@@ -59,7 +59,7 @@ pub use handle::Queue;
 pub use request::Request;
 
 pub(crate) use cancel::CancelProgress;
-pub(crate) use inspect::{Inspection, Waiting};
+pub(crate) use inspect::{Inspection, Waiting, waiters};
 pub(crate) use look::measure_free_space;
 pub(crate) use request::inherited_ancestors;
 pub(crate) use scope::{place_of, placed};

@@ -104,6 +104,15 @@ impl Request {
         self
     }
 
+    /// The needs that a state folder decides on, and those that the team's server does.
+    pub(crate) fn sides(&self) -> (Vec<Need>, Vec<Need>) {
+        self.needs.iter().cloned().partition(|need| !need.resource.is_the_teams())
+    }
+
+    pub(crate) fn longest_wait(&self) -> Option<Duration> {
+        self.timeout
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         policy::check_needs(&self.needs).map_err(Error::Invalid)
     }

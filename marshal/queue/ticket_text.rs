@@ -10,7 +10,7 @@ use super::places::Sighting;
 use super::ticket_file::TicketFile;
 use super::{Error, Queue, Request};
 use crate::model::{
-    Granted, LaneSet, Mask, Owner, Provenance, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName,
+    Granted, LaneSet, Mask, Need, Owner, Provenance, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName,
 };
 use crate::sys::record::{self, Record};
 use crate::sys::{Moment, StateError, agent, git, platform};
@@ -31,9 +31,9 @@ impl Record for Granted {
 
 impl Queue {
     /// The ticket of a request that arrives now.
-    pub(super) fn issue(&self, request: &Request, sighting: Sighting) -> Result<Ticket, Error> {
+    pub(crate) fn issue(&self, request: &Request, sighting: Sighting) -> Result<Ticket, Error> {
         request.check()?;
-        let mut needs = request.needs.clone();
+        let (mut needs, team_needs) = request.sides();
         needs.iter_mut().for_each(|need| self.identify(&mut need.resource, sighting));
         let named = request.ancestors.clone();
         // A supervisor may have been adopted by a run, and is not inside it for that.
@@ -41,11 +41,11 @@ impl Queue {
         let ancestors = request.owners.iter().flatten().copied().chain(outer).collect();
         let shape =
             Shape { needs, ancestors, awaited_by: request.awaited_by.clone(), outlook: request.outlook };
-        Ok(new_ticket(request, shape).map_err(|cause| self.folder().error(cause))?)
+        Ok(new_ticket(request, shape, team_needs).map_err(|cause| self.folder().error(cause))?)
     }
 }
 
-fn new_ticket(request: &Request, shape: Shape) -> io::Result<Ticket> {
+fn new_ticket(request: &Request, shape: Shape, team_needs: Vec<Need>) -> io::Result<Ticket> {
     let name = TicketName {
         id: random_id(),
         since: request.since.unwrap_or_else(Moment::now),
@@ -65,6 +65,7 @@ fn new_ticket(request: &Request, shape: Shape) -> io::Result<Ticket> {
         is_clean_up: request.owners.is_some(),
         names: request.names.clone(),
         pid_namespace: platform::pid_namespace(),
+        team_needs,
     };
     Ok(Ticket { name, shape, owner, grant: None })
 }
@@ -77,6 +78,7 @@ pub(crate) fn provenance(folder: Option<&Path>) -> Provenance {
         branch: worktree.and_then(git::branch),
         agent: agent.map(str::to_owned),
         conversation: conversation.flatten(),
+        ..Provenance::default()
     }
 }
 

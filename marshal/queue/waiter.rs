@@ -52,18 +52,39 @@ pub(crate) struct Waiter {
     is_bumped: bool,
 }
 
-pub(crate) enum Turn {
-    Granted(Guard),
+pub(crate) enum Turn<G = Guard> {
+    Granted(G),
     Waiting(Wait),
     /// Nothing called for a fresh look.
     Asleep,
     Refused(Blocked),
 }
 
+/// What a waiter whose turn has come does about it, under the lock.
+type Admit<G> = fn(&mut Waiter, OwnTicket, Admission, &Lock) -> Result<G, StateError>;
+
+impl<G> Turn<G> {
+    pub(crate) fn map<H>(self, granted: impl FnOnce(G) -> H) -> Turn<H> {
+        match self {
+            Self::Granted(grant) => Turn::Granted(granted(grant)),
+            Self::Waiting(wait) => Turn::Waiting(wait),
+            Self::Asleep => Turn::Asleep,
+            Self::Refused(blocked) => Turn::Refused(blocked),
+        }
+    }
+}
+
 impl Queue {
     /// Waits in line for everything the request needs, up to its time-out.
     pub fn acquire(&self, request: &Request) -> Result<Guard, Error> {
         let mut waiter = Waiter::new(self, request)?;
+        // Only a deserialized need can be so.
+        if let Some(need) = waiter.ticket.owner.team_needs.first() {
+            return Err(Error::Invalid(format!(
+                "`{}` is the team's, and this queue is one machine's",
+                need.name()
+            )));
+        }
         let mut woken = false;
         loop {
             match waiter.advance(woken)? {
@@ -111,11 +132,48 @@ impl Waiter {
 
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
     pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn, Error> {
-        let ring = self.own.as_ref().filter(|_| woken).and_then(OwnTicket::hear);
-        if ring == Some(Ring::Cancel) {
-            return Err(Error::Cancelled);
+        self.proceed(woken, |_, mut own, Admission { grant, ledger, .. }, lock| {
+            own.take_grant(grant, ledger, lock)?;
+            fail_point::reach("grant");
+            Ok(Guard::new(own))
+        })
+    }
+
+    /// The same, but it stays in line when its turn has come. Others pass it once it has idled for two beats.
+    pub(crate) fn peek(&mut self, woken: bool) -> Result<Turn<()>, Error> {
+        self.proceed(woken, |waiter, own, _, _| waiter.stay(own))
+    }
+
+    /// Lets others pass it at once, as if it were suspended. Its next look takes up its place again.
+    pub(crate) fn stand_aside(&mut self) -> Result<(), Error> {
+        self.watches.clear();
+        self.own.iter().try_for_each(|own| own.stamp_heartbeat(Moment::from_nanos(0)))?;
+        self.queue.wake_those_who_can_go();
+        Ok(())
+    }
+
+    /// In place of `advance` while it waits for something else. It answers its bell, and does not look.
+    pub(crate) fn idle(&mut self, woken: bool) -> Result<(), Error> {
+        if self.hear(woken)?.is_some()
+            && let Ok(lock) = self.queue.lock(LOCK_SLICE)
+        {
+            self.own = Some(self.enqueue_or_repair(&lock)?);
         }
+        self.own.iter().find(|own| own.has_vanished()).map_or(Ok(()), |own| Err(own.why_gone()))
+    }
+
+    pub(crate) fn is_in_line(&self) -> bool {
+        self.own.is_some()
+    }
+
+    fn hear(&mut self, woken: bool) -> Result<Option<Ring>, Error> {
+        let ring = self.own.as_ref().filter(|_| woken).and_then(OwnTicket::hear);
         self.is_bumped |= ring == Some(Ring::Bump);
+        if ring == Some(Ring::Cancel) { Err(Error::Cancelled) } else { Ok(ring) }
+    }
+
+    fn proceed<G>(&mut self, woken: bool, admit: Admit<G>) -> Result<Turn<G>, Error> {
+        let ring = self.hear(woken)?;
         let now = Clocks::now();
         let looks_on_this_beat = self.keep_heartbeat(now.moment)?;
         let is_due = self.next_look(now).is_some_and(|moment| moment <= now.moment);
@@ -125,7 +183,7 @@ impl Waiter {
         self.watches.clear();
         let patience = if self.lock_missed_since.is_some() { Duration::ZERO } else { LOCK_SLICE };
         match self.queue.lock(patience) {
-            Ok(lock) => self.look(lock, ring == Some(Ring::Wake) && !looks_on_this_beat),
+            Ok(lock) => self.look(lock, ring == Some(Ring::Wake) && !looks_on_this_beat, admit),
             Err(StateError::LockStuck(path)) => Ok(self.miss_lock(now.moment, path)),
             Err(error) => Err(error.into()),
         }
@@ -201,10 +259,10 @@ impl Waiter {
         is_first
     }
 
-    fn look(&mut self, lock: Lock, was_rung: bool) -> Result<Turn, Error> {
+    fn look<G>(&mut self, lock: Lock, was_rung: bool, admit: Admit<G>) -> Result<Turn<G>, Error> {
         (self.lock_missed_since, self.lock_holder) = (None, None);
         let is_newcomer = self.own.is_none();
-        let mut own = self.enqueue_or_repair(&lock)?;
+        let own = self.enqueue_or_repair(&lock)?;
         fail_point::reach("enqueue");
 
         let folder = self.queue.folder().clone();
@@ -222,15 +280,13 @@ impl Waiter {
             was_rung,
         };
         let (turn, to_wake) = match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
-            Answer::Admit(Admission { grant, ledger, wake }) => {
-                own.take_grant(grant, ledger, &lock)?;
-                fail_point::reach("grant");
-                (Turn::Granted(Guard::new(own)), wake)
+            Answer::Admit(mut admission) => {
+                let wake = std::mem::take(&mut admission.wake);
+                (Turn::Granted(admit(self, own, admission, &lock)?), wake)
             }
             Answer::Wait(Delay { wait, short_of, watch, wake }) => {
-                self.heartbeat = Heartbeat::WAITER.last_by(Moment::now());
-                own.stamp_heartbeat(self.heartbeat)?;
-                (self.own, self.short_of) = (Some(own), Some(short_of));
+                self.stay(own)?;
+                self.short_of = Some(short_of);
                 self.prepare_to_sleep(&wait, &watch);
                 (Turn::Waiting(wait), wake)
             }
@@ -242,6 +298,11 @@ impl Waiter {
         drop(lock);
         wake::ring(&folder, &to_wake);
         Ok(turn)
+    }
+
+    fn stay(&mut self, own: OwnTicket) -> Result<(), StateError> {
+        self.heartbeat = Heartbeat::WAITER.last_by(Moment::now());
+        self.own.insert(own).stamp_heartbeat(self.heartbeat)
     }
 
     fn enqueue_or_repair(&mut self, lock: &Lock) -> Result<OwnTicket, StateError> {
@@ -271,7 +332,7 @@ impl Waiter {
         }
     }
 
-    fn miss_lock(&mut self, began: Moment, path: PathBuf) -> Turn {
+    fn miss_lock<G>(&mut self, began: Moment, path: PathBuf) -> Turn<G> {
         let missed_for = self.lock_missed_since.get_or_insert(began).elapsed();
         // A crowd that kept asking would take the CPU from whoever has the lock.
         self.retry_at = Some(Moment::now() + (missed_for / 8).min(SLOWEST_RETRY));
@@ -290,6 +351,7 @@ impl Waiter {
             lock_held_by,
             min_free_bytes: None,
             free_bytes: None,
+            server: None,
         };
         let (is_late, now) = (held_since.elapsed() >= LOCK_GRACE, Clocks::now());
         match self.timeout.map(|timeout| timeout.length) {
@@ -333,7 +395,7 @@ mod tests {
             let _held = queue.lock(LOCK_SLICE).unwrap();
             let mut waiter = Waiter::new(&queue, &Request::new("late").need(Need::new("r"))).unwrap();
             waiter.lock_holder = Some((Some(earlier_holder), Moment::from_nanos(0)));
-            let turn = waiter.miss_lock(Moment::now(), folder.path().join("lock"));
+            let turn: Turn = waiter.miss_lock(Moment::now(), folder.path().join("lock"));
             assert_eq!(matches!(turn, Turn::Waiting(_)), is_stuck);
         }
     }

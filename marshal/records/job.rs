@@ -21,6 +21,9 @@ pub(crate) struct Description {
     pub(crate) steps: Vec<String>,
     pub(crate) argv: Vec<String>,
     pub(crate) needs: Vec<Need>,
+    /// Apart from the others, since release 81766bf would call a job with their scope damaged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) team_needs: Vec<Need>,
     /// A hash of the folder, commands, needs and environment, by which a retry finds the job.
     pub(crate) fingerprint: Uuid,
     /// The same for `--share`, which leaves other things out.
@@ -34,6 +37,12 @@ pub(crate) struct Description {
     pub(crate) planned: Vec<String>,
     #[serde(flatten)]
     pub(crate) provenance: Provenance,
+}
+
+impl Description {
+    pub(crate) fn all_needs(&self) -> impl Iterator<Item = &Need> {
+        self.needs.iter().chain(&self.team_needs)
+    }
 }
 
 /// `status.json`: how far it has come.

@@ -11,9 +11,9 @@ use super::running::Running;
 use super::schedule::Unwanted;
 use crate::model::{BUILD, Blocked, MEMORY, Run};
 use crate::pace::gauge::Measurements;
-use crate::queue::{Guard, Waiter};
 use crate::records::Activity;
 use crate::sys::Moment;
+use crate::team::{JointGuard, JointWaiter};
 
 pub(super) struct Active {
     pub(super) step: usize,
@@ -108,7 +108,7 @@ pub(super) fn running(active: &mut [Active]) -> impl Iterator<Item = &mut Runnin
 
 pub(super) fn waiters<'a>(
     active: impl IntoIterator<Item = &'a mut Active>,
-) -> impl Iterator<Item = &'a mut Waiter> {
+) -> impl Iterator<Item = &'a mut JointWaiter> {
     active.into_iter().filter_map(|step| match &mut step.stage {
         StepStage::Queued(queued) => Some(&mut queued.waiter),
         _ => None,
@@ -118,14 +118,14 @@ pub(super) fn waiters<'a>(
 /// Returns at `wake_at` or when one of `others` is ready, if no step calls for it sooner.
 pub(super) fn sleep(
     active: &mut [Active],
-    guards: &BTreeMap<usize, Guard>,
+    guards: &BTreeMap<usize, JointGuard>,
     others: Vec<PollFd>,
     mut wake_at: Option<Moment>,
 ) {
     let (mut fds, mut ticket_fds) = (others, Vec::new());
     for Active { step, stage, .. } in active.iter() {
         let (first, guard) = (fds.len(), guards.get(step));
-        fds.extend(guard.and_then(Guard::poll_fd));
+        fds.extend(guard.into_iter().flat_map(JointGuard::poll_fds));
         if let StepStage::Queued(queued) = stage {
             fds.extend(queued.waiter.poll_fds());
         }
@@ -147,7 +147,7 @@ pub(super) fn sleep(
             StepStage::Draining(draining) => draining.gives_up_at,
             StepStage::Holding(_) => None,
         };
-        wake_at = wake_at.into_iter().chain(due).chain(guard.map(Guard::wake_at)).min();
+        wake_at = wake_at.into_iter().chain(due).chain(guard.map(JointGuard::wake_at)).min();
     }
     // A signal interrupts it, and is then found on its pipe.
     let _ = poll(&mut fds, wake_at.map_or(PollTimeout::NONE, Moment::poll_timeout));

@@ -13,9 +13,10 @@ use super::{Event, StepReport, StepResult, Surface, preview};
 use crate::model::{Blocked, Ending, Problem, Result, Run};
 use crate::pace::outlook;
 use crate::project::Slots;
-use crate::queue::{Error, Guard, Turn};
+use crate::queue::Turn;
 use crate::records::history;
 use crate::sys::{Moment, fail_point};
+use crate::team::{JointGuard, JointWaiter, WaitEnd};
 
 impl Runner<'_> {
     /// Calls the whole run off, before its first step, if a later one could not get its budget in time.
@@ -92,7 +93,7 @@ impl Runner<'_> {
         }
     }
 
-    fn issue(&self, index: usize) -> Result<Queued, Error> {
+    fn issue(&self, index: usize) -> Result<Queued> {
         let step = &self.plan.steps[index];
         let subject = outlook::subject(step);
         // The nanoseconds keep steps that wait side by side in the order of the plan.
@@ -102,16 +103,12 @@ impl Runner<'_> {
         if let Some(AsJob { id, tie, .. }) = self.job {
             request = request.for_job(id, tie.inside()).awaited_by(tie.awaited_by().iter().copied());
         }
-        let ticket = |step| self.guards.get(&step).map(Guard::id);
+        let ticket = |step| self.guards.get(&step).map(JointGuard::id);
         if step.is_clean_up() {
             request = request.cleaning_up_after(self.plan.owners_of(index).filter_map(ticket).collect());
         }
-        Queued::new(
-            self.queue,
-            step,
-            &request.awaited_by(step.awaited_by.iter().copied().filter_map(ticket)),
-            subject,
-        )
+        let request = request.awaited_by(step.awaited_by.iter().copied().filter_map(ticket));
+        Ok(Queued::new(JointWaiter::new(self.queue, self.plan.server.as_ref(), &request)?, step, subject))
     }
 
     fn enqueue(&mut self, step: usize) -> Option<StepStage> {
@@ -119,9 +116,13 @@ impl Runner<'_> {
             Ok(queued) if self.leaving.is_empty() => self.wait(step, false, Box::new(queued)),
             Ok(mut queued) => {
                 queued.waiter.join();
+                let mut leaving = self.leaving.iter().filter_map(|leaving| self.guards.get(&leaving.step));
+                if leaving.any(JointGuard::has_team_turn) {
+                    queued.waiter.join_the_team();
+                }
                 Some(StepStage::Queued(Box::new(queued)))
             }
-            Err(error) => self.fail(step, None, error.into()),
+            Err(problem) => self.fail(step, None, problem),
         }
     }
 
@@ -151,11 +152,11 @@ impl Runner<'_> {
                 None
             }
             Ok(Turn::Refused(blocked)) => Some(blocked),
-            Err(Error::Cancelled) => {
+            Err(WaitEnd::Cancelled) => {
                 self.halt(Stop::Cancelled, &mut []);
                 return self.call_off(step, Some(queued.into_run()));
             }
-            Err(error) => return self.fail(step, Some(queued.into_run()), error.into()),
+            Err(WaitEnd::Failed(problem)) => return self.fail(step, Some(queued.into_run()), problem),
         };
         // Whoever it waited for may have done its work, and its sources may have changed.
         let lacked_a_slot = self.trackers.get(&step).is_some_and(|tracker| tracker.unknown_slot().is_some());
@@ -191,13 +192,19 @@ impl Runner<'_> {
     fn slots_of(&self, step: usize) -> Slots {
         let owners: Vec<usize> = self.plan.owners_of(step).collect();
         let lenders = self.plan.steps[step].links.services.iter().chain(owners.iter().rev()).chain([&step]);
-        lenders.filter_map(|lender| self.guards.get(lender)).flat_map(Guard::slots).collect()
+        lenders.filter_map(|lender| self.guards.get(lender)).flat_map(JointGuard::slots).collect()
     }
 
     fn launch(&mut self, index: usize) -> Option<Result<Running>> {
         let step = &self.plan.steps[index];
+        if let Some(cause) = self.lost_turn(index) {
+            return Some(Err(Problem::new(format!(
+                "`{}` is not started, since its turn is lost: {cause}",
+                step.label
+            ))));
+        }
         let (invocation, guard) = (step.invocation.as_ref()?, self.guards.get(&index)?);
-        let mut owners: Vec<&Guard> =
+        let mut owners: Vec<&JointGuard> =
             self.plan.owners_of(index).filter_map(|owner| self.guards.get(&owner)).collect();
         owners.reverse();
         let launch = Launch {

@@ -8,8 +8,8 @@ use super::runner::{Outgoing, PATIENCE, Runner};
 use super::schedule::Standing;
 use super::tracker::Tracker;
 use super::{Event, StepReport, StepResult};
-use crate::model::{Ending, Outcome, Problem, Run, Settled};
-use crate::queue::Error;
+use crate::model::{Ending, Outcome, Problem, Run};
+use crate::policy::RunEnd;
 use crate::records::history;
 use crate::sys::stdio::Author;
 use crate::sys::{Moment, fail_point};
@@ -141,20 +141,18 @@ impl Runner<'_> {
     }
 
     pub(super) fn release(&mut self, step: usize, run: Option<&mut Run>) {
-        if let Some(guard) = self.guards.remove(&step) {
-            self.note_costs(step, run, guard.release());
-        }
+        self.let_go(step, run, RunEnd::Ran);
     }
 
     pub(super) fn refund(&mut self, step: usize, run: Option<&mut Run>) {
-        if let Some(guard) = self.guards.remove(&step) {
-            self.note_costs(step, run, guard.refund());
-        }
+        self.let_go(step, run, RunEnd::NeverStarted);
     }
 
-    fn note_costs(&mut self, step: usize, run: Option<&mut Run>, settled: Result<Vec<Settled>, Error>) {
-        let debits =
-            settled.map_err(|error| self.observer.notify(Event::Warning(&error.into()))).unwrap_or_default();
+    fn let_go(&mut self, step: usize, run: Option<&mut Run>, end: RunEnd) {
+        let Some((debits, problems)) = self.guards.remove(&step).map(|guard| guard.release(end)) else {
+            return;
+        };
+        problems.iter().for_each(|problem| self.observer.notify(Event::Warning(problem)));
         let Some(run) = run else { return };
         for debit in debits {
             if debit.beyond_tolerance {

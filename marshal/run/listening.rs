@@ -13,7 +13,6 @@ use crate::pace::gauge::Gauge;
 use crate::process::child::{self, Change};
 use crate::process::signals::{Reach, Received};
 use crate::process::tree::ECHO;
-use crate::queue::Guard;
 use crate::sys::Moment;
 use crate::sys::bell::{Bell, Ring};
 
@@ -22,8 +21,8 @@ impl Runner<'_> {
         self.signals.take().into_iter().for_each(|received| self.receive(received, active));
         // Every bell that was rung is read, so that none keeps the loop awake.
         let mut is_cancelled = self.job.is_some_and(|job| self.answer(job.bell));
-        for one in active.iter_mut().filter(|one| one.woken) {
-            match self.guards.get(&one.step).and_then(Guard::hear) {
+        for one in active.iter_mut() {
+            match self.guards.get_mut(&one.step).and_then(|guard| guard.hear(one.woken)) {
                 Some(Ring::Cancel) => {
                     is_cancelled = true;
                     // It was asked for by its own id.

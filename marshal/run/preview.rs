@@ -6,6 +6,7 @@ use crate::pace::outlook;
 use crate::policy::BudgetWait;
 use crate::project::{Plan, Step};
 use crate::queue::{Queue, Request};
+use crate::team::BothLines;
 
 /// Each is looked at beside all the others.
 const MOST_TOGETHER: usize = 64;
@@ -32,8 +33,8 @@ pub(crate) enum Prospect {
 }
 
 pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
-    let mut previews = judge_each(queue, plan);
-    let waits = budget_waits(queue, plan, &previews)?;
+    let (mut previews, mut lines) = (judge_each(queue, plan), BothLines::new(queue, plan.server.clone()));
+    let waits = budget_waits(&mut lines, plan, &previews)?;
 
     let (mut first, mut later): (Vec<&mut StepPreview>, Vec<&mut StepPreview>) = Default::default();
     for preview in previews.iter_mut().filter(|preview| preview.prospect == Prospect::Starts) {
@@ -47,7 +48,7 @@ pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
     for together in std::iter::once(first).chain(later.into_iter().map(|preview| vec![preview])) {
         let requests: Vec<Request> =
             together.iter().map(|preview| request(queue, &plan.steps[preview.step])).collect();
-        for (preview, blocked) in together.into_iter().zip(queue.why(&requests)?) {
+        for (preview, blocked) in together.into_iter().zip(lines.why(&requests)?) {
             preview.prospect = blocked.map_or(Prospect::Starts, Prospect::Waits);
         }
     }
@@ -75,12 +76,13 @@ pub(super) fn budget_refusal(queue: &Queue, plan: &Plan) -> Option<BudgetWait> {
     }
     let refusal = |waits: Vec<BudgetWait>| waits.into_iter().find(|wait| wait.is_too_long);
     // Files are read only if that could change the answer.
-    refusal(queue.budget_waits(plan.steps.iter().map(Step::request).collect()).ok()?)?;
-    refusal(budget_waits(queue, plan, &judge_each(queue, plan)).ok()?)
+    let mut lines = BothLines::new(queue, plan.server.clone());
+    refusal(lines.budget_waits(&Vec::from_iter(plan.steps.iter().map(Step::request))).ok()?)?;
+    refusal(budget_waits(&mut lines, plan, &judge_each(queue, plan)).ok()?)
 }
 
 /// Each wait's `index` is a place in the plan.
-fn budget_waits(queue: &Queue, plan: &Plan, previews: &[StepPreview]) -> Result<Vec<BudgetWait>> {
+fn budget_waits(lines: &mut BothLines, plan: &Plan, previews: &[StepPreview]) -> Result<Vec<BudgetWait>> {
     let steps: Vec<usize> = previews
         .iter()
         .filter(|one| one.prospect == Prospect::Starts)
@@ -90,7 +92,7 @@ fn budget_waits(queue: &Queue, plan: &Plan, previews: &[StepPreview]) -> Result<
     if steps.is_empty() {
         return Ok(Vec::new());
     }
-    let waits = queue.budget_waits(steps.iter().map(|&step| plan.steps[step].request()).collect())?;
+    let waits = lines.budget_waits(&Vec::from_iter(steps.iter().map(|&step| plan.steps[step].request())))?;
     Ok(waits.into_iter().map(|wait| BudgetWait { index: steps[wait.index], ..wait }).collect())
 }
 

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use crate::model::{Points, Run, Subject};
+use crate::model::{Points, Result, Run, Subject};
 use crate::policy;
 use crate::project::Step;
-use crate::queue::{Error, Queue, Request, Turn, Waiter};
+use crate::queue::Turn;
 use crate::sys::Moment;
+use crate::team::{JointGuard, JointWaiter, WaitEnd};
 
 pub(super) struct Queued {
-    pub(super) waiter: Waiter,
+    pub(super) waiter: JointWaiter,
     pub(super) run: Run,
     /// Its ticket has the time at which its whole run began.
     arrived: Moment,
@@ -17,13 +18,7 @@ pub(super) struct Queued {
 }
 
 impl Queued {
-    pub(super) fn new(
-        queue: &Queue,
-        step: &Step,
-        request: &Request,
-        subject: Subject,
-    ) -> Result<Self, Error> {
-        let waiter = Waiter::new(queue, request)?;
+    pub(super) fn new(waiter: JointWaiter, step: &Step, subject: Subject) -> Self {
         let ticket = waiter.ticket();
         let run = Run {
             id: ticket.id().to_string(),
@@ -56,11 +51,11 @@ impl Queued {
             ending: None,
         };
         let arrived = Moment::now();
-        Ok(Self { arrived, looked: arrived, waiter, run })
+        Self { arrived, looked: arrived, waiter, run }
     }
 
     /// Only the front of a line is woken when the holder changes, so a look is also due every `refresh`.
-    pub(super) fn advance(&mut self, woken: bool, refresh: Duration) -> Result<Turn, Error> {
+    pub(super) fn advance(&mut self, woken: bool, refresh: Duration) -> Result<Turn<JointGuard>, WaitEnd> {
         let turn = self.waiter.advance(woken || self.looked.elapsed() >= refresh)?;
         if !matches!(turn, Turn::Asleep) {
             self.record_wait();

@@ -16,11 +16,12 @@ use super::{Event, Observer, StepReport, StepResult, upkeep};
 use crate::model::{Ending, Outcome, Problem, Result, Run, TicketId};
 use crate::process::signals::{self, Signals};
 use crate::project::Plan;
-use crate::queue::{Guard, Queue, Waiter};
+use crate::queue::Queue;
 use crate::records::Forecast;
 use crate::sys::bell::Bell;
 use crate::sys::stdio::{Author, Outbox};
 use crate::sys::{Moment, platform};
+use crate::team::{JointGuard, JointWaiter};
 
 /// How long output waits for a reader once a run or a step has been told to end.
 pub(super) const PATIENCE: Duration = Duration::from_secs(2);
@@ -118,7 +119,7 @@ pub(super) struct Runner<'a> {
     /// Every step stands in line as if it had arrived then.
     pub(super) began: Moment,
     /// By step.
-    pub(super) guards: BTreeMap<usize, Guard>,
+    pub(super) guards: BTreeMap<usize, JointGuard>,
     pub(super) trackers: BTreeMap<usize, Box<Tracker>>,
     pub(super) leaving: Vec<Outgoing>,
     /// Clean-up steps that the caller has insisted on ending.
@@ -145,7 +146,9 @@ impl Runner<'_> {
             if signals::child_has_changed() {
                 self.reap(&mut active);
             }
-            Waiter::leave_together(waiters(active.iter_mut().filter(|one| self.is_called_off(one.step))));
+            JointWaiter::leave_together(waiters(
+                active.iter_mut().filter(|one| self.is_called_off(one.step)),
+            ));
             let ended_before = self.reports.len();
             active = active.into_iter().filter_map(|step| self.advance(step)).collect();
             if self.reports.len() > ended_before {
@@ -188,7 +191,7 @@ impl Runner<'_> {
     }
 
     fn advance(&mut self, Active { step, woken, stage }: Active) -> Option<Active> {
-        if let Some(warning) = self.guards.get_mut(&step).and_then(Guard::keep_claim) {
+        if let Some(warning) = self.guards.get_mut(&step).and_then(JointGuard::keep_claim) {
             self.observer.notify(Event::Warning(&warning));
         }
         let stage = match stage {

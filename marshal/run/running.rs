@@ -24,8 +24,9 @@ use crate::process::terminal::Terminal;
 use crate::process::tree::{self, Strays, Tree};
 use crate::process::watchdog::Watchdog;
 use crate::project::{CALLED_FROM_VARIABLE, Invocation, Slots, Step, explain_spawn_failure};
-use crate::queue::{Guard, Queue};
+use crate::queue::Queue;
 use crate::sys::{Moment, platform};
+use crate::team::JointGuard;
 
 /// How long output is awaited from what outlives the command, such as a `tee` that it wrote through.
 const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
@@ -61,9 +62,9 @@ enum Leftovers {
 pub(super) struct Launch<'a> {
     pub(super) step: &'a Step,
     pub(super) invocation: &'a Invocation,
-    pub(super) guard: &'a Guard,
+    pub(super) guard: &'a JointGuard,
     /// Of the steps that it cleans up after, outermost first.
-    pub(super) owners: Vec<&'a Guard>,
+    pub(super) owners: Vec<&'a JointGuard>,
     pub(super) slots: Slots,
     pub(super) called_from: &'a OsStr,
     pub(super) surface: Surface,
@@ -175,6 +176,14 @@ impl Running {
             self.ending.get_or_insert(cause);
             self.tree.end(signal);
         }
+    }
+
+    /// The same, with less time to clean up. It may be called again and again.
+    pub(super) fn end_within(&mut self, grace: Duration, cause: Ending) {
+        if !self.is_ending() {
+            self.end(Signal::SIGTERM, cause);
+        }
+        self.tree.kill_by(Moment::now() + grace);
     }
 
     /// Signals the command, and expects nothing of it.

@@ -13,7 +13,7 @@ use super::checkout;
 use super::likeness::{fingerprint, likeness};
 use super::runner::Tie;
 use super::supervisor::{self, Handover};
-use crate::model::{Ending, Need, Problem, Result, Ticket};
+use crate::model::{Ending, FENCE_PREFIX, Need, Problem, Result, SLOT_PREFIX, Ticket};
 use crate::pace::jobserver;
 use crate::process::{helper, signals};
 use crate::project::{Invocation, Plan};
@@ -104,7 +104,9 @@ fn start_supervisor(queue: &Queue, plan: &Plan, tie: &Tie, job: &mut OpenJob) ->
     command.stdin(reader).stdout(job.log()?).stderr(job.lock.try_clone()?);
     command.env_remove(ANCESTORS_VARIABLE).env_remove(super::CAPTURED_VARIABLE);
     command.envs(queue.folder().chosen_path().map(|path| (FOLDER_VARIABLE, path)));
-    let is_a_slot = |name: &OsStr| name.as_encoded_bytes().starts_with(b"MARSHAL_SLOT_");
+    let is_a_slot = |name: &OsStr| {
+        [SLOT_PREFIX, FENCE_PREFIX].iter().any(|it| name.as_encoded_bytes().starts_with(it.as_bytes()))
+    };
     for (name, _) in std::env::vars_os().filter(|(name, _)| is_a_slot(name) && tie.inside().is_empty()) {
         command.env_remove(name);
     }
@@ -146,6 +148,7 @@ fn describe(plan: &Plan, tie: &Tie) -> Description {
             needs.push(need.clone());
         }
     }
+    let (team_needs, needs) = needs.into_iter().partition(|need| need.resource.is_the_teams());
     let (id, is_bound) = (Uuid::new_v4(), matches!(tie, Tie::Bound(_)));
     Description {
         id,
@@ -158,6 +161,7 @@ fn describe(plan: &Plan, tie: &Tie) -> Description {
             .map(|word| word.to_string_lossy().into_owned())
             .collect(),
         needs,
+        team_needs,
         // Release 81766bf knows no `is_bound`.
         fingerprint: if is_bound { id } else { fingerprint(plan) },
         likeness: likeness(plan),

@@ -11,9 +11,14 @@ use super::{Event, StepResult};
 use crate::model::{Ending, Run};
 use crate::project::CargoRun;
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     pub(super) fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<StepStage> {
         self.end_if_unwanted(step, &mut started);
+        if let Some((grace, cause)) =
+            self.turns_of(step).find_map(|holder| self.guards.get(&holder)?.without_warden())
+        {
+            started.running.end_within(grace, Ending::lost_turn(cause));
+        }
         let over = started.running.advance(step, self.observer, self.job_control.terminal());
         if self.plan.steps[step].service.is_some() {
             self.tend_service(step, &mut started);
@@ -34,19 +39,32 @@ impl Runner<'_> {
         let left_in = self.job_control.after_end(started.running.pid(), &ending, has_company);
         let was_ended = started.running.is_ending();
         ending.killed_at_bytes = started.record_use().filter(|_| !was_ended);
+        let lost_turn = self.lost_turn(step);
         if !self.must_hold(step) && !self.schedule.has_pending() {
             self.release(step, Some(&mut started.run));
         }
         self.observer.notify(Event::Silent(step));
         left_in.into_iter().for_each(|left_in| self.observer.notify(Event::Restored(left_in)));
-        let result = match (started.unwanted, started.fault) {
-            (Some(Unwanted::Unused), _) => StepResult::Stopped,
-            (Some(_), _) => StepResult::CutShort(ending),
-            (None, Some(fault)) => StepResult::Ended(ending.with_error(fault.to_owned())),
-            (None, None) => StepResult::Ended(ending),
+        let result = match (lost_turn, started.unwanted, started.fault) {
+            (Some(cause), ..) => StepResult::Ended(Ending::lost_turn(&cause)),
+            (None, Some(Unwanted::Unused), _) => StepResult::Stopped,
+            (None, Some(_), _) => StepResult::CutShort(ending),
+            (None, None, Some(fault)) => StepResult::Ended(ending.with_error(fault.to_owned())),
+            (None, None, None) => StepResult::Ended(ending),
         };
         let run = Run { cpu_ms: Some(milliseconds(cpu)), ..started.run };
         self.deliver(step, Box::new(Draining { run, result, gives_up_at: None }))
+    }
+
+    /// Why a turn of the team's that the step runs in has not been safe all along, if one has not.
+    pub(super) fn lost_turn(&mut self, step: usize) -> Option<String> {
+        self.turns_of(step).find_map(|holder| self.guards.get_mut(&holder)?.loss())
+    }
+
+    /// The step, and those that it cleans up after.
+    fn turns_of(&self, step: usize) -> impl Iterator<Item = usize> + use<'a> {
+        let plan = self.plan;
+        std::iter::once(step).chain(plan.owners_of(step))
     }
 
     fn end_if_unwanted(&mut self, step: usize, started: &mut Started) {

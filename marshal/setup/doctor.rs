@@ -18,6 +18,7 @@ use crate::records::{JobStore, history};
 use crate::sys::files::with_tilde;
 use crate::sys::lock::has_owner;
 use crate::sys::{agent, platform};
+use crate::team::{SCHEMA_VERSION, Server, ServerReport, Team};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 const NOTICEABLE: Duration = Duration::from_millis(500);
@@ -57,10 +58,12 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
         ]);
     }
     let capacity = loaded.as_ref().ok().and_then(|config| build_capacity(queue, config));
+    let team = loaded.as_ref().ok().and_then(team);
     findings.extend([
         finding("config", Health::Error, config(loaded)),
         finding("PATH", Health::Warning, on_path()),
     ]);
+    findings.extend(team);
     let parts = setup_checks::examine(queue).into_iter();
     findings.extend(parts.map(|(check, result)| finding(check, Health::Warning, result)));
     findings.extend(capacity.map(|result| finding("build", Health::Warning, result)));
@@ -150,6 +153,26 @@ fn config(loaded: Result<Config>) -> Result<String> {
         "there is no marshal.toml, so built-in steps serve".to_owned()
     } else {
         files.join(" and ")
+    })
+}
+
+/// None if there is neither a server nor a resource that needs one.
+fn team(config: &Config) -> Option<Finding> {
+    let Some(server) = config.server() else {
+        let shared = config.resources.iter().find(|resource| resource.is_the_teams())?;
+        return Some(finding("team", Health::Error, Err(Server::is_missing_for(&shared.name))));
+    };
+    Some(match Team::new(server).examine() {
+        Ok(ServerReport { server, is_exposed: false }) => {
+            let message =
+                format!("{server} answers, has schema version {SCHEMA_VERSION}, and can be written");
+            finding("team", Health::Ok, Ok(message))
+        }
+        Ok(ServerReport { server, is_exposed: true }) => {
+            let problem = Problem::new(format!("{server} can be used, but its certificate is not verified"));
+            finding("team", Health::Warning, Err(problem.help("add `?sslmode=verify-full` to its URL")))
+        }
+        Err(error) => finding("team", Health::Error, Err(error.into())),
     })
 }
 

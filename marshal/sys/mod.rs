@@ -26,7 +26,7 @@ pub(crate) mod stdio;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 pub(crate) mod platform;
 
-pub(crate) use clock::{Clocks, Moment, TimeLimit, between};
+pub(crate) use clock::{Clocks, Moment, TimeLimit, between, since_boot};
 pub(crate) use error::StateError;
 pub(crate) use extensible::Extensible;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};

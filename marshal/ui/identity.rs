@@ -10,6 +10,7 @@ use crate::sys::platform;
 
 const LONGEST_BRANCH: usize = 28;
 const LONGEST_AGENT: usize = 12;
+const LONGEST_LOGIN: usize = 48;
 /// The end of an id, since one that is made from the time begins like its neighbours.
 const CONVERSATION_SIGNS: usize = 4;
 
@@ -25,9 +26,15 @@ pub(super) fn agent(provenance: &Provenance) -> Option<String> {
     Some(format!("{name}:{}", &id[start..]))
 }
 
-/// None where it would be another process's, as a sandbox's is outside it.
+/// None where it would be another process's, as a sandbox's is outside it, and another machine's here.
 pub(super) fn pid(party: &Party) -> Option<String> {
-    (party.pid != 0 && party.pid_namespace == platform::pid_namespace()).then(|| format!("pid {}", party.pid))
+    let is_from_here = party.provenance.host.is_none() && party.pid_namespace == platform::pid_namespace();
+    (party.pid != 0 && is_from_here).then(|| format!("pid {}", party.pid))
+}
+
+/// Of a run in the team's line, as in `user@host`.
+pub(super) fn login(provenance: &Provenance) -> Option<String> {
+    Some(shortened(&format!("{}@{}", provenance.user.as_ref()?, provenance.host.as_ref()?), LONGEST_LOGIN))
 }
 
 pub(super) fn folder_name(cwd: &str, provenance: &Provenance) -> String {
@@ -35,14 +42,18 @@ pub(super) fn folder_name(cwd: &str, provenance: &Provenance) -> String {
     Path::new(folder).file_name().map_or(folder.into(), |name| name.to_string_lossy()).into_owned()
 }
 
-/// The worktree, its branch, the agent and any `more`, with the path cut to fit `width`.
+/// The worktree, its branch, the login, the agent and any `more`, with the path cut to fit `width`.
 pub(super) fn whence(cwd: &str, provenance: &Provenance, more: Option<String>, width: usize) -> String {
     let mut rest = provenance
         .branch
         .as_ref()
         .map(|name| format!(" ({})", shortened(name, LONGEST_BRANCH)))
         .unwrap_or_default();
-    agent(provenance).iter().chain(&more).for_each(|part| rest.extend([", ", part]));
+    login(provenance)
+        .iter()
+        .chain(&agent(provenance))
+        .chain(&more)
+        .for_each(|part| rest.extend([", ", part]));
     let room = width.saturating_sub(console::measure_text_width(&rest)).max(LONGEST_BRANCH / 2);
     let whole = ending(&with_tilde(provenance.worktree.as_deref().unwrap_or(cwd)), room) + &rest;
     whole.trim_start_matches(", ").to_owned()

@@ -33,6 +33,10 @@ pub(crate) fn sentence(blocked: &Blocked) -> String {
         Blocked::NotReady { lock_held_by: Some(pid), .. } => {
             format!("pid {pid} has the queue's lock, and does not move")
         }
+        Blocked::NotReady { resource, reason, server: Some(server), .. } => {
+            let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            format!("`{resource}` is on the team's server {server}, which does not answer{reason}")
+        }
         Blocked::NotReady { resource, until, reason, .. } => {
             let until = until.map(|until| format!(" until {}", text::upcoming(until))).unwrap_or_default();
             let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
@@ -107,6 +111,9 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
             "wait longer with `--timeout`, or see who is ahead with `cargo marshal status`".to_owned()
         }
         Blocked::NotReady { lock_held_by: Some(pid), .. } => Problem::stopped_holder_help(*pid),
+        Blocked::NotReady { server: Some(_), .. } => {
+            "wait longer with `--timeout`, or check the server with `cargo marshal doctor`".to_owned()
+        }
         Blocked::NotReady { free_bytes: Some(_), .. } => {
             "free some, or wait longer with `--timeout`".to_owned()
         }
@@ -129,6 +136,7 @@ pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
 pub(super) fn brief(blocked: &Blocked) -> String {
     match blocked {
         Blocked::NotReady { lock_held_by: Some(_), .. } => "the queue's lock".to_owned(),
+        Blocked::NotReady { server: Some(_), .. } => "the team's server".to_owned(),
         _ => format!("{} ({})", blocked.resource(), blocked.kind()),
     }
 }
@@ -141,6 +149,7 @@ pub(super) fn key(blocked: &Blocked) -> String {
         Blocked::NotReady { resource, min_free_bytes: Some(least), .. } => {
             return format!("{resource} {least}");
         }
+        Blocked::NotReady { server: Some(server), .. } => return server.clone(),
         other => return format!("{other:?}"),
     };
     let ids: Vec<&str> = parties.iter().map(|party| party.id.as_str()).collect();
@@ -193,6 +202,7 @@ pub(super) fn result(ending: &Ending) -> (Tone, String) {
             (Tone::Caution, "interrupted".to_owned())
         }
         Outcome::Exited if ending.has_lost_output() => (Tone::Bad, "output lost".to_owned()),
+        Outcome::Exited if ending.has_lost_turn() => (Tone::Bad, "turn lost".to_owned()),
         Outcome::Exited if ending.error.is_some() => (Tone::Bad, "service down".to_owned()),
         Outcome::Exited => (Tone::Bad, format!("exit {}", ending.exit_code)),
         Outcome::Signalled => (Tone::Bad, text::signal(ending.signal.unwrap_or(0))),
@@ -221,9 +231,10 @@ fn party(party: &Party) -> String {
     let place = party.cwd.as_ref().map(|cwd| format!(" in {}", with_tilde(cwd))).unwrap_or_default();
     let process =
         identity::pid(party).unwrap_or_else(|| format!("run {}", identity::short_id(party.run_id())));
-    let agent = identity::agent(&party.provenance).map(|agent| agent + ", ").unwrap_or_default();
+    let whose = identity::login(&party.provenance).into_iter().chain(identity::agent(&party.provenance));
+    let whose: String = whose.map(|part| part + ", ").collect();
     format!(
-        "`{}`{place} ({agent}{process}, {})",
+        "`{}`{place} ({whose}{process}, {})",
         shortened(&party.label, LONGEST_LABEL),
         text::age(party.since)
     )

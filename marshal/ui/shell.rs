@@ -9,7 +9,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::text::safe;
-use crate::model::{Location, Problem, Result};
+use crate::model::{Location, Problem, Result, without_passwords};
 use crate::sys::stdio::{self, Author, Stream};
 
 /// Cargo's verbs end at this column.
@@ -122,7 +122,7 @@ impl Shell {
         let (title, help) = (level.primary_title(message), problem.help.as_deref().map(safe));
         let groups: Vec<Group> = match &problem.location {
             Some(Location { source, span }) => {
-                let (text, span) = safe_source(&source.text, span);
+                let (text, span) = safe_source(&without_passwords(&source.text), span);
                 let snippet = Snippet::source(text).path(safe(&source.path.to_string_lossy()));
                 let group = title.element(snippet.annotation(AnnotationKind::Primary.span(span)));
                 vec![group.elements(help.map(|help| Level::HELP.message(help)))]

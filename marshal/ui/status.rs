@@ -9,7 +9,8 @@ use super::table::{Squeeze, Table, faint, paragraph, plain};
 use super::{bars, jobs, reason, text};
 use crate::model::{AnyScope, Party, Scope};
 use crate::ops::ResourceFields;
-use crate::ops::status::{ResourceStatus, StatusReply, WaiterStatus, WindowStatus};
+use crate::ops::resource_status::{ResourceStatus, WaiterStatus, WindowStatus};
+use crate::ops::status::StatusReply;
 use crate::ops::usage::{HolderState, HolderStatus};
 use crate::sys::files::with_tilde;
 
@@ -76,6 +77,7 @@ pub(crate) fn page(shell: Shell, reply: &StatusReply) -> String {
 fn headline(status: &ResourceStatus) -> String {
     let units = |count| text::units(count, status.measure);
     let mut parts = match status.capacity {
+        _ if status.resource.scope == AnyScope::Team && status.not_ready.is_some() => Vec::new(),
         Some(turns) if status.auto => {
             vec![format!(
                 "auto: {}, {} of {turns} turns taken",
@@ -91,8 +93,8 @@ fn headline(status: &ResourceStatus) -> String {
     let ResourceFields { scope, place, .. } = &status.resource;
     let scope = match scope {
         AnyScope::Known(Scope::Machine) => return parts.join(", "),
-        AnyScope::Known(scope) => scope.name(),
         AnyScope::Unknown(_) => "unknown scope",
+        known => known.name(),
     };
     parts.push(match place {
         Some(place) => format!("{scope} {}", with_tilde(place.trim_end_matches("/.git"))),
@@ -116,6 +118,7 @@ fn details(status: &ResourceStatus, palette: Palette) -> String {
         }
     };
     let of_waiter = |waiter: &WaiterStatus| match &waiter.blocked {
+        Some(blocked) if waiter.is_held_up => format!("on its own machine, {}", reason::sentence(blocked)),
         Some(blocked) => reason::sentence(blocked),
         None if waiter.suspended => "suspended, so others pass it".to_owned(),
         None => "about to start".to_owned(),

@@ -50,6 +50,12 @@ mod signals;
 mod state_folder;
 mod steps;
 mod tail;
+#[cfg(feature = "team")]
+mod team;
+#[cfg(feature = "team")]
+mod team_faults;
+#[cfg(feature = "team")]
+mod team_server;
 mod terminal;
 mod tools;
 mod tree;

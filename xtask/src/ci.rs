@@ -3,10 +3,11 @@ use anyhow::Result;
 use crate::repository::{self, cargo};
 use crate::{chaos, compatibility, generate, package, programs, release};
 
-const CARGO_CHECKS: [&str; 6] = [
+const CARGO_CHECKS: [&str; 7] = [
     "fmt --all --check",
     "clippy --locked --workspace --all-targets -- -D warnings",
     "clippy --locked --no-default-features --all-targets -- -D warnings",
+    "clippy --locked --no-default-features --features cli --all-targets -- -D warnings",
     "doc --locked --no-deps",
     "test --locked --workspace",
     "test --locked --no-default-features --doc",

@@ -7,10 +7,16 @@ mod ci;
 mod compatibility;
 mod generate;
 mod package;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/cli/support/postgres.rs"]
+mod postgres;
 mod programs;
 mod release;
 mod repository;
 mod sandbox;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/cli/support/wire.rs"]
+mod wire;
 
 use std::process::ExitCode;
 

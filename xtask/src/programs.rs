@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::postgres;
 use crate::repository::{cargo, root, run};
 
 struct Program {
@@ -15,7 +16,7 @@ struct Program {
 }
 
 /// A test that runs a new program adds it here.
-const PROGRAMS: [Program; 15] = [
+const PROGRAMS: [Program; 17] = [
     Program { name: "bash", apt: "bash", brew: None },
     Program { name: "cc", apt: "gcc", brew: None },
     Program { name: "fakeroot", apt: "fakeroot", brew: None },
@@ -25,7 +26,9 @@ const PROGRAMS: [Program; 15] = [
     Program { name: "make", apt: "make", brew: None },
     Program { name: "mount", apt: "mount", brew: None },
     Program { name: "npm", apt: "npm", brew: Some("node") },
+    Program { name: "openssl", apt: "openssl", brew: None },
     Program { name: "perl", apt: "perl-base", brew: None },
+    Program { name: "postgres", apt: "postgresql", brew: Some("postgresql@17") },
     Program { name: "ps", apt: "procps", brew: None },
     Program { name: "sccache", apt: "sccache", brew: Some("sccache") },
     Program { name: "tar", apt: "tar", brew: None },
@@ -83,7 +86,11 @@ pub fn on_path(name: &str) -> Option<PathBuf> {
 fn missing_packages() -> Vec<&'static str> {
     let package =
         |program: &Program| if cfg!(target_os = "macos") { program.brew } else { Some(program.apt) };
-    PROGRAMS.iter().filter(|program| on_path(program.name).is_none()).filter_map(package).collect()
+    let is_missing = |program: &&Program| match program.name {
+        "postgres" => postgres::program(program.name).is_none(),
+        name => on_path(name).is_none(),
+    };
+    PROGRAMS.iter().filter(is_missing).filter_map(package).collect()
 }
 
 fn install_commands(packages: &[&'static str]) -> Result<Vec<Vec<&'static str>>> {

@@ -35,6 +35,7 @@ impl Sandbox {
         for name in [
             "MARSHAL_TICKETS",
             "MARSHAL_CAPTURED",
+            "MARSHAL_TEAM_URL",
             "CARGO_MAKEFLAGS",
             "CARGO_TARGET_DIR",
             "CARGO_BUILD_RUSTC_WRAPPER",

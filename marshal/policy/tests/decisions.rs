@@ -437,3 +437,34 @@ fn there_is_no_estimate_behind_a_run_of_unknown_length_or_one_that_is_overdue() 
     assert_eq!(expected_start(machine.pass(MINUTE, &[]), 100), None);
     assert_eq!(expected_start(machine.close("db", None).wait(3, &[db()]), 3), None);
 }
+
+#[test]
+fn a_waiter_that_is_held_up_elsewhere_keeps_its_turn_unless_a_gate_or_a_budget_is_why() {
+    let exhausted = Blocked::BudgetExhausted { resource: "here".into(), resets: START.wall + HOUR };
+    for (obstacle, keeps) in [
+        (Blocked::no_capacity("here", Vec::new()), true),
+        (Blocked::not_ready("here".into(), None, None), false),
+        (exhausted, false),
+    ] {
+        let mut machine = Machine::new();
+        machine.hold(0, &[db()]);
+        machine.wait(1, &[db(), budget(6, 10)]).wait(2, &[db()]).wait(3, &[budget(5, 10)]);
+        machine.0.held_up.insert(id(1), obstacle);
+        assert_eq!(woken_after_leaving(&mut machine, 0, false), if keeps { vec![] } else { vec![2, 3] });
+        if keeps {
+            assert_eq!([2, 3].map(|waiter| machine.reason(waiter)), ["behind db 1", "behind api 1"]);
+        }
+    }
+}
+
+#[test]
+fn nothing_is_kept_from_a_run_inside_one_that_holds_something_elsewhere() {
+    let mut machine = Machine::new();
+    let mut inner = ticket(2, &[db()]);
+    inner.shape.ancestors.push(id(7));
+    machine.wait(1, &[db()]).arrive(inner);
+    machine.0.held_up.insert(id(1), Blocked::no_capacity("here", Vec::new()));
+    assert_eq!(machine.reason(2), "behind db 1");
+    machine.0.holders_elsewhere.insert(id(7));
+    assert!(machine.is_ready(2));
+}

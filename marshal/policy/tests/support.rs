@@ -66,6 +66,7 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         is_clean_up: false,
         names: Vec::new(),
         pid_namespace: None,
+        team_needs: Vec::new(),
         provenance: Default::default(),
     };
     Ticket { name, shape, owner, grant: None }

@@ -1,13 +1,21 @@
 //! A private machine for each test: its own state, config and project.
 
+#[cfg(feature = "team")]
+pub mod postgres;
 mod process;
+#[cfg(feature = "team")]
+mod team;
 mod terminal;
+#[cfg(feature = "team")]
+mod wire;
 mod world;
 
 use std::time::{Duration, Instant};
 
 pub use process::{Done, Finish, Process, cpu_seconds, is_alive, parent, signal, state};
 pub use serde_json::{Value, json};
+#[cfg(feature = "team")]
+pub use team::Team;
 pub use terminal::Terminal;
 pub use world::World;
 

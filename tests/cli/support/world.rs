@@ -20,7 +20,9 @@ while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do PAUSE; done
 /// `spin` does the same with all the CPU that it can get, and `rest` with next to none.
 const PAUSES: [(&str, &str); 3] = [("hold", "sleep 0.03"), ("spin", ":"), ("rest", "sleep 0.3")];
 /// What the caller's own set-up could otherwise change in a test.
-const FOREIGN: [&str; 15] = [
+const FOREIGN: [&str; 17] = [
+    "PG",
+    "SSL_CERT",
     "CLAUDE",
     "CODEX",
     "SANDBOX_RUNTIME",

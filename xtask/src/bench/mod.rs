@@ -9,6 +9,7 @@ mod peer;
 mod queue;
 mod scores;
 mod shim;
+mod team;
 mod usage;
 
 use anyhow::{Result, ensure};
@@ -43,6 +44,8 @@ enum Suite {
     Files,
     /// A command that goes straight through a shim
     Shim,
+    /// A turn on a PostgreSQL of this machine, beside psql
+    Team,
 }
 
 impl Bench {
@@ -62,6 +65,7 @@ impl Bench {
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
             Suite::Files => files::measure(&marshal, &mut scores)?,
             Suite::Shim => shim::measure(&marshal, &mut scores)?,
+            Suite::Team => team::measure(&marshal, &mut scores)?,
             Suite::Jobs => jobs::measure(&marshal, &mut scores)?,
         }
         scores.conclude()

@@ -76,17 +76,7 @@ impl Peer {
     }
 
     pub fn line(&self, length: usize) -> Result<Line> {
-        let mut hold = self.wrap(&["sh", "-c", "echo; exec cat"]);
-        let holder = hold.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
-        let mut line = Line { holder, waiters: Vec::new(), stamps: self.sandbox.join("stamps") };
-        line.holder.stdout.as_mut().context("the holder has no stdout")?.read_exact(&mut [0])?;
-
-        fs::write(&line.stamps, "")?;
-        for _ in 0..length {
-            let stamps = File::options().append(true).open(&line.stamps)?;
-            let mut wait = self.wrap(&["date", "+%s%N"]);
-            line.waiters.push(wait.stdout(stamps).stderr(Stdio::null()).spawn()?);
-        }
+        let line = Line::start(|_, words| self.wrap(words), length, self.sandbox.join("stamps"))?;
         let all_have_tickets = || -> Result<bool> {
             Ok(!matches!(self.tool, Tool::Marshal | Tool::Released)
                 || fs::read_dir(self.sandbox.join("state/tickets"))?.count() == length)
@@ -113,6 +103,21 @@ impl Drop for Peer {
 }
 
 impl Line {
+    /// `wrap` makes the command of each place in it, from the holder's 0. The waiters may not be in line yet.
+    pub fn start(wrap: impl Fn(usize, &[&str]) -> Command, length: usize, stamps: PathBuf) -> Result<Self> {
+        let mut hold = wrap(0, &["sh", "-c", "echo; exec cat"]);
+        let holder = hold.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
+        let mut line = Self { holder, waiters: Vec::new(), stamps };
+        line.holder.stdout.as_mut().context("the holder has no stdout")?.read_exact(&mut [0])?;
+
+        fs::write(&line.stamps, "")?;
+        for place in 1..=length {
+            let stamps = File::options().append(true).open(&line.stamps)?;
+            line.waiters.push(wrap(place, &["date", "+%s%N"]).stdout(stamps).stderr(Stdio::null()).spawn()?);
+        }
+        Ok(line)
+    }
+
     pub fn kill_holder(&self) -> Result<()> {
         Ok(killpg(pid(&self.holder), Signal::SIGKILL)?)
     }

@@ -12,8 +12,8 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid};
 
 use super::judge::Finding;
-use super::mix::{Fault, FaultKind, Job};
-use super::work;
+use super::mix::{Fault, FaultKind, Job, Machine};
+use super::{team, work};
 use crate::sandbox::{Sandbox, pid, wait_until};
 
 const JOBS_IN_FLIGHT: usize = 12;
@@ -23,7 +23,8 @@ pub struct Driver<'a> {
     pub sandbox: &'a Sandbox,
     /// Those that take turns at the jobs and their parts.
     pub binaries: &'a [PathBuf],
-    pub break_lock: bool,
+    /// The value of `MARSHAL_FAIL_AT` that breaks a lock.
+    pub broken: Option<&'static str>,
 }
 
 /// The parts of a job that each start a marshal.
@@ -45,7 +46,7 @@ impl Driver<'_> {
             let record: serde_json::Value =
                 serde_json::from_slice(&output.stdout).context("no job was detached")?;
             let supervisor = record["pid"].as_i64().context("the job has no pid")?;
-            let mut wait = self.sandbox.command(self.binary(job, Part::Wait));
+            let mut wait = self.marshal(job, Part::Wait);
             wait.arg("wait").args(record["id"].as_str()).stderr(said.try_clone()?).process_group(0);
             (wait.spawn()?, Pid::from_raw(supervisor.try_into()?))
         } else {
@@ -63,7 +64,19 @@ impl Driver<'_> {
         }
         let mut words = String::new();
         said.rewind().and_then(|()| said.read_to_string(&mut words))?;
+        // Its `spend` gives up after a lease.
+        let is_of_the_cut =
+            ["lost its turn", "turn is lost", "`spend` failed"].iter().any(|it| words.contains(it));
+        if job.machine == Machine::CutOff && is_of_the_cut {
+            return Ok(None);
+        }
         Ok(Some(Finding::Misbehaved(format!("job {} ended with {status}: {}", job.id, words.trim()))))
+    }
+
+    fn marshal(&self, job: &Job, part: Part) -> Command {
+        let mut command = self.sandbox.command(self.binary(job, part));
+        team::move_to(job.machine, self.sandbox, &mut command);
+        command
     }
 
     /// Each part goes by another bit of the job's number, so that every pairing occurs.
@@ -81,7 +94,7 @@ impl Driver<'_> {
             job.id.to_string().into(),
             job.works_ms.to_string().into(),
         ];
-        let mut command = self.sandbox.command(self.binary(job, Part::Run));
+        let mut command = self.marshal(job, Part::Run);
         command.args(["run", "--quiet"]).args(flags(&job.needs)).arg(format!("--priority={}", job.priority));
         command.args(job.debit.iter().flat_map(|debit| flags(&[(debit.budget, debit.estimate)])));
         command.args(["--detach", "--json"].iter().filter(|_| job.detached)).arg("--").args(&work);
@@ -96,7 +109,7 @@ impl Driver<'_> {
             command.arg("--").arg(self.binary(job, Part::Nested)).args(["run", "--json"]).args(flags(needs));
             command.arg("--").args(&work).arg("--nested");
         }
-        command.envs(self.break_lock.then_some(("MARSHAL_FAIL_AT", "no-lock")));
+        command.envs(self.broken.map(|point| ("MARSHAL_FAIL_AT", point)));
         Ok(command)
     }
 }

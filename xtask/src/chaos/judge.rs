@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::mix::{CALM, COUNTED, Debit, Job, QUOTA, ROUGH, quota};
+use super::mix::{CALM, COUNTED, Debit, Job, PER_MACHINE, QUOTA, ROUGH, quota};
 use super::work::{Entry, Mark};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,14 +33,16 @@ pub fn judge(jobs: &[Job], log: &[Entry], status: &Value) -> Vec<Finding> {
 
     for (job, marks) in jobs.iter().zip(&marks) {
         let runs = marks.iter().filter(|&&mark| mark == Mark::Began).count();
-        if runs > 1 || !(marks.contains(&Mark::Ended) || job.is_killed() || job.may_be_refused()) {
+        if runs > 1 || !(marks.contains(&Mark::Ended) || job.may_be_cut_short() || job.may_be_refused()) {
             findings.push(Finding::Misbehaved(format!("job {} logged {marks:?}", job.id)));
         }
     }
 
     for budget in [CALM, ROUGH, QUOTA] {
         let costs = jobs.iter().zip(&marks).filter_map(|(job, marks)| {
-            job.debit.filter(|debit| debit.budget == budget).map(|debit| cost(debit, job.is_killed(), marks))
+            job.debit
+                .filter(|debit| debit.budget == budget)
+                .map(|debit| cost(debit, job.may_be_cut_short(), marks))
         });
         let (least, most) =
             costs.fold((0, 0), |(least, most), cost| (least + cost.start(), most + cost.end()));
@@ -74,7 +76,9 @@ fn overlaps(jobs: &[Job], log: &[Entry]) -> Vec<Finding> {
         for (resource, capacity) in COUNTED {
             // A nested run borrows from its parent, so the larger of the two counts.
             let mut by_job: HashMap<usize, u64> = HashMap::new();
-            for &(Entry { job, nested, .. }, _) in &running {
+            let shares_it =
+                |job: usize| resource != PER_MACHINE || jobs[job].machine == jobs[entry.job].machine;
+            for &(Entry { job, nested, .. }, _) in running.iter().filter(|(other, _)| shares_it(other.job)) {
                 let needs = jobs[job].nested.as_ref().filter(|_| nested).unwrap_or(&jobs[job].needs);
                 for &(_, units) in needs.iter().filter(|(name, _)| *name == resource) {
                     by_job.entry(job).and_modify(|held| *held = units.max(*held)).or_insert(units);
@@ -91,14 +95,18 @@ fn overlaps(jobs: &[Job], log: &[Entry]) -> Vec<Finding> {
 }
 
 /// What the ledger may hold for a job, given how far its command came.
-fn cost(Debit { estimate, actual, .. }: Debit, is_killed: bool, marks: &[Mark]) -> RangeInclusive<u64> {
+fn cost(
+    Debit { estimate, actual, .. }: Debit,
+    may_be_cut_short: bool,
+    marks: &[Mark],
+) -> RangeInclusive<u64> {
     match actual {
         Some(actual) if marks.contains(&Mark::Spent) => actual..=actual,
         // A `spend` that outlives its step is a direct debit.
         Some(actual) if marks.contains(&Mark::Spending) => estimate.min(actual)..=estimate + actual,
         _ if marks.contains(&Mark::Began) => estimate..=estimate,
         // It may have died between its grant and its first line.
-        _ if is_killed => 0..=estimate,
+        _ if may_be_cut_short => 0..=estimate,
         _ => 0..=0,
     }
 }

@@ -8,15 +8,33 @@ use super::work::{Entry, Mark};
 
 /// Each resource with its capacity.
 pub const COUNTED: [(&str, u64); 3] = [("one", 1), ("two", 2), ("five", 5)];
-/// Only jobs that are never killed debit it, so its sum must be exact.
+/// In a team's round, each machine has its own of this one. All others are shared.
+pub const PER_MACHINE: &str = "five";
+/// Only jobs that are never cut short debit it, so its sum must be exact.
 pub const CALM: &str = "calm";
-/// Jobs that are killed debit this one.
+/// Jobs that may be cut short debit this one.
 pub const ROUGH: &str = "rough";
 /// A budget that runs out during the round.
 pub const QUOTA: &str = "quota";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Round {
+    OneMachine,
+    Team,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Machine {
+    Steady,
+    /// Its wire loses replies, and is cut for far less than its lease.
+    Flaky,
+    /// Its wire is also cut for longer.
+    CutOff,
+}
+
 pub struct Job {
     pub id: usize,
+    pub machine: Machine,
     pub needs: Vec<(&'static str, u64)>,
     /// What a run inside its command needs.
     pub nested: Option<Vec<(&'static str, u64)>>,
@@ -51,7 +69,24 @@ pub enum FaultKind {
     Stop(Duration),
 }
 
+impl Machine {
+    pub const ALL: [Self; 3] = [Self::Steady, Self::Flaky, Self::CutOff];
+
+    /// In the sandbox.
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Steady => "",
+            Self::Flaky => "flaky",
+            Self::CutOff => "cut-off",
+        }
+    }
+}
+
 impl Job {
+    pub fn may_be_cut_short(&self) -> bool {
+        self.is_killed() || self.machine == Machine::CutOff
+    }
+
     pub fn is_killed(&self) -> bool {
         self.fault.is_some_and(|fault| fault.kind == FaultKind::Kill)
     }
@@ -65,7 +100,7 @@ pub fn quota(jobs: usize) -> u64 {
     jobs as u64 / 50 + 1
 }
 
-pub fn config(jobs: usize) -> String {
+pub fn config(jobs: usize, round: Round) -> String {
     let budget =
         |(name, limit)| format!("resources.{name}.windows = [{{ limit = {limit}, every = \"7d\" }}]\n");
     let budgets = [(CALM, 1 << 30), (ROUGH, 1 << 30), (QUOTA, quota(jobs))].map(budget).concat();
@@ -73,17 +108,21 @@ pub fn config(jobs: usize) -> String {
         1 => format!("resources.{name}.exclusive = true\n"),
         _ => format!("resources.{name}.capacity = {capacity}\n"),
     };
-    COUNTED.map(counted).concat() + &budgets
+    let names = COUNTED.map(|(name, _)| name).into_iter().chain([CALM, ROUGH, QUOTA]);
+    let shared = names.filter(|&name| round == Round::Team && name != PER_MACHINE);
+    let scopes: String = shared.map(|name| format!("resources.{name}.scope = \"team\"\n")).collect();
+    COUNTED.map(counted).concat() + &budgets + &scopes
 }
 
-pub fn jobs(count: usize, seed: u64) -> Vec<Job> {
+pub fn jobs(count: usize, seed: u64, round: Round) -> Vec<Job> {
     let mut rng = Rng::with_seed(seed);
-    (0..count).map(|id| job(id, &mut rng)).collect()
+    (0..count).map(|id| job(id, round, &mut rng)).collect()
 }
 
-fn job(id: usize, rng: &mut Rng) -> Job {
+fn job(id: usize, round: Round, rng: &mut Rng) -> Job {
     let mut job = Job {
         id,
+        machine: Machine::Steady,
         needs: needs(rng),
         nested: (rng.u8(..6) == 0).then(|| needs(rng)),
         debit: None,
@@ -92,7 +131,13 @@ fn job(id: usize, rng: &mut Rng) -> Job {
         detached: rng.u8(..8) == 0,
         fault: (rng.u8(..3) == 0).then(|| fault(rng)),
     };
-    let budget = if job.is_killed() { ROUGH } else { CALM };
+    if round == Round::Team {
+        job.machine = Machine::ALL[rng.usize(..Machine::ALL.len())];
+        // A cycle through both lines is not seen, and would wait out its time.
+        job.nested.iter_mut().for_each(|needs| needs.retain(|(name, _)| *name != PER_MACHINE));
+        job.nested.take_if(|needs| needs.is_empty());
+    }
+    let budget = if job.may_be_cut_short() { ROUGH } else { CALM };
     job.debit = match rng.u8(..20) {
         0 => Some(Debit { budget: QUOTA, estimate: 1, actual: None }),
         1..6 => Some(Debit { budget, estimate: rng.u64(1..9), actual: rng.bool().then(|| rng.u64(..12)) }),

@@ -1,0 +1,33 @@
+use clap::{Args, ValueEnum};
+
+use super::context::Context;
+use crate::model::Result;
+use crate::ops;
+use crate::team::{Initialized, SCHEMA_VERSION};
+use crate::ui::Tone;
+
+#[derive(Args)]
+pub(super) struct TeamArgs {
+    /// What to do
+    action: TeamAction,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum TeamAction {
+    /// Make or migrate the tables on the server that MARSHAL_TEAM_URL or `team.url` names
+    Init,
+}
+
+impl TeamArgs {
+    pub(super) fn execute(self, Context { shell, .. }: &Context) -> Result<()> {
+        let Initialized { server, has_changed } = match self.action {
+            TeamAction::Init => ops::team::init()?,
+        };
+        if has_changed {
+            shell.status(Tone::Good, "Prepared", &format!("{server}, with schema version {SCHEMA_VERSION}"));
+        } else {
+            shell.note(&format!("{server} has schema version {SCHEMA_VERSION} already"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! What `status` says of the team's resources.
+
+use super::resource_status::ResourceStatus;
+use super::usage::{HolderStatus, UsageQuery};
+use crate::model::{Blocked, Need, Problem};
+use crate::queue::Inspection;
+use crate::team::{Server, Team};
+
+/// The server is asked only if some are `known` here. A run of this machine that waits in both lines gets
+/// the same reason in each.
+pub(super) fn resources(
+    team: Option<&mut Team>,
+    known: &[Need],
+    local: &mut Inspection,
+    usage: &UsageQuery,
+) -> (Vec<ResourceStatus>, Option<Problem>) {
+    let Some(first) = known.first() else { return (Vec::new(), None) };
+    let (problem, error) = match team.map(Team::inspect) {
+        Some(Ok(shared)) => return (as_found(shared, known, local, usage), None),
+        Some(Err(error)) => (error.clone().into(), Some(error)),
+        None => (Server::is_missing_for(first.name()), None),
+    };
+    let obstacle = |name: &str| {
+        let outage = error.clone().and_then(|error| error.into_obstacle(name).ok());
+        outage.or(Some(Blocked::not_ready(name.to_owned(), None, Some(problem.message.clone()))))
+    };
+    for waiter in local.waiters.iter_mut().filter(|waiter| waiter.suspended) {
+        if let Some(need) = waiter.ticket.owner.team_needs.first() {
+            (waiter.blocked, waiter.suspended) = (obstacle(need.name()), false);
+        }
+    }
+    // Nothing is known of them, which must not look as if they were free.
+    let mut resources = ResourceStatus::of_each(known, &Inspection::empty(local.now), usage);
+    for status in &mut resources {
+        (status.not_ready, status.windows) = (obstacle(&status.resource.name), Vec::new());
+    }
+    (resources, Some(problem))
+}
+
+fn as_found(
+    mut shared: Inspection,
+    known: &[Need],
+    local: &mut Inspection,
+    usage: &UsageQuery,
+) -> Vec<ResourceStatus> {
+    for here in &mut local.waiters {
+        let Some(there) = shared.waiters.iter_mut().find(|it| it.ticket.id() == here.ticket.id()) else {
+            continue;
+        };
+        // It stands aside on this machine while the team is in its way.
+        let (from, to) = if here.suspended { (there, here) } else { (here, there) };
+        (to.blocked, to.suspended) = (from.blocked.clone(), from.suspended);
+    }
+    let mut resources = ResourceStatus::of_each(known, &shared, usage);
+    let damaged = shared.damaged_holders.into_iter().map(HolderStatus::from);
+    resources.iter_mut().for_each(|resource| resource.holders.extend(damaged.clone()));
+    resources
+}

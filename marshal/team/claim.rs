@@ -1,0 +1,133 @@
+//! A ticket as the team's server stores it.
+
+use jiff::Timestamp;
+use nix::sys::utsname::uname;
+use nix::unistd::{Uid, User};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Blocked, Granted, Mask, Owner, Provenance, Resource, Shape, ShapeHash, Ticket, TicketId, TicketName,
+    without_passwords,
+};
+use crate::policy::Lease;
+use crate::sys::{Clocks, Moment, between};
+
+/// Its times are all by the server's clock.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct TeamClaim {
+    pub(super) shape: Shape,
+    pub(super) owner: Owner,
+    /// Its place in line, as nanoseconds since 1970.
+    pub(super) since: Moment,
+    pub(super) lease: Lease,
+    pub(super) grant: Option<Granted>,
+    /// For each need, once it is granted.
+    pub(super) fences: Vec<u64>,
+    /// What it waits for on its own machine.
+    pub(super) held_up: Option<Blocked>,
+    pub(super) is_suspended: bool,
+}
+
+/// A run that wants a place in the team's line, with its times by its own machine's clock.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Applicant {
+    pub(super) id: TicketId,
+    pub(super) priority: i32,
+    shape: Shape,
+    owner: Owner,
+    since: Moment,
+    arrived: Moment,
+}
+
+/// A row of `marshal.claims`.
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct ClaimRow {
+    pub(super) id: TicketId,
+    /// A `TeamClaim` as JSON. Only its owner writes it.
+    pub(super) claim: String,
+    pub(super) priority: i32,
+    pub(super) expires: Timestamp,
+    pub(super) is_cancelled: bool,
+}
+
+impl Applicant {
+    /// From its ticket on its own machine.
+    pub(super) fn of(local: &Ticket) -> Self {
+        let mut owner = Owner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
+        let shape =
+            Shape { needs: std::mem::take(&mut owner.team_needs), outlook: None, ..local.shape.clone() };
+        let TicketName { id, priority, since, .. } = local.name;
+        Self { id, priority, shape, owner, since, arrived: Moment::now() }
+    }
+
+    pub(super) fn first_resource(&self) -> &str {
+        self.shape.needs.first().map_or("", |need| need.name())
+    }
+
+    /// With the ages that it has here, by the server's clock, which shows `now`.
+    pub(super) fn claim(&self, lease: Lease, now: Clocks) -> TeamClaim {
+        let user = User::from_uid(Uid::current()).ok().flatten().map(|user| user.name);
+        let provenance = Provenance {
+            user: Some(user.unwrap_or_else(|| Uid::current().to_string())),
+            host: uname().ok().map(|system| system.nodename().to_string_lossy().into_owned()),
+            ..self.owner.provenance.clone()
+        };
+        let arrived = now.wall.checked_sub(self.arrived.elapsed()).unwrap_or(now.wall);
+        TeamClaim {
+            shape: self.shape.clone(),
+            owner: Owner { since: arrived, provenance, ..self.owner.clone() },
+            since: moment_at(now.wall.checked_sub(self.since.elapsed()).unwrap_or(now.wall)),
+            lease,
+            grant: None,
+            fences: Vec::new(),
+            held_up: None,
+            is_suspended: false,
+        }
+    }
+}
+
+impl TeamClaim {
+    pub(super) fn ticket(&self, id: TicketId, priority: i32) -> Ticket {
+        let Self { shape, owner, grant, since, .. } = self.clone();
+        let name = TicketName {
+            id,
+            since,
+            priority,
+            has_ancestors: shape.enclosing().next().is_some(),
+            shape: ShapeHash::of(&serde_json::to_vec(&shape).unwrap_or_default()),
+            mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
+        };
+        Ticket { name, shape, owner, grant }
+    }
+
+    pub(super) fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub(super) fn fence_of(&self, resource: &Resource) -> Option<u64> {
+        self.fences.get(self.shape.needs.iter().position(|need| need.resource == *resource)?).copied()
+    }
+
+    /// Each `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variable that its grant sets.
+    pub(super) fn variables(&self) -> Vec<(String, u64)> {
+        let lanes = self.grant.iter().flat_map(|grant| &grant.lanes).map(|lanes| lanes.first().unwrap_or(0));
+        let mut variables = Vec::new();
+        for ((need, lane), &fence) in self.shape.needs.iter().zip(lanes).zip(&self.fences) {
+            variables.extend(need.slot_variable().map(|name| (name, lane)));
+            variables.extend(need.fence_variable().map(|name| (name, fence)));
+        }
+        variables
+    }
+}
+
+impl ClaimRow {
+    /// None if it is damaged.
+    pub(super) fn read(&self) -> Option<TeamClaim> {
+        serde_json::from_str(&self.claim).ok()
+    }
+}
+
+/// Machines share no monotonic clock, so the server's wall clock stands for it.
+pub(super) fn moment_at(time: Timestamp) -> Moment {
+    Moment::from_nanos(0) + between(Timestamp::UNIX_EPOCH, time)
+}

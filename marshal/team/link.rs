@@ -1,0 +1,82 @@
+//! Marshal's end of the pipes to a warden. Dropping it is as if marshal had died.
+
+use std::collections::VecDeque;
+use std::io::{self, PipeWriter};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::poll::PollFd;
+
+use super::messages::{self, Assignment, Inbox, Order, WardenReport};
+use super::warden::WARDEN;
+use crate::process::helper;
+use crate::sys::Moment;
+
+pub(super) struct WardenLink {
+    orders: PipeWriter,
+    reports: Inbox<WardenReport>,
+    /// They came while another was awaited.
+    passed_over: VecDeque<WardenReport>,
+}
+
+impl WardenLink {
+    pub(super) fn start(assignment: Assignment) -> io::Result<Self> {
+        let ((its_stdin, orders), (reports, its_stdout)) = (io::pipe()?, io::pipe()?);
+        let mut command = helper::command(WARDEN)?;
+        // The URL may name a certificate by a relative path.
+        command.stdin(its_stdin).stdout(its_stdout).current_dir(".");
+        // It is reaped with the run's other children.
+        drop(helper::spawn_in_own_session(command)?);
+        let link = Self { orders, reports: Inbox::new(reports), passed_over: VecDeque::new() };
+        link.send(&Order::Begin(Box::new(assignment)));
+        Ok(link)
+    }
+
+    pub(super) fn send(&self, order: &Order) {
+        messages::send(&self.orders, order);
+    }
+
+    /// The next report that has come.
+    pub(super) fn take(&mut self) -> Option<WardenReport> {
+        self.passed_over.pop_front().or_else(|| self.reports.next_by(Moment::now()))
+    }
+
+    /// Blocks until the first report that is `wanted`. The others are left for `take`.
+    pub(super) fn await_by<T>(
+        &mut self,
+        deadline: Moment,
+        wanted: impl Fn(&WardenReport) -> Option<T>,
+    ) -> Option<T> {
+        loop {
+            let mut reports = self.passed_over.iter().enumerate();
+            if let Some((index, found)) = reports.find_map(|(index, report)| Some((index, wanted(report)?))) {
+                self.passed_over.remove(index);
+                // The pipe would not show what has been read from it already.
+                self.passed_over.extend(std::iter::from_fn(|| self.reports.next_by(Moment::now())));
+                return Some(found);
+            }
+            self.passed_over.push_back(self.reports.next_by(deadline)?);
+        }
+    }
+
+    /// Now, if there is a report that no descriptor shows.
+    pub(super) fn wake_at(&self) -> Option<Moment> {
+        self.passed_over.front().map(|_| Moment::now())
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.reports.is_closed()
+    }
+
+    pub(super) fn poll_fd(&self) -> Option<PollFd<'_>> {
+        self.reports.poll_fd()
+    }
+
+    /// The command says its own pid, so that no moment has it running and unguarded.
+    pub(super) fn guard(&self, command: &mut Command) -> io::Result<()> {
+        let pipe = self.orders.try_clone()?;
+        // SAFETY: the closure formats on the stack, and calls `getpid` and `write`: all safe after a fork.
+        unsafe { command.pre_exec(move || messages::announce_this_process(&pipe)) };
+        Ok(())
+    }
+}

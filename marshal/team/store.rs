@@ -1,0 +1,268 @@
+//! Reading the server's tables and writing them back, each in one statement.
+//!
+//! No lock is held between the two, since a client that sleeps or is cut off would hold it for all. A
+//! write counts only if the revision is still the one that was read, and else the decision is made again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+use super::claim::ClaimRow;
+use super::error::TeamError;
+use super::postgres::Connection;
+use super::server::Server;
+use super::state::TeamState;
+use crate::model::TicketId;
+use crate::sys::{Moment, TimeLimit, fail_point};
+
+/// The version of the tables that these statements are for, and of the JSON in them.
+pub(crate) const SCHEMA_VERSION: u32 = 1;
+/// For a connection, or for one statement.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_CONTEST: Duration = Duration::from_secs(30);
+
+/// `now()` is from before the statement's snapshot. By a later time, a lease that has since been renewed could seem lapsed.
+macro_rules! read {
+    () => {
+        "select json_build_object('version', version, 'revision', revision, 'now', now(), 'book', book,
+            'claims', array(select claims from marshal.claims))::text from marshal.state"
+    };
+}
+/// A lease that has lapsed is never renewed. A commit that a crash could undo would shorten it behind its owner's back.
+macro_rules! renew {
+    () => {
+        "update marshal.claims set expires = clock_timestamp() + $2::interval
+            where id = $1 and expires > clock_timestamp()
+            returning is_cancelled::text, set_config('synchronous_commit', 'on', true)"
+    };
+}
+/// An old decision is void, since a window or a gate may have ended.
+const WRITE: &str = "
+    with won as (
+        update marshal.state set revision = $2::bigint, book = $3
+        where revision = $1::bigint and version = $4::integer and clock_timestamp() - $5::timestamptz < '10 s'
+        returning set_config('synchronous_commit', 'on', true)
+    ), removed as (
+        delete from marshal.claims using won where id = any($6::text[])
+    ), put as (
+        insert into marshal.claims (id, claim, priority, expires)
+        select $7, $8, $9::integer, clock_timestamp() + $10::interval from won where $7 <> ''
+        on conflict (id) do update set claim = excluded.claim, expires = excluded.expires
+    )
+    select (select count(pg_notify('marshal', id)) from unnest($11::text[]) as id)::text from won";
+
+type NoticeHandler = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// The team's server. It connects when it is first asked, and again after a failure.
+pub(crate) struct Team {
+    pub(super) server: Server,
+    connection: Option<Connection>,
+    on_notice: Option<NoticeHandler>,
+    pub(super) patience: Duration,
+    /// Whether any write has been sent, and so may have been applied.
+    pub(super) has_written: bool,
+}
+
+#[derive(Deserialize)]
+struct Tables {
+    version: u32,
+    revision: u64,
+    now: Timestamp,
+    book: String,
+    claims: Vec<ClaimRow>,
+}
+
+/// What a holder learns as it renews its lease.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Renewal {
+    Renewed,
+    /// It is renewed, and is asked to end.
+    Cancelled,
+    Lapsed,
+}
+
+impl Team {
+    pub(crate) fn new(server: Server) -> Self {
+        Self { server, connection: None, on_notice: None, patience: PATIENCE, has_written: false }
+    }
+
+    /// `on_notice` gets the id of each run that is woken.
+    pub(super) fn listening(self, on_notice: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_notice: Some(Arc::new(on_notice)), ..self }
+    }
+
+    pub(super) fn read(&mut self) -> Result<TeamState, TeamError> {
+        self.with_a_second_try(|team| team.read_renewing(None))
+    }
+
+    /// Reads, edits and writes until a write wins. An edit may be made again although it was written, if the
+    /// reply was lost. Each read renews the lease of `own`.
+    pub(super) fn change<T>(
+        &mut self,
+        own: Option<TicketId>,
+        mut edit: impl FnMut(&mut TeamState) -> T,
+    ) -> Result<T, TeamError> {
+        self.with_a_second_try(|team| {
+            let contest = TimeLimit::new(LONGEST_CONTEST);
+            while !contest.is_up() {
+                let began = Moment::now();
+                let mut state = team.read_renewing(own)?;
+                let result = edit(&mut state);
+                if !state.edits.must_be_written || team.write(&state)? {
+                    return Ok(result);
+                }
+                // The losers must not all come back at once.
+                std::thread::sleep(
+                    began.elapsed().min(PATIENCE) * u32::from(Uuid::new_v4().as_bytes()[0]) / 128,
+                );
+            }
+            Err(team.down("others keep changing its state"))
+        })
+    }
+
+    pub(super) fn renew(&mut self, id: TicketId) -> Result<Renewal, TeamError> {
+        let (id, lease) = (id.to_string(), interval(self.server.lease.length()));
+        Ok(match self.with_a_second_try(|team| team.query(renew!(), &[&id, &lease]))?.as_deref() {
+            Some("true") => Renewal::Cancelled,
+            Some(_) => Renewal::Renewed,
+            None => Renewal::Lapsed,
+        })
+    }
+
+    /// The first column of the first row. All that users wrote goes in `parameters`.
+    pub(super) fn query(
+        &mut self,
+        statement: &'static str,
+        parameters: &[&str],
+    ) -> Result<Option<String>, TeamError> {
+        let patience = self.patience;
+        let result = self.connect()?.query(statement, parameters, patience);
+        self.connection.take_if(|_| result.as_ref().is_err_and(TeamError::is_down));
+        result
+    }
+
+    pub(super) fn connect(&mut self) -> Result<&Connection, TeamError> {
+        let connection = self.connection.take().map_or_else(|| self.open(), Ok)?;
+        Ok(self.connection.insert(connection))
+    }
+
+    /// 0 if there are no tables.
+    pub(super) fn version(&mut self) -> Result<u32, TeamError> {
+        match self.query("select version::text from marshal.state", &[]) {
+            Err(TeamError::NoSchema { .. }) => Ok(0),
+            found => self.decode(found?.as_deref()),
+        }
+    }
+
+    pub(super) fn require_version(&self, version: u32) -> Result<(), TeamError> {
+        let server = self.name();
+        match version {
+            SCHEMA_VERSION => Ok(()),
+            ..SCHEMA_VERSION => Err(TeamError::NoSchema { server }),
+            _ => Err(TeamError::Newer { server, version }),
+        }
+    }
+
+    /// A connection that was open already may have died long ago, which says nothing of the server.
+    fn with_a_second_try<T>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, TeamError>,
+    ) -> Result<T, TeamError> {
+        let was_connected = self.connection.is_some();
+        match attempt(self) {
+            Err(error) if error.is_down() && was_connected => attempt(self),
+            result => result,
+        }
+    }
+
+    fn open(&self) -> Result<Connection, TeamError> {
+        let handler = self.on_notice.clone();
+        let on_notice = move |id: &str| handler.iter().for_each(|handler| handler(id));
+        let connection = Connection::open(&self.server.url, self.patience, on_notice)?;
+        match self.on_notice.as_ref().map(|_| connection.run_script("listen marshal", self.patience)) {
+            // Behind a pooler that refuses it, the slow poll serves.
+            Some(Err(error)) if error.is_down() => Err(error),
+            _ => Ok(connection),
+        }
+    }
+
+    fn read_renewing(&mut self, own: Option<TicketId>) -> Result<TeamState, TeamError> {
+        let found = match own.filter(|_| self.has_written) {
+            Some(id) => {
+                let lease = interval(self.server.lease.length());
+                self.query(concat!("with renewed as (", renew!(), ") ", read!()), &[&id.to_string(), &lease])
+            }
+            None => self.query(read!(), &[]),
+        };
+        let tables = match found.and_then(|text| self.decode::<Tables>(text.as_deref())) {
+            // The tables of another version may not fit the statement at all.
+            Err(error @ (TeamError::Unusable { .. } | TeamError::NoSchema { .. }))
+                if self.connection.is_some() =>
+            {
+                return self.version().and_then(|version| self.require_version(version)).and(Err(error));
+            }
+            tables => tables?,
+        };
+        self.require_version(tables.version)?;
+        Ok(TeamState::new(tables.revision, tables.now, self.decode(Some(&tables.book))?, tables.claims))
+    }
+
+    /// False if another write came first.
+    fn write(&mut self, state: &TeamState) -> Result<bool, TeamError> {
+        let (id, claim, priority, lease) = match &state.edits.put {
+            Some((row, lease)) => (row.id.to_string(), row.claim.as_str(), row.priority, *lease),
+            None => Default::default(),
+        };
+        // `cargo xtask chaos` must show that it can catch a write that ignores the revision.
+        let revision = if fail_point::is_set("no-revision") {
+            self.read_renewing(None)?.revision
+        } else {
+            state.revision
+        };
+        self.has_written = true;
+        let parameters: [&str; 11] = [
+            &revision.to_string(),
+            &state.next_revision().to_string(),
+            &serde_json::to_string(&state.book).map_err(|cause| self.damaged(&cause))?,
+            &SCHEMA_VERSION.to_string(),
+            &state.now.wall.to_string(),
+            &array(&state.edits.removed),
+            &id,
+            claim,
+            &priority.to_string(),
+            &interval(lease),
+            &array(&state.to_wake()),
+        ];
+        Ok(self.query(WRITE, &parameters)?.is_some())
+    }
+
+    fn decode<T: DeserializeOwned>(&self, text: Option<&str>) -> Result<T, TeamError> {
+        let text = text.ok_or_else(|| self.damaged(&"`marshal.state` has no row"))?;
+        serde_json::from_str(text).map_err(|cause| self.damaged(&cause))
+    }
+
+    fn damaged(&self, cause: &dyn std::fmt::Display) -> TeamError {
+        TeamError::Unusable { server: self.name(), cause: format!("its state is damaged: {cause}") }
+    }
+
+    pub(super) fn down(&self, cause: &str) -> TeamError {
+        TeamError::Down { server: self.name(), cause: cause.to_owned() }
+    }
+
+    /// Of the server that has just answered.
+    fn name(&self) -> String {
+        self.connection.as_ref().map_or("", Connection::server).to_owned()
+    }
+}
+
+fn interval(length: Duration) -> String {
+    format!("{} milliseconds", length.as_millis())
+}
+
+fn array(ids: &[TicketId]) -> String {
+    format!("{{{}}}", ids.iter().map(TicketId::to_string).collect::<Vec<_>>().join(","))
+}

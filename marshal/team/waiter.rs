@@ -1,0 +1,258 @@
+//! A run's place in its machine's line and in the team's at once.
+//!
+//! It takes the team's turn only when its machine is ready too, and then the machine's. While the team
+//! is in its way, it lets others on its machine pass. So it never holds one thing and waits for another.
+
+use std::time::Duration;
+
+use nix::poll::PollFd;
+
+use super::claim::Applicant;
+use super::error::TeamError;
+use super::guard::{JointGuard, TeamTurn};
+use super::link::WardenLink;
+use super::messages::{Assignment, Order, Stance, WardenReport};
+use super::server::Server;
+use crate::model::{Blocked, Problem, Ticket, Wait};
+use crate::policy::{Heartbeat, RunEnd};
+use crate::queue::{self, Queue, Request, Turn, Waiter};
+use crate::sys::{Moment, TimeLimit, fail_point};
+
+/// How long marshal waits for the server to take a waiter into its line, or out of it.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) struct JointWaiter {
+    local: Waiter,
+    team: Option<TeamWaiter>,
+}
+
+/// Why a wait has ended with neither a grant nor a refusal.
+pub(crate) enum WaitEnd {
+    Cancelled,
+    Failed(Problem),
+}
+
+struct TeamWaiter {
+    server: Server,
+    timeout: Option<TimeLimit>,
+    /// None until the run is in its machine's line, which settles its id.
+    link: Option<WardenLink>,
+    awaits: Awaits,
+    /// The warden has been told to leave, and is waited for until then.
+    leaves_by: Option<Moment>,
+}
+
+enum Awaits {
+    /// With what the warden was last told of the obstacle.
+    Machine(Option<Blocked>),
+    /// The warden has been told to take the turn.
+    Answer,
+    Team(Wait),
+    /// The team's turn is taken, and sets these variables.
+    LocalGrant(Vec<(String, u64)>),
+}
+
+impl JointWaiter {
+    /// `server` is needed if the request has a need of the team's.
+    pub(crate) fn new(queue: &Queue, server: Option<&Server>, request: &Request) -> Result<Self, Problem> {
+        let local = Waiter::new(queue, request)?;
+        let team = match (local.ticket().owner.team_needs.first(), server) {
+            (None, _) => None,
+            (Some(need), None) => return Err(Server::is_missing_for(need.name())),
+            (Some(_), Some(server)) => Some(TeamWaiter {
+                server: server.clone(),
+                timeout: request.longest_wait().map(TimeLimit::new),
+                link: None,
+                awaits: Awaits::Machine(None),
+                leaves_by: None,
+            }),
+        };
+        Ok(Self { local, team })
+    }
+
+    /// On this machine.
+    pub(crate) fn ticket(&self) -> &Ticket {
+        self.local.ticket()
+    }
+
+    /// Takes its place in its machine's line, so that a slot which is about to be freed is kept for it.
+    pub(crate) fn join(&mut self) {
+        self.local.join();
+    }
+
+    /// The same in the team's line, after `join`. If this fails, its first look does the same.
+    pub(crate) fn join_the_team(&mut self) {
+        if let Some(team) = self.team.as_mut().filter(|_| self.local.is_in_line())
+            && let Ok(link) = team.stand(Stance::Join, self.local.ticket())
+        {
+            link.await_by(Moment::now() + PATIENCE, |report| (*report == WardenReport::Joined).then_some(()));
+        }
+    }
+
+    /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
+    pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn<JointGuard>, WaitEnd> {
+        match &mut self.team {
+            Some(team) => team.advance(&mut self.local, woken),
+            None => Ok(self.local.advance(woken)?.map(|local| JointGuard { local, team: None })),
+        }
+    }
+
+    pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.local.poll_fds().chain(self.team.as_ref().and_then(|team| team.link.as_ref()?.poll_fd()))
+    }
+
+    pub(crate) fn wake_at(&self) -> Moment {
+        let Some(TeamWaiter { link: Some(link), awaits, .. }) = &self.team else {
+            return self.local.wake_at();
+        };
+        link.wake_at().unwrap_or(match awaits {
+            Awaits::Machine(_) | Awaits::LocalGrant(_) => self.local.wake_at(),
+            Awaits::Answer | Awaits::Team(_) => Heartbeat::WAITER.next_after(Moment::now()),
+        })
+    }
+
+    /// Takes them all out of their lines, and only then looks for whom to wake.
+    pub(crate) fn leave_together<'a>(waiters: impl Iterator<Item = &'a mut Self>) {
+        Waiter::leave_together(waiters.map(|waiter| {
+            waiter.team.iter_mut().for_each(TeamWaiter::begin_to_leave);
+            &mut waiter.local
+        }));
+    }
+}
+
+impl TeamWaiter {
+    fn advance(&mut self, local: &mut Waiter, mut woken: bool) -> Result<Turn<JointGuard>, WaitEnd> {
+        while let Some(report) = self.link.as_mut().and_then(WardenLink::take) {
+            woken = true;
+            match report {
+                WardenReport::Waiting(wait) => {
+                    if !matches!(self.awaits, Awaits::Team(_)) {
+                        local.stand_aside()?;
+                    }
+                    self.awaits = Awaits::Team(wait);
+                }
+                WardenReport::Ready if matches!(self.awaits, Awaits::Team(_)) => {
+                    self.awaits = Awaits::Machine(None)
+                }
+                WardenReport::Granted(variables) => {
+                    fail_point::reach("team-grant");
+                    self.awaits = Awaits::LocalGrant(variables);
+                }
+                WardenReport::Refused(blocked) => return Ok(Turn::Refused(blocked)),
+                WardenReport::Cancelled => return Err(WaitEnd::Cancelled),
+                WardenReport::Failed(error) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        if self.link.as_ref().is_some_and(WardenLink::has_ended) {
+            return Err(TeamError::NoWarden("its process is gone".to_owned()).into());
+        }
+        match &self.awaits {
+            Awaits::Machine(_) => self.await_machine(local, woken),
+            Awaits::Answer => Ok(local.idle(woken).map(|()| Turn::Asleep)?),
+            Awaits::Team(wait) => {
+                local.idle(woken)?;
+                Ok(if woken { Turn::Waiting(wait.clone()) } else { Turn::Asleep })
+            }
+            Awaits::LocalGrant(variables) => self.take_local_grant(local, variables.clone()),
+        }
+    }
+
+    fn await_machine(&mut self, local: &mut Waiter, woken: bool) -> Result<Turn<JointGuard>, WaitEnd> {
+        Ok(match local.peek(woken)? {
+            Turn::Granted(()) => {
+                self.stand(Stance::Take, local.ticket())?;
+                self.awaits = Awaits::Answer;
+                Turn::Asleep
+            }
+            Turn::Waiting(wait) => {
+                self.note_held_up(&wait.blocked, local)?;
+                Turn::Waiting(wait)
+            }
+            Turn::Asleep => Turn::Asleep,
+            Turn::Refused(blocked) => Turn::Refused(blocked),
+        })
+    }
+
+    fn take_local_grant(
+        &mut self,
+        local: &mut Waiter,
+        variables: Vec<(String, u64)>,
+    ) -> Result<Turn<JointGuard>, WaitEnd> {
+        let (turn, lease) = (local.advance(true)?, self.server.lease);
+        // Another has come first on this machine, while the server was asked.
+        if let Turn::Waiting(wait) = &turn {
+            self.link.iter().for_each(|link| link.send(&Order::GiveBack));
+            self.note_held_up(&wait.blocked, local)?;
+        }
+        Ok(turn.map(|local| JointGuard {
+            local,
+            team: self.link.take().map(|link| TeamTurn { link, variables, lease }),
+        }))
+    }
+
+    fn note_held_up(&mut self, obstacle: &Blocked, local: &Waiter) -> Result<(), TeamError> {
+        let obstacle = without_details(obstacle);
+        if local.is_in_line() && !matches!(&self.awaits, Awaits::Machine(Some(told)) if *told == obstacle) {
+            self.stand(Stance::HeldUp(Box::new(obstacle.clone())), local.ticket())?;
+            self.awaits = Awaits::Machine(Some(obstacle));
+        }
+        Ok(())
+    }
+
+    /// Starts the warden, if there is none yet.
+    fn stand(&mut self, stance: Stance, local: &Ticket) -> Result<&mut WardenLink, TeamError> {
+        let link = match self.link.take() {
+            Some(link) => {
+                link.send(&Order::Stand(stance));
+                Ok(link)
+            }
+            None => WardenLink::start(Assignment {
+                server: self.server.clone(),
+                applicant: Applicant::of(local),
+                stance,
+                longest_wait: self.timeout.map(TimeLimit::left),
+                has_local_needs: !local.needs().is_empty(),
+            }),
+        };
+        Ok(self.link.insert(link.map_err(|cause| TeamError::NoWarden(cause.to_string()))?))
+    }
+
+    fn begin_to_leave(&mut self) {
+        if let (Some(link), None) = (&self.link, self.leaves_by) {
+            link.send(&Order::Leave(RunEnd::NeverStarted));
+            self.leaves_by = Some(Moment::now() + PATIENCE);
+        }
+    }
+}
+
+/// So that whoever looks next finds it gone. If the server is slow, the warden goes on trying.
+impl Drop for TeamWaiter {
+    fn drop(&mut self) {
+        self.begin_to_leave();
+        if let Some((link, deadline)) = self.link.as_mut().zip(self.leaves_by) {
+            link.await_by(deadline, |report| matches!(report, WardenReport::Left(_)).then_some(()));
+        }
+    }
+}
+
+/// Who else runs on this machine is none of the team's business, and changes too often to be written there.
+fn without_details(obstacle: &Blocked) -> Blocked {
+    match obstacle.clone() {
+        Blocked::NotReady { resource, until, .. } => Blocked::not_ready(resource, until, None),
+        exhausted @ Blocked::BudgetExhausted { .. } => exhausted,
+        other => Blocked::no_capacity(other.resource(), Vec::new()),
+    }
+}
+
+impl From<queue::Error> for WaitEnd {
+    fn from(error: queue::Error) -> Self {
+        if matches!(error, queue::Error::Cancelled) { Self::Cancelled } else { Self::Failed(error.into()) }
+    }
+}
+
+impl From<TeamError> for WaitEnd {
+    fn from(error: TeamError) -> Self {
+        Self::Failed(error.into())
+    }
+}
