@@ -213,6 +213,7 @@ impl Runner<'_> {
             guard,
             slots: self.slots_of(index),
             owners,
+            services: step.links.services.iter().filter_map(|service| self.guards.get(service)).collect(),
             called_from: &self.plan.called_from,
             surface: self.observer.surface(),
             has_stdin: self.job.is_none_or(|job| job.has_stdin),

@@ -65,6 +65,7 @@ pub(super) struct Launch<'a> {
     pub(super) guard: &'a JointGuard,
     /// Of the steps that it cleans up after, outermost first.
     pub(super) owners: Vec<&'a JointGuard>,
+    pub(super) services: Vec<&'a JointGuard>,
     pub(super) slots: Slots,
     pub(super) called_from: &'a OsStr,
     pub(super) surface: Surface,
@@ -130,6 +131,7 @@ impl Running {
         signals::restore_for(&mut command);
         // With their locks, its owners' slots stay taken even if marshal is killed.
         launch.owners.iter().chain([&guard]).try_for_each(|guard| guard.prepare(&mut command))?;
+        launch.services.iter().try_for_each(|guard| guard.tie_to_team_turn(&mut command))?;
 
         let child = command.spawn().map_err(|cause| explain_spawn_failure(invocation, &cause))?;
         let strays = if step.alone { Strays::Claim } else { Strays::Leave };

@@ -61,10 +61,12 @@ impl<'a> Runner<'a> {
         self.turns_of(step).find_map(|holder| self.guards.get_mut(&holder)?.loss())
     }
 
-    /// The step, and those that it cleans up after.
+    /// The step, those that it cleans up after, and its services.
     fn turns_of(&self, step: usize) -> impl Iterator<Item = usize> + use<'a> {
         let plan = self.plan;
-        std::iter::once(step).chain(plan.owners_of(step))
+        std::iter::once(step)
+            .chain(plan.owners_of(step))
+            .chain(plan.steps[step].links.services.iter().copied())
     }
 
     fn end_if_unwanted(&mut self, step: usize, started: &mut Started) {

@@ -52,6 +52,11 @@ impl JointGuard {
     /// Makes `command` one that the slot stays taken for, even if marshal is killed.
     pub(crate) fn prepare(&self, command: &mut Command) -> Result<()> {
         self.local.prepare(command)?;
+        self.tie_to_team_turn(command)
+    }
+
+    /// Makes `command` one that the team's turn lasts for, and that is ended if the turn is lost.
+    pub(crate) fn tie_to_team_turn(&self, command: &mut Command) -> Result<()> {
         let guarded = self.team.iter().try_for_each(|turn| turn.link.guard(command));
         Ok(guarded.map_err(|cause| TeamError::NoWarden(cause.to_string()))?)
     }

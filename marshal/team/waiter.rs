@@ -22,8 +22,9 @@ use crate::sys::{Moment, TimeLimit, fail_point};
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct JointWaiter {
-    local: Waiter,
+    /// It is dropped first, so that a run that has left this machine's line has left both.
     team: Option<TeamWaiter>,
+    local: Waiter,
 }
 
 /// Why a wait has ended with neither a grant nor a refusal.

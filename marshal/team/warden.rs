@@ -31,7 +31,7 @@ struct Warden {
     marshal: Pid,
     hold: Hold,
     envoy: Sender<Prompt>,
-    /// The step's command, and those that clean up after it.
+    /// The step's command, those that clean up after it, and those that it is a service to.
     commands: Vec<Tree>,
     /// How many of those it has told to end.
     ending: usize,

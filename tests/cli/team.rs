@@ -309,9 +309,11 @@ fn a_suspended_waiter_is_passed_over_and_a_bumped_one_goes_first() {
 #[test]
 fn a_job_that_would_wait_for_its_own_caller_is_refused() {
     let team = Team::with("");
-    let inner = "marshal run --durable --json --resource staging -- true";
-    let refused = team.run(&format!("run --resource staging -- {inner}")).exits(4);
-    assert!(refused.stdout.contains(r#""kind":"cycle""#), "{refused:?}");
+    for flags in ["--resource staging", "--resource pool"] {
+        let refused =
+            team.run(&format!("run {flags} -- marshal run --durable --json {flags} -- true")).exits(4);
+        assert_eq!(refused.json()["kind"], "cycle");
+    }
 }
 
 #[test]

@@ -160,6 +160,22 @@ fn a_cut_that_outlasts_the_lease_ends_the_command_before_the_next_begins() {
 }
 
 #[test]
+fn so_it_does_for_a_step_whose_service_has_the_turn() {
+    let team = Team::with(
+        "steps.tunnel = { run = 'hold tunnel', needs = 'staging', service = true }\nsteps.e2e = { run = 'stubborn', after = 'tunnel' }",
+    );
+    team.set_lease("6s");
+    team.program("stubborn", STUBBORN);
+    let mut first = team.on("far", "run e2e").start();
+    team.began("stubborn");
+    let mut next = successor(&team);
+    team.wire.cut();
+    next.finish().passes();
+    first.finish().exits(1).says("`e2e` failed: it lost its turn");
+    assert_no_overlap(&team);
+}
+
+#[test]
 fn so_it_does_when_marshal_is_dead() {
     let team = Team::with("");
     team.set_lease("6s");
