@@ -60,6 +60,9 @@ pub(crate) struct Granted {
     pub(crate) moment: Moment,
     /// For each need, in order.
     pub(crate) lanes: Vec<LaneSet>,
+    /// The same for each of its owner's `team_needs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) team_lanes: Vec<LaneSet>,
 }
 
 impl Owner {
@@ -106,6 +109,14 @@ impl Ticket {
     /// With those that the run has in the team's line.
     pub(crate) fn all_needs(&self) -> impl Iterator<Item = &Need> {
         self.needs().iter().chain(&self.owner.team_needs)
+    }
+
+    /// As if the team's resources were this machine's too.
+    pub(crate) fn with_team_needs(&self) -> Self {
+        let mut whole = self.clone();
+        whole.shape.needs.append(&mut whole.owner.team_needs);
+        whole.grant.iter_mut().for_each(|grant| grant.lanes.append(&mut grant.team_lanes));
+        whole
     }
 
     pub(crate) fn need(&self, resource: &Resource) -> Option<&Need> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Caller;
 use crate::model::{Problem, Provenance, Result, Run, Ticket, TicketId};
-use crate::project::checkout_of;
+use crate::project::{checkout_of, team_server};
 use crate::queue::Queue;
 use crate::records::{Description, JobStore, history};
 use crate::sys::StatePath;
@@ -143,6 +143,9 @@ fn past_run(queue: &Queue, prefix: &str) -> Option<String> {
 /// For a name that begins `count` ids.
 pub(super) fn not_one(name: &str, count: usize) -> Problem {
     match count {
+        0 if matches!(team_server(), Ok(Some(_))) => Problem::new(format!("there is no job or live run `{name}` here")).help(format!(
+            "`cargo marshal jobs` and `status` show their ids; only `cancel` reaches another machine's run, by at least {SHORT_ID} signs of its id"
+        )),
         0 => Problem::new(format!("there is no job or live run `{name}`"))
             .help("`cargo marshal jobs` and `status` show their ids"),
         _ => {

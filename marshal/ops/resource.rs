@@ -10,7 +10,7 @@ use crate::model::{ClosedGate, Limits, Problem, Resource, Result, Ticket, Ticket
 use crate::pick::Amount;
 use crate::project::{Config, Overrides, Planner};
 use crate::queue::places::Sighting;
-use crate::team::TeamError;
+use crate::team::{Team, TeamError};
 
 pub(crate) struct CloseReply {
     pub(crate) until: Option<Timestamp>,
@@ -39,7 +39,7 @@ pub(crate) fn close(
     let config = caller.config()?;
     let (resource, _) = resolve(caller, &config, name)?;
     let until = if resource.is_the_teams() {
-        caller.team_for(name)?.close(&resource, length, reason)?
+        change_on_server(caller, name, |team| team.close(&resource, length, reason))?
     } else {
         let gate = ClosedGate::new(resource, Timestamp::now(), length, reason);
         caller.queue()?.close(gate.clone()).map(|()| gate.until)?
@@ -50,7 +50,7 @@ pub(crate) fn close(
 pub(crate) fn open(caller: &Caller, name: &str) -> Result<OpenReply> {
     let (resource, _) = resolve(caller, &caller.config()?, name)?;
     let was_closed = if resource.is_the_teams() {
-        caller.team_for(name)?.reopen(&resource)?
+        change_on_server(caller, name, |team| team.reopen(&resource))?
     } else {
         caller.queue()?.reopen(&resource)?
     };
@@ -90,14 +90,22 @@ fn spend_with_the_team(
     limits: &Limits,
     amount: Amount,
 ) -> Result<SpendReply> {
-    let mut team = caller.team_for(&resource.name)?;
-    match team.spend(around, resource, limits, amount) {
-        Ok(windows) => Ok(windows.map_or(SpendReply::Reported, debited)),
-        Err(error @ TeamError::Down { .. }) if team.may_have_changed() => Err(Problem::from(error).help(
-            "the amount may have been entered; look at `cargo marshal status` before you spend it again",
-        )),
-        Err(error) => Err(error.into()),
-    }
+    let windows =
+        change_on_server(caller, &resource.name, |team| team.spend(around, resource, limits, amount))?;
+    Ok(windows.map_or(SpendReply::Reported, debited))
+}
+
+fn change_on_server<T>(
+    caller: &Caller,
+    name: &str,
+    change: impl FnOnce(&mut Team) -> Result<T, TeamError>,
+) -> Result<T> {
+    let mut team = caller.team_for(name)?;
+    change(&mut team).map_err(|error| match error {
+        TeamError::Down { .. } if team.has_written() => Problem::from(error)
+            .help("it may have been done all the same; look at `cargo marshal status` before you repeat it"),
+        _ => error.into(),
+    })
 }
 
 fn debited(windows: Vec<WindowUse>) -> SpendReply {

@@ -17,10 +17,10 @@ pub(crate) fn init() -> Result<Initialized> {
 }
 
 /// Ends the run whose id begins with `prefix`, and returns that id once the run is out of the team's line.
-/// None if there is no server, or no such run.
+/// None if there is no server, or no such run. A slip of a few signs must not end someone else's work.
 pub(super) fn cancel(prefix: &str) -> Result<Option<String>> {
-    let may_be_an_id =
-        !prefix.is_empty() && prefix.chars().all(|sign| sign.is_ascii_hexdigit() || sign == '-');
+    let may_be_an_id = prefix.len() >= lookup::SHORT_ID
+        && prefix.chars().all(|sign| sign.is_ascii_hexdigit() || sign == '-');
     let Some(mut team) = may_be_an_id.then(team_server).transpose()?.flatten().map(Team::new) else {
         return Ok(None);
     };

@@ -62,7 +62,12 @@ pub(crate) fn answer(snapshot: &Snapshot, asker: &Asker) -> Result<Answer, Unrea
     wake.retain(|id| *id != asker.id);
 
     Ok(match &own.verdict {
-        Verdict::Ready(lanes) => Answer::Admit(admit(&decision, ticket, lanes, wake)),
+        Verdict::Ready(lanes) => {
+            // Its machine is ready, and the team may never be.
+            let cycle =
+                ticket.owner.team_needs.first().and_then(|_| cycle::through_nesting(ticket, &decision));
+            cycle.map_or_else(|| Answer::Admit(admit(&decision, ticket, lanes, wake)), Answer::Refuse)
+        }
         Verdict::Blocked(shortfall) => {
             let blocked =
                 cycle::through_nesting(ticket, &decision).unwrap_or_else(|| decision.reason(shortfall));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::claims::Claims;
 use super::decision::LineDecision;
 use super::{Snapshot, checks};
-use crate::model::{Blocked, LaneSet, Need, Party, Shape, Ticket, TicketId};
+use crate::model::{Blocked, Need, Party, Shape, Ticket, TicketId};
 use crate::sys::Clocks;
 
 /// A waiter that some holders wait for, and so cannot end without.
@@ -39,16 +39,22 @@ struct Deadlock<'a> {
 }
 
 /// The cycle that a nested run, or a job that is followed from inside a run, would wait in.
+///
+/// On a machine, what its runs hold and want of the team counts too.
 pub(super) fn through_nesting(ticket: &Ticket, decision: &LineDecision) -> Option<Blocked> {
     let Snapshot { line, holders, now, .. } = decision.snapshot;
     if !ticket.name.has_ancestors {
         return None;
     }
+    let (ticket, holders) =
+        (ticket.with_team_needs(), &Vec::from_iter(holders.iter().map(Ticket::with_team_needs)));
     let asker = Awaited::new(&ticket.shape, holders);
     let mut shapes = BTreeSet::new();
     let others = line.iter().filter(|waiter| waiter.name.has_ancestors).filter_map(|waiter| waiter.ticket());
-    let one_of_each = others.filter(|other| shapes.insert(other.name.shape));
-    let waiters = one_of_each.map(|other| Awaited::new(&other.shape, holders)).collect();
+    let one_of_each =
+        others.filter(|other| shapes.insert(other.name.shape) || !other.owner.team_needs.is_empty());
+    let one_of_each: Vec<Ticket> = one_of_each.map(Ticket::with_team_needs).collect();
+    let waiters = one_of_each.iter().map(|other| Awaited::new(&other.shape, holders)).collect();
     let Deadlock { need, holder } = find(&asker, waiters, holders, *now)?;
 
     let as_party = |id: &TicketId| {
@@ -64,7 +70,7 @@ pub(super) fn through_nesting(ticket: &Ticket, decision: &LineDecision) -> Optio
 /// A job borrows nothing. It cannot count on spare units either, since their holders may wait for
 /// jobs too, and a plain `wait` does not show in the queue. So it is checked as if it wanted sole use.
 pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> Option<Blocked> {
-    let callers = &Vec::from_iter(callers.iter().map(with_team_needs));
+    let callers = &Vec::from_iter(callers.iter().map(Ticket::with_team_needs));
     callers.iter().find_map(|caller| {
         let is_contested = |held: &&Need| {
             let mut wanted = needs.iter().filter(|need| need.resource == held.resource);
@@ -81,19 +87,6 @@ pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> O
         let Deadlock { need, holder } = find(&job, vec![job.clone()], callers, now)?;
         holder.map(|by| Blocked::Cycle { resource: need.name().to_owned(), inside: by.clone(), by })
     })
-}
-
-/// A holder of this machine, as if it held the team's resources here too.
-fn with_team_needs(holder: &Ticket) -> Ticket {
-    let mut whole = holder.clone();
-    for need in std::mem::take(&mut whole.owner.team_needs) {
-        whole
-            .grant
-            .iter_mut()
-            .for_each(|grant| grant.lanes.push(LaneSet::everything().lowest(need.demand.units)));
-        whole.shape.needs.push(need);
-    }
-    whole
 }
 
 /// A holder that awaits no waiter will end. Take those away, admit whoever then fits, and repeat.

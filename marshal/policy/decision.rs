@@ -76,7 +76,7 @@ impl<'a> LineDecision<'a> {
 
     pub(super) fn grant(&self, lanes: &[LaneSet]) -> Granted {
         let now = self.snapshot.now;
-        Granted { since: now.wall, moment: now.moment, lanes: lanes.to_vec() }
+        Granted { since: now.wall, moment: now.moment, lanes: lanes.to_vec(), team_lanes: Vec::new() }
     }
 }
 

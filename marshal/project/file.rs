@@ -5,7 +5,7 @@ use super::resource::DeclaredResource;
 use super::setting::{Origin, Setting};
 use super::shim_rules::ShimRules;
 use super::step::DeclaredStep;
-use super::team::DeclaredTeam;
+use super::team::{self, DeclaredTeam};
 use super::variables::DeclaredVariables;
 use super::{keys, value};
 use crate::model::Result;
@@ -34,6 +34,10 @@ pub(super) struct File {
 
 impl File {
     pub(super) fn read(path: &Path, role: Role) -> Result<Self> {
+        Self::read_in_the_clear(path, role).map_err(team::hide_values)
+    }
+
+    fn read_in_the_clear(path: &Path, role: Role) -> Result<Self> {
         let source = document::read(path)?;
         let root = document::parse(&source)?;
         let top = Value::root(&source, &root).fields(keys::TOP)?;

@@ -14,7 +14,7 @@ use super::own_ticket::{Leaving, OwnTicket};
 use super::places::Sighting;
 use super::ticket_file::bell_path;
 use super::{Error, Guard, Queue, Request, liveness, wake};
-use crate::model::{Blocked, Resource, Ticket, TicketId, Wait};
+use crate::model::{Blocked, Granted, LaneSet, Resource, Ticket, TicketId, Wait};
 use crate::policy::{self, Admission, Answer, Asker, Delay, Heartbeat};
 use crate::sys::bell::{Bell, BellWatch, Ring};
 use crate::sys::lock::{self, Lock};
@@ -59,9 +59,6 @@ pub(crate) enum Turn<G = Guard> {
     Asleep,
     Refused(Blocked),
 }
-
-/// What a waiter whose turn has come does about it, under the lock.
-type Admit<G> = fn(&mut Waiter, OwnTicket, Admission, &Lock) -> Result<G, StateError>;
 
 impl<G> Turn<G> {
     pub(crate) fn map<H>(self, granted: impl FnOnce(G) -> H) -> Turn<H> {
@@ -132,14 +129,15 @@ impl Waiter {
 
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
     pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn, Error> {
-        self.proceed(woken, |_, mut own, Admission { grant, ledger, .. }, lock| {
-            own.take_grant(grant, ledger, lock)?;
-            fail_point::reach("grant");
-            Ok(Guard::new(own))
-        })
+        self.proceed(woken, |_, own, admission, lock| take(own, admission, Vec::new(), lock))
     }
 
-    /// The same, but it stays in line when its turn has come. Others pass it once it has idled for two beats.
+    /// The same for a run that has just been granted these lanes by the team. It looks at once.
+    pub(crate) fn advance_beside(&mut self, team_lanes: Vec<LaneSet>) -> Result<Turn, Error> {
+        self.proceed(true, |_, own, admission, lock| take(own, admission, team_lanes, lock))
+    }
+
+    /// As `advance`, but it stays in line when its turn has come. Others pass it once it has idled for two beats.
     pub(crate) fn peek(&mut self, woken: bool) -> Result<Turn<()>, Error> {
         self.proceed(woken, |waiter, own, _, _| waiter.stay(own))
     }
@@ -172,7 +170,12 @@ impl Waiter {
         if ring == Some(Ring::Cancel) { Err(Error::Cancelled) } else { Ok(ring) }
     }
 
-    fn proceed<G>(&mut self, woken: bool, admit: Admit<G>) -> Result<Turn<G>, Error> {
+    /// `admit` is what it does under the lock once its turn has come.
+    fn proceed<G>(
+        &mut self,
+        woken: bool,
+        admit: impl FnOnce(&mut Self, OwnTicket, Admission, &Lock) -> Result<G, StateError>,
+    ) -> Result<Turn<G>, Error> {
         let ring = self.hear(woken)?;
         let now = Clocks::now();
         let looks_on_this_beat = self.keep_heartbeat(now.moment)?;
@@ -259,7 +262,12 @@ impl Waiter {
         is_first
     }
 
-    fn look<G>(&mut self, lock: Lock, was_rung: bool, admit: Admit<G>) -> Result<Turn<G>, Error> {
+    fn look<G>(
+        &mut self,
+        lock: Lock,
+        was_rung: bool,
+        admit: impl FnOnce(&mut Self, OwnTicket, Admission, &Lock) -> Result<G, StateError>,
+    ) -> Result<Turn<G>, Error> {
         (self.lock_missed_since, self.lock_holder) = (None, None);
         let is_newcomer = self.own.is_none();
         let own = self.enqueue_or_repair(&lock)?;
@@ -361,6 +369,17 @@ impl Waiter {
             _ => Turn::Asleep,
         }
     }
+}
+
+fn take(
+    mut own: OwnTicket,
+    admission: Admission,
+    team_lanes: Vec<LaneSet>,
+    lock: &Lock,
+) -> Result<Guard, StateError> {
+    own.take_grant(Granted { team_lanes, ..admission.grant }, admission.ledger, lock)?;
+    fail_point::reach("grant");
+    Ok(Guard::new(own))
 }
 
 #[cfg(test)]

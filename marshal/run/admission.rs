@@ -130,6 +130,9 @@ impl Runner<'_> {
         if self.is_called_off(step) {
             return self.call_off(step, Some(queued.into_run()));
         }
+        if let Some(problem) = self.too_late_for(step) {
+            return self.fail(step, Some(queued.into_run()), problem);
+        }
         // A look may wait for the queue's lock, and a signal must not wait for one look a step.
         if self.signals.are_unread() {
             return Some(StepStage::Queued(queued));
@@ -173,6 +176,10 @@ impl Runner<'_> {
             self.trackers.remove(&step);
             return self.end(step, Some(run), StepResult::Ended(Ending::not_admitted(blocked)));
         }
+        self.confirm_turns(step);
+        if let Some(problem) = self.too_late_for(step) {
+            return self.fail(step, Some(run), problem);
+        }
         let activity = self.tell_start(step, &run);
         history::add(self.queue, &run);
         match self.launch(step)? {
@@ -188,6 +195,11 @@ impl Runner<'_> {
         }
     }
 
+    fn too_late_for(&self, step: usize) -> Option<Problem> {
+        let (label, cause) = (&self.plan.steps[step].label, &self.lost_turn(step)?.cause);
+        Some(Problem::new(format!("`{label}` is not started, since its turn is lost: {cause}")))
+    }
+
     /// Those of its services, its owners and itself, as far as they are granted. The nearest wins.
     fn slots_of(&self, step: usize) -> Slots {
         let owners: Vec<usize> = self.plan.owners_of(step).collect();
@@ -197,12 +209,6 @@ impl Runner<'_> {
 
     fn launch(&mut self, index: usize) -> Option<Result<Running>> {
         let step = &self.plan.steps[index];
-        if let Some(cause) = self.lost_turn(index) {
-            return Some(Err(Problem::new(format!(
-                "`{}` is not started, since its turn is lost: {cause}",
-                step.label
-            ))));
-        }
         let (invocation, guard) = (step.invocation.as_ref()?, self.guards.get(&index)?);
         let mut owners: Vec<&JointGuard> =
             self.plan.owners_of(index).filter_map(|owner| self.guards.get(&owner)).collect();

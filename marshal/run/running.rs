@@ -131,7 +131,8 @@ impl Running {
         signals::restore_for(&mut command);
         // With their locks, its owners' slots stay taken even if marshal is killed.
         launch.owners.iter().chain([&guard]).try_for_each(|guard| guard.prepare(&mut command))?;
-        launch.services.iter().try_for_each(|guard| guard.tie_to_team_turn(&mut command))?;
+        let mut turns = launch.owners.iter().chain(&launch.services).chain([&guard]);
+        turns.try_for_each(|turn| turn.tie_to_team_turn(&mut command, guard.id()))?;
 
         let child = command.spawn().map_err(|cause| explain_spawn_failure(invocation, &cause))?;
         let strays = if step.alone { Strays::Claim } else { Strays::Leave };
@@ -180,12 +181,13 @@ impl Running {
         }
     }
 
-    /// The same, with less time to clean up. It may be called again and again.
-    pub(super) fn end_within(&mut self, grace: Duration, cause: Ending) {
+    /// The same with a time for the kill, and even if the command itself is over. It may be called again and again.
+    pub(super) fn end_by(&mut self, kill_at: Moment, cause: Ending) {
         if !self.is_ending() {
-            self.end(Signal::SIGTERM, cause);
+            self.ending = Some(cause);
+            self.tree.end(Signal::SIGTERM);
         }
-        self.tree.kill_by(Moment::now() + grace);
+        self.tree.kill_by(kill_at);
     }
 
     /// Signals the command, and expects nothing of it.

@@ -10,15 +10,16 @@ use super::schedule::Unwanted;
 use super::{Event, StepResult};
 use crate::model::{Ending, Run};
 use crate::project::CargoRun;
+use crate::team::{JointGuard, TurnLoss};
 
 impl<'a> Runner<'a> {
     pub(super) fn watch(&mut self, step: usize, mut started: Box<Started>) -> Option<StepStage> {
         self.end_if_unwanted(step, &mut started);
-        if let Some((grace, cause)) =
-            self.turns_of(step).find_map(|holder| self.guards.get(&holder)?.without_warden())
-        {
-            started.running.end_within(grace, Ending::lost_turn(cause));
+        if started.running.tree().is_none() {
+            self.confirm_turns(step);
         }
+        let loss = self.lost_turn(step).cloned();
+        loss.iter().for_each(|loss| started.running.end_by(loss.kill_at, Ending::lost_turn(&loss.cause)));
         let over = started.running.advance(step, self.observer, self.job_control.terminal());
         if self.plan.steps[step].service.is_some() {
             self.tend_service(step, &mut started);
@@ -39,14 +40,13 @@ impl<'a> Runner<'a> {
         let left_in = self.job_control.after_end(started.running.pid(), &ending, has_company);
         let was_ended = started.running.is_ending();
         ending.killed_at_bytes = started.record_use().filter(|_| !was_ended);
-        let lost_turn = self.lost_turn(step);
         if !self.must_hold(step) && !self.schedule.has_pending() {
             self.release(step, Some(&mut started.run));
         }
         self.observer.notify(Event::Silent(step));
         left_in.into_iter().for_each(|left_in| self.observer.notify(Event::Restored(left_in)));
-        let result = match (lost_turn, started.unwanted, started.fault) {
-            (Some(cause), ..) => StepResult::Ended(Ending::lost_turn(&cause)),
+        let result = match (loss, started.unwanted, started.fault) {
+            (Some(loss), ..) => StepResult::Ended(Ending::lost_turn(&loss.cause)),
             (None, Some(Unwanted::Unused), _) => StepResult::Stopped,
             (None, Some(_), _) => StepResult::CutShort(ending),
             (None, None, Some(fault)) => StepResult::Ended(ending.with_error(fault.to_owned())),
@@ -56,9 +56,15 @@ impl<'a> Runner<'a> {
         self.deliver(step, Box::new(Draining { run, result, gives_up_at: None }))
     }
 
-    /// Why a turn of the team's that the step runs in has not been safe all along, if one has not.
-    pub(super) fn lost_turn(&mut self, step: usize) -> Option<String> {
-        self.turns_of(step).find_map(|holder| self.guards.get_mut(&holder)?.loss())
+    /// Of any turn of the team's that the step runs in.
+    pub(super) fn lost_turn(&self, step: usize) -> Option<&TurnLoss> {
+        self.turns_of(step).find_map(|holder| self.guards.get(&holder)?.loss())
+    }
+
+    /// Call it before a command starts, and before it passes. The machine may just have woken.
+    pub(super) fn confirm_turns(&mut self, step: usize) {
+        self.turns_of(step)
+            .for_each(|holder| self.guards.get_mut(&holder).into_iter().for_each(JointGuard::confirm));
     }
 
     /// The step, those that it cleans up after, and its services.

@@ -6,10 +6,11 @@ use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Blocked, Granted, Mask, Owner, Provenance, Resource, Shape, ShapeHash, Ticket, TicketId, TicketName,
-    without_passwords,
+    Blocked, Granted, LaneSet, Mask, Need, Owner, Provenance, Resource, Shape, ShapeHash, Ticket, TicketId,
+    TicketName, without_passwords,
 };
 use crate::policy::Lease;
+use crate::queue::Queue;
 use crate::sys::{Clocks, Moment, between};
 
 /// Its times are all by the server's clock.
@@ -26,6 +27,17 @@ pub(super) struct TeamClaim {
     /// What it waits for on its own machine.
     pub(super) held_up: Option<Blocked>,
     pub(super) is_suspended: bool,
+    /// The runs around it that hold something on its own machine.
+    #[serde(default)]
+    pub(super) outer_holders: Vec<TicketId>,
+}
+
+/// What a run needs to know of its grant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct TeamGrant {
+    pub(super) lanes: Vec<LaneSet>,
+    /// Each `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variable.
+    pub(super) variables: Vec<(String, u64)>,
 }
 
 /// A run that wants a place in the team's line, with its times by its own machine's clock.
@@ -37,6 +49,7 @@ pub(super) struct Applicant {
     owner: Owner,
     since: Moment,
     arrived: Moment,
+    outer_holders: Vec<TicketId>,
 }
 
 /// A row of `marshal.claims`.
@@ -52,12 +65,20 @@ pub(super) struct ClaimRow {
 
 impl Applicant {
     /// From its ticket on its own machine.
-    pub(super) fn of(local: &Ticket) -> Self {
+    pub(super) fn of(local: &Ticket, queue: &Queue) -> Self {
         let mut owner = Owner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
         let shape =
             Shape { needs: std::mem::take(&mut owner.team_needs), outlook: None, ..local.shape.clone() };
         let TicketName { id, priority, since, .. } = local.name;
-        Self { id, priority, shape, owner, since, arrived: Moment::now() }
+        let holders = shape.enclosing().next().and_then(|_| queue.holders().ok()).unwrap_or_default();
+        let holds =
+            |id: &TicketId| holders.iter().any(|holder| holder.id() == *id && !holder.needs().is_empty());
+        let outer_holders = shape.enclosing().filter(holds).collect();
+        Self { id, priority, shape, owner, since, arrived: Moment::now(), outer_holders }
+    }
+
+    pub(super) fn excludes_others(&self) -> bool {
+        excludes_others(&self.shape.needs)
     }
 
     pub(super) fn first_resource(&self) -> &str {
@@ -82,6 +103,7 @@ impl Applicant {
             fences: Vec::new(),
             held_up: None,
             is_suspended: false,
+            outer_holders: self.outer_holders.clone(),
         }
     }
 }
@@ -108,15 +130,14 @@ impl TeamClaim {
         self.fences.get(self.shape.needs.iter().position(|need| need.resource == *resource)?).copied()
     }
 
-    /// Each `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variable that its grant sets.
-    pub(super) fn variables(&self) -> Vec<(String, u64)> {
-        let lanes = self.grant.iter().flat_map(|grant| &grant.lanes).map(|lanes| lanes.first().unwrap_or(0));
+    pub(super) fn granted(&self) -> TeamGrant {
+        let lanes = self.grant.as_ref().map(|grant| grant.lanes.clone()).unwrap_or_default();
         let mut variables = Vec::new();
-        for ((need, lane), &fence) in self.shape.needs.iter().zip(lanes).zip(&self.fences) {
-            variables.extend(need.slot_variable().map(|name| (name, lane)));
+        for ((need, lanes), &fence) in self.shape.needs.iter().zip(&lanes).zip(&self.fences) {
+            variables.extend(need.slot_variable().zip(lanes.first()));
             variables.extend(need.fence_variable().map(|name| (name, fence)));
         }
-        variables
+        TeamGrant { lanes, variables }
     }
 }
 
@@ -125,6 +146,11 @@ impl ClaimRow {
     pub(super) fn read(&self) -> Option<TeamClaim> {
         serde_json::from_str(&self.claim).ok()
     }
+}
+
+/// A budget alone is paid for at the grant, and keeps nobody out after it.
+pub(super) fn excludes_others(needs: &[Need]) -> bool {
+    needs.iter().any(|need| need.limits.is_counted())
 }
 
 /// Machines share no monotonic clock, so the server's wall clock stands for it.

@@ -50,19 +50,18 @@ impl Team {
         })
     }
 
-    /// What each of these tickets of this machine would wait for in the team's line, if they all joined it now.
-    pub(crate) fn why(&mut self, locals: &[Ticket]) -> Result<Vec<Option<Blocked>>, TeamError> {
+    /// What each would wait for in the team's line, if they all joined it now.
+    pub(super) fn why(&mut self, applicants: &[Applicant]) -> Result<Vec<Option<Blocked>>, TeamError> {
         let state = self.read()?;
-        let arrive = |local: &Ticket| {
-            Applicant::of(local).claim(self.server.lease, state.now).ticket(local.id(), local.name.priority)
-        };
-        let arrivals: Vec<Ticket> = locals.iter().map(arrive).collect();
-        let obstacle = |ticket| match state.answer(ticket, &arrivals, None) {
+        let claims: Vec<_> = applicants.iter().map(|it| it.claim(self.server.lease, state.now)).collect();
+        let arrivals: Vec<Ticket> =
+            applicants.iter().zip(&claims).map(|(it, claim)| claim.ticket(it.id, it.priority)).collect();
+        let obstacle = |(ticket, claim)| match state.answer(ticket, claim, &arrivals, None) {
             Answer::Wait(delay) => Some(delay.wait.blocked),
             Answer::Refuse(blocked) => Some(blocked),
             Answer::Admit(_) | Answer::Unreadable(_) | Answer::NotInLine => None,
         };
-        Ok(arrivals.iter().map(obstacle).collect())
+        Ok(arrivals.iter().zip(&claims).map(obstacle).collect())
     }
 
     /// Which of the requests would wait for a budget of the team's, if they were made one after another.
@@ -90,7 +89,9 @@ impl Team {
 
     /// Says whether the resource was closed.
     pub(crate) fn reopen(&mut self, resource: &Resource) -> Result<bool, TeamError> {
-        self.change(None, |state| state.set_gate(resource, None))
+        // After a lost reply, the second attempt finds it open.
+        let mut was_closed = false;
+        self.change(None, |state| was_closed |= state.set_gate(resource, None)).map(|()| was_closed)
     }
 
     /// Adds to the actual cost of the first of the runs `around` the caller that has the budget. With none
@@ -118,7 +119,7 @@ impl Team {
             });
             let result = result.and_then(|windows| windows.ok_or_else(|| self.down("it timed out")));
             // A step has nobody to ask again for it, and a write with no reply must not be left in doubt.
-            let is_worth_repeating = !around.is_empty() || self.has_written;
+            let is_worth_repeating = !around.is_empty() || self.has_written();
             if !(is_worth_repeating
                 && result.as_ref().is_err_and(TeamError::is_down)
                 && since_boot() < gives_up_at)
@@ -127,11 +128,6 @@ impl Team {
             }
             std::thread::sleep(lease.retry_pause());
         }
-    }
-
-    /// Whether something may have been changed, although the server did not say so.
-    pub(crate) fn may_have_changed(&self) -> bool {
-        self.has_written
     }
 
     pub(crate) fn runs(&mut self) -> Result<Vec<TeamRun>, TeamError> {

@@ -198,7 +198,7 @@ impl Envoy {
     fn leave(mut self, end: RunEnd) {
         let (id, mut settled) = (self.place.applicant.id, Vec::new());
         let Some(ticket) =
-            self.place.claim.take().filter(|_| self.team.has_written).map(|it| it.ticket(id, 0))
+            self.place.claim.take().filter(|_| self.team.has_written()).map(|it| it.ticket(id, 0))
         else {
             return tell(&WardenReport::Left(Ok(settled)));
         };
@@ -239,14 +239,14 @@ impl TeamPlace {
             && state.has(id, grant)
             && at < *sent + lease.safe_for() / 2
         {
-            return TeamLook { at: *sent, ..ends_with(WardenReport::Granted(grant.variables())) };
+            return TeamLook { at: *sent, ..ends_with(WardenReport::Granted(grant.granted())) };
         }
         state.refund(id);
         let ticket = claim.ticket(id, state.row(id).map_or(self.applicant.priority, |row| row.priority));
-        let look = match state.answer(&ticket, std::slice::from_ref(&ticket), left) {
+        let look = match state.answer(&ticket, &claim, std::slice::from_ref(&ticket), left) {
             Answer::Admit(admission) if wants_grant => {
                 let (grant, _) = self.sent_grant.insert((state.grant(&ticket, claim, admission), at));
-                return ends_with(WardenReport::Granted(grant.variables()));
+                return ends_with(WardenReport::Granted(grant.granted()));
             }
             Answer::Admit(_) => ends_with(WardenReport::Ready),
             Answer::Wait(delay) => {

@@ -7,9 +7,9 @@ use nix::poll::PollFd;
 
 use super::error::TeamError;
 use super::link::WardenLink;
-use super::messages::{Order, WardenReport};
+use super::messages::{Order, TurnLoss, WardenReport};
 use crate::model::{Problem, Result, Settled, Ticket, TicketId};
-use crate::policy::{Lease, RunEnd};
+use crate::policy::RunEnd;
 use crate::queue::Guard;
 use crate::sys::Moment;
 use crate::sys::bell::Ring;
@@ -25,9 +25,13 @@ pub(crate) struct JointGuard {
 }
 
 pub(super) struct TeamTurn {
-    pub(super) link: WardenLink,
-    pub(super) variables: Vec<(String, u64)>,
-    pub(super) lease: Lease,
+    link: WardenLink,
+    variables: Vec<(String, u64)>,
+    /// For how long a command may outlive the warden. None if the run keeps nobody out.
+    grace: Option<Duration>,
+    loss: Option<TurnLoss>,
+    /// It is yet to be acted on.
+    is_cancelled: bool,
 }
 
 impl JointGuard {
@@ -49,15 +53,14 @@ impl JointGuard {
         self.local.slots().chain(self.team.iter().flat_map(|turn| turn.variables.clone()))
     }
 
-    /// Makes `command` one that the slot stays taken for, even if marshal is killed.
+    /// Makes `command` one that this machine's slot stays taken for, even if marshal is killed.
     pub(crate) fn prepare(&self, command: &mut Command) -> Result<()> {
-        self.local.prepare(command)?;
-        self.tie_to_team_turn(command)
+        Ok(self.local.prepare(command)?)
     }
 
-    /// Makes `command` one that the team's turn lasts for, and that is ended if the turn is lost.
-    pub(crate) fn tie_to_team_turn(&self, command: &mut Command) -> Result<()> {
-        let guarded = self.team.iter().try_for_each(|turn| turn.link.guard(command));
+    /// The same for the team's turn, whose loss ends the command. `ticket` is the command's own.
+    pub(crate) fn tie_to_team_turn(&self, command: &mut Command, ticket: TicketId) -> Result<()> {
+        let guarded = self.team.iter().try_for_each(|turn| turn.link.guard(command, ticket));
         Ok(guarded.map_err(|cause| TeamError::NoWarden(cause.to_string()))?)
     }
 
@@ -66,34 +69,43 @@ impl JointGuard {
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
-        self.team.as_ref().and_then(|turn| turn.link.wake_at()).unwrap_or(self.local.wake_at())
+        let has_news = |turn: &TeamTurn| turn.is_cancelled || turn.link.wake_at().is_some();
+        if self.team.as_ref().is_some_and(has_news) { Moment::now() } else { self.local.wake_at() }
     }
 
     pub(crate) fn keep_claim(&mut self) -> Option<Problem> {
+        self.team
+            .iter()
+            .filter(|_| self.local.wake_at() <= Moment::now())
+            .for_each(|turn| turn.link.keep_awake());
         self.local.keep_claim()
     }
 
     /// A cancel from another machine counts as a ring. The bell is read only if `woken`.
     pub(crate) fn hear(&mut self, woken: bool) -> Option<Ring> {
         let rung = woken.then(|| self.local.hear()).flatten();
-        let reports = self.team.iter_mut().flat_map(|turn| std::iter::from_fn(|| turn.link.take()));
-        reports.filter(|report| *report == WardenReport::Cancelled).last().map(|_| Ring::Cancel).or(rung)
+        self.team.iter_mut().for_each(TeamTurn::listen);
+        let is_cancelled = self.team.as_mut().is_some_and(|turn| std::mem::take(&mut turn.is_cancelled));
+        if is_cancelled { Some(Ring::Cancel) } else { rung }
     }
 
-    /// Why the team's turn has not been safe all along, if it has not.
-    pub(crate) fn loss(&mut self) -> Option<String> {
-        let link = &mut self.team.as_mut()?.link;
-        link.send(&Order::Confirm);
-        let answer = link.await_by(Moment::now() + CONFIRM_PATIENCE, |report| match report {
-            WardenReport::Confirmed(loss) => Some(loss.clone()),
-            _ => None,
-        });
-        answer.unwrap_or(Some(NO_WARDEN.to_owned()))
+    /// Of the team's turn, as far as it has been heard of.
+    pub(crate) fn loss(&self) -> Option<&TurnLoss> {
+        self.team.as_ref()?.loss.as_ref()
     }
 
-    /// If the warden has died, marshal must end the command: within this time, and for this cause.
-    pub(crate) fn without_warden(&self) -> Option<(Duration, &'static str)> {
-        self.team.as_ref().filter(|turn| turn.link.has_ended()).map(|turn| (turn.lease.grace(), NO_WARDEN))
+    /// Brings `loss` up to this moment.
+    pub(crate) fn confirm(&mut self) {
+        let Some(turn) = self.team.as_mut().filter(|turn| turn.grace.is_some() && turn.loss.is_none()) else {
+            return;
+        };
+        turn.link.keep_awake();
+        turn.link.send(&Order::Confirm);
+        let is_answer = |report: &WardenReport| (*report == WardenReport::Confirmed).then_some(());
+        if turn.link.await_by(Moment::now() + CONFIRM_PATIENCE, is_answer).is_none() {
+            turn.note_no_warden();
+        }
+        turn.listen();
     }
 
     /// Frees the slots, and says what their budgets came to and what went wrong. The team's goes first, so
@@ -112,6 +124,28 @@ impl JointGuard {
 }
 
 impl TeamTurn {
+    pub(super) fn new(link: WardenLink, variables: Vec<(String, u64)>, grace: Option<Duration>) -> Self {
+        Self { link, variables, grace, loss: None, is_cancelled: false }
+    }
+
+    fn listen(&mut self) {
+        while let Some(report) = self.link.take() {
+            match report {
+                WardenReport::Cancelled => self.is_cancelled = true,
+                WardenReport::Lost(loss) => self.loss = Some(loss),
+                _ => {}
+            }
+        }
+        if self.link.has_ended() {
+            self.note_no_warden();
+        }
+    }
+
+    fn note_no_warden(&mut self) {
+        let loss = |grace| TurnLoss { cause: NO_WARDEN.to_owned(), kill_at: Moment::now() + grace };
+        self.loss = self.loss.take().or(self.grace.map(loss));
+    }
+
     fn leave(mut self, end: RunEnd) -> Result<Vec<Settled>> {
         self.link.send(&Order::Leave(end));
         let answer = self.link.await_by(Moment::now() + LEAVE_PATIENCE, |report| match report {

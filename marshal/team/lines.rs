@@ -1,5 +1,6 @@
 //! What requests would wait for on this machine and in the team's line, without joining either.
 
+use super::claim::Applicant;
 use super::error::TeamError;
 use super::server::Server;
 use super::store::Team;
@@ -29,7 +30,8 @@ impl<'a> BothLines<'a> {
         }
         let issue = |request| self.queue.issue(request, Sighting::Forgotten);
         let tickets: Vec<Ticket> = requests.iter().map(issue).collect::<Result<_, _>>()?;
-        let of_the_team = match self.ask(|team| team.why(&tickets)) {
+        let applicants: Vec<_> = tickets.iter().map(|ticket| Applicant::of(ticket, self.queue)).collect();
+        let of_the_team = match self.ask(|team| team.why(&applicants)) {
             Ok(found) => found,
             Err(error) => {
                 let firsts = tickets.iter().map(|ticket| ticket.owner.team_needs.first());

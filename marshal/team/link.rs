@@ -6,13 +6,18 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::poll::PollFd;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
+use super::envoy::has_stopped;
 use super::messages::{self, Assignment, Inbox, Order, WardenReport};
 use super::warden::WARDEN;
+use crate::model::TicketId;
 use crate::process::helper;
 use crate::sys::Moment;
 
 pub(super) struct WardenLink {
+    warden: Pid,
     orders: PipeWriter,
     reports: Inbox<WardenReport>,
     /// They came while another was awaited.
@@ -26,8 +31,8 @@ impl WardenLink {
         // The URL may name a certificate by a relative path.
         command.stdin(its_stdin).stdout(its_stdout).current_dir(".");
         // It is reaped with the run's other children.
-        drop(helper::spawn_in_own_session(command)?);
-        let link = Self { orders, reports: Inbox::new(reports), passed_over: VecDeque::new() };
+        let warden = Pid::from_raw(helper::spawn_in_own_session(command)?.id().cast_signed());
+        let link = Self { warden, orders, reports: Inbox::new(reports), passed_over: VecDeque::new() };
         link.send(&Order::Begin(Box::new(assignment)));
         Ok(link)
     }
@@ -68,15 +73,22 @@ impl WardenLink {
         self.reports.is_closed()
     }
 
+    /// A warden that something has stopped would neither renew the lease nor end the command.
+    pub(super) fn keep_awake(&self) {
+        if !self.has_ended() && has_stopped(self.warden) {
+            let _ = kill(self.warden, Signal::SIGCONT);
+        }
+    }
+
     pub(super) fn poll_fd(&self) -> Option<PollFd<'_>> {
         self.reports.poll_fd()
     }
 
     /// The command says its own pid, so that no moment has it running and unguarded.
-    pub(super) fn guard(&self, command: &mut Command) -> io::Result<()> {
+    pub(super) fn guard(&self, command: &mut Command, ticket: TicketId) -> io::Result<()> {
         let pipe = self.orders.try_clone()?;
         // SAFETY: the closure formats on the stack, and calls `getpid` and `write`: all safe after a fork.
-        unsafe { command.pre_exec(move || messages::announce_this_process(&pipe)) };
+        unsafe { command.pre_exec(move || messages::announce_this_process(&pipe, ticket)) };
         Ok(())
     }
 }

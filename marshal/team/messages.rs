@@ -10,10 +10,10 @@ use nix::poll::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::claim::Applicant;
+use super::claim::{Applicant, TeamGrant};
 use super::error::TeamError;
 use super::server::Server;
-use crate::model::{Blocked, Settled, Wait};
+use crate::model::{Blocked, Settled, TicketId, Wait};
 use crate::policy::RunEnd;
 use crate::sys::Moment;
 
@@ -26,9 +26,9 @@ pub(super) enum Order {
     Stand(Stance),
     /// The grant is not used after all, and the run waits on.
     GiveBack,
-    /// A command says its own pid, just before its exec.
-    Guard(u32),
-    /// Asks whether the turn has been safe all along.
+    /// A command says its own pid and ticket, just before its exec.
+    Guard(u32, TicketId),
+    /// Asks for `Confirmed`, and before it for `Lost` if the turn has not been safe all along.
     Confirm,
     Leave(RunEnd),
 }
@@ -62,14 +62,20 @@ pub(super) enum WardenReport {
     Waiting(Wait),
     /// Nothing of the team's is in its way, and nothing is taken.
     Ready,
-    /// With the variables that the grant sets.
-    Granted(Vec<(String, u64)>),
+    Granted(TeamGrant),
     Refused(Blocked),
     Cancelled,
     Failed(TeamError),
-    /// With the cause, if the turn is lost.
-    Confirmed(Option<String>),
+    Lost(TurnLoss),
+    Confirmed,
     Left(Result<Vec<Settled>, TeamError>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TurnLoss {
+    pub(crate) cause: String,
+    /// When whatever runs in the turn must be dead.
+    pub(crate) kill_at: Moment,
 }
 
 pub(super) struct Inbox<T> {
@@ -124,8 +130,8 @@ pub(super) fn send(mut pipe: impl Write, message: &impl Serialize) {
 }
 
 /// Sends `Order::Guard` with this process's pid. It allocates nothing, and so is safe between fork and exec.
-pub(super) fn announce_this_process(mut pipe: impl Write) -> io::Result<()> {
-    let mut line = io::Cursor::new([0; 32]);
-    writeln!(line, r#"{{"Guard":{}}}"#, std::process::id())?;
+pub(super) fn announce_this_process(mut pipe: impl Write, ticket: TicketId) -> io::Result<()> {
+    let mut line = io::Cursor::new([0; 64]);
+    writeln!(line, r#"{{"Guard":[{},"{ticket}"]}}"#, std::process::id())?;
     pipe.write_all(&line.get_ref()[..line.position() as usize])
 }

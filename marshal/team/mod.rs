@@ -26,6 +26,7 @@ pub(crate) use control::TeamRun;
 pub(crate) use error::TeamError;
 pub(crate) use guard::JointGuard;
 pub(crate) use lines::BothLines;
+pub(crate) use messages::TurnLoss;
 pub(crate) use schema::{Initialized, ServerReport};
 pub(crate) use server::{Server, URL_VARIABLE};
 pub(crate) use store::{SCHEMA_VERSION, Team};

@@ -108,23 +108,31 @@ impl TeamState {
                 ticket,
                 if is_passed_over { Moment::from_nanos(0) } else { self.now.moment },
             ));
+            snapshot.holders_elsewhere.extend(claim.outer_holders);
             snapshot.held_up.extend(claim.held_up.map(|obstacle| (row.id, obstacle)));
         }
         snapshot.line.extend(arrivals.iter().map(|ticket| InLine::live(ticket.clone(), self.now.moment)));
         for waiter in snapshot.line.iter().filter_map(InLine::ticket) {
-            snapshot.holders_elsewhere.extend(waiter.shape.enclosing());
             snapshot.gates.extend(waiter.needs().iter().map(|need| (need.resource.clone(), None)));
         }
         snapshot.gates.extend(self.gates().map(|gate| (gate.resource.clone(), Some(gate.clone()))));
         snapshot
     }
 
-    /// What `ticket`, one of the `arrivals`, is to do if it may wait for `left`.
-    pub(super) fn answer(&self, ticket: &Ticket, arrivals: &[Ticket], left: Option<Duration>) -> Answer {
+    /// What `ticket`, one of the `arrivals`, is to do if it may wait for `left`. `claim` is its own.
+    pub(super) fn answer(
+        &self,
+        ticket: &Ticket,
+        claim: &TeamClaim,
+        arrivals: &[Ticket],
+        left: Option<Duration>,
+    ) -> Answer {
+        let mut snapshot = self.snapshot(arrivals);
+        snapshot.holders_elsewhere.extend(&claim.outer_holders);
         let deadline = left.map(|left| self.now.moment + left);
         let asker = Asker { id: ticket.id(), deadline, short_of: None, was_rung: false };
         // The snapshot has no ticket that is unread.
-        policy::answer(&self.snapshot(arrivals), &asker).unwrap_or(Answer::NotInLine)
+        policy::answer(&snapshot, &asker).unwrap_or(Answer::NotInLine)
     }
 
     pub(super) fn to_wake(&self) -> Vec<TicketId> {

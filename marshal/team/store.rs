@@ -63,8 +63,7 @@ pub(crate) struct Team {
     connection: Option<Connection>,
     on_notice: Option<NoticeHandler>,
     pub(super) patience: Duration,
-    /// Whether any write has been sent, and so may have been applied.
-    pub(super) has_written: bool,
+    writes_sent: u64,
 }
 
 #[derive(Deserialize)]
@@ -87,12 +86,17 @@ pub(super) enum Renewal {
 
 impl Team {
     pub(crate) fn new(server: Server) -> Self {
-        Self { server, connection: None, on_notice: None, patience: PATIENCE, has_written: false }
+        Self { server, connection: None, on_notice: None, patience: PATIENCE, writes_sent: 0 }
     }
 
     /// `on_notice` gets the id of each run that is woken.
     pub(super) fn listening(self, on_notice: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_notice: Some(Arc::new(on_notice)), ..self }
+    }
+
+    /// Whether any write has been sent, and so may have been applied.
+    pub(crate) fn has_written(&self) -> bool {
+        self.writes_sent > 0
     }
 
     pub(super) fn read(&mut self) -> Result<TeamState, TeamError> {
@@ -167,14 +171,17 @@ impl Team {
         }
     }
 
-    /// A connection that was open already may have died long ago, which says nothing of the server.
+    /// A connection that was open already may have died long ago, which says nothing of the server. And a
+    /// write that got no reply must not be left in doubt.
     fn with_a_second_try<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Result<T, TeamError>,
     ) -> Result<T, TeamError> {
-        let was_connected = self.connection.is_some();
+        let (was_connected, writes_before) = (self.connection.is_some(), self.writes_sent);
         match attempt(self) {
-            Err(error) if error.is_down() && was_connected => attempt(self),
+            Err(error) if error.is_down() && (was_connected || self.writes_sent > writes_before) => {
+                attempt(self)
+            }
             result => result,
         }
     }
@@ -191,7 +198,7 @@ impl Team {
     }
 
     fn read_renewing(&mut self, own: Option<TicketId>) -> Result<TeamState, TeamError> {
-        let found = match own.filter(|_| self.has_written) {
+        let found = match own.filter(|_| self.has_written()) {
             Some(id) => {
                 let lease = interval(self.server.lease.length());
                 self.query(concat!("with renewed as (", renew!(), ") ", read!()), &[&id.to_string(), &lease])
@@ -223,7 +230,7 @@ impl Team {
         } else {
             state.revision
         };
-        self.has_written = true;
+        self.writes_sent += 1;
         let parameters: [&str; 11] = [
             &revision.to_string(),
             &state.next_revision().to_string(),

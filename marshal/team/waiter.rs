@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::poll::PollFd;
 
-use super::claim::Applicant;
+use super::claim::{Applicant, TeamGrant, excludes_others};
 use super::error::TeamError;
 use super::guard::{JointGuard, TeamTurn};
 use super::link::WardenLink;
@@ -34,6 +34,7 @@ pub(crate) enum WaitEnd {
 }
 
 struct TeamWaiter {
+    queue: Queue,
     server: Server,
     timeout: Option<TimeLimit>,
     /// None until the run is in its machine's line, which settles its id.
@@ -49,8 +50,8 @@ enum Awaits {
     /// The warden has been told to take the turn.
     Answer,
     Team(Wait),
-    /// The team's turn is taken, and sets these variables.
-    LocalGrant(Vec<(String, u64)>),
+    /// The team's turn is taken.
+    LocalGrant(TeamGrant),
 }
 
 impl JointWaiter {
@@ -61,6 +62,7 @@ impl JointWaiter {
             (None, _) => None,
             (Some(need), None) => return Err(Server::is_missing_for(need.name())),
             (Some(_), Some(server)) => Some(TeamWaiter {
+                queue: queue.clone(),
                 server: server.clone(),
                 timeout: request.longest_wait().map(TimeLimit::new),
                 link: None,
@@ -135,9 +137,9 @@ impl TeamWaiter {
                 WardenReport::Ready if matches!(self.awaits, Awaits::Team(_)) => {
                     self.awaits = Awaits::Machine(None)
                 }
-                WardenReport::Granted(variables) => {
+                WardenReport::Granted(grant) => {
                     fail_point::reach("team-grant");
-                    self.awaits = Awaits::LocalGrant(variables);
+                    self.awaits = Awaits::LocalGrant(grant);
                 }
                 WardenReport::Refused(blocked) => return Ok(Turn::Refused(blocked)),
                 WardenReport::Cancelled => return Err(WaitEnd::Cancelled),
@@ -155,7 +157,7 @@ impl TeamWaiter {
                 local.idle(woken)?;
                 Ok(if woken { Turn::Waiting(wait.clone()) } else { Turn::Asleep })
             }
-            Awaits::LocalGrant(variables) => self.take_local_grant(local, variables.clone()),
+            Awaits::LocalGrant(grant) => self.take_local_grant(local, grant.clone()),
         }
     }
 
@@ -178,9 +180,10 @@ impl TeamWaiter {
     fn take_local_grant(
         &mut self,
         local: &mut Waiter,
-        variables: Vec<(String, u64)>,
+        TeamGrant { lanes, variables }: TeamGrant,
     ) -> Result<Turn<JointGuard>, WaitEnd> {
-        let (turn, lease) = (local.advance(true)?, self.server.lease);
+        let turn = local.advance_beside(lanes)?;
+        let grace = excludes_others(&local.ticket().owner.team_needs).then(|| self.server.lease.grace());
         // Another has come first on this machine, while the server was asked.
         if let Turn::Waiting(wait) = &turn {
             self.link.iter().for_each(|link| link.send(&Order::GiveBack));
@@ -188,7 +191,7 @@ impl TeamWaiter {
         }
         Ok(turn.map(|local| JointGuard {
             local,
-            team: self.link.take().map(|link| TeamTurn { link, variables, lease }),
+            team: self.link.take().map(|link| TeamTurn::new(link, variables, grace)),
         }))
     }
 
@@ -210,7 +213,7 @@ impl TeamWaiter {
             }
             None => WardenLink::start(Assignment {
                 server: self.server.clone(),
-                applicant: Applicant::of(local),
+                applicant: Applicant::of(local, &self.queue),
                 stance,
                 longest_wait: self.timeout.map(TimeLimit::left),
                 has_local_needs: !local.needs().is_empty(),

@@ -12,8 +12,7 @@ use nix::unistd::Pid;
 
 use super::envoy::{Envoy, Prompt, has_stopped, tell};
 use super::hold::Hold;
-use super::messages::{Inbox, Order, WardenReport};
-use crate::model::TicketId;
+use super::messages::{Inbox, Order, TurnLoss, WardenReport};
 use crate::policy::{Lease, RunEnd};
 use crate::process::helper;
 use crate::process::tree::{RESCAN, Strays, Tree};
@@ -26,8 +25,9 @@ const CLOCK_CHECK: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(3600);
 
 struct Warden {
-    ticket: TicketId,
     lease: Lease,
+    /// If not, the run keeps nobody out, and may go on when its lease has lapsed.
+    excludes_others: bool,
     marshal: Pid,
     hold: Hold,
     envoy: Sender<Prompt>,
@@ -35,6 +35,7 @@ struct Warden {
     commands: Vec<Tree>,
     /// How many of those it has told to end.
     ending: usize,
+    has_told_loss: bool,
 }
 
 /// Its stdin has the orders, and its stdout takes the reports.
@@ -47,13 +48,14 @@ pub(crate) fn serve() -> io::Result<()> {
 
     let (marshal, hold, channel) = (Pid::parent(), Hold::default(), mpsc::channel());
     let mut warden = Warden {
-        ticket: assignment.applicant.id,
+        excludes_others: assignment.applicant.excludes_others(),
         lease: assignment.server.lease,
         marshal,
         hold: hold.clone(),
         envoy: channel.0.clone(),
         commands: Vec::new(),
         ending: 0,
+        has_told_loss: false,
     };
     let envoy =
         std::thread::Builder::new().spawn(move || Envoy::new(*assignment, marshal, hold, channel).run())?;
@@ -79,15 +81,12 @@ impl Warden {
             match orders.next_by(Moment::now() + pause) {
                 Some(Order::Stand(stance)) => self.prompt(Prompt::Stand(stance)),
                 Some(Order::GiveBack) => self.prompt(Prompt::GiveBack),
-                Some(Order::Guard(pid)) => {
-                    self.commands.push(Tree::of(
-                        Pid::from_raw(pid.cast_signed()),
-                        self.ticket,
-                        Strays::Leave,
-                    ));
+                Some(Order::Guard(pid, ticket)) => {
+                    self.commands.push(Tree::of(Pid::from_raw(pid.cast_signed()), ticket, Strays::Leave));
                 }
                 Some(Order::Confirm) => {
-                    tell(&WardenReport::Confirmed(self.hold.loss().map(|(_, cause)| cause)))
+                    self.tell_any_loss();
+                    tell(&WardenReport::Confirmed);
                 }
                 Some(Order::Leave(end)) => return Some(end),
                 Some(Order::Begin(_)) | None => {}
@@ -105,22 +104,34 @@ impl Warden {
         if self.commands.is_empty() { RunEnd::NeverStarted } else { RunEnd::Ran }
     }
 
-    /// A cancel is for marshal to carry out, if it can.
+    /// Marshal ends them if it can, since it knows their orphans too. The kill never waits for it.
     fn end_commands_if_due(&mut self, is_alone: bool) {
-        let (loss, is_cancelled) = (self.hold.loss(), self.hold.is_cancelled());
-        if loss.is_some() || (is_cancelled && (is_alone || has_stopped(self.marshal))) {
+        if self.commands.is_empty() {
+            return;
+        }
+        let (kill_at, is_cancelled) = (self.tell_any_loss(), self.hold.is_cancelled());
+        let is_late = kill_at.is_some_and(|moment| moment <= Moment::now());
+        if (kill_at.is_some() || is_cancelled) && (is_alone || is_late || has_stopped(self.marshal)) {
             for tree in &mut self.commands[self.ending..] {
-                tree.end(Signal::SIGTERM);
+                tree.end(if is_late { Signal::SIGKILL } else { Signal::SIGTERM });
                 if is_cancelled && !is_alone {
                     tree.resume_parent();
                 }
             }
             self.ending = self.commands.len();
         }
-        if loss.is_some_and(|(lost_for, _)| lost_for >= self.lease.grace()) {
-            self.commands.iter_mut().for_each(|tree| tree.kill_by(Moment::now()));
-        }
+        kill_at.inspect(|&moment| self.commands.iter_mut().for_each(|tree| tree.kill_by(moment)));
         self.ended_are_gone();
+    }
+
+    /// If the turn is lost, returns when the commands must be dead.
+    fn tell_any_loss(&mut self) -> Option<Moment> {
+        let (lost_for, cause) = self.hold.loss().filter(|_| self.excludes_others)?;
+        let kill_at = Moment::now() + self.lease.grace().saturating_sub(lost_for);
+        if !std::mem::replace(&mut self.has_told_loss, true) {
+            tell(&WardenReport::Lost(TurnLoss { cause, kill_at }));
+        }
+        Some(kill_at)
     }
 
     /// It kills those whose grace is over.

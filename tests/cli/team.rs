@@ -117,14 +117,20 @@ fn a_waiter_goes_when_its_window_resets() {
 
 #[test]
 fn thirty_machines_race_for_the_last_units_of_a_budget() {
-    let team = Team::with("");
-    team.run("spend api 3").passes();
-    let line = "run --no-wait --resource api -- sh -c 'echo ran >> order'";
-    let mut racers: Vec<_> = (0..30).map(|machine| team.on(&machine.to_string(), line).start()).collect();
-    let mut codes: Vec<_> = racers.iter_mut().map(|racer| racer.finish().status.code().unwrap()).collect();
-    codes.sort();
-    assert_eq!(codes, [[0; 7].as_slice(), &[4; 23]].concat());
-    assert_eq!((team.read("order").lines().count(), team.spent()), (7, json!(10)));
+    for isolation in ["read committed", "serializable"] {
+        let team = Team::with("");
+        team.sql(&format!("alter database postgres set default_transaction_isolation = '{isolation}'"));
+        team.run("spend api 3").passes();
+        let line = "run --no-wait --resource api -- sh -c 'echo ran >> order'";
+        let mut racers: Vec<_> = (0..30).map(|machine| team.on(&machine.to_string(), line).start()).collect();
+        let mut codes: Vec<_> = racers
+            .iter_mut()
+            .map(|racer| racer.finish().never_mentions("does not answer").status.code().unwrap())
+            .collect();
+        codes.sort();
+        assert_eq!(codes, [[0; 7].as_slice(), &[4; 23]].concat());
+        assert_eq!((team.read("order").lines().count(), team.spent()), (7, json!(10)));
+    }
 }
 
 #[test]
@@ -174,6 +180,10 @@ fn cancel_ends_a_waiter_a_holder_and_a_job_of_another_machine() {
     assert!(!is_alive(command));
     team.run_on("c", &format!("wait {job}")).exits(143);
     assert_eq!((team.order(), team.spent()), ("holder job".into(), json!(0)));
+    let _other = team.holder_on("a", "other", "--resource staging");
+    team.run(&format!("cancel {}", &team.resource("staging")["holders"][0]["id"].as_str().unwrap()[..7]))
+        .exits(1)
+        .says("at least 8 signs");
     team.run("cancel 0123456789ab").exits(1).says("there is no job or live run");
 }
 
@@ -235,6 +245,47 @@ fn a_run_inside_the_local_holder_passes_the_one_that_waits_for_that_holder() {
     outer.finish().passes();
     mixed.finish().passes();
     assert_eq!(team.order(), "outer inner mixed");
+}
+
+#[test]
+fn a_run_inside_one_that_holds_nothing_passes_nobody() {
+    let team = Team::with("steps.outer.run = 'marshal run --no-wait --resource pool -- true'");
+    let _runs =
+        [team.holder_on("a", "one", "--resource pool"), team.waiter_on("b", "wide", "--resource pool=2")];
+    team.run("run outer").exits(4).says("kept for an earlier waiter");
+}
+
+#[test]
+fn clean_ups_that_keep_each_other_out_through_both_lines_are_refused() {
+    for (first, second) in [("x", "y"), ("y", "x")] {
+        let team = Team::with(
+            "steps.x = { run = 'hold x', needs = 'staging', finally = 'after-x' }
+            steps.after-x = { run = 'true', needs = 'local' }
+            steps.y = { run = 'hold y', needs = 'local', finally = 'after-y' }
+            steps.after-y = { run = 'true', needs = 'staging' }",
+        );
+        let mut runs = [first, second].map(|step| (team.start(&format!("run {step}")), team.began(step)).0);
+        team.release(first);
+        runs[0].until_it_says("in line");
+        team.release(second);
+        runs[1].finish().exits(4).says("waits in a cycle");
+        runs[0].finish().passes();
+    }
+}
+
+#[test]
+fn holders_of_one_machine_that_each_lend_their_lane_are_in_no_cycle() {
+    let team = Team::with("");
+    team.run("close local").passes();
+    let start = |name| {
+        let script = format!("hold {name} && marshal run --resource pool --resource local -- true");
+        (team.marshal("run --resource pool -- sh -c").arg(script).start(), team.began(name)).0
+    };
+    let mut runs = ["one", "two"].map(start);
+    team.release("one two");
+    team.until_waiting("local", 2);
+    team.run("open local").passes();
+    runs.iter_mut().for_each(|run| _ = run.finish().passes());
 }
 
 #[test]

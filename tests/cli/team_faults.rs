@@ -143,7 +143,7 @@ fn with_the_server_down_a_team_need_is_not_ready_and_is_never_counted_here() {
 #[test]
 fn a_cut_that_outlasts_the_lease_ends_the_command_before_the_next_begins() {
     let team = Team::with(
-        "steps.deploy = { run = 'stubborn', needs = 'staging', finally = 'undo' }\nsteps.undo.run = 'touch undone'",
+        "steps.deploy = { run = 'stubborn', needs = 'staging', finally = 'undo' }\nsteps.undo = { run = 'touch undone', needs = 'pool' }",
     );
     team.set_lease("6s");
     team.program("stubborn", STUBBORN);
@@ -160,7 +160,7 @@ fn a_cut_that_outlasts_the_lease_ends_the_command_before_the_next_begins() {
 }
 
 #[test]
-fn so_it_does_for_a_step_whose_service_has_the_turn() {
+fn a_cut_ends_a_step_whose_service_has_the_turn() {
     let team = Team::with(
         "steps.tunnel = { run = 'hold tunnel', needs = 'staging', service = true }\nsteps.e2e = { run = 'stubborn', after = 'tunnel' }",
     );
@@ -176,7 +176,49 @@ fn so_it_does_for_a_step_whose_service_has_the_turn() {
 }
 
 #[test]
-fn so_it_does_when_marshal_is_dead() {
+fn all_that_the_command_left_is_dead_before_its_machines_slot_is_freed() {
+    let team = Team::with("");
+    team.set_lease("18s");
+    team.program("stubborn", STUBBORN);
+    let script = r#"(env -i PATH="$PATH" PROJECT="$PROJECT" stubborn &); hold first"#;
+    let mut first = team.on("far", "run --resource staging --resource local -- sh -c").arg(script).start();
+    team.began("stubborn");
+    let mut next = team.on("far", "run --resource local -- sh -c 'echo next >> log; sleep 0.3'").start();
+    next.until_it_says("in line");
+    team.wire.cut();
+    next.finish().passes();
+    first.finish().exits(1).says("it lost its turn");
+    assert_no_overlap(&team);
+}
+
+#[test]
+fn a_run_that_needs_only_a_budget_outlasts_its_lease() {
+    let team = Team::with("");
+    team.set_lease("3s");
+    let mut run = team.on("far", "run --resource api=4 -- sh -c 'hold paid && marshal spend api 6'").start();
+    team.began("paid");
+    team.wire.cut();
+    until("its lease has lapsed", || team.resource("api")["holders"] == json!([]));
+    team.wire.mend();
+    team.release("paid");
+    run.finish().passes();
+    assert_eq!(team.spent(), 6);
+}
+
+#[test]
+fn a_warden_that_is_stopped_is_resumed() {
+    let team = Team::with("");
+    team.set_lease("6s");
+    let mut first = team.holder_on("a", "first", "--resource staging");
+    signal(warden_of(&first), Signal::SIGSTOP);
+    outlast_the_lease(&team);
+    team.refusal("--resource staging");
+    team.release("first");
+    first.finish().passes();
+}
+
+#[test]
+fn a_cut_ends_the_command_when_marshal_is_dead() {
     let team = Team::with("");
     team.set_lease("6s");
     team.program("stubborn", STUBBORN);
@@ -253,6 +295,12 @@ fn a_reply_that_is_lost_after_the_commit_repeats_nothing() {
     team.wire.lose_next_reply();
     team.run_on("far", "spend api 1").passes().says("4 of 10");
     assert_eq!((team.wire.lost_replies(), team.order(), team.spent()), (4, "first spent".into(), json!(4)));
+    for (line, words) in [("close pool", "Closed"), ("open pool", "Opened")] {
+        team.wire.lose_next_reply();
+        team.run_on("far", line).passes().says(words);
+    }
+    team.wire.lose_next_reply_and_cut();
+    team.run_on("far", "close pool").exits(1).says("may have been done");
 }
 
 #[test]

@@ -227,6 +227,9 @@ fn the_password_is_in_no_message_record_or_process_list() {
         format!("[team]\nurl = {url}"),
         format!("team = {{ url = '{url}', leas = 1 }}"),
         format!("team.password = '{password}'"),
+        format!("[team]\npass = '{password}'"),
+        format!("[team]\nurl: 'me:a {password}@db'"),
+        format!("cpus = 1\nurl = '{url}'"),
     ] {
         team.write(USER_FILE, text);
         team.run("check").exits(1).says("***").never_mentions(&password);

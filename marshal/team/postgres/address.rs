@@ -1,4 +1,4 @@
-//! A connection URL, read as psql reads it. No error quotes it, since it may hold a password.
+//! A connection URL, with the meaning that psql gives it. No error quotes it, since it may hold a password.
 
 use std::error::Error;
 use std::fmt;
@@ -38,6 +38,7 @@ impl Address {
                 "sslrootcert" => tls.authority = Authority::File(value.into()),
                 "sslcert" => tls.certificate = Some(value.into()),
                 "sslkey" => tls.key = Some(value.into()),
+                "gssencmode" if value != "require" => {}
                 _ => others.push(parameter),
             }
         }
@@ -50,6 +51,10 @@ impl Address {
                 cause
             }
         })?;
+
+        if config.get_ports().len() > config.get_hosts().len().max(config.get_hostaddrs().len()).max(1) {
+            return Err("it has a host before its path, so the port goes there too".to_owned());
+        }
 
         let (wire, verification) = match (mode.as_deref(), &tls.authority) {
             (Some("disable"), _) => (SslMode::Disable, Verification::None),
@@ -142,6 +147,7 @@ mod tests {
             "postgres://me:1/secret@db/ci",
             "postgres://me:1?secret=1@db/ci",
             "postgres://me:secret/ci",
+            "postgres://me:secret@db/ci?port=1",
             "postgres://db/ci?password=top&secret=1",
             "postgres://db/ci?password=top&secret",
             "postgres://me:secret@db/ci?sslmode=secret",

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinHandle;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client};
 
@@ -39,7 +40,7 @@ impl Connection {
         patience: Duration,
         on_notice: impl Fn(&str) + Send + 'static,
     ) -> Result<Self, TeamError> {
-        let address = Address::parse(url).map_err(TeamError::BadUrl)?;
+        let mut address = Address::parse(url).map_err(TeamError::BadUrl)?;
         let server = address.to_string();
         let tls =
             tls::connector(&address.tls).map_err(|cause| TeamError::Tls { server: server.clone(), cause })?;
@@ -48,7 +49,10 @@ impl Connection {
             .map_err(|cause| TeamError::Unusable { server: server.clone(), cause: cause.to_string() })?;
         let mut driver = Driver { runtime: Some(runtime), task: None };
 
-        let patience = address.config.get_connect_timeout().copied().unwrap_or(patience);
+        // A host or an address that is silent must leave time for the next.
+        let for_each = address.config.get_connect_timeout().copied().unwrap_or(patience / 2);
+        let hosts = u32::try_from(address.config.connect_timeout(for_each).get_hosts().len()).unwrap_or(1);
+        let patience = for_each.saturating_mul(hosts.max(1) + 1);
         let (client, mut socket) = driver.finish(address.config.connect(tls), patience, &server)?;
         let drive = async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
@@ -80,8 +84,13 @@ impl Connection {
     ) -> Result<Option<String>, TeamError> {
         let typed: Vec<_> = parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
         let first_value = async {
-            let rows = self.client.query_typed(statement, &typed).await?;
-            rows.first().map_or(Ok(None), |row| row.try_get(0))
+            loop {
+                match self.client.query_typed(statement, &typed).await {
+                    // Under a stricter default isolation, the loser of a race is rolled back.
+                    Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
+                    rows => return rows?.first().map_or(Ok(None), |row| row.try_get(0)),
+                }
+            }
         };
         self.driver.finish(first_value, patience, &self.server)
     }

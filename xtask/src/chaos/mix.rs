@@ -133,7 +133,7 @@ fn job(id: usize, round: Round, rng: &mut Rng) -> Job {
     };
     if round == Round::Team {
         job.machine = Machine::ALL[rng.usize(..Machine::ALL.len())];
-        // A cycle through both lines is not seen, and would wait out its time.
+        // A cycle through two machines and a resource of one is not seen, and would wait out its time.
         job.nested.iter_mut().for_each(|needs| needs.retain(|(name, _)| *name != PER_MACHINE));
         job.nested.take_if(|needs| needs.is_empty());
     }

@@ -274,7 +274,12 @@ impl System {
 
     fn ticket(&self, state: &State, me: usize) -> Ticket {
         let lanes = state.runs[me].lanes.clone();
-        let grant = lanes.map(|lanes| Granted { since: START.wall, moment: START.moment, lanes });
+        let grant = lanes.map(|lanes| Granted {
+            since: START.wall,
+            moment: START.moment,
+            lanes,
+            team_lanes: Vec::new(),
+        });
         Ticket { grant, ..self.plans[me].ticket.clone() }
     }
 
