@@ -118,6 +118,10 @@ impl Envoy {
             let can_wait = is_stopped && matches!(report, WardenReport::Waiting(_) | WardenReport::Ready);
             if !can_wait && told.as_ref() != Some(&report) {
                 tell(told.insert(report.clone()));
+                // Marshal stands aside when it hears this, and not before.
+                if matches!(report, WardenReport::Waiting(_)) && self.place.has_local_needs {
+                    self.place.stance = Stance::Ask;
+                }
             }
             match report {
                 WardenReport::Granted(_) => return None,
@@ -258,15 +262,10 @@ impl TeamPlace {
                 return ends_with(WardenReport::Failed(TeamError::NoWarden("it is not in line".to_owned())));
             }
         };
-        // The run now stands aside on its own machine, and must be asked before its turn is taken.
-        if matches!(look.report, WardenReport::Waiting(_))
-            && self.has_local_needs
-            && self.stance != Stance::Join
-        {
-            self.stance = Stance::Ask;
-        }
-        let held_up =
-            if let Stance::HeldUp(obstacle) = &self.stance { Some(Blocked::clone(obstacle)) } else { None };
+        let held_up = match (&self.stance, &look.report) {
+            (Stance::HeldUp(obstacle), WardenReport::Ready) => Some(Blocked::clone(obstacle)),
+            _ => None,
+        };
         state.put(id, ticket.name.priority, &TeamClaim { held_up, is_suspended, ..claim });
         look
     }

@@ -48,6 +48,7 @@ pub(super) struct Assignment {
 pub(super) enum Stance {
     /// Nothing: it only takes its place.
     Join,
+    /// It is always answered, and never by `Ready`.
     Take,
     /// Say so, since the run has stood aside on its own machine.
     Ask,

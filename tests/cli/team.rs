@@ -306,6 +306,19 @@ fn a_turn_that_its_machine_cannot_match_is_given_back() {
 }
 
 #[test]
+fn a_mixed_run_starts_if_the_holder_leaves_just_as_it_joins_the_line() {
+    let team = Team::with("");
+    let mut holder = team.holder_on("b", "holder", "--resource staging");
+    team.wire.cut_at_next_write();
+    let mut mixed = team.on("far", "run --resource staging --resource local -- true").start();
+    until("its place is on its way", || team.wire.is_cut());
+    team.release("holder");
+    holder.finish().passes();
+    team.wire.mend();
+    mixed.finish().passes();
+}
+
+#[test]
 fn a_step_is_charged_only_if_its_command_starts() {
     let team = Team::with("resources.here.windows = [{ limit = 10, every = '7d' }]");
     let _local = team.holder("local", "--resource local");

@@ -20,6 +20,13 @@ pub fn root() -> &'static Path {
 pub fn cargo(args: &str) -> Command {
     let mut command = Command::new("cargo");
     command.args(args.split_whitespace()).current_dir(root());
+    // `cargo run` has set these, and a build script that watches them would be run again.
+    let is_of_this_package =
+        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_of_this_package)
+    {
+        command.env_remove(name);
+    }
     command
 }
 
