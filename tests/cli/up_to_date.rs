@@ -297,12 +297,12 @@ fn of_two_runs_at_once_neither_is_a_success() {
 fn each_alternative_in_braces_is_a_glob_of_its_own() {
     let world = World::with(
         "[steps.fmt]\nshell = 'echo >> runs && eval \"$THEN\"'
-         sources = '{./src/,../shared}/*.{rs,toml,none}'\noutputs = 'src/*.rs'",
+         sources = '{./src/,../common}/*.{rs,toml,none}'\noutputs = 'src/*.rs'",
     );
-    ["src/a.rs", "src/a.toml", "../shared/b.rs"].iter().for_each(|name| world.write(name, ""));
+    ["src/a.rs", "src/a.toml", "../common/b.rs"].iter().for_each(|name| world.write(name, ""));
     assert!(runs(&world, "THEN='echo edited > src/a.rs' run fmt"));
     assert!(runs(&world, "run fmt") && !runs(&world, "run fmt"));
-    world.write("../shared/b.rs", "edited");
+    world.write("../common/b.rs", "edited");
     assert!(runs(&world, "run fmt"));
 }
 
