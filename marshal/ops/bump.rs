@@ -16,17 +16,19 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// Returns the runs that it moved, of which a job may have several.
 pub(crate) fn bump(caller: &Caller, wanted: &OsStr) -> Result<Vec<TicketId>> {
     let (queue, name) = (caller.queue()?, wanted.to_string_lossy());
-    let runs = match lookup::run(caller, &queue, wanted)?.ok_or_else(|| lookup::not_one(&name, 0))? {
+    let meant = lookup::run(caller, &queue, wanted)?.ok_or_else(|| lookup::not_one(&name, 0))?;
+    let inspection = queue.inspect()?;
+    let runs = match meant {
         Meant::Live(ticket) => vec![ticket],
         Meant::Job(folder) => {
             let is_its = |ticket: &&Ticket| ticket.owner.job.is_some() && ticket.owner.job == id_of(&folder);
-            lookup::live(&queue)?.iter().filter(is_its).map(Ticket::id).collect()
+            inspection.tickets().filter(is_its).map(Ticket::id).collect()
         }
         Meant::Past(_) => Vec::new(),
     };
-    let (mut moved, waiters) = (Vec::new(), queue.inspect()?.waiters);
+    let mut moved = Vec::new();
     for id in runs {
-        let waiter = waiters.iter().find(|waiter| waiter.ticket.id() == id);
+        let waiter = inspection.waiters.iter().find(|waiter| waiter.ticket.id() == id);
         if let Some(need) = waiter.and_then(|waiter| waiter.ticket.owner.team_needs.first()) {
             caller.team_for(need.name())?.move_to_front(id)?;
         }

@@ -68,7 +68,9 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: Ring) -> Result<()> {
                 let is_shared =
                     lookup::live(queue)?.iter().any(|it| it.id() == id && !it.owner.team_needs.is_empty());
                 queue.evict_waiter(id)?;
-                is_shared.then(|| team::take_out_of_line(id));
+                if is_shared {
+                    team::take_out_of_line(id);
+                }
             }
             CancelProgress::Unheard if is_overdue && ending.is_none() => {
                 // The kernel names the process that has the command's lock, at this moment.

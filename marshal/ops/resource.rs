@@ -59,7 +59,8 @@ pub(crate) fn open(caller: &Caller, name: &str) -> Result<OpenReply> {
 
 pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<SpendReply> {
     let queue = caller.queue()?;
-    let (around, holders) = (queue.ancestor_ids(), queue.ancestors()?);
+    let around = queue.ancestor_ids();
+    let holders = queue.holders_among(&around)?;
     let nearest_first = around.iter().filter_map(|&id| holders.iter().find(|holder| holder.id() == id));
     let mut needs = nearest_first.flat_map(Ticket::all_needs);
     if let Some(need) = needs.find(|need| need.name() == name && need.limits.is_budget())
@@ -67,7 +68,7 @@ pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<Spend
     {
         return spend_with_the_team(caller, &around, &need.resource, &need.limits, amount);
     }
-    if queue.spend_inside(name, amount)?.is_some() {
+    if queue.spend_inside(&around, name, amount)?.is_some() {
         return Ok(SpendReply::Reported);
     }
     let config = caller.config()?;

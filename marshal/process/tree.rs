@@ -152,7 +152,7 @@ impl Tree {
 
     /// Lets the command go on, if whoever resumed marshal did not reach it.
     pub(crate) fn resume(&self) {
-        if platform::process(self.root).is_some_and(|command| command.state == ProcessState::Stopped) {
+        if has_stopped(self.root) {
             let _ = killpg(self.root, Signal::SIGCONT).or_else(|_| kill(self.root, Signal::SIGCONT));
         }
     }
@@ -218,4 +218,8 @@ impl Tree {
         // A reused pid could make the chain a loop.
         std::iter::successors(self.members.get(&member.parent), parent).take(self.members.len())
     }
+}
+
+pub(crate) fn has_stopped(pid: Pid) -> bool {
+    platform::process(pid).is_some_and(|process| process.state == ProcessState::Stopped)
 }

@@ -126,6 +126,12 @@ impl Config {
         self.team.server()
     }
 
+    /// If a resource is declared the team's, and no server is set.
+    pub(crate) fn missing_server(&self) -> Option<Problem> {
+        let shared = self.resources.iter().find(|resource| resource.is_the_teams())?;
+        self.server().is_none().then(|| Server::is_missing_for(&shared.name))
+    }
+
     /// None if none of the needs is the team's.
     pub(crate) fn server_for<'a>(&self, needs: impl IntoIterator<Item = &'a Need>) -> Result<Option<Server>> {
         let shared = needs.into_iter().find(|need| need.resource.is_the_teams());

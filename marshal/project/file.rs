@@ -9,7 +9,6 @@ use super::team::{self, DeclaredTeam};
 use super::variables::DeclaredVariables;
 use super::{keys, value};
 use crate::model::Result;
-use crate::team::Server;
 
 pub(crate) const FILE_NAME: &str = "marshal.toml";
 const MOST_STEPS: usize = 1000;
@@ -49,12 +48,8 @@ impl File {
                 stray.location.problem("your own file holds only `resources`, `cpus`, `shim` and `team`");
             return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
         }
-        // Else a project that one has only cloned could have one's runs report to any server.
         if let Some(stray) = top.entry("team").filter(|_| role == Role::Project) {
-            return Err(stray
-                .location
-                .problem("a project's file cannot name the team's server")
-                .help(Server::HOW_TO_SET));
+            return Err(team::not_for_a_project(&stray.location));
         }
         let steps = top.read("steps", Value::entries)?.unwrap_or_default();
         if let Some(extra) = steps.get(MOST_STEPS) {

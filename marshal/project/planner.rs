@@ -18,7 +18,6 @@ use super::{
     served,
 };
 use crate::model::{AnyScope, Limits, Problem, Resource, Result, Scope};
-use crate::team::Server;
 
 /// Flags, which win over what a step says.
 #[derive(Debug, Clone, Default)]
@@ -86,10 +85,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn check(&mut self) -> Result<Vec<Problem>> {
         let declared = self.config.steps()?;
         self.warnings.extend(self.config.variables.warnings());
-        let shared = self.config.resources.iter().find(|resource| resource.is_the_teams());
-        self.warnings.extend(
-            shared.filter(|_| self.config.server().is_none()).map(|it| Server::is_missing_for(&it.name)),
-        );
+        self.warnings.extend(self.config.missing_server());
         for step in declared {
             self.warnings
                 .extend(script::hidden_failure(step, |_| true).into_iter().chain(script::lost_change(step)));

@@ -198,7 +198,7 @@ impl DeclaredResource {
         self.scope.as_ref().map_or(&AnyScope::Known(Scope::Machine), |scope| &scope.value.0)
     }
 
-    pub(crate) fn is_the_teams(&self) -> bool {
+    pub(super) fn is_the_teams(&self) -> bool {
         *self.scope() == AnyScope::Team
     }
 

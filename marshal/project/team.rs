@@ -34,6 +34,11 @@ impl DeclaredTeam {
     }
 }
 
+/// Else a project that one has only cloned could have one's runs report to any server.
+pub(super) fn not_for_a_project(location: &Location) -> Problem {
+    location.problem("a project's file cannot name the team's server").help(Server::HOW_TO_SET)
+}
+
 /// An error shows its line of the file, and a line about the team may hold a password in any form.
 pub(super) fn hide_values(problem: Problem) -> Problem {
     let Some(Location { source, span }) = problem.location.clone() else { return problem };

@@ -6,9 +6,9 @@ use std::path::Path;
 use super::document::{Entry, Fields, Value};
 use super::dotenv::Assignments;
 use super::template::{Piece, Template};
-use super::{CALLED_FROM_VARIABLE, Expanded};
+use super::{CALLED_FROM_VARIABLE, Expanded, team};
 use crate::model::{FENCE_PREFIX, Location, Problem, Result, SLOT_PREFIX};
-use crate::team::{Server, URL_VARIABLE};
+use crate::team::URL_VARIABLE;
 
 /// Linux passes no longer variable to a command.
 const LONGEST_VALUE: usize = 128 * 1024;
@@ -46,10 +46,7 @@ impl DeclaredVariables {
                 return Err(entry.location.problem("a variable's name cannot be empty or hold `=`"));
             }
             if entry.name == URL_VARIABLE {
-                return Err(entry
-                    .location
-                    .problem("a project's file cannot name the team's server")
-                    .help(Server::HOW_TO_SET));
+                return Err(team::not_for_a_project(&entry.location));
             }
             Ok((entry.name.to_owned(), Template::read(entry.value)?))
         };

@@ -13,7 +13,10 @@ use crate::sys::platform;
 impl Queue {
     /// The live runs that this process is inside.
     pub(crate) fn ancestors(&self) -> Result<Vec<Ticket>, Error> {
-        let ids = self.ancestor_ids();
+        self.holders_among(&self.ancestor_ids())
+    }
+
+    pub(crate) fn holders_among(&self, ids: &[TicketId]) -> Result<Vec<Ticket>, Error> {
         let mut holders = if ids.is_empty() { Vec::new() } else { self.holders()? };
         holders.retain(|holder| ids.contains(&holder.id()));
         Ok(holders)

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Error, Queue, gates, ledger, wake};
-use crate::model::{ClosedGate, Limits, Resource, WindowUse};
+use crate::model::{ClosedGate, Limits, Resource, TicketId, WindowUse};
 use crate::pick::Amount;
 use crate::policy;
 use crate::sys::lock::LOCK_TIMEOUT;
@@ -36,10 +36,15 @@ impl Queue {
         Ok(was_closed)
     }
 
-    /// Adds to the actual cost of the nearest run around this process that has the budget `name`.
+    /// Adds to the actual cost of the first of the runs `around` this process that has the budget `name`.
     /// Returns that run's sum so far, or none if there is no such run.
-    pub(crate) fn spend_inside(&self, name: &str, amount: Amount) -> Result<Option<Amount>, Error> {
-        Ok(ledger::report(self, &self.ancestor_ids(), name, amount)?)
+    pub(crate) fn spend_inside(
+        &self,
+        around: &[TicketId],
+        name: &str,
+        amount: Amount,
+    ) -> Result<Option<Amount>, Error> {
+        Ok(ledger::report(self, around, name, amount)?)
     }
 
     /// Debits the budget whether or not it fits, since the amount has been spent already.

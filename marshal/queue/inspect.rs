@@ -36,6 +36,18 @@ pub(crate) struct Waiting {
 }
 
 impl Inspection {
+    pub(crate) fn new(
+        snapshot: Snapshot,
+        waiters: Vec<Waiting>,
+        gates: Vec<Result<ClosedGate, Error>>,
+        ledger: Result<Ledger, Error>,
+    ) -> Self {
+        let Snapshot { now, mut holders, damaged_holders, .. } = snapshot;
+        holders.sort_by_key(|holder| holder.grant.as_ref().map(|grant| grant.moment));
+        let damaged_holders = damaged_holders.iter().map(|holder| holder.party(now)).collect();
+        Self { now, holders, waiters, damaged_holders, gates, ledger }
+    }
+
     pub(crate) fn empty(now: Clocks) -> Self {
         let (holders, waiters, damaged_holders, gates) = Default::default();
         Self { now, holders, waiters, damaged_holders, gates, ledger: Ok(Ledger::default()) }
@@ -57,13 +69,11 @@ impl Queue {
         let ledger = look.snapshot.ledger.take().map(|ledger| ledger.known);
         let ledger = ledger.ok_or_else(|| look.take_error(&Unreadable::Ledger).into());
 
-        let Snapshot { now, mut holders, damaged_holders, .. } = look.snapshot;
-        holders.sort_by_key(|holder| holder.grant.as_ref().map(|grant| grant.moment));
-        let damaged_holders = damaged_holders.iter().map(|holder| holder.party(now)).collect();
+        let now = look.snapshot.now;
         let mut gates = gates::read_all(self.folder())?;
         gates.retain(|gate| gate.as_ref().map_or(true, |gate| policy::is_closed(gate, now.wall)));
         let gates = gates.into_iter().map(|gate| gate.map_err(Error::from)).collect();
-        Ok(Inspection { now, holders, waiters, damaged_holders, gates, ledger })
+        Ok(Inspection::new(look.snapshot, waiters, gates, ledger))
     }
 
     /// What each request would wait for, if they were all made now.

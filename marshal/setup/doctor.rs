@@ -18,7 +18,7 @@ use crate::records::{JobStore, history};
 use crate::sys::files::with_tilde;
 use crate::sys::lock::has_owner;
 use crate::sys::{agent, platform};
-use crate::team::{SCHEMA_VERSION, Server, ServerReport, Team};
+use crate::team::{SCHEMA_VERSION, ServerReport, Team};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 const NOTICEABLE: Duration = Duration::from_millis(500);
@@ -159,8 +159,7 @@ fn config(loaded: Result<Config>) -> Result<String> {
 /// None if there is neither a server nor a resource that needs one.
 fn team(config: &Config) -> Option<Finding> {
     let Some(server) = config.server() else {
-        let shared = config.resources.iter().find(|resource| resource.is_the_teams())?;
-        return Some(finding("team", Health::Error, Err(Server::is_missing_for(&shared.name))));
+        return config.missing_server().map(|problem| finding("team", Health::Error, Err(problem)));
     };
     Some(match Team::new(server).examine() {
         Ok(ServerReport { server, is_exposed: false }) => {

@@ -10,7 +10,7 @@ use super::error::TeamError;
 use super::store::Team;
 use crate::model::{Blocked, ClosedGate, Limits, Resource, Ticket, TicketId, WindowUse, run_id};
 use crate::pick::Amount;
-use crate::policy::{self, Answer, BudgetWait, Snapshot};
+use crate::policy::{self, Answer, BudgetWait};
 use crate::queue::{Inspection, Request, waiters};
 use crate::sys::since_boot;
 
@@ -38,16 +38,8 @@ impl Team {
         let state = self.read()?;
         let snapshot = state.snapshot(&[]);
         let waiters = waiters(&snapshot).unwrap_or_default();
-        let Snapshot { now, mut holders, damaged_holders, .. } = snapshot;
-        holders.sort_by_key(|holder| holder.grant.as_ref().map(|grant| grant.moment));
-        Ok(Inspection {
-            now,
-            holders,
-            waiters,
-            damaged_holders: damaged_holders.iter().map(|holder| holder.party(now)).collect(),
-            gates: state.gates().cloned().map(Ok).collect(),
-            ledger: Ok(state.ledger().clone()),
-        })
+        let gates = state.gates().cloned().map(Ok).collect();
+        Ok(Inspection::new(snapshot, waiters, gates, Ok(state.ledger().clone())))
     }
 
     /// What each would wait for in the team's line, if they all joined it now.

@@ -15,8 +15,8 @@ use super::state::TeamState;
 use super::store::{PATIENCE, Renewal, Team};
 use crate::model::{Blocked, Wait};
 use crate::policy::{Answer, Lease, RunEnd};
-use crate::sys::process_info::ProcessState;
-use crate::sys::{Moment, TimeLimit, between, platform, since_boot};
+use crate::process::tree::has_stopped;
+use crate::sys::{Moment, TimeLimit, between, since_boot};
 
 /// How often a stopped marshal is checked on.
 const RESUME_CHECK: Duration = Duration::from_millis(250);
@@ -274,10 +274,6 @@ impl TeamPlace {
     fn left(&self, is_suspended: bool) -> Option<Duration> {
         self.timeout.filter(|_| self.stance != Stance::Join && !is_suspended).map(TimeLimit::left)
     }
-}
-
-pub(super) fn has_stopped(marshal: Pid) -> bool {
-    platform::process(marshal).is_some_and(|process| process.state == ProcessState::Stopped)
 }
 
 pub(super) fn tell(report: &WardenReport) {

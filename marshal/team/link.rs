@@ -9,11 +9,11 @@ use nix::poll::PollFd;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::envoy::has_stopped;
 use super::messages::{self, Assignment, Inbox, Order, WardenReport};
 use super::warden::WARDEN;
 use crate::model::TicketId;
 use crate::process::helper;
+use crate::process::tree::has_stopped;
 use crate::sys::Moment;
 
 pub(super) struct WardenLink {

@@ -10,12 +10,12 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 
-use super::envoy::{Envoy, Prompt, has_stopped, tell};
+use super::envoy::{Envoy, Prompt, tell};
 use super::hold::Hold;
 use super::messages::{Inbox, Order, TurnLoss, WardenReport};
 use crate::policy::{Lease, RunEnd};
 use crate::process::helper;
-use crate::process::tree::{RESCAN, Strays, Tree};
+use crate::process::tree::{RESCAN, Strays, Tree, has_stopped};
 use crate::sys::Moment;
 
 /// The hidden command that makes this binary a warden.
