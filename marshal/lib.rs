@@ -39,6 +39,8 @@ mod setup;
 mod team;
 #[cfg(feature = "cli")]
 mod ui;
+#[cfg(feature = "cli")]
+mod warm;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -26,6 +26,14 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  newest-cargo:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install stable --profile minimal --component clippy,rustfmt && rustup default stable
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: cargo xtask programs && cargo test --test cli warm_
+
   oldest-rust:
     runs-on: ubuntu-latest
     steps:

@@ -27,6 +27,7 @@ mod spend;
 mod status;
 mod team;
 mod wait;
+mod warm_start;
 mod why;
 
 use std::ffi::{OsStr, OsString};
@@ -46,6 +47,7 @@ use crate::project::toolchain::{self, Rustup};
 use crate::run::{Surface, supervisor, upkeep};
 use crate::team::warden;
 use crate::ui::{RunView, Shell, Verbosity, project};
+use crate::warm::{prelude, trial};
 use args::{Arguments, Command};
 use context::Context;
 
@@ -55,6 +57,8 @@ pub fn main() -> ExitCode {
     let mut shell = None;
     let result = match (words.first().and_then(|name| Shimmed::at(name)), words.as_slice()) {
         (Some(program), [_, args @ ..]) => shim::act_as(program, args),
+        (_, [_, compiler, args @ ..]) if trial::is_under_way() => warm_start::as_compiler(compiler, args),
+        (_, [_, hidden, rest @ ..]) if hidden == prelude::WARM_START => warm_start::before_cargo(rest),
         (_, [name, compiler, args @ ..]) if wrapper_path::is_wrapping(name, compiler) => {
             wrapper::wrap(name, compiler, args).map(end_as)
         }

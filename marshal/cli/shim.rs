@@ -1,20 +1,22 @@
 //! Installing the shims, and being one.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
 use nix::sys::signal::Signal;
 
 use super::context::Context;
+use super::warm_start;
 use crate::model::{Problem, Result};
+use crate::ops::run::ShimPlan;
 use crate::ops::{self, Caller};
 use crate::process::{child, signals};
 use crate::project::Shimmed;
 use crate::setup::shim::{self, ShimCall};
 use crate::sys::files::with_tilde;
 use crate::ui::{self, RunView, Shell, Tone, Verbosity};
+use crate::warm::WarmTerms;
 
 #[derive(Args)]
 pub(super) struct ShimArgs {
@@ -65,16 +67,24 @@ pub(super) fn act_as(program: Shimmed, args: &[OsString]) -> Result<u8> {
             }
         }
     }
-    let mut command = call.command();
-    signals::restore_for(command.arg0(program.name()).args(args));
-    child::keep_closed(&mut command, &[0, 1, 2]);
-    Err(Problem::cannot("run", &call.real, command.exec()))
+    Err(Problem::cannot(
+        "run",
+        &call.real,
+        child::become_program(call.command().args(args), program.name().as_ref()),
+    ))
 }
 
 /// The program's exit code, or none if it needs no turn.
 fn take_turn(program: Shimmed, real: &Path, args: &[OsString]) -> Result<Option<u8>> {
     let caller = Caller::default();
-    let Some(plan) = ops::run::plan_for_shim(&caller, program, real, args)? else { return Ok(None) };
+    let plan = match ops::run::plan_for_shim(&caller, program, real, args)? {
+        ShimPlan::Turn(plan) => plan,
+        ShimPlan::Through(due) => {
+            let terms = due.map(|planned| WarmTerms { planned, max_wait: None, is_quiet: false });
+            terms.inspect(|terms| warm_start::warm_up(terms, [&[real.into()], args].concat()));
+            return Ok(None);
+        }
+    };
     signals::survive_file_size_limit();
     let shell = Shell::default();
     let mut view = RunView::new(shell, &plan, ui::surface(shell), Verbosity::Shim);

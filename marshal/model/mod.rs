@@ -47,4 +47,4 @@ pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
 pub(crate) use run::{Compiled, Cost, Level, Points, Run, Subject};
 pub(crate) use ticket::{Granted, Owner, Shape, Ticket};
 pub(crate) use ticket_name::{Mask, Seniority, ShapeHash, Stage, TicketId, TicketName};
-pub(crate) use usage::{MemoryDemand, Outlook, Pacing, RunUsage, Usage, WorkKind, Workload};
+pub(crate) use usage::{MemoryDemand, Outlook, Pacing, RunUsage, Usage, WarmWait, WorkKind, Workload};

@@ -2,7 +2,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{MEMORY, Provenance};
+use super::{BUILD, MEMORY, Provenance};
 
 /// Why a request cannot start now. As JSON it is the refusal that the command line prints.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub enum Blocked {
         /// What is left for it then.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         free_bytes: Option<u64>,
+        /// If a warm start waits for another worktree's build, how many crates it has yet to compile for this one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        awaited_crates: Option<usize>,
     },
     /// An exclusive resource is taken.
     #[non_exhaustive]
@@ -132,7 +135,18 @@ impl Blocked {
     }
 
     pub(crate) fn no_capacity(resource: &str, holders: Vec<Party>) -> Self {
-        Self::NoCapacity { resource: resource.to_owned(), holders, wanted_bytes: None, free_bytes: None }
+        let (wanted_bytes, free_bytes, awaited_crates) = Default::default();
+        Self::NoCapacity { resource: resource.to_owned(), holders, wanted_bytes, free_bytes, awaited_crates }
+    }
+
+    pub(crate) fn being_compiled(crates: usize, by: Party) -> Self {
+        Self::NoCapacity {
+            resource: BUILD.to_owned(),
+            holders: vec![by],
+            wanted_bytes: None,
+            free_bytes: None,
+            awaited_crates: Some(crates),
+        }
     }
 
     pub(crate) fn no_memory(wanted: u64, free: u64, holders: Vec<Party>) -> Self {
@@ -141,6 +155,7 @@ impl Blocked {
             holders,
             wanted_bytes: Some(wanted),
             free_bytes: Some(free),
+            awaited_crates: None,
         }
     }
 
@@ -197,6 +212,12 @@ pub struct Party {
 }
 
 impl Party {
+    /// One that is known only by a description.
+    pub(crate) fn unknown(id: String, label: String, since: Timestamp) -> Self {
+        let (cwd, job, pid_namespace, provenance) = Default::default();
+        Self { id, label, pid: 0, since, units: 0, cwd, job, pid_namespace, provenance }
+    }
+
     pub(crate) fn run_id(&self) -> String {
         run_id(self.job, &self.id)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Seniority, TicketId};
+use super::{Blocked, Seniority, TicketId};
 use crate::sys::Moment;
 
 /// What a tree of processes used when it was last measured.
@@ -30,6 +30,14 @@ pub(crate) struct RunUsage {
     pub(crate) work: Workload,
     /// None if its compilers do not take turns.
     pub(crate) pacing: Option<Pacing>,
+}
+
+/// What a cargo command says while it waits for another worktree's build, before it starts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct WarmWait {
+    /// Those that it is inside.
+    pub(crate) runs: Vec<TicketId>,
+    pub(crate) blocked: Blocked,
 }
 
 /// What a run has been doing.

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::Caller;
 use crate::model::{Problem, Result};
 use crate::project::value::DeclaredCapacity;
-use crate::project::{Config, Overrides, Plan, Planner, Shimmed, Typed};
+use crate::project::{Config, Overrides, Plan, Planner, Shimmed, Typed, WarmStart};
 use crate::run::joining::{self, Submitted};
 use crate::run::{Finished, Observer, submit};
 use crate::sys::platform;
@@ -39,6 +39,13 @@ pub(crate) enum Following {
     Shared,
 }
 
+/// What a shim does with a typed command.
+pub(crate) enum ShimPlan {
+    Turn(Box<Plan>),
+    /// It takes no turn. One that a step has started may still be due a warm start.
+    Through(Option<WarmStart>),
+}
+
 #[derive(Serialize)]
 pub(crate) struct DetachReply {
     pub(crate) id: Uuid,
@@ -60,27 +67,31 @@ pub(crate) fn plan(caller: &Caller, work: Work) -> Result<Plan> {
     }
 }
 
-/// None if it goes straight through.
 pub(crate) fn plan_for_shim(
     caller: &Caller,
     program: Shimmed,
     real: &Path,
     args: &[OsString],
-) -> Result<Option<Plan>> {
-    let Ok(here) = caller.folder() else { return Ok(None) };
-    let Some(typed) = Typed::read(program, real, args, &here) else { return Ok(None) };
+) -> Result<ShimPlan> {
+    let Ok(here) = caller.folder() else { return Ok(ShimPlan::Through(None)) };
+    let Some(typed) = Typed::read(program, real, args, &here) else { return Ok(ShimPlan::Through(None)) };
     // A step has had its turn, though not for what a rule adds.
     let is_nested = || caller.queue()?.ancestors().map(|runs| !runs.is_empty()).map_err(Problem::from);
-    if !Config::may_have_shim_rules(&here) && (!typed.is_heavy || is_nested()?) {
-        return Ok(None);
+    let may_be_cold = || program == Shimmed::Cargo && Config::may_have("warm-start", &here);
+    if !Config::may_have("shim", &here) && (!typed.is_heavy || (is_nested()? && !may_be_cold())) {
+        return Ok(ShimPlan::Through(None));
     }
     let mut config = caller.config()?;
     config.declare_build();
+    let mut planner = Planner::new(&config, Overrides::default());
     match typed.under(&config) {
         Some(caught) if caught.has_own_needs() || !is_nested()? => {
-            Planner::new(&config, Overrides::default()).shimmed(caught).map(Some)
+            Ok(ShimPlan::Turn(Box::new(planner.shimmed(caught)?)))
         }
-        _ => Ok(None),
+        Some(caught) if may_be_cold() => {
+            Ok(ShimPlan::Through(planner.warm_start(&caught).filter(WarmStart::is_due)))
+        }
+        _ => Ok(ShimPlan::Through(None)),
     }
 }
 

@@ -6,6 +6,7 @@ use crate::model::{Blocked, Party, Resource, RunUsage, Ticket};
 use crate::pace::compilers::PaceLook;
 use crate::policy;
 use crate::queue::Queue;
+use crate::queue::board::Board;
 use crate::sys::{Clocks, platform};
 
 pub(super) struct UsageQuery<'a> {
@@ -64,6 +65,7 @@ impl<'a> UsageQuery<'a> {
             HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, now).into() };
         let Some(RunUsage { tree, .. }) = self.of(ticket) else { return unmeasured };
         let blocked = self.look.reason(self.queue, ticket.id());
+        let blocked = blocked.or_else(|| Board::of_warm_waits(self.queue.folder()).within(ticket.id()));
         let state = match blocked {
             _ if policy::is_suspended(tree, self.now.moment) => HolderState::Suspended,
             Some(_) => HolderState::Yielding,

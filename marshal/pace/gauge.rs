@@ -105,6 +105,11 @@ impl Gauge {
         let mut reading = usage::read(roots, &all.iter().map(pid).collect::<Vec<_>>());
         let in_the_tree = all.iter().filter(|note| reading.compilers.contains(&pid(note)));
         self.look_at_pacing(in_the_tree.map(|note| note.record.run).collect());
+        if let Some(blocked) = Board::of_warm_waits(self.queue.folder()).within(self.usage.ticket) {
+            // After Ctrl-Z, the last reading is older than the wait that counts.
+            self.held_back += self.meter.usage.heartbeat.elapsed().min(self.pause);
+            self.yields_to = Some(blocked);
+        }
         reading.whole.is_compiling |= self.tally != tally_before;
 
         self.meter.add(reading.whole, Moment::now());
@@ -159,6 +164,7 @@ impl Gauge {
     /// `compiling` are the runs that have compilers in its tree: itself, or one inside or around it.
     fn look_at_pacing(&mut self, compiling: Vec<TicketId>) {
         let (own, pacing) = (self.usage.ticket, self.usage.pacing);
+        self.yields_to = None;
         if pacing.is_none() && compiling.is_empty() {
             return;
         }

@@ -30,6 +30,8 @@ mod share;
 mod snapshot;
 mod validity;
 mod wake;
+#[cfg(feature = "cli")]
+pub(crate) mod warm_start;
 
 #[cfg(test)]
 mod tests;

@@ -122,17 +122,6 @@ impl InLine {
 
 impl DamagedHolder {
     pub(crate) fn party(&self, now: Clocks) -> Party {
-        let label = "a live run whose ticket is damaged".to_owned();
-        Party {
-            id: self.id.clone(),
-            label,
-            pid: 0,
-            since: now.wall,
-            units: 0,
-            cwd: None,
-            job: None,
-            pid_namespace: None,
-            provenance: Box::default(),
-        }
+        Party::unknown(self.id.clone(), "a live run whose ticket is damaged".to_owned(), now.wall)
     }
 }

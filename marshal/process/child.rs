@@ -1,5 +1,7 @@
 //! Starting and reaping this process's children.
 
+use std::ffi::OsStr;
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -11,6 +13,7 @@ use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
+use super::signals;
 use crate::sys::{at_start, platform};
 
 #[derive(Debug, Clone, Copy)]
@@ -38,6 +41,13 @@ pub(crate) fn keep_closed(command: &mut Command, inherited: &'static [RawFd]) {
     };
     // SAFETY: the closure reads an atomic and calls `close`, which is safe between fork and exec.
     unsafe { command.pre_exec(close) };
+}
+
+/// Makes this process the program, under `name`, as if marshal had never run in it. It returns only a failure.
+pub(crate) fn become_program(command: &mut Command, name: &OsStr) -> io::Error {
+    signals::restore_for(command.arg0(name));
+    keep_closed(command, &[0, 1, 2]);
+    command.exec()
 }
 
 /// The next child that has stopped or ended, adopted orphans and helpers included.

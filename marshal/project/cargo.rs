@@ -22,12 +22,12 @@ const DEEPEST_ALIAS: usize = 16;
 
 /// A command as cargo would read it. One that is not cargo itself has only cargo's config.
 pub(super) struct CargoCommand<'a> {
-    invocation: &'a Invocation,
+    pub(super) invocation: &'a Invocation,
     /// With its aliases expanded.
-    args: Vec<OsString>,
+    pub(super) args: Vec<OsString>,
     /// Those that were expanded, as typed first.
     aliases: Vec<String>,
-    config: CargoConfig,
+    pub(super) config: CargoConfig,
 }
 
 impl<'a> CargoCommand<'a> {
@@ -190,12 +190,12 @@ fn in_full(command: &str) -> &str {
 }
 
 /// The words that are cargo's, not those of the program it runs.
-fn own_words(args: &[OsString]) -> impl Iterator<Item = &str> {
+pub(super) fn own_words(args: &[OsString]) -> impl Iterator<Item = &str> {
     args.iter().filter_map(|word| word.to_str()).take_while(|word| *word != "--")
 }
 
 /// Each value that is given for the option.
-fn options<'a>(args: &'a [OsString], name: &'a str) -> impl Iterator<Item = &'a str> {
+pub(super) fn options<'a>(args: &'a [OsString], name: &'a str) -> impl Iterator<Item = &'a str> {
     let mut words = own_words(args);
     std::iter::from_fn(move || {
         loop {

@@ -3,7 +3,7 @@
 //! cargo-config2 finds the files and reads the aliases. It knows neither `include` nor `--config`, and
 //! refuses `jobs = "default"`, so the files are merged here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -27,6 +27,8 @@ pub(super) struct CargoConfig {
     /// `build.rustc-wrapper`, as a path or a name to look for on `PATH`.
     pub(super) wrapper: Option<OsString>,
     pub(super) is_wrapper_an_option: bool,
+    /// The packages that a `[patch]` names.
+    pub(super) patched: BTreeSet<String>,
     files_read: usize,
 }
 
@@ -36,6 +38,18 @@ struct ConfigFile {
     include: Vec<Include>,
     alias: BTreeMap<String, StringList>,
     build: BuildTable,
+    patch: Patches,
+}
+
+/// A `[patch]` table, of a manifest or a config file.
+#[derive(Default, Deserialize)]
+pub(super) struct Patches(BTreeMap<String, BTreeMap<String, Patch>>);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Patch {
+    Renamed { package: String },
+    ByItsKey(IgnoredAny),
 }
 
 #[derive(Default, Deserialize)]
@@ -57,6 +71,15 @@ enum Include {
 pub(super) fn cargo_home(invocation: &Invocation) -> Option<PathBuf> {
     let named = invocation.variable("CARGO_HOME").filter(|home| !home.is_empty());
     named.map(|home| invocation.folder().join(home)).or_else(|| Some(std::env::home_dir()?.join(".cargo")))
+}
+
+impl Patches {
+    pub(super) fn packages(self) -> impl Iterator<Item = String> {
+        self.0.into_values().flatten().map(|(key, patch)| match patch {
+            Patch::Renamed { package } => package,
+            Patch::ByItsKey(_) => key,
+        })
+    }
 }
 
 impl CargoConfig {
@@ -110,13 +133,14 @@ impl CargoConfig {
 
     /// What is added later wins. An include is relative to `folder`, and a program to `root`.
     fn add_text(&mut self, text: &str, folder: &Path, root: &Path) {
-        let ConfigFile { include, alias, build } = toml::from_str(text).unwrap_or_default();
+        let ConfigFile { include, alias, build, patch } = toml::from_str(text).unwrap_or_default();
         for Include::Path(path) | Include::Table { path } in include {
             self.add_file(&folder.join(path));
         }
         for (name, words) in alias {
             self.aliases.insert(name, words.list.into_iter().map(|word| word.val).collect());
         }
+        self.patched.extend(patch.packages());
         self.sets_jobs |= build.jobs.is_some();
         self.moves_target |= build.target_dir.is_some() || build.build_dir.is_some();
         let named = build.rustc_wrapper.map(|program| lookup::from_folder(program.as_ref(), root));

@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use super::file::{FILE_NAME, File, Role};
+use super::lock_file::LockFile;
 use super::resource::DeclaredResource;
 use super::setting::Cpus;
 use super::shim_rules::ShimRules;
 use super::step::{self, DeclaredStep};
 use super::team::DeclaredTeam;
 use super::variables::DeclaredVariables;
+use super::warm_start::{DeclaredWarmStart, unknown_exception};
 use super::{document, graph, npm};
 use crate::model::{BUILD, Need, Problem, Result, nearest};
 use crate::sys::git::{within_worktree, worktree_root};
@@ -31,6 +33,7 @@ pub(crate) struct Config {
     pub(crate) cpus: Cpus,
     pub(super) shim: ShimRules,
     team: DeclaredTeam,
+    pub(crate) warm_start: DeclaredWarmStart,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -75,10 +78,10 @@ impl Config {
         Ok(config)
     }
 
-    /// False if neither file can have a `[shim]` table. It costs far less than loading them.
-    pub(crate) fn may_have_shim_rules(here: &Path) -> bool {
+    /// False if neither file can have that key. It costs far less than loading them.
+    pub(crate) fn may_have(key: &str, here: &Path) -> bool {
         let project = if let Project::File(path) = find_project(here) { Some(path) } else { None };
-        let mentions_one = |path: PathBuf| document::read(&path).is_ok_and(|file| file.text.contains("shim"));
+        let mentions_one = |path: PathBuf| document::read(&path).is_ok_and(|file| file.text.contains(key));
         project.into_iter().chain(user_file_path()).any(mentions_one)
     }
 
@@ -94,6 +97,7 @@ impl Config {
             cpus: Cpus(None),
             shim: ShimRules::default(),
             team: DeclaredTeam::default(),
+            warm_start: DeclaredWarmStart::Unsaid,
         }
     }
 
@@ -138,6 +142,14 @@ impl Config {
         shared.map(|need| self.server().ok_or_else(|| Server::is_missing_for(need.name()))).transpose()
     }
 
+    /// Of the project's file, since the user's own serves other projects too.
+    pub(super) fn unknown_exceptions(&self) -> Vec<Problem> {
+        let all = self.warm_start.exceptions().unwrap_or_default().iter();
+        let own = all.filter(|(_, location)| Some(&location.source.path) != self.user_file.as_ref());
+        let Some(lock) = LockFile::of(self.root()) else { return Vec::new() };
+        own.filter_map(|exception| unknown_exception(exception, &lock)).collect()
+    }
+
     /// Gives `build` its built-in capacity, unless a file has declared the resource.
     pub(crate) fn declare_build(&mut self) {
         if self.resource(BUILD).is_none() {
@@ -160,6 +172,7 @@ impl Config {
         self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
         self.shim.0.extend(file.shim.0);
         self.team = file.team;
+        self.warm_start.overlay(file.warm_start);
         let known = self.resources.len();
         for resource in file.resources {
             match self.resources[..known].iter_mut().find(|earlier| earlier.name == resource.name) {

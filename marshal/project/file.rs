@@ -7,6 +7,7 @@ use super::shim_rules::ShimRules;
 use super::step::DeclaredStep;
 use super::team::{self, DeclaredTeam};
 use super::variables::DeclaredVariables;
+use super::warm_start::DeclaredWarmStart;
 use super::{keys, value};
 use crate::model::Result;
 
@@ -29,6 +30,7 @@ pub(super) struct File {
     pub(super) variables: DeclaredVariables,
     pub(super) shim: ShimRules,
     pub(super) team: DeclaredTeam,
+    pub(super) warm_start: DeclaredWarmStart,
 }
 
 impl File {
@@ -44,8 +46,9 @@ impl File {
 
         let of_a_project = ["steps", "env", "dotenv"].into_iter().find_map(|key| top.entry(key));
         if let Some(stray) = of_a_project.filter(|_| role == Role::User) {
-            let problem =
-                stray.location.problem("your own file holds only `resources`, `cpus`, `shim` and `team`");
+            let problem = stray
+                .location
+                .problem("your own file holds only `resources`, `cpus`, `shim`, `team` and `warm-start`");
             return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
         }
         if let Some(stray) = top.entry("team").filter(|_| role == Role::Project) {
@@ -72,6 +75,7 @@ impl File {
             variables: DeclaredVariables::read(&top)?,
             shim: ShimRules::read(&top)?,
             team: DeclaredTeam::read(&top)?,
+            warm_start: DeclaredWarmStart::read(&top)?,
         })
     }
 }

@@ -27,6 +27,8 @@ pub(super) enum Form {
     Variables,
     Port,
     Table(&'static [Key]),
+    /// True, false or a table.
+    Switch(&'static [Key]),
     ListOf(&'static [Key]),
     NamedTables(&'static [Key]),
     /// Each is true, false or a table.
@@ -70,7 +72,20 @@ pub(super) const TOP: &[Key] = &[
         "The server of resources with the scope \"team\". Only in your own file.",
         &[],
     ),
+    key(
+        "warm-start",
+        Form::Switch(WARM_START),
+        "Whether a cold cargo build first takes compiled dependencies from another worktree.",
+        &["warm", "cache"],
+    ),
 ];
+
+pub(super) const WARM_START: &[Key] = &[key(
+    "except",
+    Form::Words,
+    "Packages that every worktree compiles for itself, with all that is built on them.",
+    &["exclude", "skip", "ignore"],
+)];
 
 pub(super) const TEAM: &[Key] = &[
     key(

@@ -1,6 +1,8 @@
 //! From `marshal.toml`, cargo, npm and git to a checked plan of steps.
 
+pub(crate) mod build_folder;
 pub(crate) mod cargo;
+pub(crate) mod cargo_build;
 mod cargo_config;
 mod config;
 mod document;
@@ -13,6 +15,7 @@ pub(crate) mod globs;
 mod graph;
 mod keys;
 mod layout;
+pub(crate) mod lock_file;
 mod maker;
 mod needs;
 pub(crate) mod npm;
@@ -37,6 +40,7 @@ mod tracking;
 mod typed;
 pub(crate) mod value;
 mod variables;
+mod warm_start;
 mod words;
 
 pub(crate) use config::{Config, NO_PROJECT, Project, checkout_of, team_server, user_file_path};
@@ -44,7 +48,7 @@ pub(crate) use expanded::{Expanded, Slots};
 pub(crate) use file::{FILE_NAME, MOST_CPUS};
 pub(crate) use plan::{
     CALLED_FROM_VARIABLE, CargoRun, Invocation, Jobserver, Links, Measured, OnFailure, Paced, Plan, Probe,
-    Service, Step, Tracked, command_line,
+    Service, Step, Tracked, WarmStart, command_line,
 };
 pub(crate) use planner::{Overrides, Planner};
 pub(crate) use readiness::explain_spawn_failure;
@@ -53,3 +57,4 @@ pub(crate) use setting::Origin;
 pub(crate) use shared_target::SharedTarget;
 pub(crate) use step::{Action, DeclaredStep};
 pub(crate) use typed::{Shimmed, Typed};
+pub(crate) use warm_start::DeclaredWarmStart;

@@ -6,13 +6,15 @@ use std::rc::Rc;
 use cargo_metadata::Metadata;
 
 use super::cargo::CargoCommand;
+use super::cargo_build::CargoBuild;
 use super::resource::{DeclaredNeed, DeclaredResource};
 use super::shared_target::TargetAccess;
 use super::value::{self, DeclaredCapacity};
-use super::{Config, Invocation, Measured, Paced, SharedTarget};
+use super::{Config, Invocation, Measured, Paced, SharedTarget, WarmStart};
 use crate::model::{AnyScope, Limits, MEMORY, Need, Problem, Resource, Result, Scope, WorkKind, nearest};
 use crate::queue::{place_of, placed};
 use crate::sys::cargo::{build_folder, metadata_command, read_metadata, real_path};
+use crate::sys::git::other_worktrees;
 
 pub(super) struct NeedFinder<'a> {
     config: &'a Config,
@@ -131,6 +133,24 @@ impl<'a> NeedFinder<'a> {
             (false, _) => TargetAccess::Unguarded,
         };
         Some(SharedTarget::new(&*self.workspace(Some(invocation)).ok()?, access))
+    }
+
+    /// None unless the command could take something from another worktree.
+    pub(super) fn warm_start(&mut self, needs: &[Need], invocation: &Invocation) -> Option<WarmStart> {
+        let except = self.config.warm_start.exceptions()?.iter().map(|(name, _)| name.clone()).collect();
+        let build = CargoBuild::of(invocation)?;
+        other_worktrees(invocation.folder()).next()?;
+        let folders = match build.builds_elsewhere() {
+            true => vec![build_folder(&*self.workspace(Some(invocation)).ok()?)],
+            false => build.default_folders(),
+        };
+        let marks = folders.iter().map(|folder| build.mark(folder).into_os_string().into_string().ok());
+        Some(WarmStart {
+            marks: marks.collect::<Option<_>>()?,
+            except,
+            cpus: self.config.cpus.count(),
+            min_free_disk: needs.iter().filter_map(|need| need.limits.min_free.disk).max(),
+        })
     }
 
     fn workspace(&mut self, invocation: Option<&Invocation>) -> Result<Rc<Metadata>, String> {

@@ -65,6 +65,7 @@ pub(crate) struct Step {
     pub(crate) is_shimmed: bool,
     pub(crate) cargo_run: Option<CargoRun>,
     pub(crate) shared_target: Option<SharedTarget>,
+    pub(crate) warm_start: Option<WarmStart>,
     pub(crate) measured: Option<Measured>,
 }
 
@@ -141,6 +142,16 @@ pub(crate) struct Paced {
     pub(crate) kind: WorkKind,
     /// A compiler wrapper on cargo's command line.
     pub(crate) wrapper_from_option: Option<OsString>,
+}
+
+/// Of a cargo command that takes what another worktree has compiled, if it finds itself cold.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct WarmStart {
+    /// It has had its warm start if one of these files exists.
+    pub(crate) marks: Vec<String>,
+    pub(crate) except: Vec<String>,
+    pub(crate) cpus: u32,
+    pub(crate) min_free_disk: Option<u64>,
 }
 
 /// What `cargo run` does once it has compiled. Either way, other steps may then build its workspace.
@@ -257,9 +268,15 @@ impl Step {
     }
 }
 
+impl WarmStart {
+    pub(crate) fn is_due(&self) -> bool {
+        !self.marks.iter().any(|mark| Path::new(mark).exists())
+    }
+}
+
 impl Invocation {
     /// With no variables of its own.
-    pub(super) fn new(mut words: Vec<OsString>, folder: &Path) -> Self {
+    pub(crate) fn new(mut words: Vec<OsString>, folder: &Path) -> Self {
         let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
         Self { program, args: words, cwd: folder.into(), env: Vec::new() }
     }

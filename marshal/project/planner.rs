@@ -14,8 +14,8 @@ use super::tracking::DeclaredFiles;
 use super::typed::{Caught, Shimmed, Typed};
 use super::value::DeclaredCapacity;
 use super::{
-    Action, CargoRun, Config, DeclaredStep, Invocation, OnFailure, Plan, Step, needs, readiness, script,
-    served,
+    Action, CargoRun, Config, DeclaredStep, Invocation, OnFailure, Plan, Step, WarmStart, needs, readiness,
+    script, served,
 };
 use crate::model::{AnyScope, Limits, Problem, Resource, Result, Scope};
 
@@ -86,6 +86,7 @@ impl<'a> Planner<'a> {
         let declared = self.config.steps()?;
         self.warnings.extend(self.config.variables.warnings());
         self.warnings.extend(self.config.missing_server());
+        self.warnings.extend(self.config.unknown_exceptions());
         for step in declared {
             self.warnings
                 .extend(script::hidden_failure(step, |_| true).into_iter().chain(script::lost_change(step)));
@@ -159,6 +160,11 @@ impl<'a> Planner<'a> {
             ..self.wrapping(as_typed, &wanted, None, invocation.clone())?
         };
         self.plan(step.label.clone(), Vec::new(), vec![step])
+    }
+
+    /// Of a typed command inside a step, which takes no turn of its own.
+    pub(crate) fn warm_start(&mut self, caught: &Caught) -> Option<WarmStart> {
+        self.maker.finder.warm_start(&[], &caught.typed.invocation)
     }
 
     /// A step with those needs and no command, to ask what it would wait for.

@@ -67,8 +67,9 @@ fn form(of: Form) -> Value {
         Form::Table(keys) => table(keys),
         Form::ListOf(keys) => json!({ "type": "array", "items": table(keys) }),
         Form::NamedTables(keys) => json!({ "type": "object", "additionalProperties": table(keys) }),
+        Form::Switch(keys) => json!({ "anyOf": [form(Form::Flag), table(keys)] }),
         Form::NamedSwitches(keys) => {
-            json!({ "type": "object", "additionalProperties": { "anyOf": [form(Form::Flag), table(keys)] } })
+            json!({ "type": "object", "additionalProperties": form(Form::Switch(keys)) })
         }
     }
 }

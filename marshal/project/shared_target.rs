@@ -13,6 +13,8 @@ use cargo_metadata::Metadata;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::build_folder::{FINGERPRINTS, entries, name_and_hash, profiles};
+use super::lock_file::LockFile;
 use crate::model::{Problem, Result, TicketId};
 use crate::queue::Queue;
 use crate::sys::StateError;
@@ -24,7 +26,6 @@ use crate::sys::record::{self, Record};
 
 /// A profile's folder lies this deep in a tool's own target folder within the first: `tool/triple/debug`.
 const DEEPEST_PROFILE: usize = 3;
-const HASH_DIGITS: usize = 16;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct SharedTarget {
@@ -58,24 +59,11 @@ impl Record for Builders {
     const VERSION: u64 = 1;
 }
 
-#[derive(Default, Deserialize)]
-struct LockFile {
-    package: Vec<LockedPackage>,
-}
-
-#[derive(Deserialize)]
-struct LockedPackage {
-    name: String,
-    source: Option<String>,
-}
-
 impl SharedTarget {
     pub(super) fn new(metadata: &Metadata, access: TargetAccess) -> Self {
         let checkout = metadata.workspace_root.as_std_path();
-        let text = fs::read_to_string(checkout.join("Cargo.lock")).unwrap_or_default();
-        let locked = toml::from_str::<LockFile>(&text).unwrap_or_default().package.into_iter();
-        let mut crates: BTreeSet<String> =
-            locked.filter(|one| one.source.is_none()).map(|one| one.name).collect();
+        let locked = LockFile::of(checkout).unwrap_or_default();
+        let mut crates: BTreeSet<String> = locked.local().map(str::to_owned).collect();
         for member in &metadata.packages {
             let by_path = member.dependencies.iter().filter(|dependency| dependency.path.is_some());
             crates.extend(by_path.map(|dependency| dependency.name.clone()).chain([member.name.to_string()]));
@@ -182,24 +170,10 @@ fn product_name(name: &str) -> String {
     name.split('.').next().unwrap_or_default().replace('-', "_")
 }
 
-fn profiles(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    if [".fingerprint", ".cargo-lock", ".cargo-build-lock"].iter().any(|name| folder.join(name).exists()) {
-        return vec![folder.to_owned()];
-    }
-    entries(folder).take_while(|_| depth > 0).flat_map(|(_, below)| profiles(&below, depth - 1)).collect()
-}
-
 /// Each folder in which cargo notes that it has built a crate, with the crate's name.
 fn fingerprints(profile: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let with_hash = entries(&profile.join(".fingerprint")).filter_map(|(name, path)| {
-        let (name, hash) = name.rsplit_once('-')?;
-        (hash.len() == HASH_DIGITS).then(|| (name.to_owned(), path))
-    });
+    let with_hash = entries(&profile.join(FINGERPRINTS))
+        .filter_map(|(name, path)| Some((name_and_hash(&name)?.0.to_owned(), path)));
     // Cargo's newer layout has all that belongs to a crate in `build/NAME`.
     with_hash.chain(entries(&profile.join("build")))
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().filter_map(io::Result::ok);
-    entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
 }

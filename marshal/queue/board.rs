@@ -3,15 +3,20 @@
 use std::io;
 use std::marker::PhantomData;
 
-use crate::model::RunUsage;
+use crate::model::{Blocked, RunUsage, TicketId, WarmWait};
 use crate::permit::{Lanes, Permit};
 use crate::sys::StateFolder;
 use crate::sys::record::{self, Record};
 
 pub(crate) const PACE_FOLDER: &str = "pace";
+pub(crate) const WARM_FOLDER: &str = "warm";
 const MOST_NOTES: u32 = 4096;
 
 impl Record for RunUsage {
+    const VERSION: u64 = 1;
+}
+
+impl Record for WarmWait {
     const VERSION: u64 = 1;
 }
 
@@ -38,6 +43,17 @@ pub(crate) struct Note<T> {
 impl Board<RunUsage> {
     pub(crate) fn of_runs(folder: &StateFolder) -> Self {
         Self::new(folder, PACE_FOLDER, "runs")
+    }
+}
+
+impl Board<WarmWait> {
+    pub(crate) fn of_warm_waits(folder: &StateFolder) -> Self {
+        Self::new(folder, WARM_FOLDER, "waits")
+    }
+
+    /// What a cargo inside that run waits for.
+    pub(crate) fn within(&self, run: TicketId) -> Option<Blocked> {
+        self.records().into_iter().find(|wait| wait.runs.contains(&run)).map(|wait| wait.blocked)
     }
 }
 

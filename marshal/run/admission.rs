@@ -224,6 +224,7 @@ impl Runner<'_> {
             surface: self.observer.surface(),
             has_stdin: self.job.is_none_or(|job| job.has_stdin),
             repeats_last_lines: self.observer.repeats_last_lines(),
+            is_quiet: self.observer.is_quiet(),
         };
         let mut start = || {
             let taken_over =

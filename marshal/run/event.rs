@@ -113,6 +113,8 @@ pub(crate) trait Observer {
     /// Whether it must see all output that is not going to a terminal, to repeat the end of it.
     fn repeats_last_lines(&self) -> bool;
 
+    fn is_quiet(&self) -> bool;
+
     fn notify(&mut self, event: Event<'_>);
 
     /// A broken pipe here is passed on to the command, as it would be without marshal.

@@ -23,10 +23,11 @@ use crate::process::signals::{self, Reach};
 use crate::process::terminal::Terminal;
 use crate::process::tree::{self, Strays, Tree};
 use crate::process::watchdog::Watchdog;
-use crate::project::{CALLED_FROM_VARIABLE, Invocation, Slots, Step, explain_spawn_failure};
+use crate::project::{CALLED_FROM_VARIABLE, Invocation, Slots, Step, WarmStart, explain_spawn_failure};
 use crate::queue::Queue;
 use crate::sys::{Moment, platform};
 use crate::team::JointGuard;
+use crate::warm::{WarmTerms, prelude};
 
 /// How long output is awaited from what outlives the command, such as a `tee` that it wrote through.
 const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
@@ -71,6 +72,7 @@ pub(super) struct Launch<'a> {
     pub(super) surface: Surface,
     pub(super) has_stdin: bool,
     pub(super) repeats_last_lines: bool,
+    pub(super) is_quiet: bool,
 }
 
 pub(super) struct Over {
@@ -79,6 +81,20 @@ pub(super) struct Over {
 }
 
 impl Launch<'_> {
+    /// With its warm start in front of it, if that is due.
+    fn program(&self) -> Command {
+        let program = self.invocation.program.as_os_str();
+        let name = Path::new(program).file_name().filter(|_| self.step.is_shimmed).unwrap_or(program);
+        let due = self.step.warm_start.clone().filter(WarmStart::is_due);
+        let terms =
+            due.map(|planned| WarmTerms { planned, max_wait: self.step.max_wait, is_quiet: self.is_quiet });
+        terms.and_then(|terms| prelude::command(&terms, program, name).ok()).unwrap_or_else(|| {
+            let mut command = Command::new(program);
+            command.arg0(name);
+            command
+        })
+    }
+
     /// Gives a command the step's folder and variables.
     fn surround(&self, command: &mut Command) {
         let folder = self.invocation.folder();
@@ -100,12 +116,10 @@ impl Running {
             .as_ref()
             .map(|service| ReadyWatch::new(service, &launch.slots, surround_probe))
             .transpose()?;
-        let mut command = Command::new(&invocation.program);
+        let mut command = launch.program();
         command.args(&invocation.args);
         if step.is_shimmed {
-            platform::tie_to_this_process(
-                command.arg0(Path::new(&invocation.program).file_name().unwrap_or_default()),
-            );
+            platform::tie_to_this_process(&mut command);
         }
         let cannot = |what, cause| Problem::new(format!("cannot {what} of `{}`: {cause}", step.label));
         if step.alone && launch.has_stdin {

@@ -132,6 +132,10 @@ impl Observer for Recorder<'_> {
         Surface::Log
     }
 
+    fn is_quiet(&self) -> bool {
+        self.view.is_quiet()
+    }
+
     fn repeats_last_lines(&self) -> bool {
         self.view.repeats_last_lines()
     }

@@ -12,10 +12,11 @@ use super::setup_checks;
 use crate::model::{BUILD, Blocked, Problem, Result, Run};
 use crate::permit::Lanes;
 use crate::process::lookup;
-use crate::project::{Config, Project, ResourceKey, value};
+use crate::project::{Config, DeclaredWarmStart, Project, ResourceKey, value};
 use crate::queue::{Queue, faults};
 use crate::records::{JobStore, history};
 use crate::sys::files::with_tilde;
+use crate::sys::git::{other_worktrees, within_worktree};
 use crate::sys::lock::has_owner;
 use crate::sys::{agent, platform};
 use crate::team::{SCHEMA_VERSION, ServerReport, Team};
@@ -59,6 +60,7 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
     }
     let capacity = loaded.as_ref().ok().and_then(|config| build_capacity(queue, config));
     let team = loaded.as_ref().ok().and_then(team);
+    let warm_start = loaded.as_ref().ok().and_then(warm_start);
     findings.extend([
         finding("config", Health::Error, config(loaded)),
         finding("PATH", Health::Warning, on_path()),
@@ -67,6 +69,7 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
     let parts = setup_checks::examine(queue).into_iter();
     findings.extend(parts.map(|(check, result)| finding(check, Health::Warning, result)));
     findings.extend(capacity.map(|result| finding("build", Health::Warning, result)));
+    findings.extend(warm_start);
     findings
 }
 
@@ -199,6 +202,21 @@ fn build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
         Err(Problem::new(format!("{file} gives it a fixed capacity, and waiting for it has cost {cost}"))
             .help("set its `capacity = \"auto\"`, with which short work seldom waits"))
     })
+}
+
+/// None outside a cargo project with several worktrees.
+fn warm_start(config: &Config) -> Option<Finding> {
+    within_worktree(&config.here).find(|folder| folder.join("Cargo.toml").exists())?;
+    let worktrees = Some(other_worktrees(&config.here).count() + 1).filter(|&count| count > 1)?;
+    let (message, fix) = match config.warm_start {
+        DeclaredWarmStart::On { .. } => (format!("the {worktrees} worktrees share compiled dependencies"), None),
+        DeclaredWarmStart::Off => ("it is turned off".to_owned(), None),
+        DeclaredWarmStart::Unsaid => (
+            format!("each of the {worktrees} worktrees compiles the same dependencies for itself"),
+            Some("if you trust what is built in all of them, put `warm-start = true` at the top of a marshal.toml".to_owned()),
+        ),
+    };
+    Some(Finding { check: "warm start", verdict: Health::Ok, message, fix })
 }
 
 fn on_path() -> Result<String> {

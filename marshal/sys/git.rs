@@ -23,6 +23,18 @@ pub(crate) fn common_folder(worktree: &Path) -> PathBuf {
     common.canonicalize().unwrap_or(common)
 }
 
+/// The roots of the repository's worktrees, less the one that `folder` is in.
+pub(crate) fn other_worktrees(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let own = worktree_root(folder).and_then(|root| root.canonicalize().ok());
+    let common = own.as_deref().map(common_folder);
+    let linked = common.iter().flat_map(|common| fs::read_dir(common.join("worktrees"))).flatten().flatten();
+    let linked: Vec<PathBuf> =
+        linked.filter_map(|entry| path_in(&entry.path().join("gitdir"), b"")).collect();
+    let roots = common.clone().into_iter().chain(linked).filter_map(|git| git.parent()?.canonicalize().ok());
+    // A bare repository has no worktree around it, and a folder may have been given to another repository.
+    roots.filter(move |root| Some(root) != own.as_ref() && Some(common_folder(root)) == common)
+}
+
 /// None on a detached HEAD.
 pub(crate) fn branch(worktree: &Path) -> Option<String> {
     let head = fs::read(own_folder(worktree).join("HEAD")).ok()?;
@@ -31,7 +43,8 @@ pub(crate) fn branch(worktree: &Path) -> Option<String> {
     (name != b".invalid").then(|| String::from_utf8_lossy(name).into_owned())
 }
 
-fn own_folder(worktree: &Path) -> PathBuf {
+/// The git folder that is this worktree's alone.
+pub(crate) fn own_folder(worktree: &Path) -> PathBuf {
     let dot_git = worktree.join(".git");
     path_in(&dot_git, b"gitdir:").unwrap_or(dot_git)
 }

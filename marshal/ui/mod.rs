@@ -22,6 +22,7 @@ pub(crate) mod status;
 mod summary;
 mod table;
 pub(crate) mod text;
+pub(crate) mod warm_start;
 
 pub(crate) use progress::surface;
 pub(crate) use run_view::{RunView, Verbosity};

@@ -12,6 +12,13 @@ const LONGEST_LABEL: usize = 60;
 
 pub(crate) fn sentence(blocked: &Blocked) -> String {
     match blocked {
+        Blocked::NoCapacity { holders, awaited_crates: Some(crates), .. } => {
+            format!(
+                "it will take {} that {} is compiling",
+                text::counted(*crates, "more crate"),
+                parties(holders)
+            )
+        }
         Blocked::NoCapacity { holders, wanted_bytes: Some(wanted), free_bytes: Some(free), .. } => {
             let wants = if *wanted == 0 {
                 "there is no memory to spare".to_owned()
@@ -68,6 +75,7 @@ pub(crate) fn sentence(blocked: &Blocked) -> String {
 /// Why none of a running step's compilers can go.
 pub(super) fn yielding(blocked: &Blocked) -> String {
     match blocked.holders() {
+        _ if matches!(blocked, Blocked::NoCapacity { awaited_crates: Some(_), .. }) => sentence(blocked),
         _ if blocked.is_of_free_space() => format!("its next compiler waits: {}", sentence(blocked)),
         [] => "its compilers wait for a free CPU".to_owned(),
         others => format!("its compilers yield to {}", parties(others)),
@@ -218,7 +226,7 @@ fn parties(all: &[Party]) -> String {
     first_few(all, party)
 }
 
-fn first_few<T>(all: &[T], name: fn(&T) -> String) -> String {
+pub(super) fn first_few<T>(all: &[T], name: fn(&T) -> String) -> String {
     let mut named: Vec<String> = all.iter().take(MOST_NAMED).map(name).collect();
     named.extend((all.len() > MOST_NAMED).then(|| format!("{} more", all.len() - MOST_NAMED)));
     named.join(" and ")

@@ -198,6 +198,10 @@ impl Observer for RunView<'_> {
         self.surface
     }
 
+    fn is_quiet(&self) -> bool {
+        self.shell.quiet
+    }
+
     fn repeats_last_lines(&self) -> bool {
         self.has_several_commands && !self.shell.quiet
     }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Each part may use only those after it.
-const LAYERS: [&str; 16] = [
-    "cli", "ui", "ops", "setup", "run", "pace", "project", "records", "team", "queue", "permit", "process",
-    "policy", "model", "pick", "sys",
+const LAYERS: [&str; 17] = [
+    "cli", "ui", "ops", "setup", "run", "warm", "pace", "project", "records", "team", "queue", "permit",
+    "process", "policy", "model", "pick", "sys",
 ];
 
 /// The library has had each of these in two modules since its first release.

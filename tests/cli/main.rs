@@ -62,5 +62,8 @@ mod tree;
 mod turns;
 mod up_to_date;
 mod variables;
+mod warm_faults;
+mod warm_start;
+mod warm_waits;
 mod wrappers;
 mod wrapping;

@@ -9,3 +9,5 @@ mod protocol;
 mod room;
 mod simulation;
 mod support;
+#[cfg(feature = "cli")]
+mod warm_start;

@@ -3,6 +3,7 @@
 #[cfg(feature = "team")]
 pub mod postgres;
 mod process;
+mod siblings;
 #[cfg(feature = "team")]
 mod team;
 mod terminal;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use process::{Done, Finish, Process, cpu_seconds, is_alive, parent, signal, state};
 pub use serde_json::{Value, json};
+pub use siblings::Siblings;
 #[cfg(feature = "team")]
 pub use team::Team;
 pub use terminal::Terminal;

@@ -113,6 +113,30 @@ impl Builder {
         run(self.sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))
     }
 
+    /// One project, which also has C to compile, in a repository with these worktrees.
+    pub fn add_worktrees(&self, names: &[&str]) -> Result<()> {
+        let Some((first, others)) = names.split_first() else { return Ok(()) };
+        self.add_project(first, &format!("{DEPENDENCIES}zstd = \"0.13\"\n"))?;
+        self.edit(first, 0)?;
+        let git = |line: &str| {
+            let author = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"];
+            run(self
+                .sandbox
+                .command("git")
+                .args(author)
+                .args(line.split(' '))
+                .current_dir(self.sandbox.join(first)))
+        };
+        ["init -q", "add .", "commit -qm start"].into_iter().try_for_each(git)?;
+        others.iter().try_for_each(|name| git(&format!("worktree add -q --detach ../{name}")))
+    }
+
+    pub fn set_warm_start(&self, is_on: bool) -> Result<()> {
+        let folder = self.sandbox.join("config/marshal");
+        fs::create_dir_all(&folder)?;
+        Ok(fs::write(folder.join("marshal.toml"), format!("warm-start = {is_on}"))?)
+    }
+
     /// Changes one line.
     pub fn edit(&self, project: &str, number: usize) -> Result<()> {
         let main = MAIN.replace("{:?} {:?}", &format!("{number} {{:?}} {{:?}}"));

@@ -23,7 +23,7 @@ const EDIT_PAUSE: Duration = Duration::from_secs(7);
 const MOST_EDITS: usize = 3;
 /// Two runs of the same build can differ by more than the 3% that this one is held to.
 const LONE_ROUNDS: usize = 11;
-const FRESH_ROUNDS: usize = 101;
+pub const FRESH_ROUNDS: usize = 101;
 const STAGGER: Duration = Duration::from_millis(50);
 const SAMPLE: Duration = Duration::from_millis(100);
 
@@ -43,7 +43,7 @@ struct Crowd {
 }
 
 impl Race {
-    fn mean(&self) -> f64 {
+    pub fn mean(&self) -> f64 {
         self.seconds.iter().sum::<f64>() / self.seconds.len() as f64
     }
 
@@ -136,10 +136,10 @@ pub fn lone(marshal: &Path, scores: &mut Scores) -> Result<()> {
 }
 
 /// Which of the two goes first changes with each round.
-fn in_turns<T>(
-    pair: &[Builder; 2],
+pub fn in_turns<C, T>(
+    pair: &[C; 2],
     rounds: usize,
-    measure: impl Fn(&Builder) -> Result<T>,
+    measure: impl Fn(&C) -> Result<T>,
 ) -> Result<[Vec<T>; 2]> {
     let mut results: [Vec<T>; 2] = Default::default();
     for round in 0..rounds {

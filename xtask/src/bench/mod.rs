@@ -11,6 +11,7 @@ mod scores;
 mod shim;
 mod team;
 mod usage;
+mod worktrees;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
@@ -32,8 +33,10 @@ pub struct Bench {
 enum Suite {
     /// What taking turns costs, beside the release in use, flock and task-spooler
     Queue,
-    /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then the next two
+    /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then the next three
     Builds,
+    /// Worktrees of one project with `warm-start`, beside plain cargo and mbx
+    Worktrees,
     /// One build with the machine to itself, cold and with nothing to do
     Lone,
     /// Six commands, of which two fit in memory
@@ -58,9 +61,11 @@ impl Bench {
             Suite::Queue => queue::measure(&marshal, &mut scores)?,
             Suite::Builds => {
                 builds::crowded(&marshal, self.rounds, &mut scores)?;
+                worktrees::measure(&marshal, self.rounds, &mut scores)?;
                 builds::lone(&marshal, &mut scores)?;
                 memory::measure(&marshal, &mut scores)?;
             }
+            Suite::Worktrees => worktrees::measure(&marshal, self.rounds, &mut scores)?,
             Suite::Lone => builds::lone(&marshal, &mut scores)?,
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
             Suite::Files => files::measure(&marshal, &mut scores)?,

@@ -1,0 +1,121 @@
+//! What a cold build takes from a sibling, and when it waits for one.
+
+use std::time::Duration;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::pacing::paced_run;
+use super::support::*;
+use crate::model::{CompileKind, Compiler, Usage};
+use crate::policy::PaceSnapshot;
+use crate::policy::warm_start::Fitness::{AlreadyTaken, Takeable, Unfit};
+use crate::policy::warm_start::*;
+
+const MIB: u64 = 1 << 20;
+const BUILDING: Offer = Offer {
+    lacking: 100,
+    ready: 10,
+    coming: 90,
+    is_compiling: true,
+    silence: Duration::ZERO,
+    pulse: Pulse::Working,
+};
+
+fn unit(fingerprint: u64, built_on: &[u64], fitness: Fitness) -> Stocked {
+    Stocked { fingerprint, built_on: built_on.to_vec(), fitness }
+}
+
+#[test]
+fn a_unit_is_taken_only_after_all_that_it_was_built_on() {
+    let stock = [
+        unit(1, &[2, 3], Takeable),
+        unit(2, &[3], Takeable),
+        unit(3, &[], AlreadyTaken),
+        unit(4, &[5], Takeable),
+        unit(5, &[], Unfit),
+        unit(6, &[99], Takeable),
+        unit(7, &[7], Takeable),
+    ];
+    assert_eq!(takeable(&stock), [1, 0]);
+    assert_eq!(takeable(&[unit(1, &[2], Takeable), unit(2, &[], Takeable), unit(2, &[], Unfit)]), [1]);
+}
+
+#[test]
+fn it_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other() {
+    let finished = Offer { ready: 100, coming: 0, is_compiling: false, ..BUILDING };
+    assert_eq!(sibling_to_await(&[Offer { ready: 99, ..finished }, BUILDING]), Some(1));
+    assert_eq!(sibling_to_await(&[Offer { coming: 40, ..BUILDING }]), Some(0));
+    assert_eq!(sibling_to_await(&[finished, BUILDING]), None);
+    let not_worth_it = [
+        Offer { coming: 39, ..BUILDING },
+        Offer { is_compiling: false, ..BUILDING },
+        Offer { pulse: Pulse::Suspended, ..BUILDING },
+        Offer { silence: Duration::from_secs(30), pulse: Pulse::Unknown, ..BUILDING },
+        Offer { is_compiling: true, ..finished },
+    ];
+    not_worth_it.iter().for_each(|offer| assert_eq!(sibling_to_await(&[*offer]), None, "{offer:?}"));
+}
+
+#[test]
+fn a_sibling_that_yields_works_only_for_a_waiter_that_would_yield_too() {
+    let (now, usage) = (START.moment, Usage::at_start(START.moment));
+    let kind = CompileKind::Dependency;
+    let waiting = Compiler {
+        run: id(2),
+        kind,
+        expected_bytes: 0,
+        arrived: now,
+        was_turned_away: true,
+        started: None,
+        usage,
+    };
+    let runs = (1..=3).map(|number| paced_run(number, 2)).collect();
+    let mut snapshot =
+        PaceSnapshot { now, runs, tallies: Vec::new(), compilers: vec![waiting], free_bytes: None };
+    assert_eq!([1, 3].map(|own| pulse(&snapshot, id(2), Some(id(own)))), [Pulse::Unknown, Pulse::Working]);
+    snapshot.runs[0].tree.is_busy = false;
+    assert_eq!(
+        [1, 3, 9].map(|run| pulse(&snapshot, id(run), None)),
+        [Pulse::Unknown, Pulse::Working, Pulse::Unknown]
+    );
+    snapshot.now = now + HOUR;
+    assert_eq!(pulse(&snapshot, id(3), None), Pulse::Suspended);
+}
+
+#[test]
+fn a_copy_must_beat_the_build_on_all_the_cpus_and_leave_room() {
+    let times = [Duration::from_secs(1); 8];
+    assert!(is_quicker_to_copy(1200 * MIB, &times, 2) && !is_quicker_to_copy(1201 * MIB, &times, 2));
+    assert!(is_quicker_to_copy(300 * MIB, &times, 64) && !is_quicker_to_copy(301 * MIB, &times, 64));
+    assert!(is_quicker_to_copy(75 * MIB, &[], 1) && !is_quicker_to_copy(76 * MIB, &[], 1));
+    let rooms = [(10, None), (1000, None), (10, Some(5000 * MIB))]
+        .map(|(size, least)| room_to_copy(size * MIB, least) / MIB);
+    assert_eq!(rooms, [266, 2000, 5010]);
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_kill_after_any_unit_leaves_none_without_what_it_was_built_on(
+        units in vec((0..12_u64, vec(0..12_u64, 0..3), prop::sample::select(vec![Takeable, Takeable, AlreadyTaken, Unfit])), 0..16)
+    ) {
+        let stock: Vec<Stocked> = units.iter().map(|(hash, built_on, fitness)| unit(*hash, built_on, *fitness)).collect();
+        let order = takeable(&stock);
+        let can_follow = |index: usize, done: &[usize]| {
+            let is_here = |other: usize| stock[other].fitness == AlreadyTaken || done.contains(&other);
+            stock[index].fitness == Takeable && stock[index].built_on.iter().all(|below| {
+                let mut builds = (0..stock.len()).filter(|&other| stock[other].fingerprint == *below).peekable();
+                builds.peek().is_some() && builds.all(is_here)
+            })
+        };
+        for index in 0..stock.len() {
+            match order.iter().position(|&taken| taken == index) {
+                Some(place) => prop_assert!(can_follow(index, &order[..place])),
+                None => prop_assert!(!can_follow(index, &order)),
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The build folder that is to be filled: its locks, what it has, and marshal's own files in it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::{FolderListing, UnitId, units_in};
+use super::unit::{Fingerprint, FinishedUnit};
+use crate::model::TicketId;
+use crate::project::build_folder::CARGOS_LOCKS;
+use crate::project::cargo_build::CargoBuild;
+use crate::sys::record::{self, Record};
+
+const CLAIM_FILE: &str = "builder.json";
+/// Cargo tags a folder only when it makes it, and backup tools then pass the folder over.
+const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
+
+pub(super) struct OwnFolder<'a> {
+    pub(super) path: &'a Path,
+    pub(super) build: &'a CargoBuild<'a>,
+}
+
+/// What has been finished in it.
+pub(super) struct Holdings {
+    /// Of the units that the build wants. None for one that cannot be read.
+    pub(super) units: BTreeMap<UnitId, (Fingerprint, Option<FinishedUnit>)>,
+    /// What any unit was built on.
+    pub(super) built_on: BTreeSet<u64>,
+}
+
+/// Which run builds in a folder. It is written before that run's cargo has its lock.
+#[derive(Serialize, Deserialize)]
+struct BuildClaim {
+    run: TicketId,
+}
+
+impl Record for BuildClaim {
+    const VERSION: u64 = 1;
+}
+
+impl OwnFolder<'_> {
+    pub(super) fn holdings(&self, wanted: &BTreeSet<UnitId>) -> Holdings {
+        let planned = units_in(self.path).into_iter();
+        let finished: Vec<_> =
+            planned.filter_map(|id| Some((Fingerprint::read(self.path, &id)?, id))).collect();
+        let built_on = finished.iter().flat_map(|(fingerprint, _)| fingerprint.built_on.clone()).collect();
+        let mut listing = FolderListing::of(self.path);
+        let read = |(fingerprint, id): (Fingerprint, UnitId)| {
+            let unit = FinishedUnit::read(&mut listing, &id, fingerprint.clone());
+            (id, (fingerprint, unit))
+        };
+        Holdings {
+            units: finished.into_iter().filter(|(_, id)| wanted.contains(id)).map(read).collect(),
+            built_on,
+        }
+    }
+
+    /// Shows siblings what is about to be compiled here, in the way that cargo does.
+    pub(super) fn plan(&self, units: &BTreeSet<UnitId>) -> io::Result<()> {
+        self.make()?;
+        units.iter().try_for_each(|id| fs::create_dir_all(self.path.join(id.fingerprint())))
+    }
+
+    pub(super) fn claim(&self, run: Option<TicketId>) -> io::Result<()> {
+        let Some(run) = run else { return Ok(()) };
+        fs::write(self.make()?.join(CLAIM_FILE), record::encode(&BuildClaim { run })?)
+    }
+
+    pub(super) fn mark(&self) -> io::Result<()> {
+        self.make().and_then(|_| fs::write(self.build.mark(self.path), ""))
+    }
+
+    /// Keeps every cargo out of those units' profiles, for as long as the files are open.
+    pub(super) fn lock(
+        &self,
+        units: &BTreeSet<UnitId>,
+        mut before_waiting: impl FnMut(),
+    ) -> io::Result<Vec<File>> {
+        // As cargo does, the host's profile comes before those of the targets.
+        let profiles: BTreeSet<_> = units.iter().map(|id| (id.profile.iter().count(), &id.profile)).collect();
+        let take = |path: PathBuf| {
+            let file = File::options().create(true).append(true).open(path)?;
+            match file.try_lock() {
+                Ok(()) => {}
+                Err(TryLockError::Error(cause)) => return Err(cause),
+                Err(TryLockError::WouldBlock) => {
+                    before_waiting();
+                    file.lock()?;
+                }
+            }
+            Ok(file)
+        };
+        let locks = profiles
+            .iter()
+            .flat_map(|(_, profile)| CARGOS_LOCKS.map(|name| self.path.join(profile).join(name)));
+        locks.map(take).collect()
+    }
+
+    /// An empty folder on the same disk, which cargo never reads. Call it with the locks.
+    pub(super) fn staging(&self) -> io::Result<PathBuf> {
+        let staging = self.make()?.join("staging");
+        if staging.exists() {
+            fs::remove_dir_all(&staging)?;
+        }
+        fs::create_dir(&staging).map(|()| staging)
+    }
+
+    /// Returns marshal's own folder.
+    fn make(&self) -> io::Result<PathBuf> {
+        if !self.path.exists() {
+            fs::create_dir_all(self.path)?;
+            fs::write(self.path.join("CACHEDIR.TAG"), CACHE_TAG)?;
+        }
+        let own = self.build.own_folder(self.path);
+        fs::create_dir_all(&own).map(|()| own)
+    }
+}
+
+/// The run that last claimed a build in any worktree's `folder`, and how long ago.
+pub(super) fn claim_in(folder: &Path, build: &CargoBuild) -> Option<(TicketId, Duration)> {
+    let file = build.own_folder(folder).join(CLAIM_FILE);
+    let BuildClaim { run } = record::decode(&fs::read(&file).ok()?, &file).ok()?;
+    Some((run, file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default()))
+}

@@ -1,0 +1,72 @@
+//! Asking cargo which units a command needs.
+//!
+//! Cargo makes a folder for each before it compiles any. So the command is tried in an empty build
+//! folder, with a compiler wrapper that refuses all work.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::layout::{UnitId, units_in};
+use crate::pace::compilation::Compilation;
+use crate::project::cargo_build::CargoBuild;
+
+/// It names the file that the wrapper leaves when it refuses.
+const TRIAL_VARIABLE: &str = "MARSHAL_TRIAL";
+/// Cargo does these things once, so only the trial can tell of them.
+const DONE_ONCE: [&str; 8] =
+    ["Adding", "Blocking", "Downgrading", "Downloaded", "Downloading", "Locking", "Removing", "Updating"];
+
+pub(super) struct Trial {
+    /// None of them, if the layout is unknown.
+    pub(super) units: BTreeSet<UnitId>,
+    /// As `rustc -V` prints it.
+    pub(super) compiler: Option<String>,
+}
+
+impl Trial {
+    /// None if cargo did not get as far as compiling. `tell` gets the verb and the rest of a line of cargo's.
+    pub(super) fn run(build: &CargoBuild, tell: &mut dyn FnMut(&str, &str)) -> Option<Self> {
+        let temporary = tempfile::Builder::new().prefix("marshal-trial").tempdir().ok()?;
+        let place = temporary.path().canonicalize().ok()?;
+        let (scratch, refused) = (place.join("target"), place.join("refused"));
+        let mut command = build.redirected(&scratch);
+        command.env("RUSTC_WRAPPER", std::env::current_exe().ok()?).env(TRIAL_VARIABLE, &refused);
+        command.env("RUSTDOC", "false").env("MARSHAL_SHIM", "off").env("CARGO_TERM_PROGRESS_WHEN", "never");
+        let mut cargo =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()?;
+        for line in BufReader::new(cargo.stderr.take()?).split(b'\n').map_while(Result::ok) {
+            let line = anstream::adapter::strip_str(&String::from_utf8_lossy(&line)).to_string();
+            let words = line.trim_start().split_once(' ').filter(|(verb, _)| DONE_ONCE.contains(verb));
+            words.into_iter().for_each(|(verb, rest)| tell(verb, rest));
+        }
+        // The wait fails where SIGCHLD is ignored, and cargo's failure is what is expected.
+        let _ = cargo.wait();
+        refused.exists().then(|| Self { units: units_in(&scratch), compiler: compiler_version(&scratch) })
+    }
+}
+
+/// Whether this binary was started as a trial's compiler wrapper.
+pub(crate) fn is_under_way() -> bool {
+    std::env::var_os(TRIAL_VARIABLE).is_some()
+}
+
+/// Becomes the compiler if cargo only has a question for it, and otherwise returns.
+pub(crate) fn answer_or_refuse(compiler: &OsStr, args: &[OsString]) -> io::Result<()> {
+    match Compilation::read(args).and(std::env::var_os(TRIAL_VARIABLE)) {
+        Some(refused) => fs::write(refused, ""),
+        None => Err(Command::new(compiler).args(args).exec()),
+    }
+}
+
+/// From cargo's note of the compiler's answers.
+fn compiler_version(scratch: &Path) -> Option<String> {
+    let note: serde_json::Value =
+        serde_json::from_slice(&fs::read(scratch.join(".rustc_info.json")).ok()?).ok()?;
+    let mut answers = note["outputs"].as_object()?.values().filter_map(|answer| answer["stdout"].as_str());
+    Some(answers.find(|text| text.starts_with("rustc "))?.lines().next()?.to_owned())
+}

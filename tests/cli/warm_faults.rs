@@ -1,0 +1,121 @@
+//! A warm start that is killed, or finds something wrong, leaves nothing that cargo wrongly trusts.
+
+use crate::support::*;
+
+const ALL: &str = "app base maker own top";
+
+fn built(names: &str) -> Siblings {
+    let world = Siblings::new(names);
+    world.passes_in("a", "cargo build");
+    world
+}
+
+#[test]
+fn a_kill_in_the_copy_leaves_no_half_made_unit() {
+    let world = built("a b c");
+    for (point, name) in [("warm-copy", "b"), ("warm-publish", "c")] {
+        world.sh_in(name, "marshal run app").env("MARSHAL_FAIL_AT", point).finish().exits(137);
+    }
+    assert!(world.has("../b/target/debug/.marshal/staging"));
+    world.as_if_cold("b", "", "").compiles("app own");
+    assert!(!world.has("../b/target/debug/.marshal/staging"));
+    world.passes_in("c", "cargo run").compiles(ALL).prints(Siblings::PRINTS);
+}
+
+#[test]
+fn a_unit_that_is_half_cleaned_or_being_rebuilt_is_left_with_all_above_it() {
+    let world = built("a b c");
+    world.passes_in("a", "find target -name spare.txt -delete");
+    world.as_if_cold("b", "", "").compiles("app own top");
+    world.passes_in("a", "rm -r ../b/target && : > $(find target -name lib-base)");
+    world.as_if_cold("c", "", "").compiles("app base own top");
+}
+
+#[test]
+fn a_layout_or_a_fingerprint_that_is_unknown_means_a_cold_build() {
+    let world = built("a b c");
+    world
+        .passes_in("a", "for file in $(find target -name '*.json'); do echo '{\"version\":2}' > $file; done");
+    world.as_if_cold("b", "", "").compiles(ALL).never_mentions("Took");
+
+    let cargo = world.sh("command -v cargo").finish().passes().stdout;
+    let moves =
+        r#"find "$CARGO_BUILD_BUILD_DIR" -depth -name '*fingerprint' -exec sh -c 'mv $0 $0.2' {} ';'"#;
+    let script = format!("echo $1 >> $PROJECT/calls; {} \"$@\" && exit; {moves}; exit 101", cargo.trim());
+    world.program("cargo", &script);
+    world.app("c").compiles(ALL).never_mentions("Took").prints(Siblings::PRINTS);
+    world.write("calls", "");
+    world.app("c");
+    assert_eq!(world.read("calls"), "run\n");
+}
+
+#[test]
+fn what_another_compiler_made_or_an_edited_download_is_not_taken() {
+    let world = built("a b c");
+    world.passes_in("a", "sed -i.old 's/base-/edited-/' ../cargo-home/registry/src/*/base-1.0.0/src/lib.rs");
+    world.as_if_cold("b", "", "").compiles("app base own top").shows("edited-1.0.0");
+    world.passes_in("b", "rm -r ../a && perl -pi -e 's/rustc 1/rustc 9/' $(find target -name '*.rmeta')");
+    world.as_if_cold("c", "", "").compiles(ALL).never_mentions("Took");
+}
+
+#[test]
+fn sources_that_are_vendored_in_each_worktree_are_not_taken() {
+    let world = Siblings::new("a b");
+    for name in ["a", "b"] {
+        world.passes_in(name, "cargo vendor --respect-source-config");
+        let config = "source.crates-io.replace-with = 'vendored'\nsource.vendored.directory = 'vendor'";
+        world.write(format!("../{name}/.cargo/config.toml"), config);
+        world.app(name).compiles(ALL).never_mentions("Took");
+    }
+}
+
+#[test]
+fn two_builds_of_one_dependency_are_never_mixed() {
+    let world = Siblings::of("a b c", |world| {
+        world.publish("above", &["top"], &[("src/lib.rs", "pub fn text() -> String { top::text() }")]);
+        world.depend_on("above", "'1'");
+        for name in ["leaf1", "leaf2", "leaf3", "leaf4"] {
+            world.publish(name, &[], &[("src/lib.rs", "pub fn text() -> u8 { 1 }")]);
+            world.depend_on(name, "'1'");
+        }
+    });
+    // Its own `top` is the older, so cargo would trust the sibling's `above`.
+    world.passes_in("b", "cargo build -p top");
+    world.passes_in("a", "cargo build");
+    world.as_if_cold("b", "", "").compiles("above app own").says("Took 5");
+    // Its own `above` is the newer, so cargo would trust it beside the sibling's `top`.
+    world.passes_in("c", "cargo build -p above && cargo clean -p top");
+    world.as_if_cold("c", "", "").compiles("above app own top").says("Took 5");
+}
+
+#[test]
+fn a_copy_that_would_cost_more_than_the_build_is_skipped() {
+    let script = r#"fn main() { std::fs::File::create(std::env::var("OUT_DIR").unwrap() + "/big").unwrap().set_len(40 << 30).unwrap() }"#;
+    let world = Siblings::of("a b", |world| {
+        world.publish("bulky", &["base"], &[("build.rs", script), ("src/lib.rs", "pub use base::text;")]);
+        world.depend_on("bulky", "'1'");
+    });
+    world.passes_in("a", "cargo build");
+    world.app("b").compiles("app bulky own");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_copy_that_would_leave_the_disk_short_is_skipped() {
+    let world = built("a b");
+    world.program("scene", "mkdir target && mount -t tmpfs -o size=200m small target && marshal run app");
+    world
+        .passes_in("b", "unshare -Urm scene")
+        .compiles(ALL)
+        .says("nothing is taken from")
+        .prints(Siblings::PRINTS);
+}
+
+#[test]
+fn a_command_that_cargo_refuses_fails_as_it_would_and_keeps_its_warm_start() {
+    let world = built("a b");
+    let done = world.sh_in("b", "marshal run app -- --features bogus").finish().exits(101);
+    assert_eq!(done.stderr.matches("error:").count(), 1, "{}", done.stderr);
+    assert!(!world.has("../b/target"));
+    world.app("b").compiles("app own");
+}
