@@ -5,7 +5,7 @@ use nix::unistd::{Pid, getpgrp};
 
 use crate::sys::lineage::is_marshals;
 use crate::sys::platform;
-use crate::sys::process_info::{CRATE_VARIABLE, ProcessInfo};
+use crate::sys::process_info::{CRATE_VARIABLE, ProcessInfo, TRIAL_VARIABLE};
 
 const AGENT: &str = "npm_config_user_agent";
 /// How each package manager begins that variable, and what it passes to its script.
@@ -30,6 +30,11 @@ pub(super) fn is_marshal(pid: Pid) -> bool {
     platform::executable(pid)
         .is_some_and(|file| is_marshals(&file) || Some(file) == platform::executable(Pid::this()))
         && platform::environment(pid).get(CRATE_VARIABLE).is_none()
+}
+
+/// The marshal that has started a trial is about to become cargo, and passes nothing on.
+pub(super) fn is_on_trial(pid: Pid) -> bool {
+    platform::environment(pid).get(TRIAL_VARIABLE).is_some()
 }
 
 /// The package manager whose script this process is part of, if it signals the script's whole group.

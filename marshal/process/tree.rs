@@ -208,7 +208,8 @@ impl Tree {
         let is_told = |member: &&ProcessInfo| {
             scripts.contains_key(&member.pid)
                 || scripts.get(&member.group) == Some(&Forwarded::ScriptsGroup)
-                || self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
+                || (self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
+                    && !forwarding::is_on_trial(member.pid))
         };
         self.members.values().filter(is_told).map(|member| member.pid).collect()
     }

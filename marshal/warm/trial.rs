@@ -14,9 +14,8 @@ use std::process::{Command, Stdio};
 use super::layout::{UnitId, units_in};
 use crate::pace::compilation::Compilation;
 use crate::project::cargo_build::CargoBuild;
+use crate::sys::process_info::TRIAL_VARIABLE;
 
-/// It names the file that the wrapper leaves when it refuses.
-const TRIAL_VARIABLE: &str = "MARSHAL_TRIAL";
 /// Cargo does these things once, so only the trial can tell of them.
 const DONE_ONCE: [&str; 8] =
     ["Adding", "Blocking", "Downgrading", "Downloaded", "Downloading", "Locking", "Removing", "Updating"];

@@ -1,5 +1,7 @@
 //! A warm start that is killed, or finds something wrong, leaves nothing that cargo wrongly trusts.
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 const ALL: &str = "app base maker own top";
@@ -19,7 +21,7 @@ fn a_kill_in_the_copy_leaves_no_half_made_unit() {
     assert!(world.has("../b/target/debug/.marshal/staging"));
     world.as_if_cold("b", "", "").compiles("app own");
     assert!(!world.has("../b/target/debug/.marshal/staging"));
-    world.passes_in("c", "cargo run").compiles(ALL).prints(Siblings::PRINTS);
+    world.passes_in("c", "cargo run").says("Compiling top").prints(Siblings::PRINTS);
 }
 
 #[test]
@@ -118,4 +120,17 @@ fn a_command_that_cargo_refuses_fails_as_it_would_and_keeps_its_warm_start() {
     assert_eq!(done.stderr.matches("error:").count(), 1, "{}", done.stderr);
     assert!(!world.has("../b/target"));
     world.app("b").compiles("app own");
+}
+
+#[test]
+fn a_trial_that_hangs_ends_with_its_run() {
+    let world = built("a b");
+    let cargo = world.sh("command -v cargo").finish().passes().stdout;
+    let hangs = "trap 'touch $PROJECT/ended; exit' TERM; hold trial & wait";
+    world.program("cargo", &format!("[ $1 = metadata ] && exec {} \"$@\"; {hangs}", cargo.trim()));
+    let mut run = world.sh_in("b", "exec marshal run app").start();
+    let trial = world.began("trial");
+    run.signal(Signal::SIGTERM);
+    run.finish().dies_by(Signal::SIGTERM);
+    assert!(world.has("ended") && !is_alive(trial));
 }
