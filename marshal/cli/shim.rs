@@ -80,7 +80,7 @@ fn take_turn(program: Shimmed, real: &Path, args: &[OsString]) -> Result<Option<
     let plan = match ops::run::plan_for_shim(&caller, program, real, args)? {
         ShimPlan::Turn(plan) => plan,
         ShimPlan::Through(due) => {
-            let terms = due.map(|planned| WarmTerms { planned, max_wait: None, is_quiet: false });
+            let terms = due.map(|planned| WarmTerms { planned, is_quiet: false });
             terms.inspect(|terms| warm_start::warm_up(terms, [&[real.into()], args].concat()));
             return Ok(None);
         }

@@ -46,6 +46,9 @@ pub(crate) struct Owner {
     /// The one in which `pid` holds. None for the machine's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pid_namespace: Option<u64>,
+    /// It also bounds a warm start's wait inside the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) max_wait_ms: Option<u64>,
     /// What the run needs of the team, where it has a ticket with the same id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_needs: Vec<Need>,

@@ -13,7 +13,7 @@ use crate::sys::process_info::CRATE_VARIABLE;
 const OF_THE_PROFILE: [&str; 6] = ["--emit=", "--test", "opt-level=", "debuginfo=", "lto", "codegen-units="];
 
 /// One crate that cargo has the compiler build.
-pub(crate) struct Compilation {
+pub(super) struct Compilation {
     /// Stands for the crate and the profile.
     pub(super) key: Uuid,
     pub(super) kind: CompileKind,
@@ -21,7 +21,7 @@ pub(crate) struct Compilation {
 
 impl Compilation {
     /// None for a question to the compiler, and for what a build script runs.
-    pub(crate) fn read(words: &[OsString]) -> Option<Self> {
+    pub(super) fn read(words: &[OsString]) -> Option<Self> {
         let name = std::env::var_os(CRATE_VARIABLE)?;
         let begins = |word: &OsString, start: &str| word.as_bytes().starts_with(start.as_bytes());
         if words.iter().any(|word| word == "-vV" || word == "--version" || begins(word, "--print")) {

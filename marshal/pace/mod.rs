@@ -1,6 +1,6 @@
 //! Sharing the CPUs and the memory among the runs that are going.
 
-pub(crate) mod compilation;
+mod compilation;
 pub(crate) mod compilers;
 pub(crate) mod gauge;
 pub(crate) mod jobserver;

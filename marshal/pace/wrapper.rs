@@ -23,7 +23,7 @@ use crate::records::crates;
 use crate::sys::{Moment, platform};
 
 /// These sleep while a server of theirs compiles.
-const WITH_A_SERVER: [&str; 2] = ["sccache", "cachepot"];
+pub(crate) const WITH_A_SERVER: [&str; 2] = ["sccache", "cachepot"];
 
 /// Returns how the compiler ended, unless it has taken this process's place.
 pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Result<ExitStatus> {

@@ -63,14 +63,30 @@ pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Comm
     command.envs(path.and_then(|path| Some((name, marked(&path)?))));
 }
 
+/// What wraps that cargo's compilers apart from marshal, if it is started from this process.
+pub(crate) fn users_wrapper(cargo: &Invocation) -> Option<OsString> {
+    let given = [PLAIN_VARIABLE, CONFIG_VARIABLE].into_iter().find_map(|name| cargo.variable(name));
+    let users = match given {
+        Some(outer) if is_ours(&outer) => UsersWrapper::linked(outer.as_ref()),
+        given => given.map(|program| UsersWrapper::Given(lookup::from_folder(&program, cargo.folder()))),
+    };
+    users
+        .unwrap_or_else(|| UsersWrapper::Configured(configured_wrapper(cargo)))
+        .program()
+        .map(OsStr::to_owned)
+}
+
 impl UsersWrapper {
     pub(super) fn behind(own_path: &Path) -> Self {
-        match fs::read_link(own_path.with_file_name(USERS)) {
-            Ok(program) if program == Path::new(USERS) => Self::Given(OsString::new()),
-            Ok(program) => Self::Given(program.into()),
-            // Under a script, each cargo may be in a folder with a config of its own.
-            Err(_) => Self::Configured(configured_wrapper(&calling_cargo()).filter(|found| !is_ours(found))),
-        }
+        // Under a script, each cargo may be in a folder with a config of its own.
+        let configured =
+            || Self::Configured(configured_wrapper(&calling_cargo()).filter(|found| !is_ours(found)));
+        Self::linked(own_path).unwrap_or_else(configured)
+    }
+
+    fn linked(own_path: &Path) -> Option<Self> {
+        let program = fs::read_link(own_path.with_file_name(USERS)).ok()?;
+        Some(Self::Given(if program == Path::new(USERS) { OsString::new() } else { program.into() }))
     }
 
     pub(super) fn program(&self) -> Option<&OsStr> {

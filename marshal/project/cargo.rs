@@ -12,6 +12,18 @@ use crate::sys::git::within_worktree;
 
 /// Cargo's own options that take the next word as their value.
 const TAKE_A_VALUE: [&str; 5] = ["--color", "--config", "--explain", "-C", "-Z"];
+/// The same of `cargo run`.
+const OF_RUN_TAKE_A_VALUE: [&str; 9] = [
+    "--bin",
+    "--example",
+    "--features",
+    "--jobs",
+    "--manifest-path",
+    "--message-format",
+    "--package",
+    "--profile",
+    "--target",
+];
 /// No alias can replace one of these.
 const BUILT_IN: [&str; 11] =
     ["build", "check", "test", "doc", "run", "bench", "install", "rustc", "rustdoc", "fix", "package"];
@@ -36,6 +48,7 @@ impl<'a> CargoCommand<'a> {
         let mut args = if invocation.is_cargo() { invocation.args.clone() } else { Vec::new() };
         let mut aliases = Vec::new();
         for _ in 0..DEEPEST_ALIAS {
+            set_off_programs_arguments(&mut args);
             options(&args, "--config").for_each(|value| config.add_option(value, invocation.folder()));
             let Some((index, name)) = subcommand(&args).filter(|(_, name)| !BUILT_IN.contains(name)) else {
                 break;
@@ -169,6 +182,23 @@ fn subcommand(args: &[OsString]) -> Option<(usize, &str)> {
 
 pub(super) fn is_run(args: &[OsString]) -> bool {
     matches!(subcommand(args), Some((_, "run" | "r")))
+}
+
+/// `cargo run` gives its program everything from the first word that is no option, as if after `--`.
+fn set_off_programs_arguments(args: &mut Vec<OsString>) {
+    let Some((mut index, "run" | "r")) = subcommand(args) else { return };
+    while let Some(word) = args.get(index + 1).map(|word| word.to_string_lossy()).filter(|word| word != "--")
+    {
+        index += 1;
+        if !word.starts_with('-') {
+            return args.insert(index, "--".into());
+        }
+        let last_of_cluster = word.trim_start_matches('-').trim_start_matches(['q', 'r', 'v']);
+        let takes_a_value = [&TAKE_A_VALUE[..], &OF_RUN_TAKE_A_VALUE].concat().contains(&&*word)
+            || matches!(last_of_cluster, "p" | "F" | "j" | "m")
+            || word.ends_with("-dir") && !word.contains('=');
+        index += usize::from(takes_a_value);
+    }
 }
 
 fn compiles(args: &[OsString]) -> bool {

@@ -41,7 +41,8 @@ struct Manifest {
 }
 
 impl<'a> CargoBuild<'a> {
-    /// None for any command that might do something while every compiler fails.
+    /// None for any command that might do something while every compiler fails, or whose local
+    /// packages cannot be told from the lock file.
     pub(crate) fn of(invocation: &'a Invocation) -> Option<Self> {
         let command = invocation.is_cargo().then(|| CargoCommand::of(invocation))?;
         let name = command.names()?.pop()?;
@@ -52,7 +53,7 @@ impl<'a> CargoBuild<'a> {
             _ => return None,
         };
         let acts = |word: &str| ACTS_WITHOUT_COMPILING.iter().any(|flag| word.starts_with(flag));
-        let is_safe = !own_words(&command.args).any(acts);
+        let is_safe = !own_words(&command.args).any(acts) && !command.config.overrides_paths;
         is_safe.then_some(Self { command, name, depth })
     }
 

@@ -29,6 +29,8 @@ pub(super) struct CargoConfig {
     pub(super) is_wrapper_an_option: bool,
     /// The packages that a `[patch]` names.
     pub(super) patched: BTreeSet<String>,
+    /// Its `paths` put folders in the place of packages, of which the lock file shows nothing.
+    pub(super) overrides_paths: bool,
     files_read: usize,
 }
 
@@ -39,6 +41,7 @@ struct ConfigFile {
     alias: BTreeMap<String, StringList>,
     build: BuildTable,
     patch: Patches,
+    paths: Vec<IgnoredAny>,
 }
 
 /// A `[patch]` table, of a manifest or a config file.
@@ -133,7 +136,7 @@ impl CargoConfig {
 
     /// What is added later wins. An include is relative to `folder`, and a program to `root`.
     fn add_text(&mut self, text: &str, folder: &Path, root: &Path) {
-        let ConfigFile { include, alias, build, patch } = toml::from_str(text).unwrap_or_default();
+        let ConfigFile { include, alias, build, patch, paths } = toml::from_str(text).unwrap_or_default();
         for Include::Path(path) | Include::Table { path } in include {
             self.add_file(&folder.join(path));
         }
@@ -141,6 +144,7 @@ impl CargoConfig {
             self.aliases.insert(name, words.list.into_iter().map(|word| word.val).collect());
         }
         self.patched.extend(patch.packages());
+        self.overrides_paths |= !paths.is_empty();
         self.sets_jobs |= build.jobs.is_some();
         self.moves_target |= build.target_dir.is_some() || build.build_dir.is_some();
         let named = build.rustc_wrapper.map(|program| lookup::from_folder(program.as_ref(), root));

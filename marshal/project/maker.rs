@@ -113,7 +113,7 @@ impl<'a> StepMaker<'a> {
         step.request().check()?;
         step.shared_target =
             invocation.and_then(|invocation| self.finder.shared_target(&step.needs, invocation));
-        step.warm_start = invocation.and_then(|invocation| self.finder.warm_start(&step.needs, invocation));
+        step.warm_start = invocation.and_then(|invocation| self.finder.warm_start(invocation));
         step.measured = self.finder.measured(wanted, &step.needs, invocation);
         Ok(())
     }

@@ -136,7 +136,7 @@ impl<'a> NeedFinder<'a> {
     }
 
     /// None unless the command could take something from another worktree.
-    pub(super) fn warm_start(&mut self, needs: &[Need], invocation: &Invocation) -> Option<WarmStart> {
+    pub(super) fn warm_start(&mut self, invocation: &Invocation) -> Option<WarmStart> {
         let except = self.config.warm_start.exceptions()?.iter().map(|(name, _)| name.clone()).collect();
         let build = CargoBuild::of(invocation)?;
         other_worktrees(invocation.folder()).next()?;
@@ -145,12 +145,7 @@ impl<'a> NeedFinder<'a> {
             false => build.default_folders(),
         };
         let marks = folders.iter().map(|folder| build.mark(folder).into_os_string().into_string().ok());
-        Some(WarmStart {
-            marks: marks.collect::<Option<_>>()?,
-            except,
-            cpus: self.config.cpus.count(),
-            min_free_disk: needs.iter().filter_map(|need| need.limits.min_free.disk).max(),
-        })
+        Some(WarmStart { marks: marks.collect::<Option<_>>()?, except, cpus: self.config.cpus.count() })
     }
 
     fn workspace(&mut self, invocation: Option<&Invocation>) -> Result<Rc<Metadata>, String> {

@@ -151,7 +151,6 @@ pub(crate) struct WarmStart {
     pub(crate) marks: Vec<String>,
     pub(crate) except: Vec<String>,
     pub(crate) cpus: u32,
-    pub(crate) min_free_disk: Option<u64>,
 }
 
 /// What `cargo run` does once it has compiled. Either way, other steps may then build its workspace.

@@ -164,7 +164,7 @@ impl<'a> Planner<'a> {
 
     /// Of a typed command inside a step, which takes no turn of its own.
     pub(crate) fn warm_start(&mut self, caught: &Caught) -> Option<WarmStart> {
-        self.maker.finder.warm_start(&[], &caught.typed.invocation)
+        self.maker.finder.warm_start(&caught.typed.invocation)
     }
 
     /// A step with those needs and no command, to ask what it would wait for.

@@ -65,6 +65,7 @@ fn new_ticket(request: &Request, shape: Shape, team_needs: Vec<Need>) -> io::Res
         is_clean_up: request.owners.is_some(),
         names: request.names.clone(),
         pid_namespace: platform::pid_namespace(),
+        max_wait_ms: request.timeout.and_then(|timeout| timeout.as_millis().try_into().ok()),
         team_needs,
     };
     Ok(Ticket { name, shape, owner, grant: None })

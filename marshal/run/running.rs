@@ -86,8 +86,7 @@ impl Launch<'_> {
         let program = self.invocation.program.as_os_str();
         let name = Path::new(program).file_name().filter(|_| self.step.is_shimmed).unwrap_or(program);
         let due = self.step.warm_start.clone().filter(WarmStart::is_due);
-        let terms =
-            due.map(|planned| WarmTerms { planned, max_wait: self.step.max_wait, is_quiet: self.is_quiet });
+        let terms = due.map(|planned| WarmTerms { planned, is_quiet: self.is_quiet });
         terms.and_then(|terms| prelude::command(&terms, program, name).ok()).unwrap_or_else(|| {
             let mut command = Command::new(program);
             command.arg0(name);

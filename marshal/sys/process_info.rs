@@ -9,7 +9,7 @@ pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
 
 /// Cargo sets it for each compiler, and not for a build script or a program.
 pub(crate) const CRATE_VARIABLE: &str = "CARGO_CRATE_NAME";
-/// Set under a warm start's trial of a cargo command. It names the file that says that a compiler was refused.
+/// Set under a warm start's trial of a cargo command. It names the file that a refused compiler leaves.
 pub(crate) const TRIAL_VARIABLE: &str = "MARSHAL_TRIAL";
 
 /// A process, as the kernel lists it.

@@ -78,9 +78,11 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let [sibling, staging, own] = ["sibling", "staging", "own"].map(|name| root.path().join(name));
         let details = format!("{FINGERPRINT}.json");
-        for (file, text) in
-            [(LIBRARY, "old"), (FINGERPRINT, "0000000000000001"), (&details, r#"{"rustc":1,"deps":[]}"#)]
-        {
+        for (file, text) in [
+            (LIBRARY, "old"),
+            (FINGERPRINT, "0000000000000001"),
+            (&details, r#"{"rustc":1,"deps":[],"local":[]}"#),
+        ] {
             make_parent(&sibling.join(file)).unwrap();
             fs::write(sibling.join(file), text).unwrap();
         }

@@ -23,7 +23,7 @@ enum FolderLayout {
 pub(super) struct UnitId {
     pub(super) profile: PathBuf,
     pub(super) package: String,
-    hash: String,
+    pub(super) hash: String,
     layout: FolderLayout,
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A unit is cargo's word for one compilation of a crate, or one run of its build script.
 
+mod attempt;
 mod baked;
 mod copy;
 mod layout;
@@ -10,8 +11,12 @@ pub(crate) mod prelude;
 mod sibling;
 mod siblings;
 mod start;
+mod taking;
 pub(crate) mod trial;
 mod unit;
+mod variables;
 mod vetting;
+mod waiting;
 
-pub(crate) use start::{WarmNews, WarmTerms, warm_up};
+pub(crate) use attempt::{WarmNews, WarmTerms};
+pub(crate) use start::warm_up;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{FolderListing, UnitId, units_in};
 use super::unit::{Fingerprint, FinishedUnit};
-use crate::model::TicketId;
+use crate::model::{Digest, TicketId};
 use crate::project::build_folder::CARGOS_LOCKS;
 use crate::project::cargo_build::CargoBuild;
 use crate::sys::record::{self, Record};
@@ -32,10 +32,13 @@ pub(super) struct Holdings {
     pub(super) built_on: BTreeSet<u64>,
 }
 
-/// Which run builds in a folder. It is written before that run's cargo has its lock.
+/// What a cold build is about to compile. It is written before that build's cargo has its lock.
 #[derive(Serialize, Deserialize)]
-struct BuildClaim {
-    run: TicketId,
+pub(super) struct BuildClaim {
+    pub(super) run: Option<TicketId>,
+    /// The hashes of the units.
+    pub(super) units: BTreeSet<String>,
+    pub(super) wrapper: Option<Digest>,
 }
 
 impl Record for BuildClaim {
@@ -59,15 +62,11 @@ impl OwnFolder<'_> {
         }
     }
 
-    /// Shows siblings what is about to be compiled here, in the way that cargo does.
-    pub(super) fn plan(&self, units: &BTreeSet<UnitId>) -> io::Result<()> {
-        self.make()?;
-        units.iter().try_for_each(|id| fs::create_dir_all(self.path.join(id.fingerprint())))
-    }
-
-    pub(super) fn claim(&self, run: Option<TicketId>) -> io::Result<()> {
-        let Some(run) = run else { return Ok(()) };
-        fs::write(self.make()?.join(CLAIM_FILE), record::encode(&BuildClaim { run })?)
+    pub(super) fn claim(&self, claim: &BuildClaim) -> io::Result<()> {
+        let own = self.make()?;
+        let unfinished = own.join(format!("{CLAIM_FILE}.{}", std::process::id()));
+        fs::write(&unfinished, record::encode(claim)?)
+            .and_then(|()| fs::rename(unfinished, own.join(CLAIM_FILE)))
     }
 
     pub(super) fn mark(&self) -> io::Result<()> {
@@ -83,6 +82,7 @@ impl OwnFolder<'_> {
         // As cargo does, the host's profile comes before those of the targets.
         let profiles: BTreeSet<_> = units.iter().map(|id| (id.profile.iter().count(), &id.profile)).collect();
         let take = |path: PathBuf| {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
             let file = File::options().create(true).append(true).open(path)?;
             match file.try_lock() {
                 Ok(()) => {}
@@ -120,9 +120,11 @@ impl OwnFolder<'_> {
     }
 }
 
-/// The run that last claimed a build in any worktree's `folder`, and how long ago.
-pub(super) fn claim_in(folder: &Path, build: &CargoBuild) -> Option<(TicketId, Duration)> {
-    let file = build.own_folder(folder).join(CLAIM_FILE);
-    let BuildClaim { run } = record::decode(&fs::read(&file).ok()?, &file).ok()?;
-    Some((run, file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default()))
+impl BuildClaim {
+    /// The last in any worktree's `folder`, with its age.
+    pub(super) fn read(folder: &Path, build: &CargoBuild) -> Option<(Self, Duration)> {
+        let file = build.own_folder(folder).join(CLAIM_FILE);
+        let claim = record::decode(&fs::read(&file).ok()?, &file).ok()?;
+        Some((claim, file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default()))
+    }
 }

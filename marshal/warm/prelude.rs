@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::start::WarmTerms;
+use super::attempt::WarmTerms;
 use crate::sys::platform;
 
 pub(crate) const WARM_START: &str = "__warm-start";

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::baked::SiblingPaths;
 use super::layout::{FolderListing, UnitId};
-use super::own_folder::Holdings;
+use super::own_folder::{BuildClaim, Holdings};
 use super::siblings::BuildSite;
 use super::unit::{Fingerprint, FinishedUnit, UnitKind};
+use super::variables::CargoVariables;
 use super::vetting::{Flaw, Vetting};
+use crate::model::Digest;
 use crate::policy::warm_start::{self, Fitness, Stocked};
 use crate::project::build_folder::CARGOS_LOCKS;
+use crate::project::cargo_build::CargoBuild;
 use crate::project::lock_file::LockFile;
-use crate::sys::Moment;
 use crate::sys::lock::is_locked;
 
 /// What a build would take from any sibling.
@@ -25,6 +27,8 @@ pub(super) struct WantedUnits {
     pub(super) left_out: BTreeSet<String>,
     pub(super) lock: LockFile,
     pub(super) compiler: Option<String>,
+    pub(super) wrapper: Option<Digest>,
+    pub(super) variables: CargoVariables,
     pub(super) cargo_home: PathBuf,
 }
 
@@ -32,20 +36,24 @@ pub(super) struct Sibling {
     pub(super) site: BuildSite,
     /// Packages that it has built differently from this worktree.
     differing: BTreeSet<String>,
+    /// With its age.
+    pub(super) claim: Option<(BuildClaim, Duration)>,
+    /// Some cargo there has begun on these, though perhaps long ago.
     planned: BTreeSet<UnitId>,
     finished: BTreeMap<UnitId, Fingerprint>,
     /// Vetting reads every file, so it is kept for the sibling that is chosen.
     vetted: BTreeMap<UnitId, Result<FinishedUnit, Flaw>>,
     build_times: Vec<Duration>,
     former_folders: Vec<PathBuf>,
-    pub(super) last_sign_of_life: Moment,
+    pub(super) last_sign_of_life: SystemTime,
 }
 
 /// Of the units that a build lacks, those that are not built on a package that it cannot take.
 pub(super) struct SiblingProspect<'a> {
     pub(super) lacking: usize,
     pub(super) ready: usize,
-    pub(super) coming: Vec<&'a UnitId>,
+    /// Those that it has not finished, and may yet.
+    pub(super) unfinished: Vec<&'a UnitId>,
 }
 
 impl Sibling {
@@ -58,27 +66,32 @@ impl Sibling {
         Self {
             site,
             differing,
+            claim: None,
             planned,
             finished,
             vetted,
             build_times,
             former_folders,
-            last_sign_of_life: Moment::now(),
+            last_sign_of_life: SystemTime::UNIX_EPOCH,
         }
     }
 
     /// Looks at the units that were not finished the last time.
-    pub(super) fn refresh(&mut self, wanted: &WantedUnits) {
+    pub(super) fn refresh(&mut self, wanted: &WantedUnits, build: &CargoBuild) {
         let folder = &self.site.folder;
-        for id in wanted.units.iter().take_while(|_| folder.exists()) {
-            if self.finished.contains_key(id) || !folder.join(id.fingerprint()).exists() {
+        self.claim = BuildClaim::read(folder, build);
+        if !folder.exists() || !self.is_wrapped_alike(wanted) {
+            (self.planned, self.finished, self.vetted) = Default::default();
+            return;
+        }
+        for id in &wanted.units {
+            let place = Some(folder.join(id.fingerprint())).filter(|_| !self.finished.contains_key(id));
+            let Some(changed) = place.and_then(|place| place.metadata().ok()?.modified().ok()) else {
                 continue;
-            }
+            };
+            self.last_sign_of_life = self.last_sign_of_life.max(changed);
             self.planned.insert(id.clone());
-            if let Some(fingerprint) = Fingerprint::read(folder, id) {
-                self.finished.insert(id.clone(), fingerprint);
-                self.last_sign_of_life = Moment::now();
-            }
+            self.finished.extend(Fingerprint::read(folder, id).map(|fingerprint| (id.clone(), fingerprint)));
         }
     }
 
@@ -88,7 +101,7 @@ impl Sibling {
         CARGOS_LOCKS.into_iter().any(|name| is_held(name).unwrap_or(false))
     }
 
-    pub(super) fn prospect(&self, wanted: &WantedUnits, own: &Holdings) -> SiblingProspect<'_> {
+    pub(super) fn prospect<'a>(&self, wanted: &'a WantedUnits, own: &Holdings) -> SiblingProspect<'a> {
         let flawed = self
             .flaws()
             .filter(|(id, _)| self.finished[id].kind != UnitKind::Other)
@@ -97,18 +110,26 @@ impl Sibling {
         let unusable = wanted.lock.with_dependents(unusable);
         let is_lacking = |id: &&UnitId| !own.units.contains_key(id) && !unusable.contains(&id.package);
         // The rest of what it builds will have the same flaw.
-        let is_set_up_alike =
-            !self.flaws().any(|(_, flaw)| matches!(flaw, Flaw::OtherCompiler | Flaw::OtherSources));
-        let unfinished = self.planned.iter().filter(|id| is_set_up_alike && !self.finished.contains_key(id));
+        let is_set_up_alike = self.is_wrapped_alike(wanted)
+            && !self.flaws().any(|(_, flaw)| matches!(flaw, Flaw::OtherCompiler | Flaw::OtherSources));
+        let unfinished = wanted.units.iter().filter(|id| is_set_up_alike && !self.finished.contains_key(id));
         SiblingProspect {
             lacking: wanted.units.iter().filter(is_lacking).count(),
             ready: self.finished.keys().filter(is_lacking).count(),
-            coming: unfinished.filter(is_lacking).collect(),
+            unfinished: unfinished.filter(is_lacking).collect(),
         }
+    }
+
+    pub(super) fn has_planned(&self, id: &UnitId) -> bool {
+        self.planned.contains(id)
     }
 
     pub(super) fn has_finished_some(&self) -> bool {
         !self.finished.is_empty()
+    }
+
+    fn is_wrapped_alike(&self, wanted: &WantedUnits) -> bool {
+        self.claim.as_ref().map_or(self.site.wrapper, |(claim, _)| claim.wrapper) == wanted.wrapper
     }
 
     pub(super) fn is_vetted(&self) -> bool {
@@ -130,7 +151,12 @@ impl Sibling {
             former_folders: &self.former_folders,
             cargo_home: &wanted.cargo_home,
         };
-        let vetting = Vetting { paths, lock: &wanted.lock, compiler: wanted.compiler.as_deref() };
+        let vetting = Vetting {
+            paths,
+            lock: &wanted.lock,
+            compiler: wanted.compiler.as_deref(),
+            variables: &wanted.variables,
+        };
         let read = |(id, fingerprint): (&UnitId, &Fingerprint)| {
             (id.clone(), FinishedUnit::read(&mut listing, id, fingerprint.clone()))
         };

@@ -1,12 +1,17 @@
 //! Finding where the repository's other worktrees build.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Digest;
+use crate::pace::wrapper::WITH_A_SERVER;
+use crate::pace::wrapper_path::users_wrapper;
 use crate::project::Invocation;
+use crate::project::cargo::configured_wrapper;
 use crate::project::cargo_build::CargoBuild;
 use crate::sys::cargo::{build_folder, read_metadata, real_path};
 use crate::sys::git::{self, other_worktrees, worktree_root};
@@ -21,6 +26,8 @@ pub(super) struct BuildSite {
     pub(super) worktree: PathBuf,
     pub(super) workspace: PathBuf,
     pub(super) folder: PathBuf,
+    /// Stands for the compiler's wrapper, of which cargo takes no note. A sibling's is that of its config.
+    pub(super) wrapper: Option<Digest>,
 }
 
 /// Where a worktree builds, for siblings that do not have the variable or the option that says so.
@@ -34,15 +41,12 @@ impl Record for FolderPointer {
 }
 
 impl BuildSite {
-    pub(super) fn of(build: &CargoBuild) -> Option<Self> {
-        // A sibling may name a toolchain that is not installed.
-        let metadata = read_metadata(build.metadata().env("RUSTUP_AUTO_INSTALL", "0")).ok()?;
+    pub(super) fn of(invocation: &Invocation, build: &CargoBuild) -> Option<Self> {
+        let metadata = read_metadata(&mut build.metadata()).ok()?;
         let workspace = real_path(metadata.workspace_root.as_std_path());
-        Some(Self {
-            worktree: worktree_root(&workspace)?.to_owned(),
-            folder: build_folder(&metadata),
-            workspace,
-        })
+        let worktree = worktree_root(&workspace)?.to_owned();
+        let wrapper = users_wrapper(invocation).and_then(|program| identify(program, &worktree));
+        Some(Self { worktree, workspace, folder: build_folder(&metadata), wrapper })
     }
 
     /// Those whose build folders do not exist yet are among them.
@@ -55,11 +59,21 @@ impl BuildSite {
             let there =
                 moved(invocation.folder()).map(|cwd| Invocation { cwd: cwd.into(), ..invocation.clone() });
             let build = there.as_ref().and_then(CargoBuild::of).filter(CargoBuild::builds_elsewhere);
-            let configured = build.as_ref().and_then(Self::of).map(|site| site.folder);
+            // It may name a toolchain that is not installed.
+            let metadata =
+                build.and_then(|build| read_metadata(build.metadata().env("RUSTUP_AUTO_INSTALL", "0")).ok());
+            let configured = metadata.as_ref().map(build_folder);
+            let wrapper =
+                there.as_ref().and_then(configured_wrapper).and_then(|program| identify(program, &worktree));
             let folders = [configured, pointed_to(&worktree), Some(workspace.join("target"))];
             for folder in folders.into_iter().flatten().map(|folder| real_path(&folder)) {
                 if known.insert(folder.clone()) {
-                    found.push(Self { worktree: worktree.clone(), workspace: workspace.clone(), folder });
+                    found.push(Self {
+                        worktree: worktree.clone(),
+                        workspace: workspace.clone(),
+                        folder,
+                        wrapper,
+                    });
                 }
             }
         }
@@ -76,6 +90,18 @@ impl BuildSite {
                 .and_then(|bytes| fs::write(git::own_folder(&self.worktree).join(POINTER_FILE), bytes));
         }
     }
+}
+
+/// None for a cache, which changes nothing. A script that each worktree has is known by what it says.
+fn identify(wrapper: OsString, worktree: &Path) -> Option<Digest> {
+    let path = Path::new(&wrapper);
+    if WITH_A_SERVER.iter().any(|cache| path.ends_with(cache)) {
+        return None;
+    }
+    let contents = Some(path)
+        .filter(|path| path.is_absolute() && real_path(path).starts_with(worktree))
+        .and_then(|path| fs::read(path).ok());
+    Some(Digest::of([contents.as_deref().unwrap_or(wrapper.as_encoded_bytes())]))
 }
 
 fn pointed_to(worktree: &Path) -> Option<PathBuf> {

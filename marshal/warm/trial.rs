@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::layout::{UnitId, units_in};
-use crate::pace::compilation::Compilation;
+use super::variables::CargoVariables;
 use crate::project::cargo_build::CargoBuild;
 use crate::sys::process_info::TRIAL_VARIABLE;
 
@@ -25,6 +25,7 @@ pub(super) struct Trial {
     pub(super) units: BTreeSet<UnitId>,
     /// As `rustc -V` prints it.
     pub(super) compiler: Option<String>,
+    pub(super) variables: CargoVariables,
 }
 
 impl Trial {
@@ -45,7 +46,13 @@ impl Trial {
         }
         // The wait fails where SIGCHLD is ignored, and cargo's failure is what is expected.
         let _ = cargo.wait();
-        refused.exists().then(|| Self { units: units_in(&scratch), compiler: compiler_version(&scratch) })
+        let (units, variables) = (units_in(&scratch), CargoVariables::read(&refused));
+        // With only documentation to make, no compiler is asked for.
+        (variables.is_some() || !units.is_empty()).then(|| Self {
+            units,
+            compiler: compiler_version(&scratch),
+            variables: variables.unwrap_or_default(),
+        })
     }
 }
 
@@ -56,8 +63,9 @@ pub(crate) fn is_under_way() -> bool {
 
 /// Becomes the compiler if cargo only has a question for it, and otherwise returns.
 pub(crate) fn answer_or_refuse(compiler: &OsStr, args: &[OsString]) -> io::Result<()> {
-    match Compilation::read(args).and(std::env::var_os(TRIAL_VARIABLE)) {
-        Some(refused) => fs::write(refused, ""),
+    // Some flags that print leave the compiler working, so only the lack of a place for its work will do.
+    match std::env::var_os(TRIAL_VARIABLE).filter(|_| args.iter().any(|word| word == "--out-dir")) {
+        Some(refused) => CargoVariables::write(refused.as_ref()),
         None => Err(Command::new(compiler).args(args).exec()),
     }
 }

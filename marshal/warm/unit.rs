@@ -22,6 +22,16 @@ pub(super) struct Fingerprint {
     pub(super) compiler: u64,
     pub(super) kind: UnitKind,
     pub(super) written: SystemTime,
+    pub(super) triggers: Vec<Trigger>,
+}
+
+/// What has cargo build a unit again. One that is not known here makes the fingerprint unreadable.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+pub(super) enum Trigger {
+    CheckDepInfo {},
+    Precalculated(String),
+    RerunIfChanged { paths: Vec<PathBuf> },
+    RerunIfEnvChanged { var: String, val: Option<String> },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +71,7 @@ struct FingerprintDetails {
     rustc: u64,
     /// A package, its name, whether it is public, and its fingerprint.
     deps: Vec<(IgnoredAny, IgnoredAny, IgnoredAny, u64)>,
+    local: Vec<Trigger>,
 }
 
 impl Fingerprint {
@@ -73,7 +84,8 @@ impl Fingerprint {
         // The details are written second, and until then are those of an earlier build.
         details.metadata().ok()?.modified().ok().filter(|modified| *modified >= written)?;
         let digits = fs::read_to_string(&short).ok().filter(|digits| is_hash(digits))?;
-        let FingerprintDetails { rustc, deps } = serde_json::from_slice(&fs::read(details).ok()?).ok()?;
+        let FingerprintDetails { rustc, deps, local } =
+            serde_json::from_slice(&fs::read(details).ok()?).ok()?;
         let kinds = [
             ("lib-", UnitKind::Library),
             ("build-script-", UnitKind::Script),
@@ -88,6 +100,7 @@ impl Fingerprint {
                 .find(|(start, _)| name.starts_with(start))
                 .map_or(UnitKind::Other, |(_, kind)| *kind),
             written,
+            triggers: local,
         })
     }
 }

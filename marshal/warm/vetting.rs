@@ -7,9 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use memchr::memmem;
+use walkdir::WalkDir;
 
 use super::baked::{SiblingPaths, is_compiled, keeps_variable};
-use super::unit::{FileContent, FinishedUnit, UnitFile, UnitKind};
+use super::unit::{FileContent, FinishedUnit, Trigger, UnitFile, UnitKind};
+use super::variables::CargoVariables;
 use crate::project::lock_file::LockFile;
 
 /// A library's metadata names its compiler within this many bytes.
@@ -25,7 +27,7 @@ pub(super) enum Flaw {
     OtherCompiler,
     /// Its sources are vendored in the sibling, or lie in another of cargo's homes.
     OtherSources,
-    /// It is of another commit, has been changed, is too large, or cannot be read.
+    /// It is of another commit or other variables, has been changed, is too large, or cannot be read.
     Doubtful,
 }
 
@@ -33,14 +35,15 @@ pub(super) struct Vetting<'a> {
     pub(super) paths: SiblingPaths<'a>,
     pub(super) lock: &'a LockFile,
     pub(super) compiler: Option<&'a str>,
+    pub(super) variables: &'a CargoVariables,
 }
 
 /// What the compiler says that it read.
 struct CompilerInputs {
     /// The crate's root is the first.
     files: Vec<PathBuf>,
-    /// Those that held one of the sibling's paths.
-    variables: Vec<String>,
+    /// Each with its value, if it was set.
+    variables: Vec<(String, Option<String>)>,
 }
 
 impl Vetting<'_> {
@@ -55,6 +58,14 @@ impl Vetting<'_> {
     }
 
     fn vet_script_run(&self, unit: &FinishedUnit) -> Result<(), Flaw> {
+        // Cargo would run the script again, among the files of the sibling's run.
+        let would_run_again = |trigger: &Trigger| match trigger {
+            Trigger::RerunIfEnvChanged { var, val } => !self.variables.has(var, val.as_deref()),
+            Trigger::RerunIfChanged { paths } => {
+                paths.iter().any(|path| path.is_absolute() && has_changed(path, unit))
+            }
+            Trigger::CheckDepInfo {} | Trigger::Precalculated(_) => false,
+        };
         let script = unit.id.script();
         let (said, out) = (self.read(&script.stdout)?, self.read(&script.out_at_the_time)?);
         // Cargo puts the new place of `out` in the script's instructions, and changes no other path.
@@ -72,16 +83,17 @@ impl Vetting<'_> {
             !unit.files.iter().any(|file| file.path == script.out && file.content == FileContent::Folder),
             Flaw::Doubtful,
         )?;
+        refuse(unit.fingerprint.triggers.iter().any(would_run_again), Flaw::Doubtful)?;
         for file in &unit.files {
             let Ok(inner) = file.path.strip_prefix(&script.out) else { continue };
             // Cargo does not look in `out`, so it would trust one that a `cargo clean` has half removed.
-            let has_changed = file.modified > unit.fingerprint.written;
+            let is_newer = file.modified > unit.fingerprint.written;
             match &file.content {
                 FileContent::Link(target) => refuse(
                     self.paths.are_in(target.as_os_str().as_bytes()) || leaves(inner, target),
                     Flaw::Baked,
                 )?,
-                _ if has_changed => return Err(Flaw::Doubtful),
+                _ if is_newer => return Err(Flaw::Doubtful),
                 FileContent::Folder => {}
                 FileContent::Bytes { .. } => {
                     let bytes = self.read(&file.path)?;
@@ -99,13 +111,28 @@ impl Vetting<'_> {
 
     fn vet_compiled(&self, unit: &FinishedUnit) -> Result<(), Flaw> {
         let list = unit.file_with("d").ok_or(Flaw::Doubtful)?;
-        let inputs = self.inputs(&String::from_utf8_lossy(&self.read(list)?));
+        let inputs = CompilerInputs::read(&String::from_utf8_lossy(&self.read(list)?));
         self.vet_compiler(unit)?;
-        self.vet_origin(unit, inputs.files.first().ok_or(Flaw::Doubtful)?)?;
+        let root = inputs.files.first().ok_or(Flaw::Doubtful)?;
+        self.vet_origin(unit, root)?;
+        self.vet_variables(unit, &inputs)?;
+        if unit.fingerprint.kind == UnitKind::Script {
+            // It may read any file of its package.
+            let package = root.ancestors().find(|folder| folder.join("Cargo.toml").exists());
+            refuse(package.is_none_or(|package| has_changed(package, unit)), Flaw::Doubtful)?;
+        }
+        let has_a_path =
+            |value: &Option<String>| value.as_ref().is_some_and(|value| self.paths.are_in(value.as_bytes()));
+        let with_a_path: Vec<&str> = inputs
+            .variables
+            .iter()
+            .filter(|(_, value)| has_a_path(value))
+            .map(|(name, _)| name.as_str())
+            .collect();
         let is_generated = |file: &PathBuf| self.paths.within_folder(file).is_some();
         // A macro of another crate may hide the use of a variable.
-        refuse(!inputs.variables.is_empty() && !inputs.files.iter().any(is_generated), Flaw::Baked)?;
-        inputs.files.iter().try_for_each(|file| self.vet_source(unit, file, &inputs.variables))?;
+        refuse(!with_a_path.is_empty() && !inputs.files.iter().any(is_generated), Flaw::Baked)?;
+        inputs.files.iter().try_for_each(|file| self.vet_source(unit, file, &with_a_path))?;
 
         let fingerprint = unit.id.fingerprint();
         let products =
@@ -130,6 +157,22 @@ impl Vetting<'_> {
         refuse(memmem::find(&header, version.as_bytes()).is_none(), Flaw::OtherCompiler)
     }
 
+    /// Cargo would compile it again for those that it has noted, and then run the build scripts above it again.
+    fn vet_variables(&self, unit: &FinishedUnit, inputs: &CompilerInputs) -> Result<(), Flaw> {
+        let is_cargos_note = |file: &&UnitFile| {
+            file.path.parent() == Some(&unit.id.fingerprint())
+                && file.path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"dep-"))
+        };
+        let noted = self.read(&unit.files.iter().find(is_cargos_note).ok_or(Flaw::Doubtful)?.path)?;
+        let differs = |(name, value): &(String, Option<String>)| {
+            let with_its_length = [&(name.len() as u32).to_le_bytes(), name.as_bytes()].concat();
+            !name.starts_with("CARGO")
+                && memmem::find(&noted, &with_its_length).is_some()
+                && !self.variables.has(name, value.as_deref())
+        };
+        refuse(inputs.variables.iter().any(differs), Flaw::Doubtful)
+    }
+
     fn vet_origin(&self, unit: &FinishedUnit, root: &Path) -> Result<(), Flaw> {
         let Ok(cached) = root.strip_prefix(self.paths.cargo_home) else {
             let text = root.to_string_lossy();
@@ -147,15 +190,13 @@ impl Vetting<'_> {
         refuse(commit.is_some_and(|commit| !is_locked(commit)), Flaw::Doubtful)
     }
 
-    fn vet_source(&self, unit: &FinishedUnit, file: &Path, variables: &[String]) -> Result<(), Flaw> {
+    fn vet_source(&self, unit: &FinishedUnit, file: &Path, variables: &[&str]) -> Result<(), Flaw> {
         let file = match self.paths.within_folder(file) {
             Some(generated) => self.paths.folder.join(generated),
             None if self.paths.are_in(file.as_os_str().as_bytes()) => return Err(Flaw::Baked),
             None => file.to_owned(),
         };
-        // Cargo takes it that nobody edits a downloaded source, and a cold build would have the edit.
-        let modified = file.metadata().and_then(|found| found.modified()).map_err(|_| Flaw::Doubtful)?;
-        refuse(modified > unit.fingerprint.written, Flaw::Doubtful)?;
+        refuse(has_changed(&file, unit), Flaw::Doubtful)?;
         if variables.is_empty() || file.extension().is_none_or(|extension| extension != "rs") {
             return Ok(());
         }
@@ -163,21 +204,42 @@ impl Vetting<'_> {
         refuse(variables.iter().any(|name| keeps_variable(&source, name)), Flaw::Baked)
     }
 
-    /// From a list in make's syntax, which has an empty rule for each file.
-    fn inputs(&self, list: &str) -> CompilerInputs {
-        let files =
-            list.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.strip_suffix(':'));
-        let variables = list.lines().filter_map(|line| line.strip_prefix("# env-dep:")?.split_once('='));
-        let with_a_path = variables.filter(|(_, value)| self.paths.are_in(value.as_bytes()));
-        CompilerInputs {
-            files: files.map(|file| file.replace("\\ ", " ").into()).collect(),
-            variables: with_a_path.map(|(name, _)| name.to_owned()).collect(),
-        }
-    }
-
     fn read(&self, path: &Path) -> Result<Vec<u8>, Flaw> {
         fs::read(self.paths.folder.join(path)).map_err(|_| Flaw::Doubtful)
     }
+}
+
+impl CompilerInputs {
+    /// From a list in make's syntax, which has an empty rule for each file.
+    fn read(list: &str) -> Self {
+        let files =
+            list.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.strip_suffix(':'));
+        let variable = |text: &str| match text.split_once('=') {
+            Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+            None => (text.to_owned(), None),
+        };
+        Self {
+            files: files.map(|file| file.replace("\\ ", " ").into()).collect(),
+            variables: list
+                .lines()
+                .filter_map(|line| line.strip_prefix("# env-dep:"))
+                .map(variable)
+                .collect(),
+        }
+    }
+}
+
+/// Whether the file, or any in the folder, is missing or newer than the unit. Cargo takes it that nobody
+/// edits a download, and a cold build would have the edit.
+fn has_changed(path: &Path, unit: &FinishedUnit) -> bool {
+    let is_newer = |path: &Path| {
+        let is_cargos = path.iter().any(|part| part == ".git" || part == ".cargo-ok");
+        !is_cargos
+            && path.metadata().is_ok_and(|found| {
+                found.is_file() && found.modified().is_ok_and(|time| time > unit.fingerprint.written)
+            })
+    };
+    WalkDir::new(path).into_iter().any(|entry| entry.map_or(true, |entry| is_newer(entry.path())))
 }
 
 fn refuse(is_flawed: bool, flaw: Flaw) -> Result<(), Flaw> {

@@ -134,3 +134,59 @@ fn a_trial_that_hangs_ends_with_its_run() {
     run.finish().dies_by(Signal::SIGTERM);
     assert!(world.has("ended") && !is_alive(trial));
 }
+
+#[test]
+fn the_trial_never_runs_the_program_whatever_the_flags() {
+    let world = Siblings::of("a b", |world| {
+        world.write("src/main.rs", r#"fn main() { std::process::Command::new("sh").args(["-c", "echo run >> runs"]).status().unwrap(); }"#);
+    });
+    world.passes_in("b", "RUSTFLAGS=--print=native-static-libs marshal run app");
+    assert_eq!(world.read("../b/runs"), "run\n");
+}
+
+#[test]
+fn a_build_script_never_runs_again_among_the_siblings_files() {
+    let script = r#"fn main() { println!("cargo::rerun-if-env-changed=MODE\ncargo::rerun-if-changed=data");
+        let file = std::env::var("OUT_DIR").unwrap() + "/mode";
+        let mode = format!("{:?} {:?} {}", std::env::var("MODE").ok(), option_env!("BUILT"), std::fs::read_to_string("data").unwrap());
+        if !std::fs::exists(&file).unwrap() { std::fs::write(file, mode).unwrap() } }"#;
+    let library = r#"pub fn text() -> &'static str { include_str!(concat!(env!("OUT_DIR"), "/mode")) }"#;
+    let world = Siblings::of("a b c d e f", |world| {
+        world.publish("once", &[], &[("build.rs", script), ("src/lib.rs", library), ("data", "first")]);
+        world.depend_on("once", "'1'");
+    });
+    world.passes_in("a", "cargo build");
+    world.as_if_cold("b", "MODE=b", "").compiles("app once own").shows("Some(\"b\") None first");
+    world.write("../c/.cargo/config.toml", "env.MODE = 'c'");
+    world.as_if_cold("c", "", "").compiles("app once own").shows("Some(\"c\") None");
+    world.as_if_cold("d", "BUILT=d", "").compiles("app once own").shows("None Some(\"d\")");
+    world.sh("rm -r ../b ../c ../d").finish().passes();
+    world.as_if_cold("e", "", "").compiles("app own");
+    world.passes_in(
+        "a",
+        "for file in ../cargo-home/registry/src/*/once-1.0.0/data; do echo edited > $file; done",
+    );
+    world.as_if_cold("f", "", "").compiles("app once own").shows("None None edited");
+}
+
+#[test]
+fn nothing_is_taken_from_a_sibling_with_another_compiler_wrapper() {
+    let world = built("a b c d e");
+    world.program("flagged", r#"exec "$@" --cfg flag"#);
+    world.as_if_cold("b", "RUSTC_WRAPPER=flagged", "").compiles(ALL).shows("flag=true");
+    world.write("../c/.cargo/config.toml", "build.rustc-wrapper = 'flagged'");
+    world.as_if_cold("c", "", "").compiles("app own").says("/b").shows("flag=true");
+    world.sh("rm -r ../a ../c/target/debug/.marshal").finish().passes();
+    world.as_if_cold("d", "", "").compiles(ALL).shows("flag=false");
+    world.program("sccache", r#"exec "$@""#);
+    world.as_if_cold("e", "RUSTC_WRAPPER=sccache", "").compiles("app own").says("/d");
+}
+
+#[test]
+fn nothing_is_taken_where_the_config_overrides_paths() {
+    let world = Siblings::new("a b");
+    let overridden = world.path("../sources/base-1.0.0");
+    world.append("../cargo-home/config.toml", &format!("paths = ['{}']", overridden.display()));
+    world.app("a");
+    world.app("b").compiles(ALL);
+}

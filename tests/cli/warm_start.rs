@@ -322,3 +322,29 @@ fn doctor_suggests_it_where_a_cargo_project_has_several_worktrees() {
     world.write("../config/marshal/marshal.toml", "warm-start = true");
     assert_eq!(finding().unwrap()["fix"], Value::Null);
 }
+
+#[test]
+fn the_arguments_of_a_program_are_not_taken_for_cargos() {
+    let world = built();
+    world.write("../b/app.toml", "");
+    let arguments = "export --target-dir out --profile staging --config app.toml";
+    world.passes_in("b", &format!("marshal run app -- {arguments}")).compiles(OWN);
+    world.passes_in("c", &format!("marshal run app -- -vj 2 --bin app {arguments}")).compiles(OWN);
+    for name in ["b", "c"] {
+        assert!(!world.has(&format!("../{name}/out")) && !world.has(&format!("../{name}/target/staging")));
+    }
+}
+
+#[test]
+fn clippy_and_doc_start_warm_and_a_project_with_nothing_to_take_is_tried_once() {
+    let world = Siblings::new("a b c");
+    world.passes_in("a", "cargo check");
+    world.passes_in("b", "marshal run --resource build -- cargo clippy").compiles(OWN);
+    world.passes_in("c", "marshal run --resource build -- cargo doc --no-deps").says("Took 3");
+
+    let world = World::with("warm-start = true\nsteps.doc.cargo = 'doc'");
+    world.package("", "fn main() {}");
+    world.worktrees(&["../a"]);
+    world.run("run doc").passes();
+    assert_eq!(world.files("target/debug/.marshal").len(), 1);
+}

@@ -127,3 +127,45 @@ fn it_waits_for_a_cargo_in_its_own_worktree_before_it_touches_the_folder() {
     check.finish().passes();
     build.finish().passes().prints(Siblings::PRINTS);
 }
+
+#[test]
+fn it_does_not_wait_for_units_that_an_earlier_build_left_unfinished() {
+    let world = Siblings::new("a b c");
+    drop(world.at_gate("a", "hold", RUN));
+    world.write(
+        "../a/other/Cargo.toml",
+        "[package]\nname = 'other'\nedition = '2024'\n[workspace]\n[dependencies]\nbase = '1'",
+    );
+    world.write("../a/other/src/lib.rs", "");
+    world.write(
+        "../a/other/build.rs",
+        r#"fn main() { std::process::Command::new("spin").arg("a").status(); }"#,
+    );
+    let unrelated = "cargo check --manifest-path other/Cargo.toml --target-dir target";
+
+    world.sh("rm a.pid").finish().passes();
+    let plain = world.at_gate("a", "spin", &format!("exec {unrelated}"));
+    world.passes_in("a", "find target -type d -exec touch -t 200101010000 {} +");
+    world.app("b").never_mentions("will take");
+    drop(plain);
+
+    world
+        .sh("rm -r a.pid ../b ../a/target/debug/.marshal && find ../a/target -name '*.rmeta' -delete")
+        .finish()
+        .passes();
+    let _busy = world.at_gate("a", "spin", &format!("exec marshal run --resource build -- {unrelated}"));
+    assert!(world.has("../a/target/debug/.marshal/builder.json"));
+    world.app("c").never_mentions("will take");
+}
+
+#[test]
+fn a_cargo_in_a_script_keeps_to_its_steps_time_out() {
+    let world = Siblings::new("a b");
+    world.install_shim();
+    let _first = world.at_gate("a", "spin", RUN);
+    world.append("../b/marshal.toml", "steps.script.shell = 'cargo run'");
+    world
+        .passes_in("b", ". ../profile; marshal run --timeout 5s script")
+        .says("will take")
+        .prints(Siblings::PRINTS);
+}

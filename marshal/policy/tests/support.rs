@@ -66,6 +66,7 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         is_clean_up: false,
         names: Vec::new(),
         pid_namespace: None,
+        max_wait_ms: None,
         team_needs: Vec::new(),
         provenance: Default::default(),
     };
