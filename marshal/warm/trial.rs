@@ -17,8 +17,17 @@ use crate::project::cargo_build::CargoBuild;
 use crate::sys::process_info::TRIAL_VARIABLE;
 
 /// Cargo does these things once, so only the trial can tell of them.
-const DONE_ONCE: [&str; 8] =
-    ["Adding", "Blocking", "Downgrading", "Downloaded", "Downloading", "Locking", "Removing", "Updating"];
+const DONE_ONCE: [&str; 9] = [
+    "Adding",
+    "Blocking",
+    "Downgrading",
+    "Downloaded",
+    "Downloading",
+    "Locking",
+    "Removing",
+    "Unpacking",
+    "Updating",
+];
 
 pub(super) struct Trial {
     /// None of them, if the layout is unknown.
@@ -39,10 +48,12 @@ impl Trial {
         command.env("RUSTDOC", "false").env("MARSHAL_SHIM", "off").env("CARGO_TERM_PROGRESS_WHEN", "never");
         let mut cargo =
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().ok()?;
+        // It says the same each time that it meets a lock, and the real cargo may say it again.
+        let mut told = BTreeSet::new();
         for line in BufReader::new(cargo.stderr.take()?).split(b'\n').map_while(Result::ok) {
             let line = anstream::adapter::strip_str(&String::from_utf8_lossy(&line)).to_string();
             let words = line.trim_start().split_once(' ').filter(|(verb, _)| DONE_ONCE.contains(verb));
-            words.into_iter().for_each(|(verb, rest)| tell(verb, rest));
+            words.into_iter().filter(|_| told.insert(line.clone())).for_each(|(verb, rest)| tell(verb, rest));
         }
         // The wait fails where SIGCHLD is ignored, and cargo's failure is what is expected.
         let _ = cargo.wait();
