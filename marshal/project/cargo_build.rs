@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::Invocation;
 use super::cargo::{CargoCommand, options, own_words};
 use super::cargo_config::{Patches, cargo_home};
+use crate::sys::cargo::real_path;
 use crate::sys::git::within_worktree;
 
 /// Marshal's own folder within that of a profile, which `cargo clean` removes with it.
@@ -19,7 +20,7 @@ const OWN_FOLDER: &str = ".marshal";
 const ACTS_WITHOUT_COMPILING: [&str; 3] = ["--fix", "--archive-file", "--binaries-metadata"];
 /// Each may call for many more dependencies than the same command without it.
 const WIDENING: [&str; 4] = ["--workspace", "--all", "--all-targets", "--all-features"];
-const CHOOSING: [&str; 5] = ["-p", "--package", "--exclude", "--manifest-path", "--target"];
+const CHOOSING: [&str; 4] = ["-p", "--package", "--exclude", "--target"];
 
 pub(crate) struct CargoBuild<'a> {
     command: CargoCommand<'a>,
@@ -107,7 +108,7 @@ impl<'a> CargoBuild<'a> {
 
     /// The file that says that a command like this one has had its warm start there.
     pub(crate) fn mark(&self, build_folder: &Path) -> PathBuf {
-        let folder = self.command.invocation.folder().to_string_lossy();
+        let folder = self.start().to_string_lossy().into_owned();
         let args = &self.command.args;
         let switches = own_words(args).filter(|word| word.starts_with('+') || WIDENING.contains(word));
         let chosen = CHOOSING.iter().flat_map(|name| options(args, name));
@@ -118,8 +119,12 @@ impl<'a> CargoBuild<'a> {
 
     /// Where it builds by default, whichever folder is its workspace's root. To ask cargo costs far more.
     pub(super) fn default_folders(&self) -> Vec<PathBuf> {
-        let start = self.command.invocation.folder().join(self.command.manifest_path().unwrap_or_default());
-        within_worktree(&start).map(|folder| folder.join("target")).collect()
+        within_worktree(&self.start()).map(|folder| folder.join("target")).collect()
+    }
+
+    /// Where cargo begins to look for its workspace, however the way there is spelled.
+    pub(super) fn start(&self) -> PathBuf {
+        real_path(&self.command.invocation.folder().join(self.command.manifest_path().unwrap_or_default()))
     }
 
     /// The same command, which can build only into `scratch`, whatever its options and config say.

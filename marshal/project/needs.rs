@@ -139,7 +139,7 @@ impl<'a> NeedFinder<'a> {
     pub(super) fn warm_start(&mut self, invocation: &Invocation) -> Option<WarmStart> {
         let except = self.config.warm_start.exceptions()?.iter().map(|(name, _)| name.clone()).collect();
         let build = CargoBuild::of(invocation)?;
-        other_worktrees(invocation.folder()).next()?;
+        other_worktrees(&build.start()).next()?;
         let folders = match build.builds_elsewhere() {
             true => vec![build_folder(&*self.workspace(Some(invocation)).ok()?)],
             false => build.default_folders(),

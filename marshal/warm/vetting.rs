@@ -61,9 +61,9 @@ impl Vetting<'_> {
         // Cargo would run the script again, among the files of the sibling's run.
         let would_run_again = |trigger: &Trigger| match trigger {
             Trigger::RerunIfEnvChanged { var, val } => !self.variables.has(var, val.as_deref()),
-            Trigger::RerunIfChanged { paths } => {
-                paths.iter().any(|path| path.is_absolute() && has_changed(path, unit))
-            }
+            Trigger::RerunIfChanged { paths } => paths.iter().any(|path| {
+                self.paths.within_folder(path).is_some() || (path.is_absolute() && has_changed(path, unit))
+            }),
             Trigger::CheckDepInfo {} | Trigger::Precalculated(_) => false,
         };
         let script = unit.id.script();

@@ -305,6 +305,9 @@ fn a_warm_build_starts_no_other_cargo() {
     };
     assert_eq!([calls("b"), calls("b")], ["metadata run run ", "run "]);
     assert_eq!([calls("a"), calls("a")], ["metadata run ", "run "]);
+    world.passes_in("c", "ln -s ../c/src ../bin/link");
+    world.write("../c/marshal.toml", "warm-start = true\nsteps.app = { cargo = 'run', cwd = '../bin/link' }");
+    assert_eq!([calls("c"), calls("c")], ["metadata run run ", "run "]);
 }
 
 #[test]
