@@ -35,7 +35,7 @@ pub(super) fn warm_up(terms: &WarmTerms, words: Vec<OsString>) {
         _ => None,
     };
     let shell = Shell::new(terms.is_quiet || build.is_quiet(), colour);
-    warm::warm_up(terms, &invocation, &mut |news| ui::warm_start::tell(shell, news));
+    warm::warm_up(terms, &build, &mut |news| ui::warm_start::tell(shell, news));
 }
 
 pub(super) fn as_compiler(compiler: &OsStr, args: &[OsString]) -> Result<u8> {

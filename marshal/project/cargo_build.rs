@@ -71,6 +71,10 @@ impl<'a> CargoBuild<'a> {
         }
     }
 
+    pub(crate) fn invocation(&self) -> &Invocation {
+        self.command.invocation
+    }
+
     pub(crate) fn targets(&self) -> impl Iterator<Item = &str> {
         options(&self.command.args, "--target")
     }
@@ -102,19 +106,20 @@ impl<'a> CargoBuild<'a> {
         patch.packages().chain(self.command.config.patched.iter().cloned()).collect()
     }
 
-    pub(crate) fn own_folder(&self, build_folder: &Path) -> PathBuf {
-        build_folder.join(self.profile()).join(OWN_FOLDER)
+    /// Relative to the build folder.
+    pub(crate) fn own_folder(&self) -> PathBuf {
+        Path::new(self.profile()).join(OWN_FOLDER)
     }
 
-    /// The file that says that a command like this one has had its warm start there.
-    pub(crate) fn mark(&self, build_folder: &Path) -> PathBuf {
+    /// The file that says that a command like this one has had its warm start, relative to the build folder.
+    pub(crate) fn mark(&self) -> PathBuf {
         let folder = self.start().to_string_lossy().into_owned();
         let args = &self.command.args;
         let switches = own_words(args).filter(|word| word.starts_with('+') || WIDENING.contains(word));
         let chosen = CHOOSING.iter().flat_map(|name| options(args, name));
         let words: Vec<&str> = [&*folder].into_iter().chain(switches).chain(chosen).collect();
         let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, words.join("\0").as_bytes());
-        self.own_folder(build_folder).join(format!("{}-{}", self.name, digest.simple()))
+        self.own_folder().join(format!("{}-{}", self.name, digest.simple()))
     }
 
     /// Where it builds by default, whichever folder is its workspace's root. To ask cargo costs far more.

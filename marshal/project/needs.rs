@@ -144,7 +144,8 @@ impl<'a> NeedFinder<'a> {
             true => vec![build_folder(&*self.workspace(Some(invocation)).ok()?)],
             false => build.default_folders(),
         };
-        let marks = folders.iter().map(|folder| build.mark(folder).into_os_string().into_string().ok());
+        let mark = build.mark();
+        let marks = folders.iter().map(|folder| folder.join(&mark).into_os_string().into_string().ok());
         Some(WarmStart { marks: marks.collect::<Option<_>>()?, except, cpus: self.config.cpus.count() })
     }
 

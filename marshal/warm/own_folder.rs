@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::copy::make_parent;
 use super::layout::{FolderListing, UnitId, units_in};
 use super::unit::{Fingerprint, FinishedUnit};
 use crate::model::{Digest, TicketId};
@@ -70,7 +71,7 @@ impl OwnFolder<'_> {
     }
 
     pub(super) fn mark(&self) -> io::Result<()> {
-        self.make().and_then(|_| fs::write(self.build.mark(self.path), ""))
+        self.make().and_then(|_| fs::write(self.path.join(self.build.mark()), ""))
     }
 
     /// Keeps every cargo out of those units' profiles, for as long as the files are open.
@@ -82,7 +83,7 @@ impl OwnFolder<'_> {
         // As cargo does, the host's profile comes before those of the targets.
         let profiles: BTreeSet<_> = units.iter().map(|id| (id.profile.iter().count(), &id.profile)).collect();
         let take = |path: PathBuf| {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            make_parent(&path)?;
             let file = File::options().create(true).append(true).open(path)?;
             match file.try_lock() {
                 Ok(()) => {}
@@ -115,7 +116,7 @@ impl OwnFolder<'_> {
             fs::create_dir_all(self.path)?;
             fs::write(self.path.join("CACHEDIR.TAG"), CACHE_TAG)?;
         }
-        let own = self.build.own_folder(self.path);
+        let own = self.path.join(self.build.own_folder());
         fs::create_dir_all(&own).map(|()| own)
     }
 }
@@ -123,7 +124,7 @@ impl OwnFolder<'_> {
 impl BuildClaim {
     /// The last in any worktree's `folder`, with its age.
     pub(super) fn read(folder: &Path, build: &CargoBuild) -> Option<(Self, Duration)> {
-        let file = build.own_folder(folder).join(CLAIM_FILE);
+        let file = folder.join(build.own_folder()).join(CLAIM_FILE);
         let claim = record::decode(&fs::read(&file).ok()?, &file).ok()?;
         Some((claim, file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default()))
     }

@@ -21,7 +21,6 @@ use crate::sys::record::{self, Record};
 const POINTER_FILE: &str = "marshal-build-folder.json";
 
 /// A workspace in one worktree, and where it is built.
-#[derive(Clone)]
 pub(super) struct BuildSite {
     pub(super) worktree: PathBuf,
     pub(super) workspace: PathBuf,
@@ -41,11 +40,11 @@ impl Record for FolderPointer {
 }
 
 impl BuildSite {
-    pub(super) fn of(invocation: &Invocation, build: &CargoBuild) -> Option<Self> {
+    pub(super) fn of(build: &CargoBuild) -> Option<Self> {
         let metadata = read_metadata(&mut build.metadata()).ok()?;
         let workspace = real_path(metadata.workspace_root.as_std_path());
         let worktree = worktree_root(&workspace)?.to_owned();
-        let wrapper = users_wrapper(invocation).and_then(|program| identify(program, &worktree));
+        let wrapper = users_wrapper(build.invocation()).and_then(|program| identify(program, &worktree));
         Some(Self { worktree, workspace, folder: build_folder(&metadata), wrapper })
     }
 

@@ -9,30 +9,25 @@ use super::sibling::{Sibling, WantedUnits};
 use super::siblings::BuildSite;
 use super::trial::Trial;
 use crate::policy::warm_start as policy;
-use crate::project::Invocation;
 use crate::project::cargo_build::{CargoBuild, CompileDepth};
 use crate::project::lock_file::{LockFile, same_name};
 use crate::queue::Queue;
 
 /// None if it was given up.
-pub(crate) fn warm_up(
-    terms: &WarmTerms,
-    invocation: &Invocation,
-    tell: &mut dyn FnMut(WarmNews),
-) -> Option<()> {
-    let (build, queue) = (CargoBuild::of(invocation)?, Queue::open().ok()?);
-    let site = BuildSite::of(invocation, &build)?;
+pub(crate) fn warm_up(terms: &WarmTerms, build: &CargoBuild, tell: &mut dyn FnMut(WarmNews)) -> Option<()> {
+    let queue = Queue::open().ok()?;
+    let site = BuildSite::of(build)?;
     site.point_to_folder();
-    let (siblings, folder) = (site.siblings(invocation), OwnFolder { path: &site.folder, build: &build });
-    if !is_cold(&site, &siblings, &build) {
+    let (siblings, folder) = (site.siblings(build.invocation()), OwnFolder { path: &site.folder, build });
+    if !is_cold(&site, &siblings, build) {
         return folder.mark().ok();
     }
-    let trial = Trial::run(&build, &mut |verb, rest| tell(WarmNews::OfCargo { verb, rest }))?;
-    let Some(wanted) = wanted(trial, &site, &build, &terms.planned.except) else { return folder.mark().ok() };
+    let trial = Trial::run(build, &mut |verb, rest| tell(WarmNews::OfCargo { verb, rest }))?;
+    let Some(wanted) = wanted(trial, &site, build, &terms.planned.except) else { return folder.mark().ok() };
     let holdings = folder.holdings(&wanted.units);
     let siblings = siblings.into_iter().map(|site| Sibling::new(site, &wanted, &holdings)).collect();
     let runs = queue.ancestor_ids();
-    let ticket = queue.holders().ok()?.into_iter().find(|holder| Some(&holder.id()) == runs.first());
+    let ticket = queue.holders_among(runs.get(..1).unwrap_or_default()).ok()?.pop();
     let mut warm_up =
         WarmUp { cpus: terms.planned.cpus, queue: &queue, folder, runs, ticket, wanted, holdings, siblings };
     warm_up.wait_and_claim().ok()?;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::support::*;
 use crate::model::CompileKind::{Dependency, FirstBuild, Rebuild};
-use crate::model::{Compiler, Pacing, RunUsage, Seniority, Tally, Usage, Workload};
+use crate::model::{CompileKind, Compiler, Pacing, RunUsage, Seniority, Tally, Usage, Workload};
 use crate::policy::{self, CratePeaks, Failure, Meter, PaceSnapshot, Reading};
+use crate::sys::Moment;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -21,6 +22,19 @@ pub fn paced_run(number: usize, cpus: u32) -> RunUsage {
         compilers_to_grow: 0,
         work: Workload::Compiling,
         pacing: Some(Pacing { seniority, cpus, memory_capacity: Some(100) }),
+    }
+}
+
+pub fn turned_away(run: usize, kind: CompileKind, now: Moment) -> Compiler {
+    let usage = Usage::at_start(now);
+    Compiler {
+        run: id(run),
+        kind,
+        expected_bytes: 0,
+        arrived: now,
+        was_turned_away: true,
+        started: None,
+        usage,
     }
 }
 
@@ -40,17 +54,7 @@ impl Shop {
     }
 
     fn waits(&mut self, run: usize) -> &mut Compiler {
-        let (now, usage) = (self.0.now, Usage::at_start(self.0.now));
-        let compiler = Compiler {
-            run: id(run),
-            kind: FirstBuild,
-            expected_bytes: 0,
-            arrived: now,
-            was_turned_away: true,
-            started: None,
-            usage,
-        };
-        self.0.compilers.push(compiler);
+        self.0.compilers.push(turned_away(run, FirstBuild, self.0.now));
         self.0.compilers.last_mut().unwrap()
     }
 

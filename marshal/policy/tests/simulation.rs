@@ -10,7 +10,7 @@ use std::time::Duration;
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::pacing::paced_run;
+use super::pacing::{paced_run, turned_away};
 use super::support::{START, id, number};
 use crate::model::{CompileKind, Compiler, RunUsage, Usage};
 use crate::policy::{self, PaceSnapshot};
@@ -138,15 +138,7 @@ impl Simulation {
             let more = if going.has_slot { going.to_start.len().min(CORES - called) } else { 0 };
             for work in going.to_start.drain(..more) {
                 let kind = if going.build.is_edit { CompileKind::Rebuild } else { CompileKind::Dependency };
-                self.pace.compilers.push(Compiler {
-                    run: id(going.run),
-                    kind,
-                    expected_bytes: 0,
-                    arrived: now,
-                    was_turned_away: true,
-                    started: None,
-                    usage,
-                });
+                self.pace.compilers.push(turned_away(going.run, kind, now));
                 self.work_left.push(work);
             }
         }

@@ -6,9 +6,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::pacing::paced_run;
+use super::pacing::{paced_run, turned_away};
 use super::support::*;
-use crate::model::{CompileKind, Compiler, Usage};
+use crate::model::CompileKind;
 use crate::policy::PaceSnapshot;
 use crate::policy::warm_start::Fitness::{AlreadyTaken, Takeable, Unfit};
 use crate::policy::warm_start::*;
@@ -60,17 +60,8 @@ fn it_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other() {
 
 #[test]
 fn a_sibling_that_yields_works_only_for_a_waiter_that_would_yield_too() {
-    let (now, usage) = (START.moment, Usage::at_start(START.moment));
-    let kind = CompileKind::Dependency;
-    let waiting = Compiler {
-        run: id(2),
-        kind,
-        expected_bytes: 0,
-        arrived: now,
-        was_turned_away: true,
-        started: None,
-        usage,
-    };
+    let now = START.moment;
+    let waiting = turned_away(2, CompileKind::Dependency, now);
     let runs = (1..=3).map(|number| paced_run(number, 2)).collect();
     let mut snapshot =
         PaceSnapshot { now, runs, tallies: Vec::new(), compilers: vec![waiting], free_bytes: None };
