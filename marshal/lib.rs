@@ -17,30 +17,40 @@ mod policy;
 pub mod queue;
 mod sys;
 
+#[cfg(feature = "cli")]
+mod cache;
 /// The binary's entry point, and no part of the library's promises.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "cli")]
+mod config;
+#[cfg(feature = "cli")]
+mod exec;
+#[cfg(feature = "cli")]
+mod files;
+#[cfg(feature = "cli")]
+mod history;
+#[cfg(feature = "cli")]
+mod jobs;
+#[cfg(feature = "cli")]
 mod ops;
 #[cfg(feature = "cli")]
 mod pace;
 #[cfg(feature = "cli")]
+mod plan;
+#[cfg(feature = "cli")]
 mod process;
-#[cfg(feature = "cli")]
-mod project;
-#[cfg(feature = "cli")]
-mod records;
-#[cfg(feature = "cli")]
-mod run;
 #[cfg(feature = "cli")]
 mod setup;
 #[cfg(feature = "cli")]
+mod shim;
+#[cfg(feature = "cli")]
 mod team;
 #[cfg(feature = "cli")]
-mod ui;
+mod tools;
 #[cfg(feature = "cli")]
-mod warm;
+mod ui;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

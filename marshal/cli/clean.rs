@@ -4,9 +4,9 @@ use clap::Args;
 
 use super::context::Context;
 use super::flags::Format;
+use crate::config::value;
 use crate::model::Result;
 use crate::ops;
-use crate::project::value;
 use crate::ui::Tone;
 use crate::ui::text::counted;
 

@@ -6,8 +6,8 @@ use clap::Args;
 use clap_complete::ArgValueCandidates;
 
 use super::candidates;
+use crate::config::value::{self, DeclaredCapacity};
 use crate::ops::history::RunFilter;
-use crate::project::value::{self, DeclaredCapacity};
 
 #[derive(Args)]
 pub(super) struct Format {

@@ -6,9 +6,9 @@ use clap_complete::ArgValueCandidates;
 
 use super::candidates;
 use super::context::Context;
+use crate::config::value;
 use crate::model::Result;
 use crate::ops::resource::{OpenReply, close, open};
-use crate::project::value;
 use crate::ui::{Tone, text};
 
 #[derive(Args)]

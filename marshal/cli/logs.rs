@@ -5,11 +5,11 @@ use clap_complete::ArgValueCandidates;
 
 use super::candidates;
 use super::context::Context;
+use crate::exec::Surface;
+use crate::jobs::log::{Log, Tail};
 use crate::model::Result;
 use crate::ops;
 use crate::ops::follow::{copy, follow_log};
-use crate::records::log::{Log, Tail};
-use crate::run::Surface;
 use crate::ui::Shell;
 use crate::ui::jobs::{Detail, JobView};
 

@@ -6,8 +6,8 @@ use clap::CommandFactory;
 use clap_mangen::Man;
 
 use super::args::Arguments;
+use crate::config::schema;
 use crate::model::{Problem, Result};
-use crate::project::schema;
 use crate::ui::Shell;
 
 pub(super) fn schema(shell: Shell) -> Result<()> {

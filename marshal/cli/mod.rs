@@ -38,16 +38,17 @@ use anstream::ColorChoice;
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue};
 
+use crate::cache::{prelude, trial};
+use crate::exec::Surface;
+use crate::jobs::{prune, supervisor};
 use crate::model::{Problem, Result, exit};
 use crate::ops::{self, Caller};
 use crate::pace::{wrapper, wrapper_path};
 use crate::process::{capture, signals, watchdog};
-use crate::project::Shimmed;
-use crate::project::toolchain::{self, Rustup};
-use crate::run::{Surface, supervisor, upkeep};
-use crate::team::warden;
+use crate::shim::ShimProgram;
+use crate::team::lease_holder;
+use crate::tools::cargo::toolchain::{self, Rustup};
 use crate::ui::{RunView, Shell, Verbosity, project};
-use crate::warm::{prelude, trial};
 use args::{Arguments, Command};
 use context::Context;
 
@@ -55,7 +56,7 @@ use context::Context;
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut shell = None;
-    let result = match (words.first().and_then(|name| Shimmed::at(name)), words.as_slice()) {
+    let result = match (words.first().and_then(|name| ShimProgram::at(name)), words.as_slice()) {
         (Some(program), [_, args @ ..]) => shim::act_as(program, args),
         (_, [_, compiler, args @ ..]) if trial::is_under_way() => warm_start::as_compiler(compiler, args),
         (_, [_, hidden, rest @ ..]) if hidden == prelude::WARM_START => warm_start::before_cargo(rest),
@@ -69,10 +70,10 @@ pub fn main() -> ExitCode {
             ticket.to_string_lossy().parse().into_iter().for_each(watchdog::watch);
             Ok(exit::SUCCESS)
         }
-        (_, [_, hidden]) if hidden == warden::WARDEN => {
-            Ok(warden::serve().map_or(exit::ERROR, |()| exit::SUCCESS))
+        (_, [_, hidden]) if hidden == lease_holder::WARDEN => {
+            Ok(lease_holder::serve().map_or(exit::ERROR, |()| exit::SUCCESS))
         }
-        (_, [_, hidden]) if hidden == upkeep::PRUNE => upkeep::prune().map(|()| exit::SUCCESS),
+        (_, [_, hidden]) if hidden == prune::PRUNE => prune::prune_in_background().map(|()| exit::SUCCESS),
         (_, [_, hidden, id]) if hidden == supervisor::SUPERVISE => supervise(id),
         (_, [_, hidden, rest @ ..]) if hidden == complete::COMPLETE => complete::complete(rest),
         _ => {

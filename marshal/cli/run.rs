@@ -8,11 +8,12 @@ use super::candidates;
 use super::context::Context;
 use super::flags::{Format, Wanted};
 use super::followed::{FollowedRun, conclude};
+use crate::config::value;
 use crate::model::{Problem, Result, exit};
 use crate::ops;
 use crate::ops::run::{Following, Work};
+use crate::plan::{OnFailure, Overrides};
 use crate::process::signals;
-use crate::project::{OnFailure, Overrides, value};
 use crate::ui::{self, RunView, Verbosity};
 
 pub(super) const EXAMPLES: &str = "\

@@ -8,15 +8,15 @@ use nix::sys::signal::Signal;
 
 use super::context::Context;
 use super::warm_start;
+use crate::cache::WarmTerms;
 use crate::model::{Problem, Result};
 use crate::ops::run::ShimPlan;
 use crate::ops::{self, Caller};
 use crate::process::{child, signals};
-use crate::project::Shimmed;
-use crate::setup::shim::{self, ShimCall};
+use crate::shim::ShimProgram;
+use crate::shim::link::{self, ShimCall};
 use crate::sys::files::with_tilde;
 use crate::ui::{self, RunView, Shell, Tone, Verbosity};
-use crate::warm::WarmTerms;
 
 #[derive(Args)]
 pub(super) struct ShimArgs {
@@ -54,9 +54,9 @@ impl ShimArgs {
 }
 
 /// What this binary does when it is started under another program's name.
-pub(super) fn act_as(program: Shimmed, args: &[OsString]) -> Result<u8> {
+pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
     let call = ShimCall::enter(program, args)?;
-    if !shim::is_off() {
+    if !link::is_off() {
         match take_turn(program, &call.real, args) {
             Ok(Some(code)) => return Ok(code),
             Ok(None) => {}
@@ -75,10 +75,10 @@ pub(super) fn act_as(program: Shimmed, args: &[OsString]) -> Result<u8> {
 }
 
 /// The program's exit code, or none if it needs no turn.
-fn take_turn(program: Shimmed, real: &Path, args: &[OsString]) -> Result<Option<u8>> {
+fn take_turn(program: ShimProgram, real: &Path, args: &[OsString]) -> Result<Option<u8>> {
     let caller = Caller::default();
     let plan = match ops::run::plan_for_shim(&caller, program, real, args)? {
-        ShimPlan::Turn(plan) => plan,
+        ShimPlan::Queued(plan) => plan,
         ShimPlan::Through(due) => {
             let terms = due.map(|planned| WarmTerms { planned, is_quiet: false });
             terms.inspect(|terms| warm_start::warm_up(terms, [&[real.into()], args].concat()));

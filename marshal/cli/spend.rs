@@ -3,11 +3,11 @@ use clap_complete::ArgValueCandidates;
 
 use super::candidates;
 use super::context::Context;
+use crate::config::value;
 use crate::model::Result;
 use crate::ops::resource::{SpendReply, spend};
 use crate::ops::resource_status::WindowStatus;
 use crate::pick::Amount;
-use crate::project::value;
 use crate::ui::Tone;
 
 #[derive(Args)]

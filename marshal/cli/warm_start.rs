@@ -5,12 +5,11 @@ use std::process::Command;
 
 use anstream::ColorChoice;
 
+use crate::cache::{self, WarmTerms, prelude, trial};
 use crate::model::{Problem, Result, exit};
-use crate::process::child;
-use crate::project::Invocation;
-use crate::project::cargo_build::CargoBuild;
+use crate::process::{Invocation, child};
+use crate::tools::cargo::build::CargoBuild;
 use crate::ui::{self, Shell};
-use crate::warm::{self, WarmTerms, prelude, trial};
 
 /// It returns only if the command cannot be run.
 pub(super) fn before_cargo(words: &[OsString]) -> Result<u8> {
@@ -35,7 +34,7 @@ pub(super) fn warm_up(terms: &WarmTerms, words: Vec<OsString>) {
         _ => None,
     };
     let shell = Shell::new(terms.is_quiet || build.is_quiet(), colour);
-    warm::warm_up(terms, &build, &mut |news| ui::warm_start::tell(shell, news));
+    cache::warm_up(terms, &build, &mut |news| ui::warm_start::tell(shell, news));
 }
 
 pub(super) fn as_compiler(compiler: &OsStr, args: &[OsString]) -> Result<u8> {

@@ -7,7 +7,7 @@ use super::flags::{Format, Wanted};
 use crate::model::{Result, exit};
 use crate::ops::run::Work;
 use crate::ops::why::{WhyObstacle, why};
-use crate::project::Overrides;
+use crate::plan::Overrides;
 use crate::ui;
 
 #[derive(Args)]

@@ -2,8 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{TicketId, Usage};
-use crate::sys::Moment;
+use super::{Moment, TicketId, Usage};
 
 /// One call of the compiler, which waits for its turn or runs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,7 +32,7 @@ pub(crate) enum CompileKind {
 
 /// What the compilers of one run have come to so far.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct CompileTotals {
     pub(crate) run: TicketId,
     /// What those that have ended took of the run's first seconds.
     pub(crate) spent: Duration,
@@ -46,7 +45,7 @@ pub(crate) struct Tally {
     pub(crate) ran_out_of_memory: bool,
 }
 
-impl Tally {
+impl CompileTotals {
     pub(crate) fn empty(run: TicketId) -> Self {
         Self {
             run,

@@ -1,7 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Seniority, TicketId};
-use crate::sys::Moment;
+use super::{Moment, Seniority, TicketId};
 
 /// A step that uses one CPU, and has been lent `lent` more.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,8 +1,10 @@
 //! The nouns, as plain values. Nothing here reads a clock or touches the system.
 
+pub(crate) mod activity;
 mod budget;
 mod compiler;
 mod ending;
+mod extensible;
 #[cfg(feature = "cli")]
 mod freshness;
 mod gate;
@@ -20,6 +22,7 @@ mod resource;
 mod run;
 mod ticket;
 mod ticket_name;
+mod time;
 mod usage;
 
 pub use limits::Window;
@@ -27,9 +30,11 @@ pub use need::Need;
 pub use refusal::{Blocked, Party};
 pub use resource::Scope;
 
+pub(crate) use activity::{Activity, Phase};
 pub(crate) use budget::{Settled, WindowUse};
-pub(crate) use compiler::{CompileKind, Compiler, Tally};
+pub(crate) use compiler::{CompileKind, CompileTotals, Compiler};
 pub(crate) use ending::{Ending, Outcome, exit};
+pub(crate) use extensible::Extensible;
 #[cfg(feature = "cli")]
 pub(crate) use freshness::{Digest, FileChange, FileRole, Recipe, Staleness, Stamp, Success};
 pub(crate) use gate::ClosedGate;
@@ -44,7 +49,8 @@ pub(crate) use problem::{Location, Problem, Result, Source, nearest};
 pub(crate) use provenance::Provenance;
 pub(crate) use refusal::{Wait, run_id};
 pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
-pub(crate) use run::{Compiled, Cost, Level, Points, Run, Subject};
+pub(crate) use run::{Compiled, Cost, HistoryKey, Level, Points, Run};
 pub(crate) use ticket::{Granted, Owner, Shape, Ticket};
 pub(crate) use ticket_name::{Mask, Seniority, ShapeHash, Stage, TicketId, TicketName};
-pub(crate) use usage::{MemoryDemand, Outlook, Pacing, RunUsage, Usage, WarmWait, WorkKind, Workload};
+pub(crate) use time::{Clocks, Moment, between};
+pub(crate) use usage::{MemoryDemand, Pacing, RunUsage, Usage, UsageEstimate, WarmWait, WorkKind, Workload};

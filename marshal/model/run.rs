@@ -43,7 +43,7 @@ pub(crate) struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) compiled: Option<Compiled>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) subject: Option<Subject>,
+    pub(crate) subject: Option<HistoryKey>,
     pub(crate) budgets: Vec<Cost>,
     /// None while it runs, and always if its marshal was killed.
     pub(crate) ending: Option<Ending>,
@@ -59,7 +59,7 @@ pub(crate) struct Compiled {
 
 /// What a run is compared by, beside its label. It is stored, since a worktree may be removed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Subject {
+pub(crate) struct HistoryKey {
     pub(crate) project: String,
     pub(crate) checkout: String,
     /// A hash of its arguments, and of its folder within the checkout.

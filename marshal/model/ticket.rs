@@ -3,9 +3,9 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    LaneSet, MEMORY, MemoryDemand, Need, Outlook, Party, Provenance, Resource, TicketId, TicketName,
+    Clocks, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, TicketId, TicketName,
+    UsageEstimate,
 };
-use crate::sys::{Clocks, Moment};
 
 /// One run's place in the queue: a waiter's until it has a grant, and then a holder's.
 #[derive(Debug, Clone)]
@@ -27,7 +27,7 @@ pub(crate) struct Shape {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) awaited_by: Vec<TicketId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) outlook: Option<Outlook>,
+    pub(crate) outlook: Option<UsageEstimate>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

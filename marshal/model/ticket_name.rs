@@ -7,8 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Resource;
-use crate::sys::Moment;
+use super::{Moment, Resource};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TicketName {

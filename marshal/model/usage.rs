@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blocked, Seniority, TicketId};
-use crate::sys::Moment;
+use super::{Blocked, Moment, Seniority, TicketId};
 
 /// What a tree of processes used when it was last measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +70,7 @@ pub(crate) enum WorkKind {
 
 /// What is expected of a run that is admitted by measurement.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Outlook {
+pub(crate) struct UsageEstimate {
     /// It is short, or it is cargo, whose compilers take turns in its place.
     pub(crate) skips_turn: bool,
     /// None if it starts whatever memory is free.

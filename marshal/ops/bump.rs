@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::Caller;
 use super::lookup::{self, Meant};
+use crate::jobs::id_of;
 use crate::model::{Problem, Result, Seniority, Ticket, TicketId};
 use crate::queue::Queue;
-use crate::records::id_of;
 use crate::sys::TimeLimit;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
+use crate::config::{Config, team_server};
 use crate::model::{Problem, Result};
-use crate::project::{Config, team_server};
 use crate::queue::Queue;
 use crate::team::{Server, Team};
 

@@ -9,12 +9,12 @@ use uuid::Uuid;
 
 use super::lookup::{self, Meant};
 use super::{Caller, team};
-use crate::model::{Problem, Result, TicketId};
+use crate::jobs::{JobStore, id_of};
+use crate::model::{Moment, Problem, Result, TicketId};
 use crate::process::tree::{Strays, Tree};
 use crate::queue::{CancelProgress, Queue};
-use crate::records::{JobStore, id_of};
-use crate::sys::bell::Ring;
-use crate::sys::{Moment, StatePath};
+use crate::sys::StatePath;
+use crate::sys::wake_pipe::WakeMessage;
 
 /// An owner that has not answered its bell by now is stopped or dead.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -46,16 +46,18 @@ pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
                 return Ok(CancelReply::JobHadEnded(id));
             }
             end_job(&queue, id, &folder)?;
-            store.mark_heard(id);
+            store.mark_result_delivered(id);
             Ok(CancelReply::Job(id))
         }
-        Meant::Live(ticket) => end_ticket(&queue, ticket, Ring::Cancel).map(|()| CancelReply::Ticket(ticket)),
+        Meant::Live(ticket) => {
+            end_ticket(&queue, ticket, WakeMessage::Cancel).map(|()| CancelReply::Ticket(ticket))
+        }
         Meant::Past(id) => Ok(CancelReply::RunHadEnded(id)),
     }
 }
 
-/// Returns once the ticket is gone. With `Ring::Wake`, its command is ended only if its owner does not answer.
-fn end_ticket(queue: &Queue, id: TicketId, ring: Ring) -> Result<()> {
+/// Returns once the ticket is gone. With `WakeMessage::Wake`, its command is ended only if its owner does not answer.
+fn end_ticket(queue: &Queue, id: TicketId, ring: WakeMessage) -> Result<()> {
     let mut began = Moment::now();
     queue.ring(id, ring);
     let mut ending: Option<Tree> = None;
@@ -89,7 +91,7 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: Ring) -> Result<()> {
             // A clean-up takes as long as it takes, so long as its owner still answers.
             CancelProgress::Ending if is_overdue && is_cleaning_up(queue, id)? => {
                 began = Moment::now();
-                queue.ring(id, Ring::Wake);
+                queue.ring(id, WakeMessage::Wake);
             }
             _ if began.elapsed() > END_TIMEOUT => return Err(unanswered(&id)),
             _ => {}
@@ -112,7 +114,7 @@ fn end_job(queue: &Queue, id: Uuid, folder: &StatePath) -> Result<()> {
                 end_ticket(
                     queue,
                     holder.id(),
-                    if holder.owner.is_clean_up { Ring::Wake } else { Ring::Cancel },
+                    if holder.owner.is_clean_up { WakeMessage::Wake } else { WakeMessage::Cancel },
                 )?;
                 began = Moment::now();
             }

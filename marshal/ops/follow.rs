@@ -10,11 +10,12 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::Signal;
 
 use super::Caller;
-use crate::model::{Problem, Result};
+use crate::history::Forecast;
+use crate::jobs::log::Log;
+use crate::jobs::{JobStore, StoredJob};
+use crate::model::{Moment, Problem, Result};
 use crate::process::signals::{Received, Signals};
-use crate::records::log::Log;
-use crate::records::{Forecast, JobStore, StoredJob};
-use crate::sys::{Moment, StatePath, TimeLimit};
+use crate::sys::{StatePath, TimeLimit};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);

@@ -10,9 +10,9 @@ use uuid::Uuid;
 
 use super::Caller;
 use super::fields::EndingFields;
+use crate::history::store;
+use crate::history::totals::{ByStep, StepTotals};
 use crate::model::{Blocked, Cost, Points, Problem, Provenance, Result, Run, run_id};
-use crate::records::history;
-use crate::records::totals::{ByStep, StepTotals};
 
 /// The runs that were asked for.
 pub(crate) struct PastRuns {
@@ -83,7 +83,7 @@ pub(crate) fn newest(
     let queue = caller.queue()?;
     let earliest = filter.since.and_then(|length| Timestamp::now().checked_sub(length).ok());
     let (mut kept, mut count) = (BTreeMap::new(), 0);
-    let warning = history::each(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH), |run| {
+    let warning = store::each(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH), |run| {
         if filter.resource.as_ref().is_none_or(|name| run.resources.contains(name)) {
             visit(&run);
             count += 1;

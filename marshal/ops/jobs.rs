@@ -9,10 +9,10 @@ use uuid::Uuid;
 
 use super::fields::EndingFields;
 use super::{Caller, lookup};
+use crate::jobs::log::Log;
+use crate::jobs::prune::{self, Pruned};
+use crate::jobs::{JobStore, State, StoredJob};
 use crate::model::{Blocked, Ending, Problem, Provenance, Result};
-use crate::records::log::Log;
-use crate::records::upkeep::{self, Pruned};
-use crate::records::{JobStore, State, StoredJob};
 use crate::sys::StatePath;
 
 #[derive(Serialize)]
@@ -64,7 +64,7 @@ pub(crate) fn find_log(caller: &Caller, wanted: &OsStr) -> Result<(StatePath, Lo
 }
 
 pub(crate) fn clean(caller: &Caller, older_than: Option<Duration>) -> Result<Pruned> {
-    upkeep::prune(&caller.queue()?, older_than)
+    prune::prune(&caller.queue()?, older_than)
 }
 
 impl From<&StoredJob> for JobReply {

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::Caller;
+use crate::config::{checkout_of, team_server};
+use crate::history::store;
+use crate::jobs::{Description, JobStore};
 use crate::model::{Problem, Provenance, Result, Run, Ticket, TicketId};
-use crate::project::{checkout_of, team_server};
 use crate::queue::Queue;
-use crate::records::{Description, JobStore, history};
 use crate::sys::StatePath;
 
 /// How much of an id the views show. It is enough to be unique among a month of runs.
@@ -71,7 +72,7 @@ pub(super) fn job(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Stat
         }
         Meant::Past(id) => (id, None),
     };
-    match job.or_else(|| history::recent(queue).iter().find(|run| run.id == id)?.job) {
+    match job.or_else(|| store::recent(queue).iter().find(|run| run.id == id)?.job) {
         Some(job) if store.folder(job).exists() => Ok(store.folder(job)),
         Some(job) => Err(not_one(&job.to_string(), 0)),
         None => Err(Problem::new(format!(
@@ -109,7 +110,7 @@ fn by_step(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Option<Mean
     let job = jobs.into_iter().rfind(|job| is_among(&job.steps) || is_among(&job.planned));
     let mut runs =
         Vec::from_iter(job.iter().map(|job| (job.created, Meant::Job(JobStore(queue).folder(job.id)))));
-    history::each(queue, job.map_or(Timestamp::UNIX_EPOCH, |job| job.created), |run: Run| {
+    store::each(queue, job.map_or(Timestamp::UNIX_EPOCH, |job| job.created), |run: Run| {
         let is_named = run.step.as_deref() == Some(name) || is_among(&run.part_of);
         if is_named && run.job.is_none() && checkout.has(&run.cwd, &run.provenance) {
             runs.push((run.queued, Meant::Past(run.id)));
@@ -135,7 +136,7 @@ fn by_step(caller: &Caller, queue: &Queue, wanted: &OsStr) -> Result<Option<Mean
 
 /// The id of the one recent run that `prefix` begins, since a run may end just as it is named.
 fn past_run(queue: &Queue, prefix: &str) -> Option<String> {
-    let mut ids = history::recent(queue).into_iter().map(|run| run.id).filter(|id| id.starts_with(prefix));
+    let mut ids = store::recent(queue).into_iter().map(|run| run.id).filter(|id| id.starts_with(prefix));
     let id = ids.next().filter(|_| !prefix.is_empty())?;
     ids.all(|other| other == id).then_some(id)
 }

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::Caller;
+use crate::exec::preview::{self, Prospect, StepPreview};
 use crate::model::{Blocked, FileChange, FileRole, Measure, Need, Result, Staleness};
 use crate::pick::Amount;
-use crate::project::Plan;
-use crate::run::preview::{self, Prospect, StepPreview};
+use crate::plan::Plan;
 
 #[derive(Serialize)]
 pub(crate) struct PlanReply {

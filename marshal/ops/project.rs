@@ -4,11 +4,10 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{Caller, ResourceFields};
+use crate::config::{DeclaredResource, DeclaredStep, Origin, Project, ResourceKey, value};
 use crate::model::{Limits, Location, Measure, Problem, Resource, Result, Window};
 use crate::pick::Amount;
-use crate::project::{
-    DeclaredResource, DeclaredStep, Origin, Overrides, Planner, Project, ResourceKey, value,
-};
+use crate::plan::{Overrides, Planner};
 
 #[derive(Serialize)]
 #[serde(transparent)]

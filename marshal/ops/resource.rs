@@ -6,9 +6,10 @@ use jiff::Timestamp;
 
 use super::Caller;
 use super::resource_status::WindowStatus;
+use crate::config::Config;
 use crate::model::{ClosedGate, Limits, Problem, Resource, Result, Ticket, TicketId, WindowUse};
 use crate::pick::Amount;
-use crate::project::{Config, Overrides, Planner};
+use crate::plan::{Overrides, Planner};
 use crate::queue::places::Sighting;
 use crate::team::{Team, TeamError};
 

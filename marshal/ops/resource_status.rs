@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::ResourceFields;
 use super::usage::{HolderStatus, UsageQuery};
+use crate::config::value;
 use crate::model::{Blocked, ClosedGate, LaneSet, Limits, Measure, Need, Party, Resource, WindowUse, run_id};
 use crate::pick::Amount;
 use crate::policy::{self, FreeSpace, UnitLimit};
-use crate::project::value;
 use crate::queue::{Inspection, Waiting, measure_free_space};
 
 #[derive(Serialize)]
@@ -133,7 +133,7 @@ impl ResourceStatus {
             if mentions.in_use.is_empty() { mentions.declared.as_slice() } else { &mentions.in_use };
         let auto = governing.iter().all(|need| !need.limits.is_counted())
             && governing.iter().any(|need| need.limits.turns.is_some());
-        let counting = holders.clone().filter(|holder| !auto || usage.takes_a_turn(holder));
+        let counting = holders.clone().filter(|holder| !auto || usage.uses_busy_slot(holder));
         let held = counting.flat_map(|holder| holder.held()).filter(|(need, _)| need.resource == *resource);
         let too_little_free = |need: &Need| {
             let mut free = FreeSpace::default();

@@ -12,11 +12,14 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Caller;
+use crate::config::Config;
+use crate::config::value::DeclaredCapacity;
+use crate::exec::{Finished, Observer};
+use crate::jobs::sharing::{self, Submitted};
+use crate::jobs::submit;
 use crate::model::{Problem, Result};
-use crate::project::value::DeclaredCapacity;
-use crate::project::{Config, Overrides, Plan, Planner, Shimmed, Typed, WarmStart};
-use crate::run::joining::{self, Submitted};
-use crate::run::{Finished, Observer, submit};
+use crate::plan::{Overrides, Plan, Planner, WarmStart};
+use crate::shim::{ShimCommand, ShimProgram};
 use crate::sys::platform;
 
 /// What a command line asks to have run.
@@ -41,7 +44,7 @@ pub(crate) enum Following {
 
 /// What a shim does with a typed command.
 pub(crate) enum ShimPlan {
-    Turn(Box<Plan>),
+    Queued(Box<Plan>),
     /// It takes no turn. One that a step has started may still be due a warm start.
     Through(Option<WarmStart>),
 }
@@ -69,15 +72,17 @@ pub(crate) fn plan(caller: &Caller, work: Work) -> Result<Plan> {
 
 pub(crate) fn plan_for_shim(
     caller: &Caller,
-    program: Shimmed,
+    program: ShimProgram,
     real: &Path,
     args: &[OsString],
 ) -> Result<ShimPlan> {
     let Ok(here) = caller.folder() else { return Ok(ShimPlan::Through(None)) };
-    let Some(typed) = Typed::read(program, real, args, &here) else { return Ok(ShimPlan::Through(None)) };
+    let Some(typed) = ShimCommand::read(program, real, args, &here) else {
+        return Ok(ShimPlan::Through(None));
+    };
     // A step has had its turn, though not for what a rule adds.
     let is_nested = || caller.queue()?.ancestors().map(|runs| !runs.is_empty()).map_err(Problem::from);
-    let may_be_cold = || program == Shimmed::Cargo && Config::may_have("warm-start", &here);
+    let may_be_cold = || program == ShimProgram::Cargo && Config::may_have("warm-start", &here);
     if !Config::may_have("shim", &here) && (!typed.is_heavy || (is_nested()? && !may_be_cold())) {
         return Ok(ShimPlan::Through(None));
     }
@@ -86,17 +91,20 @@ pub(crate) fn plan_for_shim(
     let mut planner = Planner::new(&config, Overrides::default());
     match typed.under(&config) {
         Some(caught) if caught.has_own_needs() || !is_nested()? => {
-            Ok(ShimPlan::Turn(Box::new(planner.shimmed(caught)?)))
+            Ok(ShimPlan::Queued(Box::new(caught.plan(&mut planner)?)))
         }
         Some(caught) if may_be_cold() => {
-            Ok(ShimPlan::Through(planner.warm_start(&caught).filter(WarmStart::is_due)))
+            Ok(ShimPlan::Through(caught.warm_start(&mut planner).filter(WarmStart::is_due)))
         }
         _ => Ok(ShimPlan::Through(None)),
     }
 }
 
 pub(crate) fn foreground(caller: &Caller, plan: &Plan, observer: &mut dyn Observer) -> Result<Finished> {
-    crate::run::foreground(&caller.queue()?, plan, observer)
+    let queue = caller.queue()?;
+    let finished = crate::exec::runner::run(&queue, plan, observer, None)?;
+    crate::jobs::prune::start_if_due(&queue);
+    Ok(finished)
 }
 
 pub(crate) fn detach(caller: &Caller, plan: &Plan) -> Result<DetachReply> {
@@ -113,8 +121,8 @@ pub(crate) fn submit(caller: &Caller, plan: &Plan, how: Following) -> Result<Sub
     let queue = caller.queue()?;
     match how {
         Following::Bound => submit::bound(&queue, plan).map(Submitted::Follow),
-        Following::Durable => joining::durable(&queue, plan),
-        Following::Shared => joining::share(&queue, plan),
+        Following::Durable => sharing::durable(&queue, plan),
+        Following::Shared => sharing::share(&queue, plan),
     }
 }
 

@@ -5,11 +5,13 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 use super::Caller;
+use crate::config::FILE_NAME;
 use crate::model::{Problem, Result};
-use crate::project::{FILE_NAME, Shimmed};
 use crate::setup::doctor::{self, Finding};
 use crate::setup::machine::Proposal;
-use crate::setup::{profile, shim, starter};
+use crate::setup::{profile, starter};
+use crate::shim::ShimProgram;
+use crate::shim::link;
 
 /// What `init` does with a file that is already there.
 #[derive(Clone, Copy)]
@@ -70,17 +72,17 @@ pub(crate) fn carry_out(caller: &Caller, proposal: &Proposal) -> Result<Vec<Resu
 }
 
 pub(crate) fn install_shims() -> Result<InstallReply> {
-    let folder = shim::folder()?;
-    let links: Vec<PathBuf> = shim::wanted().map(|program| folder.join(program.name())).collect();
-    links.iter().try_for_each(|link| shim::install(link))?;
+    let folder = link::folder()?;
+    let links: Vec<PathBuf> = link::wanted().map(|program| folder.join(program.name())).collect();
+    links.iter().try_for_each(|link| link::install(link))?;
     Ok(InstallReply { path_line: profile::path_line(&folder), links })
 }
 
 /// Returns the links that it removed.
 pub(crate) fn uninstall_shims() -> Result<Vec<PathBuf>> {
-    let (folder, mut removed) = (shim::folder()?, Vec::new());
-    for link in Shimmed::all().map(|program| folder.join(program.name())) {
-        removed.extend(shim::uninstall(&link)?.then_some(link));
+    let (folder, mut removed) = (link::folder()?, Vec::new());
+    for link in ShimProgram::all().map(|program| folder.join(program.name())) {
+        removed.extend(link::uninstall(&link)?.then_some(link));
     }
     Ok(removed)
 }

@@ -6,12 +6,13 @@ use super::jobs::JobReply;
 use super::resource_status::ResourceStatus;
 use super::usage::{CompilerStatus, HolderStatus, MemoryStatus, UsageQuery};
 use super::{Caller, team_status};
+use crate::config::{Config, Project};
+use crate::jobs::JobStore;
 use crate::model::{Demand, Loan, MEMORY, Need, Problem, Result, Ticket, TicketId, run_id};
 use crate::pace::lending;
-use crate::project::{Config, Overrides, Planner, Project};
+use crate::plan::{Overrides, Planner};
 use crate::queue::Queue;
 use crate::queue::places::Sighting;
-use crate::records::JobStore;
 use crate::team::Team;
 
 /// What to show. It is worked out once, so that `--watch` can ask again cheaply.

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::lookup;
+use crate::config::team_server;
 use crate::model::{Problem, Result, TicketId};
 use crate::process::tree::GRACE;
-use crate::project::team_server;
 use crate::sys::TimeLimit;
 use crate::team::{Initialized, Server, Team, TeamRun};
 

@@ -2,17 +2,17 @@
 
 use serde::Serialize;
 
-use crate::model::{Blocked, Party, Resource, RunUsage, Ticket};
-use crate::pace::compilers::PaceLook;
+use crate::model::{Blocked, Clocks, Party, Resource, RunUsage, Ticket};
+use crate::pace::compilers::PaceReader;
 use crate::policy;
 use crate::queue::Queue;
-use crate::queue::board::Board;
-use crate::sys::{Clocks, platform};
+use crate::queue::live_registry::LiveRegistry;
+use crate::sys::platform;
 
 pub(super) struct UsageQuery<'a> {
     queue: &'a Queue,
     now: Clocks,
-    look: PaceLook<'a>,
+    look: PaceReader<'a>,
 }
 
 /// The figures are null for a holder that is not measured: one that has just begun, or that no marshal runs.
@@ -56,7 +56,7 @@ pub(crate) struct MemoryStatus {
 
 impl<'a> UsageQuery<'a> {
     pub(super) fn new(queue: &'a Queue, now: Clocks) -> Self {
-        Self { queue, now, look: PaceLook::take(queue.folder()) }
+        Self { queue, now, look: PaceReader::take(queue.folder()) }
     }
 
     /// `now` is by the clock of the ticket's own line.
@@ -65,7 +65,8 @@ impl<'a> UsageQuery<'a> {
             HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, now).into() };
         let Some(RunUsage { tree, .. }) = self.of(ticket) else { return unmeasured };
         let blocked = self.look.reason(self.queue, ticket.id());
-        let blocked = blocked.or_else(|| Board::of_warm_waits(self.queue.folder()).within(ticket.id()));
+        let blocked =
+            blocked.or_else(|| LiveRegistry::of_warm_waits(self.queue.folder()).within(ticket.id()));
         let state = match blocked {
             _ if policy::is_suspended(tree, self.now.moment) => HolderState::Suspended,
             Some(_) => HolderState::Yielding,
@@ -82,8 +83,8 @@ impl<'a> UsageQuery<'a> {
         }
     }
 
-    pub(super) fn takes_a_turn(&self, ticket: &Ticket) -> bool {
-        policy::takes_a_turn(ticket, self.of(ticket), self.now.moment)
+    pub(super) fn uses_busy_slot(&self, ticket: &Ticket) -> bool {
+        policy::uses_busy_slot(ticket, self.of(ticket), self.now.moment)
     }
 
     pub(super) fn compilers(&self) -> CompilerStatus {

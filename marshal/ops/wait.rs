@@ -5,15 +5,15 @@ use std::ffi::OsStr;
 
 use serde::Serialize;
 
+use super::Caller;
 use super::jobs::JobReply;
-use super::lookup::Checkout;
-use super::{Caller, lookup};
+use super::lookup::{self, Checkout};
+use crate::jobs::checkout::Survey;
+use crate::jobs::log::Log;
+use crate::jobs::results::Since;
+use crate::jobs::{JobStore, StoredJob};
 use crate::model::{Result, exit};
 use crate::policy::{CheckoutState, EndedJob};
-use crate::records::log::Log;
-use crate::records::results::Since;
-use crate::records::{JobStore, StoredJob};
-use crate::run::checkout::Survey;
 
 #[derive(Serialize)]
 pub(crate) struct WaitReply {
@@ -60,8 +60,11 @@ pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
             read => read?,
         };
         let since = if job.exit_code() == exit::SUCCESS { Since::Start } else { Since::End };
-        let ended =
-            EndedJob { has_verdict: job.has_verdict(), was_heard: store.was_heard(job.id()), was_repeated };
+        let ended = EndedJob {
+            has_verdict: job.has_verdict(),
+            result_delivered: store.result_delivered(job.id()),
+            was_repeated,
+        };
         if !around.contains(&job.id()) && (job.lives() || ended.still_counts(|| survey.state(&job, since))) {
             jobs.push(KeptJob { _log: job.lives().then(|| store.open_log(&folder).ok()).flatten(), job });
         }
@@ -89,7 +92,7 @@ pub(crate) fn replies(caller: &Caller, jobs: &[StoredJob]) -> Result<Vec<WaitRep
 /// Call it once the caller has been told how the job stands.
 pub(crate) fn note_told(caller: &Caller, job: &StoredJob) -> Result<()> {
     if !job.is_in_flight() {
-        JobStore(&caller.queue()?).mark_heard(job.id());
+        JobStore(&caller.queue()?).mark_result_delivered(job.id());
     }
     Ok(())
 }

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use crate::model::{BUILD, Blocked, Compiler, RunUsage, Tally, TicketId};
+use crate::model::{BUILD, Blocked, Clocks, CompileTotals, Compiler, Moment, RunUsage, TicketId};
 use crate::policy::{self, Hindrance, PaceSnapshot};
 use crate::queue::Queue;
-use crate::queue::board::{Board, Note, PACE_FOLDER};
-use crate::sys::bell::{Bell, Ring};
+use crate::queue::live_registry::{LiveEntry, LiveRegistry, PACE_FOLDER};
 use crate::sys::lock::Lock;
 use crate::sys::record::{self, Record};
-use crate::sys::{Clocks, Moment, StateFolder, platform};
-use crate::sys::{StatePath, Survives};
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
+use crate::sys::{StateFolder, StatePath, Survives, platform};
 
 /// Past this its holder is stopped or starved. One compiler too many beats a build that hangs.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
@@ -19,12 +18,12 @@ impl Record for Compiler {
     const VERSION: u64 = 1;
 }
 
-impl Record for Tally {
+impl Record for CompileTotals {
     const VERSION: u64 = 1;
 }
 
 /// A snapshot, with where its parts are kept.
-pub(crate) struct PaceLook<'a> {
+pub(crate) struct PaceReader<'a> {
     folder: &'a StateFolder,
     pub(crate) snapshot: PaceSnapshot,
     /// In the order of the snapshot's runs, and of its compilers.
@@ -32,8 +31,8 @@ pub(crate) struct PaceLook<'a> {
     compiler_lanes: Vec<u32>,
 }
 
-pub(super) fn board(folder: &StateFolder) -> Board<Compiler> {
-    Board::new(folder, PACE_FOLDER, "compilers")
+pub(super) fn board(folder: &StateFolder) -> LiveRegistry<Compiler> {
+    LiveRegistry::new(folder, PACE_FOLDER, "compilers")
 }
 
 /// The lock around read, decide and start.
@@ -45,12 +44,12 @@ pub(super) fn bell_path(folder: &StateFolder, lane: u32) -> StatePath {
     folder.join(format!("{PACE_FOLDER}/bell.{lane}"))
 }
 
-impl<'a> PaceLook<'a> {
+impl<'a> PaceReader<'a> {
     pub(crate) fn take(folder: &'a StateFolder) -> Self {
-        let (runs, compilers) = (Board::of_runs(folder).notes(), board(folder).notes());
+        let (runs, compilers) = (LiveRegistry::of_runs(folder).notes(), board(folder).notes());
         // A lane's tally may be that of the lane's last run.
-        let tally = |note: &Note<RunUsage>| {
-            let found: Tally =
+        let tally = |note: &LiveEntry<RunUsage>| {
+            let found: CompileTotals =
                 record::read(folder, &tally_path(folder, note.record.pacing.and(Some(note.lane))?))
                     .ok()??;
             (found.run == note.record.ticket).then_some(found)
@@ -79,7 +78,7 @@ impl<'a> PaceLook<'a> {
     }
 
     /// Nothing is saved for a run that has ended.
-    pub(super) fn save(&mut self, tally: Tally) {
+    pub(super) fn save(&mut self, tally: CompileTotals) {
         if let Some(index) = self.snapshot.runs.iter().position(|run| run.ticket == tally.run) {
             let _ = record::replace(&tally_path(self.folder, self.run_lanes[index]), &tally, Survives::Crash);
             self.snapshot.set_tally(tally);
@@ -88,7 +87,7 @@ impl<'a> PaceLook<'a> {
 
     pub(super) fn wake_those_who_can_start(&self) {
         for index in policy::compilers_to_wake(&self.snapshot) {
-            Bell::ring(&bell_path(self.folder, self.compiler_lanes[index]), Ring::Wake);
+            WakePipe::ring(&bell_path(self.folder, self.compiler_lanes[index]), WakeMessage::Wake);
         }
     }
 

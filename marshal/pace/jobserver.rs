@@ -11,7 +11,8 @@ use std::process::Command;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
 
-use crate::project::{Invocation, MOST_CPUS};
+use crate::config::MOST_CPUS;
+use crate::process::Invocation;
 use crate::sys::StatePath;
 use crate::sys::files::move_high;
 

@@ -6,16 +6,17 @@
 use std::process::Command;
 use std::time::Duration;
 
-use super::gauge::Gauge;
 use super::jobserver::{self, TokenPipe};
-use crate::model::{Loan, PacedLoan, RunUsage};
+use super::usage_monitor::UsageMonitor;
+use crate::model::{Loan, Moment, PacedLoan, RunUsage};
+use crate::plan::Step;
 use crate::policy::{self, Borrowing, Heartbeat, LoanChange};
-use crate::project::{Invocation, Step};
+use crate::process::Invocation;
 use crate::queue::Queue;
-use crate::queue::board::{Board, OwnNote};
+use crate::queue::live_registry::{LiveRegistry, OwnEntry};
+use crate::sys::StateFolder;
 use crate::sys::lock::Lock;
 use crate::sys::record::Record;
-use crate::sys::{Moment, StateFolder};
 
 const FOLDER: &str = "cpus";
 const TICK: Duration = Duration::from_millis(50);
@@ -34,7 +35,7 @@ pub(crate) struct Borrower {
     folder: StateFolder,
     cpus: u32,
     pipe: TokenPipe,
-    note: OwnNote<Loan>,
+    note: OwnEntry<Loan>,
     /// Lanes bound only the jobs of cargo, and not those of make.
     is_cargo: bool,
     loan: Loan,
@@ -54,7 +55,7 @@ impl Borrower {
         queue: &Queue,
         step: &Step,
         invocation: &Invocation,
-        gauge: &Gauge,
+        gauge: &UsageMonitor,
         command: &mut Command,
     ) -> Option<Self> {
         let wanted = step.jobserver.filter(|_| !jobserver::is_inherited(invocation))?;
@@ -97,7 +98,7 @@ impl Borrower {
     }
 
     /// Gives back what lies unused and is needed elsewhere, and takes what is free.
-    pub(crate) fn balance(&mut self, gauge: &Gauge) {
+    pub(crate) fn balance(&mut self, gauge: &UsageMonitor) {
         let now = Moment::now();
         if now < self.next_tick {
             return;
@@ -144,8 +145,8 @@ impl Borrower {
     }
 }
 
-fn board(folder: &StateFolder) -> Board<Loan> {
-    Board::new(folder, FOLDER, "borrowers")
+fn board(folder: &StateFolder) -> LiveRegistry<Loan> {
+    LiveRegistry::new(folder, FOLDER, "borrowers")
 }
 
 fn read_loans(folder: &StateFolder) -> Vec<Loan> {

@@ -12,15 +12,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use nix::unistd::Pid;
 
 use super::compilation::Compilation;
-use super::turn::CompilerTurn;
+use super::compiler_permit::CompilerPermit;
 use super::wrapper_path::UsersWrapper;
-use crate::model::{Problem, Result, Usage};
+use crate::history::crates;
+use crate::model::{Moment, Problem, Result, Usage};
 use crate::policy::{Heartbeat, Meter};
 use crate::process::child::{self, Exit};
 use crate::process::{signals, usage};
 use crate::queue::Queue;
-use crate::records::crates;
-use crate::sys::{Moment, platform};
+use crate::sys::platform;
 
 /// These sleep while a server of theirs compiles.
 pub(crate) const WITH_A_SERVER: [&str; 2] = ["sccache", "cachepot"];
@@ -39,7 +39,7 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
     let work = Compilation::read(args).zip(Queue::open().ok());
     let turn = work.as_ref().and_then(|(work, queue)| {
         let expected_bytes = crates::peaks(queue, work.key).expected(work.kind);
-        CompilerTurn::wait(queue.folder(), work.kind, expected_bytes)
+        CompilerPermit::wait(queue.folder(), work.kind, expected_bytes)
     });
     let (Some((work, queue)), Some(mut turn)) = (&work, turn) else {
         let cause = command.exec();

@@ -15,11 +15,11 @@ use etcetera::BaseStrategy;
 use nix::unistd::geteuid;
 use uuid::Uuid;
 
-use crate::process::lookup;
-use crate::project::cargo::configured_wrapper;
-use crate::project::{Invocation, Paced};
+use crate::plan::Paced;
+use crate::process::{Invocation, lookup};
 use crate::sys::lineage::lineage;
 use crate::sys::{StatePath, agent, platform};
+use crate::tools::cargo::command::configured_wrapper;
 
 /// It wins over all else. It is set only if the user has, since some build scripts rerun when it changes.
 const PLAIN_VARIABLE: &str = "RUSTC_WRAPPER";

@@ -2,8 +2,7 @@
 
 use super::decision::{LineDecision, Place, Shortfall};
 use super::{Ledger, Snapshot, Unread, Unreadable, Verdict, cycle, decide, wake};
-use crate::model::{Blocked, Granted, LaneSet, Resource, Ticket, TicketId, Wait};
-use crate::sys::{Clocks, Extensible, Moment};
+use crate::model::{Blocked, Clocks, Extensible, Granted, LaneSet, Moment, Resource, Ticket, TicketId, Wait};
 
 pub(crate) const MOST_TICKETS: usize = 4096;
 

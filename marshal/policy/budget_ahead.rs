@@ -5,9 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Ledger, checks};
-use crate::model::{Blocked, Need};
+use crate::model::{Blocked, Need, between};
 use crate::pick::Amount;
-use crate::sys::between;
 
 /// A step that must wait for a reset, once those before it have spent their estimates.
 #[derive(Debug, Clone)]

@@ -7,7 +7,7 @@
 use bytesize::ByteSize;
 use jiff::Timestamp;
 
-use super::claims::Claims;
+use super::reservations::Reservations;
 use super::room::{self, MemoryShortage};
 use super::{FreeSpace, Ledger, Snapshot};
 use crate::model::{Blocked, ClosedGate, MEMORY, Need, Resource, Shape, Ticket};
@@ -28,7 +28,7 @@ pub(super) enum CheckKind {
     Budget,
     Exclusive,
     Counted { capacity: u64 },
-    Turn,
+    BusySlot,
     Memory,
 }
 
@@ -52,7 +52,7 @@ pub(crate) enum Unreadable {
 /// Every check, in order.
 pub(super) fn all<'a>(
     ticket: &'a Ticket,
-    claims: &Claims<'a>,
+    claims: &Reservations<'a>,
     snapshot: &'a Snapshot,
 ) -> Result<Vec<Check<'a>>, Unreadable> {
     let (shape, now) = (&ticket.shape, snapshot.now.wall);
@@ -82,7 +82,7 @@ pub(super) fn all<'a>(
     checks.extend(of_units(shape, claims));
     for need in shape.needs.iter().filter(|need| need.limits.turns.is_some()) {
         let obstacle = room::in_the_way_of_turn(ticket, need, claims, snapshot).map(Obstacle::NoTurn);
-        checks.push(Check { need, kind: CheckKind::Turn, obstacle });
+        checks.push(Check { need, kind: CheckKind::BusySlot, obstacle });
     }
     if let Some(need) = shape.needs.iter().find(|need| need.limits.turns.is_some() || need.name() == MEMORY)
         && let Some((shortage, holders)) = room::in_the_way_of_memory(ticket, claims, snapshot)
@@ -122,7 +122,7 @@ pub(crate) fn too_little_free(need: &Need, free: &FreeSpace) -> Option<Blocked> 
 }
 
 /// The checks that no passing of time can change, in order.
-pub(super) fn of_units<'a>(shape: &'a Shape, claims: &Claims) -> Vec<Check<'a>> {
+pub(super) fn of_units<'a>(shape: &'a Shape, claims: &Reservations) -> Vec<Check<'a>> {
     let mut checks = Vec::new();
     for need in &shape.needs {
         let share = claims.share(shape, need);

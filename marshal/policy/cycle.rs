@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::claims::Claims;
 use super::decision::LineDecision;
+use super::reservations::Reservations;
 use super::{Snapshot, checks};
-use crate::model::{Blocked, Need, Party, Shape, Ticket, TicketId};
-use crate::sys::Clocks;
+use crate::model::{Blocked, Clocks, Need, Party, Shape, Ticket, TicketId};
 
 /// A waiter that some holders wait for, and so cannot end without.
 #[derive(Clone)]
@@ -100,7 +99,7 @@ fn find<'a>(
     loop {
         let awaiting: BTreeSet<&TicketId> = waiters.iter().flat_map(|waiter| &waiter.awaited_by).collect();
         let awaits_a_waiter = |holder: &&Ticket| awaiting.contains(&holder.id());
-        let lasting = Claims::of_holders(holders.iter().filter(awaits_a_waiter).collect(), &[]);
+        let lasting = Reservations::of_holders(holders.iter().filter(awaits_a_waiter).collect(), &[]);
         let need = first_short(asker.shape, &lasting)?;
         let before = waiters.len();
         waiters.retain(|waiter| first_short(waiter.shape, &lasting).is_some());
@@ -113,6 +112,6 @@ fn find<'a>(
     }
 }
 
-fn first_short<'a>(shape: &'a Shape, claims: &Claims) -> Option<&'a Need> {
+fn first_short<'a>(shape: &'a Shape, claims: &Reservations) -> Option<&'a Need> {
     checks::of_units(shape, claims).into_iter().find(|check| check.obstacle.is_some()).map(|check| check.need)
 }

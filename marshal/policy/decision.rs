@@ -7,14 +7,14 @@
 use std::collections::BTreeMap;
 
 use super::checks::{self, Check, CheckKind, Obstacle};
-use super::claims::Claims;
+use super::reservations::Reservations;
 use super::{Heartbeat, InLine, Snapshot, Unread, Unreadable, WaiterState, order, room};
 use crate::model::{Blocked, Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId};
 
 pub(crate) struct LineDecision<'a> {
     pub(super) snapshot: &'a Snapshot,
     /// The claims of the holders alone.
-    pub(super) holders: Claims<'a>,
+    pub(super) holders: Reservations<'a>,
     /// In the order of the line.
     pub(crate) places: Vec<Place<'a>>,
 }
@@ -54,7 +54,7 @@ pub(crate) struct Shortfall<'a> {
 }
 
 pub(crate) fn decide(snapshot: &Snapshot) -> Result<LineDecision<'_>, Unread> {
-    let holders = Claims::of_holders(snapshot.holders.iter().collect(), &snapshot.damaged_holders)
+    let holders = Reservations::of_holders(snapshot.holders.iter().collect(), &snapshot.damaged_holders)
         .beside(&snapshot.holders_elsewhere);
     let order = order::of_line(snapshot, &holders)?;
     let mut pass = Pass { snapshot, claims: holders.clone(), holders, blocked_shapes: BTreeMap::new() };
@@ -99,9 +99,9 @@ impl<'a> Place<'a> {
 
 struct Pass<'a> {
     snapshot: &'a Snapshot,
-    holders: Claims<'a>,
+    holders: Reservations<'a>,
     /// Of the holders and the waiters so far.
-    claims: Claims<'a>,
+    claims: Reservations<'a>,
     /// Shapes that keep only what they are short of. A later ticket of such a shape is blocked
     /// alike and has nothing to add, so it need not be read.
     blocked_shapes: BTreeMap<ShapeHash, Shortfall<'a>>,

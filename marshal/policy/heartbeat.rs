@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::sys::Moment;
+use crate::model::Moment;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Heartbeat {

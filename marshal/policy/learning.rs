@@ -7,13 +7,13 @@ use uuid::Uuid;
 
 use super::meter::SHORT;
 use super::room;
-use crate::model::{CompileKind, MemoryDemand, Outlook, Run, Subject, WorkKind};
+use crate::model::{CompileKind, HistoryKey, MemoryDemand, Run, UsageEstimate, WorkKind};
 
 /// How much of its peak each of the latest runs stands for, in quarters. So an outlier fades.
 const QUARTERS_BY_AGE: [u64; 5] = [4, 4, 3, 2, 1];
 
 /// The past runs of one step in one repository.
-pub(crate) struct Experience {
+pub(crate) struct RunHistory {
     /// Newest first.
     past: Vec<PastRun>,
 }
@@ -39,9 +39,9 @@ pub(crate) struct CratePeaks {
     rebuild: Option<u64>,
 }
 
-impl Experience {
+impl RunHistory {
     /// From runs that have ended, oldest first.
-    pub(crate) fn new<'a>(runs: impl Iterator<Item = (&'a Run, &'a Subject)>) -> Self {
+    pub(crate) fn new<'a>(runs: impl Iterator<Item = (&'a Run, &'a HistoryKey)>) -> Self {
         let mut past: Vec<PastRun> = Vec::new();
         for (run, subject) in runs {
             let Some(ran_ms) = run.ran_ms else { continue };
@@ -64,7 +64,7 @@ impl Experience {
 
     /// How long a run will take in all, given that it has taken `so_far`. One that outlasts the runs
     /// like it is compared with the longer ones, which were cold.
-    pub(crate) fn usual_length(&self, subject: &Subject, so_far: Duration) -> Option<Duration> {
+    pub(crate) fn usual_length(&self, subject: &HistoryKey, so_far: Duration) -> Option<Duration> {
         let outlasts = |run: &PastRun| run.has_passed && run.length >= so_far && run.ran(subject);
         let alike = self.alike(subject, |run| run.has_passed && run.ran(subject));
         let usual = median(alike.iter().map(|run| run.length)).filter(|&usual| usual >= so_far);
@@ -73,7 +73,12 @@ impl Experience {
     }
 
     /// Cargo waits for nothing, unless the tests that it goes on to run are known to be heavy or large.
-    pub(crate) fn outlook(&self, subject: &Subject, kind: WorkKind, memory: Option<MemoryDemand>) -> Outlook {
+    pub(crate) fn outlook(
+        &self,
+        subject: &HistoryKey,
+        kind: WorkKind,
+        memory: Option<MemoryDemand>,
+    ) -> UsageEstimate {
         let skips_turn = match kind {
             WorkKind::Cargo => true,
             WorkKind::CargoTests => !self.has_heavy_tail(subject),
@@ -81,15 +86,15 @@ impl Experience {
         };
         let must_fit =
             |demand: &MemoryDemand| kind == WorkKind::Other || !skips_turn || !room::is_small_demand(*demand);
-        Outlook { skips_turn, memory: memory.filter(must_fit) }
+        UsageEstimate { skips_turn, memory: memory.filter(must_fit) }
     }
 
-    fn is_short(&self, subject: &Subject) -> bool {
+    fn is_short(&self, subject: &HistoryKey) -> bool {
         self.usual_length(subject, Duration::ZERO).is_some_and(|length| length <= SHORT)
     }
 
     /// Whether it works for long once it has compiled, as a large test suite does.
-    fn has_heavy_tail(&self, subject: &Subject) -> bool {
+    fn has_heavy_tail(&self, subject: &HistoryKey) -> bool {
         // One that failed early says nothing of the tests.
         let telling =
             self.past.iter().filter(|run| (run.has_passed || run.late_cpu > SHORT) && run.ran(subject));
@@ -98,7 +103,7 @@ impl Experience {
     }
 
     /// 0 if nothing is known. With other arguments, the step is the best guide that there is.
-    pub(crate) fn peak_bytes(&self, subject: &Subject) -> u64 {
+    pub(crate) fn peak_bytes(&self, subject: &HistoryKey) -> u64 {
         let is_known = self.past.iter().any(|run| run.bytes.is_some() && run.ran(subject));
         let is_a_guide = |run: &PastRun| run.bytes.is_some() && (run.ran(subject) || !is_known);
         let latest = self.past.iter().filter(|run| is_a_guide(run)).take(QUARTERS_BY_AGE.len());
@@ -113,7 +118,7 @@ impl Experience {
     }
 
     /// The latest that were cold or warm as the next will be, or with none of those the others.
-    fn alike(&self, subject: &Subject, counts: impl Fn(&PastRun) -> bool) -> Vec<&PastRun> {
+    fn alike(&self, subject: &HistoryKey, counts: impl Fn(&PastRun) -> bool) -> Vec<&PastRun> {
         let is_cold = is_cold(&self.past, subject);
         let (alike, others): (Vec<&PastRun>, _) =
             self.past.iter().filter(|run| counts(run)).partition(|run| run.was_cold == is_cold);
@@ -124,7 +129,7 @@ impl Experience {
 
 impl PastRun {
     /// Whether it had the same arguments, as far as is known.
-    fn ran(&self, subject: &Subject) -> bool {
+    fn ran(&self, subject: &HistoryKey) -> bool {
         self.command.zip(subject.command).is_none_or(|(then, now)| then == now)
     }
 }
@@ -146,7 +151,7 @@ impl CratePeaks {
     }
 }
 
-fn is_cold(past: &[PastRun], subject: &Subject) -> bool {
+fn is_cold(past: &[PastRun], subject: &HistoryKey) -> bool {
     !past.iter().any(|run| run.has_passed && run.checkout == subject.checkout)
 }
 

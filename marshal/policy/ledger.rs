@@ -6,10 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Limits, Period, Resource, Settled, Stage, Ticket, TicketId, Window, WindowUse, millionths,
+    Extensible, Limits, Period, Resource, Settled, Stage, Ticket, TicketId, Window, WindowUse, millionths,
 };
 use crate::pick::{self, Amount};
-use crate::sys::Extensible;
 
 /// An ended window stays for 30 days, so that a clock that jumps ahead and back forgets nothing.
 const KEPT_AFTER_END_MS: i64 = 30 * 24 * 3600 * 1000;

@@ -1,8 +1,7 @@
 //! Who gets the spare CPUs: the oldest step that can use more.
 
 use super::{Heartbeat, head_start};
-use crate::model::{Loan, PacedLoan};
-use crate::sys::Moment;
+use crate::model::{Loan, Moment, PacedLoan};
 
 /// One borrower's view of the machine.
 #[derive(Clone, Copy)]

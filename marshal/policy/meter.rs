@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::Heartbeat;
-use crate::model::{Usage, Workload};
-use crate::sys::Moment;
+use crate::model::{Moment, Usage, Workload};
 
 /// Work that takes no longer than this is short.
 pub(super) const SHORT: Duration = Duration::from_secs(3);

@@ -7,15 +7,12 @@ mod answer;
 mod budget_ahead;
 mod capacity;
 mod checks;
-mod claims;
 mod cycle;
 mod decision;
 mod estimate;
 #[cfg(feature = "cli")]
 mod freshness;
 mod heartbeat;
-#[cfg(feature = "cli")]
-mod joining;
 mod learning;
 #[cfg(feature = "cli")]
 mod lease;
@@ -25,8 +22,11 @@ mod meter;
 mod order;
 mod pacing;
 mod reason;
+mod reservations;
 mod room;
 mod share;
+#[cfg(feature = "cli")]
+mod sharing;
 mod snapshot;
 mod validity;
 mod wake;
@@ -46,9 +46,7 @@ pub(crate) use estimate::expected_start;
 #[cfg(feature = "cli")]
 pub(crate) use freshness::{comparable, file_changes};
 pub(crate) use heartbeat::Heartbeat;
-#[cfg(feature = "cli")]
-pub(crate) use joining::{CheckoutState, EndedJob, Twin};
-pub(crate) use learning::{CratePeaks, Experience};
+pub(crate) use learning::{CratePeaks, RunHistory};
 #[cfg(feature = "cli")]
 pub(crate) use lease::Lease;
 pub(crate) use ledger::{Ledger, Probed, RunEnd};
@@ -56,7 +54,9 @@ pub(crate) use lending::{Borrowing, LoanChange, rebalance};
 pub(crate) use meter::{Failure, Meter, Reading, is_suspended, is_working};
 pub(crate) use order::{front_priority, head_start, rank};
 pub(crate) use pacing::{Hindrance, PaceSnapshot, compilers_to_wake, pace};
-pub(crate) use room::{outermost, takes_a_turn};
+pub(crate) use room::{outermost, uses_busy_slot};
+#[cfg(feature = "cli")]
+pub(crate) use sharing::{CheckoutState, EndedJob, MatchingJob};
 pub(crate) use snapshot::{DamagedHolder, FreeSpace, InLine, Snapshot, Unread, WaiterState};
 pub(crate) use validity::{MOST_NEEDS, check_need, check_needs, first_that_never_fits};
 pub(crate) use wake::{after_leaving, users_of};

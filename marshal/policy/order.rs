@@ -5,11 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use super::claims::Claims;
+use super::reservations::Reservations;
 use super::{Snapshot, Unread};
-use crate::model::{Seniority, ShapeHash, TicketName};
+use crate::model::{Moment, Seniority, ShapeHash, TicketName};
 use crate::pick::{Aging, Rank, Time};
-use crate::sys::Moment;
 
 const MINUTE_NANOS: i128 = 60_000_000_000;
 
@@ -31,7 +30,7 @@ pub(crate) fn front_priority(own: Seniority, others: impl Iterator<Item = Senior
 }
 
 /// Indexes into the snapshot's line: nested runs, then the highest rank, then the oldest.
-pub(super) fn of_line(snapshot: &Snapshot, holders: &Claims) -> Result<Vec<usize>, Unread> {
+pub(super) fn of_line(snapshot: &Snapshot, holders: &Reservations) -> Result<Vec<usize>, Unread> {
     let nested = nested_shapes(snapshot, holders)?;
     let line = &snapshot.line;
     let mut order: Vec<usize> = (0..line.len()).filter(|&index| !line[index].is_gone()).collect();
@@ -45,7 +44,7 @@ pub(super) fn of_line(snapshot: &Snapshot, holders: &Claims) -> Result<Vec<usize
 }
 
 /// Whether each shape with ancestors is nested. One ticket says so for all of its shape.
-fn nested_shapes(snapshot: &Snapshot, holders: &Claims) -> Result<BTreeMap<ShapeHash, bool>, Unread> {
+fn nested_shapes(snapshot: &Snapshot, holders: &Reservations) -> Result<BTreeMap<ShapeHash, bool>, Unread> {
     let with_ancestors = || snapshot.line.iter().enumerate().filter(|(_, waiter)| waiter.name.has_ancestors);
     let mut nested = BTreeMap::new();
     // One more is asked for with each that has proved dead or damaged, to keep the rounds few.

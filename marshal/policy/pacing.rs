@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::room::{MemoryShortage, MemoryUse, outermost};
 use super::{head_start, is_suspended, is_working};
-use crate::model::{CompileKind, Compiler, MemoryDemand, Pacing, RunUsage, Tally, TicketId, Workload};
-use crate::sys::Moment;
+use crate::model::{
+    CompileKind, CompileTotals, Compiler, MemoryDemand, Moment, Pacing, RunUsage, TicketId, Workload,
+};
 
 /// How long a run's rebuilds go first, added up, for each extra lane that the machine has.
 const FIRST_SECONDS: Duration = Duration::from_secs(10);
@@ -18,7 +19,7 @@ const GAP: Duration = Duration::from_millis(60);
 pub(crate) struct PaceSnapshot {
     pub(crate) now: Moment,
     pub(crate) runs: Vec<RunUsage>,
-    pub(crate) tallies: Vec<Tally>,
+    pub(crate) tallies: Vec<CompileTotals>,
     pub(crate) compilers: Vec<Compiler>,
     pub(crate) free_bytes: Option<u64>,
 }
@@ -131,24 +132,28 @@ impl PaceSnapshot {
         ends.filter(|&end| end > self.now).min()
     }
 
-    pub(crate) fn tally(&self, run: TicketId) -> Tally {
-        self.tallies.iter().find(|tally| tally.run == run).cloned().unwrap_or_else(|| Tally::empty(run))
+    pub(crate) fn tally(&self, run: TicketId) -> CompileTotals {
+        self.tallies
+            .iter()
+            .find(|tally| tally.run == run)
+            .cloned()
+            .unwrap_or_else(|| CompileTotals::empty(run))
     }
 
-    pub(crate) fn set_tally(&mut self, tally: Tally) {
+    pub(crate) fn set_tally(&mut self, tally: CompileTotals) {
         self.tallies.retain(|other| other.run != tally.run);
         self.tallies.push(tally);
     }
 
     /// The run's tally once one of its waiting compilers has started.
-    pub(crate) fn after_start(&self, run: TicketId) -> Tally {
-        let mut tally = Tally { held_back: self.held_back(run), ..self.tally(run) };
+    pub(crate) fn after_start(&self, run: TicketId) -> CompileTotals {
+        let mut tally = CompileTotals { held_back: self.held_back(run), ..self.tally(run) };
         tally.gaps.retain(|&left| left + GAP > self.now);
         tally.gaps.pop();
         tally
     }
 
-    pub(crate) fn after_end(&self, compiler: &Compiler) -> Tally {
+    pub(crate) fn after_end(&self, compiler: &Compiler) -> CompileTotals {
         let mut tally = self.tally(compiler.run);
         tally.spent = tally.spent.saturating_add(cost(compiler, self.now));
         tally.last_end = Some(self.now);

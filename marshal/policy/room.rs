@@ -1,9 +1,8 @@
 //! Whether a waiter fits beside what the others are measured to use: busy turns, and memory.
 
-use super::claims::Claims;
+use super::reservations::Reservations;
 use super::{Snapshot, is_working};
-use crate::model::{MemoryDemand, Need, RunUsage, Ticket, Workload};
-use crate::sys::Moment;
+use crate::model::{MemoryDemand, Moment, Need, RunUsage, Ticket, Workload};
 
 /// A run that skips its turn is small if it expects at most this part of the capacity. So is a
 /// sleeper with at most this part of what a waiter wants.
@@ -39,7 +38,7 @@ pub(crate) fn outermost(runs: &[RunUsage]) -> impl Iterator<Item = &RunUsage> {
 }
 
 /// Whether a holder, or a waiter that is about to start, takes up one of the busy turns.
-pub(crate) fn takes_a_turn(ticket: &Ticket, usage: Option<&RunUsage>, now: Moment) -> bool {
+pub(crate) fn uses_busy_slot(ticket: &Ticket, usage: Option<&RunUsage>, now: Moment) -> bool {
     let waited_for_it = !ticket.shape.skips_turn();
     usage.map_or(waited_for_it, |usage| {
         is_working(&usage.tree, now) && (waited_for_it || usage.work == Workload::Heavy)
@@ -50,13 +49,13 @@ pub(crate) fn takes_a_turn(ticket: &Ticket, usage: Option<&RunUsage>, now: Momen
 pub(super) fn in_the_way_of_turn<'a>(
     ticket: &Ticket,
     need: &Need,
-    claims: &Claims<'a>,
+    claims: &Reservations<'a>,
     snapshot: &Snapshot,
 ) -> Option<Vec<&'a Ticket>> {
     let (shape, share) = (&ticket.shape, claims.share(&ticket.shape, need));
     let turns = share.limit.turns.filter(|_| need.limits.turns.is_some() && !shape.skips_turn())?;
     let mut busy = claims.competing(shape, &need.resource);
-    busy.retain(|other| takes_a_turn(other, snapshot.usage_of(other.id()), snapshot.now.moment));
+    busy.retain(|other| uses_busy_slot(other, snapshot.usage_of(other.id()), snapshot.now.moment));
     let inner = busy.clone();
     busy.retain(|other| !inner.iter().any(|one| one.shape.ancestors.contains(&other.id())));
 
@@ -73,7 +72,7 @@ pub(super) fn in_the_way_of_turn<'a>(
 /// What memory the waiter lacks, and those whose end it waits for. With none of those it starts anyway.
 pub(super) fn in_the_way_of_memory<'a>(
     ticket: &Ticket,
-    claims: &Claims<'a>,
+    claims: &Reservations<'a>,
     snapshot: &Snapshot,
 ) -> Option<(MemoryShortage, Vec<&'a Ticket>)> {
     let demand = ticket.shape.memory()?;

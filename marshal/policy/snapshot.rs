@@ -1,8 +1,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Ledger;
-use crate::model::{Blocked, ClosedGate, Mask, Party, Resource, RunUsage, Ticket, TicketId, TicketName};
-use crate::sys::{Clocks, Extensible, Moment};
+use crate::model::{
+    Blocked, Clocks, ClosedGate, Extensible, Mask, Moment, Party, Resource, RunUsage, Ticket, TicketId,
+    TicketName,
+};
 
 /// The queue as one process found it.
 #[derive(Debug, Clone)]

@@ -2,8 +2,10 @@
 
 pub(crate) mod capture;
 pub(crate) mod child;
+mod expanded;
 mod forwarding;
 pub(crate) mod helper;
+pub(crate) mod invocation;
 pub(crate) mod lookup;
 pub(crate) mod run_limit;
 pub(crate) mod signals;
@@ -11,3 +13,6 @@ pub(crate) mod terminal;
 pub(crate) mod tree;
 pub(crate) mod usage;
 pub(crate) mod watchdog;
+
+pub(crate) use expanded::{Expanded, Slots};
+pub(crate) use invocation::{CALLED_FROM_VARIABLE, Invocation, command_line};

@@ -198,7 +198,7 @@ pub(crate) fn spare(command: &mut Command) {
 }
 
 /// Starts a thread that gets no signal, so that the main thread's masks hold for the whole process.
-pub(crate) fn spawn_deaf<T: Send + 'static>(
+pub(crate) fn spawn_with_signals_blocked<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<JoinHandle<T>> {
     let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;

@@ -8,9 +8,9 @@ use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::forwarding::{self, Forwarded};
 use super::signals::Reach;
-use crate::model::TicketId;
+use crate::model::{Moment, TicketId};
+use crate::sys::platform;
 use crate::sys::process_info::{ANCESTORS_VARIABLE, ProcessInfo, ProcessState};
-use crate::sys::{Moment, platform};
 
 pub(crate) const GRACE: Duration = Duration::from_secs(10);
 pub(crate) const RESCAN: Duration = Duration::from_millis(25);

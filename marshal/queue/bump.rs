@@ -1,16 +1,16 @@
 //! Moving a run to the front. Its owner does that, by raising its priority.
 
-use super::board::Board;
+use super::live_registry::LiveRegistry;
 use super::ticket_file::{self, bell_path};
 use super::{Error, Queue};
 use crate::model::{Seniority, Stage, TicketId};
 use crate::policy;
 use crate::sys::StateError;
-use crate::sys::bell::{Bell, Ring};
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 
 impl Queue {
     pub(crate) fn ask_to_bump(&self, id: TicketId) {
-        Bell::ring(&bell_path(self.folder(), id), Ring::Bump);
+        WakePipe::ring(&bell_path(self.folder(), id), WakeMessage::Bump);
     }
 
     /// The priority that puts the run before every other waiter and paced run.
@@ -26,7 +26,7 @@ impl Queue {
 
     fn in_contention(&self) -> Result<Vec<(TicketId, Seniority)>, StateError> {
         let line = ticket_file::list(self.folder(), Stage::Waiting)?.tickets;
-        let runs = Board::of_runs(self.folder()).records();
+        let runs = LiveRegistry::of_runs(self.folder()).records();
         let paced = runs.iter().filter_map(|run| Some((run.ticket, run.pacing?.seniority)));
         Ok(line.iter().map(|file| (file.name.id, file.name.seniority())).chain(paced).collect())
     }

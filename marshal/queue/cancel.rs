@@ -4,8 +4,8 @@ use super::ticket_file::{self, bell_path};
 use super::{Error, Queue, liveness, wake};
 use crate::model::{Stage, TicketId};
 use crate::policy::Probed;
-use crate::sys::bell::{Bell, Ring};
 use crate::sys::lock::LOCK_TIMEOUT;
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 
 /// How far a ticket that was asked to end has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,15 +28,17 @@ impl Queue {
     }
 
     /// Asks the owner through its bell, so that no pid is trusted.
-    pub(crate) fn ring(&self, id: TicketId, ring: Ring) {
-        Bell::ring(&bell_path(self.folder(), id), ring);
+    pub(crate) fn ring(&self, id: TicketId, ring: WakeMessage) {
+        WakePipe::ring(&bell_path(self.folder(), id), ring);
     }
 
     pub(crate) fn cancel_progress(&self, id: TicketId) -> Result<CancelProgress, Error> {
         Ok(match self.live(|found| found == id)?.pop().map(|file| file.stage) {
             None => CancelProgress::Gone,
             Some(Stage::Waiting) => CancelProgress::StillWaiting,
-            Some(Stage::Held) if Bell::was_heard(&bell_path(self.folder(), id)) => CancelProgress::Ending,
+            Some(Stage::Held) if WakePipe::result_delivered(&bell_path(self.folder(), id)) => {
+                CancelProgress::Ending
+            }
             Some(Stage::Held) => CancelProgress::Unheard,
         })
     }

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use super::{Error, Queue, gates, ledger, wake};
-use crate::model::{ClosedGate, Limits, Resource, TicketId, WindowUse};
+use crate::model::{ClosedGate, Extensible, Limits, Resource, TicketId, WindowUse};
 use crate::pick::Amount;
 use crate::policy;
+use crate::sys::StateError;
 use crate::sys::lock::LOCK_TIMEOUT;
-use crate::sys::{Extensible, StateError};
 
 impl Queue {
     /// A gate that is closed already keeps the fields that a later release gave it.

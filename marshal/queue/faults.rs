@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
-use super::{board, places};
+use super::{live_registry, places};
 use crate::model::Problem;
 
 const LOCKS: [&str; 6] = ["lock", "pulse", "pruned", "durable.lock", "targets.lock", places::LOCK];
@@ -18,7 +18,7 @@ const FOLDERS: [(&str, Option<Use>); 15] = [
     ("commands", None),
     ("gates", Some(Use::Replaced)),
     ("cpus", Some(Use::Written)),
-    (board::PACE_FOLDER, Some(Use::Written)),
+    (live_registry::PACE_FOLDER, Some(Use::Written)),
     ("crates", None),
     ("stamps", None),
     ("newest", None),

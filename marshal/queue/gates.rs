@@ -2,10 +2,9 @@
 
 use std::io;
 
-use crate::model::{ClosedGate, Resource};
+use crate::model::{ClosedGate, Extensible, Resource};
 use crate::sys::record::{self, Record};
-use crate::sys::{Extensible, StateError, StateFolder};
-use crate::sys::{StatePath, Survives};
+use crate::sys::{StateError, StateFolder, StatePath, Survives};
 
 const FOLDER: &str = "gates";
 

@@ -10,14 +10,14 @@ use nix::poll::PollFd;
 use super::own_ticket::{Leaving, OwnTicket};
 use super::ticket_file::command_path;
 use super::{Error, ledger, liveness};
-use crate::model::{Need, Settled, Ticket, TicketId};
+use crate::model::{Moment, Need, Settled, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
-use crate::sys::bell::{Bell, Ring};
 use crate::sys::files::move_high;
 use crate::sys::lock::{LOCK_TIMEOUT, record_lock};
 use crate::sys::process_info::ANCESTORS_VARIABLE;
-use crate::sys::{FOLDER_VARIABLE, Moment, fail_point};
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
+use crate::sys::{FOLDER_VARIABLE, fail_point};
 
 /// A granted request. Dropping it settles its budgets and frees what it holds.
 ///
@@ -100,10 +100,10 @@ impl Guard {
     }
 
     pub(crate) fn poll_fd(&self) -> Option<PollFd<'_>> {
-        self.own.bell.as_ref().map(Bell::poll_fd)
+        self.own.bell.as_ref().map(WakePipe::poll_fd)
     }
 
-    pub(crate) fn hear(&self) -> Option<Ring> {
+    pub(crate) fn hear(&self) -> Option<WakeMessage> {
         self.own.hear()
     }
 

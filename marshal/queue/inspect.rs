@@ -5,12 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::liveness::{self, Found};
-use super::look::Look;
 use super::places::Sighting;
+use super::snapshot_reader::SnapshotReader;
 use super::{Error, Queue, Request, gates, ledger, ticket_file};
-use crate::model::{Blocked, ClosedGate, Party, Stage, Ticket, TicketId};
+use crate::model::{Blocked, Clocks, ClosedGate, Party, Stage, Ticket, TicketId};
 use crate::policy::{self, Answer, Asker, BudgetWait, Ledger, Snapshot, Unread, Unreadable, Verdict};
-use crate::sys::Clocks;
 use crate::sys::lock::Lock;
 
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
@@ -62,7 +61,7 @@ impl Inspection {
 impl Queue {
     pub(crate) fn inspect(&self) -> Result<Inspection, Error> {
         let _lock = self.lock_if_free();
-        let mut look = Look::take(self.folder(), None)?;
+        let mut look = SnapshotReader::take(self.folder(), None)?;
         look.ask(|snapshot| snapshot.require(|_| true))?;
         look.include_ledger();
         let waiters = look.ask(waiters)?;
@@ -81,7 +80,7 @@ impl Queue {
         let issue = |request| self.issue(request, Sighting::Forgotten);
         let tickets: Vec<Ticket> = requests.iter().map(issue).collect::<Result<_, _>>()?;
         let _lock = self.lock_if_free();
-        let mut look = Look::take(self.folder(), None)?;
+        let mut look = SnapshotReader::take(self.folder(), None)?;
         tickets.iter().for_each(|ticket| _ = look.include(ticket));
         let obstacle = |ticket: &Ticket| {
             let asker = Asker { id: ticket.id(), deadline: None, short_of: None, was_rung: false };
@@ -110,7 +109,7 @@ impl Queue {
         waiter: TicketId,
         usual_length: impl Fn(&Ticket) -> Option<Duration>,
     ) -> Result<Option<Timestamp>, Error> {
-        let mut look = Look::take(self.folder(), None)?;
+        let mut look = SnapshotReader::take(self.folder(), None)?;
         Ok(look.ask(|snapshot| policy::expected_start(snapshot, waiter, &usual_length))?)
     }
 

@@ -3,13 +3,12 @@
 use jiff::Timestamp;
 
 use super::{Queue, liveness};
-use crate::model::TicketId;
+use crate::model::{Extensible, TicketId};
 use crate::pick::Amount;
 use crate::policy::Ledger;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 use crate::sys::record::{self, Record};
-use crate::sys::{Extensible, StateError, StateFolder};
-use crate::sys::{StatePath, Survives};
+use crate::sys::{StateError, StateFolder, StatePath, Survives};
 
 impl Record for Ledger {
     const VERSION: u64 = 1;

@@ -10,10 +10,10 @@ use nix::libc::pid_t;
 
 use super::ticket_file::{self, TicketFile, command_path};
 use super::ticket_text;
-use crate::model::{Stage, Ticket, TicketId};
+use crate::model::{Moment, Stage, Ticket, TicketId};
 use crate::policy::{Heartbeat, Probed};
 use crate::sys::lock::{is_locked, record_lock_owner};
-use crate::sys::{Moment, StateError, StateFolder, StatePath};
+use crate::sys::{StateError, StateFolder, StatePath};
 
 const LARGEST_TICKET: u64 = 4 << 20;
 

@@ -27,11 +27,8 @@
 #[cfg(feature = "cli")]
 mod advice;
 mod ancestry;
-pub(crate) mod board;
 mod bump;
 mod cancel;
-#[cfg(feature = "cli")]
-mod claim;
 mod control;
 mod error;
 #[cfg(feature = "cli")]
@@ -41,13 +38,16 @@ mod guard;
 mod handle;
 mod inspect;
 mod ledger;
+pub(crate) mod live_registry;
 mod liveness;
-mod look;
 mod own_ticket;
 pub(crate) mod places;
 mod request;
 mod scope;
+mod snapshot_reader;
 mod ticket_file;
+#[cfg(feature = "cli")]
+mod ticket_repair;
 mod ticket_text;
 mod waiter;
 mod wake;
@@ -60,8 +60,8 @@ pub use request::Request;
 
 pub(crate) use cancel::CancelProgress;
 pub(crate) use inspect::{Inspection, Waiting, waiters};
-pub(crate) use look::measure_free_space;
 pub(crate) use request::inherited_ancestors;
 pub(crate) use scope::{place_of, placed};
+pub(crate) use snapshot_reader::measure_free_space;
 pub(crate) use ticket_text::provenance;
-pub(crate) use waiter::{Turn, Waiter};
+pub(crate) use waiter::{WaitStatus, Waiter};

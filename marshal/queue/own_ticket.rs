@@ -4,11 +4,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 
 use super::ticket_file::{TicketFile, bell_path};
 use super::{Error, Queue, ledger, liveness, ticket_text, wake};
-use crate::model::{Granted, Stage, Ticket, TicketName};
+use crate::model::{Extensible, Granted, Moment, Stage, Ticket, TicketName};
 use crate::policy::{Ledger, RunEnd};
-use crate::sys::bell::{Bell, Ring};
 use crate::sys::lock::Lock;
-use crate::sys::{Extensible, Moment, StateError, StatePath, fail_point};
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
+use crate::sys::{StateError, StatePath, fail_point};
 
 /// The files of a ticket that this process owns. Dropping it leaves the queue.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub(super) struct OwnTicket {
     pub(super) ticket: Ticket,
     /// Its `flock` shows that the owner lives.
     file: File,
-    pub(super) bell: Option<Bell>,
+    pub(super) bell: Option<WakePipe>,
     /// It was settled for more than its estimate.
     pub(super) is_overspent: bool,
     pub(super) leaving: Leaving,
@@ -57,7 +57,7 @@ impl OwnTicket {
             leaving: Leaving::AndWake,
         };
         own.file.write_all_at(&ticket_text::encode(&own.ticket)?, 0)?;
-        own.bell = Some(Bell::create(&bell_path(folder, own.ticket.id()))?);
+        own.bell = Some(WakePipe::create(&bell_path(folder, own.ticket.id()))?);
         Ok(own)
     }
 
@@ -89,7 +89,7 @@ impl OwnTicket {
                 self.file = file;
             }
             if !bell.exists() {
-                self.bell = Some(Bell::create(&bell)?);
+                self.bell = Some(WakePipe::create(&bell)?);
             }
             Ok(())
         };
@@ -98,7 +98,7 @@ impl OwnTicket {
 
     /// `cancel` removes the ticket of a waiter that is stopped.
     pub(super) fn why_gone(&self) -> Error {
-        if self.hear() == Some(Ring::Cancel) {
+        if self.hear() == Some(WakeMessage::Cancel) {
             Error::Cancelled
         } else {
             Error::Vanished(self.path().shown().into())
@@ -140,8 +140,8 @@ impl OwnTicket {
         Err(folder.error(cause))
     }
 
-    pub(super) fn hear(&self) -> Option<Ring> {
-        self.bell.as_ref().and_then(Bell::take)
+    pub(super) fn hear(&self) -> Option<WakeMessage> {
+        self.bell.as_ref().and_then(WakePipe::take)
     }
 
     /// Renames a waiter's ticket, since every release reads the order from the names.

@@ -4,9 +4,8 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Error;
-use crate::model::{MEMORY, Need, Outlook, TicketId};
+use crate::model::{MEMORY, Moment, Need, TicketId, UsageEstimate};
 use crate::policy;
-use crate::sys::Moment;
 use crate::sys::process_info::ANCESTORS_VARIABLE;
 
 const LONGEST_LABEL: usize = 1000;
@@ -22,7 +21,7 @@ pub struct Request {
     pub(super) ancestors: Vec<TicketId>,
     pub(super) job: Option<Uuid>,
     pub(super) awaited_by: Vec<TicketId>,
-    pub(super) outlook: Option<Outlook>,
+    pub(super) outlook: Option<UsageEstimate>,
     /// It stands in line as if it had arrived then.
     pub(super) since: Option<Moment>,
     /// The tickets of the steps that it cleans up after, nearest first. None if it is no clean-up.
@@ -92,7 +91,7 @@ impl Request {
         Self { owners: Some(owners), ..self }
     }
 
-    pub(crate) fn with_outlook(self, outlook: Outlook) -> Self {
+    pub(crate) fn with_outlook(self, outlook: UsageEstimate) -> Self {
         Self { outlook: Some(outlook), ..self }
     }
 

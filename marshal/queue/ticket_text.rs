@@ -10,10 +10,11 @@ use super::places::Sighting;
 use super::ticket_file::TicketFile;
 use super::{Error, Queue, Request};
 use crate::model::{
-    Granted, LaneSet, Mask, Need, Owner, Provenance, Shape, ShapeHash, Stage, Ticket, TicketId, TicketName,
+    Granted, LaneSet, Mask, Moment, Need, Owner, Provenance, Shape, ShapeHash, Stage, Ticket, TicketId,
+    TicketName,
 };
 use crate::sys::record::{self, Record};
-use crate::sys::{Moment, StateError, agent, git, platform};
+use crate::sys::{StateError, agent, git, platform};
 
 const VERSION: u64 = 1;
 

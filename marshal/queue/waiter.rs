@@ -9,16 +9,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nix::poll::PollFd;
 
-use super::look::Look;
 use super::own_ticket::{Leaving, OwnTicket};
 use super::places::Sighting;
+use super::snapshot_reader::SnapshotReader;
 use super::ticket_file::bell_path;
 use super::{Error, Guard, Queue, Request, liveness, wake};
-use crate::model::{Blocked, Granted, LaneSet, Resource, Ticket, TicketId, Wait};
+use crate::model::{Blocked, Clocks, Granted, LaneSet, Moment, Resource, Ticket, TicketId, Wait};
 use crate::policy::{self, Admission, Answer, Asker, Delay, Heartbeat};
-use crate::sys::bell::{Bell, BellWatch, Ring};
 use crate::sys::lock::{self, Lock};
-use crate::sys::{Clocks, Moment, StateError, TimeLimit, fail_point};
+use crate::sys::wake_pipe::{WakeMessage, WakePipe, WakePipeWatch};
+use crate::sys::{StateError, TimeLimit, fail_point};
 
 /// How long the first attempt waits for the queue's lock before it lets its caller do other things.
 const LOCK_SLICE: Duration = Duration::from_millis(250);
@@ -42,7 +42,7 @@ pub(crate) struct Waiter {
     short_of: Option<Resource>,
     /// When the budget resets or the gate opens.
     obstacle_ends: Option<Timestamp>,
-    watches: Vec<BellWatch>,
+    watches: Vec<WakePipeWatch>,
     retry_at: Option<Moment>,
     retry_pause: Duration,
     lock_missed_since: Option<Moment>,
@@ -52,7 +52,7 @@ pub(crate) struct Waiter {
     is_bumped: bool,
 }
 
-pub(crate) enum Turn<G = Guard> {
+pub(crate) enum WaitStatus<G = Guard> {
     Granted(G),
     Waiting(Wait),
     /// Nothing called for a fresh look.
@@ -60,13 +60,13 @@ pub(crate) enum Turn<G = Guard> {
     Refused(Blocked),
 }
 
-impl<G> Turn<G> {
-    pub(crate) fn map<H>(self, granted: impl FnOnce(G) -> H) -> Turn<H> {
+impl<G> WaitStatus<G> {
+    pub(crate) fn map<H>(self, granted: impl FnOnce(G) -> H) -> WaitStatus<H> {
         match self {
-            Self::Granted(grant) => Turn::Granted(granted(grant)),
-            Self::Waiting(wait) => Turn::Waiting(wait),
-            Self::Asleep => Turn::Asleep,
-            Self::Refused(blocked) => Turn::Refused(blocked),
+            Self::Granted(grant) => WaitStatus::Granted(granted(grant)),
+            Self::Waiting(wait) => WaitStatus::Waiting(wait),
+            Self::Asleep => WaitStatus::Asleep,
+            Self::Refused(blocked) => WaitStatus::Refused(blocked),
         }
     }
 }
@@ -85,9 +85,9 @@ impl Queue {
         let mut woken = false;
         loop {
             match waiter.advance(woken)? {
-                Turn::Granted(guard) => return Ok(guard),
-                Turn::Refused(blocked) => return Err(Error::Refused(Box::new(blocked))),
-                Turn::Waiting(_) | Turn::Asleep => woken = waiter.sleep(),
+                WaitStatus::Granted(guard) => return Ok(guard),
+                WaitStatus::Refused(blocked) => return Err(Error::Refused(Box::new(blocked))),
+                WaitStatus::Waiting(_) | WaitStatus::Asleep => woken = waiter.sleep(),
             }
         }
     }
@@ -128,17 +128,17 @@ impl Waiter {
     }
 
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
-    pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn, Error> {
+    pub(crate) fn advance(&mut self, woken: bool) -> Result<WaitStatus, Error> {
         self.proceed(woken, |_, own, admission, lock| take(own, admission, Vec::new(), lock))
     }
 
     /// The same for a run that has just been granted these lanes by the team. It looks at once.
-    pub(crate) fn advance_beside(&mut self, team_lanes: Vec<LaneSet>) -> Result<Turn, Error> {
+    pub(crate) fn advance_beside(&mut self, team_lanes: Vec<LaneSet>) -> Result<WaitStatus, Error> {
         self.proceed(true, |_, own, admission, lock| take(own, admission, team_lanes, lock))
     }
 
     /// As `advance`, but it stays in line when its turn has come. Others pass it once it has idled for two beats.
-    pub(crate) fn peek(&mut self, woken: bool) -> Result<Turn<()>, Error> {
+    pub(crate) fn peek(&mut self, woken: bool) -> Result<WaitStatus<()>, Error> {
         self.proceed(woken, |waiter, own, _, _| waiter.stay(own))
     }
 
@@ -164,10 +164,10 @@ impl Waiter {
         self.own.is_some()
     }
 
-    fn hear(&mut self, woken: bool) -> Result<Option<Ring>, Error> {
+    fn hear(&mut self, woken: bool) -> Result<Option<WakeMessage>, Error> {
         let ring = self.own.as_ref().filter(|_| woken).and_then(OwnTicket::hear);
-        self.is_bumped |= ring == Some(Ring::Bump);
-        if ring == Some(Ring::Cancel) { Err(Error::Cancelled) } else { Ok(ring) }
+        self.is_bumped |= ring == Some(WakeMessage::Bump);
+        if ring == Some(WakeMessage::Cancel) { Err(Error::Cancelled) } else { Ok(ring) }
     }
 
     /// `admit` is what it does under the lock once its turn has come.
@@ -175,18 +175,18 @@ impl Waiter {
         &mut self,
         woken: bool,
         admit: impl FnOnce(&mut Self, OwnTicket, Admission, &Lock) -> Result<G, StateError>,
-    ) -> Result<Turn<G>, Error> {
+    ) -> Result<WaitStatus<G>, Error> {
         let ring = self.hear(woken)?;
         let now = Clocks::now();
         let looks_on_this_beat = self.keep_heartbeat(now.moment)?;
         let is_due = self.next_look(now).is_some_and(|moment| moment <= now.moment);
         if !(woken || looks_on_this_beat || is_due) {
-            return Ok(Turn::Asleep);
+            return Ok(WaitStatus::Asleep);
         }
         self.watches.clear();
         let patience = if self.lock_missed_since.is_some() { Duration::ZERO } else { LOCK_SLICE };
         match self.queue.lock(patience) {
-            Ok(lock) => self.look(lock, ring == Some(Ring::Wake) && !looks_on_this_beat, admit),
+            Ok(lock) => self.look(lock, ring == Some(WakeMessage::Wake) && !looks_on_this_beat, admit),
             Err(StateError::LockStuck(path)) => Ok(self.miss_lock(now.moment, path)),
             Err(error) => Err(error.into()),
         }
@@ -194,7 +194,7 @@ impl Waiter {
 
     pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
         let bell = self.own.as_ref().and_then(|own| own.bell.as_ref());
-        bell.map(Bell::poll_fd).into_iter().chain(self.watches.iter().map(BellWatch::poll_fd))
+        bell.map(WakePipe::poll_fd).into_iter().chain(self.watches.iter().map(WakePipeWatch::poll_fd))
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
@@ -267,14 +267,14 @@ impl Waiter {
         lock: Lock,
         was_rung: bool,
         admit: impl FnOnce(&mut Self, OwnTicket, Admission, &Lock) -> Result<G, StateError>,
-    ) -> Result<Turn<G>, Error> {
+    ) -> Result<WaitStatus<G>, Error> {
         (self.lock_missed_since, self.lock_holder) = (None, None);
         let is_newcomer = self.own.is_none();
         let own = self.enqueue_or_repair(&lock)?;
         fail_point::reach("enqueue");
 
         let folder = self.queue.folder().clone();
-        let mut look = Look::take(&folder, Some(&lock))?;
+        let mut look = SnapshotReader::take(&folder, Some(&lock))?;
         if !look.include(&own.ticket) {
             return Err(own.why_gone());
         }
@@ -290,16 +290,16 @@ impl Waiter {
         let (turn, to_wake) = match look.ask(|snapshot| policy::answer(snapshot, &asker))? {
             Answer::Admit(mut admission) => {
                 let wake = std::mem::take(&mut admission.wake);
-                (Turn::Granted(admit(self, own, admission, &lock)?), wake)
+                (WaitStatus::Granted(admit(self, own, admission, &lock)?), wake)
             }
             Answer::Wait(Delay { wait, short_of, watch, wake }) => {
                 self.stay(own)?;
                 self.short_of = Some(short_of);
                 self.prepare_to_sleep(&wait, &watch);
-                (Turn::Waiting(wait), wake)
+                (WaitStatus::Waiting(wait), wake)
             }
             // The ticket is dropped before the lock is, so that nobody is refused for its sake.
-            Answer::Refuse(blocked) => return Ok(Turn::Refused(blocked)),
+            Answer::Refuse(blocked) => return Ok(WaitStatus::Refused(blocked)),
             Answer::Unreadable(record) => return Err(look.take_error(&record).into()),
             Answer::NotInLine => return Err(own.why_gone()),
         };
@@ -327,11 +327,12 @@ impl Waiter {
     }
 
     fn prepare_to_sleep(&mut self, wait: &Wait, to_watch: &[TicketId]) {
-        let open = |&id| BellWatch::open(&bell_path(self.queue.folder(), id)).ok();
+        let open = |&id| WakePipeWatch::open(&bell_path(self.queue.folder(), id)).ok();
         self.watches = to_watch.iter().take(MOST_WATCHES).filter_map(open).collect();
         self.obstacle_ends = wait.blocked.ends();
         // A command that has outlived its marshal has no bell to watch.
-        let watches_all = self.watches.len() == to_watch.len() && (BellWatch::IS_RELIABLE || wait.place > 1);
+        let watches_all =
+            self.watches.len() == to_watch.len() && (WakePipeWatch::IS_RELIABLE || wait.place > 1);
         if watches_all {
             (self.retry_at, self.retry_pause) = (None, FIRST_RETRY);
         } else {
@@ -340,7 +341,7 @@ impl Waiter {
         }
     }
 
-    fn miss_lock<G>(&mut self, began: Moment, path: PathBuf) -> Turn<G> {
+    fn miss_lock<G>(&mut self, began: Moment, path: PathBuf) -> WaitStatus<G> {
         let missed_for = self.lock_missed_since.get_or_insert(began).elapsed();
         // A crowd that kept asking would take the CPU from whoever has the lock.
         self.retry_at = Some(Moment::now() + (missed_for / 8).min(SLOWEST_RETRY));
@@ -363,10 +364,10 @@ impl Waiter {
         };
         let (is_late, now) = (held_since.elapsed() >= LOCK_GRACE, Clocks::now());
         match self.timeout.map(|timeout| timeout.length) {
-            Some(Duration::ZERO) if !is_late => Turn::Asleep,
-            _ if policy::must_give_up(&blocked, self.deadline(now), now) => Turn::Refused(blocked),
-            _ if is_late => Turn::Waiting(Wait { blocked, place: 1 }),
-            _ => Turn::Asleep,
+            Some(Duration::ZERO) if !is_late => WaitStatus::Asleep,
+            _ if policy::must_give_up(&blocked, self.deadline(now), now) => WaitStatus::Refused(blocked),
+            _ if is_late => WaitStatus::Waiting(Wait { blocked, place: 1 }),
+            _ => WaitStatus::Asleep,
         }
     }
 }
@@ -397,7 +398,7 @@ mod tests {
         twins[1].ticket.name.since = twins[0].ticket.name.since;
         let mut granted = || {
             let turns = twins.each_mut().map(|twin| twin.advance(true).unwrap());
-            turns.iter().filter(|turn| matches!(turn, Turn::Granted(_))).count()
+            turns.iter().filter(|turn| matches!(turn, WaitStatus::Granted(_))).count()
         };
 
         assert_eq!(granted(), 0);
@@ -414,8 +415,8 @@ mod tests {
             let _held = queue.lock(LOCK_SLICE).unwrap();
             let mut waiter = Waiter::new(&queue, &Request::new("late").need(Need::new("r"))).unwrap();
             waiter.lock_holder = Some((Some(earlier_holder), Moment::from_nanos(0)));
-            let turn: Turn = waiter.miss_lock(Moment::now(), folder.path().join("lock"));
-            assert_eq!(matches!(turn, Turn::Waiting(_)), is_stuck);
+            let turn: WaitStatus = waiter.miss_lock(Moment::now(), folder.path().join("lock"));
+            assert_eq!(matches!(turn, WaitStatus::Waiting(_)), is_stuck);
         }
     }
 

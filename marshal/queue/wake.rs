@@ -1,16 +1,16 @@
 //! Ringing waiters' bells. None of this takes the lock, since a ring grants nothing.
 
 use super::Queue;
-use super::look::Look;
+use super::snapshot_reader::SnapshotReader;
 use super::ticket_file::{self, bell_path};
 use crate::model::{Resource, Stage, Ticket, TicketId};
 use crate::policy;
-use crate::sys::bell::{Bell, Ring};
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 use crate::sys::{StateError, StateFolder};
 
 pub(super) fn ring(folder: &StateFolder, tickets: &[TicketId]) {
     for &id in tickets {
-        Bell::ring(&bell_path(folder, id), Ring::Wake);
+        WakePipe::ring(&bell_path(folder, id), WakeMessage::Wake);
     }
 }
 
@@ -25,7 +25,7 @@ impl Queue {
 pub(super) fn after_leaving(folder: &StateFolder, overspent: Option<&Ticket>) -> Result<(), StateError> {
     let line = ticket_file::list(folder, Stage::Waiting)?;
     if !line.tickets.is_empty() {
-        let mut look = Look::with_line(folder, None, line)?;
+        let mut look = SnapshotReader::with_line(folder, None, line)?;
         ring(folder, &look.ask(|snapshot| policy::after_leaving(snapshot, overspent))?);
     }
     Ok(())

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::settings::{Parser, Wish};
-use super::{json_settings, profile, shim, toml_settings};
-use crate::project::command_line;
+use super::{json_settings, profile, toml_settings};
+use crate::process::command_line;
+use crate::shim::link;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -44,7 +45,7 @@ impl Agent {
     }
 
     pub(super) fn is_installed(self, home: &Path) -> bool {
-        self.folder(home).is_dir() || !shim::on_path(self.program()).is_empty()
+        self.folder(home).is_dir() || !link::on_path(self.program()).is_empty()
     }
 
     /// For the shims, and for the state folder.

@@ -9,12 +9,13 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::setup_checks;
+use crate::config::{Config, DeclaredWarmStart, Project, ResourceKey, value};
+use crate::history::store;
+use crate::jobs::JobStore;
 use crate::model::{BUILD, Blocked, Problem, Result, Run};
 use crate::permit::Lanes;
 use crate::process::lookup;
-use crate::project::{Config, DeclaredWarmStart, Project, ResourceKey, value};
 use crate::queue::{Queue, faults};
-use crate::records::{JobStore, history};
 use crate::sys::files::with_tilde;
 use crate::sys::git::{other_worktrees, within_worktree};
 use crate::sys::lock::has_owner;
@@ -191,7 +192,7 @@ fn build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
             (runs, waited) = (runs + 1, waited.saturating_add(Duration::from_millis(in_line)));
         }
     };
-    history::each(queue, Timestamp::now().checked_sub(WEEK).ok()?, add).ok()?;
+    store::each(queue, Timestamp::now().checked_sub(WEEK).ok()?, add).ok()?;
     Some(if waited < NOTICEABLE {
         Ok(format!("{file} gives it a fixed capacity, which has cost no time in the last 7 days"))
     } else {

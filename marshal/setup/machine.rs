@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::agents::Agent;
 use super::places::Places;
+use super::profile;
 use super::receipt::{Receipt, TouchedFile};
 use super::reversal::Reversal;
 use super::settings::{Settings, edited};
 use super::user_file::{self, FileEdit, behind_links};
-use super::{profile, shim};
 use crate::model::{Problem, Result};
 use crate::queue::Queue;
+use crate::shim::link;
 
 #[derive(Default)]
 pub(crate) struct Proposal {
@@ -41,7 +42,7 @@ impl Proposal {
             .changes
             .extend((!queue.path().exists()).then(|| Alteration::MakeStateFolder(queue.path().into())));
         let own = std::env::current_exe().ok();
-        let links = shim::wanted().map(|program| Path::new(&places.shims).join(program.name()));
+        let links = link::wanted().map(|program| Path::new(&places.shims).join(program.name()));
         proposal.changes.extend(links.filter(|link| link.canonicalize().ok() != own).map(Alteration::Link));
 
         let mut profiles = profile::files(&places.home);
@@ -86,7 +87,7 @@ impl Proposal {
             self.changes.iter().map(|change| change.make(&mut receipt, queue)).collect();
         results.extend(receipt.save().err().map(Err));
         // They go only if they are empty.
-        shim::folder()?.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
+        link::folder()?.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
         Ok(results)
     }
 
@@ -110,11 +111,11 @@ impl Alteration {
                 if link.symlink_metadata().is_err() && !receipt.shims.contains(link) {
                     receipt.shims.push(link.clone());
                 }
-                receipt.save().and_then(|()| shim::install(link))
+                receipt.save().and_then(|()| link::install(link))
             }
             Self::Unlink(link) => {
                 receipt.shims.retain(|noted| noted != link);
-                shim::uninstall(link).map(drop)
+                link::uninstall(link).map(drop)
             }
             Self::Add(edit, touched) => {
                 receipt.note(TouchedFile::clone(touched));

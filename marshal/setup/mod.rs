@@ -11,7 +11,6 @@ mod receipt;
 mod reversal;
 mod settings;
 mod setup_checks;
-pub(crate) mod shim;
 pub(crate) mod starter;
 mod toml_settings;
 pub(crate) mod user_file;

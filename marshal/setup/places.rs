@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::agents::Agent;
+use super::profile;
 use super::user_file::behind_links;
-use super::{profile, shim};
+use crate::config::user_file_path;
 use crate::model::{Problem, Result};
 use crate::pace::wrapper_path::cache_folder;
-use crate::project::user_file_path;
 use crate::queue::{Queue, faults};
+use crate::shim::link;
 
 pub(super) struct Places {
     pub(super) home: PathBuf,
@@ -27,7 +28,7 @@ impl Places {
         };
         Ok(Self {
             home: home.ok_or_else(|| Problem::new("cannot find a home folder to set up"))?,
-            shims: as_text(&shim::folder()?, &[':', '\n'])?,
+            shims: as_text(&link::folder()?, &[':', '\n'])?,
             // To Claude Code these would make it a pattern.
             state: as_text(&behind_links(queue.path()), &['*', '?', '[', '\n'])?,
         })

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use crate::project::command_line;
+use crate::process::command_line;
 
 const BEGIN: &str = "# >>> cargo marshal >>>";
 const END: &str = "# <<< cargo marshal <<<";

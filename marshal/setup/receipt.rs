@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::agents::Agent;
 use super::reversal::Reversal;
 use super::settings::Addition;
-use super::{shim, user_file};
+use super::user_file;
 use crate::model::{Problem, Result};
+use crate::shim::link;
 use crate::sys::record::{self, Record};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -66,5 +67,5 @@ impl Receipt {
 }
 
 fn path() -> Result<PathBuf> {
-    Ok(shim::data_folder()?.join("setup.json"))
+    Ok(link::data_folder()?.join("setup.json"))
 }

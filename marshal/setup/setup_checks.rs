@@ -6,10 +6,11 @@ use super::agents::Agent;
 use super::machine::addition;
 use super::places::Places;
 use super::receipt::Receipt;
-use super::{profile, shim, user_file};
+use super::{profile, user_file};
 use crate::model::{Problem, Result};
-use crate::project::Shimmed;
 use crate::queue::Queue;
+use crate::shim::ShimProgram;
+use crate::shim::link;
 use crate::sys::files::with_tilde;
 
 const SET_UP: &str = "run `cargo marshal setup`";
@@ -36,18 +37,19 @@ pub(super) fn examine(queue: &Queue) -> Vec<(&'static str, Result<String>)> {
 }
 
 fn shims() -> Result<String> {
-    let folder = shim::folder()?;
-    let is_first =
-        |program: Shimmed| shim::on_path(program.name()).first().is_some_and(|first| shim::is_shim(first));
-    if !is_first(Shimmed::Cargo) && folder.join("cargo").symlink_metadata().is_err() {
+    let folder = link::folder()?;
+    let is_first = |program: ShimProgram| {
+        link::on_path(program.name()).first().is_some_and(|first| link::is_shim(first))
+    };
+    if !is_first(ShimProgram::Cargo) && folder.join("cargo").symlink_metadata().is_err() {
         return Ok("it is not installed; with `cargo marshal setup`, a plain `cargo build` takes turns too"
             .to_owned());
     }
     let mut real = Vec::new();
-    for program in shim::wanted() {
+    for program in link::wanted() {
         let (name, link) = (program.name(), folder.join(program.name()));
         if !is_first(program) {
-            return Err(match (link.is_symlink(), shim::is_shim(&link)) {
+            return Err(match (link.is_symlink(), link::is_shim(&link)) {
                 (false, _) => Problem::new(format!("{name} has none")).help(SET_UP),
                 (_, false) => Problem::new(format!("{} no longer leads to cargo-marshal", with_tilde(&link)))
                     .help(SET_UP),
@@ -59,11 +61,11 @@ fn shims() -> Result<String> {
                 ),
             });
         }
-        real.push(with_tilde(shim::behind(program).next().ok_or_else(|| {
+        real.push(with_tilde(link::behind(program).next().ok_or_else(|| {
             Problem::new("there is no real cargo on PATH").help("add its folder, after the shim's")
         })?));
     }
-    if shim::is_off() {
+    if link::is_off() {
         return Err(Problem::new("MARSHAL_SHIM is off").help("unset it"));
     }
     Ok(format!("it stands before {}", real.join(", ")))
@@ -104,9 +106,9 @@ fn missed_by_codex(file: &Path) -> Option<&'static str> {
     let path = settings.get(&["shell_environment_policy", "set", "PATH"].map(str::to_owned))?;
     let folders: Vec<_> =
         path.as_str()?.split(':').filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
-    let is_missed = |&program: &Shimmed| {
-        let folder = shim::behind(program).next().and_then(|real| real.parent()?.canonicalize().ok());
+    let is_missed = |&program: &ShimProgram| {
+        let folder = link::behind(program).next().and_then(|real| real.parent()?.canonicalize().ok());
         folder.is_some_and(|folder| !folders.contains(&folder))
     };
-    shim::wanted().find(is_missed).map(Shimmed::name)
+    link::wanted().find(is_missed).map(ShimProgram::name)
 }

@@ -3,12 +3,12 @@
 use std::fmt::Write;
 use std::path::Path;
 
+use crate::config::FILE_NAME;
 use crate::model::{Problem, Result};
-use crate::project::FILE_NAME;
-use crate::project::endless::is_endless;
-use crate::project::npm::{MANIFEST, Package};
 use crate::sys::cargo::{metadata_command, read_metadata};
 use crate::sys::git::{within_worktree, worktree_root};
+use crate::tools::long_running::is_endless;
+use crate::tools::npm::package::{MANIFEST, Package};
 
 pub(crate) const TEMPLATES: [(&str, &str); 5] = [
     ("rust", include_str!("../../templates/rust.toml")),

@@ -10,7 +10,8 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::{Moment, StateError, StateFolder, StatePath, fail_point};
+use super::{StateError, StateFolder, StatePath, fail_point};
+use crate::model::Moment;
 
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);

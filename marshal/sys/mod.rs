@@ -3,17 +3,18 @@
 pub(crate) mod agent;
 #[cfg(feature = "cli")]
 pub(crate) mod at_start;
-pub(crate) mod bell;
 pub(crate) mod cargo;
 mod clock;
 mod error;
-mod extensible;
 pub(crate) mod fail_point;
 pub(crate) mod files;
 mod folder;
 pub(crate) mod git;
 pub(crate) mod lineage;
 pub(crate) mod lock;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+pub(crate) mod platform;
 #[cfg(target_os = "linux")]
 mod proc_folder;
 pub(crate) mod process_info;
@@ -21,13 +22,9 @@ pub(crate) mod record;
 mod state_path;
 #[cfg(feature = "cli")]
 pub(crate) mod stdio;
+pub(crate) mod wake_pipe;
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(target_os = "macos", path = "macos.rs")]
-pub(crate) mod platform;
-
-pub(crate) use clock::{Clocks, Moment, TimeLimit, between, since_boot};
+pub(crate) use clock::{TimeLimit, since_boot};
 pub(crate) use error::StateError;
-pub(crate) use extensible::Extensible;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};
 pub(crate) use state_path::{StatePath, Survives};

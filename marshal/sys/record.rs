@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Extensible, StateError, StateFolder, StatePath, Survives};
+use super::{StateError, StateFolder, StatePath, Survives};
+use crate::model::Extensible;
 
 /// A larger file is cut off there, and so reads as damaged.
 const LARGEST: u64 = 64 << 20;

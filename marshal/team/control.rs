@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::claim::Applicant;
 use super::error::TeamError;
 use super::store::Team;
+use super::ticket::Applicant;
 use crate::model::{Blocked, ClosedGate, Limits, Resource, Ticket, TicketId, WindowUse, run_id};
 use crate::pick::Amount;
 use crate::policy::{self, Answer, BudgetWait};

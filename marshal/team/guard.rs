@@ -6,13 +6,12 @@ use std::time::Duration;
 use nix::poll::PollFd;
 
 use super::error::TeamError;
-use super::link::WardenLink;
-use super::messages::{Order, TurnLoss, WardenReport};
-use crate::model::{Problem, Result, Settled, Ticket, TicketId};
+use super::link::LeaseLink;
+use super::messages::{LeaseLoss, LeaseReport, Order};
+use crate::model::{Moment, Problem, Result, Settled, Ticket, TicketId};
 use crate::policy::RunEnd;
 use crate::queue::Guard;
-use crate::sys::Moment;
-use crate::sys::bell::Ring;
+use crate::sys::wake_pipe::WakeMessage;
 
 /// A warden answers without asking the server.
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(10);
@@ -21,15 +20,15 @@ const NO_WARDEN: &str = "the process that renewed its lease is gone";
 
 pub(crate) struct JointGuard {
     pub(super) local: Guard,
-    pub(super) team: Option<TeamTurn>,
+    pub(super) team: Option<TeamSlot>,
 }
 
-pub(super) struct TeamTurn {
-    link: WardenLink,
+pub(super) struct TeamSlot {
+    link: LeaseLink,
     variables: Vec<(String, u64)>,
     /// For how long a command may outlive the warden. None if the run keeps nobody out.
     grace: Option<Duration>,
-    loss: Option<TurnLoss>,
+    loss: Option<LeaseLoss>,
     /// It is yet to be acted on.
     is_cancelled: bool,
 }
@@ -69,28 +68,28 @@ impl JointGuard {
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
-        let has_news = |turn: &TeamTurn| turn.is_cancelled || turn.link.wake_at().is_some();
+        let has_news = |turn: &TeamSlot| turn.is_cancelled || turn.link.wake_at().is_some();
         if self.team.as_ref().is_some_and(has_news) { Moment::now() } else { self.local.wake_at() }
     }
 
-    pub(crate) fn keep_claim(&mut self) -> Option<Problem> {
+    pub(crate) fn repair_ticket(&mut self) -> Option<Problem> {
         self.team
             .iter()
             .filter(|_| self.local.wake_at() <= Moment::now())
             .for_each(|turn| turn.link.keep_awake());
-        self.local.keep_claim()
+        self.local.repair_ticket()
     }
 
     /// A cancel from another machine counts as a ring. The bell is read only if `woken`.
-    pub(crate) fn hear(&mut self, woken: bool) -> Option<Ring> {
+    pub(crate) fn hear(&mut self, woken: bool) -> Option<WakeMessage> {
         let rung = woken.then(|| self.local.hear()).flatten();
-        self.team.iter_mut().for_each(TeamTurn::listen);
+        self.team.iter_mut().for_each(TeamSlot::listen);
         let is_cancelled = self.team.as_mut().is_some_and(|turn| std::mem::take(&mut turn.is_cancelled));
-        if is_cancelled { Some(Ring::Cancel) } else { rung }
+        if is_cancelled { Some(WakeMessage::Cancel) } else { rung }
     }
 
     /// Of the team's turn, as far as it has been heard of.
-    pub(crate) fn loss(&self) -> Option<&TurnLoss> {
+    pub(crate) fn loss(&self) -> Option<&LeaseLoss> {
         self.team.as_ref()?.loss.as_ref()
     }
 
@@ -101,7 +100,7 @@ impl JointGuard {
         };
         turn.link.keep_awake();
         turn.link.send(&Order::Confirm);
-        let is_answer = |report: &WardenReport| (*report == WardenReport::Confirmed).then_some(());
+        let is_answer = |report: &LeaseReport| (*report == LeaseReport::Confirmed).then_some(());
         if turn.link.await_by(Moment::now() + CONFIRM_PATIENCE, is_answer).is_none() {
             turn.note_no_warden();
         }
@@ -123,16 +122,16 @@ impl JointGuard {
     }
 }
 
-impl TeamTurn {
-    pub(super) fn new(link: WardenLink, variables: Vec<(String, u64)>, grace: Option<Duration>) -> Self {
+impl TeamSlot {
+    pub(super) fn new(link: LeaseLink, variables: Vec<(String, u64)>, grace: Option<Duration>) -> Self {
         Self { link, variables, grace, loss: None, is_cancelled: false }
     }
 
     fn listen(&mut self) {
         while let Some(report) = self.link.take() {
             match report {
-                WardenReport::Cancelled => self.is_cancelled = true,
-                WardenReport::Lost(loss) => self.loss = Some(loss),
+                LeaseReport::Cancelled => self.is_cancelled = true,
+                LeaseReport::Lost(loss) => self.loss = Some(loss),
                 _ => {}
             }
         }
@@ -142,14 +141,14 @@ impl TeamTurn {
     }
 
     fn note_no_warden(&mut self) {
-        let loss = |grace| TurnLoss { cause: NO_WARDEN.to_owned(), kill_at: Moment::now() + grace };
+        let loss = |grace| LeaseLoss { cause: NO_WARDEN.to_owned(), kill_at: Moment::now() + grace };
         self.loss = self.loss.take().or(self.grace.map(loss));
     }
 
     fn leave(mut self, end: RunEnd) -> Result<Vec<Settled>> {
         self.link.send(&Order::Leave(end));
         let answer = self.link.await_by(Moment::now() + LEAVE_PATIENCE, |report| match report {
-            WardenReport::Left(result) => Some(result.clone()),
+            LeaseReport::Left(result) => Some(result.clone()),
             _ => None,
         });
         let cause = match answer {

@@ -1,23 +1,23 @@
 //! What requests would wait for on this machine and in the team's line, without joining either.
 
-use super::claim::Applicant;
 use super::error::TeamError;
 use super::server::Server;
 use super::store::Team;
+use super::ticket::Applicant;
 use crate::model::{Blocked, Result, Ticket};
 use crate::policy::BudgetWait;
 use crate::queue::places::Sighting;
 use crate::queue::{Queue, Request};
 
 /// The server is asked only about requests with a need of the team's.
-pub(crate) struct BothLines<'a> {
+pub(crate) struct BothQueues<'a> {
     queue: &'a Queue,
     team: Option<Team>,
     /// Once it is found down it is not asked again, since each time may take seconds.
     outage: Option<TeamError>,
 }
 
-impl<'a> BothLines<'a> {
+impl<'a> BothQueues<'a> {
     pub(crate) fn new(queue: &'a Queue, server: Option<Server>) -> Self {
         Self { queue, team: server.map(Team::new), outage: None }
     }

@@ -9,22 +9,21 @@ use nix::poll::PollFd;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::messages::{self, Assignment, Inbox, Order, WardenReport};
-use super::warden::WARDEN;
-use crate::model::TicketId;
+use super::lease_holder::WARDEN;
+use super::messages::{self, Assignment, Inbox, LeaseReport, Order};
+use crate::model::{Moment, TicketId};
 use crate::process::helper;
 use crate::process::tree::has_stopped;
-use crate::sys::Moment;
 
-pub(super) struct WardenLink {
+pub(super) struct LeaseLink {
     warden: Pid,
     orders: PipeWriter,
-    reports: Inbox<WardenReport>,
+    reports: Inbox<LeaseReport>,
     /// They came while another was awaited.
-    passed_over: VecDeque<WardenReport>,
+    passed_over: VecDeque<LeaseReport>,
 }
 
-impl WardenLink {
+impl LeaseLink {
     pub(super) fn start(assignment: Assignment) -> io::Result<Self> {
         let ((its_stdin, orders), (reports, its_stdout)) = (io::pipe()?, io::pipe()?);
         let mut command = helper::command(WARDEN)?;
@@ -42,7 +41,7 @@ impl WardenLink {
     }
 
     /// The next report that has come.
-    pub(super) fn take(&mut self) -> Option<WardenReport> {
+    pub(super) fn take(&mut self) -> Option<LeaseReport> {
         self.passed_over.pop_front().or_else(|| self.reports.next_by(Moment::now()))
     }
 
@@ -50,7 +49,7 @@ impl WardenLink {
     pub(super) fn await_by<T>(
         &mut self,
         deadline: Moment,
-        wanted: impl Fn(&WardenReport) -> Option<T>,
+        wanted: impl Fn(&LeaseReport) -> Option<T>,
     ) -> Option<T> {
         loop {
             let mut reports = self.passed_over.iter().enumerate();

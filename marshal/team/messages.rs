@@ -10,12 +10,11 @@ use nix::poll::{PollFd, PollFlags, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::claim::{Applicant, TeamGrant};
 use super::error::TeamError;
 use super::server::Server;
-use crate::model::{Blocked, Settled, TicketId, Wait};
+use super::ticket::{Applicant, TeamGrant};
+use crate::model::{Blocked, Moment, Settled, TicketId, Wait};
 use crate::policy::RunEnd;
-use crate::sys::Moment;
 
 /// From marshal.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +22,7 @@ pub(super) enum Order {
     /// The first, and only once.
     Begin(Box<Assignment>),
     /// It has no effect on a grant that has been made.
-    Stand(Stance),
+    Stand(GrantMode),
     /// The grant is not used after all, and the run waits on.
     GiveBack,
     /// A command says its own pid and ticket, just before its exec.
@@ -37,7 +36,7 @@ pub(super) enum Order {
 pub(super) struct Assignment {
     pub(super) server: Server,
     pub(super) applicant: Applicant,
-    pub(super) stance: Stance,
+    pub(super) stance: GrantMode,
     pub(super) longest_wait: Option<Duration>,
     /// If not, its machine is always ready, and a turn can be taken without asking.
     pub(super) has_local_needs: bool,
@@ -45,7 +44,7 @@ pub(super) struct Assignment {
 
 /// What the warden is to do when the run's turn comes in the team's line.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Stance {
+pub(super) enum GrantMode {
     /// Nothing: it only takes its place.
     Join,
     /// It is always answered, and never by `Ready`.
@@ -58,7 +57,7 @@ pub(super) enum Stance {
 
 /// From the warden.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum WardenReport {
+pub(super) enum LeaseReport {
     Joined,
     Waiting(Wait),
     /// Nothing of the team's is in its way, and nothing is taken.
@@ -67,13 +66,13 @@ pub(super) enum WardenReport {
     Refused(Blocked),
     Cancelled,
     Failed(TeamError),
-    Lost(TurnLoss),
+    Lost(LeaseLoss),
     Confirmed,
     Left(Result<Vec<Settled>, TeamError>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct TurnLoss {
+pub(crate) struct LeaseLoss {
     pub(crate) cause: String,
     /// When whatever runs in the turn must be dead.
     pub(crate) kill_at: Moment,

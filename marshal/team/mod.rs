@@ -3,12 +3,12 @@
 //! A run with a team need starts a warden: a process that alone talks to the server, and lives as long
 //! as the command does. All decisions are `policy`'s, from a snapshot of the server's tables.
 
-mod claim;
 mod control;
-mod envoy;
 mod error;
 mod guard;
-mod hold;
+mod lease_client;
+mod lease_deadline;
+pub(crate) mod lease_holder;
 mod lines;
 mod link;
 mod messages;
@@ -19,14 +19,14 @@ mod schema;
 mod server;
 mod state;
 mod store;
+mod ticket;
 mod waiter;
-pub(crate) mod warden;
 
 pub(crate) use control::TeamRun;
 pub(crate) use error::TeamError;
 pub(crate) use guard::JointGuard;
-pub(crate) use lines::BothLines;
-pub(crate) use messages::TurnLoss;
+pub(crate) use lines::BothQueues;
+pub(crate) use messages::LeaseLoss;
 pub(crate) use schema::{Initialized, ServerReport};
 pub(crate) use server::{Server, URL_VARIABLE};
 pub(crate) use store::{SCHEMA_VERSION, Team};

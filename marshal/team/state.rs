@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::claim::{ClaimRow, TeamClaim, moment_at};
-use crate::model::{ClosedGate, Mask, Need, Resource, Settled, Ticket, TicketId};
+use super::ticket::{TeamTicket, TicketRow, moment_at};
+use crate::model::{
+    Clocks, ClosedGate, Extensible, Mask, Moment, Need, Resource, Settled, Ticket, TicketId, between,
+};
 use crate::policy::{self, Admission, Answer, Asker, DamagedHolder, InLine, Ledger, RunEnd, Snapshot};
-use crate::sys::{Clocks, Extensible, Moment, between};
 
 /// A claim stays this long after its lease, so that an owner who comes back can still refund it.
 const LAPSED_CLAIMS_STAY: Duration = Duration::from_secs(24 * 3600);
@@ -35,7 +36,7 @@ pub(super) struct TeamState {
     /// By the server's clock.
     pub(super) now: Clocks,
     pub(super) book: Extensible<Book>,
-    rows: Vec<ClaimRow>,
+    rows: Vec<TicketRow>,
     pub(super) edits: StateEdits,
 }
 
@@ -43,14 +44,14 @@ pub(super) struct TeamState {
 pub(super) struct StateEdits {
     /// If not, the others are upkeep that can wait for the next write.
     pub(super) must_be_written: bool,
-    pub(super) put: Option<(ClaimRow, Duration)>,
+    pub(super) put: Option<(TicketRow, Duration)>,
     pub(super) removed: Vec<TicketId>,
     /// Beside those who can go.
     wake: Vec<TicketId>,
 }
 
 impl TeamState {
-    pub(super) fn new(revision: u64, wall: Timestamp, book: Extensible<Book>, rows: Vec<ClaimRow>) -> Self {
+    pub(super) fn new(revision: u64, wall: Timestamp, book: Extensible<Book>, rows: Vec<TicketRow>) -> Self {
         let now = Clocks { moment: moment_at(wall), wall };
         let mut state = Self { revision, now, book, rows, edits: StateEdits::default() };
         state.keep_up();
@@ -71,17 +72,17 @@ impl TeamState {
     }
 
     /// Even if it has lapsed.
-    pub(super) fn row(&self, id: TicketId) -> Option<&ClaimRow> {
+    pub(super) fn row(&self, id: TicketId) -> Option<&TicketRow> {
         self.rows.iter().find(|row| row.id == id)
     }
 
     /// Whether just this claim stands.
-    pub(super) fn has(&self, id: TicketId, claim: &TeamClaim) -> bool {
+    pub(super) fn has(&self, id: TicketId, claim: &TeamTicket) -> bool {
         self.row(id).is_some_and(|row| row.expires > self.now.wall && row.claim == claim.text())
     }
 
     /// With no claim where it is damaged. A waiter that is cancelled is out of line at once.
-    pub(super) fn live(&self) -> impl Iterator<Item = (&ClaimRow, Option<TeamClaim>)> {
+    pub(super) fn live(&self) -> impl Iterator<Item = (&TicketRow, Option<TeamTicket>)> {
         let rows = self.rows.iter().filter(|row| row.expires > self.now.wall).map(|row| (row, row.read()));
         rows.filter(|(row, claim)| !row.is_cancelled || claim.as_ref().is_none_or(|it| it.grant.is_some()))
     }
@@ -123,7 +124,7 @@ impl TeamState {
     pub(super) fn answer(
         &self,
         ticket: &Ticket,
-        claim: &TeamClaim,
+        claim: &TeamTicket,
         arrivals: &[Ticket],
         left: Option<Duration>,
     ) -> Answer {
@@ -142,13 +143,13 @@ impl TeamState {
     }
 
     /// A row that is there already keeps its priority, which `bump` may have raised.
-    pub(super) fn put(&mut self, id: TicketId, priority: i32, claim: &TeamClaim) {
+    pub(super) fn put(&mut self, id: TicketId, priority: i32, claim: &TeamTicket) {
         if self.has(id, claim) {
             return;
         }
         let lease = claim.lease.length();
         let expires = self.now.wall.checked_add(lease).unwrap_or(Timestamp::MAX);
-        let row = ClaimRow { id, claim: claim.text(), priority, expires, is_cancelled: false };
+        let row = TicketRow { id, claim: claim.text(), priority, expires, is_cancelled: false };
         self.rows.retain(|row| row.id != id);
         self.rows.push(row.clone());
         self.edits.removed.retain(|&removed| removed != id);
@@ -156,14 +157,14 @@ impl TeamState {
     }
 
     /// Returns the claim with its grant.
-    pub(super) fn grant(&mut self, ticket: &Ticket, claim: TeamClaim, admission: Admission) -> TeamClaim {
+    pub(super) fn grant(&mut self, ticket: &Ticket, claim: TeamTicket, admission: Admission) -> TeamTicket {
         // A run that borrows is part of its lender's turn, whose fence must stay the highest.
         let fence = |need: &Need| {
             let lent =
                 |&id: &TicketId| self.live().find(|(row, _)| row.id == id)?.1?.fence_of(&need.resource);
             ticket.shape.ancestors.iter().find_map(lent).unwrap_or(self.next_revision())
         };
-        let granted = TeamClaim {
+        let granted = TeamTicket {
             grant: Some(admission.grant),
             fences: ticket.needs().iter().map(fence).collect(),
             ..claim

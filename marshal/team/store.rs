@@ -11,13 +11,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::claim::ClaimRow;
 use super::error::TeamError;
 use super::postgres::Connection;
 use super::server::Server;
 use super::state::TeamState;
-use crate::model::TicketId;
-use crate::sys::{Moment, TimeLimit, fail_point};
+use super::ticket::TicketRow;
+use crate::model::{Moment, TicketId};
+use crate::sys::{TimeLimit, fail_point};
 
 /// The version of the tables that these statements are for, and of the JSON in them.
 pub(crate) const SCHEMA_VERSION: u32 = 1;
@@ -72,7 +72,7 @@ struct Tables {
     revision: u64,
     now: Timestamp,
     book: String,
-    claims: Vec<ClaimRow>,
+    claims: Vec<TicketRow>,
 }
 
 /// What a holder learns as it renews its lease.

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use nix::poll::PollFd;
 
-use super::claim::{Applicant, TeamGrant, excludes_others};
 use super::error::TeamError;
-use super::guard::{JointGuard, TeamTurn};
-use super::link::WardenLink;
-use super::messages::{Assignment, Order, Stance, WardenReport};
+use super::guard::{JointGuard, TeamSlot};
+use super::link::LeaseLink;
+use super::messages::{Assignment, GrantMode, LeaseReport, Order};
 use super::server::Server;
-use crate::model::{Blocked, Problem, Ticket, Wait};
+use super::ticket::{Applicant, TeamGrant, excludes_others};
+use crate::model::{Blocked, Moment, Problem, Ticket, Wait};
 use crate::policy::{Heartbeat, RunEnd};
-use crate::queue::{self, Queue, Request, Turn, Waiter};
-use crate::sys::{Moment, TimeLimit, fail_point};
+use crate::queue::{self, Queue, Request, WaitStatus, Waiter};
+use crate::sys::{TimeLimit, fail_point};
 
 /// How long marshal waits for the server to take a waiter into its line, or out of it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -38,7 +38,7 @@ struct TeamWaiter {
     server: Server,
     timeout: Option<TimeLimit>,
     /// None until the run is in its machine's line, which settles its id.
-    link: Option<WardenLink>,
+    link: Option<LeaseLink>,
     awaits: Awaits,
     /// The warden has been told to leave, and is waited for until then.
     leaves_by: Option<Moment>,
@@ -86,14 +86,14 @@ impl JointWaiter {
     /// The same in the team's line, after `join`. If this fails, its first look does the same.
     pub(crate) fn join_the_team(&mut self) {
         if let Some(team) = self.team.as_mut().filter(|_| self.local.is_in_line())
-            && let Ok(link) = team.stand(Stance::Join, self.local.ticket())
+            && let Ok(link) = team.stand(GrantMode::Join, self.local.ticket())
         {
-            link.await_by(Moment::now() + PATIENCE, |report| (*report == WardenReport::Joined).then_some(()));
+            link.await_by(Moment::now() + PATIENCE, |report| (*report == LeaseReport::Joined).then_some(()));
         }
     }
 
     /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
-    pub(crate) fn advance(&mut self, woken: bool) -> Result<Turn<JointGuard>, WaitEnd> {
+    pub(crate) fn advance(&mut self, woken: bool) -> Result<WaitStatus<JointGuard>, WaitEnd> {
         match &mut self.team {
             Some(team) => team.advance(&mut self.local, woken),
             None => Ok(self.local.advance(woken)?.map(|local| JointGuard { local, team: None })),
@@ -124,56 +124,56 @@ impl JointWaiter {
 }
 
 impl TeamWaiter {
-    fn advance(&mut self, local: &mut Waiter, mut woken: bool) -> Result<Turn<JointGuard>, WaitEnd> {
-        while let Some(report) = self.link.as_mut().and_then(WardenLink::take) {
+    fn advance(&mut self, local: &mut Waiter, mut woken: bool) -> Result<WaitStatus<JointGuard>, WaitEnd> {
+        while let Some(report) = self.link.as_mut().and_then(LeaseLink::take) {
             woken = true;
             match report {
-                WardenReport::Waiting(wait) => {
+                LeaseReport::Waiting(wait) => {
                     if !matches!(self.awaits, Awaits::Team(_)) {
                         local.stand_aside()?;
                     }
                     self.awaits = Awaits::Team(wait);
                 }
-                WardenReport::Ready if matches!(self.awaits, Awaits::Team(_)) => {
+                LeaseReport::Ready if matches!(self.awaits, Awaits::Team(_)) => {
                     self.awaits = Awaits::Machine(None)
                 }
-                WardenReport::Granted(grant) => {
+                LeaseReport::Granted(grant) => {
                     fail_point::reach("team-grant");
                     self.awaits = Awaits::LocalGrant(grant);
                 }
-                WardenReport::Refused(blocked) => return Ok(Turn::Refused(blocked)),
-                WardenReport::Cancelled => return Err(WaitEnd::Cancelled),
-                WardenReport::Failed(error) => return Err(error.into()),
+                LeaseReport::Refused(blocked) => return Ok(WaitStatus::Refused(blocked)),
+                LeaseReport::Cancelled => return Err(WaitEnd::Cancelled),
+                LeaseReport::Failed(error) => return Err(error.into()),
                 _ => {}
             }
         }
-        if self.link.as_ref().is_some_and(WardenLink::has_ended) {
+        if self.link.as_ref().is_some_and(LeaseLink::has_ended) {
             return Err(TeamError::NoWarden("its process is gone".to_owned()).into());
         }
         match &self.awaits {
             Awaits::Machine(_) => self.await_machine(local, woken),
-            Awaits::Answer => Ok(local.idle(woken).map(|()| Turn::Asleep)?),
+            Awaits::Answer => Ok(local.idle(woken).map(|()| WaitStatus::Asleep)?),
             Awaits::Team(wait) => {
                 local.idle(woken)?;
-                Ok(if woken { Turn::Waiting(wait.clone()) } else { Turn::Asleep })
+                Ok(if woken { WaitStatus::Waiting(wait.clone()) } else { WaitStatus::Asleep })
             }
             Awaits::LocalGrant(grant) => self.take_local_grant(local, grant.clone()),
         }
     }
 
-    fn await_machine(&mut self, local: &mut Waiter, woken: bool) -> Result<Turn<JointGuard>, WaitEnd> {
+    fn await_machine(&mut self, local: &mut Waiter, woken: bool) -> Result<WaitStatus<JointGuard>, WaitEnd> {
         Ok(match local.peek(woken)? {
-            Turn::Granted(()) => {
-                self.stand(Stance::Take, local.ticket())?;
+            WaitStatus::Granted(()) => {
+                self.stand(GrantMode::Take, local.ticket())?;
                 self.awaits = Awaits::Answer;
-                Turn::Asleep
+                WaitStatus::Asleep
             }
-            Turn::Waiting(wait) => {
+            WaitStatus::Waiting(wait) => {
                 self.note_held_up(&wait.blocked, local)?;
-                Turn::Waiting(wait)
+                WaitStatus::Waiting(wait)
             }
-            Turn::Asleep => Turn::Asleep,
-            Turn::Refused(blocked) => Turn::Refused(blocked),
+            WaitStatus::Asleep => WaitStatus::Asleep,
+            WaitStatus::Refused(blocked) => WaitStatus::Refused(blocked),
         })
     }
 
@@ -181,37 +181,37 @@ impl TeamWaiter {
         &mut self,
         local: &mut Waiter,
         TeamGrant { lanes, variables }: TeamGrant,
-    ) -> Result<Turn<JointGuard>, WaitEnd> {
+    ) -> Result<WaitStatus<JointGuard>, WaitEnd> {
         let turn = local.advance_beside(lanes)?;
         let grace = excludes_others(&local.ticket().owner.team_needs).then(|| self.server.lease.grace());
         // Another has come first on this machine, while the server was asked.
-        if let Turn::Waiting(wait) = &turn {
+        if let WaitStatus::Waiting(wait) = &turn {
             self.link.iter().for_each(|link| link.send(&Order::GiveBack));
             self.note_held_up(&wait.blocked, local)?;
         }
         Ok(turn.map(|local| JointGuard {
             local,
-            team: self.link.take().map(|link| TeamTurn::new(link, variables, grace)),
+            team: self.link.take().map(|link| TeamSlot::new(link, variables, grace)),
         }))
     }
 
     fn note_held_up(&mut self, obstacle: &Blocked, local: &Waiter) -> Result<(), TeamError> {
         let obstacle = without_details(obstacle);
         if local.is_in_line() && !matches!(&self.awaits, Awaits::Machine(Some(told)) if *told == obstacle) {
-            self.stand(Stance::HeldUp(Box::new(obstacle.clone())), local.ticket())?;
+            self.stand(GrantMode::HeldUp(Box::new(obstacle.clone())), local.ticket())?;
             self.awaits = Awaits::Machine(Some(obstacle));
         }
         Ok(())
     }
 
     /// Starts the warden, if there is none yet.
-    fn stand(&mut self, stance: Stance, local: &Ticket) -> Result<&mut WardenLink, TeamError> {
+    fn stand(&mut self, stance: GrantMode, local: &Ticket) -> Result<&mut LeaseLink, TeamError> {
         let link = match self.link.take() {
             Some(link) => {
                 link.send(&Order::Stand(stance));
                 Ok(link)
             }
-            None => WardenLink::start(Assignment {
+            None => LeaseLink::start(Assignment {
                 server: self.server.clone(),
                 applicant: Applicant::of(local, &self.queue),
                 stance,
@@ -235,7 +235,7 @@ impl Drop for TeamWaiter {
     fn drop(&mut self) {
         self.begin_to_leave();
         if let Some((link, deadline)) = self.link.as_mut().zip(self.leaves_by) {
-            link.await_by(deadline, |report| matches!(report, WardenReport::Left(_)).then_some(()));
+            link.await_by(deadline, |report| matches!(report, LeaseReport::Left(_)).then_some(()));
         }
     }
 }

@@ -13,8 +13,7 @@ use super::reason;
 use super::screen::Size;
 use super::shell::{Palette, Tone, VERB_WIDTH};
 use super::text::{self, rough_length, shortened};
-use crate::records::{Activity, Phase};
-use crate::sys::between;
+use crate::model::{Activity, Phase, between};
 
 const WIDE: usize = 72;
 const NARROWEST_WITH_BAR: usize = 44;

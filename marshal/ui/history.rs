@@ -6,10 +6,10 @@ use super::screen::page_width;
 use super::shell::{Shell, Tone};
 use super::table::{Squeeze, Table, faint, plain};
 use super::{identity, reason, text};
+use crate::history::totals::StepTotals;
 use crate::model::{Result, Run, run_id};
 use crate::ops::history::{HistoryReply, PastRuns};
 use crate::ops::lookup::SHORT_ID;
-use crate::records::totals::StepTotals;
 use crate::sys::files::with_tilde;
 
 pub(super) const TOTALS_HEADINGS: [&str; 9] =

@@ -11,13 +11,13 @@ use super::screen::page_width;
 use super::shell::{Palette, Shell, Tone, say};
 use super::table::{Squeeze, Table, faint, plain};
 use super::{reason, text};
+use crate::exec::Surface;
+use crate::jobs::submit::Attached;
+use crate::jobs::{State, StoredJob};
 use crate::model::{Ending, Outcome, Problem, Result};
 use crate::ops::follow::{Followed, Follower};
 use crate::ops::jobs::JobReply;
 use crate::ops::wait::WaitReply;
-use crate::records::{State, StoredJob};
-use crate::run::Surface;
-use crate::run::submit::Attached;
 use crate::sys::files::with_tilde;
 use crate::sys::stdio::{Author, Stream};
 

@@ -12,10 +12,9 @@ use super::cargo_frames::CargoProgress;
 use super::screen::{Screen, Size, is_in_foreground};
 use super::shell::{Shell, Tone, say};
 use super::{lone, reason, text};
+use crate::exec::{CAPTURED_VARIABLE, Surface};
+use crate::model::{Activity, between};
 use crate::process::terminal::LeftIn;
-use crate::records::Activity;
-use crate::run::{CAPTURED_VARIABLE, Surface};
-use crate::sys::between;
 use crate::sys::stdio::{self, Author, Stream};
 
 const FRAME: Duration = Duration::from_millis(100);

@@ -3,9 +3,9 @@
 use super::shell::{Shell, Tone, say};
 use super::table::{Table, faint, plain};
 use super::text;
+use crate::config::{NO_PROJECT, Origin, Project, ResourceKey};
 use crate::model::{Problem, Result};
 use crate::ops::project::{CheckReply, ListReply, ResourceSettings, StepSummary};
-use crate::project::{NO_PROJECT, Origin, Project, ResourceKey};
 use crate::setup::doctor::{Finding, Health};
 use crate::sys::files::with_tilde;
 

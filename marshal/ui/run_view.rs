@@ -14,10 +14,10 @@ use super::screen::Size;
 use super::shell::{Shell, Tone};
 use super::summary::Summary;
 use super::{reason, text};
-use crate::model::{Ending, Outcome, Problem, Staleness};
-use crate::project::{Plan, command_line};
-use crate::records::Activity;
-use crate::run::{Event, Observer, StepReport, StepResult, Surface};
+use crate::exec::{Event, Observer, StepReport, StepResult, Surface};
+use crate::model::{Activity, Ending, Outcome, Problem, Staleness};
+use crate::plan::Plan;
+use crate::process::command_line;
 use crate::sys::stdio::{Author, Stream};
 
 const WIDEST_LABEL: usize = 40;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::shell::{Shell, Tone};
 use super::{reason, text};
+use crate::exec::{StepReport, StepResult};
 use crate::model::{Ending, Outcome, Problem};
-use crate::run::{StepReport, StepResult};
 
 const LAST_LINES: usize = 10;
 /// Enough for that many, between the frames of a progress bar.

@@ -7,8 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use nix::sys::signal::Signal;
 
-use crate::model::Measure;
-use crate::sys::between;
+use crate::model::{Measure, between};
 
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;

@@ -3,8 +3,8 @@
 use super::reason::first_few;
 use super::shell::{Shell, Tone};
 use super::text::{counted, size};
+use crate::cache::WarmNews;
 use crate::sys::files::with_tilde;
-use crate::warm::WarmNews;
 
 pub(crate) fn tell(shell: Shell, news: WarmNews) {
     match news {

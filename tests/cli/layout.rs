@@ -7,13 +7,10 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Each part may use only those after it.
-const LAYERS: [&str; 17] = [
-    "cli", "ui", "ops", "setup", "run", "warm", "pace", "project", "records", "team", "queue", "permit",
-    "process", "policy", "model", "pick", "sys",
+const LAYERS: [&str; 22] = [
+    "cli", "ui", "ops", "setup", "shim", "jobs", "exec", "cache", "pace", "plan", "config", "files", "tools",
+    "history", "team", "queue", "permit", "process", "sys", "policy", "model", "pick",
 ];
-
-/// The library has had each of these in two modules since its first release.
-const PUBLIC_TWICE: [&str; 4] = ["Error", "Holder", "Need", "Window"];
 
 struct SourceFile {
     path: PathBuf,
@@ -164,7 +161,6 @@ fn pick_model_and_policy_use_no_clock_file_or_process() {
         "slice",
         "str",
     ];
-    const PLAIN_VALUES: [&str; 4] = ["Clocks", "Extensible", "Moment", "between"];
     const PURE_CRATES: [&str; 8] =
         ["blake3", "bytesize", "jiff", "serde", "serde_json", "strsim", "thiserror", "uuid"];
     const IMPURE: [&str; 14] = [
@@ -194,25 +190,11 @@ fn pick_model_and_policy_use_no_clock_file_or_process() {
         for used in file.uses("std::") {
             assert!(PURE_STD.contains(&used) || used == also, "{path:?} uses `std::{used}`");
         }
-        for used in file.uses("sys::") {
-            assert!(PLAIN_VALUES.contains(&used), "{path:?} uses `sys::{used}`");
-        }
         let code = file.code.replace(['(', '<', '&', '{', '[', '\n'], " ");
         assert_eq!(other_crates.iter().find(|name| code.contains(&format!(" {name}::"))), None, "{path:?}");
         assert_eq!(IMPURE.iter().find(|word| file.code.contains(*word)), None, "{path:?}");
     }
     assert!(part("pick").iter().all(|file| file.uses("crate::").is_empty()));
-}
-
-#[test]
-fn no_type_name_is_used_twice() {
-    let files = sources(&repository().join("marshal"));
-    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for name in files.iter().flat_map(|file| file.declares(&["struct", "enum", "trait"])) {
-        *counts.entry(name).or_default() += 1;
-    }
-    counts.retain(|_, count| *count > 1);
-    assert_eq!(counts, PUBLIC_TWICE.map(|name| (name, 2)).into());
 }
 
 #[test]

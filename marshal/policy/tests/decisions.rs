@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::support::*;
-use crate::model::{AnyScope, Blocked, Mask, Measure, Need, Resource, Ticket, Window};
+use crate::model::{AnyScope, Blocked, Mask, Measure, Moment, Need, Resource, Ticket, Window};
 use crate::policy::{
     self, Answer, DamagedHolder, Heartbeat, MOST_NEEDS, MOST_TICKETS, UnitLimit, Unreadable, WaiterState,
 };
-use crate::sys::Moment;
 
 fn one(name: &str) -> Need {
     counted(name, 1, 1)

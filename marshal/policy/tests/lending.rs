@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::support::{START, id};
-use crate::model::{Loan, PacedLoan, Seniority};
-use crate::policy::LoanChange::{GiveBack, Keep, Take};
-use crate::policy::{Borrowing, LoanChange, rebalance};
-use crate::sys::Moment;
+use crate::model::{Loan, Moment, PacedLoan, Seniority};
+use crate::policy::LoanChange::{self, GiveBack, Keep, Take};
+use crate::policy::{Borrowing, rebalance};
 
 /// A lower `age_rank` is older.
 fn loan(age_rank: u64, lent: u32, wants_more: bool) -> Loan {

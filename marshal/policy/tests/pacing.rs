@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::support::*;
-use crate::model::CompileKind::{Dependency, FirstBuild, Rebuild};
-use crate::model::{CompileKind, Compiler, Pacing, RunUsage, Seniority, Tally, Usage, Workload};
+use crate::model::CompileKind::{self, Dependency, FirstBuild, Rebuild};
+use crate::model::{CompileTotals, Compiler, Moment, Pacing, RunUsage, Seniority, Usage, Workload};
 use crate::policy::{self, CratePeaks, Failure, Meter, PaceSnapshot, Reading};
-use crate::sys::Moment;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -43,7 +42,7 @@ struct Shop(PaceSnapshot);
 impl Shop {
     /// Runs 1 to 9 on two CPUs, of which those up to `old` are past their first seconds.
     fn new(old: usize) -> Self {
-        let spent = |number| Tally { spent: HOUR, ..Tally::empty(id(number)) };
+        let spent = |number| CompileTotals { spent: HOUR, ..CompileTotals::empty(id(number)) };
         Self(PaceSnapshot {
             now: START.moment,
             runs: (1..10).map(|number| paced_run(number, 2)).collect(),

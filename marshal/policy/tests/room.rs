@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use super::pacing::paced_run;
 use super::support::*;
-use crate::model::{MemoryDemand, Need, Outlook, Run, RunUsage, ShapeHash, Subject, Ticket, Usage, Workload};
-use crate::policy::{Answer, Asker, Experience};
+use crate::model::{
+    HistoryKey, MemoryDemand, Need, Run, RunUsage, ShapeHash, Ticket, Usage, UsageEstimate, Workload,
+};
+use crate::policy::{Answer, Asker, RunHistory};
 
 fn measured(number: usize, skips_turn: bool, bytes: Option<u64>, ancestors: &[usize]) -> Ticket {
     let mut build = Need::new("build");
     build.limits.turns = Some(2);
     let mut ticket = nested(number, &[build], ancestors);
     let memory = bytes.map(|bytes| MemoryDemand { bytes, capacity: Some(160) });
-    ticket.shape.outlook = Some(Outlook { skips_turn, memory });
+    ticket.shape.outlook = Some(UsageEstimate { skips_turn, memory });
     ticket.name.shape = ShapeHash::of(&serde_json::to_vec(&ticket.shape).unwrap());
     ticket
 }
@@ -117,12 +119,12 @@ fn a_waiter_that_is_rung_in_vain_for_free_space_rings_nobody_back() {
     assert_eq!([false, true].map(woken), [vec![2], vec![]]);
 }
 
-fn subject(checkout: &str) -> Subject {
-    Subject { project: String::new(), checkout: checkout.to_owned(), command: None }
+fn subject(checkout: &str) -> HistoryKey {
+    HistoryKey { project: String::new(), checkout: checkout.to_owned(), command: None }
 }
 
 /// Runs that passed in one checkout, oldest first, as seconds and bytes.
-fn after(runs: &[(u64, u64)]) -> Experience {
+fn after(runs: &[(u64, u64)]) -> RunHistory {
     let run = |&(seconds, bytes): &(u64, u64)| -> Run {
         let line = serde_json::json!({
             "id": "", "label": "", "cwd": "", "resources": [], "queued": START.wall, "granted": true,
@@ -132,7 +134,7 @@ fn after(runs: &[(u64, u64)]) -> Experience {
         serde_json::from_value(line).unwrap()
     };
     let (runs, here): (Vec<Run>, _) = (runs.iter().map(run).collect(), subject("here"));
-    Experience::new(runs.iter().map(|run| (run, &here)))
+    RunHistory::new(runs.iter().map(|run| (run, &here)))
 }
 
 #[test]

@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{
-    Blocked, ClosedGate, Mask, Need, Owner, Resource, Shape, ShapeHash, Ticket, TicketId, TicketName, Window,
+    Blocked, Clocks, ClosedGate, Mask, Moment, Need, Owner, Resource, Shape, ShapeHash, Ticket, TicketId,
+    TicketName, Window,
 };
 use crate::policy::{
     self, Admission, Answer, Asker, Delay, InLine, RunEnd, Snapshot, Unread, Verdict, WaiterState,
 };
-use crate::sys::{Clocks, Moment};
 
 pub const START: Clocks =
     Clocks { moment: Moment::from_nanos(9_000_000_000_000), wall: Timestamp::constant(1_800_000_000, 0) };

@@ -6,9 +6,9 @@ mod timeline;
 
 use super::history::{TOTALS_HEADINGS, totals_row};
 use super::text;
+use crate::history::totals;
 use crate::model::Run;
 use crate::ops::history::PastRuns;
-use crate::records::totals;
 use html::escaped;
 
 const STYLE: &str = include_str!("style.css");

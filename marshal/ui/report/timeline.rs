@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::axis::{Axis, Span};
 use super::html::escaped;
+use crate::config::value::written;
+use crate::history::totals;
 use crate::model::{Level, Run};
-use crate::project::value::written;
-use crate::records::totals;
 use crate::sys::files::with_tilde;
 use crate::ui::shell::Tone;
 use crate::ui::{history, reason, text};

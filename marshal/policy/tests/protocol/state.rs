@@ -3,9 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::model::{LaneSet, Stage};
+use crate::model::{Extensible, LaneSet, Stage};
 use crate::policy::Ledger;
-use crate::sys::Extensible;
 
 /// Some of the three runs.
 pub type Runs = [bool; 3];
@@ -57,7 +56,7 @@ pub enum Step {
         wake: Runs,
         then: Box<Step>,
     },
-    Ring {
+    Wake {
         wake: Runs,
         then: Box<Step>,
     },

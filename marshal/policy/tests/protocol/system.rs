@@ -5,10 +5,9 @@
 use std::time::Duration;
 
 use super::state::{Action, Command, Event, Grant, RunState, Runs, State, Step, StoredLedger, members};
-use crate::model::{Granted, Settled, Stage, Ticket, TicketId};
+use crate::model::{Extensible, Granted, Moment, Settled, Stage, Ticket, TicketId};
 use crate::policy::tests::support::{MINUTE, START, ask_lazily, id};
 use crate::policy::{self, Answer, Asker, InLine, Ledger, Probed, RunEnd, Snapshot, WaiterState};
-use crate::sys::{Extensible, Moment};
 
 pub struct System {
     pub plans: [RunPlan; 3],
@@ -149,7 +148,7 @@ impl System {
                 state.runs[me].is_rung &= !self.has(Defect::BellEmptiedAfterLook);
                 ring(wake, *then)
             }
-            Step::Ring { mut wake, then } => {
+            Step::Wake { mut wake, then } => {
                 let first = members(wake).next()?;
                 (state.runs[first].is_rung, wake[first]) = (true, false);
                 ring(wake, *then)
@@ -298,7 +297,7 @@ fn unlock(wake: Runs, then: Step) -> Step {
 }
 
 fn ring(wake: Runs, then: Step) -> Step {
-    if wake.contains(&true) { Step::Ring { wake, then: Box::new(then) } } else { then }
+    if wake.contains(&true) { Step::Wake { wake, then: Box::new(then) } } else { then }
 }
 
 /// A waiter that was refused still has the lock.

@@ -1,0 +1,149 @@
+//! What a command gets for stdout and stderr, and passing on what it writes there.
+
+use std::io::{self, ErrorKind};
+use std::process::Command;
+
+use nix::poll::PollFd;
+
+use super::event::{Observer, Surface};
+use crate::config::Probe;
+use crate::plan::Step;
+use crate::process::capture::{BUFFER_BYTES, Capture, Chunk};
+use crate::process::child;
+use crate::process::terminal::{self, Terminal};
+use crate::sys::stdio::{self, Stream};
+
+/// Set for a command whose terminal is a pseudo-terminal of marshal's, where a nested run must not draw.
+pub(crate) const CAPTURED_VARIABLE: &str = "MARSHAL_CAPTURED";
+
+/// More than a pipe holds. What comes after it is a daemon's, and its keeper's to read.
+const LAST_BYTES: usize = 2 << 20;
+
+const BOTH: [Stream; 2] = [Stream::Out, Stream::Err];
+
+pub(super) struct Output {
+    captures: Vec<(Stream, Capture)>,
+    /// Empty if nothing is captured. On the stack it would cost every run its page faults.
+    buffer: Vec<u8>,
+    /// Once the command has ended, this much more is taken even if it cannot be written yet.
+    last_bytes: Option<usize>,
+}
+
+impl Output {
+    pub(super) fn connect(
+        command: &mut Command,
+        step: &Step,
+        surface: Surface,
+        repeats_last_lines: bool,
+    ) -> io::Result<Self> {
+        let captures = capture(command, step, surface, repeats_last_lines)?;
+        let buffer = vec![0; if captures.is_empty() { 0 } else { BUFFER_BYTES }];
+        Ok(Self { captures, buffer, last_bytes: None })
+    }
+
+    pub(super) fn is_captured(&self) -> bool {
+        !self.captures.is_empty()
+    }
+
+    pub(super) fn note_exit(&mut self) {
+        self.last_bytes.get_or_insert(LAST_BYTES);
+    }
+
+    /// A stream that is backed up is not read, so the command blocks as it would without marshal.
+    pub(super) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let flowing = self.captures.iter().filter(|(stream, _)| !stdio::is_backed_up(*stream));
+        flowing.map(|(_, capture)| capture.poll_fd())
+    }
+
+    pub(super) fn resize(&self) {
+        self.captures.iter().for_each(|(_, capture)| capture.resize_like(Stream::Out.descriptor()));
+    }
+
+    /// Passes on one read of each stream, or after the exit all that is there.
+    pub(super) fn relay(
+        &mut self,
+        step: usize,
+        observer: &mut dyn Observer,
+        terminal: Option<&Terminal>,
+        mut see: impl FnMut(Stream, &[u8]),
+    ) {
+        let Self { captures, buffer, last_bytes } = self;
+        let has_ended = |(stream, capture): &mut (Stream, Capture)| {
+            let mut is_first = !stdio::is_backed_up(*stream);
+            while std::mem::take(&mut is_first) || last_bytes.is_some_and(|left| left > 0) {
+                let bytes = match capture.read(buffer) {
+                    Chunk::Bytes(bytes) => bytes,
+                    Chunk::NotYet => return false,
+                    Chunk::End => return true,
+                };
+                *last_bytes = last_bytes.map(|left| left.saturating_sub(bytes.len()));
+                see(*stream, bytes);
+                let mut passed = Ok(());
+                let mut pass = || passed = observer.output(step, *stream, bytes);
+                // The answer comes to the real terminal, and this command would read the other.
+                match terminal.filter(|_| terminal::queries(bytes).next().is_some() && capture.is_read_from())
+                {
+                    Some(terminal) => capture.answer(&terminal.answer_to(pass)),
+                    None => pass(),
+                }
+                if passed.is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+                    return true;
+                }
+            }
+            false
+        };
+        captures.extract_if(.., has_ended).for_each(|(_, capture)| capture.close());
+    }
+}
+
+fn capture(
+    command: &mut Command,
+    step: &Step,
+    surface: Surface,
+    repeats_last_lines: bool,
+) -> io::Result<Vec<(Stream, Capture)>> {
+    let (capture, end) = match surface {
+        Surface::Bars if !step.interactive => {
+            // A pager would wait for keys behind the bars.
+            command.envs([(CAPTURED_VARIABLE, "1"), ("PAGER", "cat"), ("GIT_PAGER", "cat")]);
+            // Cargo keeps its count to itself when it believes that it runs in CI.
+            if step.workspace.is_some() && std::env::var_os("CI").is_some() {
+                command.envs([("CARGO_TERM_PROGRESS_WHEN", "always"), ("CARGO_TERM_PROGRESS_WIDTH", "80")]);
+            }
+            Capture::terminal(Stream::Out.descriptor())?
+        }
+        Surface::Plain if !step.alone => return pipes(command, &BOTH),
+        Surface::Log => Capture::pipe(Stream::Out.descriptor())?,
+        Surface::Bars | Surface::Plain => {
+            let is_seen = |stream: &Stream| {
+                matches!(step.probe(), Some(Probe::Log(_)))
+                    || (repeats_last_lines && !step.interactive && stream.plain_target().is_some())
+            };
+            let seen: Vec<Stream> = BOTH.into_iter().filter(is_seen).collect();
+            if seen.len() < BOTH.len() {
+                child::keep_closed(command, &[1, 2]);
+            }
+            // Two pipes would lose the order of what goes to one place.
+            if seen.len() < BOTH.len()
+                || Stream::Out.plain_target().is_none_or(|out| Some(out) != Stream::Err.plain_target())
+            {
+                return pipes(command, &seen);
+            }
+            Capture::pipe(Stream::Out.descriptor())?
+        }
+    };
+    command.stdout(end.try_clone()?).stderr(end);
+    Ok(vec![(Stream::Out, capture)])
+}
+
+fn pipes(command: &mut Command, streams: &[Stream]) -> io::Result<Vec<(Stream, Capture)>> {
+    let connect = |&stream: &Stream| {
+        let (capture, end) = Capture::pipe(stream.descriptor())?;
+        match stream {
+            Stream::Out => command.stdout(end),
+            Stream::Err => command.stderr(end),
+        };
+        Ok((stream, capture))
+    };
+    streams.iter().map(connect).collect()
+}

@@ -1,0 +1,34 @@
+//! `crates/HASH.json`: the memory that the compiler has needed for one crate in one profile.
+
+use uuid::Uuid;
+
+use crate::policy::CratePeaks;
+use crate::queue::Queue;
+use crate::sys::record::{self, Record};
+use crate::sys::{StateError, StatePath, Survives};
+
+pub(crate) const FOLDER: &str = "crates";
+
+impl Record for CratePeaks {
+    const VERSION: u64 = 1;
+}
+
+/// A record that cannot be read says nothing.
+pub(crate) fn peaks(queue: &Queue, key: Uuid) -> CratePeaks {
+    record::read(queue.folder(), &path(queue, key)).ok().flatten().unwrap_or_default()
+}
+
+/// An error is dropped, since learning must never fail a build.
+pub(crate) fn learn(queue: &Queue, key: Uuid, change: impl FnOnce(CratePeaks) -> CratePeaks) {
+    let path = path(queue, key);
+    match record::read(queue.folder(), &path) {
+        Err(StateError::Newer { .. }) => {}
+        known => {
+            _ = record::replace(&path, &change(known.ok().flatten().unwrap_or_default()), Survives::Crash)
+        }
+    }
+}
+
+fn path(queue: &Queue, key: Uuid) -> StatePath {
+    queue.folder().join(format!("{FOLDER}/{}.json", key.simple()))
+}

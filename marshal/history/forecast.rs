@@ -1,0 +1,68 @@
+//! Estimates from past runs. With no such runs, there is no estimate.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::past_runs;
+use crate::model::{Activity, HistoryKey, Party, Ticket, Wait, between};
+use crate::policy::RunHistory;
+use crate::queue::Queue;
+
+/// Further back than this, an estimate is worth less than reading the line costs.
+const FURTHEST_PLACE: usize = 32;
+
+pub(crate) struct Forecast<'a> {
+    queue: &'a Queue,
+    /// By label and folder.
+    known: RefCell<HashMap<(String, String), (HistoryKey, RunHistory)>>,
+}
+
+impl<'a> Forecast<'a> {
+    pub(crate) fn new(queue: &'a Queue) -> Self {
+        Self { queue, known: RefCell::default() }
+    }
+
+    /// When a wait or a run that began in `cwd` is likely to end.
+    pub(crate) fn end_of(&self, activity: &Activity, cwd: &str) -> Option<Timestamp> {
+        match activity.wait() {
+            Some(wait) => self.start_of(&activity.ticket, wait),
+            None => {
+                let began = activity.since.checked_add(activity.held_back).ok()?;
+                began.checked_add(self.usual_length(&activity.label, cwd, Some(began))?).ok()
+            }
+        }
+    }
+
+    fn start_of(&self, ticket: &str, wait: &Wait) -> Option<Timestamp> {
+        let usual_length = |Ticket { owner, grant, .. }: &Ticket| {
+            self.usual_length(&owner.label, owner.cwd.as_deref()?, grant.as_ref().map(|grant| grant.since))
+        };
+        let is_known = |holder: &Party| {
+            holder
+                .cwd
+                .as_ref()
+                .and_then(|cwd| self.usual_length(&holder.label, cwd, Some(holder.since)))
+                .is_some()
+        };
+        if wait.blocked.ends().is_some()
+            || wait.place > FURTHEST_PLACE
+            || !wait.blocked.holders().iter().all(is_known)
+        {
+            return wait.blocked.ends();
+        }
+        self.queue.expected_start(ticket.parse().ok()?, usual_length).ok()?
+    }
+
+    fn usual_length(&self, label: &str, cwd: &str, began: Option<Timestamp>) -> Option<Duration> {
+        let mut known = self.known.borrow_mut();
+        let (subject, past) = known.entry((label.to_owned(), cwd.to_owned())).or_insert_with(|| {
+            let subject = past_runs::subject_at(cwd.as_ref());
+            let past = past_runs::of_step(self.queue, label, &subject);
+            (subject, past)
+        });
+        past.usual_length(subject, began.map_or(Duration::ZERO, |began| between(began, Timestamp::now())))
+    }
+}

@@ -1,0 +1,132 @@
+//! `history/<day>.jsonl`: a line at each grant or refusal, and a fuller one when the run ends.
+//!
+//! A run only ever appends, so it costs the same however long the history is.
+
+use std::collections::{HashMap, VecDeque};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+
+use crate::model::{Problem, Result, Run};
+use crate::queue::Queue;
+use crate::sys::record::{self, Record};
+use crate::sys::{StateError, StatePath};
+
+const FOLDER: &str = "history";
+const RECENT_BYTES: u64 = 512 * 1024;
+/// How far back a step's past runs are sought, and how many of them are enough.
+const SEARCHED_BYTES: u64 = 4 << 20;
+const MOST_FOUND: usize = 256;
+
+impl Record for Run {
+    const VERSION: u64 = 1;
+}
+
+/// An error is dropped, since history must never fail a run.
+pub(crate) fn add(queue: &Queue, run: &Run) {
+    let _ = append(queue, run);
+}
+
+fn append(queue: &Queue, run: &Run) -> io::Result<()> {
+    let mut file = path(queue, day(Timestamp::now())).append_or_create()?;
+    let mut line = record::encode(run)?;
+    let mut last = [b'\n'];
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    // After a torn line, start a new one, or both would be lost.
+    if last != [b'\n'] {
+        line.insert(0, b'\n');
+    }
+    file.write_all(&line)
+}
+
+/// Gives `visit` each run since `since`, once. Only those that have yet to end are kept in memory
+/// meanwhile. Returns a warning if a newer release wrote some.
+pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) -> Result<Option<Problem>> {
+    let mut unended: HashMap<String, Run> = HashMap::new();
+    let mut newer = None;
+    for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
+        let path = path(queue, date);
+        for line in lines(queue, date, u64::MAX) {
+            match record::decode::<Run>(&line, path.shown()) {
+                Ok(run) if run.queued < since => {}
+                Ok(run) if run.ending.is_none() => drop(unended.insert(run.id.clone(), run)),
+                Ok(run) => {
+                    unended.remove(&run.id);
+                    visit(run);
+                }
+                Err(error @ StateError::Newer { .. }) => newer = Some(error.into()),
+                Err(_) => {}
+            }
+        }
+    }
+    unended.into_values().for_each(visit);
+    Ok(newer)
+}
+
+/// The lines of the last some hundreds of runs, newest first. It costs the same however long the history is.
+pub(crate) fn recent(queue: &Queue) -> Vec<Run> {
+    latest(queue, RECENT_BYTES, |_| true, usize::MAX)
+}
+
+/// The latest runs with this label that have ended, newest first. No other line is decoded.
+pub(super) fn labelled(queue: &Queue, label: &str) -> Vec<Run> {
+    let quoted = serde_json::Value::from(label).to_string();
+    let is_wanted = |line: &str| {
+        line.split_once("\"label\":").is_some_and(|(_, rest)| rest.trim_start().starts_with(&quoted))
+            && !line.ends_with("\"ending\":null}")
+    };
+    latest(queue, SEARCHED_BYTES, is_wanted, MOST_FOUND)
+}
+
+fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, most: usize) -> Vec<Run> {
+    let mut runs = Vec::new();
+    for date in days(queue).unwrap_or_default().into_iter().rev() {
+        let mut wanted = VecDeque::new();
+        for line in lines(queue, date, bytes) {
+            bytes = bytes.saturating_sub(line.len() as u64 + 1);
+            if str::from_utf8(&line).is_ok_and(&is_wanted) {
+                wanted.push_front(line);
+                wanted.truncate(most - runs.len());
+            }
+        }
+        let path = path(queue, date);
+        runs.extend(wanted.iter().filter_map(|line| record::decode(line, path.shown()).ok()));
+        if bytes == 0 || runs.len() == most {
+            break;
+        }
+    }
+    runs
+}
+
+/// Removes the days that had ended by `cutoff`, or every day if there is none.
+pub(crate) fn prune(queue: &Queue, cutoff: Option<Timestamp>) -> Result<usize> {
+    let old = days(queue)?.into_iter().filter(|&date| cutoff.is_none_or(|cutoff| date < day(cutoff)));
+    Ok(old.filter(|&date| path(queue, date).remove().is_ok()).count())
+}
+
+fn lines(queue: &Queue, date: Date, last_bytes: u64) -> impl Iterator<Item = Vec<u8>> + use<> {
+    let opened = path(queue, date).open().and_then(|mut file| {
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(last_bytes)))?;
+        Ok(BufReader::with_capacity(64 * 1024, file))
+    });
+    opened.into_iter().flat_map(|file| file.split(b'\n').map_while(Result::ok))
+}
+
+fn days(queue: &Queue) -> Result<Vec<Date>> {
+    let names = queue.folder().list(FOLDER)?;
+    let mut days: Vec<Date> =
+        names.iter().filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).collect();
+    days.sort_unstable();
+    Ok(days)
+}
+
+fn day(moment: Timestamp) -> Date {
+    Offset::UTC.to_datetime(moment).date()
+}
+
+fn path(queue: &Queue, date: Date) -> StatePath {
+    queue.folder().join(format!("{FOLDER}/{date}.jsonl"))
+}

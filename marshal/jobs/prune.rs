@@ -1,0 +1,123 @@
+//! Pruning finished jobs and old history.
+
+use std::io::ErrorKind;
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::log::Log;
+use super::record::LOG;
+use super::results;
+use super::store::{JOBS, JobStore};
+use crate::files::stamps;
+use crate::history::{crates, store};
+use crate::model::Result;
+use crate::process::helper;
+use crate::queue::{Error, Queue};
+use crate::sys::lock::has_owner;
+use crate::sys::{FOLDER_VARIABLE, StatePath};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+pub(crate) const KEPT: Duration = DAY.saturating_mul(30);
+/// No submitter takes this long between making a draft and locking it.
+const DRAFT_AGE: Duration = Duration::from_secs(3600);
+
+#[derive(Serialize)]
+pub(crate) struct Pruned {
+    pub(crate) jobs: usize,
+    pub(crate) history_days: usize,
+    /// Jobs that were left for the later release that can tell how they ended.
+    #[serde(skip)]
+    pub(crate) left_unknown: usize,
+}
+
+/// True once a day. A new state folder has nothing to prune, and only starts the count.
+pub(crate) fn is_due(queue: &Queue) -> bool {
+    let stamp = queue.folder().join("pruned");
+    if age(&stamp).is_some_and(|age| age <= DAY) {
+        return false;
+    }
+    let is_new = !stamp.exists();
+    stamp.open_or_create().and_then(|file| file.set_modified(SystemTime::now())).is_ok() && !is_new
+}
+
+/// Removes what ended longer ago than `older_than`, or everything that has ended. A job that
+/// someone follows stays.
+pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Pruned> {
+    let cutoff = older_than.map(|length| Timestamp::now().checked_sub(length).unwrap_or(Timestamp::MIN));
+    let jobs = JobStore(queue);
+    let mut pruned = Pruned { jobs: 0, history_days: store::prune(queue, cutoff)?, left_unknown: 0 };
+    for id in jobs.ids(JOBS)? {
+        let folder = jobs.folder(id);
+        let has_ended = match jobs.classify(&folder) {
+            Ok(job) if job.lives() || cutoff.is_some_and(|cutoff| job.status.heartbeat >= cutoff) => false,
+            Ok(job) if job.has_unknown_result() => {
+                pruned.left_unknown += 1;
+                false
+            }
+            Ok(_) => true,
+            Err(Error::Damaged { .. }) => is_abandoned(&folder, older_than) && !jobs.has_holder(id)?,
+            Err(_) => false,
+        };
+        // Unpublished first, so that nobody reads half a record.
+        let draft = folder.beside(format!(".{id}"));
+        if has_ended && matches!(Log::unless_open(&folder.join(LOG), || folder.rename(&draft)), Some(Ok(())))
+        {
+            let _ = jobs.bell_path(id).remove();
+            match draft.remove_tree() {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(queue.folder().error(cause).into());
+                }
+                // If it is gone, another pruning took it for an abandoned draft.
+                _ => pruned.jobs += 1,
+            }
+        }
+    }
+    for name in queue.folder().list(JOBS)? {
+        let draft = queue.folder().join(JOBS).join(&name);
+        let id = name.to_str().and_then(|name| name.strip_prefix('.')?.parse().ok());
+        if let Some(id) = id.filter(|_| is_abandoned(&draft, Some(DRAFT_AGE))) {
+            let _ = jobs.bell_path(id).remove();
+            let _ = draft.remove_tree();
+        }
+    }
+    for folder in [crates::FOLDER, stamps::FOLDER, results::NEWEST] {
+        for name in queue.folder().list(folder)? {
+            let learned = queue.folder().join(folder).join(name);
+            if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {
+                let _ = learned.remove();
+            }
+        }
+    }
+    queue.forget_stale_places()?;
+    Ok(pruned)
+}
+
+fn is_abandoned(folder: &StatePath, older_than: Option<Duration>) -> bool {
+    has_owner(folder).is_ok_and(|owned| !owned)
+        && older_than.is_none_or(|length| age(folder).is_some_and(|age| age > length))
+}
+
+fn age(path: &StatePath) -> Option<Duration> {
+    Timestamp::now().duration_since(path.modified()?).try_into().ok()
+}
+
+/// The hidden command that makes this binary prune.
+pub(crate) const PRUNE: &str = "__prune";
+
+/// Costs one `stat`, except once a day.
+pub(crate) fn start_if_due(queue: &Queue) {
+    if is_due(queue)
+        && let Ok(mut command) = helper::command(PRUNE)
+    {
+        command.env(FOLDER_VARIABLE, queue.path());
+        let _ = helper::spawn_detached(command);
+    }
+}
+
+/// Runs as that process.
+pub(crate) fn prune_in_background() -> Result<()> {
+    helper::close_inherited_descriptors();
+    prune(&Queue::open()?, Some(KEPT)).map(drop)
+}

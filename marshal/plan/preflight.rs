@@ -1,0 +1,52 @@
+//! Finds out before anyone waits whether a command could start.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::model::{Problem, Result};
+use crate::process::{Invocation, lookup};
+
+pub(super) fn check_folder(folder: &Path) -> Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    Err(Problem::new(format!("the folder `{}` does not exist", folder.display()))
+        .help("create it, or correct the step's `cwd`"))
+}
+
+/// The file that would run.
+pub(super) fn check_program(invocation: &Invocation) -> Result<PathBuf> {
+    let (program, folder) = (&invocation.program, invocation.folder());
+    let path = invocation.variable("PATH");
+    let candidates = || lookup::candidates(program, path.as_deref(), folder);
+    if let Some(found) = candidates().find(|file| lookup::is_executable(file)) {
+        return Ok(found);
+    }
+    if let Some(file) = candidates().next() {
+        return Err(Problem::cannot("run", &file, "it is not executable").help("allow it with `chmod +x`"));
+    }
+    let name = program.to_string_lossy();
+    Err(Problem::new(format!("cannot find the program `{name}`")).help(if name.contains(' ') {
+        "give the program and each argument as separate words, or start a shell with `sh -c`".to_owned()
+    } else if lookup::has_folder(program) {
+        format!("there is no such file from `{}`", folder.display())
+    } else if name.contains('=') {
+        "set variables with the step's `env`, or start the command with `env`".to_owned()
+    } else if folder.join(program).is_file() {
+        format!("for the file in its folder, write `./{name}`")
+    } else {
+        "install it, or put its folder on PATH".to_owned()
+    }))
+}
+
+/// The system says only "not found", whether of the folder, the program or its interpreter.
+pub(crate) fn explain_spawn_failure(invocation: &Invocation, cause: &io::Error) -> Problem {
+    match check_folder(invocation.folder()).and_then(|()| check_program(invocation)) {
+        Err(problem) => problem,
+        Ok(file) if cause.kind() == io::ErrorKind::NotFound => {
+            Problem::cannot("run", &file, "its interpreter is missing")
+                .help("check its `#!` line, which a CRLF line ending also breaks")
+        }
+        Ok(file) => Problem::cannot("run", &file, cause),
+    }
+}

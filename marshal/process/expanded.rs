@@ -1,0 +1,53 @@
+//! A variable's value, in which only the slots are yet to be filled in.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The lane of each `MARSHAL_SLOT_*` variable, and the number of each `MARSHAL_FENCE_*`.
+pub(crate) type Slots = BTreeMap<String, u64>;
+
+/// A slot stands between two NULs, which no value can hold. One with no slot is stored as its text,
+/// as every release hashes it to find an identical job.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Expanded(String);
+
+impl Expanded {
+    pub(crate) fn text(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
+    pub(crate) fn slot(name: &str) -> Self {
+        Self(format!("\0{name}\0"))
+    }
+
+    pub(crate) fn push(&mut self, more: &Self) {
+        self.0.push_str(&more.0);
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn has_slot(&self) -> bool {
+        self.0.contains('\0')
+    }
+
+    pub(crate) fn has_the_slot(&self, name: &str) -> bool {
+        self.0.split('\0').skip(1).step_by(2).any(|slot| slot == name)
+    }
+
+    /// The same whichever lanes the step gets.
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    /// A slot that is not known yet is taken for the first.
+    pub(crate) fn filled(&self, slots: &Slots) -> String {
+        let part = |(index, part): (usize, &str)| match index % 2 {
+            0 => part.to_owned(),
+            _ => slots.get(part).unwrap_or(&0).to_string(),
+        };
+        self.0.split('\0').enumerate().map(part).collect()
+    }
+}

@@ -1,0 +1,61 @@
+//! A command that is ready to start: its program, arguments, folder and variables.
+
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::expanded::{Expanded, Slots};
+
+pub(crate) const SHELL: &str = "/bin/sh";
+pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
+    /// Not a `PathBuf`, which serializes only if it is UTF-8.
+    pub(crate) cwd: OsString,
+    pub(crate) env: Vec<(String, Expanded)>,
+}
+
+impl Invocation {
+    /// With no variables of its own.
+    pub(crate) fn new(mut words: Vec<OsString>, folder: &Path) -> Self {
+        let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
+        Self { program, args: words, cwd: folder.into(), env: Vec::new() }
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        Path::new(&self.cwd)
+    }
+
+    pub(crate) fn is_script(&self) -> bool {
+        self.program == SHELL
+    }
+
+    pub(crate) fn words(&self) -> impl Iterator<Item = &OsStr> {
+        std::iter::once(&self.program).chain(&self.args).map(OsString::as_os_str)
+    }
+
+    /// The variable as the command will see it.
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
+        let set = self.env.iter().find(|(set, _)| set == name);
+        set.map(|(_, value)| value.filled(&Slots::new()).into()).or_else(|| std::env::var_os(name))
+    }
+
+    pub(crate) fn variables(&self, slots: &Slots) -> impl Iterator<Item = (&str, String)> {
+        self.env.iter().map(|(name, value)| (name.as_str(), value.filled(slots)))
+    }
+}
+
+/// Words as one would type them.
+pub(crate) fn command_line<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> String {
+    let quoted = |word: &OsStr| {
+        let word = word.to_string_lossy();
+        let is_plain = !word.is_empty()
+            && word.chars().all(|sign| sign.is_alphanumeric() || "-_./=:,+@%".contains(sign));
+        shlex::try_quote(&word).ok().filter(|_| !is_plain).unwrap_or(word.clone()).into_owned()
+    };
+    words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
+}

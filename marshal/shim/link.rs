@@ -1,0 +1,125 @@
+//! A shim is a link to this binary with another program's name. This finds it, and the real program behind it.
+
+use std::ffi::OsString;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use etcetera::BaseStrategy;
+
+use super::ShimProgram;
+use crate::model::{Problem, Result};
+use crate::process::lookup;
+
+const SWITCH_VARIABLE: &str = "MARSHAL_SHIM";
+const DEPTH_VARIABLE: &str = "MARSHAL_SHIM_DEPTH";
+const CALL_VARIABLE: &str = "MARSHAL_SHIM_CALL";
+/// No build nests cargo this deep, so another wrapper must be calling back.
+const DEEPEST: u32 = 32;
+
+/// One call of a shim.
+pub(crate) struct ShimCall {
+    pub(crate) real: PathBuf,
+    /// Stands for this process with these arguments.
+    mark: u64,
+    /// How many programs on `PATH` have handed this very call back.
+    returns: usize,
+}
+
+impl ShimCall {
+    /// Call it first, while this is the only thread.
+    pub(crate) fn enter(program: ShimProgram, args: &[OsString]) -> Result<Self> {
+        let name = program.name();
+        let depth: u32 = std::env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
+        if depth >= DEEPEST {
+            return Err(Problem::new(format!(
+                "marshal's shim and another `{name}` on PATH keep calling each other"
+            ))
+            .help("put the other wrapper before the shim on PATH, or run `cargo-marshal shim uninstall`"));
+        }
+        // SAFETY: no other thread exists.
+        unsafe { std::env::set_var(DEPTH_VARIABLE, (depth + 1).to_string()) };
+
+        let mut hasher = DefaultHasher::new();
+        (std::process::id(), name, args).hash(&mut hasher);
+        let (mark, earlier) = (hasher.finish(), std::env::var(CALL_VARIABLE).unwrap_or_default());
+        let returns =
+            earlier.strip_prefix(&format!("{mark:x}:")).and_then(|count| count.parse().ok()).unwrap_or(0);
+        // A version manager with nothing to choose runs the first on PATH but its own, which is the shim.
+        let real = behind(program).take(returns + 1).last().ok_or_else(|| {
+            Problem::new(format!("there is no {name} on PATH but marshal's shim"))
+                .help(format!("put the folder of the real {name} on PATH, after the shim's"))
+        })?;
+        Ok(Self { real, mark, returns })
+    }
+
+    /// The real program, for this process to become.
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(&self.real);
+        command.env(CALL_VARIABLE, format!("{:x}:{}", self.mark, self.returns + 1));
+        command
+    }
+}
+
+/// Marshal's own files, which no sandbox may write.
+pub(crate) fn data_folder() -> Result<PathBuf> {
+    let folders = etcetera::base_strategy::Xdg::new()
+        .map_err(|_| Problem::new("cannot find a home folder for the shims"))?;
+    Ok(folders.data_dir().join("marshal"))
+}
+
+pub(crate) fn folder() -> Result<PathBuf> {
+    Ok(data_folder()?.join("bin"))
+}
+
+/// A shim for a package manager that is not installed would make scripts believe that it is.
+pub(crate) fn wanted() -> impl Iterator<Item = ShimProgram> {
+    ShimProgram::all().filter(|&program| program == ShimProgram::Cargo || behind(program).next().is_some())
+}
+
+pub(crate) fn install(link: &Path) -> Result<()> {
+    uninstall(link)?;
+    let make = || -> io::Result<()> {
+        fs::create_dir_all(link.parent().unwrap_or(link))?;
+        std::os::unix::fs::symlink(std::env::current_exe()?, link)
+    };
+    make().map_err(|cause| Problem::cannot("create", link, cause))
+}
+
+/// Says whether there was a shim. A file that marshal did not make is left alone.
+pub(crate) fn uninstall(link: &Path) -> Result<bool> {
+    match link.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Ok(found) if !found.is_symlink() => {
+            Err(Problem::cannot("replace", link, "it is not marshal's shim").help("move it away"))
+        }
+        _ => fs::remove_file(link).map(|()| true).map_err(|cause| Problem::cannot("remove", link, cause)),
+    }
+}
+
+pub(crate) fn is_off() -> bool {
+    std::env::var_os(SWITCH_VARIABLE).is_some_and(|switch| switch == "off")
+}
+
+/// Every program of that name on `PATH`, in order.
+pub(crate) fn on_path(name: &str) -> Vec<PathBuf> {
+    let found = lookup::candidates(name.as_ref(), std::env::var_os("PATH").as_deref(), Path::new(""));
+    found.filter(|file| lookup::is_executable(file)).collect()
+}
+
+/// Whether it is this binary, or another release of it.
+pub(crate) fn is_shim(file: &Path) -> bool {
+    file.canonicalize().is_ok_and(|real| {
+        real.ends_with("cargo-marshal") || std::env::current_exe().is_ok_and(|own| own == real)
+    })
+}
+
+/// The real ones. Those after the shim come first, since one before it may be a wrapper that has just called it.
+pub(crate) fn behind(program: ShimProgram) -> impl Iterator<Item = PathBuf> {
+    let mut found = on_path(program.name());
+    let shim = found.iter().position(|file| is_shim(file)).unwrap_or(0);
+    found.rotate_left(shim);
+    found.into_iter().filter(|file| !is_shim(file))
+}

@@ -1,0 +1,158 @@
+//! A ticket as the team's server stores it.
+
+use jiff::Timestamp;
+use nix::sys::utsname::uname;
+use nix::unistd::{Uid, User};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Blocked, Clocks, Granted, LaneSet, Mask, Moment, Need, Owner, Provenance, Resource, Shape, ShapeHash,
+    Ticket, TicketId, TicketName, between, without_passwords,
+};
+use crate::policy::Lease;
+use crate::queue::Queue;
+
+/// Its times are all by the server's clock.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct TeamTicket {
+    pub(super) shape: Shape,
+    pub(super) owner: Owner,
+    /// Its place in line, as nanoseconds since 1970.
+    pub(super) since: Moment,
+    pub(super) lease: Lease,
+    pub(super) grant: Option<Granted>,
+    /// For each need, once it is granted.
+    pub(super) fences: Vec<u64>,
+    /// What it waits for on its own machine.
+    pub(super) held_up: Option<Blocked>,
+    pub(super) is_suspended: bool,
+    /// The runs around it that hold something on its own machine.
+    #[serde(default)]
+    pub(super) outer_holders: Vec<TicketId>,
+}
+
+/// What a run needs to know of its grant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct TeamGrant {
+    pub(super) lanes: Vec<LaneSet>,
+    /// Each `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variable.
+    pub(super) variables: Vec<(String, u64)>,
+}
+
+/// A run that wants a place in the team's line, with its times by its own machine's clock.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Applicant {
+    pub(super) id: TicketId,
+    pub(super) priority: i32,
+    shape: Shape,
+    owner: Owner,
+    since: Moment,
+    arrived: Moment,
+    outer_holders: Vec<TicketId>,
+}
+
+/// A row of `marshal.claims`.
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct TicketRow {
+    pub(super) id: TicketId,
+    /// A `TeamTicket` as JSON. Only its owner writes it.
+    pub(super) claim: String,
+    pub(super) priority: i32,
+    pub(super) expires: Timestamp,
+    pub(super) is_cancelled: bool,
+}
+
+impl Applicant {
+    /// From its ticket on its own machine.
+    pub(super) fn of(local: &Ticket, queue: &Queue) -> Self {
+        let mut owner = Owner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
+        let shape =
+            Shape { needs: std::mem::take(&mut owner.team_needs), outlook: None, ..local.shape.clone() };
+        let TicketName { id, priority, since, .. } = local.name;
+        let holders = shape.enclosing().next().and_then(|_| queue.holders().ok()).unwrap_or_default();
+        let holds =
+            |id: &TicketId| holders.iter().any(|holder| holder.id() == *id && !holder.needs().is_empty());
+        let outer_holders = shape.enclosing().filter(holds).collect();
+        Self { id, priority, shape, owner, since, arrived: Moment::now(), outer_holders }
+    }
+
+    pub(super) fn excludes_others(&self) -> bool {
+        excludes_others(&self.shape.needs)
+    }
+
+    pub(super) fn first_resource(&self) -> &str {
+        self.shape.needs.first().map_or("", |need| need.name())
+    }
+
+    /// With the ages that it has here, by the server's clock, which shows `now`.
+    pub(super) fn claim(&self, lease: Lease, now: Clocks) -> TeamTicket {
+        let user = User::from_uid(Uid::current()).ok().flatten().map(|user| user.name);
+        let provenance = Provenance {
+            user: Some(user.unwrap_or_else(|| Uid::current().to_string())),
+            host: uname().ok().map(|system| system.nodename().to_string_lossy().into_owned()),
+            ..self.owner.provenance.clone()
+        };
+        let arrived = now.wall.checked_sub(self.arrived.elapsed()).unwrap_or(now.wall);
+        TeamTicket {
+            shape: self.shape.clone(),
+            owner: Owner { since: arrived, provenance, ..self.owner.clone() },
+            since: moment_at(now.wall.checked_sub(self.since.elapsed()).unwrap_or(now.wall)),
+            lease,
+            grant: None,
+            fences: Vec::new(),
+            held_up: None,
+            is_suspended: false,
+            outer_holders: self.outer_holders.clone(),
+        }
+    }
+}
+
+impl TeamTicket {
+    pub(super) fn ticket(&self, id: TicketId, priority: i32) -> Ticket {
+        let Self { shape, owner, grant, since, .. } = self.clone();
+        let name = TicketName {
+            id,
+            since,
+            priority,
+            has_ancestors: shape.enclosing().next().is_some(),
+            shape: ShapeHash::of(&serde_json::to_vec(&shape).unwrap_or_default()),
+            mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
+        };
+        Ticket { name, shape, owner, grant }
+    }
+
+    pub(super) fn text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub(super) fn fence_of(&self, resource: &Resource) -> Option<u64> {
+        self.fences.get(self.shape.needs.iter().position(|need| need.resource == *resource)?).copied()
+    }
+
+    pub(super) fn granted(&self) -> TeamGrant {
+        let lanes = self.grant.as_ref().map(|grant| grant.lanes.clone()).unwrap_or_default();
+        let mut variables = Vec::new();
+        for ((need, lanes), &fence) in self.shape.needs.iter().zip(&lanes).zip(&self.fences) {
+            variables.extend(need.slot_variable().zip(lanes.first()));
+            variables.extend(need.fence_variable().map(|name| (name, fence)));
+        }
+        TeamGrant { lanes, variables }
+    }
+}
+
+impl TicketRow {
+    /// None if it is damaged.
+    pub(super) fn read(&self) -> Option<TeamTicket> {
+        serde_json::from_str(&self.claim).ok()
+    }
+}
+
+/// A budget alone is paid for at the grant, and keeps nobody out after it.
+pub(super) fn excludes_others(needs: &[Need]) -> bool {
+    needs.iter().any(|need| need.limits.is_counted())
+}
+
+/// Machines share no monotonic clock, so the server's wall clock stands for it.
+pub(super) fn moment_at(time: Timestamp) -> Moment {
+    Moment::from_nanos(0) + between(Timestamp::UNIX_EPOCH, time)
+}

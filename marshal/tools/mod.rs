@@ -1,0 +1,6 @@
+//! What marshal knows about other programs: cargo, the Node package managers, git and the shell.
+
+pub(crate) mod cargo;
+pub(crate) mod git;
+pub(crate) mod long_running;
+pub(crate) mod npm;

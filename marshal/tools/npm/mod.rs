@@ -1,0 +1,4 @@
+//! `package.json`, and the command lines of npm, pnpm, yarn and bun.
+
+pub(crate) mod package;
+pub(crate) mod script_call;
