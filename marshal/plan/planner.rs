@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::concurrency::{mark_company, number_workspaces};
 use super::layout::{Layout, Placed};
+use super::script_warnings::Scripts;
 use super::step_builder::{DEFAULT_MAX_WAIT, StepBuilder};
 use super::types::{CargoRun, OnFailure, Plan, Step, WarmStart};
 use super::{needs, preflight, script_warnings, service_dependents};
@@ -59,9 +60,7 @@ impl<'a> Planner<'a> {
         for one in &placed {
             let step =
                 self.maker.step(one, &steps, if one.is_named { extra } else { &[] }, &mut self.warnings)?;
-            // On one line, `;` may well be chosen over `&&`, which is no reason to warn at every run.
-            self.warnings
-                .extend(script_warnings::hidden_failure(one.declared, |text| text.trim().contains('\n')));
+            self.warnings.extend(script_warnings::hidden_failure(one.declared, Scripts::MultiLine));
             self.warnings.extend(script_warnings::lost_change(one.declared));
             steps.push(step);
         }
@@ -90,7 +89,7 @@ impl<'a> Planner<'a> {
         self.warnings.extend(self.config.unknown_exceptions());
         for step in declared {
             self.warnings.extend(
-                script_warnings::hidden_failure(step, |_| true)
+                script_warnings::hidden_failure(step, Scripts::All)
                     .into_iter()
                     .chain(script_warnings::lost_change(step)),
             );

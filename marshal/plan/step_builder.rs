@@ -71,7 +71,7 @@ impl<'a> StepBuilder<'a> {
         let made = self.made.remove(&key).unwrap_or_else(|| self.make(declared, &key.1));
         self.made.insert(key, made.clone());
         let step = Step { links: Links::clone(links), ..made? };
-        warnings.extend(script_warnings::require_arguments(declared, extra.len())?);
+        warnings.extend(script_warnings::check_arguments(declared, extra.len())?);
         Ok(step)
     }
 
@@ -181,9 +181,7 @@ impl<'a> StepBuilder<'a> {
             Action::Group => return None,
             Action::Cargo(args) => words(&["cargo"], args),
             Action::Run(argv) => words(&[], argv),
-            Action::Shell(lines) => {
-                words(&[SHELL, "-c", &script_warnings::joined(lines), &declared.name], &[])
-            }
+            Action::Shell(lines) => words(&[SHELL, "-c", &shell_script(lines), &declared.name], &[]),
             Action::Npm(script) => self.packages.command(&folder, script, extra),
         };
         Some(Invocation::new(words, &folder))
@@ -240,6 +238,24 @@ impl<'a> StepBuilder<'a> {
             (surroundings.follows_another || surroundings.comes_after_another) && is_the_projects;
         if may_be_built { Ok(()) } else { preflight::check_program(invocation).map(drop).map_err(at_command) }
     }
+}
+
+/// Joins a list of scripts into one that gives each a shell of its own, and stops at the first failure.
+///
+/// A subshell would not do, because `set -e` has no effect in one that stands before `&&`. Stamps and job
+/// keys hash the result, so even its white space must stay as it is.
+fn shell_script(scripts: &[String]) -> String {
+    if let [only] = scripts {
+        return only.clone();
+    }
+    let mut commands: Vec<String> = scripts
+        .iter()
+        .map(|script| format!("{SHELL} -c ' {}\n' \"$0\" \"$@\"", script.replace('\'', r"'\''")))
+        .collect();
+    if let Some(last) = commands.last_mut() {
+        last.insert_str(0, "exec ");
+    }
+    commands.join(" &&\n")
 }
 
 fn set_here(variables: &[(String, Option<Expanded>)]) -> Vec<(String, Expanded)> {

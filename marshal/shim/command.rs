@@ -10,7 +10,7 @@ use crate::model::Result;
 use crate::plan::{Plan, Planner, WarmStart};
 use crate::process::Invocation;
 use crate::tools::cargo::command::CargoCommand;
-use crate::tools::long_running::{self, Audience};
+use crate::tools::long_running::{self, Session};
 use crate::tools::npm::package::Manager;
 use crate::tools::npm::script_call::ScriptCall;
 
@@ -69,15 +69,15 @@ impl ShimCommand {
                 let is_a_task = names.iter().any(|name| name == "xtask");
                 let mut words = names.last().map(String::as_str).into_iter().chain(command.arguments());
                 let serves = (is_a_task || !command.compiles())
-                    && (words.any(|word| !word.starts_with('-') && long_running::is_endless(word, ""))
-                        || long_running::asks_to_go_on(&command.arguments()));
+                    && (words.any(|word| !word.starts_with('-') && long_running::has_endless_name(word))
+                        || long_running::has_watch_flag(&command.arguments()));
                 if serves && !command.is_run() {
                     return None;
                 }
                 (names, command.compiles() || is_a_task, command.is_run() && (!is_a_task || serves))
             }
             ShimProgram::Manager(manager) => {
-                let script = ScriptCall::read(manager, &words(args))?.script;
+                let script = ScriptCall::parse(manager, &words(args))?.script;
                 let stems = script.rmatch_indices(':').map(|(index, _)| &script[..index]);
                 let names: Vec<String> = std::iter::once(script).chain(stems).map(str::to_owned).collect();
                 let is_heavy = names.iter().any(|name| HEAVY_SCRIPTS.contains(&name.as_str()));
@@ -101,7 +101,7 @@ impl ShimCommand {
     fn is_an_endless_script(&self) -> bool {
         match self.program {
             ShimProgram::Cargo => false,
-            ShimProgram::Manager(manager) => ScriptCall::read(manager, &words(&self.invocation.args))
+            ShimProgram::Manager(manager) => ScriptCall::parse(manager, &words(&self.invocation.args))
                 .is_some_and(|call| call.is_endless(self.invocation.folder(), audience())),
         }
     }
@@ -127,10 +127,10 @@ fn words(args: &[OsString]) -> Vec<&str> {
     args.iter().map(|word| word.to_str().unwrap_or("?")).collect()
 }
 
-fn audience() -> Audience {
+fn audience() -> Session {
     match std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false") {
-        true => Audience::Ci,
-        false if io::stdin().is_terminal() => Audience::Terminal,
-        false => Audience::NoTerminal,
+        true => Session::Ci,
+        false if io::stdin().is_terminal() => Session::Terminal,
+        false => Session::NoTerminal,
     }
 }

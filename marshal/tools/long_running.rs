@@ -1,7 +1,10 @@
-//! Telling a server or a watcher, which runs until it is stopped and so must hold no slot.
+//! Recognizes servers and watchers. They run until they are stopped, so they must hold no slot.
 
-const SERVING: [&str; 6] = ["dev", "start", "serve", "server", "preview", "storybook"];
-const ENDING: [&str; 9] =
+use super::shell;
+
+/// A script with one of these words in its name is a server, unless the name also has a `FINITE_NAMES` word.
+const SERVER_NAMES: [&str; 6] = ["dev", "start", "serve", "server", "preview", "storybook"];
+const FINITE_NAMES: [&str; 9] =
     ["build", "test", "lint", "check", "typecheck", "compile", "bundle", "e2e", "generate"];
 const ENDLESS_PROGRAMS: [&str; 10] = [
     "nodemon",
@@ -16,81 +19,86 @@ const ENDLESS_PROGRAMS: [&str; 10] = [
     "bacon",
 ];
 
+/// The programs whose `-w` means `--watch`.
 const WATCH_WITH_W: [&str; 11] =
     ["tsc", "rollup", "webpack", "mocha", "vitest", "ava", "babel", "vite", "tailwindcss", "sass", "postcss"];
-
-/// By its name and its text alone.
-pub(crate) fn is_endless(name: &str, body: &str) -> bool {
-    let names = |words: &[&str]| name.split([':', '-', '_', '.']).any(|word| words.contains(&word));
-    names(&["watch"])
-        || (names(&SERVING) && !names(&ENDING))
-        || commands(body).any(|words| serves_or_watches(&launched(&words)))
-}
-
-/// Whether it is a test runner that watches unless it is told not to.
-pub(super) fn watches_by_default(body: &str, audience: Audience) -> bool {
-    commands(body).any(|words| {
-        let words = launched(&words);
-        let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
-        match words.as_slice() {
-            _ if has(&["--watch=false", "--watchAll=false", "--no-watch", "--run", "--single-run"]) => false,
-            _ if body.contains("CI=") => false,
-            ["vitest", ..] => audience == Audience::Terminal && !has(&["run", "list", "bench"]),
-            ["react-scripts" | "craco", "test", ..] => audience != Audience::Ci,
-            ["ng", "test", ..] => audience != Audience::Ci,
-            _ => false,
-        }
-    })
-}
+/// The words that only start the program that is named after them.
+const LAUNCHERS: [&str; 11] =
+    ["npx", "bunx", "exec", "dlx", "env", "cross-env", "dotenv", "npm", "pnpm", "yarn", "bun"];
+/// The flags that tell a test runner to run its tests once.
+const RUN_ONCE_FLAGS: [&str; 5] =
+    ["--watch=false", "--watchAll=false", "--no-watch", "--run", "--single-run"];
 
 /// Where a command runs, as far as that changes what a test runner does.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Audience {
+pub(crate) enum Session {
     Terminal,
     NoTerminal,
     Ci,
 }
 
-/// The words of each command, less the variables before it.
-pub(super) fn commands(body: &str) -> impl Iterator<Item = Vec<&str>> {
-    let is_preamble = |word: &&str| word.contains('=') || *word == "cross-env";
-    let plain = body.split(['&', '|', ';', '\n']);
-    // What stands in quotes may be a command too, as for `concurrently`.
-    let quoted = body.split(['"', '\'']).skip(1).step_by(2).flat_map(|part| part.split(['&', '|', ';']));
-    plain.chain(quoted).map(move |command| command.split_whitespace().skip_while(is_preamble).collect())
+/// Returns whether a script serves or watches, going only by its name and its own text.
+pub(crate) fn is_endless(name: &str, body: &str) -> bool {
+    has_endless_name(name)
+        || shell::possible_commands(body).iter().any(|words| serves_or_watches(&without_launchers(words)))
 }
 
-/// From the name of the program that really runs.
-fn launched<'a>(words: &[&'a str]) -> Vec<&'a str> {
-    const LAUNCHERS: [&str; 10] =
-        ["npx", "bunx", "exec", "dlx", "env", "dotenv", "npm", "pnpm", "yarn", "bun"];
-
-    let comes_first = |word: &&str| {
-        LAUNCHERS.contains(word) || word.starts_with(['-']) || word.starts_with(".env") || word.contains('=')
-    };
-    let mut rest = words.iter().copied().skip_while(comes_first);
-    rest.next().and_then(|path| path.rsplit('/').next()).into_iter().chain(rest).collect()
+/// Returns whether a script or task is named like a server or a watcher, as `dev` and `test:watch` are.
+pub(crate) fn has_endless_name(name: &str) -> bool {
+    let mentions = |words: &[&str]| name.split([':', '-', '_', '.']).any(|word| words.contains(&word));
+    mentions(&["watch"]) || (mentions(&SERVER_NAMES) && !mentions(&FINITE_NAMES))
 }
 
-/// Whether arguments for any program tell it to go on.
-pub(crate) fn asks_to_go_on(words: &[&str]) -> bool {
-    let asks = |(index, word): (usize, &&str)| {
-        let (option, value) = word.split_once('=').unwrap_or((word, words.get(index + 1).unwrap_or(&"")));
+/// Returns whether the script starts a test runner that watches unless it is told not to.
+pub(super) fn watches_by_default(body: &str, session: Session) -> bool {
+    if body.contains("CI=") {
+        return false;
+    }
+    shell::possible_commands(body).iter().any(|words| {
+        let words = without_launchers(words);
+        let has_any = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
+        match words.as_slice() {
+            _ if has_any(&RUN_ONCE_FLAGS) => false,
+            ["vitest", ..] => session == Session::Terminal && !has_any(&["run", "list", "bench"]),
+            ["react-scripts" | "craco" | "ng", "test", ..] => session != Session::Ci,
+            _ => false,
+        }
+    })
+}
+
+/// Returns whether the arguments have a flag such as `--watch`, which keeps any program running.
+pub(crate) fn has_watch_flag(args: &[&str]) -> bool {
+    args.iter().enumerate().any(|(index, word)| {
+        let next_word = args.get(index + 1).unwrap_or(&"");
+        let (option, value) = word.split_once('=').unwrap_or((word, next_word));
         matches!(option, "--watch" | "--watchAll" | "--hot" | "--serve") && value != "false"
+    })
+}
+
+/// Returns the file name of the program that really runs, and its arguments.
+fn without_launchers(words: &[String]) -> Vec<&str> {
+    let belongs_to_launcher = |word: &&str| {
+        LAUNCHERS.contains(word) || word.starts_with('-') || word.starts_with(".env") || word.contains('=')
     };
-    words.iter().enumerate().any(asks)
+    let mut words: Vec<&str> = words.iter().map(String::as_str).skip_while(belongs_to_launcher).collect();
+    if let Some(program) = words.first_mut()
+        && let Some((_, file_name)) = program.rsplit_once('/')
+    {
+        *program = file_name;
+    }
+    words
 }
 
 fn serves_or_watches(words: &[&str]) -> bool {
     let is_flag = |word: &&str| word.starts_with('-');
     match words {
-        _ if asks_to_go_on(words) => true,
+        _ if has_watch_flag(words) => true,
         [program, ..] if ENDLESS_PROGRAMS.contains(program) => true,
         [program, rest @ ..] if WATCH_WITH_W.contains(program) && rest.contains(&"-w") => true,
         ["vitest" | "playwright", rest @ ..] if rest.contains(&"--ui") => true,
         ["vite", rest @ ..] if rest.first().is_none_or(is_flag) && !rest.contains(&"build") => true,
         ["cargo", "watch", ..] | ["cypress", "open", ..] => true,
-        ["turbo" | "nx" | "lerna", "run", task, ..] | ["turbo" | "nx", task, ..] => is_endless(task, ""),
+        ["turbo" | "nx" | "lerna", "run", task, ..] | ["turbo" | "nx", task, ..] => has_endless_name(task),
         [
             "vite" | "vitest" | "next" | "nuxt" | "astro" | "webpack" | "ng" | "tsx" | "wrangler" | "parcel",
             "dev" | "start" | "serve" | "preview" | "watch",
@@ -105,7 +113,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_watcher_is_told_from_a_run_that_ends() {
+    fn watchers_are_distinguished_from_commands_that_end() {
         for body in [
             "jest --watch",
             "tsc && tsc -w",
@@ -116,6 +124,8 @@ mod tests {
             "turbo run test:watch",
             "./bin/sass -w a",
             "tsc -p 'a b' -w",
+            "(cd web && vite)",
+            "cross-env A='b c' vite",
         ] {
             assert!(is_endless("test", body), "{body}");
         }
@@ -126,11 +136,12 @@ mod tests {
             "mocha --ui tdd",
             "vite build",
             "tsc --noEmit",
+            "tsc # --watch",
         ] {
             assert!(!is_endless("test", body), "{body}");
         }
-        let audiences = [Audience::Terminal, Audience::NoTerminal, Audience::Ci];
-        let watches = |body| audiences.map(|audience| watches_by_default(body, audience));
+        let sessions = [Session::Terminal, Session::NoTerminal, Session::Ci];
+        let watches = |body| sessions.map(|session| watches_by_default(body, session));
         for body in
             ["vitest --coverage", "pnpm exec vitest", "npx -y vitest", "dotenv -e .env.a -- env A=1 vitest"]
         {

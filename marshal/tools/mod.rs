@@ -4,3 +4,4 @@ pub(crate) mod cargo;
 pub(crate) mod git;
 pub(crate) mod long_running;
 pub(crate) mod npm;
+pub(crate) mod shell;

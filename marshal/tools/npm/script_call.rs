@@ -1,4 +1,4 @@
-//! Which script a package manager's command line runs, and whether that ever ends.
+//! Finds which script a package manager's command line runs, and whether that script ever ends.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -8,12 +8,13 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::package::{MANIFEST, Manager, Package};
 use crate::sys::git::within_worktree;
-use crate::tools::long_running::{self, Audience};
+use crate::tools::long_running::{self, Session};
+use crate::tools::shell;
 
-const NAME_A_FOLDER: [&str; 4] = ["--prefix", "-C", "--dir", "--cwd"];
-const NAME_A_PACKAGE: [&str; 4] = ["--workspace", "--filter", "-F", "--include"];
-const MEAN_EVERY_PACKAGE: [&str; 5] = ["--workspaces", "-ws", "--ws", "-r", "--recursive"];
-const TAKE_ANOTHER_VALUE: [&str; 13] = [
+const FOLDER_OPTIONS: [&str; 4] = ["--prefix", "-C", "--dir", "--cwd"];
+const PACKAGE_OPTIONS: [&str; 4] = ["--workspace", "--filter", "-F", "--include"];
+const ALL_PACKAGES_FLAGS: [&str; 5] = ["--workspaces", "-ws", "--ws", "-r", "--recursive"];
+const OTHER_OPTIONS_WITH_VALUES: [&str; 13] = [
     "--loglevel",
     "--script-shell",
     "--registry",
@@ -28,148 +29,183 @@ const TAKE_ANOTHER_VALUE: [&str; 13] = [
     "--env-file",
     "--config",
 ];
-/// Programs whose arguments are scripts.
-const RUN_SCRIPTS: [&str; 5] = ["run-p", "run-s", "npm-run-all", "npm-run-all2", "concurrently"];
-/// `packages/group/name/package.json` is this deep.
-const DEEPEST_PACKAGE: usize = 4;
-/// It bounds the depth of the search too.
-const MOST_SCRIPTS: usize = 512;
+/// The programs whose arguments name scripts.
+const SCRIPT_RUNNERS: [&str; 5] = ["run-p", "run-s", "npm-run-all", "npm-run-all2", "concurrently"];
+/// `packages/group/name/package.json` is this deep in its workspace.
+const MAX_PACKAGE_DEPTH: usize = 4;
+/// How many scripts one search reads. This also bounds how deeply the search recurses.
+const MAX_SCRIPTS: usize = 512;
 
+/// A package manager's command line that runs a script, such as `pnpm --filter web test`.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct ScriptCall<'a> {
     pub(crate) script: &'a str,
-    /// What the script is given, and a `--watch` that bun takes for itself.
+    /// The script's arguments, and any `--watch` that bun takes for itself.
     args: Vec<&'a str>,
     folder: Option<&'a str>,
-    /// None if it runs in one package alone. Empty for every package of the workspace.
+    /// The selected packages. This is `None` for just the nearest package, and empty for the whole workspace.
     packages: Option<Vec<&'a str>>,
 }
 
 impl<'a> ScriptCall<'a> {
-    /// None if it runs no script, or only asks for help.
-    pub(crate) fn read(manager: Manager, words: &[&'a str]) -> Option<Self> {
-        let (mut call, mut words, mut has_run) = (Self::default(), words.iter().copied(), false);
-        let mut may_be_a_value = false;
+    /// Returns `None` if the command line runs no script, or only asks for help or the version.
+    pub(crate) fn parse(manager: Manager, words: &[&'a str]) -> Option<Self> {
+        let mut call = Self::default();
+        let mut words = words.iter().copied();
+        let mut has_seen_run = false;
+        let mut next_may_be_a_value = false;
         while let Some(word) = words.next() {
-            let follows_an_option = std::mem::take(&mut may_be_a_value);
-            let (option, joined) =
-                word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-            let mut value = || joined.or_else(|| words.next());
+            let may_be_a_value = std::mem::take(&mut next_may_be_a_value);
+            let has_script = !call.script.is_empty();
+            let (option, attached_value) = match word.split_once('=') {
+                Some((option, value)) => (option, Some(value)),
+                None => (word, None),
+            };
+            let mut take_value = || attached_value.or_else(|| words.next());
+            // Only npm reads its own options after the script's name.
+            let is_for_manager = !has_script || manager == Manager::Npm;
             match (manager, option) {
-                (_, "-h" | "--help") | (_, "-v" | "--version")
-                    if call.script.is_empty() || manager == Manager::Npm =>
-                {
-                    return None;
+                (_, "-h" | "--help" | "-v" | "--version") if is_for_manager => return None,
+                (_, "--") if has_script => call.args.extend(words.by_ref()),
+                _ if !is_for_manager => call.args.push(word),
+                _ if FOLDER_OPTIONS.contains(&option) => call.folder = take_value(),
+                (Manager::Npm, "-w") | (Manager::Yarn, "workspace") => call.select_packages(take_value()),
+                _ if PACKAGE_OPTIONS.contains(&option) => call.select_packages(take_value()),
+                (Manager::Yarn, "workspaces" | "foreach") | (Manager::Pnpm, "recursive") if !has_seen_run => {
+                    call.select_packages(None);
                 }
-                (_, "--") if !call.script.is_empty() => call.args.extend(words.by_ref()),
-                // Only npm reads its own options after the script's name.
-                _ if !call.script.is_empty() && manager != Manager::Npm => call.args.push(word),
-                _ if NAME_A_FOLDER.contains(&option) => call.folder = value(),
-                (Manager::Npm, "-w") | (Manager::Yarn, "workspace") => {
-                    call.packages.get_or_insert_default().extend(value())
+                _ if ALL_PACKAGES_FLAGS.contains(&option) => call.select_packages(None),
+                _ if OTHER_OPTIONS_WITH_VALUES.contains(&option) => {
+                    take_value();
                 }
-                _ if NAME_A_PACKAGE.contains(&option) => {
-                    call.packages.get_or_insert_default().extend(value())
-                }
-                (Manager::Yarn, "workspaces" | "foreach") | (Manager::Pnpm, "recursive") if !has_run => {
-                    call.packages.get_or_insert_default();
-                }
-                _ if MEAN_EVERY_PACKAGE.contains(&option) => drop(call.packages.get_or_insert_default()),
-                _ if TAKE_ANOTHER_VALUE.contains(&option) => drop(value()),
                 (Manager::Bun, "--watch" | "--hot") => call.args.push(word),
-                _ if word.starts_with('-') => may_be_a_value = joined.is_none(),
-                _ if !call.script.is_empty() => call.args.push(word),
-                _ if has_run => call.script = word,
-                (_, "run" | "run-script") | (Manager::Npm, "rum" | "urn") => has_run = true,
+                _ if word.starts_with('-') => next_may_be_a_value = attached_value.is_none(),
+                _ if has_script => call.args.push(word),
+                _ if has_seen_run => call.script = word,
+                (_, "run" | "run-script") | (Manager::Npm, "rum" | "urn") => has_seen_run = true,
                 (Manager::Npm | Manager::Pnpm, "test" | "t" | "tst") => call.script = "test",
-                (Manager::Npm, _) if follows_an_option => {}
+                (Manager::Npm, _) if may_be_a_value => {}
                 (Manager::Npm, _) => return None,
                 _ => call.script = word,
             }
         }
-        Some(call).filter(|call| !call.script.is_empty())
+        if call.script.is_empty() { None } else { Some(call) }
     }
 
-    /// Whether it serves or watches in any package that it may run in, itself or by a script that it calls.
-    pub(crate) fn is_endless(&self, here: &Path, audience: Audience) -> bool {
-        ScriptSearch { audience, workspace: None, seen: HashSet::new() }.finds_endless(self, here)
+    /// Returns whether the script, or one that it calls, serves or watches in any package that it may run in.
+    pub(crate) fn is_endless(&self, current_folder: &Path, session: Session) -> bool {
+        let mut search = ScriptSearch { session, workspace: None, visited: HashSet::new() };
+        search.is_call_endless(self, current_folder)
+    }
+
+    /// Makes the call run across the workspace, and adds the `selector` if there is one.
+    fn select_packages(&mut self, selector: Option<&'a str>) {
+        let selectors = self.packages.get_or_insert_default();
+        if let Some(selector) = selector {
+            selectors.push(selector);
+        }
     }
 }
 
+/// A search for a server or a watcher among scripts that call each other.
 struct ScriptSearch {
-    audience: Audience,
-    /// Every package, once some call has needed them.
+    session: Session,
+    /// Every package of the workspace. They are read when a call first needs them.
     workspace: Option<Vec<Rc<Package>>>,
-    seen: HashSet<(PathBuf, String)>,
+    /// The package folder and the name of each script that has been read.
+    visited: HashSet<(PathBuf, String)>,
 }
 
 impl ScriptSearch {
-    fn finds_endless(&mut self, call: &ScriptCall, here: &Path) -> bool {
-        long_running::is_endless(call.script, "")
-            || long_running::asks_to_go_on(&call.args)
-            || self.packages(call, here).iter().any(|package| self.never_ends(package, call))
+    fn is_call_endless(&mut self, call: &ScriptCall, current_folder: &Path) -> bool {
+        if long_running::has_endless_name(call.script) || long_running::has_watch_flag(&call.args) {
+            return true;
+        }
+        self.selected_packages(call, current_folder).iter().any(|package| self.is_endless_in(package, call))
     }
 
-    fn never_ends(&mut self, package: &Package, call: &ScriptCall) -> bool {
+    fn is_endless_in(&mut self, package: &Package, call: &ScriptCall) -> bool {
+        let Some(script) = package.script(call.script) else { return false };
         let key = (package.folder().to_owned(), call.script.to_owned());
-        let body =
-            package.script(call.script).filter(|_| self.seen.len() < MOST_SCRIPTS && self.seen.insert(key));
-        let Some(body) = body.map(|body| format!("{body} {}", call.args.join(" "))) else { return false };
-        long_running::is_endless(call.script, &body)
-            || long_running::watches_by_default(&body, self.audience)
-            || long_running::commands(&body)
-                .flat_map(|words| calls_in(&words, package))
-                .any(|inner| self.finds_endless(&inner, package.folder()))
+        if self.visited.len() >= MAX_SCRIPTS || !self.visited.insert(key) {
+            return false;
+        }
+        let body = format!("{script} {}", call.args.join(" "));
+        if long_running::is_endless(call.script, &body)
+            || long_running::watches_by_default(&body, self.session)
+        {
+            return true;
+        }
+        shell::possible_commands(&body)
+            .iter()
+            .flat_map(|command| calls_in(command, package))
+            .any(|inner| self.is_call_endless(&inner, package.folder()))
     }
 
-    fn packages(&mut self, call: &ScriptCall, here: &Path) -> Vec<Rc<Package>> {
-        let folder: PathBuf = call.folder.map_or(here.to_owned(), |folder| here.join(folder));
-        let Some(selectors) = &call.packages else {
-            return Vec::from_iter(Package::nearest(&folder).ok().map(Rc::new));
+    fn selected_packages(&mut self, call: &ScriptCall, current_folder: &Path) -> Vec<Rc<Package>> {
+        let folder = match call.folder {
+            Some(folder) => current_folder.join(folder),
+            None => current_folder.to_owned(),
         };
-        let mut all = self.workspace.get_or_insert_with(|| workspace(&folder)).clone();
-        let is_named = |package: &Package, selector: &str| {
+        let Some(selectors) = &call.packages else {
+            return Package::nearest(&folder).map(|package| vec![Rc::new(package)]).unwrap_or_default();
+        };
+        let mut packages = self.workspace.get_or_insert_with(|| workspace_packages(&folder)).clone();
+        let is_selected = |package: &Package, selector: &str| {
             package.name.as_deref() == Some(selector) || package.folder() == folder.join(selector)
         };
-        // A selector that is a pattern may mean any of them.
-        if !selectors.is_empty()
-            && selectors.iter().all(|selector| all.iter().any(|it| is_named(it, selector)))
-        {
-            all.retain(|package| selectors.iter().any(|selector| is_named(package, selector)));
+        // A selector that names no package is a pattern, which may match any of them.
+        let are_all_names =
+            selectors.iter().all(|selector| packages.iter().any(|package| is_selected(package, selector)));
+        if !selectors.is_empty() && are_all_names {
+            packages.retain(|package| selectors.iter().any(|selector| is_selected(package, selector)));
         }
-        all
+        packages
     }
 }
 
-/// The scripts that one command of a script of `package` runs.
-fn calls_in<'a>(words: &[&'a str], package: &'a Package) -> Vec<ScriptCall<'a>> {
-    let Some((program, rest)) = words.split_first() else { return Vec::new() };
+/// Returns the scripts that `command` runs. The command is part of a script of `package`.
+fn calls_in<'a>(command: &'a [String], package: &'a Package) -> Vec<ScriptCall<'a>> {
+    let sets_variable = |word: &&str| word.contains('=') || *word == "cross-env";
+    let words: Vec<&str> = command.iter().map(String::as_str).skip_while(sets_variable).collect();
+    let Some((program, args)) = words.split_first() else { return Vec::new() };
     if let Some(manager) = Manager::ALL.into_iter().find(|manager| manager.program() == *program) {
-        return Vec::from_iter(ScriptCall::read(manager, rest));
+        return Vec::from_iter(ScriptCall::parse(manager, args));
     }
-    let listed =
-        rest.iter().copied().filter(|_| RUN_SCRIPTS.contains(program)).chain(program.strip_prefix("npm:"));
-    let patterns: Vec<&str> =
-        listed.map(|word| word.trim_matches(['"', '\'']).trim_start_matches("npm:")).collect();
-    let is_listed = |name: &&str| {
-        patterns.iter().any(|pattern| {
-            pattern.split_once('*').map_or(name == pattern, |(start, _)| name.starts_with(start))
-        })
-    };
-    let scripts = package.scripts().map(|(name, _)| name).filter(is_listed);
-    scripts.map(|script| ScriptCall { script, ..ScriptCall::default() }).collect()
+    let mut patterns = Vec::new();
+    if program.starts_with("npm:") {
+        patterns.push(program.to_string());
+    } else if SCRIPT_RUNNERS.contains(program) {
+        // One argument can hold a script together with its own arguments.
+        let words = args.iter().flat_map(|arg| shell::split_words(arg).unwrap_or_default());
+        patterns.extend(words.map(|word| word.text));
+    }
+    let scripts = package.scripts().map(|(name, _)| name);
+    scripts
+        .filter(|name| patterns.iter().any(|pattern| matches_pattern(name, pattern)))
+        .map(|script| ScriptCall { script, ..ScriptCall::default() })
+        .collect()
 }
 
-/// The packages at and below the outermost that `folder` is in.
-fn workspace(folder: &Path) -> Vec<Rc<Package>> {
+/// Returns whether a pattern such as `build:*` or `npm:lint` may name the script.
+fn matches_pattern(script: &str, pattern: &str) -> bool {
+    let pattern = pattern.trim_start_matches("npm:");
+    match pattern.split_once('*') {
+        Some((prefix, _)) => script.starts_with(prefix),
+        None => script == pattern,
+    }
+}
+
+/// Returns the outermost package that contains `folder`, and every package below that one.
+fn workspace_packages(folder: &Path) -> Vec<Rc<Package>> {
     let Some(root) = within_worktree(folder).filter(|above| above.join(MANIFEST).is_file()).last() else {
         return Vec::new();
     };
-    let is_own = |entry: &DirEntry| {
+    let is_source = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || name == "node_modules" || name == "target")
     };
-    let entries = WalkDir::new(root).max_depth(DEEPEST_PACKAGE).into_iter().filter_entry(is_own);
+    let entries = WalkDir::new(root).max_depth(MAX_PACKAGE_DEPTH).into_iter().filter_entry(is_source);
     let manifests = entries.flatten().filter(|entry| entry.file_name() == MANIFEST);
     manifests.filter_map(|entry| Package::read(entry.path()).ok().map(Rc::new)).collect()
 }
@@ -181,7 +217,7 @@ mod tests {
     fn script(line: &str) -> Option<&str> {
         let words: Vec<&str> = line.split(' ').collect();
         let manager = Manager::ALL.into_iter().find(|manager| manager.program() == words[0]).unwrap();
-        ScriptCall::read(manager, &words[1..]).map(|call| call.script)
+        ScriptCall::parse(manager, &words[1..]).map(|call| call.script)
     }
 
     #[test]
