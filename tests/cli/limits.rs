@@ -6,10 +6,14 @@ use nix::sys::signal::Signal;
 
 use crate::support::*;
 
+/// Runs marshal with 512 MiB of heap and 5 s of CPU time, so that runaway work fails the test.
+///
+/// The cap is on the data segment and not on the address space, which also holds the binary itself.
+/// The hungriest case, the huge answer of `pick`, needs about 150 MiB, and would need gigabytes without its limit.
 #[track_caller]
 fn capped(world: &World, line: &str) -> Done {
     // macOS has no cap on memory to set.
-    let memory = if cfg!(target_os = "linux") { "ulimit -v 262144 &&" } else { "" };
+    let memory = if cfg!(target_os = "linux") { "ulimit -d 524288 &&" } else { "" };
     world.sh(&format!("{memory} ulimit -t 5 && exec marshal {line}")).finish()
 }
 
@@ -134,18 +138,38 @@ fn thousands_of_scripts_are_checked_in_one_reading() {
     capped(&world, "check").passes();
 }
 
+/// Runs marshal, and returns its output with its peak resident memory in KiB.
+#[cfg(target_os = "linux")]
+fn with_peak_memory(world: &World, line: &str) -> (Done, u64) {
+    let done = world.sh(&format!("exec time --format %M --output peak marshal {line}")).finish().passes();
+    (done, world.read("peak").trim().parse().unwrap())
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_long_history_is_read_in_little_memory() {
     let world = World::new();
     world.admits("--resource r");
     let day = world.files("../state/history").remove(0);
-    let (id, lines) = (world.json("history")["runs"][0]["id"].as_str().unwrap().to_owned(), world.read(&day));
-    world.write(
-        &day,
-        (0..50_000).map(|index| lines.replace(&id, &format!("{index:012x}"))).collect::<String>(),
-    );
-    let in_64_mib = |line| world.sh(&format!("ulimit -v 65536 && exec marshal {line}")).finish().passes();
-    assert_eq!(in_64_mib("history --limit 1 --json").json()["steps"][0]["runs"], 50_000);
-    in_64_mib("report --output -").shows("</html>");
+    let id = world.json("history")["runs"][0]["id"].as_str().unwrap().to_owned();
+    let lines_of_one_run = world.read(&day);
+
+    let peaks_with = |runs: u64| {
+        let renumbered = |index| lines_of_one_run.replace(&id, &format!("{index:012x}"));
+        world.write(&day, (0..runs).map(renumbered).collect::<String>());
+        let (history, history_peak) = with_peak_memory(&world, "history --limit 1 --json");
+        assert_eq!(history.json()["steps"][0]["runs"], runs);
+        let (report, report_peak) = with_peak_memory(&world, "report --output -");
+        report.shows("</html>");
+        [history_peak, report_peak]
+    };
+    // A report draws the newest 5,000 runs, so the short history must fill it too.
+    let (short, long) = (10_000, 50_000);
+    let (short_peaks, long_peaks) = (peaks_with(short), peaks_with(long));
+
+    // Marshal needs under 10 bytes for each further run. Keeping the runs would take over 500 bytes each.
+    for (short_peak, long_peak) in short_peaks.into_iter().zip(long_peaks) {
+        let bytes_per_run = long_peak.saturating_sub(short_peak) * 1024 / (long - short);
+        assert!(bytes_per_run < 100, "the peaks grew from {short_peaks:?} to {long_peaks:?} KiB");
+    }
 }

@@ -32,9 +32,10 @@ fn a_gigabyte_with_no_newline_needs_no_more_memory_and_its_tail_is_not_all_of_it
     let world = World::with(
         "[steps]\nhuge.run = 'head -c 1000000000 /dev/zero'\nlarge.run = 'head -c 80000000 /dev/zero'\nnone.run = 'true'\nboth.after = ['large', 'none']",
     );
+    // The cap of 32 MiB is on the heap, and a job's supervisor inherits it.
     let bytes = |line: &str| -> u64 {
         let done =
-            world.sh(&format!("ulimit -v 65536; marshal {line} | wc -c")).finish().never_mentions("memory");
+            world.sh(&format!("ulimit -d 32768; marshal {line} | wc -c")).finish().never_mentions("memory");
         done.stdout.trim().parse().unwrap()
     };
     assert_eq!(bytes("run --durable huge"), 1_000_000_000);

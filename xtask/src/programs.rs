@@ -16,7 +16,7 @@ struct Program {
 }
 
 /// A test that runs a new program adds it here.
-const PROGRAMS: [Program; 17] = [
+const PROGRAMS: [Program; 18] = [
     Program { name: "bash", apt: "bash", brew: None },
     Program { name: "cc", apt: "gcc", brew: None },
     Program { name: "fakeroot", apt: "fakeroot", brew: None },
@@ -32,6 +32,7 @@ const PROGRAMS: [Program; 17] = [
     Program { name: "ps", apt: "procps", brew: None },
     Program { name: "sccache", apt: "sccache", brew: Some("sccache") },
     Program { name: "tar", apt: "tar", brew: None },
+    Program { name: "time", apt: "time", brew: None },
     Program { name: "unshare", apt: "util-linux", brew: None },
     Program { name: "zsh", apt: "zsh", brew: None },
 ];
