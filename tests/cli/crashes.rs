@@ -66,9 +66,10 @@ fn a_submitter_that_crashes_leaves_a_job_that_says_it_never_ran() {
 #[test]
 fn a_waiter_goes_even_if_the_holder_dies_before_waking_it() {
     let world = World::new();
-    let _holder = world.marshal("run --resource r -- hold a").env("MARSHAL_FAIL_AT", "release").start();
+    let mut holder = world.marshal("run --resource r -- hold a").env("MARSHAL_FAIL_AT", "release").start();
     world.began("a");
     let _waiter = world.waiter("b", "--resource r");
     world.release("a");
+    holder.finish().dies_by(Signal::SIGKILL);
     world.began("b");
 }

@@ -83,9 +83,9 @@ fn the_example_of_pick_gives_the_answer_shown() {
 }
 
 #[test]
-fn every_key_command_and_flag_is_described() {
+fn every_config_key_is_described() {
     let world = World::new();
-    let (configuration, commands) = (page("configuration.md"), page("commands.md"));
+    let configuration = page("configuration.md");
     let mut schemas = vec![world.run("schema").json()];
     while let Some(schema) = schemas.pop() {
         for key in schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
@@ -94,20 +94,67 @@ fn every_key_command_and_flag_is_described() {
         schemas.extend(schema.as_object().into_iter().flat_map(|fields| fields.values().cloned()));
         schemas.extend(schema.as_array().into_iter().flatten().cloned());
     }
+}
 
+#[test]
+fn every_command_is_described_with_each_of_its_own_flags() {
+    let (world, page) = (World::new(), page("commands.md"));
     let help = world.run("--help").passes().stdout;
+    let global_flags = flags_in_help(&help);
+    let introduction = page.split("\n## ").next().unwrap();
+    for flag in &global_flags {
+        assert!(["--help", "--version"].contains(flag) || mentions_flag(introduction, flag), "{flag}");
+    }
+
     let names =
         between(&help, "Commands:\n", "\n\n")[0].lines().filter_map(|line| line.split_whitespace().next());
+    let mut undocumented = Vec::new();
     for name in names.filter(|name| *name != "help") {
-        assert!(commands.contains(&format!("`{name}")), "{name}");
+        let description = description_of(name, &page);
+        assert!(!description.is_empty(), "{name}");
         let help = world.run(&format!("{name} --help")).passes().stdout;
-        for flag in help
-            .split_whitespace()
-            .filter(|word| word.starts_with("--") && word.ends_with(char::is_alphabetic))
-        {
-            assert!(commands.contains(flag), "{name} {flag}");
+        for flag in flags_in_help(&help) {
+            if !global_flags.contains(&flag) && !mentions_flag(&description, flag) {
+                undocumented.push(format!("{name} {flag}"));
+            }
         }
     }
+    assert!(undocumented.is_empty(), "commands.md lacks {undocumented:?}");
+}
+
+/// Returns the long flags that a help page defines, but not those that its text only refers to.
+fn flags_in_help(help: &str) -> Vec<&str> {
+    let definitions = help.lines().map(str::trim_start).filter(|line| line.starts_with('-'));
+    definitions
+        .filter_map(|line| line.split_whitespace().take(2).find(|word| word.starts_with("--")))
+        .collect()
+}
+
+/// Returns the first cell of each table row that is about `command`.
+///
+/// Such a row names the command, or is in the table of its flags. A row under the heading "JSON" describes `--json`.
+fn description_of(command: &str, page: &str) -> String {
+    let mut description = String::new();
+    for section in page.split("\n## ") {
+        for table in section.split("\n\n") {
+            let lists_its_flags = table.starts_with(&format!("| Flag of `{command}` |"));
+            for cell in table.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next()) {
+                let names_it =
+                    cell.contains(&format!("`{command}`")) || cell.contains(&format!("`{command} "));
+                if names_it && section.starts_with("JSON") {
+                    description += "--json\n";
+                } else if names_it || lists_its_flags {
+                    description += &format!("{cell}\n");
+                }
+            }
+        }
+    }
+    description
+}
+
+/// Compares whole words, so that `--force` does not pass for `--for`.
+fn mentions_flag(text: &str, flag: &str) -> bool {
+    text.split(|character: char| !character.is_alphanumeric() && character != '-').any(|word| word == flag)
 }
 
 #[test]
