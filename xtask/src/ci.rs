@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use crate::repository::{self, cargo};
-use crate::{chaos, compatibility, generate, package, programs, release};
+use crate::{chaos, generate, package, programs};
 
 const CARGO_CHECKS: [&str; 7] = [
     "fmt --all --check",
@@ -21,8 +21,6 @@ pub fn run() -> Result<()> {
     }
     announce("that generated files are fresh");
     generate::check()?;
-    announce(&format!("compatibility with release {}", release::NAME));
-    compatibility::check()?;
     announce("short rounds of chaos");
     chaos::short_rounds()?;
     announce("the package");

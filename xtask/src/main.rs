@@ -4,14 +4,12 @@ mod agents;
 mod bench;
 mod chaos;
 mod ci;
-mod compatibility;
 mod generate;
 mod package;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/cli/support/postgres.rs"]
 mod postgres;
 mod programs;
-mod release;
 mod repository;
 mod sandbox;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -33,8 +31,6 @@ enum Task {
     Generate,
     /// Install from the packaged crate and from git, and use each as a newcomer would
     Package,
-    /// Build the release in use from the history, and have it share a state folder with this code
-    Compatibility,
     /// Have the real Claude Code and Codex take turns, against a mock model server
     Agents(agents::Agents),
     /// Measure the release binary beside its peers
@@ -55,7 +51,6 @@ fn main() -> ExitCode {
         Task::Programs => programs::install_missing(),
         Task::Generate => generate::rewrite(),
         Task::Package => package::check(),
-        Task::Compatibility => compatibility::check(),
         Task::Agents(agents) => agents.run(),
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),

@@ -32,13 +32,7 @@ pub fn cargo(args: &str) -> Command {
 
 /// Builds `cargo-marshal`, and returns where it is.
 pub fn binary(profile: Profile) -> Result<PathBuf> {
-    binary_in(root(), profile, None)
-}
-
-/// The same from another copy of the source, which must not share this one's target folder.
-pub fn binary_in(source: &Path, profile: Profile, target: Option<&Path>) -> Result<PathBuf> {
     let mut build = cargo("build --locked --bin cargo-marshal --message-format json-render-diagnostics");
-    build.current_dir(source).envs(target.map(|folder| ("CARGO_TARGET_DIR", folder)));
     let messages = read(build.args((profile == Profile::Release).then_some("--release")))?;
     let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
     messages.lines().find_map(executable).context("cargo built no binary")

@@ -31,7 +31,7 @@ pub struct Bench {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// What taking turns costs, beside the release in use, flock and task-spooler
+    /// What taking turns costs, beside flock and task-spooler
     Queue,
     /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then the next three
     Builds,

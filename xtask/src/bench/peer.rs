@@ -12,15 +12,11 @@ use nix::sys::signal::{Signal, killpg};
 
 use super::usage;
 use crate::programs::on_path;
-use crate::release;
-use crate::repository::Profile;
 use crate::sandbox::{Sandbox, pid, wait_until};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tool {
     Marshal,
-    /// The marshal that is in use.
-    Released,
     Flock,
     Spooler,
 }
@@ -39,12 +35,11 @@ pub struct Line {
 }
 
 impl Tool {
-    pub const ALL: [Self; 4] = [Self::Marshal, Self::Released, Self::Flock, Self::Spooler];
+    pub const ALL: [Self; 3] = [Self::Marshal, Self::Flock, Self::Spooler];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Marshal => "marshal",
-            Self::Released => release::NAME,
             Self::Flock => "flock",
             Self::Spooler => "task-spooler",
         }
@@ -56,7 +51,6 @@ impl Peer {
     pub fn new(tool: Tool, marshal: &Path) -> Result<Option<Self>> {
         let program = match tool {
             Tool::Marshal => Some(marshal.into()),
-            Tool::Released => Some(release::binary(Profile::Release)?),
             Tool::Flock => on_path("flock"),
             Tool::Spooler => on_path("tsp"),
         };
@@ -67,7 +61,7 @@ impl Peer {
     pub fn wrap(&self, words: &[&str]) -> Command {
         let mut command = self.command();
         match self.tool {
-            Tool::Marshal | Tool::Released => command.args(["run", "--resource", "slot", "--"]),
+            Tool::Marshal => command.args(["run", "--resource", "slot", "--"]),
             Tool::Flock => command.arg("lock"),
             Tool::Spooler => command.args(["-f", "-n"]),
         };
@@ -78,7 +72,7 @@ impl Peer {
     pub fn line(&self, length: usize) -> Result<Line> {
         let line = Line::start(|_, words| self.wrap(words), length, self.sandbox.join("stamps"))?;
         let all_have_tickets = || -> Result<bool> {
-            Ok(!matches!(self.tool, Tool::Marshal | Tool::Released)
+            Ok(self.tool != Tool::Marshal
                 || fs::read_dir(self.sandbox.join("state/tickets"))?.count() == length)
         };
         wait_until("all are in line", Duration::from_millis(20), || {

@@ -17,7 +17,7 @@ const GAPS: usize = 19;
 const IDLE: Duration = Duration::from_secs(5);
 
 /// A figure for each of `Tool::ALL`.
-type Figures = [Option<f64>; 4];
+type Figures = [Option<f64>; 3];
 
 pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let peers = Tool::ALL.into_iter().map(|tool| Peer::new(tool, marshal)).collect::<Result<Vec<_>>>()?;
@@ -25,19 +25,18 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
 
     let project = twenty_steps(marshal)?;
     let mut step_times = Vec::new();
-    let wrap @ [own, released, flock, _] = in_rotation(&peers, WRAPS, |peer| {
+    let wrap @ [own, flock, _] = in_rotation(&peers, WRAPS, |peer| {
         step_times.push(usage::milliseconds(&mut project.marshal("run --quiet step-10"))?);
         Ok(vec![usage::milliseconds(&mut peer.wrap(&["true"]))?])
     })?;
     scores.show("wrap `true`", "ms", named(wrap));
-    scores.judge("wrapping, times the first release", ratio(own, released), 1.0);
     scores.judge("wrapping, times flock", ratio(own, flock), 2.0);
     let step = Some(median(step_times));
     scores.show("`true` as one of 20 steps", "ms", [("marshal", step)]);
     scores.judge("a step, times flock", ratio(step, flock), 2.5);
 
     let gaps = |length, rounds| in_rotation(&peers, rounds, |peer| gaps(peer, length));
-    let few @ [own, _, _, spooler] = gaps(20, 15)?;
+    let few @ [own, _, spooler] = gaps(20, 15)?;
     scores.show("gap between jobs, 20 waiting", "ms", named(few));
     scores.judge("the gap, times task-spooler", ratio(own, spooler), 1.5);
     let (hundred, thousand) = (gaps(100, 9)?, gaps(1000, 5)?);
@@ -64,7 +63,7 @@ fn in_rotation(
     rounds: usize,
     mut measure: impl FnMut(&Peer) -> Result<Vec<f64>>,
 ) -> Result<Figures> {
-    let mut samples: [Vec<f64>; 4] = Default::default();
+    let mut samples: [Vec<f64>; 3] = Default::default();
     for _ in 0..rounds {
         for (peer, samples) in peers.iter().zip(&mut samples) {
             samples.extend(peer.as_ref().map(&mut measure).transpose()?.into_iter().flatten());

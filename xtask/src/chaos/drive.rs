@@ -2,7 +2,7 @@
 
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -21,19 +21,9 @@ const NOT_ADMITTED: i32 = 4;
 
 pub struct Driver<'a> {
     pub sandbox: &'a Sandbox,
-    /// Those that take turns at the jobs and their parts.
-    pub binaries: &'a [PathBuf],
+    pub binary: &'a Path,
     /// The value of `MARSHAL_FAIL_AT` that breaks a lock.
     pub broken: Option<&'static str>,
-}
-
-/// The parts of a job that each start a marshal.
-#[derive(Clone, Copy)]
-enum Part {
-    Run,
-    Wait,
-    Spend,
-    Nested,
 }
 
 impl Driver<'_> {
@@ -46,7 +36,7 @@ impl Driver<'_> {
             let record: serde_json::Value =
                 serde_json::from_slice(&output.stdout).context("no job was detached")?;
             let supervisor = record["pid"].as_i64().context("the job has no pid")?;
-            let mut wait = self.marshal(job, Part::Wait);
+            let mut wait = self.marshal(job);
             wait.arg("wait").args(record["id"].as_str()).stderr(said.try_clone()?).process_group(0);
             (wait.spawn()?, Pid::from_raw(supervisor.try_into()?))
         } else {
@@ -73,15 +63,10 @@ impl Driver<'_> {
         Ok(Some(Finding::Misbehaved(format!("job {} ended with {status}: {}", job.id, words.trim()))))
     }
 
-    fn marshal(&self, job: &Job, part: Part) -> Command {
-        let mut command = self.sandbox.command(self.binary(job, part));
+    fn marshal(&self, job: &Job) -> Command {
+        let mut command = self.sandbox.command(self.binary);
         team::move_to(job.machine, self.sandbox, &mut command);
         command
-    }
-
-    /// Each part goes by another bit of the job's number, so that every pairing occurs.
-    fn binary(&self, job: &Job, part: Part) -> &Path {
-        &self.binaries[(job.id >> part as usize) % self.binaries.len()]
     }
 
     fn command(&self, job: &Job) -> Result<Command> {
@@ -94,19 +79,15 @@ impl Driver<'_> {
             job.id.to_string().into(),
             job.works_ms.to_string().into(),
         ];
-        let mut command = self.marshal(job, Part::Run);
+        let mut command = self.marshal(job);
         command.args(["run", "--quiet"]).args(flags(&job.needs)).arg(format!("--priority={}", job.priority));
         command.args(job.debit.iter().flat_map(|debit| flags(&[(debit.budget, debit.estimate)])));
         command.args(["--detach", "--json"].iter().filter(|_| job.detached)).arg("--").args(&work);
         if let Some((budget, actual)) = job.debit.and_then(|debit| Some((debit.budget, debit.actual?))) {
-            command.arg("--spend").arg(self.binary(job, Part::Spend)).args([
-                "spend",
-                budget,
-                &actual.to_string(),
-            ]);
+            command.arg("--spend").arg(self.binary).args(["spend", budget, &actual.to_string()]);
         }
         if let Some(needs) = &job.nested {
-            command.arg("--").arg(self.binary(job, Part::Nested)).args(["run", "--json"]).args(flags(needs));
+            command.arg("--").arg(self.binary).args(["run", "--json"]).args(flags(needs));
             command.arg("--").args(&work).arg("--nested");
         }
         command.envs(self.broken.map(|point| ("MARSHAL_FAIL_AT", point)));

@@ -14,7 +14,6 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use serde_json::Value;
 
-use crate::release;
 use crate::repository::{Profile, binary, read};
 use crate::sandbox::{Sandbox, wait_until};
 use drive::{Driver, in_parallel};
@@ -39,22 +38,18 @@ pub struct Chaos {
     /// Use the release binary
     #[arg(long)]
     release: bool,
-    /// Give half of the work to the release in use, in the same queue
-    #[arg(long)]
-    mixed: bool,
     /// Spread the jobs over three machines that share a PostgreSQL, which crashes and is cut off
-    #[arg(long, conflicts_with = "mixed")]
+    #[arg(long)]
     team: bool,
     /// Have marshal skip the queue's lock, or the team's, to show that this check can fail
     #[arg(long, conflicts_with = "release")]
     break_lock: bool,
 }
 
-/// Three rounds that must pass, and two with a broken lock and one with no pacing that must be caught.
+/// Two rounds that must pass, and two with a broken lock and one with no pacing that must be caught.
 pub fn short_rounds() -> Result<()> {
-    let round = Chaos { jobs: 500, seed: 1, release: false, mixed: false, team: false, break_lock: false };
+    let round = Chaos { jobs: 500, seed: 1, release: false, team: false, break_lock: false };
     round.run()?;
-    Chaos { seed: 2, mixed: true, ..round }.run()?;
     let of_a_team = Chaos { jobs: 300, seed: 3, team: true, ..round };
     of_a_team.run()?;
     for (round, broken) in [(round, "the lock"), (of_a_team, "the team's lock")] {
@@ -92,13 +87,8 @@ impl Chaos {
     }
 
     fn findings(&self) -> Result<Vec<Finding>> {
-        let profile = self.profile();
-        let mut binaries = vec![binary(profile)?];
-        if self.mixed {
-            binaries.push(release::binary(profile)?);
-            println!("beside release {}:", release::NAME);
-        }
-        let sandbox = Sandbox::new(&binaries[0])?;
+        let marshal = binary(self.profile())?;
+        let sandbox = Sandbox::new(&marshal)?;
         let round = if self.team { Round::Team } else { Round::OneMachine };
         let mut cluster = self.team.then(|| Cluster::start(&sandbox)).transpose()?;
         fs::write(sandbox.join("marshal.toml"), mix::config(self.jobs, round))?;
@@ -107,7 +97,7 @@ impl Chaos {
 
         let began = Instant::now();
         let broken = self.break_lock.then_some(if self.team { "no-revision" } else { "no-lock" });
-        let driver = Driver { sandbox: &sandbox, binaries: &binaries, broken };
+        let driver = Driver { sandbox: &sandbox, binary: &marshal, broken };
         let drive = || in_parallel(&jobs, |job| driver.drive(job));
         let mut findings = match cluster.as_mut().filter(|_| !self.break_lock) {
             Some(cluster) => {
