@@ -2,11 +2,9 @@
 //! is refused.
 
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use marshal::queue::Blocked;
-use nix::libc;
 use nix::sys::signal::Signal;
 
 use crate::support::*;
@@ -22,15 +20,9 @@ fn stored(version: u32) -> World {
 
 /// Stands in for the processes that owned the tickets and the loan.
 fn revive(world: &World) -> Vec<File> {
-    let owners =
-        |folder| world.files(folder).into_iter().map(|path| File::options().write(true).open(path).unwrap());
-    let tickets =
-        owners("../state/held").chain(owners("../state/tickets")).inspect(|file| file.lock().unwrap());
-    let whole = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    // SAFETY: the descriptor is open, and the call takes a pointer to one `flock`.
-    let lock = |file: &File| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &raw const whole) };
-    let loans = owners("../state/cpus").inspect(|file| assert_eq!(lock(file), 0));
-    tickets.chain(loans).collect()
+    let mut locks = lock_tickets(world, "../state");
+    locks.extend(lock_lanes(world, "../state/cpus"));
+    locks
 }
 
 #[test]

@@ -14,6 +14,8 @@ mod crashes;
 mod differential;
 mod docs;
 mod durable;
+#[cfg(target_os = "linux")]
+mod every_format;
 mod failures;
 mod formats;
 mod gates;

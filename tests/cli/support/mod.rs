@@ -1,5 +1,6 @@
 //! A private machine for each test: its own state, config and project.
 
+mod locks;
 #[cfg(feature = "team")]
 pub mod postgres;
 mod process;
@@ -13,6 +14,7 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+pub use locks::{lock_lanes, lock_tickets};
 pub use process::{Done, Finish, Process, cpu_seconds, is_alive, parent, signal, state};
 pub use serde_json::{Value, json};
 pub use siblings::Siblings;
