@@ -1,4 +1,4 @@
-//! The manual says what the program does.
+//! The documentation matches what the program does.
 
 use std::fs;
 use std::path::PathBuf;
@@ -15,14 +15,15 @@ fn page(name: &str) -> String {
     fs::read_to_string(repository().join("docs").join(name)).unwrap()
 }
 
-/// What stands between each `opening` and the next `closing`.
+/// Returns the text between each `opening` and the next `closing`.
 fn between<'a>(text: &'a str, opening: &str, closing: &str) -> Vec<&'a str> {
     text.split(opening).skip(1).map(|rest| rest.split_once(closing).unwrap().0).collect()
 }
 
 #[test]
 fn every_config_example_loads() {
-    let (world, pages) = (World::new(), pages());
+    let world = World::new();
+    let pages = pages();
     let examples: Vec<&str> = pages.iter().flat_map(|(_, text)| between(text, "```toml\n", "```")).collect();
     assert!(examples.len() > 10);
     for example in examples {
@@ -32,14 +33,15 @@ fn every_config_example_loads() {
     world.marshal("check --config").arg(repository().join("marshal.toml")).finish().passes();
 }
 
-/// All but the installation, which `cargo xtask package` runs.
+/// Runs every block of the page except the installation, which `cargo xtask package` runs.
 #[test]
 fn the_first_day_goes_as_its_page_says() {
-    let (world, page) = (World::new(), page("first-day.md"));
+    let world = World::new();
+    let page = page("first-day.md");
     let blocks = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
     let mut blocks = blocks.skip(1).peekable();
     world.write("../shell", "export HERE=\"$PROJECT\"");
-    // Each block goes on in the folder, and with the variables, that the one before left.
+    // Each block continues in the folder, and with the variables, that the previous one left.
     let shell = |commands: &str| {
         let save = "HERE=$PWD; export -p > \"$PROJECT/../shell\"";
         let mut shell = world.sh(&format!("set -ae; . ../shell; cd \"$HERE\"\n{commands}\n{save}"));
@@ -51,10 +53,10 @@ fn the_first_day_goes_as_its_page_says() {
         shell.finish()
     };
     // Ids, times and paths differ from run to run.
-    let steady = |text: &str| {
+    let stable_words = |text: &str| {
         let words = text
             .split_whitespace()
-            .filter(|word| !word.contains(|sign: char| sign.is_numeric() || sign == '/'));
+            .filter(|word| !word.contains(|character: char| character.is_numeric() || character == '/'));
         words.collect::<Vec<_>>().join(" ")
     };
     while let Some((language, text)) = blocks.next() {
@@ -62,7 +64,7 @@ fn the_first_day_goes_as_its_page_says() {
             ("toml", None) => world.write("app/marshal.toml", text),
             ("sh", None) => drop(shell(text).passes()),
             ("sh", Some((_, shown))) => {
-                until(shown, || steady(&shell(text).stdout).ends_with(&steady(shown)))
+                until(shown, || stable_words(&shell(text).stdout).ends_with(&stable_words(shown)))
             }
             other => panic!("{other:?}"),
         }
@@ -73,7 +75,8 @@ fn the_first_day_goes_as_its_page_says() {
 
 #[test]
 fn the_example_of_pick_gives_the_answer_shown() {
-    let (world, page) = (World::new(), page("library.md"));
+    let world = World::new();
+    let page = page("library.md");
     let [input, output] = between(&page, "```json\n", "```").try_into().unwrap();
     world.write("input", input);
     assert_eq!(
@@ -98,7 +101,8 @@ fn every_config_key_is_described() {
 
 #[test]
 fn every_command_is_described_with_each_of_its_own_flags() {
-    let (world, page) = (World::new(), page("commands.md"));
+    let world = World::new();
+    let page = page("commands.md");
     let help = world.run("--help").passes().stdout;
     let global_flags = flags_in_help(&help);
     let introduction = page.split("\n## ").next().unwrap();

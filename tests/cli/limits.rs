@@ -1,4 +1,4 @@
-//! Input past a stated limit is refused under a cap on memory and CPU time.
+//! Input past a documented limit is refused, without much memory or CPU time.
 
 use marshal::queue::{Error, Need, Queue, Request};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -11,8 +11,8 @@ use crate::support::*;
 /// The cap is on the data segment and not on the address space, which also holds the binary itself.
 /// The hungriest case, the huge answer of `pick`, needs about 150 MiB, and would need gigabytes without its limit.
 #[track_caller]
-fn capped(world: &World, line: &str) -> Done {
-    // macOS has no cap on memory to set.
+fn run_capped(world: &World, line: &str) -> Done {
+    // macOS cannot limit a process's memory.
     let memory = if cfg!(target_os = "linux") { "ulimit -d 524288 &&" } else { "" };
     world.sh(&format!("{memory} ulimit -t 5 && exec marshal {line}")).finish()
 }
@@ -20,14 +20,14 @@ fn capped(world: &World, line: &str) -> Done {
 #[test]
 fn a_file_may_be_1_mib() {
     let padded = |length: usize| format!("#{}\n", "x".repeat(length - 2));
-    capped(&World::with(&padded(1 << 20)), "check").passes();
-    capped(&World::with(&padded((1 << 20) + 1)), "check").exits(1).says("limit of 1 MiB");
-    capped(&World::new(), "check --config /dev/zero").exits(1).says("limit of 1 MiB");
+    run_capped(&World::with(&padded(1 << 20)), "check").passes();
+    run_capped(&World::with(&padded((1 << 20) + 1)), "check").exits(1).says("limit of 1 MiB");
+    run_capped(&World::new(), "check --config /dev/zero").exits(1).says("limit of 1 MiB");
 }
 
 #[test]
 fn deep_nesting_is_an_error_and_no_overflow() {
-    capped(&World::with(&format!("cpus = {}", "[".repeat(100_000))), "check")
+    run_capped(&World::with(&format!("cpus = {}", "[".repeat(100_000))), "check")
         .exits(1)
         .says("marshal.toml:1:");
 }
@@ -41,8 +41,8 @@ fn a_file_may_have_1000_steps_in_one_chain() {
             (1..count).rev().map(link).collect::<String>()
         ))
     };
-    capped(&chain(1000), "run s999").passes().prints("first\n");
-    capped(&chain(1001), "run s1").exits(1).says("at most 1000 steps");
+    run_capped(&chain(1000), "run s999").passes().prints("first\n");
+    run_capped(&chain(1001), "run s1").exits(1).says("at most 1000 steps");
 }
 
 #[test]
@@ -52,67 +52,67 @@ fn a_step_may_have_64_needs() {
         let resources: String = names.iter().map(|name| format!("resources.{name}.capacity = 1\n")).collect();
         World::with(&format!("{resources}steps.a = {{ run = 'true', needs = {names:?} }}"))
     };
-    capped(&needing(64), "run a").passes();
-    capped(&needing(65), "run a").exits(1).says("at most 64 needs");
+    run_capped(&needing(64), "run a").passes();
+    run_capped(&needing(65), "run a").exits(1).says("at most 64 needs");
     let flags: String = (0..65).map(|index| format!("--resource r{index} ")).collect();
-    capped(&World::new(), &format!("run {flags} -- true")).exits(1).says("at most 64 needs");
+    run_capped(&World::new(), &format!("run {flags} -- true")).exits(1).says("at most 64 needs");
 }
 
 #[test]
-fn a_run_has_64_steps_in_line_and_the_others_follow() {
+fn a_run_has_64_steps_in_the_queue_and_the_others_follow() {
     let names: Vec<String> = (0..200).map(|index| format!("s{index}")).collect();
     let step = |name| format!("steps.{name} = {{ run = 'echo done', needs = ['r'] }}\n");
     let steps: String = names.iter().map(step).collect();
     let world = World::with(&format!("resources.r.capacity = 1\n{steps}steps.all.after = {names:?}"));
     let _holder = world.holder("a", "--resource r");
-    let in_line = || {
+    let start_and_queue = || {
         let run = world.sh("ulimit -n 4096 && exec marshal run all").start();
         world.until_waiting("r", 64);
         run
     };
 
-    let mut ended = in_line();
+    let mut ended = start_and_queue();
     ended.signal(Signal::SIGTERM);
     ended.finish().dies_by(Signal::SIGTERM);
     let runs = world.json("history --limit 1000")["runs"].take();
     assert_eq!(runs.as_array().unwrap().iter().filter(|run| run["granted"] == false).count(), 64);
 
-    let mut let_through = in_line();
+    let mut admitted = start_and_queue();
     world.release("a");
-    assert_eq!(let_through.finish().passes().stdout.lines().count(), 200);
+    assert_eq!(admitted.finish().passes().stdout.lines().count(), 200);
 }
 
 #[test]
 fn the_queue_holds_4096_tickets() {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most).unwrap();
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, hard_limit.min(10_000), hard_limit).unwrap();
     let world = World::new();
     let _holder = world.holder("a", "--resource r");
     let _waiter = world.waiter("b", "--resource r");
 
-    // Copies of a real ticket, each with its own id and a live owner.
+    // The queue is filled with copies of a real ticket, each with its own id and lock.
     let ticket = world.files("../state/tickets").remove(0);
-    let rest = &ticket.file_name().unwrap().to_str().unwrap()[12..];
+    let name_after_id = &ticket.file_name().unwrap().to_str().unwrap()[12..];
     let copy = |index: usize| {
         let draft = world.path("draft");
         std::fs::copy(&ticket, &draft).unwrap();
         let file = std::fs::File::open(&draft).unwrap();
         file.lock().unwrap();
-        std::fs::rename(draft, ticket.with_file_name(format!("{index:012x}{rest}"))).unwrap();
+        std::fs::rename(draft, ticket.with_file_name(format!("{index:012x}{name_after_id}"))).unwrap();
         file
     };
-    let mut owners: Vec<_> = (2..4096).map(copy).collect();
+    let mut locks: Vec<_> = (2..4096).map(copy).collect();
 
-    capped(&world, "run --resource other -- true").exits(1).says("the queue is full");
+    run_capped(&world, "run --resource other -- true").exits(1).says("the queue is full");
     let queue = Queue::at(world.path("../state")).unwrap();
     assert!(matches!(queue.acquire(&Request::new("one more").need(Need::new("other"))), Err(Error::Full)));
-    owners.pop().unwrap().unlock().unwrap();
-    capped(&world, "run --resource other -- true").passes();
+    locks.pop().unwrap().unlock().unwrap();
+    run_capped(&world, "run --resource other -- true").passes();
 }
 
 #[test]
 fn the_input_of_pick_may_be_16_mib() {
-    capped(&World::new(), "pick < /dev/zero").exits(1).says("limit of 16 MiB");
+    run_capped(&World::new(), "pick < /dev/zero").exits(1).says("limit of 16 MiB");
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn an_answer_of_pick_that_would_be_huge_is_refused() {
         .collect();
     let input = json!({ "now": 0, "jobs": jobs, "capacity": { "counting": { "r": { "limit": 5000, "holders": holders } } } });
     world.write("input", input.to_string());
-    capped(&world, "pick < input").exits(1).says("limit of 64 MiB").prints("");
+    run_capped(&world, "pick < input").exits(1).says("limit of 64 MiB").prints("");
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn thousands_of_scripts_are_checked_in_one_reading() {
     let scripts: serde_json::Map<_, _> =
         (0..3000).map(|index| (format!("s{index}"), json!("true"))).collect();
     world.write("package.json", json!({ "scripts": scripts }).to_string());
-    capped(&world, "check").passes();
+    run_capped(&world, "check").passes();
 }
 
 /// Runs marshal, and returns its output with its peak resident memory in KiB.

@@ -1,3 +1,5 @@
+//! Every check that CI runs, in order.
+
 use anyhow::Result;
 
 use crate::repository::{self, cargo};

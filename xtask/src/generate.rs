@@ -1,4 +1,4 @@
-//! The files that are made from the code.
+//! Generates the schema and the man page from the code, and checks that the committed copies are current.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,22 +8,25 @@ use anyhow::{Result, ensure};
 
 use crate::repository::{Profile, binary, read, root};
 
-/// Each file, and the command that prints it.
+/// Each generated file, and the marshal command that prints it.
 const FILES: [(&str, &str); 2] = [("docs/marshal.schema.json", "schema"), ("docs/cargo-marshal.1", "man")];
 
 pub fn rewrite() -> Result<()> {
-    fresh()?.into_iter().try_for_each(|(path, text)| Ok(fs::write(path, text)?))
+    for (path, text) in generate_all()? {
+        fs::write(path, text)?;
+    }
+    Ok(())
 }
 
 pub fn check() -> Result<()> {
-    for (path, text) in fresh()? {
+    for (path, text) in generate_all()? {
         let is_fresh = fs::read_to_string(&path).is_ok_and(|found| found == text);
         ensure!(is_fresh, "{} is out of date; run `cargo xtask generate`", path.display());
     }
     Ok(())
 }
 
-fn fresh() -> Result<Vec<(PathBuf, String)>> {
+fn generate_all() -> Result<Vec<(PathBuf, String)>> {
     let marshal = binary(Profile::Debug)?;
     FILES.iter().map(|(file, arg)| Ok((root().join(file), read(Command::new(&marshal).arg(arg))?))).collect()
 }

@@ -10,11 +10,11 @@ mod package;
 #[path = "../../tests/cli/support/postgres.rs"]
 mod postgres;
 mod programs;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/cli/support/proxy.rs"]
+mod proxy;
 mod repository;
 mod sandbox;
-#[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/cli/support/wire.rs"]
-mod wire;
 
 use std::process::ExitCode;
 
@@ -31,11 +31,11 @@ enum Task {
     Generate,
     /// Install from the packaged crate and from git, and use each as a newcomer would
     Package,
-    /// Have the real Claude Code and Codex take turns, against a mock model server
+    /// Check that the real Claude Code and Codex share the queue, against a mock model server
     Agents(agents::Agents),
     /// Measure the release binary beside its peers
     Bench(bench::Bench),
-    /// Run a random mix of jobs under random signals, and judge it by what the commands log
+    /// Run a random mix of jobs under random signals, and check it against what the commands log
     Chaos(chaos::Chaos),
     #[command(hide = true)]
     ChaosWork(chaos::Work),
@@ -58,7 +58,11 @@ fn main() -> ExitCode {
         Task::ChaosCargo(cargo) => cargo.run(),
         Task::Grow(grow) => grow.run(),
     };
-    result
-        .inspect_err(|error| eprintln!("error: {error:#}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -11,7 +11,7 @@ use crate::repository::{cargo, root, run};
 use crate::sandbox::Sandbox;
 
 pub fn check() -> Result<()> {
-    // Kept between runs, since the dependencies take most of the time.
+    // This folder is kept between runs, since the dependencies take most of the time.
     let target = root().join("target/package-check");
     let unpacked = tempfile::tempdir()?;
 
@@ -32,13 +32,13 @@ pub fn check() -> Result<()> {
     let args: Vec<&str> = line.context("the first day installs nothing")?.split(' ').collect();
     install_and_use(&target, unpacked.path(), &args)?;
 
-    let repository = snapshot()?;
+    let repository = commit_to_temporary_repository()?;
     let url = format!("file://{}", repository.path().display());
     install_and_use(&target, repository.path(), &["--locked", "--git", &url, "cargo-marshal"])
 }
 
-/// A repository of the files as they are now. The checkout may be shallow, or have changes.
-fn snapshot() -> Result<TempDir> {
+/// Commits the current files to a temporary repository, since the checkout may be shallow or have changes.
+fn commit_to_temporary_repository() -> Result<TempDir> {
     let repository = tempfile::tempdir()?;
     let git = |args: &str| {
         let mut git = Command::new("git");
@@ -60,7 +60,7 @@ fn snapshot() -> Result<TempDir> {
 }
 
 fn install_and_use(target: &Path, folder: &Path, source: &[&str]) -> Result<()> {
-    // Cargo would otherwise take the other source's binary for fresh.
+    // Cargo would otherwise consider the binary from the other source up to date.
     run(cargo("clean --quiet --package cargo-marshal --target-dir").arg(target))?;
     let prefix = tempfile::tempdir()?;
     let sandbox = Sandbox::new(&prefix.path().join("bin/cargo-marshal"))?;

@@ -1,4 +1,4 @@
-//! The programs that the checks run, and installing those that are missing.
+//! Lists the programs that the checks run, and installs those that are missing.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::postgres;
 use crate::repository::{cargo, root, run};
 
+/// A program, and the packages that provide it.
 struct Program {
     name: &'static str,
     apt: &'static str,
-    /// None if macOS comes with it, or its tests do not run there.
+    /// This is `None` if macOS comes with the program, or if its tests do not run there.
     brew: Option<&'static str>,
 }
 
@@ -37,7 +38,7 @@ const PROGRAMS: [Program; 18] = [
     Program { name: "zsh", apt: "zsh", brew: None },
 ];
 
-/// Where the tools that no system package has are put. The tests look for them there.
+/// The folder for tools that no system package provides. The tests look for them there.
 const TOOLS: &str = "target/tools";
 const NPM_PACKAGES: [&str; 6] =
     ["bun@1.5.0", "pnpm@12.30.1", "tombi@0.11.7", "turbo@2.11.14", "vitest@4.1.12", "yarn@1.22.22"];
@@ -51,8 +52,12 @@ pub fn install_missing() -> Result<()> {
         let names = missing.join(", ");
         let commands = install_commands(&missing).with_context(|| format!("the tests need {names}"))?;
         announce_and_run(&names, &commands)?;
-        let left = missing_packages();
-        ensure!(left.is_empty(), "the programs of {} are still not on PATH", left.join(", "));
+        let still_missing = missing_packages();
+        ensure!(
+            still_missing.is_empty(),
+            "the programs of {} are still not on PATH",
+            still_missing.join(", ")
+        );
     }
     for (command, component) in COMPONENTS {
         let probe = cargo(command).arg("--version").stdout(Stdio::null()).stderr(Stdio::null()).status();
@@ -64,11 +69,12 @@ pub fn install_missing() -> Result<()> {
 }
 
 fn install_tools() -> Result<()> {
-    let (stamp, wanted) = (root().join(TOOLS).join("installed"), NPM_PACKAGES.join(", "));
-    if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+    let marker = root().join(TOOLS).join("installed");
+    let wanted = NPM_PACKAGES.join(", ");
+    if std::fs::read_to_string(&marker).ok().as_ref() != Some(&wanted) {
         let install = ["npm", "install", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", TOOLS];
         announce_and_run(&wanted, &[[install.as_slice(), &NPM_PACKAGES].concat()])?;
-        std::fs::write(stamp, wanted)?;
+        std::fs::write(marker, wanted)?;
     }
     if on_path("cargo-nextest").is_none() && !root().join(TOOLS).join("bin/cargo-nextest").exists() {
         announce_and_run(
@@ -110,7 +116,9 @@ fn install_commands(packages: &[&'static str]) -> Result<Vec<Vec<&'static str>>>
 
 fn announce_and_run(what: &str, commands: &[Vec<&str>]) -> Result<()> {
     eprintln!("  Installing {what}, which the checks need, with:");
-    commands.iter().for_each(|words| eprintln!("             {}", words.join(" ")));
+    for words in commands {
+        eprintln!("             {}", words.join(" "));
+    }
     for words in commands {
         run(Command::new(words[0]).args(&words[1..]).current_dir(root()))
             .with_context(|| format!("cannot install {what}"))?;

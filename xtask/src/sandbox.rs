@@ -1,4 +1,4 @@
-//! A folder with a queue of its own, apart from the user's and from any step that this runs in.
+//! A temporary folder with a queue of its own, apart from the user's and from that of any step that runs xtask.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::repository::read;
 
+/// The folder, and the marshal binary that runs in it.
 pub struct Sandbox {
     folder: TempDir,
     binary: PathBuf,
@@ -31,7 +32,7 @@ impl Sandbox {
         command.current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("MARSHAL_DIR", self.join("state")).env("XDG_CONFIG_HOME", self.join("config"));
         command.env("XDG_CACHE_HOME", self.join("cache")).env("MARSHAL_SHIM", "off");
-        // `cargo run` sets the last, and the loader's search of it would be timed with every program.
+        // `cargo run` sets `LD_LIBRARY_PATH`, and the loader's search of it would add to every program's time.
         for name in [
             "MARSHAL_TICKETS",
             "MARSHAL_CAPTURED",
@@ -61,12 +62,13 @@ pub fn pid(child: &Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }
 
-pub fn wait_until(what: &str, pause: Duration, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
+/// Polls until `condition` is true, and fails if that takes two minutes.
+pub fn wait_until(what: &str, interval: Duration, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
     const TIMEOUT: Duration = Duration::from_secs(120);
     let began = Instant::now();
-    while !holds()? {
+    while !condition()? {
         ensure!(began.elapsed() < TIMEOUT, "waited {TIMEOUT:?} in vain until {what}");
-        std::thread::sleep(pause);
+        std::thread::sleep(interval);
     }
     Ok(())
 }

@@ -17,19 +17,22 @@ const START_TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct Postgres {
     folder: TempDir,
-    /// It refuses to run as root.
+    /// The user that runs the server if the tests run as root, which PostgreSQL refuses to be.
     owner: Option<User>,
     pub port: u16,
-    /// Each server has its own, so that a straggler of another test cannot use it.
+    /// Each server has its own password, so that a leftover process of another test cannot use it.
     pub password: String,
     settings: Vec<String>,
     process: Option<Child>,
 }
 
-/// Neither Debian nor Homebrew puts the server's programs on `PATH`.
+/// Finds one of the server's programs, which neither Debian nor Homebrew puts on `PATH`.
 pub fn program(name: &str) -> Option<PathBuf> {
-    let debian =
-        fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
+    let debian = fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|version| version.path().join("bin"));
     let brew = ["/opt/homebrew", "/usr/local"].map(|prefix| Path::new(prefix).join("opt/postgresql@17/bin"));
     let on_path: Vec<PathBuf> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
     debian
@@ -40,7 +43,7 @@ pub fn program(name: &str) -> Option<PathBuf> {
 }
 
 impl Postgres {
-    /// It is not started yet. `login` is a method of `pg_hba.conf`.
+    /// Creates a server, but does not start it. `login` is an authentication method of `pg_hba.conf`.
     pub fn new(login: &str) -> io::Result<Self> {
         let folder = tempfile::tempdir()?;
         let owner = if geteuid().is_root() { User::from_name("nobody")? } else { None };
@@ -60,29 +63,38 @@ impl Postgres {
             login,
             "data",
         ]);
-        output_of(&mut initdb).map(|_| server)
+        output_of(&mut initdb)?;
+        Ok(server)
     }
 
-    /// It holds from the next start.
+    /// Adds a setting, which applies from the next start.
     pub fn set(&mut self, setting: &str) {
         self.settings.push(format!("--{setting}"));
     }
 
-    /// One that only the server can read. Returns its path.
+    /// Writes a file that only the server can read, and returns its path.
     pub fn add_file(&self, name: &str, contents: &[u8]) -> io::Result<PathBuf> {
         let path = self.folder.path().join(name);
         fs::write(&path, contents)?;
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600))?;
-        chown(&path, self.owner.as_ref().map(|user| user.uid.as_raw()), None).map(|()| path)
+        chown(&path, self.owner.as_ref().map(|user| user.uid.as_raw()), None)?;
+        Ok(path)
     }
 
-    /// Returns once it takes connections. After a stop it has the same port.
+    /// Starts the server, and returns once it accepts connections. A restart keeps the same port.
     pub fn start(&mut self) -> io::Result<()> {
-        let (is_first, began) = (self.port == 0, Instant::now());
+        let is_first_start = self.port == 0;
+        let began = Instant::now();
         while began.elapsed() < START_TIMEOUT {
-            if self.process.as_mut().map_or(Ok(true), |child| child.try_wait().map(|end| end.is_some()))? {
-                // Below those that the kernel hands out, so that none takes it during a restart.
-                self.port = if is_first { fastrand::u16(12_000..32_000) } else { self.port };
+            let is_running = match &mut self.process {
+                Some(child) => child.try_wait()?.is_none(),
+                None => false,
+            };
+            if !is_running {
+                if is_first_start {
+                    // The kernel hands out only higher ports, so no other socket gets this one during a restart.
+                    self.port = fastrand::u16(12_000..32_000);
+                }
                 self.process = Some(self.spawn()?);
             }
             std::thread::sleep(Duration::from_millis(20));
@@ -95,7 +107,7 @@ impl Postgres {
         Err(io::Error::other(format!("PostgreSQL does not start:\n{}", self.log())))
     }
 
-    /// As in a crash: it recovers from its log at the next start.
+    /// Stops the server as a crash would. It recovers from its log at the next start.
     pub fn stop(&mut self) {
         if let Some(mut child) = self.process.take()
             && let Ok(None) = child.try_wait()
@@ -105,7 +117,7 @@ impl Postgres {
         }
     }
 
-    /// By way of `port`, which is its own or a proxy's.
+    /// Returns the URL that reaches the server through `port`, which is its own or a proxy's.
     pub fn url(&self, port: u16) -> String {
         format!("postgres://{USER}:{}@127.0.0.1:{port}/postgres", self.password)
     }
@@ -141,7 +153,9 @@ impl Postgres {
     fn command(&self, name: &str) -> io::Result<Command> {
         let mut command = Command::new(installed(name)?);
         command.current_dir(self.folder.path()).stdin(Stdio::null()).env("LC_ALL", "C");
-        self.owner.iter().for_each(|user| _ = command.uid(user.uid.as_raw()).gid(user.gid.as_raw()));
+        if let Some(user) = &self.owner {
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        }
         Ok(command)
     }
 }

@@ -1,3 +1,5 @@
+//! Running a command in a test, and checking its output and exit status.
+
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -9,21 +11,24 @@ use serde_json::Value;
 
 use super::{eventually, until};
 
-/// A command in a process group of its own, which ends with the test.
+/// A running command. It has a process group of its own, which is killed when this value is dropped.
 pub struct Process {
     child: Child,
     stdout: File,
     stderr: File,
 }
 
+/// A command that has ended. Each check returns it again, so that checks can be chained.
 #[derive(Debug)]
 pub struct Done {
     pub status: ExitStatus,
+    /// The raw stdout.
     pub bytes: Vec<u8>,
     pub stdout: String,
     pub stderr: String,
 }
 
+/// Starts a `Command` with its output captured.
 pub trait Finish {
     fn start(&mut self) -> Process;
 
@@ -58,6 +63,7 @@ impl Process {
         self.child.try_wait().unwrap().is_none()
     }
 
+    /// Waits until stdout or stderr contains the words.
     #[track_caller]
     pub fn until_it_says(&self, words: &str) {
         until(words, || {
@@ -65,6 +71,7 @@ impl Process {
         });
     }
 
+    /// Waits for the command to end, and checks that it did not panic.
     #[track_caller]
     pub fn finish(&mut self) -> Done {
         let status = eventually("the command ends", || self.child.try_wait().unwrap());
@@ -87,7 +94,7 @@ impl Drop for Process {
 impl Done {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.status.code(), Some(code), "{}", self.all());
+        assert_eq!(self.status.code(), Some(code), "{}", self.transcript());
         self
     }
 
@@ -98,47 +105,48 @@ impl Done {
 
     #[track_caller]
     pub fn dies_by(self, signal: Signal) -> Self {
-        assert_eq!(self.status.signal(), Some(signal as i32), "{}", self.all());
+        assert_eq!(self.status.signal(), Some(signal as i32), "{}", self.transcript());
         self
     }
 
-    /// On stderr.
+    /// Checks that stderr contains the words.
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.stderr.contains(words), "stderr lacks {words:?}\n{}", self.all());
+        assert!(self.stderr.contains(words), "stderr lacks {words:?}\n{}", self.transcript());
         self
     }
 
-    /// Somewhere on stdout.
+    /// Checks that stdout contains the words.
     #[track_caller]
     pub fn shows(self, words: &str) -> Self {
-        assert!(self.stdout.contains(words), "stdout lacks {words:?}\n{}", self.all());
+        assert!(self.stdout.contains(words), "stdout lacks {words:?}\n{}", self.transcript());
         self
     }
 
-    /// All of stdout.
+    /// Checks the whole of stdout.
     #[track_caller]
     pub fn prints(self, exactly: &str) -> Self {
-        assert_eq!(self.stdout, exactly, "{}", self.all());
+        assert_eq!(self.stdout, exactly, "{}", self.transcript());
         self
     }
 
+    /// Checks that neither stdout nor stderr contains the words.
     #[track_caller]
     pub fn never_mentions(self, words: &str) -> Self {
         assert!(
             !self.stdout.contains(words) && !self.stderr.contains(words),
             "{words:?} is in\n{}",
-            self.all()
+            self.transcript()
         );
         self
     }
 
     #[track_caller]
     pub fn json(self) -> Value {
-        serde_json::from_slice(&self.bytes).unwrap_or_else(|cause| panic!("{cause}\n{}", self.all()))
+        serde_json::from_slice(&self.bytes).unwrap_or_else(|cause| panic!("{cause}\n{}", self.transcript()))
     }
 
-    fn all(&self) -> String {
+    fn transcript(&self) -> String {
         format!("{}\n--- stdout\n{}\n--- stderr\n{}", self.status, self.stdout, self.stderr)
     }
 }
@@ -147,25 +155,26 @@ pub fn signal(pid: i32, sent: Signal) {
     kill(Pid::from_raw(pid), sent).unwrap();
 }
 
-/// A zombie is not, however long an orphan's adopter takes to reap it.
+/// Counts a zombie as dead, since the process that adopts an orphan may be slow to reap it.
 pub fn is_alive(pid: i32) -> bool {
     state(pid).is_some_and(|state| state != b'Z')
 }
 
+/// Returns the letter that `ps` shows for the process, such as `T` if it is stopped.
 pub fn state(pid: i32) -> Option<u8> {
-    listed(pid, "stat=").bytes().next()
+    ps_field(pid, "stat=").bytes().next()
 }
 
 pub fn parent(pid: i32) -> i32 {
-    listed(pid, "ppid=").parse().unwrap()
+    ps_field(pid, "ppid=").parse().unwrap()
 }
 
-/// Of a process that has had less than a minute.
+/// Returns the CPU time of a process that has used less than a minute.
 pub fn cpu_seconds(pid: i32) -> u64 {
-    listed(pid, "time=").rsplit(':').next().unwrap().parse::<f64>().unwrap() as u64
+    ps_field(pid, "time=").rsplit(':').next().unwrap().parse::<f64>().unwrap() as u64
 }
 
-fn listed(pid: i32, field: &str) -> String {
+fn ps_field(pid: i32, field: &str) -> String {
     text(Command::new("ps").args(["-o", field, "-p", &pid.to_string()]).output().unwrap().stdout.trim_ascii())
 }
 

@@ -11,12 +11,13 @@ const BASE: &str = r#"
 pub fn text() -> String {
     format!("base-{} loud={} flag={}", env!("CARGO_PKG_VERSION"), cfg!(feature = "loud"), cfg!(flag))
 }"#;
-/// It runs `$GATE`, as in `hold a`, and fails after that if `$FAIL` is set. Cargo tracks neither.
+/// The build script of `top`. It runs the command in `$PAUSE`, such as `hold a`, and then fails if `$FAIL` is set.
+/// Cargo tracks neither variable.
 const TOP_SCRIPT: &str = r#"
 fn main() {
     let out = std::env::var("OUT_DIR").unwrap();
-    if let Ok(gate) = std::env::var("GATE") {
-        std::process::Command::new("sh").args(["-c", &gate]).status().unwrap();
+    if let Ok(pause) = std::env::var("PAUSE") {
+        std::process::Command::new("sh").args(["-c", &pause]).status().unwrap();
         if std::env::var("FAIL").is_ok() { std::process::exit(1) }
     }
     std::fs::write(format!("{out}/made.rs"), "pub fn made(text: &str) -> &str { &text[..3] }").unwrap();
@@ -34,7 +35,7 @@ const MANIFEST: &str = "[package]\nname = 'app'\nedition = '2024'\n[features]\nl
     [dependencies]\nown.path = 'own'\nbase = '1'\nmaker = '1'\ntop = '1'\n";
 const MAIN: &str = r#"fn main() { print!("main {} {} {}", own::NAME, maker::word!(), top::text()) }"#;
 
-/// Each worktree is `../NAME`.
+/// A world whose project has several worktrees, each at `../NAME`.
 pub struct Siblings(World);
 
 impl Deref for Siblings {
@@ -46,14 +47,16 @@ impl Deref for Siblings {
 }
 
 impl Siblings {
+    /// What the program prints unless a test changes it.
     pub const PRINTS: &str = "main own macro top(base-1.0.0 loud=false flag=false)";
 
+    /// Creates a worktree for each of the space-separated names.
     pub fn new(names: &str) -> Self {
-        Self::of(names, |_| {})
+        Self::prepared(names, |_| {})
     }
 
-    /// `prepare` may publish more, and change the project before it is committed.
-    pub fn of(names: &str, prepare: impl FnOnce(&Self)) -> Self {
+    /// Works like `new`, but first lets `prepare` publish more crates and change the project.
+    pub fn prepared(names: &str, prepare: impl FnOnce(&Self)) -> Self {
         let world = Self(World::with(
             "warm-start = true\ncpus = 4\nresources.build.capacity = 'auto'\nsteps.app = { cargo = 'run', needs = 'build' }\n",
         ));
@@ -87,9 +90,9 @@ impl Siblings {
         self.publish_version(name, "1.0.0", "", dependencies, files);
     }
 
-    /// Has the program print `NAME::text()` too.
-    pub fn depend_on(&self, name: &str, how: &str) {
-        self.append("Cargo.toml", &format!("{name} = {how}\n"));
+    /// Adds a dependency, and has the program print its `text()` too.
+    pub fn depend_on(&self, name: &str, requirement: &str) {
+        self.append("Cargo.toml", &format!("{name} = {requirement}\n"));
         let call = format!(r#"); print!(" {{}}", {name}::text()) }}"#);
         self.write("src/main.rs", self.read("src/main.rs").replace(") }", &call));
     }
@@ -109,31 +112,34 @@ impl Siblings {
         self.sh_in(worktree, script).finish().passes()
     }
 
+    /// Runs the step `app` in a worktree, and checks that it passes.
     #[track_caller]
     pub fn app(&self, worktree: &str) -> Done {
         self.passes_in(worktree, "marshal run app")
     }
 
-    /// Starts a build that gets as far as `top`'s script, and runs `GATE WORKTREE` there.
+    /// Starts a build, and returns once the build script of `top` runs `pause`, which is `hold`, `spin` or `rest`.
     #[track_caller]
-    pub fn at_gate(&self, worktree: &str, gate: &str, line: &str) -> Process {
-        let process = self.sh_in(worktree, &format!("export GATE='{gate} {worktree}'; {line}")).start();
+    pub fn start_paused_build(&self, worktree: &str, pause: &str, line: &str) -> Process {
+        let process = self.sh_in(worktree, &format!("export PAUSE='{pause} {worktree}'; {line}")).start();
         self.began(worktree);
         process
     }
 
-    /// Runs the program, and checks it against the worktree's own cold build with no marshal: it
-    /// prints the same, and its folder has the same units. `setting` are variables and `flags` cargo's.
+    /// Runs the program through marshal, and compares that with a cold build by plain cargo in the same worktree.
+    ///
+    /// Both must print the same and build the same units. `variables` are shell assignments, and `flags` go to cargo.
     #[track_caller]
-    pub fn as_if_cold(&self, worktree: &str, setting: &str, flags: &str) -> Done {
-        let warm = self.passes_in(worktree, &format!("{setting} marshal run app -- {flags}"));
-        let cold = self.passes_in(worktree, &format!("{setting} cargo run --target-dir cold {flags}"));
-        let [own, of_cold] = ["target", "cold"].map(|folder| self.units(&format!("../{worktree}/{folder}")));
-        assert!(own == of_cold && !own.is_empty(), "{own:#?} {of_cold:#?}");
+    pub fn compare_with_cold_build(&self, worktree: &str, variables: &str, flags: &str) -> Done {
+        let warm = self.passes_in(worktree, &format!("{variables} marshal run app -- {flags}"));
+        let cold = self.passes_in(worktree, &format!("{variables} cargo run --target-dir cold {flags}"));
+        let [warm_units, cold_units] =
+            ["target", "cold"].map(|folder| self.units(&format!("../{worktree}/{folder}")));
+        assert!(warm_units == cold_units && !warm_units.is_empty(), "{warm_units:#?} {cold_units:#?}");
         warm.prints(&cold.stdout)
     }
 
-    /// The path of each fingerprint's details, within the folder.
+    /// Lists the fingerprint files in a build folder, by their paths within it.
     pub fn units(&self, folder: &str) -> BTreeSet<String> {
         let list = "find . -path '*fingerprint/*' -name '*.json'";
         self.sh(list).current_dir(self.path(folder)).finish().stdout.lines().map(str::to_owned).collect()
@@ -143,18 +149,20 @@ impl Siblings {
         &self,
         name: &str,
         version: &str,
-        more: &str,
+        manifest_tables: &str,
         dependencies: &[&str],
         files: &[(&str, &str)],
     ) {
-        let (id, needed) =
-            (format!("{name}-{version}"), dependencies.iter().map(|one| format!("{one} = '1'\n")));
+        let id = format!("{name}-{version}");
+        let dependency_lines = dependencies.iter().map(|dependency| format!("{dependency} = '1'\n"));
         let folder = Path::new("../sources").join(&id);
         let package = format!(
-            "[package]\nname = '{name}'\nversion = '{version}'\nedition = '2024'\n{more}\n[dependencies]\n"
+            "[package]\nname = '{name}'\nversion = '{version}'\nedition = '2024'\n{manifest_tables}\n[dependencies]\n"
         );
-        self.write(folder.join("Cargo.toml"), package + &needed.collect::<String>());
-        files.iter().for_each(|(file, text)| self.write(folder.join(file), text));
+        self.write(folder.join("Cargo.toml"), package + &dependency_lines.collect::<String>());
+        for (file, text) in files {
+            self.write(folder.join(file), text);
+        }
         let pack = format!(
             "mkdir -p ../registry && tar czf ../registry/{id}.crate -C ../sources {id} && openssl dgst -sha256 -r ../registry/{id}.crate"
         );
@@ -164,17 +172,17 @@ impl Siblings {
         let deps = Vec::from_iter(dependencies.iter().map(describe));
         let entry =
             json!({ "name": name, "vers": version, "deps": deps, "cksum": checksum, "features": features });
-        let shelf = if name.len() == 3 {
+        let index_folder = if name.len() == 3 {
             format!("3/{}", &name[..1])
         } else {
             format!("{}/{}", &name[..2], &name[2..4])
         };
-        self.append(&format!("../registry/index/{shelf}/{name}"), &format!("{entry}\n"));
+        self.append(&format!("../registry/index/{index_folder}/{name}"), &format!("{entry}\n"));
     }
 }
 
 impl Done {
-    /// Exactly these crates, in alphabetical order.
+    /// Checks that cargo compiled exactly these crates, which are given in alphabetical order.
     #[track_caller]
     pub fn compiles(self, crates: &str) -> Self {
         let lines = self.stderr.lines().map(str::trim_start);

@@ -1,4 +1,6 @@
-//! Machines that share a server. Each is a state folder of one world, so that their commands keep one log.
+//! Machines that share a PostgreSQL server.
+//!
+//! Each machine is a state folder in one world, so that all their commands write to one log.
 
 use std::ops::Deref;
 use std::process::Command;
@@ -6,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::postgres::Postgres;
-use super::wire::Wire;
+use super::proxy::Proxy;
 use super::{Done, Finish, Process, World, until};
 
 const RESOURCES: &str = "
@@ -16,12 +18,12 @@ resources.api = { windows = [{ limit = 10, every = '7d' }], scope = 'team' }
 resources.local = { exclusive = true }
 ";
 
-/// The world's own state folder is one more machine, which looks on.
+/// A world with a server. The world's own state folder is one more machine, from which a test can observe.
 pub struct Team {
     world: World,
     pub server: Postgres,
-    /// The machine `far` reaches the server through it.
-    pub wire: Wire,
+    /// The machine named `far` reaches the server through this proxy.
+    pub proxy: Proxy,
 }
 
 impl Deref for Team {
@@ -32,32 +34,34 @@ impl Deref for Team {
     }
 }
 
-/// A warden whose server is gone would go on trying to leave, long after the test.
+/// Lets every lease holder leave first. With its server gone, one would keep retrying long after the test.
 impl Drop for Team {
     fn drop(&mut self) {
         let _ = std::fs::remove_dir_all(self.path("../bin"));
-        self.wire.mend();
+        self.proxy.restore();
         let connected = "select count(*) from pg_stat_activity where application_name = 'cargo marshal'";
         if !std::thread::panicking() && self.server.start().is_ok() {
-            until("the wardens have left", || self.sql(connected) == "0");
+            until("the lease holders have left", || self.sql(connected) == "0");
         }
     }
 }
 
 impl Team {
-    /// Its project has `staging`, `pool`, `api` and `local`, and these `steps`.
+    /// Creates a team whose project has the resources `staging`, `pool`, `api` and `local`, and these steps.
     pub fn with(steps: &str) -> Self {
         let team = Self::before_init(steps);
         team.run("team init").passes();
         team
     }
 
+    /// Creates the same team as `with`, but leaves the server without tables.
     pub fn before_init(steps: &str) -> Self {
         let mut server = Postgres::new("password").unwrap();
         server.set("fsync=off");
         server.start().unwrap();
-        let (world, wire) = (World::with(&format!("{RESOURCES}{steps}")), Wire::to(server.port).unwrap());
-        let team = Self { world, server, wire };
+        let world = World::with(&format!("{RESOURCES}{steps}"));
+        let proxy = Proxy::to(server.port).unwrap();
+        let team = Self { world, server, proxy };
         team.set_lease("30s");
         team
     }
@@ -67,13 +71,17 @@ impl Team {
         self.write("../config/marshal/marshal.toml", format!("[team]\nurl = '{url}'\nlease = '{lease}'\n"));
     }
 
+    /// Prepares a marshal command that runs on `machine`.
     pub fn on(&self, machine: &str, line: &str) -> Command {
-        self.moved_to(machine, self.marshal(line))
+        self.on_machine(machine, self.marshal(line))
     }
 
-    pub fn moved_to(&self, machine: &str, mut command: Command) -> Command {
+    /// Gives a command the state folder of `machine`, and that machine's route to the server.
+    pub fn on_machine(&self, machine: &str, mut command: Command) -> Command {
         command.env("MARSHAL_DIR", self.path(format!("../state-{machine}")));
-        command.envs((machine == "far").then(|| ("MARSHAL_TEAM_URL", self.server.url(self.wire.port))));
+        if machine == "far" {
+            command.env("MARSHAL_TEAM_URL", self.server.url(self.proxy.port));
+        }
         command
     }
 
@@ -82,7 +90,7 @@ impl Team {
         self.on(machine, line).finish()
     }
 
-    /// Runs `hold NAME` under that label.
+    /// Starts `hold NAME` on `machine`, with the label `NAME`.
     pub fn start_on(&self, machine: &str, name: &str, flags: &str) -> Process {
         self.on(machine, &format!("run {flags} --label {name} -- hold {name}")).start()
     }
@@ -97,11 +105,11 @@ impl Team {
     #[track_caller]
     pub fn waiter_on(&self, machine: &str, name: &str, flags: &str) -> Process {
         let process = self.start_on(machine, name, flags);
-        until("it is in the team's line", || self.claims().contains(&format!(r#""label":"{name}""#)));
+        until("it is in the team's queue", || self.tickets().contains(&format!(r#""label":"{name}""#)));
         process
     }
 
-    /// Of `api`.
+    /// Returns how much of the budget `api` is spent.
     #[track_caller]
     pub fn spent(&self) -> Value {
         self.resource("api")["windows"][0]["spent"].clone()
@@ -112,12 +120,13 @@ impl Team {
         self.server.sql(statements).unwrap()
     }
 
-    pub fn claims(&self) -> String {
+    /// Returns the JSON of each ticket on the server, one on each line.
+    pub fn tickets(&self) -> String {
         self.sql("select claim from marshal.claims")
     }
 
     #[track_caller]
     pub fn until_all_have_left(&self) {
-        until("no claim is left", || self.claims().is_empty());
+        until("no ticket is left", || self.tickets().is_empty());
     }
 }

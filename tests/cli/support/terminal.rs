@@ -1,3 +1,5 @@
+//! A pseudo-terminal with an emulated screen, for tests of what a person sees.
+
 use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
@@ -13,11 +15,11 @@ use nix::unistd::Pid;
 
 use super::{World, eventually};
 
-/// Tall enough that nothing scrolls away.
+/// The screen is tall enough that nothing scrolls away.
 const ROWS: u16 = 100;
-const WHERE_IS_THE_CURSOR: &[u8] = b"\x1b[6n";
+const CURSOR_POSITION_QUERY: &[u8] = b"\x1b[6n";
 
-/// A command with a terminal of its own, and what a person would see there.
+/// A command that runs on a terminal of its own.
 pub struct Terminal {
     child: Child,
     keyboard: File,
@@ -50,14 +52,15 @@ impl Terminal {
         let keyboard = File::from(pair.master);
         let [height, width] = [ROWS, columns].map(|cells| cells.try_into().unwrap());
         let screen = Arc::new(Mutex::new(vt100::Parser::new(height, width, 0)));
-        let (mut output, shown) = (keyboard.try_clone().unwrap(), screen.clone());
+        let mut output = keyboard.try_clone().unwrap();
+        let shared_screen = screen.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut bytes) {
-                let mut parser = shown.lock().unwrap();
+                let mut parser = shared_screen.lock().unwrap();
                 for piece in bytes[..length].split_inclusive(|&byte| byte == b'n') {
                     parser.process(piece);
-                    if piece.ends_with(WHERE_IS_THE_CURSOR) {
+                    if piece.ends_with(CURSOR_POSITION_QUERY) {
                         let (row, column) = parser.screen().cursor_position();
                         let _ = output.write_all(format!("\x1b[{};{}R", row + 1, column + 1).as_bytes());
                     }
@@ -71,7 +74,7 @@ impl Terminal {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
     }
 
-    /// Tells the programs of a new width. What is on the screen stays as it is.
+    /// Tells the programs on the terminal of a new width. The screen's contents stay as they are.
     pub fn resize(&self, columns: u16) {
         let size = Winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the request takes a pointer to one `winsize`.
@@ -86,7 +89,8 @@ impl Terminal {
     #[track_caller]
     pub fn shows(&self, words: &str) -> Vec<String> {
         eventually(&format!("the screen shows {words:?}"), || {
-            Some(self.rows()).filter(|rows| rows.join("\n").contains(words))
+            let rows = self.rows();
+            rows.join("\n").contains(words).then_some(rows)
         })
     }
 
@@ -97,6 +101,7 @@ impl Terminal {
         rows.join("\n").trim_end().lines().map(str::to_owned).collect()
     }
 
+    /// Checks that the cursor is visible, and returns its row and column.
     pub fn cursor(&self) -> (u16, u16) {
         let parser = self.screen.lock().unwrap();
         assert!(!parser.screen().hide_cursor());

@@ -1,3 +1,5 @@
+//! A temporary machine for one test, and shorthands for running marshal on it.
+
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -11,16 +13,16 @@ use tempfile::TempDir;
 use super::process::state;
 use super::{Done, Finish, Process, eventually, repository, until};
 
-/// `hold NAME` says that it has begun, and runs until it is released or the test is over.
+/// The script `hold NAME`, which records that it has begun and runs until it is released or the test is over.
 const HOLD: &str = r#"
 echo "$1" >> "$PROJECT/order"
 echo $$ > "$PROJECT/$1.new" && mv "$PROJECT/$1.new" "$PROJECT/$1.pid"
 while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do PAUSE; done
 "#;
-/// `spin` does the same with all the CPU that it can get, and `rest` with next to none.
+/// Each variant of that script, and what it does while it waits. `spin` uses a whole CPU, and `rest` almost none.
 const PAUSES: [(&str, &str); 3] = [("hold", "sleep 0.03"), ("spin", ":"), ("rest", "sleep 0.3")];
-/// What the caller's own set-up could otherwise change in a test.
-const FOREIGN: [&str; 17] = [
+/// Prefixes of the variables through which the developer's own set-up could change a test.
+const REMOVED_VARIABLES: [&str; 17] = [
     "PG",
     "SSL_CERT",
     "CLAUDE",
@@ -40,12 +42,13 @@ const FOREIGN: [&str; 17] = [
     "SCCACHE",
 ];
 
+/// A temporary folder with a project, a home, a state folder and a `bin` folder on `PATH`.
 pub struct World {
     _folder: TempDir,
     root: PathBuf,
 }
 
-/// A job that still writes can make the removal of the folder stop short, so what holds is ended first.
+/// Ends every `hold` script first, since a job that still writes can keep the folder from being removed.
 impl Drop for World {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(self.root.join("bin"));
@@ -56,8 +59,12 @@ impl World {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
-        ["project", "home"].iter().for_each(|name| fs::create_dir(world.root.join(name)).unwrap());
-        PAUSES.iter().for_each(|(name, pause)| world.program(name, &HOLD.replace("PAUSE", pause)));
+        for name in ["project", "home"] {
+            fs::create_dir(world.root.join(name)).unwrap();
+        }
+        for (name, pause) in PAUSES {
+            world.program(name, &HOLD.replace("PAUSE", pause));
+        }
         for name in ["cargo-marshal", "marshal"] {
             std::os::unix::fs::symlink(
                 env!("CARGO_BIN_EXE_cargo-marshal"),
@@ -68,14 +75,14 @@ impl World {
         world
     }
 
-    /// With this `marshal.toml`.
+    /// Creates a world whose project has this `marshal.toml`.
     pub fn with(config: &str) -> Self {
         let world = Self::new();
         world.write("marshal.toml", config);
         world
     }
 
-    /// Relative to the project, beside which lie `state`, `config`, `data` and `bin`.
+    /// Resolves a path from the project folder. `state`, `config`, `data` and `bin` are its siblings, as in `../state`.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         match name.as_ref().strip_prefix("..") {
             Ok(beside) => self.root.join(beside),
@@ -89,7 +96,7 @@ impl World {
         fs::write(path, contents).unwrap();
     }
 
-    /// Empty if there is no such file.
+    /// Returns the file's text, or an empty string if there is no such file.
     pub fn read(&self, name: impl AsRef<Path>) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_default()
     }
@@ -98,25 +105,28 @@ impl World {
         self.path(name).exists()
     }
 
+    /// Lists a folder. A missing folder counts as empty.
     pub fn files(&self, folder: &str) -> Vec<PathBuf> {
         fs::read_dir(self.path(folder)).into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
     }
 
-    /// Puts a shell script on `PATH`. A child writes it, since a file that this process has open
-    /// while another test forks cannot be executed.
+    /// Puts a shell script on `PATH`.
+    ///
+    /// A child process writes it, since a file cannot be executed if this process had it open while another test forked.
     pub fn program(&self, name: &str, script: &str) {
         let write =
             r#"mkdir -p ../bin && printf '#!/bin/sh\n%s\n' "$1" > "../bin/$0" && chmod +x "../bin/$0""#;
         self.sh(write).args([name, script]).finish().passes();
     }
 
+    /// Writes a cargo package named `app`, with `main` as its `src/main.rs`.
     pub fn package(&self, folder: &str, main: &str) {
         let folder = Path::new(folder);
         self.write(folder.join("Cargo.toml"), "[package]\nname = \"app\"\nedition = \"2024\"\n");
         self.write(folder.join("src/main.rs"), main);
     }
 
-    /// Empty libraries `c0`, `c1` and so on, which need nothing of each other.
+    /// Writes a workspace of empty, independent libraries named `c0`, `c1` and so on.
     pub fn workspace(&self, folder: &str, crates: usize) {
         self.write(format!("{folder}/Cargo.toml"), "[workspace]\nresolver = '3'\nmembers = ['c?']");
         for index in 0..crates {
@@ -128,7 +138,7 @@ impl World {
         }
     }
 
-    /// Changes each run that has ended, oldest first.
+    /// Applies `change` to each finished run in history, oldest first.
     pub fn rewrite_history(&self, mut change: impl FnMut(&mut Value)) {
         let mut days = self.files("../state/history");
         days.sort();
@@ -150,8 +160,9 @@ impl World {
         }
     }
 
-    /// A repository whose step `test` holds under the name in the file `code`, and fails if that is `bad`.
-    pub fn under_test() -> Self {
+    /// Creates a repository with a step `test`, which runs `hold` under the name in the file `code`.
+    /// The step fails if that name is `bad`.
+    pub fn with_test_step() -> Self {
         let world = Self::with("resources.r.capacity = 4\nsteps.test = { run = 'check', needs = 'r' }");
         world.program(
             "check",
@@ -163,15 +174,16 @@ impl World {
         world
     }
 
-    /// Waits until no job is going, and gets no job's result.
+    /// Waits until no job is in flight, without marking any result as delivered.
     pub fn until_jobs_end(&self) {
         until("the jobs end", || self.json("status")["jobs"] == serde_json::json!([]));
     }
 
+    /// Prepares a command that runs in the project folder and sees only this world.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         for (name, _) in
-            std::env::vars().filter(|(name, _)| FOREIGN.iter().any(|start| name.starts_with(start)))
+            std::env::vars().filter(|(name, _)| REMOVED_VARIABLES.iter().any(|start| name.starts_with(start)))
         {
             command.env_remove(name);
         }
@@ -186,8 +198,8 @@ impl World {
             ("PROJECT", "project"),
         ];
         command.envs(folders.map(|(name, folder)| (name, self.root.join(folder))));
-        let own_rustup = || std::env::home_dir().unwrap().join(".rustup").into_os_string();
-        command.env("RUSTUP_HOME", std::env::var_os("RUSTUP_HOME").unwrap_or_else(own_rustup));
+        let default_rustup_home = || std::env::home_dir().unwrap().join(".rustup").into_os_string();
+        command.env("RUSTUP_HOME", std::env::var_os("RUSTUP_HOME").unwrap_or_else(default_rustup_home));
         command.envs([
             ("npm_config_update_notifier", "false"),
             ("GIT_CONFIG_GLOBAL", "/dev/null"),
@@ -195,7 +207,7 @@ impl World {
         ]);
         command.env("PATH", self.search_path()).current_dir(self.root.join("project")).stdin(Stdio::null());
         // The suite itself may run in the background or under nohup.
-        let heed_signals = || {
+        let reset_signals = || {
             for signal in [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP, Signal::SIGTSTP] {
                 // SAFETY: no handler is installed.
                 unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
@@ -203,7 +215,7 @@ impl World {
             Ok(())
         };
         // SAFETY: the closure only calls `signal`, which is safe after a fork.
-        unsafe { command.pre_exec(heed_signals) };
+        unsafe { command.pre_exec(reset_signals) };
         command
     }
 
@@ -211,7 +223,7 @@ impl World {
         format!("{}:{}", self.root.join("bin").display(), std::env::var("PATH").unwrap())
     }
 
-    /// Puts on `PATH` these of the tools that `cargo xtask programs` installs.
+    /// Puts the named tools on `PATH`. `cargo xtask programs` must have installed them.
     pub fn install(&self, names: &str) {
         let tools = repository().join("target/tools");
         for name in names.split(' ') {
@@ -223,7 +235,7 @@ impl World {
         }
     }
 
-    /// Has a plain `cargo` go through the shim, in a shell that has read `../profile`.
+    /// Installs the shims. A shell that sources `../profile` then finds them first on `PATH`.
     pub fn install_shim(&self) {
         self.write(
             "../profile",
@@ -237,48 +249,51 @@ impl World {
         command
     }
 
-    /// `line` is split into words as a shell would.
+    /// Prepares a marshal command. `line` is split into words as a shell would split it.
     pub fn marshal(&self, line: &str) -> Command {
         let mut command = self.command(env!("CARGO_BIN_EXE_cargo-marshal"));
         command.args(shlex::split(line).unwrap());
         command
     }
 
-    /// Marshal with its wall clock moved, as in `-1h`.
+    /// Prepares a marshal command whose wall clock is moved by `shift`, such as `-1h`.
     #[cfg(target_os = "linux")]
-    pub fn shifted(&self, shift: &str, line: &str) -> Command {
+    pub fn marshal_with_clock_shift(&self, shift: &str, line: &str) -> Command {
         let mut command = self.sh(&format!("exec faketime -f {shift} marshal {line}"));
         command.envs([("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1"), ("FAKE_UTIME", "0")]);
         command
     }
 
+    /// Runs marshal to its end.
     #[track_caller]
     pub fn run(&self, line: &str) -> Done {
         self.marshal(line).finish()
     }
 
+    /// Starts marshal in the background.
     pub fn start(&self, line: &str) -> Process {
         self.marshal(line).start()
     }
 
+    /// Runs marshal with `--json`, checks that it passes, and parses its output.
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         self.marshal(line).arg("--json").finish().passes().json()
     }
 
-    /// Returns the job's id.
+    /// Submits a detached job, and returns its id.
     #[track_caller]
     pub fn detach(&self, line: &str) -> String {
         self.run(&format!("run --detach {line}")).passes().stdout.trim().to_owned()
     }
 
-    /// The job as it stands.
+    /// Returns the job's current JSON, without waiting for it.
     #[track_caller]
     pub fn job(&self, id: &str) -> Value {
         self.run(&format!("wait {id} --timeout 0 --json")).json()
     }
 
-    /// Runs `hold NAME` under that label, and returns once it has begun.
+    /// Runs `hold NAME` with the label `NAME`, and returns once the command has begun.
     #[track_caller]
     pub fn holder(&self, name: &str, flags: &str) -> Process {
         let process = self.start(&format!("run {flags} --label {name} -- hold {name}"));
@@ -286,7 +301,7 @@ impl World {
         process
     }
 
-    /// The same, and returns once it waits in line.
+    /// Runs `hold NAME` with the label `NAME`, and returns once it waits in the queue.
     #[track_caller]
     pub fn waiter(&self, name: &str, flags: &str) -> Process {
         let process = self.start(&format!("run {flags} --label {name} -- hold {name}"));
@@ -294,7 +309,7 @@ impl World {
         process
     }
 
-    /// Stops it at a moment when it does not have the queue's lock, as Ctrl-Z would.
+    /// Stops a run at a moment when it does not hold the queue's lock, as Ctrl-Z would.
     pub fn suspend(&self, run: &Process) {
         let lock = fs::File::open(self.path("../state/lock")).unwrap();
         lock.lock().unwrap();
@@ -309,38 +324,45 @@ impl World {
         eventually(&format!("{name} begins"), || self.read(format!("{name}.pid")).trim().parse().ok())
     }
 
-    /// Lets each `hold NAME` end, now or when it begins.
+    /// Lets `hold NAME` end for each of the space-separated names, even if it has not begun yet.
     pub fn release(&self, names: &str) {
-        names.split(' ').for_each(|name| self.write(format!("{name}.go"), ""));
+        for name in names.split(' ') {
+            self.write(format!("{name}.go"), "");
+        }
     }
 
-    /// The names that have begun, in order.
+    /// Returns the names of the `hold` scripts that have begun, in order.
     pub fn order(&self) -> String {
         self.read("order").split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
-    /// The resource's entry in `status`.
+    /// Returns the resource's entry in `status --json`.
     #[track_caller]
     pub fn resource(&self, name: &str) -> Value {
         self.marshal("status --json --resource").arg(name).finish().passes().json()["resources"][0].clone()
     }
 
+    /// Waits until the resource has exactly `count` waiters.
     #[track_caller]
     pub fn until_waiting(&self, resource: &str, count: usize) {
-        until("they wait in line", || self.resource(resource)["waiters"].as_array().unwrap().len() == count);
+        until("they wait in the queue", || {
+            self.resource(resource)["waiters"].as_array().unwrap().len() == count
+        });
     }
 
-    /// What stops a run with these flags from starting now.
+    /// Checks that a run with these flags cannot start at once, and returns the reason as JSON.
     #[track_caller]
     pub fn refusal(&self, flags: &str) -> Value {
         self.run(&format!("run --no-wait --json {flags} -- true")).exits(4).json()
     }
 
+    /// Checks that a run with these flags starts at once.
     #[track_caller]
     pub fn admits(&self, flags: &str) {
         self.run(&format!("run --no-wait {flags} -- true")).passes();
     }
 
+    /// Checks that no run has left a file in the queue.
     #[track_caller]
     pub fn has_no_tickets(&self) {
         let left =

@@ -1,4 +1,4 @@
-//! A temporary home, and the programs that run in it with nothing of the user's environment.
+//! A temporary home folder, in which programs run with none of the user's environment.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -22,6 +22,7 @@ pub enum Agent {
     Codex,
 }
 
+/// The folder, and the `PATH` of the programs that run in it.
 pub struct Home {
     folder: TempDir,
     search_path: OsString,
@@ -35,7 +36,7 @@ pub struct Conversation {
 }
 
 impl Home {
-    /// `tools` is the folder of the agents' programs.
+    /// Creates the home. `tools` is the folder that has the agents' programs.
     pub fn new(marshal: &Path, tools: &Path) -> Result<Self> {
         // Codex may write all of `/tmp`, which would hide a missing permission.
         let folder = tempfile::tempdir_in("/var/tmp")?;
@@ -84,6 +85,7 @@ impl Home {
         Ok(serde_json::from_str(&self.marshal(&format!("{args} --json"))?)?)
     }
 
+    /// Starts an agent in `folder`, with a mock model that asks it to run `line`.
     pub fn ask(&self, agent: Agent, folder: &str, line: &str) -> Result<Conversation> {
         self.start(agent, folder, Rc::new(Model::asking_for(line)?))
     }
@@ -118,13 +120,16 @@ impl Home {
 }
 
 impl Conversation {
-    /// Waits for the agent to end, and checks that its command has printed each of these.
-    pub fn saw(mut self, all: &[&str]) -> Result<String> {
+    /// Waits for the agent to end, checks that its command printed each expected text, and returns the output.
+    pub fn saw(mut self, expected: &[&str]) -> Result<String> {
         wait_until("the agent ends", Duration::from_millis(50), || Ok(self.child.try_wait()?.is_some()))?;
         let log = fs::read_to_string(&self.log)?;
         let printed =
             self.model.printed.try_recv().with_context(|| format!("the agent ran nothing:\n{log}"))?;
-        ensure!(all.iter().all(|words| printed.contains(words)), "some of {all:?} are not in:\n{printed}");
+        ensure!(
+            expected.iter().all(|words| printed.contains(words)),
+            "some of {expected:?} are not in:\n{printed}"
+        );
         Ok(printed)
     }
 }

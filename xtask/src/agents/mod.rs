@@ -1,4 +1,5 @@
-//! The real Claude Code and Codex, each in its own sandbox, with a mock model and no network but loopback.
+//! Tests marshal with the real Claude Code and Codex, each in its own sandbox, with a mock model and no
+//! network but loopback.
 
 mod home;
 mod model;
@@ -21,8 +22,8 @@ use model::Model;
 const PACKAGES: [&str; 2] = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"];
 const TOOLS: &str = "target/agents";
 const BOTH: [Agent; 2] = [Agent::Claude, Agent::Codex];
-const PAUSE: Duration = Duration::from_millis(50);
-/// Its build script is compiled, and then goes on until there is a file `go` in the home.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// A build script that keeps running until the home folder has a file named `go`.
 const BUILD_SCRIPT: &str = r#"fn main() {
     let go = std::path::Path::new(&std::env::var("HOME").unwrap()).join("go");
     while !go.exists() { std::thread::sleep(std::time::Duration::from_millis(20)); }
@@ -32,15 +33,15 @@ const STEPS: &str =
 
 #[derive(Args)]
 pub struct Agents {
-    /// Inside the network namespace: the binary to try
+    /// The binary to test. Xtask sets this when it restarts itself inside the network namespace
     #[arg(long, hide = true)]
-    cut_off_with: Option<PathBuf>,
+    isolated_binary: Option<PathBuf>,
 }
 
 impl Agents {
     pub fn run(self) -> Result<()> {
-        if let Some(marshal) = self.cut_off_with {
-            return try_them(&marshal);
+        if let Some(marshal) = self.isolated_binary {
+            return check_agents(&marshal);
         }
         for program in ["bwrap", "socat", "ip", "unshare"] {
             ensure!(on_path(program).is_some(), "this needs Linux, with `{program}` on PATH");
@@ -48,18 +49,21 @@ impl Agents {
         let install = ["install", "--no-package-lock", "--no-audit", "--no-fund", "--prefix", TOOLS];
         run(Command::new("npm").args(install).args(PACKAGES).current_dir(root()))?;
         let mut inside = Command::new("unshare");
-        inside.args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user")).arg("--net");
+        if !nix::unistd::geteuid().is_root() {
+            inside.arg("--map-root-user");
+        }
+        inside.arg("--net");
         run(inside
             .arg(std::env::current_exe()?)
-            .args(["agents", "--cut-off-with"])
+            .args(["agents", "--isolated-binary"])
             .arg(binary(Profile::Debug)?))
     }
 }
 
-fn try_them(marshal: &Path) -> Result<()> {
-    let devices = fs::read_to_string("/proc/self/net/route")?;
+fn check_agents(marshal: &Path) -> Result<()> {
+    let routes = fs::read_to_string("/proc/self/net/route")?;
     ensure!(
-        devices.lines().skip(1).all(|route| route.starts_with("lo\t")),
+        routes.lines().skip(1).all(|route| route.starts_with("lo\t")),
         "there is a network beside loopback"
     );
     run(Command::new("ip").args(["link", "set", "lo", "up"]))?;
@@ -82,7 +86,7 @@ fn try_them(marshal: &Path) -> Result<()> {
     home.marshal("setup --yes --quiet")?;
     for order in [BOTH, [Agent::Codex, Agent::Claude]] {
         announce(&format!("that a plain `cargo build` of {:?} waits for one of {:?}", order[1], order[0]));
-        builds_take_turns(&home, order)?;
+        check_builds_queue(&home, order)?;
     }
     for agent in BOTH {
         announce(&format!("that in {agent:?} `doctor` passes, and `--detach` warns"));
@@ -93,7 +97,7 @@ fn try_them(marshal: &Path) -> Result<()> {
             "the job will die",
         ])?;
         announce(&format!("that three of {agent:?} who `--share` cause one run"));
-        three_share(&home, agent)?;
+        check_three_share_one_run(&home, agent)?;
     }
     announce("that after `setup --undo` no agent has the shim");
     home.marshal("setup --undo --yes --quiet")?;
@@ -104,40 +108,46 @@ fn try_them(marshal: &Path) -> Result<()> {
     Ok(())
 }
 
-fn builds_take_turns(home: &Home, [first, second]: [Agent; 2]) -> Result<()> {
+fn check_builds_queue(home: &Home, [first, second]: [Agent; 2]) -> Result<()> {
     let _ = fs::remove_file(home.join("go"));
-    ["a/target", "b/target"].into_iter().for_each(|target| _ = fs::remove_dir_all(home.join(target)));
+    for target in ["a/target", "b/target"] {
+        let _ = fs::remove_dir_all(home.join(target));
+    }
     let is_listed = |role: &str, agent: Agent, branch: &str| {
         let party = home.json("status --resource build")?["resources"][0][role][0].clone();
         Ok(party["agent"] == format!("{agent:?}").to_lowercase() && party["branch"] == branch)
     };
     let holder = home.ask(first, "a", "cargo build")?;
-    wait_until("the first build holds the slot", PAUSE, || is_listed("holders", first, "topic-a"))?;
+    wait_until("the first build holds the slot", POLL_INTERVAL, || is_listed("holders", first, "topic-a"))?;
     let waiter = home.ask(second, "b", "cargo build")?;
-    wait_until("the second build waits", PAUSE, || is_listed("waiters", second, "topic-b"))?;
+    wait_until("the second build waits", POLL_INTERVAL, || is_listed("waiters", second, "topic-b"))?;
     ensure!(!home.join("b/target").exists(), "the second build has begun");
     eprint!("{}", home.marshal("status")?);
     home.write("go", "")?;
     holder.saw(&["Finished"])?;
-    waiter.saw(&["1st in line", "Finished"]).map(drop)
+    waiter.saw(&["1st in line", "Finished"])?;
+    Ok(())
 }
 
-fn three_share(home: &Home, agent: Agent) -> Result<()> {
+fn check_three_share_one_run(home: &Home, agent: Agent) -> Result<()> {
     const LINE: &str = "cargo marshal run --share test 2>&1 | tee -a target/said";
 
     let _ = fs::remove_file(home.join("done"));
     home.write("a/target/said", "")?;
     home.marshal("clean --quiet")?;
-    // One for all, since its address is in their environment.
-    let (model, mut conversations) = (Rc::new(Model::asking_for(LINE)?), Vec::new());
+    // The agents share one model server, since its address is in their environment and so in the job key.
+    let model = Rc::new(Model::asking_for(LINE)?);
+    let mut conversations = Vec::new();
     for count in 1..=3 {
         conversations.push(home.start(agent, "a", model.clone())?);
         let have_begun =
             || Ok(fs::read_to_string(home.join("a/target/said"))?.matches("begun").count() == count);
-        wait_until("each has the start of the output", PAUSE, have_begun)?;
+        wait_until("each has the start of the output", POLL_INTERVAL, have_begun)?;
     }
     home.write("done", "")?;
-    conversations.into_iter().try_for_each(|conversation| conversation.saw(&["the-answer"]).map(drop))?;
+    for conversation in conversations {
+        conversation.saw(&["the-answer"])?;
+    }
     let jobs = home.json("jobs")?;
     ensure!(jobs.as_array().map(Vec::len) == Some(1) && jobs[0]["exit_code"] == 0, "the jobs are {jobs:#}");
     Ok(())

@@ -1,4 +1,4 @@
-//! A stand-in for a model's server. It has the agent run one command, and keeps what that printed.
+//! A mock of a model's server. It asks the agent to run one command, and keeps what the command printed.
 //!
 //! It listens on loopback, and speaks as much of each agent's protocol as that takes.
 
@@ -9,9 +9,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-/// Codex returns from a command that is still going after this long, and 30 s is its most.
-const PATIENCE_MS: u64 = 30_000;
+/// Codex stops waiting for a command after this long. It accepts no more than 30 s.
+const CODEX_WAIT_MS: u64 = 30_000;
 
+/// A running mock server.
 pub struct Model {
     pub port: u16,
     pub printed: Receiver<String>,
@@ -19,8 +20,10 @@ pub struct Model {
 
 impl Model {
     pub fn asking_for(command: &str) -> Result<Self> {
-        let (listener, (sender, printed)) = (TcpListener::bind("127.0.0.1:0")?, channel());
-        let (port, command) = (listener.local_addr()?.port(), command.to_owned());
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let (sender, printed) = channel();
+        let port = listener.local_addr()?.port();
+        let command = command.to_owned();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 let (command, sender) = (command.clone(), sender.clone());
@@ -39,26 +42,25 @@ fn answer(mut stream: &TcpStream, command: &str, printed: &Sender<String>) -> Re
         head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
     let request: Value = serde_json::from_reader(reader.take(length.unwrap_or(0))).unwrap_or_default();
     let events = match head.first() {
-        Some(line) if line.contains("/messages") => for_claude(&request, command, printed),
-        Some(line) if line.contains("/responses") => for_codex(&request, command, printed),
+        Some(line) if line.contains("/messages") => events_for_claude(&request, command, printed),
+        Some(line) if line.contains("/responses") => events_for_codex(&request, command, printed),
         _ => Vec::new(),
     };
     let event =
         |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
-    let (status, body) = (
-        if events.is_empty() { "404 Not Found" } else { "200 OK" },
-        String::from_iter(events.iter().map(event)),
-    );
+    let status = if events.is_empty() { "404 Not Found" } else { "200 OK" };
+    let body: String = events.iter().map(event).collect();
     let headers =
         format!("content-type: text/event-stream\r\ncontent-length: {}\r\nconnection: close", body.len());
     Ok(write!(stream, "HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}")?)
 }
 
-fn for_claude(request: &Value, command: &str, printed: &Sender<String>) -> Vec<Value> {
+fn events_for_claude(request: &Value, command: &str, printed: &Sender<String>) -> Vec<Value> {
     let mut parts = items(&request["messages"]).flat_map(|message| items(&message["content"]));
-    let result = parts
-        .find(|part| part["type"] == "tool_result")
-        .inspect(|result| _ = printed.send(text(&result["content"])));
+    let result = parts.find(|part| part["type"] == "tool_result");
+    if let Some(result) = result {
+        let _ = printed.send(text(&result["content"]));
+    }
     let (block, delta, reason) = if result.is_none()
         && items(&request["tools"]).any(|tool| tool["name"] == "Bash")
     {
@@ -80,14 +82,14 @@ fn for_claude(request: &Value, command: &str, printed: &Sender<String>) -> Vec<V
     ]
 }
 
-fn for_codex(request: &Value, command: &str, printed: &Sender<String>) -> Vec<Value> {
+fn events_for_codex(request: &Value, command: &str, printed: &Sender<String>) -> Vec<Value> {
     let item = match items(&request["input"]).find(|item| item["type"] == "function_call_output") {
         Some(result) => {
             let _ = printed.send(text(&result["output"]));
             json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "done" }] })
         }
         None => {
-            let arguments = json!({ "cmd": command, "yield_time_ms": PATIENCE_MS }).to_string();
+            let arguments = json!({ "cmd": command, "yield_time_ms": CODEX_WAIT_MS }).to_string();
             json!({ "type": "function_call", "call_id": "call", "name": "exec_command", "arguments": arguments })
         }
     };

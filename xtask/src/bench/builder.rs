@@ -1,4 +1,4 @@
-//! The ways to start a build, and crates with real dependencies for each to build.
+//! The tools that can start a build, and the projects with real dependencies that they build.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,9 +16,9 @@ regex = "1"
 serde = { version = "1", features = ["derive"] }
 toml = "1"
 "#;
-/// What each of the four cold projects depends on: a command line, a server, a parser and a solver.
-/// Each is about as much work as the next.
-pub const DIFFERENT: [&str; 4] = [
+/// The dependencies of the four cold projects: a command-line tool, a server, a parser and a solver.
+/// They take about equally long to build.
+pub const COLD_DEPENDENCIES: [&str; 4] = [
     DEPENDENCIES,
     r#"
 tokio = { version = "1", features = ["full"] }
@@ -57,8 +57,9 @@ fn main() {
 }
 "#;
 
+/// A tool through which cargo is started.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum Launcher {
     Plain,
     Flock,
     Taskguard,
@@ -66,14 +67,14 @@ pub enum Way {
     Marshal,
 }
 
-/// One way, with state and projects of its own.
+/// One launcher, with its own state and projects.
 pub struct Builder {
-    pub way: Way,
+    pub launcher: Launcher,
     program: PathBuf,
     sandbox: Sandbox,
 }
 
-impl Way {
+impl Launcher {
     pub const ALL: [Self; 5] = [Self::Plain, Self::Flock, Self::Taskguard, Self::Mbx, Self::Marshal];
 
     pub fn name(self) -> &'static str {
@@ -88,20 +89,22 @@ impl Way {
 }
 
 impl Builder {
-    /// None if the tool is not installed.
-    pub fn new(way: Way, marshal: &Path) -> Result<Option<Self>> {
-        let program = match way {
-            Way::Plain => on_path("cargo"),
-            Way::Marshal => Some(marshal.into()),
+    /// Returns `None` if the tool is not installed.
+    pub fn new(launcher: Launcher, marshal: &Path) -> Result<Option<Self>> {
+        let program = match launcher {
+            Launcher::Plain => on_path("cargo"),
+            Launcher::Marshal => Some(marshal.into()),
             tool => on_path(tool.name()),
         };
-        program.map(|program| Ok(Self { way, program, sandbox: Sandbox::new(marshal)? })).transpose()
+        program.map(|program| Ok(Self { launcher, program, sandbox: Sandbox::new(marshal)? })).transpose()
     }
 
-    /// Each project has a `cfg` of its own, so that a cache cannot take one's work for another's.
+    /// Adds a project with a `cfg` of its own, so that a cache cannot reuse another project's work for it.
     pub fn add_project(&self, name: &str, dependencies: &str) -> Result<()> {
         let folder = self.sandbox.join(name);
-        ["src", ".cargo"].iter().try_for_each(|inner| fs::create_dir_all(folder.join(inner)))?;
+        for inner in ["src", ".cargo"] {
+            fs::create_dir_all(folder.join(inner))?;
+        }
         let package =
             format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]{dependencies}");
         fs::write(folder.join("Cargo.toml"), package)?;
@@ -113,7 +116,7 @@ impl Builder {
         run(self.sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))
     }
 
-    /// One project, which also has C to compile, in a repository with these worktrees.
+    /// Adds one project, which also has C to compile, as a repository with these worktrees.
     pub fn add_worktrees(&self, names: &[&str]) -> Result<()> {
         let Some((first, others)) = names.split_first() else { return Ok(()) };
         self.add_project(first, &format!("{DEPENDENCIES}zstd = \"0.13\"\n"))?;
@@ -137,27 +140,30 @@ impl Builder {
         Ok(fs::write(folder.join("marshal.toml"), format!("warm-start = {is_on}"))?)
     }
 
-    /// Changes one line.
+    /// Changes one line of the project's `main.rs`.
     pub fn edit(&self, project: &str, number: usize) -> Result<()> {
         let main = MAIN.replace("{:?} {:?}", &format!("{number} {{:?}} {{:?}}"));
         Ok(fs::write(self.sandbox.join(project).join("src/main.rs"), main)?)
     }
 
-    /// Removes what has been built of these projects, and any cache. What a tool has learned stays.
+    /// Removes these projects' target folders, and any cache. What a tool has learned about them stays.
     pub fn make_cold(&self, projects: &[&str]) -> Result<()> {
         let targets = projects.iter().map(|name| self.sandbox.join(name).join("target"));
-        let existing =
-            targets.chain([self.sandbox.join("cache")]).filter(|path| path.symlink_metadata().is_ok());
-        existing.into_iter().try_for_each(|path| Ok(fs::remove_dir_all(path)?))
+        for path in targets.chain([self.sandbox.join("cache")]) {
+            if path.symlink_metadata().is_ok() {
+                fs::remove_dir_all(path)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn build(&self, project: &str) -> Command {
         let mut command = self.sandbox.command(&self.program);
-        match self.way {
-            Way::Plain | Way::Mbx => command.arg("build"),
-            Way::Flock => command.args(["../lock", "cargo", "build"]),
-            Way::Taskguard => command.args(["--", "cargo", "build"]),
-            Way::Marshal => command.args(["run", "build"]),
+        match self.launcher {
+            Launcher::Plain | Launcher::Mbx => command.arg("build"),
+            Launcher::Flock => command.args(["../lock", "cargo", "build"]),
+            Launcher::Taskguard => command.args(["--", "cargo", "build"]),
+            Launcher::Marshal => command.args(["run", "build"]),
         };
         command.env("TASKGUARD_DIR", self.sandbox.join("taskguard")).env("TASKGUARD_RECORDER_IDLE_EXIT", "1");
         command.env("XDG_DATA_HOME", self.sandbox.join("data"));

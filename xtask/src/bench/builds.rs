@@ -1,4 +1,4 @@
-//! Cargo builds with default settings: in a crowd, and alone.
+//! Measures cargo builds with default settings, both many at once and alone.
 
 use std::fs::File;
 use std::io;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::pty::{Winsize, openpty};
 
-use super::builder::{Builder, DEPENDENCIES, DIFFERENT, Way};
+use super::builder::{Builder, COLD_DEPENDENCIES, DEPENDENCIES, Launcher};
 use super::scores::{Scores, median, ratio};
 use super::usage;
 use crate::repository::run;
@@ -18,21 +18,22 @@ use crate::sandbox::pid;
 
 const COLD: [&str; 4] = ["cold_0", "cold_1", "cold_2", "cold_3"];
 const WARM: &str = "warm";
-/// Each edit is made this long after the start, or after the last was built.
+/// Each edit is made this long after the start, or after the previous edit was built.
 const EDIT_PAUSE: Duration = Duration::from_secs(7);
-const MOST_EDITS: usize = 3;
-/// Two runs of the same build can differ by more than the 3% that this one is held to.
+const MAX_EDITS: usize = 3;
+/// Many rounds are needed, since two runs of the same build can differ by more than the target of 3%.
 const LONE_ROUNDS: usize = 11;
-pub const FRESH_ROUNDS: usize = 101;
+pub const NO_OP_ROUNDS: usize = 101;
 const STAGGER: Duration = Duration::from_millis(50);
-const SAMPLE: Duration = Duration::from_millis(100);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The measurements of several commands that ran together.
 #[derive(Default)]
 pub struct Race {
-    /// In the order that they ended.
+    /// When each command ended, earliest first.
     pub seconds: Vec<f64>,
     pub peak_mib: f64,
-    /// Of the processes that were started, without their children.
+    /// The CPU time of the commands themselves, without their children.
     own_cpu_ms: f64,
 }
 
@@ -52,12 +53,15 @@ impl Race {
     }
 }
 
+/// Measures four cold builds at once, and small edits that are rebuilt among them.
 pub fn crowded(marshal: &Path, rounds: usize, scores: &mut Scores) -> Result<()> {
     let mut results: Vec<(Builder, Vec<Crowd>)> = Vec::new();
-    for way in Way::ALL {
-        if let Some(builder) = Builder::new(way, marshal)? {
-            let mut projects = COLD.into_iter().zip(DIFFERENT).chain([(WARM, DEPENDENCIES)]);
-            projects.try_for_each(|(name, dependencies)| builder.add_project(name, dependencies))?;
+    for launcher in Launcher::ALL {
+        if let Some(builder) = Builder::new(launcher, marshal)? {
+            let projects = COLD.into_iter().zip(COLD_DEPENDENCIES).chain([(WARM, DEPENDENCIES)]);
+            for (name, dependencies) in projects {
+                builder.add_project(name, dependencies)?;
+            }
             results.push((builder, Vec::new()));
         }
     }
@@ -67,42 +71,46 @@ pub fn crowded(marshal: &Path, rounds: usize, scores: &mut Scores) -> Result<()>
             let Crowd { cold: Race { seconds, peak_mib, .. }, edit_seconds } = &crowd;
             eprintln!(
                 "{:>12} {seconds:.1?} s, {peak_mib:.0} MiB, edits {edit_seconds:.2?} s",
-                builder.way.name()
+                builder.launcher.name()
             );
             crowds.push(crowd);
         }
     }
     let show = |scores: &Scores, measure, unit, figure: fn(&Crowd) -> f64| {
-        let of_way = |way| results.iter().find(|(builder, _)| builder.way == way);
-        let medians = Way::ALL.map(|way| of_way(way).map(|(_, crowds)| median(crowds.iter().map(figure))));
-        scores.show(measure, unit, Way::ALL.map(Way::name).into_iter().zip(medians));
+        let results_of = |launcher| results.iter().find(|(builder, _)| builder.launcher == launcher);
+        let medians = Launcher::ALL
+            .map(|launcher| results_of(launcher).map(|(_, crowds)| median(crowds.iter().map(figure))));
+        scores.show(measure, unit, Launcher::ALL.map(Launcher::name).into_iter().zip(medians));
         medians
     };
 
     let [plain, .., own] =
         show(scores, "the edit, among four cold builds", "s", |crowd| median(crowd.edit_seconds.clone()));
-    scores.judge("the edit, s", own, plain.context("there is no cargo")? * 1.5 + 0.2);
+    scores.check_target("the edit, s", own, plain.context("there is no cargo")? * 1.5 + 0.2);
     let [plain, peers @ .., own] =
         show(scores, "four cold builds, mean time to finish", "s", |crowd| crowd.cold.mean());
-    scores.judge("mean time, of no tool", ratio(own, plain), 0.6);
-    scores.judge(
+    scores.check_target("mean time, of no tool", ratio(own, plain), 0.6);
+    scores.check_target(
         "mean time, of the best peer",
         ratio(own, peers.into_iter().flatten().reduce(f64::min)),
         1.0,
     );
     let [plain, .., own] = show(scores, "their peak memory", "MiB", |crowd| crowd.cold.peak_mib);
-    scores.judge("peak memory, of no tool", ratio(own, plain), 0.45);
+    scores.check_target("peak memory, of no tool", ratio(own, plain), 0.45);
     let [plain, .., own] = show(scores, "time until the last ends", "s", |crowd| crowd.cold.last());
-    scores.judge("time to the last, of no tool", ratio(own, plain), 1.0);
+    scores.check_target("time to the last, of no tool", ratio(own, plain), 1.0);
     Ok(())
 }
 
+/// Measures what marshal adds to a build that has the machine to itself.
 pub fn lone(marshal: &Path, scores: &mut Scores) -> Result<()> {
-    let builder = |way| Builder::new(way, marshal)?.context("there is no cargo");
-    let pair = [builder(Way::Plain)?, builder(Way::Marshal)?];
-    pair.iter().try_for_each(|builder| builder.add_project(WARM, DEPENDENCIES))?;
+    let builder = |launcher| Builder::new(launcher, marshal)?.context("there is no cargo");
+    let pair = [builder(Launcher::Plain)?, builder(Launcher::Marshal)?];
+    for builder in &pair {
+        builder.add_project(WARM, DEPENDENCIES)?;
+    }
 
-    let [plain, own] = in_turns(&pair, LONE_ROUNDS, |builder| {
+    let [plain, own] = alternately(&pair, LONE_ROUNDS, |builder| {
         builder.make_cold(&[WARM])?;
         let before = usage::children_cpu_seconds()?;
         let seconds = usage::milliseconds(&mut builder.build(WARM))? / 1e3;
@@ -113,30 +121,32 @@ pub fn lone(marshal: &Path, scores: &mut Scores) -> Result<()> {
     {
         let [plain, own] = [&plain, &own].map(|all| Some(median(all.iter().map(|figures| figures[index]))));
         scores.show(measure, "s", [("no tool", plain), ("marshal", own)]);
-        scores.judge(&format!("{measure}, of no tool"), ratio(own, plain), 1.03);
+        scores.check_target(&format!("{measure}, of no tool"), ratio(own, plain), 1.03);
     }
 
     let [plain, own] =
-        in_turns(&pair, FRESH_ROUNDS, |builder| usage::milliseconds(&mut builder.build(WARM)))?.map(median);
+        alternately(&pair, NO_OP_ROUNDS, |builder| usage::milliseconds(&mut builder.build(WARM)))?
+            .map(median);
     scores.show("a build with nothing to do", "ms", [("no tool", Some(plain)), ("marshal", Some(own))]);
-    scores.judge("what marshal adds to it, ms", Some(own - plain), 15.0);
+    scores.check_target("what marshal adds to it, ms", Some(own - plain), 15.0);
 
     let own_share = |command| {
         pair[1].make_cold(&[WARM])?;
         race(vec![command]).map(|race| race.own_cpu_ms / race.last() / 10.0)
     };
-    let (piped, drawn) = (own_share(pair[1].build(WARM))?, own_share(under_bars(pair[1].build(WARM))?)?);
+    let piped = own_share(pair[1].build(WARM))?;
+    let drawn = own_share(under_bars(pair[1].build(WARM))?)?;
     scores.show(
         "marshal's own CPU time",
         "% of a core",
         [("off a terminal", Some(piped)), ("under bars", Some(drawn))],
     );
-    scores.judge("marshal's own CPU time, %", Some(piped.max(drawn)), 1.0);
+    scores.check_target("marshal's own CPU time, %", Some(piped.max(drawn)), 1.0);
     Ok(())
 }
 
-/// Which of the two goes first changes with each round.
-pub fn in_turns<C, T>(
+/// Measures both contenders in each round, and alternates which goes first.
+pub fn alternately<C, T>(
     pair: &[C; 2],
     rounds: usize,
     measure: impl Fn(&C) -> Result<T>,
@@ -152,7 +162,7 @@ pub fn in_turns<C, T>(
 
 fn crowd(builder: &Builder) -> Result<Crowd> {
     builder.make_cold(&COLD)?;
-    // Twice, so that the compiler has what it keeps for an edit.
+    // The project is built twice, so that the compiler has its incremental state.
     for number in [0, 1] {
         builder.edit(WARM, number)?;
         run(&mut builder.build(WARM))?;
@@ -161,7 +171,7 @@ fn crowd(builder: &Builder) -> Result<Crowd> {
     let edit = || -> Result<Vec<f64>> {
         let mut seconds = Vec::new();
         std::thread::sleep(EDIT_PAUSE);
-        while seconds.len() < MOST_EDITS && is_crowded.load(Relaxed) {
+        while seconds.len() < MAX_EDITS && is_crowded.load(Relaxed) {
             builder.edit(WARM, 2 + seconds.len())?;
             seconds.push(usage::milliseconds(&mut builder.build(WARM))? / 1e3);
             std::thread::sleep(EDIT_PAUSE);
@@ -176,7 +186,9 @@ fn crowd(builder: &Builder) -> Result<Crowd> {
     })
 }
 
-/// Starts them a moment apart, so that every way finds them in the same order, and samples their processes until the last has ended.
+/// Runs the commands together, and samples their processes until the last has ended.
+///
+/// They start a moment apart, so that every tool sees them arrive in the same order.
 pub fn race(commands: Vec<Command>) -> Result<Race> {
     let began = Instant::now();
     let spawn = |mut command: Command| {
@@ -187,7 +199,7 @@ pub fn race(commands: Vec<Command>) -> Result<Race> {
     let mut running: Vec<(Child, f64)> = commands.into_iter().map(spawn).collect::<Result<_>>()?;
     let mut race = Race::default();
     while !running.is_empty() {
-        std::thread::sleep(SAMPLE);
+        std::thread::sleep(SAMPLE_INTERVAL);
         let processes = running.iter().flat_map(|(child, _)| usage::tree(pid(child)));
         race.peak_mib = race.peak_mib.max(processes.map(usage::resident_mib).sum());
         for (mut child, cpu_ms) in std::mem::take(&mut running) {
@@ -205,6 +217,7 @@ pub fn race(commands: Vec<Command>) -> Result<Race> {
     Ok(race)
 }
 
+/// Gives the command a pseudo-terminal, so that marshal draws its bars.
 fn under_bars(mut command: Command) -> Result<Command> {
     let terminal = openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
     command.env("TERM", "xterm").stdout(terminal.slave.try_clone()?).stderr(terminal.slave);

@@ -1,4 +1,4 @@
-//! Durable jobs at size.
+//! Measures jobs with a very large log, and commands among very many stored jobs.
 
 use std::fs;
 use std::io::Read;
@@ -39,15 +39,15 @@ fn large_log(sandbox: &Sandbox, scores: &mut Scores) -> Result<()> {
         ("logs --follow", usage::peak_mib(pid(&follower))),
     ];
     let times = [
-        ("logs --tail 10", typical(sandbox, &format!("logs --quiet --tail 10 {id}"))),
-        ("status", typical(sandbox, "status")),
+        ("logs --tail 10", median_ms(sandbox, &format!("logs --quiet --tail 10 {id}"))),
+        ("status", median_ms(sandbox, "status")),
     ];
     fs::write(sandbox.join("done"), "")?;
     follower.wait()?;
     ensure!(copied? == LOG_BYTES, "the log is short");
 
     scores.show("peak memory with a 1 GB log", "MiB", peaks.map(|(name, mib)| (name, Some(mib))));
-    scores.judge("any process's peak, MiB", Some(peaks[0].1.max(peaks[1].1)), 20.0);
+    scores.check_target("any process's peak, MiB", Some(peaks[0].1.max(peaks[1].1)), 20.0);
     let times = times.into_iter().map(|(name, time)| Ok((name, Some(time?)))).collect::<Result<Vec<_>>>()?;
     scores.show("time with that log, which has no newline", "ms", times);
     Ok(())
@@ -67,15 +67,15 @@ fn many_jobs(sandbox: &Sandbox, scores: &mut Scores) -> Result<()> {
     ensure!(stored == STORED_JOBS, "{stored} jobs are stored");
     run(&mut sandbox.command("sync"))?;
 
-    let listing = typical(sandbox, "jobs")?;
-    let others = [("status", typical(sandbox, "status")?), ("history", typical(sandbox, "history")?)];
+    let listing = median_ms(sandbox, "jobs")?;
+    let others = [("status", median_ms(sandbox, "status")?), ("history", median_ms(sandbox, "history")?)];
     let times = [("jobs", listing), ("run --detach", detaching)].into_iter().chain(others);
     scores.show("time among 5,000 stored jobs", "ms", times.map(|(name, time)| (name, Some(time))));
-    scores.judge("`jobs`, ms", Some(listing), 100.0);
+    scores.check_target("`jobs`, ms", Some(listing), 100.0);
     Ok(())
 }
 
-fn typical(sandbox: &Sandbox, args: &str) -> Result<f64> {
+fn median_ms(sandbox: &Sandbox, args: &str) -> Result<f64> {
     let time = |_| usage::milliseconds(sandbox.marshal(args).stdout(Stdio::null()));
     Ok(median((0..REPEATS).map(time).collect::<Result<Vec<_>>>()?))
 }

@@ -31,7 +31,7 @@ pub struct Bench {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    /// What taking turns costs, beside flock and task-spooler
+    /// What the queue costs, beside flock and task-spooler
     Queue,
     /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then the next three
     Builds,
@@ -43,11 +43,11 @@ enum Suite {
     Memory,
     /// A very large log, and very many jobs
     Jobs,
-    /// Judging 10,000 unchanged files, beside git status
+    /// The up-to-date check of 10,000 unchanged files, beside git status
     Files,
     /// A command that goes straight through a shim
     Shim,
-    /// A turn on a PostgreSQL of this machine, beside psql
+    /// A team's slot, on a PostgreSQL of this machine, beside psql
     Team,
 }
 
@@ -77,7 +77,7 @@ impl Bench {
     }
 }
 
-/// Takes `build` alone in the user's own queue, so that no `cargo marshal run build` spoils a figure.
+/// Takes `build` exclusively in the user's own queue, so that no other build spoils a figure.
 fn keep_builds_away() -> Result<Guard> {
     let queue = Queue::open()?;
     let request = Request::new("cargo xtask bench").need(Need::new("build").exclusive());

@@ -1,4 +1,4 @@
-//! The tools that make commands take turns, one at a time.
+//! Marshal and its peers, as tools that run commands one at a time.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -21,17 +21,18 @@ pub enum Tool {
     Spooler,
 }
 
+/// One tool, with a folder of its own.
 pub struct Peer {
     tool: Tool,
     program: PathBuf,
     pub sandbox: Sandbox,
 }
 
-/// A holder, and waiters that each write the time when they start.
-pub struct Line {
+/// A holder, and waiters that each write down the time at which they start.
+pub struct FilledQueue {
     pub holder: Child,
     pub waiters: Vec<Child>,
-    stamps: PathBuf,
+    start_times: PathBuf,
 }
 
 impl Tool {
@@ -47,7 +48,7 @@ impl Tool {
 }
 
 impl Peer {
-    /// None if the tool is not installed.
+    /// Returns `None` if the tool is not installed.
     pub fn new(tool: Tool, marshal: &Path) -> Result<Option<Self>> {
         let program = match tool {
             Tool::Marshal => Some(marshal.into()),
@@ -57,7 +58,7 @@ impl Peer {
         program.map(|program| Ok(Self { tool, program, sandbox: Sandbox::new(marshal)? })).transpose()
     }
 
-    /// Runs `words` in turn, in the foreground.
+    /// Prepares a foreground command that waits for the tool's one slot, and then runs `words`.
     pub fn wrap(&self, words: &[&str]) -> Command {
         let mut command = self.command();
         match self.tool {
@@ -69,16 +70,17 @@ impl Peer {
         command
     }
 
-    pub fn line(&self, length: usize) -> Result<Line> {
-        let line = Line::start(|_, words| self.wrap(words), length, self.sandbox.join("stamps"))?;
+    /// Starts a holder and `length` waiters, and returns once they all wait.
+    pub fn queue(&self, length: usize) -> Result<FilledQueue> {
+        let queue = FilledQueue::start(|_, words| self.wrap(words), length, self.sandbox.join("stamps"))?;
         let all_have_tickets = || -> Result<bool> {
             Ok(self.tool != Tool::Marshal
                 || fs::read_dir(self.sandbox.join("state/tickets"))?.count() == length)
         };
-        wait_until("all are in line", Duration::from_millis(20), || {
-            Ok(all_have_tickets()? && line.waiters.iter().all(|waiter| usage::is_asleep(pid(waiter))))
+        wait_until("all are waiting", Duration::from_millis(20), || {
+            Ok(all_have_tickets()? && queue.waiters.iter().all(|waiter| usage::is_asleep(pid(waiter))))
         })?;
-        Ok(line)
+        Ok(queue)
     }
 
     fn command(&self) -> Command {
@@ -96,20 +98,28 @@ impl Drop for Peer {
     }
 }
 
-impl Line {
-    /// `wrap` makes the command of each place in it, from the holder's 0. The waiters may not be in line yet.
-    pub fn start(wrap: impl Fn(usize, &[&str]) -> Command, length: usize, stamps: PathBuf) -> Result<Self> {
+impl FilledQueue {
+    /// Starts a holder and `length` waiters, which may not have joined the queue yet when this returns.
+    ///
+    /// `wrap` makes the command for each place in the queue, where the holder's place is 0.
+    pub fn start(
+        wrap: impl Fn(usize, &[&str]) -> Command,
+        length: usize,
+        start_times: PathBuf,
+    ) -> Result<Self> {
         let mut hold = wrap(0, &["sh", "-c", "echo; exec cat"]);
         let holder = hold.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
-        let mut line = Self { holder, waiters: Vec::new(), stamps };
-        line.holder.stdout.as_mut().context("the holder has no stdout")?.read_exact(&mut [0])?;
+        let mut queue = Self { holder, waiters: Vec::new(), start_times };
+        queue.holder.stdout.as_mut().context("the holder has no stdout")?.read_exact(&mut [0])?;
 
-        fs::write(&line.stamps, "")?;
+        fs::write(&queue.start_times, "")?;
         for place in 1..=length {
-            let stamps = File::options().append(true).open(&line.stamps)?;
-            line.waiters.push(wrap(place, &["date", "+%s%N"]).stdout(stamps).stderr(Stdio::null()).spawn()?);
+            let start_times = File::options().append(true).open(&queue.start_times)?;
+            queue
+                .waiters
+                .push(wrap(place, &["date", "+%s%N"]).stdout(start_times).stderr(Stdio::null()).spawn()?);
         }
-        Ok(line)
+        Ok(queue)
     }
 
     pub fn kill_holder(&self) -> Result<()> {
@@ -119,10 +129,12 @@ impl Line {
     /// Lets the holder end, and returns when each waiter started, in nanoseconds since 1970.
     pub fn drain(mut self) -> Result<Vec<u128>> {
         self.holder.wait()?;
-        self.waiters.iter_mut().try_for_each(|waiter| waiter.wait().map(drop))?;
-        let stamps =
-            fs::read_to_string(&self.stamps)?.lines().map(str::parse).collect::<Result<Vec<_>, _>>()?;
-        anyhow::ensure!(stamps.len() == self.waiters.len(), "only {} waiters ran", stamps.len());
-        Ok(stamps)
+        for waiter in &mut self.waiters {
+            waiter.wait()?;
+        }
+        let start_times =
+            fs::read_to_string(&self.start_times)?.lines().map(str::parse).collect::<Result<Vec<_>, _>>()?;
+        anyhow::ensure!(start_times.len() == self.waiters.len(), "only {} waiters ran", start_times.len());
+        Ok(start_times)
     }
 }

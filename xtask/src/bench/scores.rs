@@ -1,14 +1,15 @@
-//! Figures, and their targets.
+//! Prints each figure, and compares it with its target.
 
 use anyhow::{Result, ensure};
 
+/// The targets that have been missed so far.
 #[derive(Default)]
 pub struct Scores {
     missed: Vec<String>,
 }
 
 impl Scores {
-    /// Prints one measure for each contender. None stands for one that is not installed.
+    /// Prints one measure for each contender. A figure is `None` if its contender is not installed.
     pub fn show<'a>(
         &self,
         measure: &str,
@@ -22,17 +23,17 @@ impl Scores {
         println!("{measure}: {}", figures.into_iter().map(cell).collect::<Vec<_>>().join(", "));
     }
 
-    /// None stands for a figure that needs a peer that is not installed.
-    pub fn judge(&mut self, target: &str, figure: Option<f64>, most: f64) {
+    /// Compares a figure with its upper limit. The figure is `None` if it needs a peer that is not installed.
+    pub fn check_target(&mut self, target: &str, figure: Option<f64>, max: f64) {
         let verdict = match figure {
-            Some(figure) if figure <= most => format!("met, with {figure:.2}"),
+            Some(figure) if figure <= max => format!("met, with {figure:.2}"),
             Some(figure) => {
                 self.missed.push(target.to_owned());
                 format!("MISSED, with {figure:.2}")
             }
-            None => "not judged".to_owned(),
+            None => "not checked".to_owned(),
         };
-        println!("    {target}, at most {most:.2}: {verdict}");
+        println!("    {target}, at most {max:.2}: {verdict}");
     }
 
     pub fn conclude(self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! What a shim adds to a command that goes straight through it.
+//! Measures what a shim adds to a command that it does not queue.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,8 @@ use crate::programs::on_path;
 use crate::sandbox::Sandbox;
 
 const REPEATS: usize = 1001;
-/// With a `[shim]` table the whole config is read, and to find a watcher `package.json` too.
+/// Each command, with extra config. A `[shim]` table makes the shim read the whole config, and `npm test` makes
+/// it read `package.json` to look for a watcher.
 const CASES: [(&str, &str); 4] = [
     ("cargo metadata", ""),
     ("npm install", ""),
@@ -46,7 +47,7 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
         let (shimmed, bare): (Vec<f64>, Vec<f64>) = rounds.collect::<Result<_>>()?;
         let (shimmed, bare) = (median(shimmed), median(bare));
         scores.show(&format!("`{line}` {rule}"), "ms", [("shim", Some(shimmed)), ("bare", Some(bare))]);
-        scores.judge("more, in ms", Some(shimmed - bare), 3.0);
+        scores.check_target("more, in ms", Some(shimmed - bare), 3.0);
     }
     Ok(())
 }

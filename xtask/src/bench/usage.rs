@@ -1,4 +1,4 @@
-//! What processes use, from `/proc`. One that has ended uses nothing.
+//! Reads the CPU time and memory of processes from `/proc`. A process that has ended counts as using nothing.
 
 use std::fs;
 use std::process::Command;
@@ -11,20 +11,20 @@ use nix::unistd::Pid;
 
 use crate::repository::run;
 
-/// Runs it, and returns how long that took.
+/// Runs the command, and returns how long it took.
 pub fn milliseconds(command: &mut Command) -> Result<f64> {
     let began = Instant::now();
     run(command)?;
     Ok(began.elapsed().as_secs_f64() * 1e3)
 }
 
-/// Of all the children that this process has waited for, with theirs.
+/// Returns the CPU time of all the children that this process has waited for, and of their descendants.
 pub fn children_cpu_seconds() -> Result<f64> {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
-/// Its own, without that of its children.
+/// Returns the CPU time of the process itself, without its children.
 pub fn cpu_ms(pid: Pid) -> f64 {
     read(pid, "schedstat").split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or(0.0)
         / 1e6
@@ -34,7 +34,7 @@ pub fn is_asleep(pid: Pid) -> bool {
     read(pid, "stat").rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('S'))
 }
 
-/// Each page that processes share counts in equal parts.
+/// Returns the PSS, in which a shared page is divided among the processes that share it.
 pub fn proportional_mib(pid: Pid) -> f64 {
     mib(&read(pid, "smaps_rollup"), "Pss:")
 }
@@ -47,7 +47,7 @@ pub fn peak_mib(pid: Pid) -> f64 {
     mib(&read(pid, "status"), "VmHWM:")
 }
 
-/// The process and its descendants.
+/// Lists the process and its descendants.
 pub fn tree(root: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{root}/task")).into_iter().flatten().flatten();
     let children: String =

@@ -11,33 +11,35 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid};
 
-use super::judge::Finding;
-use super::mix::{Fault, FaultKind, Job, Machine};
+use super::check::Finding;
+use super::mix::{Debit, Fault, FaultKind, Job, Machine};
 use super::{team, work};
 use crate::sandbox::{Sandbox, pid, wait_until};
 
 const JOBS_IN_FLIGHT: usize = 12;
 const NOT_ADMITTED: i32 = 4;
 
+/// Runs the jobs of one round.
 pub struct Driver<'a> {
     pub sandbox: &'a Sandbox,
     pub binary: &'a Path,
-    /// The value of `MARSHAL_FAIL_AT` that breaks a lock.
-    pub broken: Option<&'static str>,
+    /// The value of `MARSHAL_FAIL_AT` that breaks a lock, if this round breaks one.
+    pub fail_point: Option<&'static str>,
 }
 
 impl Driver<'_> {
+    /// Runs one job to its end, and returns a finding if it ended in a way that its fault does not explain.
     pub fn drive(&self, job: &Job) -> Result<Option<Finding>> {
-        let mut said = tempfile::tempfile()?;
+        let mut stderr = tempfile::tempfile()?;
         let mut command = self.command(job)?;
-        command.stderr(said.try_clone()?).process_group(0);
+        command.stderr(stderr.try_clone()?).process_group(0);
         let (mut child, target) = if job.detached {
             let output = command.output()?;
             let record: serde_json::Value =
                 serde_json::from_slice(&output.stdout).context("no job was detached")?;
             let supervisor = record["pid"].as_i64().context("the job has no pid")?;
             let mut wait = self.marshal(job);
-            wait.arg("wait").args(record["id"].as_str()).stderr(said.try_clone()?).process_group(0);
+            wait.arg("wait").args(record["id"].as_str()).stderr(stderr.try_clone()?).process_group(0);
             (wait.spawn()?, Pid::from_raw(supervisor.try_into()?))
         } else {
             let child = command.spawn()?;
@@ -52,15 +54,15 @@ impl Driver<'_> {
         {
             return Ok(None);
         }
-        let mut words = String::new();
-        said.rewind().and_then(|()| said.read_to_string(&mut words))?;
-        // Its `spend` gives up after a lease.
-        let is_of_the_cut =
-            ["lost its turn", "turn is lost", "`spend` failed"].iter().any(|it| words.contains(it));
-        if job.machine == Machine::CutOff && is_of_the_cut {
+        let mut messages = String::new();
+        stderr.rewind().and_then(|()| stderr.read_to_string(&mut messages))?;
+        // On the machine that is cut off, a run may lose its lease, and a `spend` gives up after one lease.
+        let is_caused_by_cut =
+            ["lost its turn", "turn is lost", "`spend` failed"].iter().any(|text| messages.contains(text));
+        if job.machine == Machine::CutOff && is_caused_by_cut {
             return Ok(None);
         }
-        Ok(Some(Finding::Misbehaved(format!("job {} ended with {status}: {}", job.id, words.trim()))))
+        Ok(Some(Finding::Misbehaved(format!("job {} ended with {status}: {}", job.id, messages.trim()))))
     }
 
     fn marshal(&self, job: &Job) -> Command {
@@ -81,16 +83,23 @@ impl Driver<'_> {
         ];
         let mut command = self.marshal(job);
         command.args(["run", "--quiet"]).args(flags(&job.needs)).arg(format!("--priority={}", job.priority));
-        command.args(job.debit.iter().flat_map(|debit| flags(&[(debit.budget, debit.estimate)])));
-        command.args(["--detach", "--json"].iter().filter(|_| job.detached)).arg("--").args(&work);
-        if let Some((budget, actual)) = job.debit.and_then(|debit| Some((debit.budget, debit.actual?))) {
+        if let Some(debit) = job.debit {
+            command.args(flags(&[(debit.budget, debit.estimate)]));
+        }
+        if job.detached {
+            command.args(["--detach", "--json"]);
+        }
+        command.arg("--").args(&work);
+        if let Some(Debit { budget, actual: Some(actual), .. }) = job.debit {
             command.arg("--spend").arg(self.binary).args(["spend", budget, &actual.to_string()]);
         }
         if let Some(needs) = &job.nested {
             command.arg("--").arg(self.binary).args(["run", "--json"]).args(flags(needs));
             command.arg("--").args(&work).arg("--nested");
         }
-        command.envs(self.broken.map(|point| ("MARSHAL_FAIL_AT", point)));
+        if let Some(point) = self.fail_point {
+            command.env("MARSHAL_FAIL_AT", point);
+        }
         Ok(command)
     }
 }
@@ -116,7 +125,7 @@ pub fn in_parallel<T: Sync>(
     })
 }
 
-/// Injects the fault into `target`, and waits for `follower`. The file `began` appears with the command.
+/// Injects the fault into `target`, and waits for `follower` to end. The file `began` appears when the command starts.
 pub fn finish(follower: &mut Child, target: Pid, fault: Option<Fault>, began: &Path) -> Result<ExitStatus> {
     if let Some(fault) = fault {
         let is_due = || Ok(!fault.mid_run || began.exists() || follower.try_wait()?.is_some());
@@ -128,7 +137,8 @@ pub fn finish(follower: &mut Child, target: Pid, fault: Option<Fault>, began: &P
     Ok(follower.wait()?)
 }
 
-/// `follower` ends when the target does, so a pid that may be another process's by now is left alone.
+/// Sends the fault's signals. If `follower` has ended then so has the target, whose pid may have been reused, so
+/// nothing is sent.
 fn inject(target: Pid, fault: Fault, follower: &mut Child) -> Result<()> {
     std::thread::sleep(fault.after);
     let (None, Ok(group)) = (follower.try_wait()?, getpgid(Some(target))) else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! The jobs of a round, and what is done to each.
+//! Generates the random jobs of a round, and the fault that each one suffers.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use super::work::{Entry, Mark};
 
 /// Each resource with its capacity.
 pub const COUNTED: [(&str, u64); 3] = [("one", 1), ("two", 2), ("five", 5)];
-/// In a team's round, each machine has its own of this one. All others are shared.
+/// In a team's round, each machine has its own copy of this resource. All others are shared.
 pub const PER_MACHINE: &str = "five";
-/// Only jobs that are never cut short debit it, so its sum must be exact.
+/// The budget of jobs that are never cut short, so its sum must be exact.
 pub const CALM: &str = "calm";
-/// Jobs that may be cut short debit this one.
+/// The budget of jobs that may be cut short, so its sum is known only within a range.
 pub const ROUGH: &str = "rough";
 /// A budget that runs out during the round.
 pub const QUOTA: &str = "quota";
@@ -23,20 +23,22 @@ pub enum Round {
     Team,
 }
 
+/// One of the machines in a team's round. A round on one machine uses only `Steady`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Machine {
     Steady,
-    /// Its wire loses replies, and is cut for far less than its lease.
+    /// Its proxy loses replies, and is cut for far less than its lease.
     Flaky,
-    /// Its wire is also cut for longer.
+    /// Its proxy is also cut for longer than its lease.
     CutOff,
 }
 
+/// One run of marshal in a round.
 pub struct Job {
     pub id: usize,
     pub machine: Machine,
     pub needs: Vec<(&'static str, u64)>,
-    /// What a run inside its command needs.
+    /// The needs of a nested run that its command starts.
     pub nested: Option<Vec<(&'static str, u64)>>,
     pub debit: Option<Debit>,
     pub priority: i32,
@@ -53,13 +55,14 @@ pub struct Debit {
     pub actual: Option<u64>,
 }
 
+/// A signal that interrupts a job.
 #[derive(Clone, Copy)]
 pub struct Fault {
-    /// Count `after` from the command's start, and not from marshal's.
+    /// Whether `after` counts from the command's start instead of marshal's.
     pub mid_run: bool,
     pub after: Duration,
     pub kind: FaultKind,
-    /// The command too, and not marshal alone.
+    /// Whether the command gets the signal too, and not only marshal.
     pub whole_group: bool,
 }
 
@@ -72,7 +75,7 @@ pub enum FaultKind {
 impl Machine {
     pub const ALL: [Self; 3] = [Self::Steady, Self::Flaky, Self::CutOff];
 
-    /// In the sandbox.
+    /// Returns the machine's folder, relative to the sandbox.
     pub fn folder(self) -> &'static str {
         match self {
             Self::Steady => "",
@@ -133,8 +136,10 @@ fn job(id: usize, round: Round, rng: &mut Rng) -> Job {
     };
     if round == Round::Team {
         job.machine = Machine::ALL[rng.usize(..Machine::ALL.len())];
-        // A cycle through two machines and a resource of one is not seen, and would wait out its time.
-        job.nested.iter_mut().for_each(|needs| needs.retain(|(name, _)| *name != PER_MACHINE));
+        // Marshal cannot see a cycle through two machines and a local resource, so such a run would wait until its time-out.
+        if let Some(needs) = &mut job.nested {
+            needs.retain(|(name, _)| *name != PER_MACHINE);
+        }
         job.nested.take_if(|needs| needs.is_empty());
     }
     let budget = if job.may_be_cut_short() { ROUGH } else { CALM };
@@ -146,11 +151,11 @@ fn job(id: usize, round: Round, rng: &mut Rng) -> Job {
     job
 }
 
-/// At least one resource, with any weight that fits.
+/// Picks at least one resource, each with any weight that fits.
 fn needs(rng: &mut Rng) -> Vec<(&'static str, u64)> {
-    let sure = rng.usize(..COUNTED.len());
+    let always_chosen = rng.usize(..COUNTED.len());
     let chosen = |(index, (name, capacity))| {
-        (index == sure || rng.u8(..4) == 0).then(|| (name, rng.u64(1..=capacity)))
+        (index == always_chosen || rng.u8(..4) == 0).then(|| (name, rng.u64(1..=capacity)))
     };
     COUNTED.into_iter().enumerate().filter_map(chosen).collect()
 }

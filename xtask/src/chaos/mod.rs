@@ -1,7 +1,9 @@
-//! Random jobs under random signals. Marshal's own state is asked only what the budgets came to.
+//! Runs random jobs under random signals, and checks the result against the commands' own log.
+//!
+//! Marshal itself is asked only whether its queue is empty, and how much of each budget is spent.
 
+mod check;
 mod drive;
-mod judge;
 mod mix;
 mod pacing;
 mod team;
@@ -16,23 +18,23 @@ use serde_json::Value;
 
 use crate::repository::{Profile, binary, read};
 use crate::sandbox::{Sandbox, wait_until};
+use check::Finding;
 use drive::{Driver, in_parallel};
-use judge::Finding;
 use mix::{Machine, Round};
 pub use pacing::FakeCargo;
 use team::Cluster;
 pub use work::Work;
 
-/// A paced build has several compilers, so there is one for this many jobs.
+/// A paced build has several compilers, so a round has only one build for this many jobs.
 const JOBS_PER_BUILD: usize = 5;
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 #[derive(Args, Clone, Copy)]
 pub struct Chaos {
     /// How many jobs to run. On one machine, a fifth as many paced builds follow
     #[arg(long, default_value_t = 1000)]
     jobs: usize,
-    /// It fixes the jobs and their signals, though not the kernel's timing
+    /// The seed fixes the jobs and their signals, though not the kernel's timing
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// Use the release binary
@@ -46,13 +48,14 @@ pub struct Chaos {
     break_lock: bool,
 }
 
-/// Two rounds that must pass, and two with a broken lock and one with no pacing that must be caught.
+/// Runs two rounds that must pass. It then runs two with a broken lock and one with no pacing, which must each
+/// produce a finding.
 pub fn short_rounds() -> Result<()> {
     let round = Chaos { jobs: 500, seed: 1, release: false, team: false, break_lock: false };
     round.run()?;
-    let of_a_team = Chaos { jobs: 300, seed: 3, team: true, ..round };
-    of_a_team.run()?;
-    for (round, broken) in [(round, "the lock"), (of_a_team, "the team's lock")] {
+    let team_round = Chaos { jobs: 300, seed: 3, team: true, ..round };
+    team_round.run()?;
+    for (round, broken) in [(round, "the lock"), (team_round, "the team's lock")] {
         let findings = Chaos { break_lock: true, ..round }.findings()?;
         let harm = findings.iter().find(|finding| !matches!(finding, Finding::Misbehaved(_)));
         println!(
@@ -76,7 +79,9 @@ impl Chaos {
             findings.extend(pacing::findings(&binary(self.profile())?, builds, self.seed, "'auto'")?);
         }
         findings.sort();
-        findings.iter().take(MOST_SHOWN).for_each(|finding| println!("{finding}"));
+        for finding in findings.iter().take(MAX_SHOWN) {
+            println!("{finding}");
+        }
         ensure!(findings.is_empty(), "chaos found {} faults with seed {}", findings.len(), self.seed);
         println!("no over-admission, no wedge, no lost debit and no failed build");
         Ok(())
@@ -90,24 +95,27 @@ impl Chaos {
         let marshal = binary(self.profile())?;
         let sandbox = Sandbox::new(&marshal)?;
         let round = if self.team { Round::Team } else { Round::OneMachine };
-        let mut cluster = self.team.then(|| Cluster::start(&sandbox)).transpose()?;
+        let mut cluster = if self.team { Some(Cluster::start(&sandbox)?) } else { None };
         fs::write(sandbox.join("marshal.toml"), mix::config(self.jobs, round))?;
         fs::write(sandbox.join(work::LOG), "")?;
         let jobs = mix::jobs(self.jobs, self.seed, round);
 
         let began = Instant::now();
-        let broken = self.break_lock.then_some(if self.team { "no-revision" } else { "no-lock" });
-        let driver = Driver { sandbox: &sandbox, binary: &marshal, broken };
+        let skip_lock = if self.team { "no-revision" } else { "no-lock" };
+        let fail_point = self.break_lock.then_some(skip_lock);
+        let driver = Driver { sandbox: &sandbox, binary: &marshal, fail_point };
         let drive = || in_parallel(&jobs, |job| driver.drive(job));
-        let mut findings = match cluster.as_mut().filter(|_| !self.break_lock) {
-            Some(cluster) => {
+        let mut findings = match &mut cluster {
+            Some(cluster) if !self.break_lock => {
                 let (findings, faults) = cluster.disturb(self.seed, drive)?;
                 println!("in a team, with {faults}:");
                 findings?
             }
-            None => drive()?,
+            _ => drive()?,
         };
-        for machine in Machine::ALL.into_iter().filter(|&it| jobs.iter().any(|job| job.machine == it)) {
+        for machine in
+            Machine::ALL.into_iter().filter(|&machine| jobs.iter().any(|job| job.machine == machine))
+        {
             let mut status = sandbox.marshal("status --json");
             team::move_to(machine, &sandbox, &mut status);
             wait_until("the queue is empty", Duration::from_millis(50), || {
@@ -116,7 +124,7 @@ impl Chaos {
         }
         let log = work::read_log(&fs::read_to_string(sandbox.join(work::LOG))?)?;
         println!("{} in {:.0?}", mix::summary(&jobs, &log), began.elapsed());
-        findings.extend(judge::judge(&jobs, &log, &sandbox.json("status")?));
+        findings.extend(check::findings(&jobs, &log, &sandbox.json("status")?));
         Ok(findings)
     }
 }
@@ -124,5 +132,6 @@ impl Chaos {
 fn is_idle(status: &Value) -> bool {
     let is_empty = |list: &Value| list.as_array().is_some_and(Vec::is_empty);
     let mut resources = status["resources"].as_array().into_iter().flatten();
-    is_empty(&status["jobs"]) && resources.all(|one| is_empty(&one["holders"]) && is_empty(&one["waiters"]))
+    is_empty(&status["jobs"])
+        && resources.all(|resource| is_empty(&resource["holders"]) && is_empty(&resource["waiters"]))
 }

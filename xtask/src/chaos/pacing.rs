@@ -11,17 +11,17 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use fastrand::Rng;
 
+use super::check::{Finding, spans};
 use super::drive::{finish, in_parallel};
-use super::judge::{Finding, spans};
 use super::mix::{self, Fault, FaultKind};
 use super::work::{self, Entry, Mark};
 use crate::sandbox::{Sandbox, pid, wait_until};
 
 const CPUS: usize = 2;
-/// With the extra lane, and a compiler that has outlasted its run's first seconds on it.
-const MOST_AT_ONCE: usize = CPUS + 2;
+/// The limit allows for the extra lane, and for a compiler that is still running there after its run's first seconds.
+const MAX_AT_ONCE: usize = CPUS + 2;
 const COMPILERS: usize = 6;
-const WIDTH: usize = 3;
+const PARALLEL_COMPILERS: usize = 3;
 
 /// The stand-in for cargo.
 #[derive(Args)]
@@ -39,13 +39,13 @@ struct Build {
 
 impl FakeCargo {
     pub fn run(self) -> Result<()> {
-        let own = std::env::current_exe()?;
+        let xtask = std::env::current_exe()?;
         let wrapper = std::env::var_os("CARGO_BUILD_RUSTC_WRAPPER").unwrap_or("env".into());
         let jobs: Vec<usize> = (self.build * COMPILERS..).take(COMPILERS).collect();
-        for side_by_side in jobs.chunks(WIDTH) {
+        for side_by_side in jobs.chunks(PARALLEL_COMPILERS) {
             let start = |job: &usize| {
                 let mut compiler = Command::new(&wrapper);
-                compiler.arg(&own).args(["chaos-work", &job.to_string(), &self.milliseconds.to_string()]);
+                compiler.arg(&xtask).args(["chaos-work", &job.to_string(), &self.milliseconds.to_string()]);
                 compiler.env("CARGO_CRATE_NAME", "chaos").spawn()
             };
             for compiler in side_by_side.iter().map(start).collect::<Vec<_>>() {
@@ -61,13 +61,15 @@ impl Build {
         self.fault.is_some_and(|fault| fault.kind == FaultKind::Kill)
     }
 
-    /// Its compilers are unpaced once its marshal is dead, and give up their lanes when it is long stopped.
+    /// Whether the build's compilers count toward the limit. They are unpaced once its marshal is dead, and give up
+    /// their lanes when it is stopped for long.
     fn always_counts(&self) -> bool {
         self.fault.is_none_or(|fault| matches!(fault.kind, FaultKind::Stop(length) if length.as_secs() == 0))
     }
 }
 
-/// With a fixed `capacity` nothing is paced, which shows that this check can fail.
+/// Runs `count` builds, and returns what went wrong. With a fixed `capacity` nothing is paced, which shows that
+/// this check can fail.
 pub fn findings(marshal: &Path, count: usize, seed: u64, capacity: &str) -> Result<Vec<Finding>> {
     let sandbox = Sandbox::new(marshal)?;
     fs::write(sandbox.join("marshal.toml"), format!("cpus = {CPUS}\nresources.build.capacity = {capacity}"))?;
@@ -93,13 +95,13 @@ pub fn findings(marshal: &Path, count: usize, seed: u64, capacity: &str) -> Resu
         Ok(status["resources"][0]["holders"] == serde_json::json!([]) && left.iter().all(|&count| count == 0))
     })?;
     let log = work::read_log(&fs::read_to_string(sandbox.join(work::LOG))?)?;
-    let most = most_at_once(&builds, &log);
+    let peak = peak_compilers(&builds, &log);
     let faults = builds.iter().filter(|build| build.fault.is_some()).count();
     let began = log.iter().filter(|entry| entry.mark == Mark::Began).count();
-    println!("{count} builds ({faults} due a signal): {began} compilers began, at most {most} at once");
-    findings.extend(
-        (most > MOST_AT_ONCE).then(|| Finding::OverAdmitted(format!("{most} compilers ran at once"))),
-    );
+    println!("{count} builds ({faults} due a signal): {began} compilers began, at most {peak} at once");
+    if peak > MAX_AT_ONCE {
+        findings.push(Finding::OverAdmitted(format!("{peak} compilers ran at once")));
+    }
     findings.extend(builds.iter().filter_map(|build| lost_compilers(build, &log)));
     Ok(findings)
 }
@@ -110,13 +112,14 @@ fn drive(sandbox: &Sandbox, build: &Build) -> Result<Option<Finding>> {
         build.priority, build.id, build.works_ms
     ));
     let mut child = command.process_group(0).spawn()?;
-    let (target, began) = (pid(&child), sandbox.join(work::began_file(build.id * COMPILERS)));
+    let target = pid(&child);
+    let began = sandbox.join(work::began_file(build.id * COMPILERS));
     let status = finish(&mut child, target, build.fault, &began).context("pacing is wedged")?;
     let has_failed = !status.success() && !build.is_killed();
     Ok(has_failed.then(|| Finding::Misbehaved(format!("build {} ended with {status}", build.id))))
 }
 
-fn most_at_once(builds: &[Build], log: &[Entry]) -> usize {
+fn peak_compilers(builds: &[Build], log: &[Entry]) -> usize {
     let counted = spans(log).into_iter().filter(|(entry, _)| builds[entry.job / COMPILERS].always_counts());
     let lines: Vec<_> = counted.map(|(_, lines)| lines).collect();
     lines
@@ -126,7 +129,7 @@ fn most_at_once(builds: &[Build], log: &[Entry]) -> usize {
         .unwrap_or(0)
 }
 
-/// A build that has begun must end whole, unless cargo itself is killed.
+/// Checks that a build which has begun runs all its compilers, unless cargo itself was killed.
 fn lost_compilers(build: &Build, log: &[Entry]) -> Option<Finding> {
     let count =
         |mark| log.iter().filter(|entry| entry.job / COMPILERS == build.id && entry.mark == mark).count();

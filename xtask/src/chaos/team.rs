@@ -1,4 +1,4 @@
-//! A round in which the jobs run on three machines that share a server, while the server and the wires fail.
+//! A round in which the jobs run on three machines that share a server, while the server and the network fail.
 
 use std::fs;
 use std::process::Command;
@@ -10,16 +10,17 @@ use fastrand::Rng;
 
 use super::mix::Machine;
 use crate::postgres::Postgres;
+use crate::proxy::Proxy;
 use crate::repository::read;
 use crate::sandbox::Sandbox;
-use crate::wire::Wire;
 
 const SHORT_LEASE: Duration = Duration::from_secs(3);
 
+/// The server, and the proxies through which two of the machines reach it.
 pub struct Cluster {
     server: Postgres,
-    flaky: Wire,
-    cut_off: Wire,
+    flaky: Proxy,
+    cut_off: Proxy,
 }
 
 impl Cluster {
@@ -27,7 +28,7 @@ impl Cluster {
         let mut server = Postgres::new("password")?;
         server.set("fsync=off");
         server.start()?;
-        let cluster = Self { flaky: Wire::to(server.port)?, cut_off: Wire::to(server.port)?, server };
+        let cluster = Self { flaky: Proxy::to(server.port)?, cut_off: Proxy::to(server.port)?, server };
         for (machine, port, lease) in [
             (Machine::Steady, cluster.server.port, 60),
             (Machine::Flaky, cluster.flaky.port, 60),
@@ -45,7 +46,7 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Does `work` under faults, and says what they were.
+    /// Runs `work` while faults are injected, and returns its result with a summary of the faults.
     pub fn disturb<T>(&mut self, seed: u64, work: impl FnOnce() -> T) -> Result<(T, String)> {
         let is_over = AtomicBool::new(false);
         std::thread::scope(|scope| {
@@ -56,18 +57,18 @@ impl Cluster {
         })
     }
 
-    /// The faults come in rotation, so that a short round has each.
+    /// Injects faults in a fixed rotation, so that even a short round has each kind.
     fn fail_until(&mut self, is_over: &AtomicBool, mut rng: Rng) -> Result<String> {
         let (mut restarts, mut short_cuts, mut long_cuts) = (0, 0, 0);
-        let cut = |wire: &Wire, length| {
-            wire.cut();
+        let cut = |proxy: &Proxy, length| {
+            proxy.cut();
             std::thread::sleep(length);
-            wire.mend();
+            proxy.restore();
         };
-        for turn in (0..).take_while(|_| !is_over.load(Relaxed)) {
+        for tick in (0..).take_while(|_| !is_over.load(Relaxed)) {
             std::thread::sleep(Duration::from_millis(rng.u64(..200)));
             [&self.flaky, &self.cut_off][rng.usize(..2)].lose_next_reply();
-            match turn % 80 {
+            match tick % 80 {
                 5 | 45 => {
                     self.server.stop();
                     self.server.start()?;
@@ -91,7 +92,7 @@ impl Cluster {
     }
 }
 
-/// Gives the command that machine's state folder and its way to the server.
+/// Gives the command that machine's state folder, and its route to the server.
 pub fn move_to(machine: Machine, sandbox: &Sandbox, command: &mut Command) {
     let home = sandbox.join(machine.folder());
     command.env("MARSHAL_DIR", home.join("state")).env("XDG_CONFIG_HOME", home.join("config"));

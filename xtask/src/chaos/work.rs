@@ -1,5 +1,6 @@
-//! The command of a chaos job. It logs only while it runs, to one file that all append to, so the
-//! order of the lines is the order in time.
+//! The command that a chaos job runs.
+//!
+//! Every such command appends to one file while it runs, so the order of the lines is the order in time.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -27,6 +28,7 @@ pub struct Work {
     inner: Vec<OsString>,
 }
 
+/// How far a command had got when it wrote a line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Mark {
     Began,
@@ -36,6 +38,7 @@ pub enum Mark {
     Ended,
 }
 
+/// One line of the log.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub job: usize,
@@ -72,7 +75,7 @@ impl Work {
     }
 }
 
-/// It appears when the job's command has begun.
+/// Returns the name of the file that appears when the job's command has begun.
 pub fn began_file(job: usize) -> String {
     format!("{job}.began")
 }

@@ -1,0 +1,68 @@
+//! The `history` and `report` commands.
+
+use crate::support::*;
+
+#[test]
+fn grants_and_refusals_are_recorded_with_their_reasons_and_times() {
+    let world = World::with(
+        "resources.r.capacity = 1\nsteps.busy = { shell = 'i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; exit 2', needs = ['r'] }",
+    );
+    let mut holder = world.holder("a", "--resource r");
+    let mut step = world.start("run busy --priority 3");
+    world.until_waiting("r", 1);
+    world.run("run busy --timeout 100ms").exits(4);
+    world.release("a");
+    holder.finish();
+    step.finish().exits(2);
+
+    let history = world.json("history");
+    assert_eq!(each(&history["runs"], "outcome"), json!(["not-admitted", "exited", "exited"]));
+    assert_eq!(each(&history["runs"], "granted"), json!([false, true, true]));
+    let run = &history["runs"][1];
+    assert_eq!((&run["blocked"]["kind"], &run["rank"]["priority"]), (&json!("no-capacity"), &json!(3)));
+    for time in [&run["waited_ms"], &run["waited_for_ms"]["r"], &run["ran_ms"], &run["cpu_ms"]] {
+        assert!(time.as_u64().unwrap() > 0, "{run}");
+    }
+    let busy = history["steps"].as_array().unwrap().iter().find(|step| step["label"] == "busy").unwrap();
+    assert_eq!([&busy["runs"], &busy["failed"], &busy["refused"]], [2, 1, 1]);
+    world.run("history").passes().shows("not admitted").shows("exit 2").shows("r (no-capacity)");
+    assert_eq!(world.json("history --resource other")["runs"], json!([]));
+    assert_eq!(each(&world.json("history --limit 1")["runs"], "granted"), json!([false]));
+}
+
+#[test]
+fn a_torn_line_is_skipped_and_an_unusable_history_fails_no_run() {
+    let world = World::new();
+    world.admits("--label before --resource r");
+    let day = world.files("../state/history").remove(0);
+    world.write(&day, [world.read(&day).as_bytes(), b"\xff\x00\n{\"version\":1,\"id\":\"to"].concat());
+    world.admits("--label after --resource r");
+    assert_eq!(each(&world.json("history")["runs"], "label"), json!(["after", "before"]));
+
+    std::fs::remove_dir_all(world.path("../state/history")).unwrap();
+    world.write("../state/history", "");
+    assert_eq!(world.run("run --resource r -- true").passes().stderr, "");
+}
+
+#[test]
+fn the_report_is_one_file_in_which_labels_stay_text() {
+    let world = World::with("resources.api.windows = [{ limit = 10, every = '1d' }]");
+    world.run("report --output -").passes().shows("</html>");
+    let hostile = r#"'"><script>alert(1)</script>'"#;
+    let mut holder = world.holder("a", "--resource scarce --resource api=4");
+    world
+        .run(&format!("run --label {hostile} --timeout 100ms --resource scarce --resource {hostile} -- true"))
+        .exits(4);
+    world.release("a");
+    holder.finish();
+
+    assert_eq!(world.json("report"), json!({ "file": "marshal-report.html", "runs": 2 }));
+    let page = world.read("marshal-report.html");
+    for wanted in ["&lt;script&gt;alert(1)", "scarce", "prefers-color-scheme: dark", "10 per 1d"] {
+        assert!(page.contains(wanted), "{wanted}");
+    }
+    for unwanted in ["<script", "src=", "href=", "url(", "NaN"] {
+        assert!(!page.contains(unwanted), "{unwanted}");
+    }
+    world.run("report --output absent/page.html").exits(1).says("absent/page.html");
+}

@@ -1,0 +1,217 @@
+//! Pacing decides which of real cargo's compilers may run.
+
+use nix::sys::signal::Signal;
+
+use crate::support::*;
+
+/// The user's own compiler wrapper. It names the Nth compiler of run `a` as `a-N`, and runs `$WORK` until that is released.
+const COMPILE: &str = r#"
+if [ -n "$CARGO_CRATE_NAME" ]; then
+    n=0
+    while ! mkdir "$PROJECT/$RUN-$n.taken" 2>/dev/null; do n=$((n + 1)); done
+    ${WORK:-spin} "$RUN-$n"
+fi
+exec "$@"
+"#;
+
+/// Creates a project with one lane and the steps `a` to `d`, each of which checks three crates, two at a time.
+fn four_builds() -> World {
+    let step = |name| {
+        format!(
+            "steps.{name} = {{ cargo = 'check -j2', cwd = '{name}', needs = ['build'], env.RUN = '{name}' }}\n"
+        )
+    };
+    let steps = ["a", "b", "c", "d"].map(step).concat();
+    let world = World::with(&format!("cpus = 1\nresources.build.capacity = 'auto'\n{steps}"));
+    world.program("compile", COMPILE);
+    world.write(".cargo/config.toml", "build.rustc-wrapper = 'compile'");
+    for name in ["a", "b", "c", "d"] {
+        world.workspace(name, 3);
+    }
+    world
+}
+
+fn holder(world: &World, label: &str) -> Value {
+    let holders = world.resource("build")["holders"].as_array().unwrap().clone();
+    holders.into_iter().find(|holder| holder["label"] == label).unwrap_or_default()
+}
+
+/// Starts the runs `a` and `b`, and returns once both are past their first seconds.
+/// By then `a` has the lane, and both have compilers waiting.
+fn start_competing_runs(world: &World, start_b: impl FnOnce() -> Process) -> [Process; 2] {
+    let a = world.start("run a");
+    world.began("a-0");
+    let b = start_b();
+    // There is one extra lane, so each run gets it only when the previous run's first seconds are over.
+    world.began("b-0");
+    let mut c = world.start("run c");
+    world.began("c-0");
+    c.signal(Signal::SIGTERM);
+    c.finish();
+    world.release("b-0");
+    until("b yields", || world.json("status")["compilers"] == json!({ "running": 1, "waiting": 3 }));
+    [a, b]
+}
+
+fn release_all(world: &World) {
+    world.release("a-0 a-1 a-2 b-0 b-1 b-2");
+}
+
+#[test]
+fn the_oldest_run_gets_the_lane_and_the_other_says_whom_it_yields_to() {
+    let world = four_builds();
+    let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));
+    b.until_it_says("its compilers yield to `a`");
+    assert_eq!(each(&holder(&world, "b")["blocked"]["holders"], "label"), json!(["a"]));
+    assert_eq!(holder(&world, "b")["state"], "yielding");
+    world.run("status").passes().shows("its compilers yield to `a`").shows("1 running, 3 waiting");
+
+    world.release("a-0");
+    world.began("a-1");
+    assert_eq!(world.order(), "a-0 b-0 c-0 a-1");
+    release_all(&world);
+    a.finish().passes();
+    b.finish().passes();
+
+    let runs = world.json("history")["runs"].as_array().unwrap().clone();
+    let run = runs.iter().find(|run| run["label"] == "b").unwrap();
+    let paced = run["paced_ms"].as_u64().unwrap();
+    assert!(paced >= 1000 && run["waited_ms"].as_u64() >= Some(paced), "{run}");
+    assert_eq!(
+        (&run["waited_for_ms"]["build"], &run["blocked"]["kind"]),
+        (&json!(paced), &json!("no-capacity"))
+    );
+}
+
+#[test]
+fn priority_and_bump_put_a_younger_runs_compilers_first() {
+    for flags in ["--priority 5", ""] {
+        let world = four_builds();
+        let _runs = start_competing_runs(&world, || world.start(&format!("run b {flags}")));
+        if flags.is_empty() {
+            world.run(&format!("bump {}", holder(&world, "b")["id"])).passes().says("Bumped");
+        }
+        world.release("a-0");
+        world.began("b-1");
+        assert_eq!(world.order(), "a-0 b-0 c-0 b-1");
+    }
+}
+
+#[test]
+fn a_rebuild_starts_at_once_however_many_cold_builds_are_going() {
+    let world = four_builds();
+    world.marshal("run d").env("WORK", "true").finish().passes();
+    let _runs = ["a", "b", "c"].map(|name| {
+        let run = world.start(&format!("run {name}"));
+        world.began(&format!("{name}-0"));
+        run
+    });
+    world.write("d/c0/src/lib.rs", "pub fn edited() {}");
+    world.marshal("run d --no-wait").env("WORK", "true").finish().passes().says("Checking c0");
+    assert_eq!(world.json("history")["runs"][0]["paced_ms"], 0);
+}
+
+#[test]
+fn time_spent_yielding_is_charged_to_no_max_run_around_it() {
+    let world = four_builds();
+    let [_a, mut b] = start_competing_runs(&world, || {
+        world.start("run --resource outer --max-run 15s -- marshal run b --max-run 15s")
+    });
+    until("it is older than its limit", || {
+        let since: jiff::Timestamp = holder(&world, "b")["since"].as_str().unwrap().parse().unwrap();
+        jiff::Timestamp::now().duration_since(since).as_secs() > 15
+    });
+    release_all(&world);
+    b.finish().passes();
+}
+
+#[test]
+fn compilers_under_a_script_and_behind_the_shim_are_paced_too() {
+    for line in
+        ["marshal run --resource build -- sh -c 'cargo check -j2'", ". ../../profile && cargo check -j2"]
+    {
+        let world = four_builds();
+        world.install_shim();
+        let [_a, mut b] =
+            start_competing_runs(&world, || world.sh(&format!("cd b && {line}")).env("RUN", "b").start());
+        b.until_it_says("its compilers yield to `a`");
+        release_all(&world);
+        b.finish().passes();
+    }
+}
+
+#[test]
+fn a_bar_and_a_job_say_whom_a_build_yields_to() {
+    let world = four_builds();
+    let mut terminal = None;
+    let _runs = start_competing_runs(&world, || {
+        terminal = Some(Terminal::open(&world, 100, "marshal run b"));
+        world.sh("true").start()
+    });
+    terminal.unwrap().shows("its compilers yield to `a`");
+
+    let world = four_builds();
+    let mut id = String::new();
+    let [_a, mut waiting] = start_competing_runs(&world, || {
+        id = world.detach("b");
+        world.start(&format!("wait {id}"))
+    });
+    waiting.until_it_says("its compilers yield to `a`");
+    assert_eq!(world.job(&id)["state"], "running");
+    world.run(&format!("bump {id}")).passes();
+    release_all(&world);
+    waiting.finish().passes();
+}
+
+#[test]
+fn the_lane_of_a_run_that_is_suspended_or_killed_goes_to_the_next() {
+    for sent in [Signal::SIGSTOP, Signal::SIGKILL] {
+        let world = four_builds();
+        let [mut a, _b] = start_competing_runs(&world, || world.start("run b"));
+        a.signal_group(sent);
+        world.began("b-1");
+        if sent == Signal::SIGSTOP {
+            a.signal_group(Signal::SIGCONT);
+            release_all(&world);
+            a.finish().passes();
+        }
+    }
+}
+
+#[test]
+fn a_compiler_that_sleeps_gives_up_its_lane() {
+    let world = four_builds();
+    let _run = world.marshal("run a").env("WORK", "rest").start();
+    world.began("a-1");
+    assert!(is_alive(world.began("a-0")));
+}
+
+#[test]
+fn a_build_goes_on_unpaced_once_its_marshal_or_the_state_folder_is_gone() {
+    let world = four_builds();
+    let [_a, b] = start_competing_runs(&world, || world.start("run b"));
+    b.signal(Signal::SIGKILL);
+    world.began("b-2");
+    world.release("b-1 b-2");
+    until("cargo has ended", || holder(&world, "b").is_null());
+
+    let world = four_builds();
+    let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));
+    // A running compiler may write to the folder during its removal, so the removal is retried.
+    until("it is gone", || std::fs::remove_dir_all(world.path("../state")).is_ok());
+    release_all(&world);
+    a.finish().passes();
+    b.finish().passes();
+}
+
+#[test]
+fn cancel_ends_the_compilers_that_run_and_those_that_wait() {
+    let world = four_builds();
+    let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));
+    for (label, run) in [("b", &mut b), ("a", &mut a)] {
+        world.run(&format!("cancel {}", holder(&world, label)["id"])).passes();
+        run.finish().exits(143);
+    }
+    assert!(!is_alive(world.began("a-0")));
+    assert_eq!(world.json("status")["compilers"], json!({ "running": 0, "waiting": 0 }));
+}

@@ -1,0 +1,8 @@
+//! Setting up a project and a machine, the shims, and agents' sandboxes.
+
+mod init;
+mod machine;
+#[cfg(target_os = "linux")]
+mod sandboxes;
+mod shim;
+mod shim_rules;
