@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::tools::cargo::build::{CargoBuild, CompileDepth};
-use crate::tools::cargo::build_folder::{FINGERPRINTS, entries, is_hash, name_and_hash, profiles};
+use crate::tools::cargo::build_dir::{FINGERPRINTS, entries, is_hash, name_and_hash, profiles};
 
 /// A profile lies in the build folder, or in a target's folder within that.
 const DEEPEST_PROFILE: usize = 2;

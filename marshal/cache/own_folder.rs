@@ -14,7 +14,7 @@ use super::unit::{Fingerprint, FinishedUnit};
 use crate::model::{Digest, TicketId};
 use crate::sys::record::{self, Record};
 use crate::tools::cargo::build::CargoBuild;
-use crate::tools::cargo::build_folder::CARGOS_LOCKS;
+use crate::tools::cargo::build_dir::CARGO_LOCK_FILES;
 
 const CLAIM_FILE: &str = "builder.json";
 /// Cargo tags a folder only when it makes it, and backup tools then pass the folder over.
@@ -71,7 +71,7 @@ impl OwnFolder<'_> {
     }
 
     pub(super) fn mark(&self) -> io::Result<()> {
-        self.make().and_then(|_| fs::write(self.path.join(self.build.mark()), ""))
+        self.make().and_then(|_| fs::write(self.path.join(self.build.marker_file()), ""))
     }
 
     /// Keeps every cargo out of those units' profiles, for as long as the files are open.
@@ -97,7 +97,7 @@ impl OwnFolder<'_> {
         };
         let locks = profiles
             .iter()
-            .flat_map(|(_, profile)| CARGOS_LOCKS.map(|name| self.path.join(profile).join(name)));
+            .flat_map(|(_, profile)| CARGO_LOCK_FILES.map(|name| self.path.join(profile).join(name)));
         locks.map(take).collect()
     }
 
@@ -116,7 +116,7 @@ impl OwnFolder<'_> {
             fs::create_dir_all(self.path)?;
             fs::write(self.path.join("CACHEDIR.TAG"), CACHE_TAG)?;
         }
-        let own = self.path.join(self.build.own_folder());
+        let own = self.path.join(self.build.marshal_folder());
         fs::create_dir_all(&own).map(|()| own)
     }
 }
@@ -124,7 +124,7 @@ impl OwnFolder<'_> {
 impl BuildClaim {
     /// The last in any worktree's `folder`, with its age.
     pub(super) fn read(folder: &Path, build: &CargoBuild) -> Option<(Self, Duration)> {
-        let file = folder.join(build.own_folder()).join(CLAIM_FILE);
+        let file = folder.join(build.marshal_folder()).join(CLAIM_FILE);
         let claim = record::decode(&fs::read(&file).ok()?, &file).ok()?;
         Some((claim, file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default()))
     }

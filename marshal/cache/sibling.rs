@@ -16,7 +16,7 @@ use crate::model::Digest;
 use crate::policy::warm_start::{self, Fitness, Stocked};
 use crate::sys::lock::is_locked;
 use crate::tools::cargo::build::CargoBuild;
-use crate::tools::cargo::build_folder::CARGOS_LOCKS;
+use crate::tools::cargo::build_dir::CARGO_LOCK_FILES;
 use crate::tools::cargo::lock_file::LockFile;
 
 /// What a build would take from any sibling.
@@ -98,7 +98,7 @@ impl Sibling {
     pub(super) fn has_cargo_at_work(&self, profile: &str) -> bool {
         let is_held =
             |name| File::open(self.site.folder.join(profile).join(name)).and_then(|file| is_locked(&file));
-        CARGOS_LOCKS.into_iter().any(|name| is_held(name).unwrap_or(false))
+        CARGO_LOCK_FILES.into_iter().any(|name| is_held(name).unwrap_or(false))
     }
 
     pub(super) fn prospect<'a>(&self, wanted: &'a WantedUnits, own: &Holdings) -> SiblingProspect<'a> {

@@ -11,11 +11,11 @@ use crate::model::Digest;
 use crate::pace::wrapper::WITH_A_SERVER;
 use crate::pace::wrapper_path::users_wrapper;
 use crate::process::Invocation;
-use crate::sys::cargo::{build_folder, read_metadata, real_path};
+use crate::sys::cargo::{read_metadata, real_path};
 use crate::sys::git::{self, other_worktrees, worktree_root};
 use crate::sys::record::{self, Record};
 use crate::tools::cargo::build::CargoBuild;
-use crate::tools::cargo::command::configured_wrapper;
+use crate::tools::cargo::{BuildDir, CargoInvocation, build_dir};
 
 /// In a worktree's git folder. The state folder will not do, since any sandbox may write there.
 const POINTER_FILE: &str = "marshal-build-folder.json";
@@ -41,11 +41,11 @@ impl Record for FolderPointer {
 
 impl BuildSite {
     pub(super) fn of(build: &CargoBuild) -> Option<Self> {
-        let metadata = read_metadata(&mut build.metadata()).ok()?;
+        let metadata = read_metadata(&mut build.command.metadata_command()).ok()?;
         let workspace = real_path(metadata.workspace_root.as_std_path());
         let worktree = worktree_root(&workspace)?.to_owned();
-        let wrapper = users_wrapper(build.invocation()).and_then(|program| identify(program, &worktree));
-        Some(Self { worktree, workspace, folder: build_folder(&metadata), wrapper })
+        let wrapper = users_wrapper(build.command).and_then(|program| identify(program, &worktree));
+        Some(Self { worktree, workspace, folder: BuildDir::new(&metadata).path, wrapper })
     }
 
     /// Those whose build folders do not exist yet are among them.
@@ -55,16 +55,20 @@ impl BuildSite {
         for worktree in other_worktrees(&self.worktree) {
             let moved = |path: &Path| Some(worktree.join(real_path(path).strip_prefix(&self.worktree).ok()?));
             let Some(workspace) = moved(&self.workspace) else { continue };
-            let there =
-                moved(invocation.folder()).map(|cwd| Invocation { cwd: cwd.into(), ..invocation.clone() });
-            let build = there.as_ref().and_then(CargoBuild::of).filter(CargoBuild::builds_elsewhere);
+            let there = moved(invocation.folder())
+                .map(|cwd| CargoInvocation::new(Invocation { cwd: cwd.into(), ..invocation.clone() }));
+            let build =
+                there.as_ref().and_then(CargoBuild::new).filter(|build| build.command.has_custom_build_dir());
             // It may name a toolchain that is not installed.
-            let metadata =
-                build.and_then(|build| read_metadata(build.metadata().env("RUSTUP_AUTO_INSTALL", "0")).ok());
-            let configured = metadata.as_ref().map(build_folder);
-            let wrapper =
-                there.as_ref().and_then(configured_wrapper).and_then(|program| identify(program, &worktree));
-            let folders = [configured, pointed_to(&worktree), Some(workspace.join("target"))];
+            let metadata = build.and_then(|build| {
+                read_metadata(build.command.metadata_command().env("RUSTUP_AUTO_INSTALL", "0")).ok()
+            });
+            let configured = metadata.as_ref().map(|metadata| BuildDir::new(metadata).path);
+            let wrapper = there
+                .as_ref()
+                .and_then(CargoInvocation::configured_wrapper)
+                .and_then(|program| identify(program, &worktree));
+            let folders = [configured, pointed_to(&worktree), Some(build_dir::default_in(&workspace))];
             for folder in folders.into_iter().flatten().map(|folder| real_path(&folder)) {
                 if known.insert(folder.clone()) {
                     found.push(Self {
@@ -81,7 +85,7 @@ impl BuildSite {
 
     /// If that fails, as it does in a sandbox, siblings may not find the folder.
     pub(super) fn point_to_folder(&self) {
-        if self.folder != self.workspace.join("target")
+        if self.folder != build_dir::default_in(&self.workspace)
             && pointed_to(&self.worktree).as_ref() != Some(&self.folder)
         {
             let pointer = record::encode(&FolderPointer { folder: self.folder.clone() });

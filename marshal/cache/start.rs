@@ -16,14 +16,30 @@ use crate::tools::cargo::lock_file::{LockFile, same_name};
 /// None if it was given up.
 pub(crate) fn warm_up(terms: &WarmTerms, build: &CargoBuild, tell: &mut dyn FnMut(WarmNews)) -> Option<()> {
     let queue = Queue::open().ok()?;
-    let site = BuildSite::of(build)?;
+    let Some(site) = BuildSite::of(build) else {
+        tracing::debug!("no warm start: `cargo metadata` failed, or the workspace is in no git worktree");
+        return None;
+    };
     site.point_to_folder();
-    let (siblings, folder) = (site.siblings(build.invocation()), OwnFolder { path: &site.folder, build });
+    let (siblings, folder) =
+        (site.siblings(build.command.invocation()), OwnFolder { path: &site.folder, build });
     if !is_cold(&site, &siblings, build) {
+        tracing::debug!(folder = %site.folder.display(), "no warm start: the build folder is not cold");
         return folder.mark().ok();
     }
-    let trial = Trial::run(build, &mut |verb, rest| tell(WarmNews::OfCargo { verb, rest }))?;
-    let Some(wanted) = wanted(trial, &site, build, &terms.planned.except) else { return folder.mark().ok() };
+    let Some(trial) = Trial::run(build, &mut |verb, rest| tell(WarmNews::OfCargo { verb, rest })) else {
+        tracing::debug!("no warm start: the trial run of cargo stopped before it reached a compiler");
+        return None;
+    };
+    let Some(wanted) = wanted(trial, &site, build, &terms.planned.except) else {
+        tracing::debug!("no warm start: the build needs no dependency that worktrees can share");
+        return folder.mark().ok();
+    };
+    tracing::debug!(
+        units = wanted.units.len(),
+        build_folders = siblings.len(),
+        "the build is cold, so other worktrees are searched"
+    );
     let holdings = folder.holdings(&wanted.units);
     let siblings = siblings.into_iter().map(|site| Sibling::new(site, &wanted, &holdings)).collect();
     let runs = queue.ancestor_ids();
@@ -49,7 +65,7 @@ fn wanted(trial: Trial, site: &BuildSite, build: &CargoBuild, except: &[String])
     // The trial has brought the lock file up to date.
     let lock = LockFile::of(&site.workspace)?;
     let excepted = lock.names().filter(|locked| except.iter().any(|name| same_name(name, locked)));
-    let mut left_out = build.patched(&site.workspace);
+    let mut left_out = build.patched_packages(&site.workspace);
     left_out.extend(lock.local().chain(lock.replaced()).chain(excepted).map(str::to_owned));
     let shared: BTreeSet<&str> = lock.names().filter(|name| !left_out.contains(*name)).collect();
     let Trial { mut units, compiler, variables } = trial;

@@ -27,6 +27,8 @@ impl WarmUp<'_> {
             let bytes = units.iter().map(|unit| unit.bytes()).sum();
             let build_times = Vec::from_iter(units.iter().map(|unit| unit.build_time()));
             if count_crates(&units) == 0 || !policy::is_quicker_to_copy(bytes, &build_times, self.cpus) {
+                let crates = count_crates(&units);
+                tracing::debug!(worktree = %from.display(), crates, bytes, "passed over a worktree that has too little to be worth copying");
                 continue;
             }
             let (needed, free) = (policy::room_to_copy(bytes, min_free), free_disk(&staging)?);
@@ -37,6 +39,7 @@ impl WarmUp<'_> {
             let route = Route { sibling: &sibling.site.folder, staging: &staging, own: self.folder.path };
             let taken = copy_all(units, &route);
             let (crates, bytes) = (count_crates(&taken), taken.iter().map(|unit| unit.bytes()).sum());
+            tracing::debug!(worktree = %from.display(), crates, bytes, "copied compiled crates");
             if crates > 0 {
                 tell(WarmNews::Took { crates, bytes, from, baked: &sibling.baked() });
             }

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use walkdir::WalkDir;
 
 use super::layout::{FolderListing, UnitId};
-use crate::tools::cargo::build_folder::{entries, is_hash};
+use crate::tools::cargo::build_dir::{entries, is_hash};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Fingerprint {

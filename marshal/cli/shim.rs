@@ -1,4 +1,4 @@
-//! Installing the shims, and being one.
+//! The `shim` command, and what this binary does when it is started as a shim.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,11 +10,11 @@ use super::context::Context;
 use super::warm_start;
 use crate::cache::WarmTerms;
 use crate::model::{Problem, Result};
-use crate::ops::run::ShimPlan;
 use crate::ops::{self, Caller};
+use crate::plan::Plan;
 use crate::process::{child, signals};
-use crate::shim::ShimProgram;
-use crate::shim::link::{self, ShimCall};
+use crate::shim::link::ShimCall;
+use crate::shim::{self, ShimDecision, ShimProgram};
 use crate::sys::files::with_tilde;
 use crate::ui::{self, RunView, Shell, Tone, Verbosity};
 
@@ -37,13 +37,17 @@ impl ShimArgs {
         match self.action {
             ShimAction::Install => {
                 let reply = ops::setup::install_shims()?;
-                reply.links.iter().for_each(|link| shell.status(Tone::Good, "Installed", &with_tilde(link)));
+                for link in &reply.links {
+                    shell.status(Tone::Good, "Installed", &with_tilde(link));
+                }
                 shell.note("add this line to the end of your shell's profile:");
                 shell.line(&reply.path_line)?;
             }
             ShimAction::Uninstall => {
                 let links = ops::setup::uninstall_shims()?;
-                links.iter().for_each(|link| shell.status(Tone::Good, "Removed", &with_tilde(link)));
+                for link in &links {
+                    shell.status(Tone::Good, "Removed", &with_tilde(link));
+                }
                 if links.is_empty() {
                     shell.note("the shim was not installed");
                 }
@@ -53,46 +57,46 @@ impl ShimArgs {
     }
 }
 
-/// What this binary does when it is started under another program's name.
+/// Acts as the shim for `program`. If the command is not queued, or queueing it fails, this process becomes the
+/// real program.
 pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
     let call = ShimCall::enter(program, args)?;
-    if !link::is_off() {
-        match take_turn(program, &call.real, args) {
-            Ok(Some(code)) => return Ok(code),
-            Ok(None) => {}
-            Err(problem) => {
-                let message =
-                    format!("{} runs without waiting its turn: {}", program.name(), problem.message);
-                Shell::default().warn(&Problem { message, ..problem });
-            }
+    match run_if_queued(program, &call.real, args) {
+        Ok(Some(exit_code)) => return Ok(exit_code),
+        Ok(None) => {}
+        Err(problem) => {
+            let message = format!("{} runs without waiting its turn: {}", program.name(), problem.message);
+            Shell::default().warn(&Problem { message, ..problem });
         }
     }
-    Err(Problem::cannot(
-        "run",
-        &call.real,
-        child::become_program(call.command().args(args), program.name().as_ref()),
-    ))
+    let cause = child::become_program(call.command().args(args), program.name().as_ref());
+    Err(Problem::cannot("run", &call.real, cause))
 }
 
-/// The program's exit code, or none if it needs no turn.
-fn take_turn(program: ShimProgram, real: &Path, args: &[OsString]) -> Result<Option<u8>> {
-    let caller = Caller::default();
-    let plan = match ops::run::plan_for_shim(&caller, program, real, args)? {
-        ShimPlan::Queued(plan) => plan,
-        ShimPlan::Through(due) => {
-            let terms = due.map(|planned| WarmTerms { planned, is_quiet: false });
-            terms.inspect(|terms| warm_start::warm_up(terms, [&[real.into()], args].concat()));
-            return Ok(None);
+/// Returns the command's exit code, or `None` if the command is not queued and has yet to run.
+fn run_if_queued(program: ShimProgram, real: &Path, args: &[OsString]) -> Result<Option<u8>> {
+    match shim::decide(program, real, args)? {
+        ShimDecision::Queue(plan) => run(&plan).map(Some),
+        ShimDecision::WarmStartOnly(planned, command) => {
+            warm_start::warm_up(&WarmTerms { planned, is_quiet: false }, &command);
+            Ok(None)
         }
-    };
+        ShimDecision::PassThrough => Ok(None),
+    }
+}
+
+/// Runs the queued command, and ends as it did: with its exit code, or by the same signal.
+fn run(plan: &Plan) -> Result<u8> {
     signals::survive_file_size_limit();
     let shell = Shell::default();
-    let mut view = RunView::new(shell, &plan, ui::surface(shell), Verbosity::Shim);
-    let finished = ops::run::foreground(&caller, &plan, &mut view)?;
+    let mut view = RunView::new(shell, plan, ui::surface(shell), Verbosity::Shim);
+    let finished = ops::run::foreground(&Caller::default(), plan, &mut view)?;
     if let Some(problem) = finished.reports.into_iter().find_map(|report| report.problem) {
         return Err(problem);
     }
-    let its_own = finished.ending.signal.and_then(|signal| Signal::try_from(signal).ok());
-    finished.signal.or(its_own).into_iter().for_each(signals::die_by);
-    Ok(Some(finished.ending.exit_code))
+    let commands_signal = finished.ending.signal.and_then(|signal| Signal::try_from(signal).ok());
+    if let Some(signal) = finished.signal.or(commands_signal) {
+        signals::die_by(signal);
+    }
+    Ok(finished.ending.exit_code)
 }

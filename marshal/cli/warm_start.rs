@@ -1,4 +1,5 @@
-//! What this binary does on its way to being a cold cargo command, and under that command's trial.
+//! The two hidden roles that this binary has in a warm start: it prepares the build folder before it becomes
+//! cargo, and it stands in for the compiler in cargo's trial run.
 
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
@@ -8,26 +9,24 @@ use anstream::ColorChoice;
 use crate::cache::{self, WarmTerms, prelude, trial};
 use crate::model::{Problem, Result, exit};
 use crate::process::{Invocation, child};
+use crate::tools::cargo::CargoInvocation;
 use crate::tools::cargo::build::CargoBuild;
 use crate::ui::{self, Shell};
 
-/// It returns only if the command cannot be run.
+/// Does the warm start, and then becomes cargo. This returns only if cargo cannot be run.
 pub(super) fn before_cargo(words: &[OsString]) -> Result<u8> {
     let Some((terms, name, words @ [program, args @ ..])) = prelude::read(words) else {
         return Err(Problem::new("a warm start cannot read its arguments"));
     };
-    warm_up(&terms, words.to_vec());
-    Err(Problem::cannot(
-        "run",
-        program.as_ref(),
-        child::become_program(Command::new(program).args(args), name),
-    ))
+    let folder = std::env::current_dir().unwrap_or_default();
+    warm_up(&terms, &CargoInvocation::new(Invocation::new(words.to_vec(), &folder)));
+    let cause = child::become_program(Command::new(program).args(args), name);
+    Err(Problem::cannot("run", program.as_ref(), cause))
 }
 
-/// It speaks as quietly and as colourfully as the command would.
-pub(super) fn warm_up(terms: &WarmTerms, words: Vec<OsString>) {
-    let invocation = Invocation::new(words, &std::env::current_dir().unwrap_or_default());
-    let Some(build) = CargoBuild::of(&invocation) else { return };
+/// Does the warm start. Its messages follow the command's own `--quiet` and `--color`.
+pub(super) fn warm_up(terms: &WarmTerms, command: &CargoInvocation) {
+    let Some(build) = CargoBuild::new(command) else { return };
     let colour = match build.colour() {
         Some("always") => Some(ColorChoice::Always),
         Some("never") => Some(ColorChoice::Never),
@@ -37,6 +36,7 @@ pub(super) fn warm_up(terms: &WarmTerms, words: Vec<OsString>) {
     cache::warm_up(terms, &build, &mut |news| ui::warm_start::tell(shell, news));
 }
 
+/// Passes cargo's questions on to the real compiler, and fails every compile.
 pub(super) fn as_compiler(compiler: &OsStr, args: &[OsString]) -> Result<u8> {
     trial::answer_or_refuse(compiler, args)
         .map_err(|cause| Problem::cannot("run", compiler.as_ref(), cause))?;

@@ -73,7 +73,7 @@ pub(crate) fn carry_out(caller: &Caller, proposal: &Proposal) -> Result<Vec<Resu
 
 pub(crate) fn install_shims() -> Result<InstallReply> {
     let folder = link::folder()?;
-    let links: Vec<PathBuf> = link::wanted().map(|program| folder.join(program.name())).collect();
+    let links: Vec<PathBuf> = link::programs_to_shim().map(|program| folder.join(program.name())).collect();
     links.iter().try_for_each(|link| link::install(link))?;
     Ok(InstallReply { path_line: profile::path_line(&folder), links })
 }

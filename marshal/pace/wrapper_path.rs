@@ -19,7 +19,7 @@ use crate::plan::Paced;
 use crate::process::{Invocation, lookup};
 use crate::sys::lineage::lineage;
 use crate::sys::{StatePath, agent, platform};
-use crate::tools::cargo::command::configured_wrapper;
+use crate::tools::cargo::CargoInvocation;
 
 /// It wins over all else. It is set only if the user has, since some build scripts rerun when it changes.
 const PLAIN_VARIABLE: &str = "RUSTC_WRAPPER";
@@ -52,7 +52,7 @@ pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Comm
         Some((name, program)) => {
             (name, UsersWrapper::Given(lookup::from_folder(&program, invocation.folder())))
         }
-        None => (CONFIG_VARIABLE, UsersWrapper::Configured(configured_wrapper(invocation))),
+        None => (CONFIG_VARIABLE, UsersWrapper::Configured(paced.configured_wrapper.clone())),
     };
     let Some(binary) = std::env::current_exe().ok().filter(|binary| binary.exists()) else { return };
     let path = match users {
@@ -64,14 +64,15 @@ pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Comm
 }
 
 /// What wraps that cargo's compilers apart from marshal, if it is started from this process.
-pub(crate) fn users_wrapper(cargo: &Invocation) -> Option<OsString> {
+pub(crate) fn users_wrapper(command: &CargoInvocation) -> Option<OsString> {
+    let cargo = command.invocation();
     let given = [PLAIN_VARIABLE, CONFIG_VARIABLE].into_iter().find_map(|name| cargo.variable(name));
     let users = match given {
         Some(outer) if is_ours(&outer) => UsersWrapper::linked(outer.as_ref()),
         given => given.map(|program| UsersWrapper::Given(lookup::from_folder(&program, cargo.folder()))),
     };
     users
-        .unwrap_or_else(|| UsersWrapper::Configured(configured_wrapper(cargo)))
+        .unwrap_or_else(|| UsersWrapper::Configured(command.configured_wrapper()))
         .program()
         .map(OsStr::to_owned)
 }
@@ -79,8 +80,11 @@ pub(crate) fn users_wrapper(cargo: &Invocation) -> Option<OsString> {
 impl UsersWrapper {
     pub(super) fn behind(own_path: &Path) -> Self {
         // Under a script, each cargo may be in a folder with a config of its own.
-        let configured =
-            || Self::Configured(configured_wrapper(&calling_cargo()).filter(|found| !is_ours(found)));
+        let configured = || {
+            Self::Configured(
+                CargoInvocation::new(calling_cargo()).configured_wrapper().filter(|found| !is_ours(found)),
+            )
+        };
         Self::linked(own_path).unwrap_or_else(configured)
     }
 

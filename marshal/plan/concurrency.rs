@@ -1,114 +1,98 @@
-//! Which steps of a plan could run at the same time.
-
-use std::collections::{HashMap, HashSet};
+//! Works out which steps of a plan could run at the same time.
 
 use super::types::Step;
-use crate::sys::cargo::read_metadata;
-use crate::tools::cargo::command::CargoCommand;
 
-/// Cargo is asked only if the cargo steps start from more than one place.
-pub(super) fn number_workspaces(steps: &mut [Step]) {
-    if steps.iter().filter(|step| step.workspace.is_some()).count() <= 1 {
-        return;
-    }
-    let start = |step: &Step| {
-        let invocation = step.invocation.as_ref().filter(|_| step.workspace.is_some())?;
-        Some((invocation.cwd.clone(), CargoCommand::of(invocation).manifest_path().map(str::to_owned)))
-    };
-    let starts: Vec<_> = steps.iter().map(start).collect();
-    let distinct: HashSet<_> = starts.iter().flatten().collect();
-    if distinct.len() <= 1 {
-        return;
-    }
-    let mut by_start = HashMap::new();
-    let mut by_root = HashMap::new();
-    for (index, (step, start)) in steps.iter_mut().zip(starts).enumerate() {
-        if let (Some(start), Some(invocation)) = (start, &step.invocation) {
-            let ask_cargo = || match read_metadata(&mut CargoCommand::of(invocation).metadata()) {
-                Ok(metadata) => *by_root.entry(metadata.workspace_root).or_insert(index),
-                // The step itself will say what is wrong.
-                Err(_) => index,
-            };
-            step.workspace = Some(*by_start.entry(start).or_insert_with(ask_cargo));
+/// Fills in each step's `alone`, `awaited_by` and `outlasts`. The services' dependents must be known.
+pub(super) fn mark_overlaps(steps: &mut [Step]) {
+    let order = Precedence::new(steps);
+    let mut overlaps_a_service = vec![false; steps.len()];
+    for service in 0..steps.len() {
+        if steps[service].service.is_none() {
+            continue;
+        }
+        for other in 0..steps.len() {
+            if !may_run_beside(steps, service, other, &order) {
+                continue;
+            }
+            overlaps_a_service[service] = true;
+            overlaps_a_service[other] = true;
+            if stays_up_until_end_of(&steps[service], other, &order) {
+                steps[other].awaited_by.push(service);
+            }
         }
     }
-}
-
-/// Finds the steps that are alone, and those that a service awaits.
-pub(super) fn mark_company(steps: &mut [Step]) {
-    let order = Precedence::of(steps);
-    let services: Vec<usize> = (0..steps.len()).filter(|&index| steps[index].service.is_some()).collect();
-    let mut beside_a_service = vec![false; steps.len()];
-    for service in services {
-        let Step { links, .. } = &steps[service];
-        let users = steps[service].users();
-        let is_beside = |&other: &usize| {
-            let is_later = !steps[service].is_kept()
-                && !users.contains(&other)
-                && users.iter().all(|&user| order.has(user, other));
-            other != service
-                && steps[other].invocation.is_some()
-                && !order.has(other, service)
-                && !is_later
-                && !links.clean_up.contains(&other)
-        };
-        let beside: Vec<usize> = (0..steps.len()).filter(is_beside).collect();
-        let is_awaited = |&other: &usize| {
-            steps[service].is_kept() || users.iter().any(|&user| user == other || order.has(other, user))
-        };
-        let awaited: Vec<usize> = beside.iter().copied().filter(is_awaited).collect();
-        beside
-            .into_iter()
-            .for_each(|other| (beside_a_service[service], beside_a_service[other]) = (true, true));
-        awaited.into_iter().for_each(|other| steps[other].awaited_by.push(service));
-    }
     for index in 0..steps.len() {
-        steps[index].outlasts = outlasted(steps, index, &order);
-        let apart = |other: usize| {
+        steps[index].outlasts = services_to_outlast(steps, index, &order);
+        let never_overlaps = |other: usize| {
             other == index
                 || steps[other].invocation.is_none()
-                || order.has(index.min(other), index.max(other))
+                || order.precedes(index.min(other), index.max(other))
                 || steps[index].excludes(&steps[other])
         };
         steps[index].alone =
-            steps[index].interactive || (!beside_a_service[index] && (0..steps.len()).all(apart));
+            steps[index].interactive || (!overlaps_a_service[index] && (0..steps.len()).all(never_overlaps));
     }
 }
 
-/// A group cannot wait for a service's end while some step that the service is up for waits for the group.
-fn outlasted(steps: &[Step], group: usize, order: &Precedence) -> Vec<usize> {
-    let holds_nothing_up = |service: &usize| {
-        let is_work = |step: &Step| {
-            step.invocation.is_some()
-                && !step.links.owners(steps).any(|owner| steps[owner].links.members.contains(service))
-        };
-        !(group..steps.len()).any(|later| order.has(group, later) && is_work(&steps[later]))
-    };
-    let kept = steps[group].links.members.iter().copied().filter(|&member| steps[member].is_kept());
-    kept.filter(holds_nothing_up).collect()
+/// Returns whether the step `other` could be running its command while the service is up.
+fn may_run_beside(steps: &[Step], service: usize, other: usize, order: &Precedence) -> bool {
+    if other == service || steps[other].invocation.is_none() || order.precedes(other, service) {
+        return false;
+    }
+    let dependents = steps[service].users();
+    let starts_after_service_stops = !steps[service].is_kept()
+        && !dependents.contains(&other)
+        && dependents.iter().all(|&dependent| order.precedes(dependent, other));
+    !starts_after_service_stops && !steps[service].links.clean_up.contains(&other)
 }
 
-/// For each step, which of those before it in the plan are over or ready by the time that it starts.
+/// Returns whether the service, once it has started, cannot be stopped before the step `other` has ended.
+fn stays_up_until_end_of(service: &Step, other: usize, order: &Precedence) -> bool {
+    service.is_kept()
+        || service.users().iter().any(|&dependent| dependent == other || order.precedes(other, dependent))
+}
+
+/// Returns the persistent services in a group that must end before the group's clean-up starts.
+///
+/// A service is left out if later work waits for the group. The service stays up for that work, so waiting for
+/// it to end would be a deadlock.
+fn services_to_outlast(steps: &[Step], group: usize, order: &Precedence) -> Vec<usize> {
+    let has_later_work = |service: usize| {
+        (group..steps.len()).filter(|&later| order.precedes(group, later)).any(|later| {
+            let mut cleaned_up = steps[later].links.cleaned_up_steps(steps);
+            let cleans_up_after_service =
+                cleaned_up.any(|index| steps[index].links.members.contains(&service));
+            steps[later].invocation.is_some() && !cleans_up_after_service
+        })
+    };
+    let members = steps[group].links.members.iter().copied();
+    members.filter(|&member| steps[member].is_kept() && !has_later_work(member)).collect()
+}
+
+/// Says for each step which of the earlier steps have ended, or are ready, by the time that it starts.
 struct Precedence(Vec<Vec<bool>>);
 
 impl Precedence {
-    fn of(steps: &[Step]) -> Self {
-        let mut all: Vec<Vec<bool>> = Vec::new();
+    fn new(steps: &[Step]) -> Self {
+        let mut rows: Vec<Vec<bool>> = Vec::new();
         for (index, step) in steps.iter().enumerate() {
-            let mut earlier = vec![false; index];
+            let mut row = vec![false; index];
             for direct in step.waits_for().chain(step.links.owner) {
-                earlier[direct] = true;
-                earlier.iter_mut().zip(&all[direct]).for_each(|(known, indirect)| *known |= indirect);
+                row[direct] = true;
+                for (precedes, precedes_direct) in row.iter_mut().zip(&rows[direct]) {
+                    *precedes |= precedes_direct;
+                }
             }
+            // Waiting for a step includes waiting for its clean-up, except that a service only has to be ready.
             for direct in step.waits_for().filter(|&direct| steps[direct].service.is_none()) {
-                earlier[steps[direct].links.clean_up.clone()].fill(true);
+                row[steps[direct].links.clean_up.clone()].fill(true);
             }
-            all.push(earlier);
+            rows.push(row);
         }
-        Self(all)
+        Self(rows)
     }
 
-    fn has(&self, earlier: usize, later: usize) -> bool {
+    fn precedes(&self, earlier: usize, later: usize) -> bool {
         self.0[later].get(earlier) == Some(&true)
     }
 }

@@ -1,240 +1,290 @@
-//! From the steps that were named to all that will run, in order, with what each waits for.
+//! Expands the requested steps into every step instance that will run, in order, with what each waits for.
 //!
-//! A step runs once, except that each `finally` has steps of its own. They stand right behind their owner.
+//! Equal calls run once in each context, and each `finally` is a context of its own. Its steps stand directly
+//! behind the step that they clean up after.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::flow::{Flow, reachable};
+use super::instance::{Context, StepCall, StepInstance};
 use super::types::Links;
 use crate::config::{Action, DeclaredStep, graph};
 use crate::model::{Location, Problem, Result};
 
-const MOST_PLANNED: usize = 4096;
+const MAX_STEPS: usize = 4096;
 
-/// A step of the plan.
-pub(super) struct Placed<'a> {
+/// A step instance at its position in a plan.
+pub(super) struct PlacedStep<'a> {
+    pub(super) instance: StepInstance<'a>,
     pub(super) declared: &'a DeclaredStep,
     pub(super) links: Links,
-    /// It was named on the command line.
-    pub(super) is_named: bool,
+    /// Whether the command line asks for this very instance.
+    pub(super) is_requested: bool,
 }
 
+/// Lays out plans for one list of declared steps.
 pub(super) struct Layout<'a> {
     steps: &'a [DeclaredStep],
     by_name: HashMap<&'a str, usize>,
-    placed: Vec<Placed<'a>>,
+    /// The plan that is being laid out.
+    placed: Vec<PlacedStep<'a>>,
+    /// The index of each instance in `placed`.
+    indexes: BTreeMap<StepInstance<'a>, usize>,
 }
 
-/// The steps of the command line, or those of one `finally`. Its keys are places in the file.
-#[derive(Default)]
-struct Flow {
-    nodes: BTreeMap<usize, Node>,
-    named: Vec<usize>,
-    owner: Option<usize>,
-    /// The place in the plan of each step that the owner came after, which need not run again.
-    done: BTreeMap<usize, usize>,
-    /// The place in the plan of each of its own that has one.
-    places: BTreeMap<usize, usize>,
-}
-
-#[derive(Default)]
-struct Node {
-    /// Its `after` and its `sequence`.
-    parts: Vec<usize>,
-    /// Those that a sequence puts before it.
-    earlier: Vec<usize>,
-    /// The one that was named before it.
-    follows: Option<usize>,
-    /// The services and groups that stand before it in a sequence.
-    served_by: Vec<usize>,
+/// One entry of a `sequence`.
+struct SequenceEntry<'a> {
+    call: StepCall<'a>,
+    /// The previous entry, or for the first entry the `after` of the step that has the sequence.
+    preceded_by: Vec<StepCall<'a>>,
+    location: &'a Location,
 }
 
 impl<'a> Layout<'a> {
     pub(super) fn new(steps: &'a [DeclaredStep]) -> Self {
-        Self { steps, by_name: graph::by_name(steps), placed: Vec::new() }
+        Self { steps, by_name: graph::by_name(steps), placed: Vec::new(), indexes: BTreeMap::new() }
     }
 
+    /// Returns the index of the declared step that has this name.
     pub(super) fn find(&self, name: &str) -> Option<usize> {
         self.by_name.get(name).copied()
     }
 
-    /// Each comes after all that it waits for.
-    pub(super) fn of(&mut self, named: Vec<usize>) -> Result<Vec<Placed<'a>>> {
-        let laid_out = self.lay_out(Flow { named, ..Flow::default() });
-        let placed = std::mem::take(&mut self.placed);
-        laid_out.map(|()| placed)
+    /// Returns the instances that the `requested` calls lead to. Each comes after all that it waits for.
+    pub(super) fn lay_out(&mut self, requested: Vec<StepCall<'a>>) -> Result<Vec<PlacedStep<'a>>> {
+        self.placed.clear();
+        self.indexes.clear();
+        self.place_flow(Context::Main, requested, BTreeMap::new())?;
+        Ok(std::mem::take(&mut self.placed))
     }
 
-    fn indexes(&self, names: &[(String, Location)]) -> Vec<usize> {
-        names.iter().filter_map(|(name, _)| self.find(name)).collect()
+    fn place_flow(
+        &mut self,
+        context: Context,
+        roots: Vec<StepCall<'a>>,
+        already_done: BTreeMap<StepCall<'a>, usize>,
+    ) -> Result<()> {
+        let mut flow = Flow { context, roots, nodes: BTreeMap::new(), already_done };
+        self.collect_nodes(&mut flow);
+        let sequences: Vec<StepCall> =
+            flow.nodes.keys().copied().filter(|&call| !self.declared(call).sequence.is_empty()).collect();
+        // The order that the file states comes first, so that the order that it implies never contradicts it.
+        for &sequence in &sequences {
+            self.order_entries(&mut flow, sequence)?;
+        }
+        for &sequence in &sequences {
+            self.order_dependencies_of_entries(&mut flow, sequence);
+        }
+        flow.order_roots();
+        flow.roots.iter().try_for_each(|&root| self.place(&flow, root))
     }
 
-    fn lay_out(&mut self, mut flow: Flow) -> Result<()> {
-        self.gather(&mut flow);
-        let has_sequence = |&index: &usize| !self.steps[index].sequence.is_empty();
-        let sequences: Vec<usize> = flow.nodes.keys().copied().filter(has_sequence).collect();
-        // What the file says outright comes first, so that what it implies never contradicts that.
-        sequences.iter().try_for_each(|&sequence| self.order_entries(&mut flow, sequence))?;
-        sequences.iter().for_each(|&sequence| self.order_their_parts(&mut flow, sequence));
-        flow.order_named();
-        flow.named.clone().into_iter().try_for_each(|index| self.place(&mut flow, index))
-    }
-
-    /// Finds the steps that take part.
-    fn gather(&self, flow: &mut Flow) {
-        // What a `finally` names runs even if it has run before, as a step that resets something does.
-        for index in reach(&flow.named, |index| self.indexes(self.steps[index].members())) {
-            if self.steps[index].service.is_none() {
-                flow.done.remove(&index);
+    /// Gives the flow a node for each root and each dependency that has to run.
+    fn collect_nodes(&self, flow: &mut Flow<'a>) {
+        // A step that a `finally` lists runs even if it has run before, since it may be one that resets something.
+        for call in reachable(&flow.roots, |call| self.calls(self.declared(call).members())) {
+            if self.declared(call).service.is_none() {
+                flow.already_done.remove(&call);
             }
         }
-        let parts = |index: usize| {
-            let step = &self.steps[index];
-            let mut parts = [self.indexes(&step.after), self.indexes(&step.sequence)].concat();
-            parts.retain(|part| !flow.done.contains_key(part));
-            parts
+        flow.roots.retain(|root| !flow.already_done.contains_key(root));
+        let dependencies = |call: StepCall<'a>| {
+            let step = self.declared(call);
+            let mut dependencies = [self.calls(&step.after), self.calls(&step.sequence)].concat();
+            dependencies.retain(|dependency| !flow.already_done.contains_key(dependency));
+            dependencies
         };
-        flow.named.retain(|index| !flow.done.contains_key(index));
-        let node = |index| (index, Node { parts: parts(index), ..Node::default() });
-        flow.nodes = reach(&flow.named, parts).into_iter().map(node).collect();
+        for call in reachable(&flow.roots, dependencies) {
+            flow.nodes.entry(call).or_default().dependencies = dependencies(call);
+        }
     }
 
-    /// Each entry of a sequence, with those that must succeed just before it.
-    fn entries(&self, flow: &Flow, sequence: usize) -> Vec<(Vec<usize>, usize, &'a Location)> {
-        let step = &self.steps[sequence];
-        let mut before = self.indexes(&step.after);
-        before.retain(|index| flow.nodes.contains_key(index));
-        let entry = |(name, location): &'a (String, Location)| {
-            let index = self.find(name).filter(|index| flow.nodes.contains_key(index))?;
-            Some((std::mem::replace(&mut before, vec![index]), index, location))
-        };
-        step.sequence.iter().filter_map(entry).collect()
-    }
-
-    fn order_entries(&self, flow: &mut Flow, sequence: usize) -> Result<()> {
-        for (before, entry, location) in self.entries(flow, sequence) {
-            if flow.up_to(&before).contains(&entry) {
-                let name = &self.steps[entry].name;
+    /// Makes each entry of a sequence wait for the one before it.
+    fn order_entries(&self, flow: &mut Flow<'a>, sequence: StepCall<'a>) -> Result<()> {
+        for SequenceEntry { call, preceded_by, location } in self.entries(flow, sequence) {
+            if flow.with_all_predecessors(&preceded_by).contains(&call) {
+                let name = &self.declared(call).name;
                 let problem = location.problem(format!(
                     "this order forms a cycle: `{name}` must also run earlier, and a step runs only once"
                 ));
                 return Err(problem.help(format!("move `{name}` up, or make a second step to run it again")));
             }
-            flow.nodes.entry(entry).or_default().earlier.extend(before);
+            flow.node_mut(call).sequenced_after.extend(preceded_by);
         }
         Ok(())
     }
 
-    /// What an entry brings along also waits for the entry before, unless that one needs it first.
-    fn order_their_parts(&self, flow: &mut Flow, sequence: usize) {
-        let mut serving: Vec<usize> = Vec::new();
-        for (before, entry, _) in self.entries(flow, sequence) {
-            serving.extend(before.iter().filter(|&&index| self.steps[index].passes_on_services()));
-            for index in flow.brought_by(entry, &before) {
-                let node = flow.nodes.entry(index).or_default();
-                node.earlier.extend(before.iter().filter(|_| index != entry));
-                node.served_by.extend(&serving);
+    /// Makes an entry's dependencies wait for the previous entry too, unless that entry needs them first.
+    fn order_dependencies_of_entries(&self, flow: &mut Flow<'a>, sequence: StepCall<'a>) {
+        let mut service_providers: Vec<StepCall> = Vec::new();
+        for entry in self.entries(flow, sequence) {
+            service_providers
+                .extend(entry.preceded_by.iter().filter(|&&call| self.declared(call).passes_on_services()));
+            for call in flow.introduced_by(entry.call, &entry.preceded_by) {
+                let node = flow.node_mut(call);
+                if call != entry.call {
+                    node.sequenced_after.extend(&entry.preceded_by);
+                }
+                node.service_providers.extend(&service_providers);
             }
         }
     }
 
-    fn place(&mut self, flow: &mut Flow, index: usize) -> Result<()> {
-        if flow.places.contains_key(&index) {
+    /// Returns the entries of a sequence that run in this flow.
+    fn entries(&self, flow: &Flow<'a>, sequence: StepCall<'a>) -> Vec<SequenceEntry<'a>> {
+        let step = self.declared(sequence);
+        let mut preceded_by = self.calls(&step.after);
+        preceded_by.retain(|call| flow.nodes.contains_key(call));
+        let mut entries = Vec::new();
+        for (name, location) in &step.sequence {
+            if let Some(call) = self.call(name).filter(|call| flow.nodes.contains_key(call)) {
+                entries.push(SequenceEntry { call, preceded_by, location });
+                preceded_by = vec![call];
+            }
+        }
+        entries
+    }
+
+    /// Appends an instance to the plan, after all that it waits for and before its clean-up steps.
+    fn place(&mut self, flow: &Flow<'a>, call: StepCall<'a>) -> Result<()> {
+        let instance = flow.instance(call);
+        if self.indexes.contains_key(&instance) {
             return Ok(());
         }
-        flow.waits_of(index).into_iter().try_for_each(|earlier| self.place(flow, earlier))?;
-        let (declared, place) = (&self.steps[index], self.placed.len());
-        if place == MOST_PLANNED {
-            return Err(Problem::new(format!("a run may have at most {MOST_PLANNED} steps")));
+        for predecessor in flow.predecessors(call) {
+            self.place(flow, predecessor)?;
         }
-        let is_named = flow.owner.is_none() && flow.named.contains(&index);
-        self.placed.push(Placed { declared, links: self.links(flow, index), is_named });
-        flow.places.insert(index, place);
+        let index = self.placed.len();
+        if index == MAX_STEPS {
+            return Err(Problem::new(format!("a run may have at most {MAX_STEPS} steps")));
+        }
+        let declared = self.declared(call);
+        let is_requested = flow.context == Context::Main && flow.roots.contains(&call);
+        self.placed.push(PlacedStep { instance, declared, links: self.links(flow, call), is_requested });
+        self.indexes.insert(instance, index);
         if !declared.finally.is_empty() {
-            let (named, done) = (self.indexes(&declared.finally), self.done_before(flow, index));
-            self.lay_out(Flow { named, owner: Some(place), done, ..Flow::default() })?;
-            self.placed[place].links.clean_up = place + 1..self.placed.len();
+            let already_done = self.done_by_the_start_of(flow, call, index);
+            self.place_flow(Context::CleanUpOf(index), self.calls(&declared.finally), already_done)?;
+            self.placed[index].links.clean_up = index + 1..self.placed.len();
         }
         Ok(())
     }
 
-    fn links(&self, flow: &Flow, index: usize) -> Links {
-        let (step, node) = (&self.steps[index], &flow.nodes[&index]);
-        let place = |index: &usize| flow.places.get(index).copied();
+    /// Translates the edges of `call` into plan indexes. The steps that it waits for must have been placed.
+    fn links(&self, flow: &Flow<'a>, call: StepCall<'a>) -> Links {
+        let step = self.declared(call);
+        let node = &flow.nodes[&call];
+        let index_of = |call: &StepCall<'a>| self.indexes.get(&flow.instance(*call)).copied();
 
         let mut services = BTreeSet::new();
-        services.extend(flow.owner.iter().flat_map(|&owner| &self.placed[owner].links.services));
-        for other in node.parts.iter().chain(&node.served_by).filter_map(place) {
-            let Placed { declared, links, .. } = &self.placed[other];
-            services.extend(links.services.iter().filter(|_| declared.passes_on_services()));
-            services.extend(declared.service.as_ref().map(|_| other));
+        if let Some(cleaned_up) = flow.context.cleans_up_after() {
+            services.extend(&self.placed[cleaned_up].links.services);
         }
-        let is_cleaned_up_group = step.action == Action::Group && !step.finally.is_empty();
-        let members = reach(if is_cleaned_up_group { &node.parts } else { &[] }, |part| flow.parts_of(part));
-        Links {
-            after: node.parts.iter().chain(&node.earlier).filter_map(place).collect(),
-            follows: node.follows.as_ref().and_then(place),
-            services: services.into_iter().collect(),
-            owner: flow.owner,
-            clean_up: 0..0,
-            members: members.iter().filter_map(place).collect(),
+        for index in node.dependencies.iter().chain(&node.service_providers).filter_map(index_of) {
+            let PlacedStep { declared, links, .. } = &self.placed[index];
+            if declared.passes_on_services() {
+                services.extend(&links.services);
+            }
+            if declared.service.is_some() {
+                services.insert(index);
+            }
         }
-    }
-
-    /// The commands that have passed by the time that a step starts, and the services that are up for it.
-    fn done_before(&self, flow: &Flow, index: usize) -> BTreeMap<usize, usize> {
-        let services = &self.placed[flow.places[&index]].links.services;
-        let earlier = reach(&[index], |index| flow.successes_before(index));
-        let own = earlier.into_iter().filter_map(|index| Some((index, *flow.places.get(&index)?)));
-        let counts = |(index, place): &(usize, usize)| match &self.steps[*index] {
-            DeclaredStep { service: Some(_), .. } => services.contains(place),
-            step => step.action != Action::Group,
+        let members = if step.action == Action::Group && !step.finally.is_empty() {
+            reachable(&node.dependencies, |member| flow.dependencies(member))
+        } else {
+            BTreeSet::new()
         };
-        flow.done.clone().into_iter().chain(own).filter(counts).collect()
+        Links {
+            after: flow.prerequisites(call).iter().filter_map(index_of).collect(),
+            follows: node.follows.as_ref().and_then(index_of),
+            services: services.into_iter().collect(),
+            owner: flow.context.cleans_up_after(),
+            clean_up: 0..0,
+            members: members.iter().filter_map(index_of).collect(),
+        }
+    }
+
+    /// Returns the commands that have succeeded when the step at `index` starts, and the services that are up
+    /// for it. Its clean-up steps can rely on those without running them again.
+    fn done_by_the_start_of(
+        &self,
+        flow: &Flow<'a>,
+        call: StepCall<'a>,
+        index: usize,
+    ) -> BTreeMap<StepCall<'a>, usize> {
+        let mut done = flow.already_done.clone();
+        for earlier in reachable(&[call], |call| flow.prerequisites(call)) {
+            if let Some(&earlier_index) = self.indexes.get(&flow.instance(earlier)) {
+                done.insert(earlier, earlier_index);
+            }
+        }
+        let services = &self.placed[index].links.services;
+        done.retain(|&earlier, earlier_index| match self.declared(earlier) {
+            DeclaredStep { service: Some(_), .. } => services.contains(earlier_index),
+            step => step.action != Action::Group,
+        });
+        done
+    }
+
+    fn declared(&self, call: StepCall) -> &'a DeclaredStep {
+        &self.steps[call.declared]
+    }
+
+    /// Resolves a step's name in the config file, where no parameters can be given.
+    fn call(&self, name: &str) -> Option<StepCall<'a>> {
+        self.find(name).map(StepCall::without_parameters)
+    }
+
+    fn calls(&self, names: &[(String, Location)]) -> Vec<StepCall<'a>> {
+        names.iter().filter_map(|(name, _)| self.call(name)).collect()
     }
 }
 
-impl Flow {
-    fn parts_of(&self, index: usize) -> Vec<usize> {
-        self.nodes.get(&index).map(|node| node.parts.clone()).unwrap_or_default()
-    }
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+    use std::rc::Rc;
 
-    fn successes_before(&self, index: usize) -> Vec<usize> {
-        self.nodes.get(&index).map(|node| [&node.parts[..], &node.earlier].concat()).unwrap_or_default()
-    }
+    use super::*;
+    use crate::model::Source;
+    use crate::plan::instance::Parameters;
 
-    fn waits_of(&self, index: usize) -> Vec<usize> {
-        let mut waits = self.successes_before(index);
-        waits.extend(self.nodes.get(&index).and_then(|node| node.follows));
-        waits
-    }
-
-    /// These steps and all that they wait for.
-    fn up_to(&self, last: &[usize]) -> BTreeSet<usize> {
-        reach(last, |index| self.waits_of(index))
-    }
-
-    /// A step and its parts, less those that are over by the time that the steps `before` it are.
-    fn brought_by(&self, index: usize, before: &[usize]) -> BTreeSet<usize> {
-        &reach(&[index], |index| self.parts_of(index)) - &self.up_to(before)
-    }
-
-    fn order_named(&mut self) {
-        let mut previous = None;
-        for index in self.named.clone() {
-            let brought = self.brought_by(index, previous.as_slice());
-            brought.iter().for_each(|&part| self.nodes.entry(part).or_default().follows = previous);
-            previous = brought.first().map(|_| index).or(previous);
+    fn step(name: &str, after: &[&str], finally: &[&str]) -> DeclaredStep {
+        let source = Rc::new(Source { path: "marshal.toml".into(), text: String::new() });
+        let reference = |name: &&str| (name.to_string(), Location { source: source.clone(), span: 0..0 });
+        DeclaredStep {
+            name: name.to_owned(),
+            action: Action::Run(vec!["true".to_owned()]),
+            after: after.iter().map(reference).collect(),
+            finally: finally.iter().map(reference).collect(),
+            ..DeclaredStep::default()
         }
     }
-}
 
-/// The `starts` and all that can be reached from them.
-fn reach(starts: &[usize], next: impl Fn(usize) -> Vec<usize>) -> BTreeSet<usize> {
-    let (mut reached, mut to_visit) = (BTreeSet::new(), starts.to_vec());
-    while let Some(index) = to_visit.pop() {
-        if reached.insert(index) {
-            to_visit.extend(next(index));
-        }
+    #[test]
+    fn a_step_runs_once_for_each_set_of_parameters_and_each_context() {
+        let steps =
+            [step("test", &["build"], &["tidy"]), step("build", &[], &[]), step("tidy", &["build"], &[])];
+        let args: [OsString; 2] = ["unit".into(), "e2e".into()];
+        let test = |extra_args| StepCall { declared: 0, parameters: Parameters { extra_args } };
+        let (unit, e2e) = (test(&args[..1]), test(&args[1..]));
+        let [build, tidy] = [1, 2].map(StepCall::without_parameters);
+
+        let placed = Layout::new(&steps).lay_out(vec![unit, e2e, unit]).unwrap();
+
+        let instances: Vec<_> =
+            placed.iter().map(|step| (step.instance.call, step.instance.context)).collect();
+        assert_eq!(
+            instances,
+            [
+                (build, Context::Main),
+                (unit, Context::Main),
+                (tidy, Context::CleanUpOf(1)),
+                (e2e, Context::Main),
+                (tidy, Context::CleanUpOf(3)),
+            ]
+        );
+        let second = &placed[3].links;
+        assert_eq!((&second.after[..], second.follows, second.clean_up.clone()), (&[0][..], Some(1), 4..5));
     }
-    reached
 }

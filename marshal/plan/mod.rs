@@ -1,6 +1,12 @@
 //! Turns the config and a command line into a plan: a graph of step instances.
+//!
+//! `planner` is the entry point. It has `layout` decide which instances run and in what order, and
+//! `step_builder` turn each into a `Step`. Then `concurrency` and `service_dependents` add what depends on the
+//! plan as a whole. Steps refer to each other by their indexes in the plan.
 
 mod concurrency;
+mod flow;
+mod instance;
 mod layout;
 mod needs;
 mod planner;
@@ -10,6 +16,6 @@ mod service_dependents;
 mod step_builder;
 mod types;
 
-pub(crate) use planner::{Overrides, Planner};
+pub(crate) use planner::{Overrides, Planner, ShimStep};
 pub(crate) use preflight::explain_spawn_failure;
 pub(crate) use types::{CargoRun, OnFailure, Paced, Plan, Step, WarmStart};

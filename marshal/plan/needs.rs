@@ -1,6 +1,7 @@
-//! From what a step or a flag asks for to needs, each at the place that its scope leads to.
+//! Resolves what a step or a flag asks for into needs, and works out what else the queue must know of a command.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use cargo_metadata::Metadata;
@@ -10,47 +11,62 @@ use crate::config::Config;
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::value::{self, DeclaredCapacity};
 use crate::model::{AnyScope, Limits, MEMORY, Need, Problem, Resource, Result, Scope, WorkKind, nearest};
-use crate::process::Invocation;
 use crate::queue::{place_of, placed};
-use crate::sys::cargo::{build_folder, metadata_command, read_metadata, real_path};
+use crate::sys::cargo::{metadata_command, read_metadata};
 use crate::sys::git::other_worktrees;
-use crate::tools::cargo::SharedTarget;
 use crate::tools::cargo::build::CargoBuild;
-use crate::tools::cargo::command::CargoCommand;
 use crate::tools::cargo::shared_target::TargetAccess;
+use crate::tools::cargo::{BuildDir, CargoInvocation, SharedTarget};
 
-pub(super) struct NeedFinder<'a> {
+/// Resolves needs against one config. Where a method takes no command, it answers for the project's root.
+pub(super) struct NeedResolver<'a> {
     config: &'a Config,
-    /// By the command that asks, since each `cargo metadata` costs tens of milliseconds.
-    workspaces: HashMap<String, Result<Rc<Metadata>, String>>,
+    /// The result of each `cargo metadata` command so far, since each takes tens of milliseconds.
+    metadata: HashMap<String, Result<Rc<Metadata>, String>>,
 }
 
-impl<'a> NeedFinder<'a> {
+/// The resources that one declared resource stands for, once its scope has been resolved.
+pub(super) struct ScopedResources {
+    pub(super) main: Resource,
+    /// With the scope `target-dir`, a target folder that is apart from the build folder is a second resource.
+    separate_target: Option<Resource>,
+}
+
+impl<'a> NeedResolver<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
-        Self { config, workspaces: HashMap::new() }
+        Self { config, metadata: HashMap::new() }
     }
 
-    /// Each of them once. A `capacity` overrules the declared one, and a resource that has neither has 1.
-    pub(super) fn needs(
+    /// Returns the needs, without duplicates. A `capacity` overrules the declared one, and a resource that has
+    /// neither has a capacity of 1.
+    pub(super) fn resolve(
         &mut self,
-        all_wanted: &[DeclaredNeed],
+        declared_needs: &[DeclaredNeed],
         capacity: Option<DeclaredCapacity>,
-        invocation: Option<&Invocation>,
+        command: Option<&CargoInvocation>,
     ) -> Result<Vec<Need>> {
         let mut needs = Vec::new();
-        for wanted in all_wanted {
+        for wanted in declared_needs {
             let declared = match (self.config.resource(&wanted.resource).cloned(), capacity) {
                 (Some(declared), None) => declared,
-                (declared, _) => (declared.unwrap_or_else(|| DeclaredResource::named(&wanted.resource)))
+                (Some(declared), Some(capacity)) => declared.with_capacity(capacity),
+                (None, _) => DeclaredResource::named(&wanted.resource)
                     .with_capacity(capacity.unwrap_or(DeclaredCapacity::Count(1))),
             };
-            let mut unplaced = declared.need(wanted, &self.config.cpus)?;
-            self.place_min_free(&mut unplaced.limits, invocation);
-            let places =
-                self.places(&declared, invocation).map_err(|problem| problem.at(wanted.location.as_ref()))?;
-            // A budget is debited once.
-            let places = std::iter::once(places.0).chain(places.1.filter(|_| !declared.is_budget()));
-            for need in places.map(|resource| Need { resource, ..unplaced.clone() }) {
+            let mut unscoped = declared.need(wanted, &self.config.cpus)?;
+            self.set_min_free_folders(&mut unscoped.limits, command);
+            let scoped = self
+                .resolve_scope(&declared, command)
+                .map_err(|problem| problem.at(wanted.location.as_ref()))?;
+            let mut resources = vec![scoped.main];
+            // A budget is debited only once.
+            if let Some(target) = scoped.separate_target
+                && !declared.is_budget()
+            {
+                resources.push(target);
+            }
+            for resource in resources {
+                let need = Need { resource, ..unscoped.clone() };
                 if !needs.contains(&need) {
                     needs.push(need);
                 }
@@ -59,130 +75,178 @@ impl<'a> NeedFinder<'a> {
         Ok(needs)
     }
 
-    /// A target folder is the command's own, and the other scopes are the project's. A command with a
-    /// separate build folder has two, of which the second is the target folder.
-    pub(super) fn places(
+    /// The scope `target-dir` depends on the command, and every other scope depends only on the project.
+    pub(super) fn resolve_scope(
         &mut self,
         declared: &DeclaredResource,
-        invocation: Option<&Invocation>,
-    ) -> Result<(Resource, Option<Resource>)> {
-        let (name, root) = (&declared.name, self.config.root());
+        command: Option<&CargoInvocation>,
+    ) -> Result<ScopedResources> {
+        let name = &declared.name;
         let &AnyScope::Known(scope) = declared.scope() else {
-            return Ok((Resource::of_the_team(name), None));
+            return Ok(ScopedResources { main: Resource::of_the_team(name), separate_target: None });
         };
         if scope != Scope::TargetDir {
-            return Ok((placed(name, scope, root, place_of(scope, root))?, None));
+            let root = self.config.root();
+            let main = placed(name, scope, root, place_of(scope, root))?;
+            return Ok(ScopedResources { main, separate_target: None });
         }
-        let (folder, workspace) = (invocation.map_or(root, Invocation::folder), self.workspace(invocation));
-        let build = placed(name, scope, folder, workspace.clone().map(|found| Some(build_folder(&found))))?;
-        let target = workspace.map(|found| Some(real_path(found.target_directory.as_std_path())));
-        let target = Some(placed(name, scope, folder, target)?).filter(|target| *target != build);
-        Ok((build, target))
-    }
-
-    /// None if the step is admitted by what it declares alone.
-    pub(super) fn measured(
-        &self,
-        wanted: &[DeclaredNeed],
-        needs: &[Need],
-        invocation: Option<&Invocation>,
-    ) -> Option<Measured> {
-        let needs_its_peak = wanted.iter().any(DeclaredNeed::is_learned);
-        let paced = needs.iter().any(|need| need.limits.turns.is_some()).then(|| {
-            let command = invocation.filter(|invocation| invocation.is_cargo()).map(CargoCommand::of);
-            Paced {
-                cpus: self.config.cpus.count(),
-                kind: command.as_ref().map_or(WorkKind::Other, CargoCommand::kind),
-                wrapper_from_option: command.and_then(|command| command.wrapper_from_option()),
-            }
-        });
-        let memory_capacity = || match needs.iter().find(|need| need.name() == MEMORY) {
-            Some(need) => need.limits.capacity,
-            None => self.config.resource(MEMORY)?.learned_capacity(&self.config.cpus),
+        let (build_path, separate_target) = match self.build_dir(command) {
+            Ok(build_dir) => (Ok(Some(build_dir.path)), build_dir.separate_target),
+            Err(cause) => (Err(cause), None),
         };
-        (needs_its_peak || paced.is_some()).then(|| Measured {
-            memory_capacity: memory_capacity(),
-            needs_its_peak,
-            paced,
+        let resource_at = |place| placed(name, scope, self.working_folder(command), place);
+        Ok(ScopedResources {
+            main: resource_at(build_path)?,
+            separate_target: separate_target.map(|target| resource_at(Ok(Some(target)))).transpose()?,
         })
     }
 
-    /// A command builds in its own folder, unless cargo's settings say otherwise.
-    pub(super) fn place_min_free(&mut self, limits: &mut Limits, invocation: Option<&Invocation>) {
+    /// Returns how the step is measured and paced, or `None` if only its declared needs decide when it starts.
+    pub(super) fn measured(
+        &self,
+        declared_needs: &[DeclaredNeed],
+        needs: &[Need],
+        command: Option<&CargoInvocation>,
+    ) -> Option<Measured> {
+        let needs_its_peak = declared_needs.iter().any(DeclaredNeed::is_learned);
+        let is_paced = needs.iter().any(|need| need.limits.turns.is_some());
+        if !needs_its_peak && !is_paced {
+            return None;
+        }
+        let paced = is_paced.then(|| Paced {
+            cpus: self.config.cpus.count(),
+            kind: command.map_or(WorkKind::Other, CargoInvocation::work_kind),
+            wrapper_from_option: command.and_then(CargoInvocation::wrapper_from_option),
+            configured_wrapper: command.and_then(CargoInvocation::configured_wrapper),
+        });
+        let memory_capacity = match needs.iter().find(|need| need.name() == MEMORY) {
+            Some(need) => need.limits.capacity,
+            None => {
+                self.config.resource(MEMORY).and_then(|memory| memory.learned_capacity(&self.config.cpus))
+            }
+        };
+        Some(Measured { memory_capacity, needs_its_peak, paced })
+    }
+
+    /// Says where a limit on free disk space is measured. That is the command's working folder, unless cargo's
+    /// settings move the build elsewhere.
+    pub(super) fn set_min_free_folders(&mut self, limits: &mut Limits, command: Option<&CargoInvocation>) {
         if limits.min_free.disk.is_none() {
             return;
         }
-        let elsewhere = invocation.filter(|invocation| CargoCommand::of(invocation).builds_elsewhere());
-        let mut folders = match elsewhere.and_then(|invocation| self.workspace(Some(invocation)).ok()) {
-            Some(found) => vec![build_folder(&found), real_path(found.target_directory.as_std_path())],
-            None => vec![invocation.map_or(self.config.root(), Invocation::folder).to_owned()],
+        let folders = if command.is_some_and(CargoInvocation::has_custom_build_dir)
+            && let Ok(build_dir) = self.build_dir(command)
+        {
+            build_dir.into_folders()
+        } else {
+            vec![self.working_folder(command).to_owned()]
         };
-        folders.dedup();
         limits.min_free.folders =
             folders.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
     }
 
-    /// None if the command has no reason to be building where another checkout does.
-    pub(super) fn shared_target(&mut self, needs: &[Need], invocation: &Invocation) -> Option<SharedTarget> {
-        let mut scoped =
-            needs.iter().filter(|need| need.resource.scope == AnyScope::Known(Scope::TargetDir)).peekable();
-        let builds = invocation.is_cargo() || invocation.spells_out_a_build();
-        if scoped.peek().is_none() && !(builds && CargoCommand::of(invocation).may_share_target()) {
+    /// Returns `None` if nothing suggests that the command builds where another checkout does.
+    pub(super) fn shared_target(
+        &mut self,
+        needs: &[Need],
+        command: &CargoInvocation,
+    ) -> Option<SharedTarget> {
+        if !needs.iter().any(has_target_dir_scope) && !command.may_share_target() {
             return None;
         }
-        let access = match (scoped.any(Need::is_for_sole_use), builds) {
-            (true, true) => TargetAccess::Sole,
-            (true, false) => TargetAccess::SoleUser,
-            (false, _) => TargetAccess::Unguarded,
+        let is_exclusive = needs.iter().any(|need| has_target_dir_scope(need) && need.is_for_sole_use());
+        let access = if !is_exclusive {
+            TargetAccess::Unguarded
+        } else if command.is_cargo() || command.wraps_a_build() {
+            TargetAccess::ExclusiveBuild
+        } else {
+            TargetAccess::ExclusiveUse
         };
-        Some(SharedTarget::new(&*self.workspace(Some(invocation)).ok()?, access))
+        Some(SharedTarget::new(&*self.metadata(Some(command)).ok()?, access))
     }
 
-    /// None unless the command could take something from another worktree.
-    pub(super) fn warm_start(&mut self, invocation: &Invocation) -> Option<WarmStart> {
-        let except = self.config.warm_start.exceptions()?.iter().map(|(name, _)| name.clone()).collect();
-        let build = CargoBuild::of(invocation)?;
-        other_worktrees(&build.start()).next()?;
-        let folders = match build.builds_elsewhere() {
-            true => vec![build_folder(&*self.workspace(Some(invocation)).ok()?)],
-            false => build.default_folders(),
-        };
-        let mark = build.mark();
-        let marks = folders.iter().map(|folder| folder.join(&mark).into_os_string().into_string().ok());
-        Some(WarmStart { marks: marks.collect::<Option<_>>()?, except, cpus: self.config.cpus.count() })
+    /// Returns `None` unless the command could reuse what another worktree has compiled.
+    pub(super) fn warm_start(&mut self, command: &CargoInvocation) -> Option<WarmStart> {
+        if !command.is_cargo() {
+            return None;
+        }
+        self.plan_warm_start(command).inspect_err(|reason| tracing::debug!("no warm start: {reason}")).ok()
     }
 
-    fn workspace(&mut self, invocation: Option<&Invocation>) -> Result<Rc<Metadata>, String> {
-        let mut command = match invocation {
-            Some(invocation) => CargoCommand::of(invocation).metadata(),
+    fn plan_warm_start(&mut self, command: &CargoInvocation) -> Result<WarmStart, &'static str> {
+        let exceptions = self.config.warm_start.exceptions().ok_or("`warm-start` is not turned on")?;
+        let except = exceptions.iter().map(|(name, _)| name.clone()).collect();
+        let build = CargoBuild::new(command).ok_or("the command is not a build that is safe to try out")?;
+        if other_worktrees(&build.workspace_search_start()).next().is_none() {
+            return Err("the repository has no other worktree");
+        }
+        let build_dirs = if command.has_custom_build_dir() {
+            vec![self.build_dir(Some(command)).map_err(|_| "`cargo metadata` failed")?.path]
+        } else {
+            build.possible_default_build_dirs()
+        };
+        let marker_file = build.marker_file();
+        let marks = build_dirs
+            .iter()
+            .map(|folder| folder.join(&marker_file).into_os_string().into_string())
+            .collect::<Result<_, _>>()
+            .map_err(|_| "the build folder's path is not UTF-8")?;
+        Ok(WarmStart { marks, except, cpus: self.config.cpus.count() })
+    }
+
+    /// Returns `None` if cargo cannot find the command's workspace.
+    pub(super) fn workspace_root(&mut self, command: &CargoInvocation) -> Option<PathBuf> {
+        Some(self.metadata(Some(command)).ok()?.workspace_root.clone().into())
+    }
+
+    fn working_folder<'c>(&'c self, command: Option<&'c CargoInvocation>) -> &'c Path {
+        command.map_or(self.config.root(), |command| command.invocation().folder())
+    }
+
+    fn build_dir(&mut self, command: Option<&CargoInvocation>) -> Result<BuildDir, String> {
+        Ok(BuildDir::new(&*self.metadata(command)?))
+    }
+
+    fn metadata(&mut self, command: Option<&CargoInvocation>) -> Result<Rc<Metadata>, String> {
+        let mut query = match command {
+            Some(command) => command.metadata_command(),
             None => metadata_command(self.config.root(), &[]),
         };
-        let known = self.workspaces.entry(format!("{command:?}"));
-        known.or_insert_with(|| read_metadata(&mut command).map(Rc::new)).clone()
+        let cached = self.metadata.entry(format!("{query:?}"));
+        cached.or_insert_with(|| read_metadata(&mut query).map(Rc::new)).clone()
     }
 }
 
-/// What a `--resource NAME[=N]` asks for.
-pub(super) fn flagged(config: &Config, flag: &str) -> Result<DeclaredNeed> {
-    let mut wanted = DeclaredNeed { resource: flag.to_owned(), ..DeclaredNeed::default() };
-    if let Some((name, quantity)) = flag.rsplit_once('=').filter(|_| config.resource(flag).is_none()) {
-        let bad = |cause| {
+pub(super) fn has_target_dir_scope(need: &Need) -> bool {
+    need.resource.scope == AnyScope::Known(Scope::TargetDir)
+}
+
+/// Parses the value of a `--resource NAME[=N]` flag.
+pub(super) fn parse_resource_flag(config: &Config, flag: &str) -> Result<DeclaredNeed> {
+    let mut need = DeclaredNeed { resource: flag.to_owned(), ..DeclaredNeed::default() };
+    // A declared name may itself have a `=` in it.
+    if config.resource(flag).is_none()
+        && let Some((name, quantity)) = flag.rsplit_once('=')
+    {
+        let quantity = value::quantity(quantity).map_err(|cause| {
             Problem::new(format!("bad `--resource {flag}`: {cause}"))
                 .help(format!("if that is all one name, write `{flag}=1`"))
-        };
-        (wanted.resource, wanted.bare) = (name.to_owned(), Some(value::quantity(quantity).map_err(bad)?));
+        })?;
+        need.resource = name.to_owned();
+        need.bare = Some(quantity);
     }
-    Ok(wanted)
+    Ok(need)
 }
 
-/// A warning if `name` is not declared, and is nearly a name that is.
-pub(super) fn misspelling(config: &Config, name: &str) -> Option<Problem> {
-    let declared = config.resources.iter().map(|resource| resource.name.as_str());
-    // Any two names of one letter are that near.
-    let meant =
-        nearest(name, declared).filter(|_| config.resource(name).is_none() && name.chars().count() > 1)?;
+/// Returns a warning if the resource `name` is not declared, but is close to a name that is.
+pub(super) fn misspelling_warning(config: &Config, name: &str) -> Option<Problem> {
+    // Any two names of one letter are close to each other.
+    if config.resource(name).is_some() || name.chars().count() <= 1 {
+        return None;
+    }
+    let similar = nearest(name, config.resources.iter().map(|resource| resource.name.as_str()))?;
     let problem = Problem::new(format!(
-        "`{name}` is not declared, so it is a new resource that excludes nobody who uses `{meant}`"
+        "`{name}` is not declared, so it is a new resource that excludes nobody who uses `{similar}`"
     ));
-    Some(problem.help(format!("did you mean `{meant}`?")))
+    Some(problem.help(format!("did you mean `{similar}`?")))
 }

@@ -1,15 +1,17 @@
-//! Turns a config and a command line into a plan.
+//! The entry points that turn a config and a command line into a plan.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
+use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::concurrency::{mark_company, number_workspaces};
-use super::layout::{Layout, Placed};
+use super::instance::{Parameters, StepCall};
+use super::layout::{Layout, PlacedStep};
 use super::script_warnings::Scripts;
 use super::step_builder::{DEFAULT_MAX_WAIT, StepBuilder};
 use super::types::{CargoRun, OnFailure, Plan, Step, WarmStart};
-use super::{needs, preflight, script_warnings, service_dependents};
+use super::{concurrency, needs, preflight, script_warnings, service_dependents};
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::shim_rules::Terms;
 use crate::config::tracking::DeclaredFiles;
@@ -18,9 +20,9 @@ use crate::config::{Action, Config, DeclaredStep};
 use crate::model::{AnyScope, Limits, Problem, Resource, Result, Scope};
 use crate::process::Invocation;
 use crate::process::invocation::command_line;
-use crate::tools::cargo::command::CargoCommand;
+use crate::tools::cargo::CargoInvocation;
 
-/// Flags, which win over what a step says.
+/// The command-line flags that win over a step's own settings.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Overrides {
     pub(crate) label: Option<String>,
@@ -31,193 +33,302 @@ pub(crate) struct Overrides {
     pub(crate) force: bool,
 }
 
+/// A command that a shim has decided to queue.
+pub(crate) struct ShimStep {
+    /// The command, with the path of the real program behind the shim.
+    pub(crate) command: CargoInvocation,
+    /// The needs and the priority from the `[shim]` table.
+    pub(crate) terms: Terms,
+    /// This is set if the command compiles a program and then runs it, perhaps for ever.
+    pub(crate) cargo_run: Option<CargoRun>,
+}
+
+/// Makes plans from one config.
 pub(crate) struct Planner<'a> {
     config: &'a Config,
     overrides: Overrides,
-    maker: StepBuilder<'a>,
-    /// Of what has been planned or checked so far.
+    builder: StepBuilder<'a>,
+    /// The warnings that have been found and not yet handed over in a plan.
     pub(crate) warnings: Vec<Problem>,
 }
 
 impl<'a> Planner<'a> {
     pub(crate) fn new(config: &'a Config, overrides: Overrides) -> Self {
-        Self { config, overrides, maker: StepBuilder::new(config), warnings: Vec::new() }
+        Self { config, overrides, builder: StepBuilder::new(config), warnings: Vec::new() }
     }
 
-    /// The named steps, each after all that it waits for. `extra` goes to the one step named.
-    pub(crate) fn steps(&mut self, names: &[String], extra: &[OsString]) -> Result<Plan> {
+    /// Plans the named steps and all that they depend on. With `extra_args`, exactly one step must be named.
+    pub(crate) fn steps(&mut self, names: &[String], extra_args: &[OsString]) -> Result<Plan> {
         let declared = self.config.steps()?;
         let mut layout = Layout::new(declared);
-        let find = |name: &String| layout.find(name).ok_or_else(|| self.config.unknown_step(name, declared));
-        let named: Vec<usize> = names.iter().map(find).collect::<Result<_>>()?;
-        if !extra.is_empty() && !matches!(named[..], [only] if declared[only].action != Action::Group) {
+        let mut requested = Vec::new();
+        for name in names {
+            let index = layout.find(name).ok_or_else(|| self.config.unknown_step(name, declared))?;
+            requested.push(StepCall { declared: index, parameters: Parameters { extra_args } });
+        }
+        let is_one_command =
+            matches!(requested[..], [only] if declared[only.declared].action != Action::Group);
+        if !extra_args.is_empty() && !is_one_command {
             return Err(Problem::new(
                 "the arguments after `--` need exactly one step with a command to go to",
             ));
         }
-        let placed = layout.of(named)?;
-        let mut steps: Vec<Step> = Vec::new();
-        for one in &placed {
-            let step =
-                self.maker.step(one, &steps, if one.is_named { extra } else { &[] }, &mut self.warnings)?;
-            self.warnings.extend(script_warnings::hidden_failure(one.declared, Scripts::MultiLine));
-            self.warnings.extend(script_warnings::lost_change(one.declared));
-            steps.push(step);
-        }
-        number_workspaces(&mut steps);
+        let placed = layout.lay_out(requested)?;
+        let mut steps = self.build_steps(&placed)?;
         connect(&mut steps, &placed)?;
-        for (step, one) in steps.iter_mut().zip(&placed) {
+        for (index, (step, placed)) in steps.iter_mut().zip(&placed).enumerate() {
             self.overrides.apply(step);
             if let Some(label) = &self.overrides.label {
-                let is_the_one = names.len() == 1 && one.is_named;
-                step.label = if is_the_one { label.clone() } else { format!("{label}: {}", step.label) };
+                let is_the_only_request = names.len() == 1 && placed.is_requested;
+                step.label =
+                    if is_the_only_request { label.clone() } else { format!("{label}: {}", step.label) };
             }
+            // If no other step could start meanwhile, nothing needs to know when `cargo run` has compiled.
+            if step.alone && step.service.is_none() {
+                step.cargo_run = None;
+            }
+            tracing::debug!(
+                index,
+                step = %placed.declared.name,
+                waits_for = ?Vec::from_iter(step.waits_for()),
+                cleans_up_after = step.links.owner,
+                workspace = step.workspace,
+                alone = step.alone,
+                "placed a step in the plan"
+            );
         }
-        // With no step to make way for, nothing needs to know when it has compiled.
-        steps
-            .iter_mut()
-            .filter(|step| step.alone && step.service.is_none())
-            .for_each(|step| step.cargo_run = None);
-        self.plan(names.join(" "), names.to_vec(), steps)
+        self.finish_plan(names.join(" "), names.to_vec(), steps)
     }
 
-    /// Finds what would stop any step from starting, in each place where the file has it run.
+    /// Plans one command, with the needs that its `--resource NAME[=N]` flags and `--capacity` ask for.
+    pub(crate) fn command(
+        &mut self,
+        resource_flags: &[String],
+        capacity: Option<DeclaredCapacity>,
+        words: &[OsString],
+    ) -> Result<Plan> {
+        let needs = self.parse_resource_flags(resource_flags, capacity)?;
+        let command = CargoInvocation::new(Invocation::new(words.to_vec(), &self.config.here));
+        let step =
+            self.wrapping_step(command_line(command.invocation().words()), &needs, capacity, &command)?;
+        self.finish_plan(step.label.clone(), Vec::new(), vec![step])
+    }
+
+    /// Plans a command that a shim queues. Its wait has no time limit.
+    pub(crate) fn shimmed(&mut self, ShimStep { command, terms, cargo_run }: ShimStep) -> Result<Plan> {
+        let needs = terms.needs.unwrap_or_else(|| vec![DeclaredNeed::of_build()]);
+        let invocation = command.invocation();
+        let typed_program = Path::new(&invocation.program).file_name().unwrap_or_default();
+        let label = command_line(std::iter::once(typed_program).chain(invocation.words().skip(1)));
+        let step = Step {
+            priority: terms.priority,
+            max_wait: None,
+            is_shimmed: true,
+            jobserver: if command.is_cargo() { self.builder.jobserver(&command) } else { None },
+            cargo_run,
+            ..self.wrapping_step(label, &needs, None, &command)?
+        };
+        self.finish_plan(step.label.clone(), Vec::new(), vec![step])
+    }
+
+    /// Plans only the warm start, for a shim command that runs inside a step and is not queued again.
+    pub(crate) fn warm_start(&mut self, command: &CargoInvocation) -> Option<WarmStart> {
+        self.builder.resolver.warm_start(command)
+    }
+
+    /// Returns a step with these needs and no command, for asking what any such command would wait for.
+    pub(crate) fn any_command(
+        &mut self,
+        resource_flags: &[String],
+        capacity: Option<DeclaredCapacity>,
+    ) -> Result<Step> {
+        let needs = self.parse_resource_flags(resource_flags, capacity)?;
+        let mut step = self.empty_step();
+        self.builder.add_needs(&mut step, &needs, capacity, None)?;
+        Ok(step)
+    }
+
+    /// Returns whatever would stop a step from starting, in any position that the file gives it.
     pub(crate) fn check(&mut self) -> Result<Vec<Problem>> {
         let declared = self.config.steps()?;
         self.warnings.extend(self.config.variables.warnings());
         self.warnings.extend(self.config.missing_server());
         self.warnings.extend(self.config.unknown_exceptions());
         for step in declared {
-            self.warnings.extend(
-                script_warnings::hidden_failure(step, Scripts::All)
-                    .into_iter()
-                    .chain(script_warnings::lost_change(step)),
-            );
-            self.warnings.extend(
-                step.variables.warnings().chain(step.files.as_ref().and_then(DeclaredFiles::lack_of_sources)),
-            );
+            self.warn_about_scripts(step, Scripts::All);
+            self.warnings.extend(step.variables.warnings());
+            self.warnings.extend(step.files.as_ref().and_then(DeclaredFiles::lack_of_sources));
         }
-        let inner: HashSet<&String> =
+        // A step that another one refers to is checked as part of that one's plan.
+        let referenced: HashSet<&String> =
             declared.iter().flat_map(DeclaredStep::other_steps).map(|(name, _)| name).collect();
-        let (mut layout, mut problems) = (Layout::new(declared), Vec::new());
-        for (outermost, _) in declared.iter().enumerate().filter(|(_, step)| !inner.contains(&step.name)) {
-            let found = layout
-                .of(vec![outermost])
-                .map_or_else(|problem| vec![problem], |placed| self.problems_of(&placed));
-            problems.extend(found);
+        let mut layout = Layout::new(declared);
+        let mut problems = Vec::new();
+        for (index, _) in declared.iter().enumerate().filter(|(_, step)| !referenced.contains(&step.name)) {
+            match layout.lay_out(vec![StepCall::without_parameters(index)]) {
+                Ok(placed) => problems.extend(self.find_problems(&placed)),
+                Err(problem) => problems.push(problem),
+            }
         }
-        let mut told = HashSet::new();
+        let mut seen = HashSet::new();
         problems.retain(|problem| {
-            told.insert((problem.message.clone(), problem.location.as_ref().map(|at| at.span.clone())))
+            seen.insert((
+                problem.message.clone(),
+                problem.location.as_ref().map(|location| location.span.clone()),
+            ))
         });
         Ok(problems)
     }
 
-    fn problems_of(&mut self, placed: &[Placed]) -> Vec<Problem> {
-        let (mut steps, mut problems) = (Vec::new(), Vec::new());
-        for one in placed {
-            match self.maker.step(one, &steps, &[], &mut self.warnings) {
-                Ok(step) => steps.push(step),
+    /// Returns the step's command as a person would type it, or `None` for a group.
+    pub(crate) fn command_of(&mut self, declared: &DeclaredStep) -> Option<String> {
+        self.builder.as_typed(declared, &[])
+    }
+
+    /// Returns a resource and its limits as the project sees them, whether the resource is declared or not.
+    pub(crate) fn resource(&mut self, name: &str) -> Result<(Resource, Limits)> {
+        let declared = self.config.resource(name).cloned().unwrap_or_else(|| DeclaredResource::named(name));
+        let mut limits = declared.limits(&self.config.cpus);
+        // A target folder belongs to a command, and the project's own folder may not be a cargo workspace.
+        let depends_on_command =
+            *declared.scope() == AnyScope::Known(Scope::TargetDir) || limits.min_free.disk.is_some();
+        let command = if depends_on_command { self.first_command_needing(name) } else { None };
+        let resolver = &mut self.builder.resolver;
+        resolver.set_min_free_folders(&mut limits, command.as_ref());
+        Ok((resolver.resolve_scope(&declared, command.as_ref())?.main, limits))
+    }
+
+    fn build_steps(&mut self, placed: &[PlacedStep]) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        let mut cargo_steps = Vec::new();
+        for placed_step in placed {
+            let built = self.builder.build(placed_step, &steps, &mut self.warnings)?;
+            self.warn_about_scripts(placed_step.declared, Scripts::MultiLine);
+            if let Some(command) = built.cargo {
+                cargo_steps.push((steps.len(), command));
+            }
+            steps.push(built.step);
+        }
+        self.number_workspaces(&mut steps, &cargo_steps);
+        Ok(steps)
+    }
+
+    /// Gives the same number to the `cargo` steps that build the same workspace. Cargo is asked only if they
+    /// start from more than one place.
+    fn number_workspaces(&mut self, steps: &mut [Step], cargo_steps: &[(usize, Rc<CargoInvocation>)]) {
+        fn starting_point(command: &CargoInvocation) -> (&Path, Option<&str>) {
+            (command.invocation().folder(), command.manifest_path())
+        }
+
+        let starting_points: HashSet<_> =
+            cargo_steps.iter().map(|(_, command)| starting_point(command)).collect();
+        let mut by_starting_point = HashMap::new();
+        let mut by_root = HashMap::new();
+        for &(index, ref command) in cargo_steps {
+            let number = by_starting_point.entry(starting_point(command)).or_insert_with(|| {
+                if starting_points.len() == 1 {
+                    return index;
+                }
+                match self.builder.resolver.workspace_root(command) {
+                    Some(root) => *by_root.entry(root).or_insert(index),
+                    // The step itself will say what is wrong with its workspace.
+                    None => index,
+                }
+            });
+            steps[index].workspace = Some(*number);
+        }
+    }
+
+    fn find_problems(&mut self, placed: &[PlacedStep]) -> Vec<Problem> {
+        let mut steps = Vec::new();
+        let mut problems = Vec::new();
+        for placed_step in placed {
+            match self.builder.build(placed_step, &steps, &mut self.warnings) {
+                Ok(built) => steps.push(built.step),
                 Err(problem) => {
                     problems.push(problem);
-                    steps.push(self.maker.stand_in(one));
+                    steps.push(self.builder.placeholder(placed_step));
                 }
             }
         }
-        if problems.is_empty() && steps.iter().any(|step| step.service.is_some()) {
-            problems.extend(connect(&mut steps, placed).err());
+        if problems.is_empty()
+            && steps.iter().any(|step| step.service.is_some())
+            && let Err(problem) = connect(&mut steps, placed)
+        {
+            problems.push(problem);
         }
         problems
     }
 
-    /// What the step runs, as one would type it. None for a group.
-    pub(crate) fn command_of(&mut self, declared: &DeclaredStep) -> Option<String> {
-        self.maker.as_typed(declared, &[])
+    fn warn_about_scripts(&mut self, step: &DeclaredStep, which: Scripts) {
+        let warnings = [script_warnings::hidden_failure(step, which), script_warnings::lost_change(step)];
+        self.warnings.extend(warnings.into_iter().flatten());
     }
 
-    /// One command, with the needs that `--resource NAME[=N]` flags and a `--capacity` ask for.
-    pub(crate) fn command(
+    fn parse_resource_flags(
         &mut self,
         flags: &[String],
         capacity: Option<DeclaredCapacity>,
-        words: &[OsString],
-    ) -> Result<Plan> {
-        let invocation = Invocation::new(words.to_vec(), &self.config.here);
-        let wanted = self.flagged(flags, capacity)?;
-        let step = self.wrapping(command_line(invocation.words()), &wanted, capacity, invocation)?;
-        self.plan(step.label.clone(), Vec::new(), vec![step])
-    }
-
-    /// It waits for as long as it must.
-    pub(crate) fn shimmed(
-        &mut self,
-        program: &str,
-        invocation: Invocation,
-        runs_a_program: bool,
-        terms: Terms,
-    ) -> Result<Plan> {
-        let wanted = terms.needs.unwrap_or_else(|| vec![DeclaredNeed::of_build()]);
-        let as_typed = command_line([program.as_ref()].into_iter().chain(invocation.words().skip(1)));
-        let cargo = (program == "cargo").then(|| CargoCommand::of(&invocation));
-        let step = Step {
-            priority: terms.priority,
-            max_wait: None,
-            is_shimmed: true,
-            jobserver: cargo.and_then(|command| self.maker.jobserver(&command, false)),
-            cargo_run: runs_a_program.then_some(CargoRun::FreesItsNeeds),
-            ..self.wrapping(as_typed, &wanted, None, invocation.clone())?
-        };
-        self.plan(step.label.clone(), Vec::new(), vec![step])
-    }
-
-    /// Of a typed command inside a step, which takes no turn of its own.
-    pub(crate) fn warm_start(&mut self, invocation: &Invocation) -> Option<WarmStart> {
-        self.maker.finder.warm_start(invocation)
-    }
-
-    /// A step with those needs and no command, to ask what it would wait for.
-    pub(crate) fn any_command(
-        &mut self,
-        flags: &[String],
-        capacity: Option<DeclaredCapacity>,
-    ) -> Result<Step> {
-        let wanted = self.flagged(flags, capacity)?;
-        let mut step = self.empty_step();
-        self.maker.give_needs(&mut step, &wanted, capacity, None)?;
-        Ok(step)
-    }
-
-    fn flagged(&mut self, flags: &[String], capacity: Option<DeclaredCapacity>) -> Result<Vec<DeclaredNeed>> {
+    ) -> Result<Vec<DeclaredNeed>> {
         if capacity.is_some() && flags.len() != 1 {
             return Err(Problem::new("`--capacity` goes with exactly one `--resource`"));
         }
-        let wanted: Vec<DeclaredNeed> =
-            flags.iter().map(|flag| needs::flagged(self.config, flag)).collect::<Result<_>>()?;
-        self.warnings.extend(wanted.iter().filter_map(|one| needs::misspelling(self.config, &one.resource)));
-        Ok(wanted)
+        let needs: Vec<DeclaredNeed> =
+            flags.iter().map(|flag| needs::parse_resource_flag(self.config, flag)).collect::<Result<_>>()?;
+        self.warnings
+            .extend(needs.iter().filter_map(|need| needs::misspelling_warning(self.config, &need.resource)));
+        Ok(needs)
     }
 
-    /// A resource and its limits as seen from the project, whether declared or not.
-    pub(crate) fn resource(&mut self, name: &str) -> Result<(Resource, Limits)> {
-        let declared = self.config.resource(name).cloned().unwrap_or_else(|| DeclaredResource::named(name));
-        // A target folder is a command's, and the project's own folder may be no cargo workspace.
-        let mut limits = declared.limits(&self.config.cpus);
-        let is_of_a_command =
-            *declared.scope() == AnyScope::Known(Scope::TargetDir) || limits.min_free.disk.is_some();
-        let invocation = if is_of_a_command { self.first_command_needing(name) } else { None };
-        self.maker.finder.place_min_free(&mut limits, invocation.as_ref());
-        Ok((self.maker.finder.places(&declared, invocation.as_ref())?.0, limits))
+    fn first_command_needing(&mut self, resource: &str) -> Option<CargoInvocation> {
+        let needs_resource = |step: &&DeclaredStep| step.needs.iter().any(|need| need.resource == resource);
+        self.builder.standalone_command(self.config.steps().ok()?.iter().find(needs_resource)?)
     }
 
-    fn first_command_needing(&mut self, resource: &str) -> Option<Invocation> {
-        let needs_it = |step: &&DeclaredStep| step.needs.iter().any(|wanted| wanted.resource == resource);
-        self.maker.as_far_as_known(self.config.steps().ok()?.iter().find(needs_it)?)
+    /// Returns the only step of a plan that wraps a command. The command has the terminal to itself.
+    fn wrapping_step(
+        &mut self,
+        default_label: String,
+        needs: &[DeclaredNeed],
+        capacity: Option<DeclaredCapacity>,
+        command: &CargoInvocation,
+    ) -> Result<Step> {
+        let invocation = command.invocation();
+        let mut step = Step {
+            label: self.overrides.label.clone().unwrap_or(default_label),
+            invocation: Some(invocation.clone()),
+            as_typed: Some(command_line(invocation.words())),
+            interactive: true,
+            alone: true,
+            ..self.empty_step()
+        };
+        self.builder.add_needs(&mut step, needs, capacity, Some(command))?;
+        preflight::check_program(invocation)?;
+        Ok(step)
     }
 
-    fn plan(&mut self, label: String, named: Vec<String>, steps: Vec<Step>) -> Result<Plan> {
+    /// Returns a step that has only its priority and its time limits.
+    fn empty_step(&self) -> Step {
+        let mut step = Step { max_wait: Some(DEFAULT_MAX_WAIT), ..Step::default() };
+        self.overrides.apply(&mut step);
+        step
+    }
+
+    fn finish_plan(&mut self, default_label: String, named: Vec<String>, steps: Vec<Step>) -> Result<Plan> {
+        for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.invocation.is_some()) {
+            tracing::debug!(
+                index,
+                needs = ?Vec::from_iter(step.needs.iter().map(|need| need.name())),
+                paced = step.paced().is_some(),
+                borrows_cpus = step.jobserver.is_some(),
+                shares_target = step.shared_target.is_some(),
+                warm_start_due = step.warm_start.as_ref().is_some_and(WarmStart::is_due),
+                "planned a command"
+            );
+        }
         Ok(Plan {
             server: self.config.server_for(steps.iter().flat_map(|step| &step.needs))?,
-            label: self.overrides.label.clone().unwrap_or(label),
+            label: self.overrides.label.clone().unwrap_or(default_label),
             named,
             steps,
             on_failure: self.overrides.on_failure,
@@ -226,46 +337,24 @@ impl<'a> Planner<'a> {
             warnings: std::mem::take(&mut self.warnings),
         })
     }
-
-    /// The step of a command that has the terminal to itself.
-    fn wrapping(
-        &mut self,
-        label: String,
-        wanted: &[DeclaredNeed],
-        capacity: Option<DeclaredCapacity>,
-        invocation: Invocation,
-    ) -> Result<Step> {
-        let mut step = Step {
-            label: self.overrides.label.clone().unwrap_or(label),
-            interactive: true,
-            alone: true,
-            ..self.empty_step()
-        };
-        self.maker.give_needs(&mut step, wanted, capacity, Some(&invocation))?;
-        preflight::check_program(&invocation)?;
-        Ok(Step { as_typed: Some(command_line(invocation.words())), invocation: Some(invocation), ..step })
-    }
-
-    /// With its priority and time limits alone.
-    fn empty_step(&self) -> Step {
-        let mut step = Step { max_wait: Some(DEFAULT_MAX_WAIT), ..Step::default() };
-        self.overrides.apply(&mut step);
-        step
-    }
 }
 
 impl Overrides {
     fn apply(&self, step: &mut Step) {
         step.priority = self.priority.unwrap_or(step.priority);
-        // The flags are about the work. They neither call off its clean-up nor cut its service short.
-        step.max_wait = self.max_wait.filter(|_| !step.is_clean_up()).or(step.max_wait);
-        step.max_run = self.max_run.filter(|_| step.users().is_empty() || step.is_kept()).or(step.max_run);
+        // The time limits are meant for the work. They neither call off its clean-up nor cut its service short.
+        if !step.is_clean_up() {
+            step.max_wait = self.max_wait.or(step.max_wait);
+        }
+        if step.users().is_empty() || step.is_kept() {
+            step.max_run = self.max_run.or(step.max_run);
+        }
     }
 }
 
-/// Gives the steps what depends on the whole plan.
-fn connect(steps: &mut [Step], placed: &[Placed]) -> Result<()> {
-    service_dependents::find_users(steps, placed);
-    mark_company(steps);
-    service_dependents::check_room(steps, placed)
+/// Fills in the parts of each step that depend on the whole plan, and refuses a plan that would deadlock.
+fn connect(steps: &mut [Step], placed: &[PlacedStep]) -> Result<()> {
+    service_dependents::record_dependents(steps, placed);
+    concurrency::mark_overlaps(steps);
+    service_dependents::check_for_deadlock(steps, placed)
 }

@@ -1,4 +1,4 @@
-//! Finds out before anyone waits whether a command could start.
+//! Checks that a command could start, so that nobody waits in the queue only to find that it cannot.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,9 +14,10 @@ pub(super) fn check_folder(folder: &Path) -> Result<()> {
         .help("create it, or correct the step's `cwd`"))
 }
 
-/// The file that would run.
+/// Returns the file that the command would run.
 pub(super) fn check_program(invocation: &Invocation) -> Result<PathBuf> {
-    let (program, folder) = (&invocation.program, invocation.folder());
+    let program = &invocation.program;
+    let folder = invocation.folder();
     let path = invocation.variable("PATH");
     let candidates = || lookup::candidates(program, path.as_deref(), folder);
     if let Some(found) = candidates().find(|file| lookup::is_executable(file)) {
@@ -26,7 +27,7 @@ pub(super) fn check_program(invocation: &Invocation) -> Result<PathBuf> {
         return Err(Problem::cannot("run", &file, "it is not executable").help("allow it with `chmod +x`"));
     }
     let name = program.to_string_lossy();
-    Err(Problem::new(format!("cannot find the program `{name}`")).help(if name.contains(' ') {
+    let help = if name.contains(' ') {
         "give the program and each argument as separate words, or start a shell with `sh -c`".to_owned()
     } else if lookup::has_folder(program) {
         format!("there is no such file from `{}`", folder.display())
@@ -36,10 +37,12 @@ pub(super) fn check_program(invocation: &Invocation) -> Result<PathBuf> {
         format!("for the file in its folder, write `./{name}`")
     } else {
         "install it, or put its folder on PATH".to_owned()
-    }))
+    };
+    Err(Problem::new(format!("cannot find the program `{name}`")).help(help))
 }
 
-/// The system says only "not found", whether of the folder, the program or its interpreter.
+/// Explains why a command did not start. The system reports the same "not found" for a missing folder, a
+/// missing program and a missing interpreter.
 pub(crate) fn explain_spawn_failure(invocation: &Invocation, cause: &io::Error) -> Problem {
     match check_folder(invocation.folder()).and_then(|()| check_program(invocation)) {
         Err(problem) => problem,

@@ -1,13 +1,14 @@
-//! Turns one declared step into a step of a plan.
+//! Turns one step instance into a `Step` of a plan.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::layout::Placed;
-use super::needs::NeedFinder;
-use super::types::{CargoRun, Jobserver, Links, Step};
+use super::layout::PlacedStep;
+use super::needs::{NeedResolver, has_target_dir_scope};
+use super::types::{CargoRun, Jobserver, Step};
 use super::{preflight, script_warnings};
 use crate::config::dotenv::DotenvFiles;
 use crate::config::resource::DeclaredNeed;
@@ -15,131 +16,164 @@ use crate::config::tracking::Given;
 use crate::config::value::DeclaredCapacity;
 use crate::config::variables::StepVariables;
 use crate::config::{Action, Config, DeclaredStep, Project};
-use crate::model::{AnyScope, Need, Problem, Result, Scope};
+use crate::model::{Need, Problem, Result};
 use crate::process::invocation::{SHELL, command_line};
 use crate::process::{Expanded, Invocation, lookup};
-use crate::tools::cargo::command::{self, CargoCommand};
+use crate::tools::cargo::CargoInvocation;
 use crate::tools::npm::package::Packages;
 
 pub(super) const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
 
+/// Builds the steps of one config, and caches the files and the answers from cargo that they share.
 pub(super) struct StepBuilder<'a> {
     config: &'a Config,
-    pub(super) finder: NeedFinder<'a>,
+    pub(super) resolver: NeedResolver<'a>,
     packages: Packages,
     dotenv: DotenvFiles,
-    /// By name, since `check` meets a step in every plan that has it.
-    made: HashMap<(String, Surroundings), Result<Step>>,
+    /// The steps that have been built so far, since `check` meets a step in every plan that has it.
+    built: HashMap<StepInputs, Result<BuiltStep>>,
 }
 
-/// What a step's place in a plan means for it.
+/// A step, together with what was learned about its command while it was built.
+#[derive(Clone)]
+pub(super) struct BuiltStep {
+    pub(super) step: Step,
+    /// The command of a `cargo` step. Other kinds of step have `None`.
+    pub(super) cargo: Option<Rc<CargoInvocation>>,
+}
+
+/// Everything about an instance and its position that can change the step that is built for it.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Surroundings {
-    /// The `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables that it is given.
-    slots: BTreeSet<String>,
-    extra: Vec<OsString>,
-    /// An earlier step may be what makes its folder, or its program.
-    comes_after_another: bool,
+struct StepInputs {
+    /// The step's index among the declared steps.
+    declared: usize,
+    extra_args: Vec<OsString>,
+    /// The `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables that the step is given.
+    slot_variables: BTreeSet<String>,
+    /// Whether it depends on a step or cleans up after one. That step may create its folder or its program.
+    has_prerequisite: bool,
+    /// Whether it follows another step on the command line. That step may create its program.
     follows_another: bool,
 }
 
 impl<'a> StepBuilder<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
-        let (packages, dotenv, made) = Default::default();
-        Self { config, finder: NeedFinder::new(config), packages, dotenv, made }
+        Self {
+            config,
+            resolver: NeedResolver::new(config),
+            packages: Packages::default(),
+            dotenv: DotenvFiles::default(),
+            built: HashMap::new(),
+        }
     }
 
-    /// `earlier` are the steps before it in the plan, and `extra` its arguments after `--`.
-    pub(super) fn step(
+    /// Builds the step for `placed`. The `earlier` steps are those before it in the plan.
+    pub(super) fn build(
         &mut self,
-        placed: &Placed,
+        placed: &PlacedStep,
         earlier: &[Step],
-        extra: &[OsString],
         warnings: &mut Vec<Problem>,
-    ) -> Result<Step> {
-        let Placed { declared, links, .. } = placed;
-        let lenders = links.services.iter().copied().chain(links.owners(earlier));
-        let mut slots = self.own_slots(declared);
-        slots.extend(lenders.flat_map(|lender| &earlier[lender].needs).flat_map(Need::variables));
-        let surroundings = Surroundings {
-            slots,
-            extra: extra.to_vec(),
-            comes_after_another: !links.after.is_empty() || links.owner.is_some(),
+    ) -> Result<BuiltStep> {
+        let PlacedStep { instance, declared, links, .. } = placed;
+        let extra_args = instance.call.parameters.extra_args;
+        // A step also sees the slots of its services, and of the steps that it cleans up after.
+        let mut slot_variables = self.own_slot_variables(declared);
+        for index in links.services.iter().copied().chain(links.cleaned_up_steps(earlier)) {
+            slot_variables.extend(earlier[index].needs.iter().flat_map(Need::variables));
+        }
+        let inputs = StepInputs {
+            declared: instance.call.declared,
+            extra_args: extra_args.to_vec(),
+            slot_variables,
+            has_prerequisite: !links.after.is_empty() || links.owner.is_some(),
             follows_another: links.follows.is_some(),
         };
-        let key = (declared.name.clone(), surroundings);
-        let made = self.made.remove(&key).unwrap_or_else(|| self.make(declared, &key.1));
-        self.made.insert(key, made.clone());
-        let step = Step { links: Links::clone(links), ..made? };
-        warnings.extend(script_warnings::check_arguments(declared, extra.len())?);
-        Ok(step)
+        let result = self.built.remove(&inputs).unwrap_or_else(|| self.build_uncached(declared, &inputs));
+        self.built.insert(inputs, result.clone());
+        let mut built = result?;
+        built.step.links = links.clone();
+        if let Some(warning) = script_warnings::check_arguments(declared, extra_args.len())? {
+            warnings.push(warning);
+        }
+        Ok(built)
     }
 
-    /// In place of a step that is wrong, so that those after it can still be checked.
-    pub(super) fn stand_in(&self, placed: &Placed) -> Step {
+    /// Returns a substitute for a step that cannot be built, so that the steps after it can still be checked.
+    pub(super) fn placeholder(&self, placed: &PlacedStep) -> Step {
         Step {
-            needs: self.unplaced_needs(placed.declared).collect(),
+            needs: self.unscoped_needs(placed.declared).collect(),
             links: placed.links.clone(),
             ..Step::default()
         }
     }
 
-    /// None for a group.
-    pub(super) fn as_typed(&mut self, declared: &DeclaredStep, extra: &[OsString]) -> Option<String> {
+    /// Returns the step's command as a person would type it, or `None` for a group.
+    pub(super) fn as_typed(&mut self, declared: &DeclaredStep, extra_args: &[OsString]) -> Option<String> {
         match &declared.action {
-            Action::Shell(lines) => Some(lines.join("\n")),
-            _ => self.invocation(declared, extra).map(|invocation| command_line(invocation.words())),
+            Action::Shell(scripts) => Some(scripts.join("\n")),
+            _ => self.invocation(declared, extra_args).map(|invocation| command_line(invocation.words())),
         }
     }
 
-    /// The step's command, with its variables unless they cannot be worked out here.
-    pub(super) fn as_far_as_known(&mut self, declared: &DeclaredStep) -> Option<Invocation> {
-        let (mut invocation, slots) = (self.invocation(declared, &[])?, self.own_slots(declared));
-        let variables =
-            self.variables(declared, &invocation, &slots).and_then(|mut variables| variables.all());
-        invocation.env = set_here(&variables.unwrap_or_default());
-        Some(invocation)
+    /// Returns the step's command outside any plan. It has no variables if they cannot be worked out there.
+    pub(super) fn standalone_command(&mut self, declared: &DeclaredStep) -> Option<CargoInvocation> {
+        let mut invocation = self.invocation(declared, &[])?;
+        let slot_variables = self.own_slot_variables(declared);
+        let values =
+            self.variables(declared, &invocation, &slot_variables).and_then(|mut variables| variables.all());
+        invocation.env = variables_with_values(&values.unwrap_or_default());
+        Some(CargoInvocation::new(invocation))
     }
 
-    pub(super) fn give_needs(
+    /// Gives the step its needs, and the settings that follow from them and from its command.
+    pub(super) fn add_needs(
         &mut self,
         step: &mut Step,
-        wanted: &[DeclaredNeed],
+        declared_needs: &[DeclaredNeed],
         capacity: Option<DeclaredCapacity>,
-        invocation: Option<&Invocation>,
+        command: Option<&CargoInvocation>,
     ) -> Result<()> {
-        step.needs = self.finder.needs(wanted, capacity, invocation)?;
+        step.needs = self.resolver.resolve(declared_needs, capacity, command)?;
         step.request().check()?;
-        step.shared_target =
-            invocation.and_then(|invocation| self.finder.shared_target(&step.needs, invocation));
-        step.warm_start = invocation.and_then(|invocation| self.finder.warm_start(invocation));
-        step.measured = self.finder.measured(wanted, &step.needs, invocation);
+        if let Some(command) = command {
+            step.shared_target = self.resolver.shared_target(&step.needs, command);
+            step.warm_start = self.resolver.warm_start(command);
+        }
+        step.measured = self.resolver.measured(declared_needs, &step.needs, command);
         Ok(())
     }
 
-    pub(super) fn jobserver(&self, command: &CargoCommand, for_make: bool) -> Option<Jobserver> {
-        (!command.has_own_job_count()).then(|| Jobserver { cpus: self.config.cpus.count(), for_make })
+    /// Returns the jobserver for a command that may borrow CPUs, unless it has its own number of jobs.
+    pub(super) fn jobserver(&self, command: &CargoInvocation) -> Option<Jobserver> {
+        if command.has_own_job_count() {
+            tracing::debug!("no CPUs are lent, because the command has its own number of jobs");
+            return None;
+        }
+        Some(Jobserver { cpus: self.config.cpus.count(), for_make: false })
     }
 
-    fn make(&mut self, declared: &DeclaredStep, surroundings: &Surroundings) -> Result<Step> {
-        let Surroundings { slots, extra, .. } = surroundings;
+    fn build_uncached(&mut self, declared: &DeclaredStep, inputs: &StepInputs) -> Result<BuiltStep> {
+        let StepInputs { slot_variables, extra_args, .. } = inputs;
         let mut step = Step {
             name: Some(declared.name.clone()),
             label: declared.name.clone(),
-            as_typed: self.as_typed(declared, extra),
+            as_typed: self.as_typed(declared, extra_args),
             priority: declared.priority.unwrap_or(0),
             max_wait: declared.max_wait.or(Some(DEFAULT_MAX_WAIT)),
             max_run: declared.max_run,
             interactive: declared.interactive,
             ..Step::default()
         };
-        let Some(mut invocation) = self.invocation(declared, extra) else { return Ok(step) };
-        let mut variables = self.variables(declared, &invocation, slots)?;
+        let Some(mut invocation) = self.invocation(declared, extra_args) else {
+            return Ok(BuiltStep { step, cargo: None });
+        };
+        let mut variables = self.variables(declared, &invocation, slot_variables)?;
         let values = variables.all()?;
         step.service = declared.service.as_ref().map(|service| service.plan(&mut variables)).transpose()?;
-        invocation.env = set_here(&values);
-        self.check_ready(declared, &invocation, surroundings)?;
-        self.give_needs(&mut step, &declared.needs, None, Some(&invocation))?;
+        invocation.env = variables_with_values(&values);
+        self.check_can_start(declared, &invocation, inputs)?;
+        let command = CargoInvocation::new(invocation.clone());
+        self.add_needs(&mut step, &declared.needs, None, Some(&command))?;
         refuse_slot_in_target(&step.needs, &invocation)
             .map_err(|problem| problem.at(declared.action_location.as_ref()))?;
 
@@ -148,41 +182,49 @@ impl<'a> StepBuilder<'a> {
             let scripts = if is_npm { self.packages.scripts(invocation.folder()) } else { Vec::new() };
             let given = Given {
                 invocation: &invocation,
-                extra,
+                extra: extra_args,
                 variables: &values,
                 scripts,
                 called_from: &self.config.here,
-                slots,
+                slots: slot_variables,
             };
             step.tracked = files.plan(file, &declared.name, &given);
         }
-        let is_cargo = matches!(declared.action, Action::Cargo(_));
-        let borrows = declared.jobserver.unwrap_or(is_cargo && !command::is_run(&invocation.args));
-        if is_cargo || borrows {
-            let command = CargoCommand::of(&invocation);
-            step.jobserver = self.jobserver(&command, !is_cargo).filter(|_| borrows);
-            step.cargo_run = (is_cargo && command.is_run()).then_some(CargoRun::KeepsItsNeeds);
-        }
-        step.workspace = is_cargo.then_some(0);
         step.invocation = Some(invocation);
-        Ok(step)
+
+        let is_cargo_step = matches!(declared.action, Action::Cargo(_));
+        if declared.jobserver.unwrap_or(is_cargo_step && !command.is_typed_as_run()) {
+            step.jobserver =
+                self.jobserver(&command).map(|jobserver| Jobserver { for_make: !is_cargo_step, ..jobserver });
+        }
+        if !is_cargo_step {
+            return Ok(BuiltStep { step, cargo: None });
+        }
+        if command.is_run() {
+            step.cargo_run = Some(CargoRun::KeepsItsNeeds);
+        }
+        Ok(BuiltStep { step, cargo: Some(Rc::new(command)) })
     }
 
-    /// With no variables yet. None for a group.
-    fn invocation(&mut self, declared: &DeclaredStep, extra: &[OsString]) -> Option<Invocation> {
+    /// Returns the step's command without its variables, or `None` for a group.
+    fn invocation(&mut self, declared: &DeclaredStep, extra_args: &[OsString]) -> Option<Invocation> {
         let root = self.config.root();
-        let folder: PathBuf =
-            declared.cwd.as_ref().map_or(root.into(), |(cwd, _)| root.join(cwd).components().collect());
-        let words = |first: &[&str], rest: &[String]| {
-            let given = first.iter().map(OsString::from).chain(rest.iter().map(OsString::from));
-            given.chain(extra.iter().cloned()).collect()
+        let folder: PathBuf = match &declared.cwd {
+            Some((cwd, _)) => root.join(cwd).components().collect(),
+            None => root.into(),
+        };
+        let with_extra_args = |first: &[&str], rest: &[String]| {
+            let declared_words = first.iter().map(OsString::from).chain(rest.iter().map(OsString::from));
+            declared_words.chain(extra_args.iter().cloned()).collect()
         };
         let words = match &declared.action {
             Action::Group => return None,
-            Action::Cargo(args) => words(&["cargo"], args),
-            Action::Run(argv) => words(&[], argv),
-            Action::Shell(lines) => words(&[SHELL, "-c", &shell_script(lines), &declared.name], &[]),
-            Action::Npm(script) => self.packages.command(&folder, script, extra),
+            Action::Cargo(args) => with_extra_args(&["cargo"], args),
+            Action::Run(words) => with_extra_args(&[], words),
+            Action::Shell(scripts) => {
+                with_extra_args(&[SHELL, "-c", &shell_script(scripts), &declared.name], &[])
+            }
+            Action::Npm(script) => self.packages.command(&folder, script, extra_args),
         };
         Some(Invocation::new(words, &folder))
     }
@@ -191,52 +233,55 @@ impl<'a> StepBuilder<'a> {
         &mut self,
         declared: &'v DeclaredStep,
         invocation: &Invocation,
-        slots: &'v BTreeSet<String>,
+        slot_variables: &'v BTreeSet<String>,
     ) -> Result<StepVariables<'v>>
     where
         'a: 'v,
     {
-        let (top, own) = (&self.config.variables, &declared.variables);
-        let top = (top, self.dotenv.read(self.config.root(), &top.dotenv)?);
-        let own = (own, self.dotenv.read(invocation.folder(), &own.dotenv)?);
-        Ok(StepVariables::new([top, own], slots, &self.config.here))
+        let shared = &self.config.variables;
+        let shared_dotenv = self.dotenv.read(self.config.root(), &shared.dotenv)?;
+        let own_dotenv = self.dotenv.read(invocation.folder(), &declared.variables.dotenv)?;
+        let layers = [(shared, shared_dotenv), (&declared.variables, own_dotenv)];
+        Ok(StepVariables::new(layers, slot_variables, &self.config.here))
     }
 
-    fn own_slots(&self, declared: &DeclaredStep) -> BTreeSet<String> {
-        self.unplaced_needs(declared).flat_map(|need| need.variables()).collect()
+    fn own_slot_variables(&self, declared: &DeclaredStep) -> BTreeSet<String> {
+        self.unscoped_needs(declared).flat_map(|need| need.variables()).collect()
     }
 
-    /// Their places may depend on the step's variables, and those on their slots.
-    fn unplaced_needs(&self, declared: &DeclaredStep) -> impl Iterator<Item = Need> {
+    /// Returns the step's needs with their scopes unresolved. A scope may depend on the step's variables, and
+    /// those may depend on the slots of these very needs.
+    fn unscoped_needs(&self, declared: &DeclaredStep) -> impl Iterator<Item = Need> {
         declared
             .needs
             .iter()
             .filter_map(|wanted| self.config.resource(&wanted.resource)?.need(wanted, &self.config.cpus).ok())
     }
 
-    /// What an earlier step may make is left to the start.
-    fn check_ready(
+    /// Checks the step's folder, script and program. One that an earlier step may create is checked only when
+    /// the step starts.
+    fn check_can_start(
         &mut self,
         declared: &DeclaredStep,
         invocation: &Invocation,
-        surroundings: &Surroundings,
+        inputs: &StepInputs,
     ) -> Result<()> {
-        if let Err(problem) = preflight::check_folder(invocation.folder()) {
-            return if surroundings.comes_after_another {
-                Ok(())
-            } else {
-                Err(problem.at(declared.cwd.as_ref().map(|(_, location)| location)))
-            };
+        match preflight::check_folder(invocation.folder()) {
+            Ok(()) => {}
+            Err(_) if inputs.has_prerequisite => return Ok(()),
+            Err(problem) => return Err(problem.at(declared.cwd.as_ref().map(|(_, location)| location))),
         }
         let at_command = |problem: Problem| problem.at(declared.action_location.as_ref());
         if let Action::Npm(script) = &declared.action {
-            self.packages.require(invocation.folder(), script).map_err(at_command)?;
+            self.packages.require_script(invocation.folder(), script).map_err(at_command)?;
         }
-        let is_the_projects =
+        let may_be_in_project =
             lookup::has_folder(&invocation.program) || invocation.env.iter().any(|(name, _)| name == "PATH");
-        let may_be_built =
-            (surroundings.follows_another || surroundings.comes_after_another) && is_the_projects;
-        if may_be_built { Ok(()) } else { preflight::check_program(invocation).map(drop).map_err(at_command) }
+        let may_be_built_first = may_be_in_project && (inputs.follows_another || inputs.has_prerequisite);
+        if !may_be_built_first {
+            preflight::check_program(invocation).map_err(at_command)?;
+        }
+        Ok(())
     }
 }
 
@@ -258,20 +303,22 @@ fn shell_script(scripts: &[String]) -> String {
     commands.join(" &&\n")
 }
 
-fn set_here(variables: &[(String, Option<Expanded>)]) -> Vec<(String, Expanded)> {
+/// Leaves out the variables to which the config gives no value, since the command inherits those.
+fn variables_with_values(variables: &[(String, Option<Expanded>)]) -> Vec<(String, Expanded)> {
     variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))).collect()
 }
 
-/// The folder must be known before the wait, and a slot is known only after it.
+/// The target folder must be known before the step waits for it, but a slot is known only after the wait.
 fn refuse_slot_in_target(needs: &[Need], invocation: &Invocation) -> Result<()> {
-    let is_scoped = needs.iter().any(|need| need.resource.scope == AnyScope::Known(Scope::TargetDir));
-    let moves_it = |(name, value): &&(String, Expanded)| {
-        name.starts_with("CARGO_") && name.ends_with("_DIR") && value.has_slot()
-    };
-    match invocation.env.iter().find(moves_it).filter(|_| is_scoped) {
-        Some((name, _)) => Err(Problem::new(format!(
-            "`{name}` cannot depend on a slot, since a need has the scope `target-dir`"
-        ))),
-        None => Ok(()),
+    if !needs.iter().any(has_target_dir_scope) {
+        return Ok(());
     }
+    for (name, value) in &invocation.env {
+        if name.starts_with("CARGO_") && name.ends_with("_DIR") && value.has_slot() {
+            return Err(Problem::new(format!(
+                "`{name}` cannot depend on a slot, since a need has the scope `target-dir`"
+            )));
+        }
+    }
+    Ok(())
 }

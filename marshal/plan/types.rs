@@ -1,4 +1,4 @@
-//! A plan: everything a run will do, with nothing left to look up.
+//! The types that make up a plan. A `usize` in them is a step's index in `Plan::steps`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -16,53 +16,60 @@ use crate::queue::{Queue, Request};
 use crate::team::Server;
 use crate::tools::cargo::SharedTarget;
 
+/// Everything that a run will do, with nothing left to look up. A job's supervisor is sent a serialized copy.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub(crate) label: String,
-    /// The steps that were asked for. With none, the plan wraps a command.
+    /// The names of the steps that were asked for. This is empty if the plan wraps a command.
     pub(crate) named: Vec<String>,
-    /// Each comes after all that it waits for.
+    /// Each step comes after all those that it waits for.
     pub(crate) steps: Vec<Step>,
     pub(crate) on_failure: OnFailure,
-    /// Steps run even if they are up to date.
+    /// Whether steps run even if they are up to date.
     pub(crate) force: bool,
+    /// The folder in which marshal was started.
     pub(crate) called_from: OsString,
-    /// None unless some step has a need of the team's.
+    /// The team's server. This is `None` unless some step needs a resource with the scope `team`.
     pub(crate) server: Option<Server>,
-    /// For whoever asked for the plan, and so not for a supervisor.
+    /// The warnings are shown to whoever asked for the plan, so a supervisor is not sent them.
     #[serde(skip)]
     pub(crate) warnings: Vec<Problem>,
 }
 
+/// One step instance, ready to be queued and run.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Step {
-    /// None for a wrapped command.
+    /// The declared step's name, or `None` for a wrapped command. Several steps of a plan may share a name.
     pub(crate) name: Option<String>,
     pub(crate) label: String,
-    /// None for a group.
+    /// The command, or `None` for a group.
     pub(crate) invocation: Option<Invocation>,
-    /// The command as one would type it, for whoever asked for the plan.
+    /// The command as a person would type it. It is shown only to whoever asked for the plan.
     #[serde(skip)]
     pub(crate) as_typed: Option<String>,
     pub(crate) needs: Vec<Need>,
     pub(crate) links: Links,
-    /// The services that, once they have started, cannot end before it has.
+    /// The services that, once they have started, stay up until this step has ended.
     pub(crate) awaited_by: Vec<usize>,
-    /// Of a group: the services that run until they are stopped, and that its clean-up waits for.
+    /// For a group, the persistent services that must end before the group's clean-up starts.
     pub(crate) outlasts: Vec<usize>,
     pub(crate) service: Option<Service>,
+    /// The files that decide whether the step is up to date.
     pub(crate) tracked: Option<TrackedFiles>,
     pub(crate) priority: i32,
     pub(crate) max_wait: Option<Duration>,
     pub(crate) max_run: Option<Duration>,
     pub(crate) interactive: bool,
+    /// This is set if the step borrows spare CPUs.
     pub(crate) jobserver: Option<Jobserver>,
-    /// Steps with the same number build one cargo workspace.
+    /// `cargo` steps that have the same number build the same workspace.
     pub(crate) workspace: Option<usize>,
-    /// No other step of the plan can run beside it.
+    /// Whether it is certain that no other step of the plan runs at the same time.
     pub(crate) alone: bool,
-    /// The caller takes marshal for the program itself, and expects a SIGKILL of one to end the other.
+    /// Whether a shim queued the command. The caller then believes that marshal is the program itself, and
+    /// expects a SIGKILL of marshal to end the program.
     pub(crate) is_shimmed: bool,
+    /// This is set if the runner has to notice when `cargo run` has finished compiling.
     pub(crate) cargo_run: Option<CargoRun>,
     pub(crate) shared_target: Option<SharedTarget>,
     pub(crate) warm_start: Option<WarmStart>,
@@ -78,46 +85,50 @@ pub(crate) enum OnFailure {
     EndRunning,
 }
 
-/// How a step stands to others, by their places in the plan.
+/// A step's edges to other steps of the plan. Job keys hash the serialized form.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Links {
-    /// Steps that must succeed first, and services that must be ready.
+    /// The steps that must succeed first, and the services that must be ready.
     pub(crate) after: Vec<usize>,
-    /// A step that was named earlier, and must only have ended.
+    /// The step that was listed before this one. It must have ended, but need not have succeeded.
     pub(crate) follows: Option<usize>,
-    /// Those that stay up until it has ended.
+    /// The services that this step uses, which stay up until it has ended.
     pub(crate) services: Vec<usize>,
-    /// The step whose `finally` it belongs to.
+    /// For a clean-up step, the step that it cleans up after.
     pub(crate) owner: Option<usize>,
-    /// The steps of its own `finally`, and of theirs.
+    /// The steps of this step's `finally`, including their own clean-up steps.
     pub(crate) clean_up: Range<usize>,
-    /// Of a group with a `finally`. It has started once any of these has.
+    /// For a group with a `finally`, the steps in it. The group counts as started once any of them has started.
     pub(crate) members: Vec<usize>,
 }
 
-/// Of a step that has `build` on `auto`, or asks for `memory = "auto"`.
+/// The settings of a step whose measured usage affects when steps start. Such a step has `build` on `auto`, or
+/// asks for `memory = "auto"`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Measured {
     pub(crate) memory_capacity: Option<u64>,
-    /// Its need of `memory` stands for its learned peak.
+    /// Whether the amount of `memory` that the step needs is its peak in past runs.
     pub(crate) needs_its_peak: bool,
     pub(crate) paced: Option<Paced>,
 }
 
-/// Of a step whose compilers take turns.
+/// The settings of a step whose compilers each wait for a permit.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Paced {
     pub(crate) cpus: u32,
     pub(crate) kind: WorkKind,
-    /// A compiler wrapper on cargo's command line.
+    /// The compiler wrapper that a `--config` on cargo's command line names.
     pub(crate) wrapper_from_option: Option<OsString>,
+    /// The compiler wrapper that cargo's config named when the plan was made.
+    pub(crate) configured_wrapper: Option<OsString>,
 }
 
-/// Of a cargo command that takes what another worktree has compiled, if it finds itself cold.
+/// The settings of a cargo command that copies what another worktree has compiled, if its own build is cold.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct WarmStart {
-    /// It has had its warm start if one of these files exists.
+    /// The command has had its warm start if one of these marker files exists.
     pub(crate) marks: Vec<String>,
+    /// The packages that are never copied.
     pub(crate) except: Vec<String>,
     pub(crate) cpus: u32,
 }
@@ -129,10 +140,12 @@ pub(crate) enum CargoRun {
     FreesItsNeeds,
 }
 
+/// The settings of the jobserver through which a step borrows CPUs.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Jobserver {
     pub(crate) cpus: u32,
-    /// Cargo decides by itself which of its children get to be parallel makes.
+    /// Whether `MAKEFLAGS` offers the jobserver too. Cargo does not need that, because it decides by itself which
+    /// of its children may run make in parallel.
     pub(crate) for_make: bool,
 }
 
@@ -145,7 +158,7 @@ impl Plan {
         self.steps.iter().flat_map(|step| &step.needs)
     }
 
-    /// None if some step waits for as long as it must.
+    /// Returns the longest `max_wait` of any command but the clean-up steps, or `None` if one has no limit.
     pub(crate) fn longest_wait(&self) -> Option<Duration> {
         let mut work = self.steps.iter().filter(|step| step.invocation.is_some() && !step.is_clean_up());
         work.try_fold(Duration::ZERO, |longest, step| Some(longest.max(step.max_wait?)))
@@ -155,9 +168,10 @@ impl Plan {
         self.steps.iter().filter(|step| step.invocation.is_some()).nth(1).is_some()
     }
 
-    /// Those that a step directly waits for, with each group replaced by what that waits for.
+    /// Returns the steps that `step` directly waits for, with each group replaced by the steps that it waits for.
     pub(crate) fn commands_before(&self, step: usize) -> BTreeSet<usize> {
-        let (mut found, mut to_visit) = (BTreeSet::new(), Vec::from_iter(self.steps[step].waits_for()));
+        let mut found = BTreeSet::new();
+        let mut to_visit = Vec::from_iter(self.steps[step].waits_for());
         while let Some(earlier) = to_visit.pop() {
             if found.insert(earlier) && self.steps[earlier].invocation.is_none() {
                 to_visit.extend(self.steps[earlier].waits_for());
@@ -167,24 +181,28 @@ impl Plan {
         found
     }
 
-    /// The steps that this one cleans up after, nearest first.
+    /// Returns the steps that `step` cleans up after, nearest first.
     pub(crate) fn owners_of(&self, step: usize) -> impl Iterator<Item = usize> {
-        self.steps[step].links.owners(&self.steps)
+        self.steps[step].links.cleaned_up_steps(&self.steps)
     }
 }
 
 impl Links {
-    pub(super) fn owners(&self, steps: &[Step]) -> impl Iterator<Item = usize> {
-        std::iter::successors(self.owner, |&owner| steps[owner].links.owner)
+    /// Returns the step that this one cleans up after, then the step that that one cleans up after, and so on.
+    pub(super) fn cleaned_up_steps(&self, steps: &[Step]) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.owner, |&index| steps[index].links.owner)
     }
 }
 
 impl Step {
-    /// With nothing yet from past runs.
+    /// Returns the step's request to the queue, without the estimates from past runs.
     pub(crate) fn request(&self) -> Request {
         let request =
             self.needs.iter().cloned().fold(Request::new(&self.label), Request::need).priority(self.priority);
-        self.max_wait.into_iter().fold(request, Request::timeout)
+        match self.max_wait {
+            Some(limit) => request.timeout(limit),
+            None => request,
+        }
     }
 
     /// Returns `None` for a step that has no `sources`, and so is never skipped.
@@ -193,6 +211,7 @@ impl Step {
         Some(UpToDateCheck::new(queue, self.tracked.clone()?, folder, is_forced))
     }
 
+    /// Returns whether the step spends from a budget.
     pub(crate) fn spends(&self) -> bool {
         self.needs.iter().any(|need| need.limits.is_budget())
     }
@@ -201,12 +220,13 @@ impl Step {
         self.measured.as_ref()?.paced.as_ref()
     }
 
-    /// Whether the two can never run at once, whatever their resources allow.
+    /// Returns whether the two steps can never run at once, whatever their resources allow.
     pub(crate) fn excludes(&self, other: &Self) -> bool {
-        let only_build = self.cargo_run.is_none() && other.cargo_run.is_none();
-        self.interactive || other.interactive || (only_build && self.builds_with(other))
+        let both_only_build = self.cargo_run.is_none() && other.cargo_run.is_none();
+        self.interactive || other.interactive || (both_only_build && self.builds_with(other))
     }
 
+    /// Returns whether both steps build the same cargo workspace.
     pub(crate) fn builds_with(&self, other: &Self) -> bool {
         self.workspace.is_some() && self.workspace == other.workspace
     }
@@ -219,11 +239,12 @@ impl Step {
         self.links.owner.is_some()
     }
 
-    /// The steps that it is a service to.
+    /// Returns the dependents of a service. Any other step has none.
     pub(crate) fn users(&self) -> &[usize] {
         self.service.as_ref().map_or(&[], |service| &service.users)
     }
 
+    /// Returns whether the step is a persistent service, which runs until it is stopped.
     pub(crate) fn is_kept(&self) -> bool {
         self.service.as_ref().is_some_and(|service| service.is_kept)
     }
@@ -235,6 +256,6 @@ impl Step {
 
 impl WarmStart {
     pub(crate) fn is_due(&self) -> bool {
-        !self.marks.iter().any(|mark| Path::new(mark).exists())
+        !self.marks.iter().any(|marker| Path::new(marker).exists())
     }
 }

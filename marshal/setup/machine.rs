@@ -42,7 +42,7 @@ impl Proposal {
             .changes
             .extend((!queue.path().exists()).then(|| Alteration::MakeStateFolder(queue.path().into())));
         let own = std::env::current_exe().ok();
-        let links = link::wanted().map(|program| Path::new(&places.shims).join(program.name()));
+        let links = link::programs_to_shim().map(|program| Path::new(&places.shims).join(program.name()));
         proposal.changes.extend(links.filter(|link| link.canonicalize().ok() != own).map(Alteration::Link));
 
         let mut profiles = profile::files(&places.home);

@@ -46,7 +46,7 @@ fn shims() -> Result<String> {
             .to_owned());
     }
     let mut real = Vec::new();
-    for program in link::wanted() {
+    for program in link::programs_to_shim() {
         let (name, link) = (program.name(), folder.join(program.name()));
         if !is_first(program) {
             return Err(match (link.is_symlink(), link::is_shim(&link)) {
@@ -61,7 +61,7 @@ fn shims() -> Result<String> {
                 ),
             });
         }
-        real.push(with_tilde(link::behind(program).next().ok_or_else(|| {
+        real.push(with_tilde(link::real_programs(program).next().ok_or_else(|| {
             Problem::new("there is no real cargo on PATH").help("add its folder, after the shim's")
         })?));
     }
@@ -107,8 +107,8 @@ fn missed_by_codex(file: &Path) -> Option<&'static str> {
     let folders: Vec<_> =
         path.as_str()?.split(':').filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
     let is_missed = |&program: &ShimProgram| {
-        let folder = link::behind(program).next().and_then(|real| real.parent()?.canonicalize().ok());
+        let folder = link::real_programs(program).next().and_then(|real| real.parent()?.canonicalize().ok());
         folder.is_some_and(|folder| !folders.contains(&folder))
     };
-    link::wanted().find(is_missed).map(ShimProgram::name)
+    link::programs_to_shim().find(is_missed).map(ShimProgram::name)
 }

@@ -1,136 +1,104 @@
-//! A command that was typed to a shim, as far as that decides whether it takes a turn.
+//! Classifies a command that was given to a shim, and finds the rule that applies to it.
 
-use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
-use std::path::Path;
 
+use super::program::ShimProgram;
 use crate::config::Config;
 use crate::config::shim_rules::{Family, Terms};
-use crate::model::Result;
-use crate::plan::{Plan, Planner, WarmStart};
+use crate::plan::CargoRun;
 use crate::process::Invocation;
-use crate::tools::cargo::command::CargoCommand;
+use crate::tools::cargo::CargoInvocation;
 use crate::tools::long_running::{self, Session};
-use crate::tools::npm::package::Manager;
 use crate::tools::npm::script_call::ScriptCall;
 
+/// The scripts that are queued by default, together with their `:suffix` forms.
 const HEAVY_SCRIPTS: [&str; 4] = ["build", "test", "lint", "typecheck"];
 
-/// A program that has a shim.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ShimProgram {
-    Cargo,
-    Manager(Manager),
-}
-
-pub(crate) struct ShimCommand {
-    pub(super) program: ShimProgram,
-    pub(super) invocation: Invocation,
-    /// What a rule may call it, the most particular first.
-    names: Vec<String>,
-    /// It takes a turn unless a rule says otherwise.
-    pub(crate) is_heavy: bool,
-    /// It compiles a program, which may then run for ever.
-    pub(super) runs_a_program: bool,
-}
-
-/// A command that takes a turn.
-pub(crate) struct QueuedCommand {
-    pub(super) typed: ShimCommand,
-    pub(super) terms: Terms,
-}
-
-impl ShimProgram {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        std::iter::once(Self::Cargo).chain(Manager::ALL.into_iter().rev().map(Self::Manager))
-    }
-
-    pub(crate) fn at(path: &OsStr) -> Option<Self> {
-        Self::all().find(|program| Path::new(path).ends_with(program.name()))
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Cargo => "cargo",
-            Self::Manager(manager) => manager.program(),
-        }
-    }
+/// A command that was given to a shim, and that a rule could queue.
+pub(super) struct ShimCommand {
+    program: ShimProgram,
+    pub(super) command: CargoInvocation,
+    /// The names by which a rule can match the command, the most specific first.
+    rule_names: Vec<String>,
+    /// Whether the command is queued if no rule matches it.
+    pub(super) is_heavy: bool,
+    /// This is set if the command compiles a program and then runs it, perhaps for ever.
+    pub(super) cargo_run: Option<CargoRun>,
 }
 
 impl ShimCommand {
-    /// None if no rule could make it take a turn.
-    pub(crate) fn read(program: ShimProgram, real: &Path, args: &[OsString], here: &Path) -> Option<Self> {
-        let invocation = Invocation::new([&[real.into()], args].concat(), here);
-        let (names, is_heavy, runs_a_program) = match program {
-            ShimProgram::Cargo => {
-                let command = CargoCommand::of(&invocation);
-                let names = command.names().filter(|names| names[0] != "marshal")?;
-                // A task compiles what it likes, where a program that is run by name is the user's own.
-                let is_a_task = names.iter().any(|name| name == "xtask");
-                let mut words = names.last().map(String::as_str).into_iter().chain(command.arguments());
-                let serves = (is_a_task || !command.compiles())
-                    && (words.any(|word| !word.starts_with('-') && long_running::has_endless_name(word))
-                        || long_running::has_watch_flag(&command.arguments()));
-                if serves && !command.is_run() {
-                    return None;
-                }
-                (names, command.compiles() || is_a_task, command.is_run() && (!is_a_task || serves))
-            }
-            ShimProgram::Manager(manager) => {
-                let script = ScriptCall::parse(manager, &words(args))?.script;
-                let stems = script.rmatch_indices(':').map(|(index, _)| &script[..index]);
-                let names: Vec<String> = std::iter::once(script).chain(stems).map(str::to_owned).collect();
-                let is_heavy = names.iter().any(|name| HEAVY_SCRIPTS.contains(&name.as_str()));
-                (names, is_heavy, false)
-            }
-        };
-        Some(Self { program, invocation, names, is_heavy, runs_a_program })
+    /// Returns `None` if no rule could queue the command.
+    pub(super) fn classify(program: ShimProgram, invocation: Invocation) -> Option<Self> {
+        let command = CargoInvocation::new(invocation);
+        if program == ShimProgram::Cargo {
+            return Self::classify_cargo(command);
+        }
+        // `test:unit:fast` also matches the rules for `test:unit` and for `test`.
+        let script = script_call(program, command.invocation())?.script;
+        let prefixes = script.rmatch_indices(':').map(|(index, _)| &script[..index]);
+        let rule_names: Vec<String> = std::iter::once(script).chain(prefixes).map(str::to_owned).collect();
+        let is_heavy = rule_names.iter().any(|name| HEAVY_SCRIPTS.contains(&name.as_str()));
+        Some(Self { program, command, rule_names, is_heavy, cargo_run: None })
     }
 
-    /// None if it goes straight through.
-    pub(crate) fn under(self, config: &Config) -> Option<QueuedCommand> {
+    fn classify_cargo(command: CargoInvocation) -> Option<Self> {
+        let subcommand = command.subcommand()?;
+        let mut rule_names = command.aliases().to_vec();
+        rule_names.push(subcommand.to_owned());
+        if rule_names[0] == "marshal" {
+            return None;
+        }
+        // An xtask may compile more while it runs, so it keeps its slot. Any other program is the user's own.
+        let is_xtask = rule_names.iter().any(|name| name == "xtask");
+        let is_endless =
+            (is_xtask || !command.compiles()) && looks_endless(subcommand, &command.subcommand_args());
+        let cargo_run = if command.is_run() && (is_endless || !is_xtask) {
+            Some(CargoRun::FreesItsNeeds)
+        } else if is_endless {
+            return None;
+        } else {
+            None
+        };
+        let is_heavy = command.compiles() || is_xtask;
+        Some(Self { program: ShimProgram::Cargo, command, rule_names, is_heavy, cargo_run })
+    }
+
+    /// Returns the needs and the priority with which the rules queue the command, or `None` if they do not.
+    pub(super) fn terms(&self, config: &Config) -> Option<Terms> {
         let family = if self.program == ShimProgram::Cargo { Family::Cargo } else { Family::Npm };
-        let terms = match config.shim.find(family, &self.names) {
+        match config.shim.find(family, &self.rule_names) {
             Some(rule) => rule.terms.clone(),
-            None => self.is_heavy.then(Terms::default),
-        };
-        terms.filter(|_| !self.is_an_endless_script()).map(|terms| QueuedCommand { typed: self, terms })
-    }
-
-    /// It is asked last, since it reads `package.json`.
-    fn is_an_endless_script(&self) -> bool {
-        match self.program {
-            ShimProgram::Cargo => false,
-            ShimProgram::Manager(manager) => ScriptCall::parse(manager, &words(&self.invocation.args))
-                .is_some_and(|call| call.is_endless(self.invocation.folder(), audience())),
+            None if self.is_heavy => Some(Terms::default()),
+            None => None,
         }
     }
-}
 
-impl QueuedCommand {
-    pub(crate) fn plan(self, planner: &mut Planner) -> Result<Plan> {
-        let ShimCommand { program, invocation, runs_a_program, .. } = self.typed;
-        planner.shimmed(program.name(), invocation, runs_a_program, self.terms)
-    }
-
-    pub(crate) fn warm_start(&self, planner: &mut Planner) -> Option<WarmStart> {
-        planner.warm_start(&self.typed.invocation)
-    }
-
-    /// Whether a rule has it need something, which a run around it may not hold.
-    pub(crate) fn has_own_needs(&self) -> bool {
-        self.terms.needs.is_some()
+    /// Returns whether the command runs a script that serves or watches. This reads `package.json`, so ask last.
+    pub(super) fn runs_endless_script(&self) -> bool {
+        let invocation = self.command.invocation();
+        script_call(self.program, invocation)
+            .is_some_and(|call| call.is_endless(invocation.folder(), current_session()))
     }
 }
 
-fn words(args: &[OsString]) -> Vec<&str> {
-    args.iter().map(|word| word.to_str().unwrap_or("?")).collect()
+/// Returns whether a subcommand or its arguments suggest a server or a watcher, as `watch` and `xtask serve` do.
+fn looks_endless(subcommand: &str, args: &[&str]) -> bool {
+    let mut operands = std::iter::once(&subcommand).chain(args).filter(|word| !word.starts_with('-'));
+    operands.any(|word| long_running::has_endless_name(word)) || long_running::has_watch_flag(args)
 }
 
-fn audience() -> Session {
-    match std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false") {
-        true => Session::Ci,
-        false if io::stdin().is_terminal() => Session::Terminal,
-        false => Session::NoTerminal,
+fn script_call(program: ShimProgram, invocation: &Invocation) -> Option<ScriptCall<'_>> {
+    let ShimProgram::Manager(manager) = program else { return None };
+    let words: Vec<&str> = invocation.args.iter().map(|word| word.to_str().unwrap_or("?")).collect();
+    ScriptCall::parse(manager, &words)
+}
+
+fn current_session() -> Session {
+    if std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false") {
+        Session::Ci
+    } else if io::stdin().is_terminal() {
+        Session::Terminal
+    } else {
+        Session::NoTerminal
     }
 }

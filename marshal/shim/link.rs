@@ -1,4 +1,4 @@
-//! A shim is a link to this binary with another program's name. This finds it, and the real program behind it.
+//! Installs and finds the shims' links, and finds the real program behind each.
 
 use std::ffi::OsString;
 use std::fs;
@@ -9,7 +9,7 @@ use std::process::Command;
 
 use etcetera::BaseStrategy;
 
-use super::ShimProgram;
+use super::program::ShimProgram;
 use crate::model::{Problem, Result};
 use crate::process::lookup;
 
@@ -17,23 +17,24 @@ const SWITCH_VARIABLE: &str = "MARSHAL_SHIM";
 const DEPTH_VARIABLE: &str = "MARSHAL_SHIM_DEPTH";
 const CALL_VARIABLE: &str = "MARSHAL_SHIM_CALL";
 /// No build nests cargo this deep, so another wrapper must be calling back.
-const DEEPEST: u32 = 32;
+const MAX_DEPTH: u32 = 32;
 
 /// One call of a shim.
 pub(crate) struct ShimCall {
+    /// The program that the shim stands in for.
     pub(crate) real: PathBuf,
-    /// Stands for this process with these arguments.
-    mark: u64,
-    /// How many programs on `PATH` have handed this very call back.
-    returns: usize,
+    /// A hash of the process id and the command line, which both survive an `exec`.
+    id: u64,
+    /// How many programs on `PATH` have handed this very call back to the shim.
+    bounces: usize,
 }
 
 impl ShimCall {
-    /// Call it first, while this is the only thread.
+    /// Finds the real program. This changes the environment, so call it before any other thread exists.
     pub(crate) fn enter(program: ShimProgram, args: &[OsString]) -> Result<Self> {
         let name = program.name();
         let depth: u32 = std::env::var(DEPTH_VARIABLE).ok().and_then(|depth| depth.parse().ok()).unwrap_or(0);
-        if depth >= DEEPEST {
+        if depth >= MAX_DEPTH {
             return Err(Problem::new(format!(
                 "marshal's shim and another `{name}` on PATH keep calling each other"
             ))
@@ -44,39 +45,44 @@ impl ShimCall {
 
         let mut hasher = DefaultHasher::new();
         (std::process::id(), name, args).hash(&mut hasher);
-        let (mark, earlier) = (hasher.finish(), std::env::var(CALL_VARIABLE).unwrap_or_default());
-        let returns =
-            earlier.strip_prefix(&format!("{mark:x}:")).and_then(|count| count.parse().ok()).unwrap_or(0);
-        // A version manager with nothing to choose runs the first on PATH but its own, which is the shim.
-        let real = behind(program).take(returns + 1).last().ok_or_else(|| {
+        let id = hasher.finish();
+        let earlier_call = std::env::var(CALL_VARIABLE).unwrap_or_default();
+        let bounces =
+            earlier_call.strip_prefix(&format!("{id:x}:")).and_then(|count| count.parse().ok()).unwrap_or(0);
+        // A version manager that has no version to choose runs the first other program on PATH, which is the
+        // shim. Each time that happens, the shim goes one program further.
+        let real = real_programs(program).take(bounces + 1).last().ok_or_else(|| {
             Problem::new(format!("there is no {name} on PATH but marshal's shim"))
                 .help(format!("put the folder of the real {name} on PATH, after the shim's"))
         })?;
-        Ok(Self { real, mark, returns })
+        Ok(Self { real, id, bounces })
     }
 
-    /// The real program, for this process to become.
+    /// Returns the command for the real program, which this process is about to become.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.real);
-        command.env(CALL_VARIABLE, format!("{:x}:{}", self.mark, self.returns + 1));
+        command.env(CALL_VARIABLE, format!("{:x}:{}", self.id, self.bounces + 1));
         command
     }
 }
 
-/// Marshal's own files, which no sandbox may write.
+/// Returns the folder for marshal's own files, which no sandbox may write.
 pub(crate) fn data_folder() -> Result<PathBuf> {
     let folders = etcetera::base_strategy::Xdg::new()
         .map_err(|_| Problem::new("cannot find a home folder for the shims"))?;
     Ok(folders.data_dir().join("marshal"))
 }
 
+/// Returns the folder that holds the shims.
 pub(crate) fn folder() -> Result<PathBuf> {
     Ok(data_folder()?.join("bin"))
 }
 
-/// A shim for a package manager that is not installed would make scripts believe that it is.
-pub(crate) fn wanted() -> impl Iterator<Item = ShimProgram> {
-    ShimProgram::all().filter(|&program| program == ShimProgram::Cargo || behind(program).next().is_some())
+/// Returns cargo and the package managers that are installed. A shim for any other manager would make scripts
+/// believe that it is installed.
+pub(crate) fn programs_to_shim() -> impl Iterator<Item = ShimProgram> {
+    ShimProgram::all()
+        .filter(|&program| program == ShimProgram::Cargo || real_programs(program).next().is_some())
 }
 
 pub(crate) fn install(link: &Path) -> Result<()> {
@@ -88,7 +94,7 @@ pub(crate) fn install(link: &Path) -> Result<()> {
     make().map_err(|cause| Problem::cannot("create", link, cause))
 }
 
-/// Says whether there was a shim. A file that marshal did not make is left alone.
+/// Removes the shim, and returns whether there was one. A file that marshal did not make is left alone.
 pub(crate) fn uninstall(link: &Path) -> Result<bool> {
     match link.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
@@ -103,21 +109,22 @@ pub(crate) fn is_off() -> bool {
     std::env::var_os(SWITCH_VARIABLE).is_some_and(|switch| switch == "off")
 }
 
-/// Every program of that name on `PATH`, in order.
+/// Returns every program of that name on `PATH`, in order.
 pub(crate) fn on_path(name: &str) -> Vec<PathBuf> {
     let found = lookup::candidates(name.as_ref(), std::env::var_os("PATH").as_deref(), Path::new(""));
     found.filter(|file| lookup::is_executable(file)).collect()
 }
 
-/// Whether it is this binary, or another release of it.
+/// Returns whether `file` leads to this binary, or to another release of it.
 pub(crate) fn is_shim(file: &Path) -> bool {
     file.canonicalize().is_ok_and(|real| {
         real.ends_with("cargo-marshal") || std::env::current_exe().is_ok_and(|own| own == real)
     })
 }
 
-/// The real ones. Those after the shim come first, since one before it may be a wrapper that has just called it.
-pub(crate) fn behind(program: ShimProgram) -> impl Iterator<Item = PathBuf> {
+/// Returns the programs of this name on `PATH` that are not shims. Those after the shim come first, because
+/// one before it may be a wrapper that has just called the shim.
+pub(crate) fn real_programs(program: ShimProgram) -> impl Iterator<Item = PathBuf> {
     let mut found = on_path(program.name());
     let shim = found.iter().position(|file| is_shim(file)).unwrap_or(0);
     found.rotate_left(shim);

@@ -1,6 +1,12 @@
-//! The shims: links to this binary under other programs' names, which queue a typed command.
+//! The shims: links to this binary under other programs' names, which queue heavy commands.
+//!
+//! `decision` says what happens to a command, `command` classifies it, and `link` manages the links and finds
+//! the real programs behind them.
 
 mod command;
+mod decision;
 pub(crate) mod link;
+mod program;
 
-pub(crate) use command::{ShimCommand, ShimProgram};
+pub(crate) use decision::{ShimDecision, decide};
+pub(crate) use program::ShimProgram;

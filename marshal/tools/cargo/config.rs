@@ -14,21 +14,23 @@ use serde::de::IgnoredAny;
 
 use crate::process::{Invocation, lookup};
 
-/// Cargo refuses a ring of includes, and this only has to end.
-const MOST_FILES: usize = 256;
+/// Cargo refuses a cycle of includes, so this limit only has to make the reading end.
+const MAX_FILES: usize = 256;
 
-#[derive(Default)]
+/// The settings of several config files, merged.
+#[derive(Clone, Default)]
 pub(super) struct CargoConfig {
     aliases: BTreeMap<String, Vec<String>>,
     pub(super) sets_jobs: bool,
-    /// It names a target folder or a build folder.
-    pub(super) moves_target: bool,
-    /// `build.rustc-wrapper`, as a path or a name to look for on `PATH`.
+    /// Whether a setting names a target folder or a build folder.
+    pub(super) moves_build_dir: bool,
+    /// The value of `build.rustc-wrapper`, as a path or as a name to look for on `PATH`.
     pub(super) wrapper: Option<OsString>,
-    pub(super) is_wrapper_an_option: bool,
-    /// The packages that a `[patch]` names.
-    pub(super) patched: BTreeSet<String>,
-    /// Its `paths` put folders in the place of packages, of which the lock file shows nothing.
+    /// Whether `wrapper` comes from a `--config` option.
+    pub(super) is_wrapper_from_option: bool,
+    /// The packages that a `[patch]` table names.
+    pub(super) patched_packages: BTreeSet<String>,
+    /// Whether `paths` replaces packages with local folders, which the lock file does not show.
     pub(super) overrides_paths: bool,
     files_read: usize,
 }
@@ -43,7 +45,7 @@ struct ConfigFile {
     paths: Vec<IgnoredAny>,
 }
 
-/// A `[patch]` table, of a manifest or a config file.
+/// A `[patch]` table in a manifest or a config file.
 #[derive(Default, Deserialize)]
 pub(super) struct Patches(BTreeMap<String, BTreeMap<String, Patch>>);
 
@@ -51,7 +53,7 @@ pub(super) struct Patches(BTreeMap<String, BTreeMap<String, Patch>>);
 #[serde(untagged)]
 enum Patch {
     Renamed { package: String },
-    ByItsKey(IgnoredAny),
+    NamedByKey(IgnoredAny),
 }
 
 #[derive(Default, Deserialize)]
@@ -71,82 +73,85 @@ enum Include {
 }
 
 pub(super) fn cargo_home(invocation: &Invocation) -> Option<PathBuf> {
-    let named = invocation.variable("CARGO_HOME").filter(|home| !home.is_empty());
-    named.map(|home| invocation.folder().join(home)).or_else(|| Some(std::env::home_dir()?.join(".cargo")))
+    match invocation.variable("CARGO_HOME") {
+        Some(home) if !home.is_empty() => Some(invocation.folder().join(home)),
+        _ => Some(std::env::home_dir()?.join(".cargo")),
+    }
 }
 
 impl Patches {
     pub(super) fn packages(self) -> impl Iterator<Item = String> {
         self.0.into_values().flatten().map(|(key, patch)| match patch {
             Patch::Renamed { package } => package,
-            Patch::ByItsKey(_) => key,
+            Patch::NamedByKey(_) => key,
         })
     }
 }
 
 impl CargoConfig {
-    /// As cargo would find it, less any `--config`. A file that cannot be read is cargo's to report.
-    pub(super) fn of(invocation: &Invocation) -> Self {
-        Self::seen_from(invocation.folder(), invocation)
-    }
-
-    pub(super) fn seen_from(folder: &Path, invocation: &Invocation) -> Self {
+    /// Reads the files that cargo would find from `folder`, and the command's environment. A file that cannot
+    /// be read is skipped, because cargo will report it.
+    pub(super) fn load(folder: &Path, invocation: &Invocation) -> Self {
         let mut config = Self::default();
-        for file in Walk::with_cargo_home(folder, cargo_home(invocation)).collect::<Vec<_>>().iter().rev() {
-            config.add_file(file);
+        let nearest_first: Vec<PathBuf> = Walk::with_cargo_home(folder, cargo_home(invocation)).collect();
+        for file in nearest_first.iter().rev() {
+            config.merge_file(file);
         }
-        let is_set = |name: &&str| invocation.variable(name).is_some();
-        config.sets_jobs |= is_set(&"CARGO_BUILD_JOBS");
-        config.moves_target |=
-            ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].iter().any(is_set);
+        let is_set = |name: &str| invocation.variable(name).is_some();
+        config.sets_jobs |= is_set("CARGO_BUILD_JOBS");
+        config.moves_build_dir |=
+            ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].into_iter().any(is_set);
         config
     }
 
-    /// The value of a `--config`, which is a file or a line of TOML.
-    pub(super) fn add_option(&mut self, value: &str, folder: &Path) {
+    /// Applies the value of a `--config` option, which is a file's path or a line of TOML.
+    pub(super) fn merge_option(&mut self, value: &str, folder: &Path) {
         let file = folder.join(value);
-        let before = self.wrapper.take();
+        let earlier_wrapper = self.wrapper.take();
         if file.is_file() {
-            self.add_file(&file)
+            self.merge_file(&file);
         } else {
-            self.add_text(value, folder, folder)
+            self.merge_text(value, folder, folder);
         }
-        self.is_wrapper_an_option |= self.wrapper.is_some();
-        self.wrapper = self.wrapper.take().or(before);
+        match self.wrapper {
+            Some(_) => self.is_wrapper_from_option = true,
+            None => self.wrapper = earlier_wrapper,
+        }
     }
 
+    /// Returns the words that the alias `name` stands for. A variable wins over the files.
     pub(super) fn alias(&self, name: &str, invocation: &Invocation) -> Option<Vec<String>> {
-        let variable = invocation.variable(&format!("CARGO_ALIAS_{}", name.to_uppercase().replace('-', "_")));
-        let words = |text: &str| text.split_whitespace().map(str::to_owned).collect();
-        variable.map(|text| words(&text.to_string_lossy())).or_else(|| self.aliases.get(name).cloned())
-    }
-
-    fn add_file(&mut self, file: &Path) {
-        self.files_read += 1;
-        if self.files_read <= MOST_FILES {
-            let folder = file.parent().unwrap_or(file);
-            self.add_text(
-                &std::fs::read_to_string(file).unwrap_or_default(),
-                folder,
-                folder.parent().unwrap_or(folder),
-            );
+        match invocation.variable(&format!("CARGO_ALIAS_{}", name.to_uppercase().replace('-', "_"))) {
+            Some(text) => Some(text.to_string_lossy().split_whitespace().map(str::to_owned).collect()),
+            None => self.aliases.get(name).cloned(),
         }
     }
 
-    /// What is added later wins. An include is relative to `folder`, and a program to `root`.
-    fn add_text(&mut self, text: &str, folder: &Path, root: &Path) {
+    fn merge_file(&mut self, file: &Path) {
+        self.files_read += 1;
+        if self.files_read > MAX_FILES {
+            return;
+        }
+        let text = std::fs::read_to_string(file).unwrap_or_default();
+        let folder = file.parent().unwrap_or(file);
+        self.merge_text(&text, folder, folder.parent().unwrap_or(folder));
+    }
+
+    /// Settings that are merged later win. Cargo resolves includes and programs from different folders.
+    fn merge_text(&mut self, text: &str, include_base: &Path, program_base: &Path) {
         let ConfigFile { include, alias, build, patch, paths } = toml::from_str(text).unwrap_or_default();
         for Include::Path(path) | Include::Table { path } in include {
-            self.add_file(&folder.join(path));
+            self.merge_file(&include_base.join(path));
         }
         for (name, words) in alias {
             self.aliases.insert(name, words.list.into_iter().map(|word| word.val).collect());
         }
-        self.patched.extend(patch.packages());
+        self.patched_packages.extend(patch.packages());
         self.overrides_paths |= !paths.is_empty();
         self.sets_jobs |= build.jobs.is_some();
-        self.moves_target |= build.target_dir.is_some() || build.build_dir.is_some();
-        let named = build.rustc_wrapper.map(|program| lookup::from_folder(program.as_ref(), root));
-        self.wrapper = named.or(self.wrapper.take());
+        self.moves_build_dir |= build.target_dir.is_some() || build.build_dir.is_some();
+        if let Some(program) = build.rustc_wrapper {
+            self.wrapper = Some(lookup::from_folder(program.as_ref(), program_base));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! A workspace's `Cargo.lock`.
+//! Reads a workspace's `Cargo.lock`.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,13 +15,14 @@ pub(crate) struct LockFile {
 struct LockedPackage {
     name: String,
     source: Option<String>,
-    /// Each begins with a name.
+    /// Each entry is a name, which a version and a source may follow.
     #[serde(default)]
     dependencies: Vec<String>,
     replace: Option<String>,
 }
 
 impl LockFile {
+    /// Returns `None` if the file is missing or cannot be parsed.
     pub(crate) fn of(workspace: &Path) -> Option<Self> {
         toml::from_str(&std::fs::read_to_string(workspace.join("Cargo.lock")).ok()?).ok()
     }
@@ -30,21 +31,22 @@ impl LockFile {
         self.packages.iter().map(|package| package.name.as_str())
     }
 
-    /// The members, and what is named by path.
+    /// Returns the workspace's members and its path dependencies.
     pub(crate) fn local(&self) -> impl Iterator<Item = &str> {
         self.packages.iter().filter(|package| package.source.is_none()).map(|package| package.name.as_str())
     }
 
+    /// Returns the packages that a `[replace]` table overrides.
     pub(crate) fn replaced(&self) -> impl Iterator<Item = &str> {
         self.packages.iter().filter(|package| package.replace.is_some()).map(|package| package.name.as_str())
     }
 
-    /// The commits at which it has the package from git.
+    /// Returns the commits at which the git dependency `name` is locked.
     pub(crate) fn commits<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         self.packages.iter().filter(move |package| package.name == name).filter_map(LockedPackage::commit)
     }
 
-    /// Those from git that `other` does not have at the same commit.
+    /// Returns the git dependencies that `other` does not lock at the same commit.
     pub(crate) fn at_other_commits<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let differs = |package: &&LockedPackage| {
             package.commit().is_some_and(|own| !other.commits(&package.name).any(|theirs| theirs == own))
@@ -52,18 +54,18 @@ impl LockFile {
         self.packages.iter().filter(differs).map(|package| package.name.as_str())
     }
 
-    /// Those names, and all that may be built on them, on any platform and with any features.
+    /// Adds to `names` every package that may depend on one of them, on any platform and with any features.
     pub(crate) fn with_dependents(&self, mut names: BTreeSet<String>) -> BTreeSet<String> {
         loop {
             let is_named = |entry: &String| entry.split(' ').next().is_some_and(|name| names.contains(name));
-            let more: Vec<String> = (self.packages.iter())
+            let dependents: Vec<String> = (self.packages.iter())
                 .filter(|package| !names.contains(&package.name) && package.dependencies.iter().any(is_named))
                 .map(|package| package.name.clone())
                 .collect();
-            if more.is_empty() {
+            if dependents.is_empty() {
                 return names;
             }
-            names.extend(more);
+            names.extend(dependents);
         }
     }
 }
@@ -74,8 +76,8 @@ impl LockedPackage {
     }
 }
 
-/// People spell a package as its code is imported, too.
-pub(crate) fn same_name(one: &str, other: &str) -> bool {
-    let plain = |sign: u8| if sign == b'-' { b'_' } else { sign.to_ascii_lowercase() };
-    one.bytes().map(plain).eq(other.bytes().map(plain))
+/// Compares package names regardless of case, and of `-` or `_`, since people also write a name as code imports it.
+pub(crate) fn same_name(left: &str, right: &str) -> bool {
+    let normalize = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+    left.bytes().map(normalize).eq(right.bytes().map(normalize))
 }

@@ -1,11 +1,14 @@
 //! Cargo's command line, config, lock file and build folder.
 
+mod args;
 pub(crate) mod build;
-pub(crate) mod build_folder;
-pub(crate) mod command;
+pub(crate) mod build_dir;
 mod config;
+mod invocation;
 pub(crate) mod lock_file;
 pub(crate) mod shared_target;
 pub(crate) mod toolchain;
 
+pub(crate) use build_dir::BuildDir;
+pub(crate) use invocation::CargoInvocation;
 pub(crate) use shared_target::SharedTarget;

@@ -1,4 +1,4 @@
-//! `package.json`, and the package manager that goes with it.
+//! Reads `package.json`, and finds the package manager that goes with it.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -13,7 +13,7 @@ use crate::model::{Problem, Result};
 use crate::sys::git::within_worktree;
 
 pub(crate) const MANIFEST: &str = "package.json";
-const LARGEST_MANIFEST: u64 = 16 << 20;
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Manager {
@@ -24,7 +24,8 @@ pub(crate) enum Manager {
 }
 
 impl Manager {
-    /// Bun comes first: it leaves the lock file that it has migrated from, and can write yarn's as well.
+    /// The order decides between lock files. Bun comes first, because it leaves behind the lock file that it
+    /// has migrated from, and can write yarn's as well.
     pub(crate) const ALL: [Self; 4] = [Self::Bun, Self::Pnpm, Self::Yarn, Self::Npm];
 
     pub(crate) fn program(self) -> &'static str {
@@ -46,14 +47,16 @@ impl Manager {
     }
 }
 
+/// The parts of a `package.json` that marshal uses.
 pub(crate) struct Package {
     path: PathBuf,
     pub(super) name: Option<String>,
     scripts: Map<String, Value>,
+    /// The manager that `packageManager` or `devEngines` names.
     named_manager: Option<Manager>,
 }
 
-/// What is known of the folders that steps run in, so that each is read once.
+/// Caches the package and the manager of each folder that a step runs in.
 #[derive(Default)]
 pub(crate) struct Packages {
     nearest: HashMap<PathBuf, Result<Package>>,
@@ -61,12 +64,14 @@ pub(crate) struct Packages {
 }
 
 impl Package {
-    /// As npm reads it: bytes that are not UTF-8, a repeated key and a field of the wrong type all pass.
+    /// Reads the file as leniently as npm does, which accepts bytes that are not UTF-8, a repeated key and a
+    /// field of the wrong type.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        (File::open(path).and_then(|file| file.take(LARGEST_MANIFEST + 1).read_to_end(&mut bytes)))
+        File::open(path)
+            .and_then(|file| file.take(MAX_MANIFEST_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|cause| Problem::cannot("read", path, cause))?;
-        if bytes.len() as u64 > LARGEST_MANIFEST {
+        if bytes.len() as u64 > MAX_MANIFEST_BYTES {
             return Err(Problem::cannot("read", path, "it is larger than the limit of 16 MiB"));
         }
         let text = String::from_utf8_lossy(&bytes);
@@ -77,7 +82,8 @@ impl Package {
             fields.get(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or(Value::Null)
         };
 
-        let (pinned, engine) = (field("packageManager"), &field("devEngines")["packageManager"]);
+        let pinned = field("packageManager");
+        let engine = &field("devEngines")["packageManager"];
         let name = [&pinned, &engine["name"], &engine[0]["name"]].into_iter().find_map(Value::as_str);
         let name = name.and_then(|name| name.trim_start_matches(['^', ' ']).split('@').next());
         Ok(Self {
@@ -88,7 +94,7 @@ impl Package {
         })
     }
 
-    /// The package that a package manager started in `folder` would use.
+    /// Returns the package that a package manager started in `folder` would use.
     pub(super) fn nearest(folder: &Path) -> Result<Self> {
         let found = within_worktree(folder).map(|folder| folder.join(MANIFEST)).find(|path| path.is_file());
         let missing = || {
@@ -106,12 +112,12 @@ impl Package {
         self.scripts.get(name)?.as_str()
     }
 
-    /// Each script's name and text.
+    /// Returns the name and the text of each script.
     pub(crate) fn scripts(&self) -> impl Iterator<Item = (&str, &str)> {
         self.scripts.iter().filter_map(|(name, script)| Some((name.as_str(), script.as_str()?)))
     }
 
-    fn require(&self, script: &str) -> Result<()> {
+    fn require_script(&self, script: &str) -> Result<()> {
         if self.scripts.contains_key(script) {
             return Ok(());
         }
@@ -121,33 +127,39 @@ impl Package {
 }
 
 impl Packages {
-    pub(crate) fn require(&mut self, folder: &Path, script: &str) -> Result<()> {
+    /// Fails unless the package that is nearest to `folder` has the script.
+    pub(crate) fn require_script(&mut self, folder: &Path, script: &str) -> Result<()> {
         let package = self.nearest.entry(folder.to_owned()).or_insert_with(|| Package::nearest(folder));
-        package.as_ref().map_err(Problem::clone)?.require(script)
+        package.as_ref().map_err(Problem::clone)?.require_script(script)
     }
 
-    /// Every script near `folder` with its name, since one may run another.
+    /// Returns every script of the nearest package as `name=text`. A step depends on them all, since one script
+    /// may run another.
     pub(crate) fn scripts(&mut self, folder: &Path) -> Vec<String> {
         let package = self.nearest.entry(folder.to_owned()).or_insert_with(|| Package::nearest(folder));
         package.iter().flat_map(Package::scripts).map(|(name, script)| format!("{name}={script}")).collect()
     }
 
-    /// The program and arguments that run `script` in `folder`.
+    /// Returns the program and the arguments that run `script` in `folder`.
     pub(crate) fn command(&mut self, folder: &Path, script: &str, extra: &[OsString]) -> Vec<OsString> {
-        let manager = *self.managers.entry(folder.to_owned()).or_insert_with(|| manager(folder));
-        // npm takes what is not after `--` for itself, and pnpm would pass a `--` on.
-        let separator = (manager == Manager::Npm && !extra.is_empty()).then_some("--");
-        let words = [manager.program(), "run", script].into_iter().chain(separator);
-        words.map(OsString::from).chain(extra.iter().cloned()).collect()
+        let manager = *self.managers.entry(folder.to_owned()).or_insert_with(|| find_manager(folder));
+        let mut words: Vec<OsString> = vec![manager.program().into(), "run".into(), script.into()];
+        // npm keeps the arguments before a `--` for itself, whereas pnpm would pass the `--` on to the script.
+        if manager == Manager::Npm && !extra.is_empty() {
+            words.push("--".into());
+        }
+        words.extend_from_slice(extra);
+        words
     }
 }
 
-/// In a monorepo the field and the lock file are at the root, above the package.
-fn manager(folder: &Path) -> Manager {
+/// Searches upward, because a monorepo has its lock file and names its manager at the root.
+fn find_manager(folder: &Path) -> Manager {
     let chosen_in = |folder: &Path| {
         let named = Package::read(&folder.join(MANIFEST)).ok().and_then(|package| package.named_manager);
-        let locked = |manager: &Manager| manager.lock_files().iter().any(|file| folder.join(file).exists());
-        named.or_else(|| Manager::ALL.into_iter().find(locked))
+        let has_lock_file =
+            |manager: &Manager| manager.lock_files().iter().any(|file| folder.join(file).exists());
+        named.or_else(|| Manager::ALL.into_iter().find(has_lock_file))
     };
     within_worktree(folder).find_map(chosen_in).unwrap_or(Manager::Npm)
 }

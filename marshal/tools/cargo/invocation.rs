@@ -1,0 +1,272 @@
+//! A command together with what cargo will make of it.
+
+use std::cell::OnceCell;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+use super::args::{CargoArgs, Flag};
+use super::build_dir;
+use super::config::{CargoConfig, cargo_home};
+use crate::model::WorkKind;
+use crate::process::{Invocation, Slots};
+use crate::sys::cargo::metadata_command;
+use crate::sys::git::within_worktree;
+use crate::tools::shell;
+
+/// Cargo refuses a cycle of aliases, so this limit only has to make the expansion end.
+const MAX_ALIAS_DEPTH: usize = 16;
+
+/// A command as cargo reads it: its arguments with the aliases expanded, and the config that applies to it.
+///
+/// Build one for each command and pass it on, so that the config files are read at most once. They are read
+/// only when an answer depends on them.
+///
+/// A command that is not cargo has no subcommand and no options. It still has the config, which applies to
+/// any cargo that it starts.
+pub(crate) struct CargoInvocation {
+    invocation: Invocation,
+    pub(super) args: CargoArgs,
+    /// The aliases that were expanded, beginning with the one that was typed.
+    aliases: Vec<String>,
+    /// The settings from the config files and the environment.
+    base_config: OnceCell<CargoConfig>,
+    /// The same settings with the `--config` options applied.
+    config: OnceCell<CargoConfig>,
+}
+
+impl CargoInvocation {
+    pub(crate) fn new(invocation: Invocation) -> Self {
+        let words = if invocation.is_cargo() { invocation.args.clone() } else { Vec::new() };
+        let mut command = Self {
+            invocation,
+            args: CargoArgs::parse(words),
+            aliases: Vec::new(),
+            base_config: OnceCell::new(),
+            config: OnceCell::new(),
+        };
+        command.expand_aliases();
+        command
+    }
+
+    pub(crate) fn invocation(&self) -> &Invocation {
+        &self.invocation
+    }
+
+    pub(crate) fn is_cargo(&self) -> bool {
+        self.invocation.is_cargo()
+    }
+
+    /// Returns the subcommand after aliases, or `None` if the command only prints help, a list or the version.
+    pub(crate) fn subcommand(&self) -> Option<&str> {
+        if self.args.only_prints_information() { None } else { self.args.subcommand() }
+    }
+
+    /// Returns the aliases that lead to the subcommand, beginning with the one that was typed.
+    pub(crate) fn aliases(&self) -> &[String] {
+        &self.aliases
+    }
+
+    /// Returns the program's arguments for `cargo run`, and all that follows any other subcommand.
+    pub(crate) fn subcommand_args(&self) -> Vec<&str> {
+        self.args.subcommand_args().iter().filter_map(|word| word.to_str()).collect()
+    }
+
+    pub(crate) fn compiles(&self) -> bool {
+        self.args.compiles()
+    }
+
+    /// Returns whether the command is `cargo run`, directly or through an alias.
+    pub(crate) fn is_run(&self) -> bool {
+        self.args.subcommand() == Some("run")
+    }
+
+    /// Returns whether the command was typed as `cargo run`, as opposed to a task such as `cargo xtask`.
+    pub(crate) fn is_typed_as_run(&self) -> bool {
+        match self.aliases.first() {
+            Some(alias) => alias == "r",
+            None => self.is_run(),
+        }
+    }
+
+    pub(crate) fn manifest_path(&self) -> Option<&str> {
+        self.args.value(Flag::ManifestPath)
+    }
+
+    pub(crate) fn work_kind(&self) -> WorkKind {
+        match self.args.subcommand() {
+            _ if !self.is_cargo() => WorkKind::Other,
+            Some("test" | "nextest" | "bench") => WorkKind::CargoTests,
+            _ => WorkKind::Cargo,
+        }
+    }
+
+    /// Returns whether the arguments hold a cargo command that compiles, as those of `sh -c` or `env` may.
+    pub(crate) fn wraps_a_build(&self) -> bool {
+        let has_build = |words: &[String]| {
+            let mut after_each_cargo = words.split(|word| Path::new(word).ends_with("cargo")).skip(1);
+            after_each_cargo
+                .any(|args| CargoArgs::parse(args.iter().map(OsString::from).collect()).compiles())
+        };
+        let args: Vec<String> =
+            self.invocation.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
+        let mut scripts = args.iter().filter(|arg| arg.contains("cargo"));
+        has_build(&args)
+            || scripts.any(|script| shell::possible_commands(script).iter().any(|words| has_build(words)))
+    }
+
+    /// Returns whether the command compiles into a folder that another checkout may use too.
+    pub(crate) fn may_share_target(&self) -> bool {
+        (self.compiles() || self.wraps_a_build()) && self.has_custom_build_dir()
+    }
+
+    /// Returns whether an option, a setting or a symlink moves the build out of the workspace's `target`.
+    pub(crate) fn has_custom_build_dir(&self) -> bool {
+        self.args.has(Flag::TargetDir)
+            || self.config().moves_build_dir
+            || within_worktree(self.invocation.folder())
+                .any(|folder| build_dir::default_in(folder).is_symlink())
+    }
+
+    /// Returns whether someone has chosen how many jobs the command runs. A jobserver would overrule them.
+    pub(crate) fn has_own_job_count(&self) -> bool {
+        if self.config().sets_jobs {
+            return true;
+        }
+        if self.is_cargo() {
+            return self.args.has(Flag::Jobs);
+        }
+        // Make and most other build tools spell the option as cargo does. Any argument may be a whole script.
+        let sets_jobs = |word: &String| {
+            CargoArgs::parse(vec![word.into()]).has(Flag::Jobs)
+                || word.contains("build.jobs")
+                || word.starts_with("CARGO_BUILD_JOBS=")
+        };
+        let args = self.invocation.args.iter().filter_map(|arg| arg.to_str()).take_while(|arg| *arg != "--");
+        args.flat_map(shell::possible_commands).any(|words| words.iter().any(sets_jobs))
+    }
+
+    /// Returns the compiler wrapper that a `--config` option names.
+    pub(crate) fn wrapper_from_option(&self) -> Option<OsString> {
+        let config = self.config();
+        if config.is_wrapper_from_option { config.wrapper.clone() } else { None }
+    }
+
+    /// Returns the compiler wrapper that cargo's config names for this command.
+    pub(crate) fn configured_wrapper(&self) -> Option<OsString> {
+        if self.args.subcommand() != Some("install") {
+            return self.config().wrapper.clone();
+        }
+        // `cargo install` reads the config of the package at `--path`, or else only that of cargo's home.
+        let folder = match self.args.value(Flag::Path) {
+            Some(package) => self.invocation.folder().join(package),
+            None => cargo_home(&self.invocation)?,
+        };
+        CargoConfig::load(&folder.canonicalize().ok()?, &self.invocation).wrapper
+    }
+
+    /// Returns a `cargo metadata` command that sees the same workspace and build folder as this command.
+    pub(crate) fn metadata_command(&self) -> Command {
+        let mut global_args: Vec<OsString> = Vec::from_iter(self.args.toolchain().map(OsString::from));
+        for option in self.args.options() {
+            if let (Flag::Config | Flag::Unstable | Flag::ChangeFolder, Some(value)) =
+                (option.flag, &option.value)
+            {
+                global_args.extend([option.spelling.into(), value.into()]);
+            }
+        }
+        let target_dir = self.args.value(Flag::TargetDir);
+        if let Some(folder) = target_dir {
+            // `cargo metadata` has no `--target-dir`, and the variable alone would lose to an earlier `--config`.
+            let setting = format!("build.target-dir={}", serde_json::Value::from(folder));
+            global_args.extend(["--config".into(), setting.into()]);
+        }
+        let mut command = metadata_command(self.invocation.folder(), &global_args);
+        command.envs(self.invocation.variables(&Slots::new()));
+        if let Some(folder) = target_dir {
+            command.env("CARGO_TARGET_DIR", folder);
+        }
+        if let Some(path) = self.manifest_path() {
+            command.args(["--manifest-path", path]);
+        }
+        command
+    }
+
+    pub(super) fn config(&self) -> &CargoConfig {
+        self.config.get_or_init(|| {
+            let folder = self.invocation.folder();
+            let mut config =
+                self.base_config.get_or_init(|| CargoConfig::load(folder, &self.invocation)).clone();
+            for value in self.args.values(Flag::Config) {
+                config.merge_option(value, folder);
+            }
+            config
+        })
+    }
+
+    fn expand_aliases(&mut self) {
+        while self.aliases.len() < MAX_ALIAS_DEPTH
+            && let Some(name) = self.args.possible_alias()
+            && let Some(expansion) = self.config().alias(name, &self.invocation)
+        {
+            self.aliases.push(name.to_owned());
+            self.args = std::mem::take(&mut self.args).expand_alias(expansion);
+            // The alias may have brought `--config` options of its own.
+            self.config.take();
+        }
+    }
+}
+
+impl Invocation {
+    pub(crate) fn is_cargo(&self) -> bool {
+        Path::new(&self.program).ends_with("cargo")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Expanded;
+
+    /// The command runs in `folder`, which is also its cargo home.
+    fn command_in(folder: &Path, words: &[&str]) -> CargoInvocation {
+        let mut invocation = Invocation::new(words.iter().map(OsString::from).collect(), folder);
+        invocation.env.push(("CARGO_HOME".into(), Expanded::text(".")));
+        CargoInvocation::new(invocation)
+    }
+
+    #[test]
+    fn aliases_are_expanded_and_may_bring_config() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = "[alias]\nouter = 'inner -p a'\nloop = 'loop'\n\
+                      inner = ['--config', 'build.rustc-wrapper=\"w\"', 'r']";
+        std::fs::write(folder.path().join("config.toml"), config).unwrap();
+
+        let command = command_in(folder.path(), &["cargo", "outer", "serve"]);
+        assert_eq!(command.aliases(), ["outer", "inner"]);
+        assert_eq!((command.subcommand(), command.subcommand_args()), (Some("run"), vec!["serve"]));
+        assert!(!command.is_typed_as_run());
+        assert_eq!(command.wrapper_from_option(), Some("w".into()));
+        assert_eq!(command_in(folder.path(), &["cargo", "loop"]).aliases().len(), MAX_ALIAS_DEPTH);
+    }
+
+    #[test]
+    fn a_built_in_subcommand_is_classified_without_reading_the_config() {
+        let command = command_in(Path::new("/"), &["cargo", "test", "--workspace"]);
+        assert!(command.compiles() && command.work_kind() == WorkKind::CargoTests);
+        assert!(command.base_config.get().is_none());
+    }
+
+    #[test]
+    fn a_build_is_found_in_another_programs_arguments() {
+        let wraps_a_build = |words: &[&str]| command_in(Path::new("/"), words).wraps_a_build();
+        assert!(wraps_a_build(&["env", "A=1", "/bin/cargo", "b"]));
+        for script in ["cd a&&cargo test", "sh -c 'cargo build'", "cargo build; ls --help", "a=$(cargo run)"]
+        {
+            assert!(wraps_a_build(&["sh", "-c", script]), "{script}");
+        }
+        for script in ["cargo fmt; make build", "cargo build --help", "true # cargo build"] {
+            assert!(!wraps_a_build(&["sh", "-c", script]), "{script}");
+        }
+    }
+}
