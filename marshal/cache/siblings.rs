@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::model::Digest;
-use crate::pace::wrapper::WITH_A_SERVER;
+use crate::pace::wrapper::CACHES_WITH_SERVERS;
 use crate::pace::wrapper_path::users_wrapper;
 use crate::process::Invocation;
 use crate::sys::cargo::{read_metadata, real_path};
@@ -98,7 +98,7 @@ impl BuildSite {
 /// None for a cache, which changes nothing. A script that each worktree has is known by what it says.
 fn identify(wrapper: OsString, worktree: &Path) -> Option<Digest> {
     let path = Path::new(&wrapper);
-    if WITH_A_SERVER.iter().any(|cache| path.ends_with(cache)) {
+    if CACHES_WITH_SERVERS.iter().any(|cache| path.ends_with(cache)) {
         return None;
     }
     let contents = Some(path)

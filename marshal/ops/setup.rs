@@ -1,4 +1,4 @@
-//! `init`, `setup`, `doctor` and `shim`.
+//! The work of the commands `init`, `setup`, `doctor` and `shim`.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -20,6 +20,7 @@ pub(crate) enum IfPresent {
     Replace,
 }
 
+/// Whether `setup` was given `--undo`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direction {
     SetUp,
@@ -28,11 +29,11 @@ pub(crate) enum Direction {
 
 pub(crate) struct InstallReply {
     pub(crate) links: Vec<PathBuf>,
-    /// For the user's shell profile.
+    /// The line to add to the user's shell profile.
     pub(crate) path_line: String,
 }
 
-/// Returns the file that it wrote.
+/// Writes a first config file, and returns its path.
 pub(crate) fn init(caller: &Caller, template: Option<&str>, if_present: IfPresent) -> Result<PathBuf> {
     let here = caller.folder()?;
     let path = match &caller.config_file {
@@ -41,7 +42,7 @@ pub(crate) fn init(caller: &Caller, template: Option<&str>, if_present: IfPresen
     };
     let contents = match starter::TEMPLATES.iter().find(|(name, _)| Some(*name) == template) {
         Some(&(_, text)) => text.to_owned(),
-        None => starter::fitted(path.parent().unwrap_or(&here))?,
+        None => starter::generate(path.parent().unwrap_or(&here))?,
     };
     let opened = match if_present {
         IfPresent::Refuse => File::create_new(&path),
@@ -62,27 +63,32 @@ pub(crate) fn doctor(caller: &Caller) -> Result<Vec<Finding>> {
 
 pub(crate) fn propose(caller: &Caller, direction: Direction) -> Result<Proposal> {
     match direction {
-        Direction::SetUp => Proposal::to_set_up(&caller.queue()?),
-        Direction::Undo => Proposal::to_undo(),
+        Direction::SetUp => Proposal::for_setup(&caller.queue()?),
+        Direction::Undo => Proposal::for_undo(),
     }
 }
 
 pub(crate) fn carry_out(caller: &Caller, proposal: &Proposal) -> Result<Vec<Result<()>>> {
-    proposal.carry_out(&caller.queue()?)
+    proposal.apply(&caller.queue()?)
 }
 
 pub(crate) fn install_shims() -> Result<InstallReply> {
     let folder = link::folder()?;
     let links: Vec<PathBuf> = link::programs_to_shim().map(|program| folder.join(program.name())).collect();
-    links.iter().try_for_each(|link| link::install(link))?;
+    for link in &links {
+        link::install(link)?;
+    }
     Ok(InstallReply { path_line: profile::path_line(&folder), links })
 }
 
-/// Returns the links that it removed.
+/// Removes the shims, and returns the paths of those that existed.
 pub(crate) fn uninstall_shims() -> Result<Vec<PathBuf>> {
-    let (folder, mut removed) = (link::folder()?, Vec::new());
+    let folder = link::folder()?;
+    let mut removed = Vec::new();
     for link in ShimProgram::all().map(|program| folder.join(program.name())) {
-        removed.extend(link::uninstall(&link)?.then_some(link));
+        if link::uninstall(&link)? {
+            removed.push(link);
+        }
     }
     Ok(removed)
 }

@@ -1,4 +1,4 @@
-//! What the compiler's command line says of the work.
+//! Reads from the compiler's command line which crate it is about to compile, and how.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -9,41 +9,43 @@ use uuid::Uuid;
 use crate::model::CompileKind;
 use crate::sys::process_info::CRATE_VARIABLE;
 
-/// The options that make up a profile, as far as memory goes.
-const OF_THE_PROFILE: [&str; 6] = ["--emit=", "--test", "opt-level=", "debuginfo=", "lto", "codegen-units="];
+/// The beginnings of the arguments that affect how much memory a compile takes.
+const PROFILE_OPTIONS: [&str; 6] = ["--emit=", "--test", "opt-level=", "debuginfo=", "lto", "codegen-units="];
 
-/// One crate that cargo has the compiler build.
+/// One compile of a crate that cargo asks for.
 pub(super) struct Compilation {
-    /// Stands for the crate and the profile.
+    /// A hash of the crate and the profile, under which the compile's peak memory is stored.
     pub(super) key: Uuid,
     pub(super) kind: CompileKind,
 }
 
 impl Compilation {
-    /// None for a question to the compiler, and for what a build script runs.
-    pub(super) fn read(words: &[OsString]) -> Option<Self> {
-        let name = std::env::var_os(CRATE_VARIABLE)?;
-        let begins = |word: &OsString, start: &str| word.as_bytes().starts_with(start.as_bytes());
-        if words.iter().any(|word| word == "-vV" || word == "--version" || begins(word, "--print")) {
+    /// Returns `None` if the compiler is only asked for information, or is run by a build script.
+    pub(super) fn parse(args: &[OsString]) -> Option<Self> {
+        let crate_name = std::env::var_os(CRATE_VARIABLE)?;
+        let starts_with = |arg: &OsString, prefix: &str| arg.as_bytes().starts_with(prefix.as_bytes());
+        if args.iter().any(|arg| arg == "-vV" || arg == "--version" || starts_with(arg, "--print")) {
             return None;
         }
-        let after = |option: &str| words.iter().skip_while(|word| *word != option).nth(1);
+        let value_of = |option: &str| args.iter().skip_while(|arg| *arg != option).nth(1);
         let package = std::env::var_os("CARGO_PKG_NAME").unwrap_or_default();
-        let profile = words.iter().filter(|word| OF_THE_PROFILE.iter().any(|start| begins(word, start)));
-        let parts = [&package, &name].into_iter().chain(after("--crate-type")).chain(profile);
-        let parts: Vec<&[u8]> = parts.map(|part| part.as_bytes()).collect();
+        let profile = args.iter().filter(|arg| PROFILE_OPTIONS.iter().any(|prefix| starts_with(arg, prefix)));
+        let key_parts = [&package, &crate_name].into_iter().chain(value_of("--crate-type")).chain(profile);
+        let key_parts: Vec<&[u8]> = key_parts.map(|part| part.as_bytes()).collect();
 
-        // The compiler leaves a list of the crate's sources beside what it makes.
-        let suffix = words.iter().find_map(|word| word.as_bytes().strip_prefix(b"extra-filename="));
-        let sources = [name.as_bytes(), suffix.unwrap_or_default(), b".d"].concat();
-        let is_rebuild = after("--out-dir")
-            .is_some_and(|folder| Path::new(folder).join(OsStr::from_bytes(&sources)).exists());
-        let kind = match after("--cap-lints") {
-            _ if is_rebuild => CompileKind::Rebuild,
-            // Cargo silences the lints of what is not the user's own.
-            Some(_) => CompileKind::Dependency,
-            None => CompileKind::FirstBuild,
+        // An earlier compile of the crate has left its dep-info file in the output folder.
+        let suffix = args.iter().find_map(|arg| arg.as_bytes().strip_prefix(b"extra-filename="));
+        let dep_info = [crate_name.as_bytes(), suffix.unwrap_or_default(), b".d"].concat();
+        let is_rebuild = value_of("--out-dir")
+            .is_some_and(|folder| Path::new(folder).join(OsStr::from_bytes(&dep_info)).exists());
+        let kind = if is_rebuild {
+            CompileKind::Rebuild
+        } else if value_of("--cap-lints").is_some() {
+            // Cargo caps the lints only of crates that are not the user's own.
+            CompileKind::Dependency
+        } else {
+            CompileKind::FirstBuild
         };
-        Some(Self { key: Uuid::new_v5(&Uuid::NAMESPACE_OID, &parts.join(&0)), kind })
+        Some(Self { key: Uuid::new_v5(&Uuid::NAMESPACE_OID, &key_parts.join(&0)), kind })
     }
 }

@@ -1,4 +1,4 @@
-//! One compiler's wait for a lane, and its hold on it.
+//! The permit that a compiler waits for before it starts, and holds while it runs.
 
 use nix::poll::poll;
 
@@ -10,17 +10,19 @@ use crate::queue::live_registry::{LiveRegistry, OwnEntry};
 use crate::sys::StateFolder;
 use crate::sys::wake_pipe::WakePipe;
 
-/// A compiler that may run. The kernel frees its lane when this process ends.
+/// A compiler's permission to run. It holds a lane, which the kernel frees when this process ends.
 pub(super) struct CompilerPermit<'a> {
     folder: &'a StateFolder,
-    note: OwnEntry<Compiler>,
+    entry: OwnEntry<Compiler>,
     compiler: Compiler,
 }
 
 impl<'a> CompilerPermit<'a> {
-    /// None as soon as it cannot be paced: its marshal is gone, or the state folder is unusable.
+    /// Waits until the compiler may start. Returns `None` as soon as the compiler cannot be paced, because its
+    /// run's marshal is gone or the state folder is unusable.
     pub(super) fn wait(folder: &'a StateFolder, kind: CompileKind, expected_bytes: u64) -> Option<Self> {
-        let (run, now) = (paced_ancestor(folder)?, Moment::now());
+        let run = paced_ancestor(folder)?;
+        let now = Moment::now();
         let compiler = Compiler {
             run,
             kind,
@@ -31,54 +33,60 @@ impl<'a> CompilerPermit<'a> {
             usage: Usage::at_start(now),
         };
         let mut lock = compilers::lock(folder);
-        let mut turn = Self { folder, note: compilers::board(folder).post(&compiler)?, compiler };
-        let bell_path = compilers::bell_path(folder, turn.note.lane());
-        let bell = WakePipe::open(&bell_path).or_else(|_| WakePipe::create(&bell_path)).ok()?;
+        let mut permit = Self { folder, entry: compilers::registry(folder).post(&compiler)?, compiler };
+        let wake_pipe_path = compilers::wake_pipe_path(folder, permit.entry.lane());
+        let wake_pipe =
+            WakePipe::open(&wake_pipe_path).or_else(|_| WakePipe::create(&wake_pipe_path)).ok()?;
         loop {
-            let mut look = PaceReader::take(folder);
-            let own =
-                look.index_of(turn.note.lane()).filter(|_| look.is_paced(run) && !turn.note.was_deleted())?;
-            if policy::pace(&look.snapshot).contains(&(own, None)) {
-                turn.compiler.started = Some(look.snapshot.now);
-                turn.report(Usage::at_start(look.snapshot.now));
-                look.save(look.snapshot.after_start(run));
-                return Some(turn);
+            let mut reader = PaceReader::take(folder);
+            let own_index = reader.compiler_index(permit.entry.lane())?;
+            if !reader.is_paced(run) || permit.entry.was_deleted() {
+                return None;
             }
-            if !std::mem::replace(&mut turn.compiler.was_turned_away, true) {
-                turn.note.rewrite(&turn.compiler);
+            if policy::pace(&reader.snapshot).contains(&(own_index, None)) {
+                permit.compiler.started = Some(reader.snapshot.now);
+                permit.report(Usage::at_start(reader.snapshot.now));
+                reader.save_totals(reader.snapshot.after_start(run));
+                return Some(permit);
+            }
+            if !permit.compiler.was_turned_away {
+                permit.compiler.was_turned_away = true;
+                permit.entry.rewrite(&permit.compiler);
             }
             drop(lock);
-            let beat = Heartbeat::USAGE.next_after(look.snapshot.now);
-            let wake_at = look.snapshot.next_gap_end().map_or(beat, |end| end.min(beat));
-            let _ = poll(&mut [bell.poll_fd()], wake_at.poll_timeout());
-            bell.take();
-            turn.report(Usage::at_start(Moment::now()));
+            let heartbeat = Heartbeat::USAGE.next_after(reader.snapshot.now);
+            let wake_at = reader.snapshot.next_gap_end().map_or(heartbeat, |end| end.min(heartbeat));
+            let _ = poll(&mut [wake_pipe.poll_fd()], wake_at.poll_timeout());
+            wake_pipe.take();
+            permit.report(Usage::at_start(Moment::now()));
             lock = compilers::lock(folder);
         }
     }
 
+    /// Publishes what the compiler is using.
     pub(super) fn report(&mut self, usage: Usage) {
         self.compiler.usage = usage;
-        self.note.rewrite(&self.compiler);
+        self.entry.rewrite(&self.compiler);
     }
 
-    pub(super) fn end(self, was_killed: bool) {
-        // Taking the lock would make the state folder anew.
-        if self.note.was_deleted() {
+    /// Gives up the lane, and wakes the compilers that can start because of that.
+    pub(super) fn release(self, ran_out_of_memory: bool) {
+        // The state folder has been deleted, and taking the lock would create it again.
+        if self.entry.was_deleted() {
             return;
         }
         let lock = compilers::lock(self.folder);
-        drop(self.note);
-        let mut look = PaceReader::take(self.folder);
-        let mut tally = look.snapshot.after_end(&self.compiler);
-        tally.ran_out_of_memory |= was_killed;
-        look.save(tally);
+        drop(self.entry);
+        let mut reader = PaceReader::take(self.folder);
+        let mut totals = reader.snapshot.after_end(&self.compiler);
+        totals.ran_out_of_memory |= ran_out_of_memory;
+        reader.save_totals(totals);
         drop(lock);
-        look.wake_those_who_can_start();
+        reader.wake_those_who_can_start();
     }
 }
 
-/// The nearest run around this process whose compilers take turns.
+/// Returns the nearest enclosing run that is paced.
 fn paced_ancestor(folder: &StateFolder) -> Option<TicketId> {
     let runs = LiveRegistry::of_runs(folder).records();
     let is_paced = |id: &TicketId| runs.iter().any(|run| run.ticket == *id && run.pacing.is_some());

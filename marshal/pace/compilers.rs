@@ -1,4 +1,4 @@
-//! The shared record of the compilers: reading a snapshot of it, and waking those that can start.
+//! The live registry of compilers. This reads a snapshot of it, and wakes the compilers that can start.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::sys::record::{self, Record};
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 use crate::sys::{StateFolder, StatePath, Survives, platform};
 
-/// Past this its holder is stopped or starved. One compiler too many beats a build that hangs.
+/// After this long, the lock's holder must be stopped or starved. It is better to run one compiler too many
+/// than to let a build hang.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
 impl Record for Compiler {
@@ -22,54 +23,49 @@ impl Record for CompileTotals {
     const VERSION: u64 = 1;
 }
 
-/// A snapshot, with where its parts are kept.
+/// A snapshot of the runs and the compilers, together with the lane in which each is registered.
 pub(crate) struct PaceReader<'a> {
     folder: &'a StateFolder,
     pub(crate) snapshot: PaceSnapshot,
-    /// In the order of the snapshot's runs, and of its compilers.
+    /// The lane of each of the snapshot's runs, in the same order.
     run_lanes: Vec<u32>,
+    /// The lane of each of the snapshot's compilers, in the same order.
     compiler_lanes: Vec<u32>,
 }
 
-pub(super) fn board(folder: &StateFolder) -> LiveRegistry<Compiler> {
+pub(super) fn registry(folder: &StateFolder) -> LiveRegistry<Compiler> {
     LiveRegistry::new(folder, PACE_FOLDER, "compilers")
 }
 
-/// The lock around read, decide and start.
+/// Takes the lock that makes one step of reading a snapshot, deciding and starting. Returns `None` on a time-out.
 pub(super) fn lock(folder: &StateFolder) -> Option<Lock> {
     Lock::take(folder, &format!("{PACE_FOLDER}/lock"), LOCK_TIMEOUT).ok()
 }
 
-pub(super) fn bell_path(folder: &StateFolder, lane: u32) -> StatePath {
+pub(super) fn wake_pipe_path(folder: &StateFolder, lane: u32) -> StatePath {
     folder.join(format!("{PACE_FOLDER}/bell.{lane}"))
 }
 
 impl<'a> PaceReader<'a> {
     pub(crate) fn take(folder: &'a StateFolder) -> Self {
-        let (runs, compilers) = (LiveRegistry::of_runs(folder).notes(), board(folder).notes());
-        // A lane's tally may be that of the lane's last run.
-        let tally = |note: &LiveEntry<RunUsage>| {
-            let found: CompileTotals =
-                record::read(folder, &tally_path(folder, note.record.pacing.and(Some(note.lane))?))
-                    .ok()??;
-            (found.run == note.record.ticket).then_some(found)
-        };
-        let someone_waits = compilers.iter().any(|note| note.record.started.is_none());
+        let runs = LiveRegistry::of_runs(folder).notes();
+        let compilers = registry(folder).notes();
+        let someone_waits = compilers.iter().any(|entry| entry.record.started.is_none());
         Self {
             folder,
-            run_lanes: runs.iter().map(|note| note.lane).collect(),
-            compiler_lanes: compilers.iter().map(|note| note.lane).collect(),
+            run_lanes: runs.iter().map(|entry| entry.lane).collect(),
+            compiler_lanes: compilers.iter().map(|entry| entry.lane).collect(),
             snapshot: PaceSnapshot {
-                tallies: runs.iter().filter_map(tally).collect(),
-                runs: runs.into_iter().map(|note| note.record).collect(),
-                compilers: compilers.into_iter().map(|note| note.record).collect(),
-                free_bytes: someone_waits.then(platform::free_memory).flatten(),
+                tallies: runs.iter().filter_map(|run| read_totals(folder, run)).collect(),
+                runs: runs.into_iter().map(|entry| entry.record).collect(),
+                compilers: compilers.into_iter().map(|entry| entry.record).collect(),
+                free_bytes: if someone_waits { platform::free_memory() } else { None },
                 now: Moment::now(),
             },
         }
     }
 
-    pub(super) fn index_of(&self, lane: u32) -> Option<usize> {
+    pub(super) fn compiler_index(&self, lane: u32) -> Option<usize> {
         self.compiler_lanes.iter().position(|&found| found == lane)
     }
 
@@ -77,40 +73,47 @@ impl<'a> PaceReader<'a> {
         self.snapshot.runs.iter().any(|found| found.ticket == run && found.pacing.is_some())
     }
 
-    /// Nothing is saved for a run that has ended.
-    pub(super) fn save(&mut self, tally: CompileTotals) {
-        if let Some(index) = self.snapshot.runs.iter().position(|run| run.ticket == tally.run) {
-            let _ = record::replace(&tally_path(self.folder, self.run_lanes[index]), &tally, Survives::Crash);
-            self.snapshot.set_tally(tally);
+    /// Stores a run's totals, unless the run has ended.
+    pub(super) fn save_totals(&mut self, totals: CompileTotals) {
+        if let Some(index) = self.snapshot.runs.iter().position(|run| run.ticket == totals.run) {
+            let _ =
+                record::replace(&totals_path(self.folder, self.run_lanes[index]), &totals, Survives::Crash);
+            self.snapshot.set_tally(totals);
         }
     }
 
     pub(super) fn wake_those_who_can_start(&self) {
         for index in policy::compilers_to_wake(&self.snapshot) {
-            WakePipe::ring(&bell_path(self.folder, self.compiler_lanes[index]), WakeMessage::Wake);
+            WakePipe::ring(&wake_pipe_path(self.folder, self.compiler_lanes[index]), WakeMessage::Wake);
         }
     }
 
-    /// Why none of the run's compilers is going, if one wants to.
+    /// Returns why none of the run's compilers is running, if one of them is waiting.
     pub(crate) fn reason(&self, queue: &Queue, run: TicketId) -> Option<Blocked> {
         let Hindrance { memory, runs } = self.snapshot.hindrance(run)?;
-        let (holders, now) = (queue.holders().unwrap_or_default(), Clocks::now());
-        let party =
-            |id: &TicketId| {
-                let holder = holders.iter().find(|holder| holder.id() == *id)?;
-                Some(holder.party(
-                    holder.needs().iter().map(|need| &need.resource).find(|one| one.name == BUILD),
-                    now,
-                ))
-            };
+        let holders = queue.holders().unwrap_or_default();
+        let now = Clocks::now();
+        let party = |id: &TicketId| {
+            let holder = holders.iter().find(|holder| holder.id() == *id)?;
+            let build =
+                holder.needs().iter().map(|need| &need.resource).find(|resource| resource.name == BUILD);
+            Some(holder.party(build, now))
+        };
         let parties = runs.iter().filter_map(party).collect();
         Some(match memory {
-            Some(short) => Blocked::no_memory(short.wanted, short.free, parties),
+            Some(shortage) => Blocked::no_memory(shortage.wanted, shortage.free, parties),
             None => Blocked::no_capacity(BUILD, parties),
         })
     }
 }
 
-fn tally_path(folder: &StateFolder, run_lane: u32) -> StatePath {
+/// Returns the totals of a paced run. Those in its lane's file may be left over from the lane's previous run.
+fn read_totals(folder: &StateFolder, run: &LiveEntry<RunUsage>) -> Option<CompileTotals> {
+    run.record.pacing?;
+    let totals: CompileTotals = record::read(folder, &totals_path(folder, run.lane)).ok()??;
+    if totals.run == run.record.ticket { Some(totals) } else { None }
+}
+
+fn totals_path(folder: &StateFolder, run_lane: u32) -> StatePath {
     folder.join(format!("{PACE_FOLDER}/tally.{run_lane}"))
 }

@@ -1,6 +1,6 @@
-//! Lending spare CPUs to steps, through a jobserver each.
+//! Lends spare CPUs to steps, through a jobserver for each.
 //!
-//! Each borrower holds a permit lane whose note says what it has been lent. The kernel frees the
+//! Each borrower holds a lane whose registry entry says what it has been lent. The kernel frees the
 //! lane when the borrower dies, and its pipe dies with it, so no crash can lose a CPU.
 
 use std::process::Command;
@@ -19,48 +19,62 @@ use crate::sys::lock::Lock;
 use crate::sys::record::Record;
 
 const FOLDER: &str = "cpus";
+/// How often a borrower reconsiders its loan.
 const TICK: Duration = Duration::from_millis(50);
 /// A step that is held back has no use for a token, and its ticks would cost the run that it yields to.
 const HELD_BACK_TICK: Duration = Duration::from_millis(500);
 /// After giving CPUs back, a step does not ask again for this long.
 const COOL_DOWN: Duration = Duration::from_millis(250);
-/// Past this the holder is stopped or starved. Lending a CPU twice for a tick beats lending none.
+/// After this long, the lock's holder must be stopped or starved. It is better to lend a CPU twice for one tick
+/// than to lend none.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
 
 impl Record for Loan {
     const VERSION: u64 = 1;
 }
 
+/// A running step that borrows CPUs.
 pub(crate) struct Borrower {
     folder: StateFolder,
     cpus: u32,
     pipe: TokenPipe,
-    note: OwnEntry<Loan>,
-    /// Lanes bound only the jobs of cargo, and not those of make.
+    entry: OwnEntry<Loan>,
+    /// Compiler permits limit only cargo's jobs, and not make's.
     is_cargo: bool,
     loan: Loan,
+    /// How many tokens lay unused at the previous tick.
     unused_before: u32,
+    /// The step asks for no more CPUs until this moment.
     asks_from: Moment,
     next_tick: Moment,
 }
 
-/// Every borrower, oldest first.
+/// Returns the loan of every borrower, oldest first.
 pub(crate) fn loans(queue: &Queue) -> Vec<Loan> {
     read_loans(queue.folder())
 }
 
 impl Borrower {
-    /// None if the step borrows nothing. It then runs as it would without marshal.
+    /// Gives `command` a jobserver. Returns `None` if the step borrows nothing, in which case it runs as it would
+    /// without marshal.
     pub(crate) fn join(
         queue: &Queue,
         step: &Step,
         invocation: &Invocation,
-        gauge: &UsageMonitor,
+        monitor: &UsageMonitor,
         command: &mut Command,
     ) -> Option<Self> {
-        let wanted = step.jobserver.filter(|_| !jobserver::is_inherited(invocation))?;
+        let settings = step.jobserver?;
+        if jobserver::is_inherited(invocation) {
+            tracing::debug!(
+                step = step.name,
+                "no CPUs are lent, because the command inherits a jobserver or a `-j`"
+            );
+            return None;
+        }
         let folder = queue.folder().clone();
-        let (now, ticket) = (Moment::now(), gauge.usage.ticket);
+        let now = Moment::now();
+        let ticket = monitor.usage.ticket;
         let loan = Loan {
             ticket,
             label: step.label.chars().take(200).collect(),
@@ -70,26 +84,26 @@ impl Borrower {
             wants_more: true,
             paced: None,
         };
-        let note = board(&folder).post(&loan)?;
+        let entry = registry(&folder).post(&loan)?;
         let pipe = TokenPipe::offer(
             &folder.join(format!("{FOLDER}/{ticket}")),
             command,
             invocation,
-            wanted.for_make,
+            settings.for_make,
         )
         .ok()?;
         let mut borrower = Self {
             folder,
-            cpus: wanted.cpus,
+            cpus: settings.cpus,
             pipe,
-            note,
-            is_cargo: !wanted.for_make,
+            entry,
+            is_cargo: !settings.for_make,
             loan,
             unused_before: 0,
             asks_from: now,
             next_tick: now,
         };
-        borrower.balance(gauge);
+        borrower.balance(monitor);
         Some(borrower)
     }
 
@@ -97,23 +111,27 @@ impl Borrower {
         self.next_tick
     }
 
-    /// Gives back what lies unused and is needed elsewhere, and takes what is free.
-    pub(crate) fn balance(&mut self, gauge: &UsageMonitor) {
+    /// Gives back the unused CPUs that another step needs, or takes the CPUs that are free.
+    pub(crate) fn balance(&mut self, monitor: &UsageMonitor) {
         let now = Moment::now();
         if now < self.next_tick {
             return;
         }
-        self.next_tick = now + if gauge.yields_to.is_some() { HELD_BACK_TICK } else { TICK };
+        self.next_tick = now + if monitor.yields_to.is_some() { HELD_BACK_TICK } else { TICK };
         let _lock = Lock::take(&self.folder, &format!("{FOLDER}/lock"), LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);
         others.retain(|other| other.ticket != self.loan.ticket);
-        let (unused, before) = (self.pipe.unused(), self.loan.clone());
-        let RunUsage { pacing, tree, .. } = &gauge.usage;
-        self.loan.paced = pacing.filter(|_| self.is_cargo).map(|pacing| PacedLoan {
-            seniority: pacing.seniority,
-            is_early: gauge.is_early,
-            in_use: if tree.is_busy { (1 + before.lent).saturating_sub(unused) } else { 0 },
-        });
+        let unused = self.pipe.unused();
+        let before = self.loan.clone();
+        let RunUsage { pacing, tree, .. } = &monitor.usage;
+        self.loan.paced = match pacing {
+            Some(pacing) if self.is_cargo => Some(PacedLoan {
+                seniority: pacing.seniority,
+                is_early: monitor.is_early,
+                in_use: if tree.is_busy { (1 + before.lent).saturating_sub(unused) } else { 0 },
+            }),
+            _ => None,
+        };
         let change = policy::rebalance(Borrowing {
             now,
             cpus: self.cpus,
@@ -135,7 +153,7 @@ impl Borrower {
         }
         if self.loan != before || now >= Heartbeat::BORROWER.next_after(self.loan.heartbeat) {
             self.loan.heartbeat = now;
-            self.note.rewrite(&self.loan);
+            self.entry.rewrite(&self.loan);
         }
     }
 
@@ -145,12 +163,12 @@ impl Borrower {
     }
 }
 
-fn board(folder: &StateFolder) -> LiveRegistry<Loan> {
+fn registry(folder: &StateFolder) -> LiveRegistry<Loan> {
     LiveRegistry::new(folder, FOLDER, "borrowers")
 }
 
 fn read_loans(folder: &StateFolder) -> Vec<Loan> {
-    let mut loans = board(folder).records();
+    let mut loans = registry(folder).records();
     loans.sort_by_key(|loan| loan.since);
     loans
 }

@@ -1,4 +1,4 @@
-//! Measuring a running step, and telling the other processes what it uses.
+//! Measures a running step, and publishes its usage for the other marshal processes.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -19,39 +19,46 @@ use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry, OwnEntry};
 use crate::sys::platform;
 
-/// A command that ends sooner costs no reading. The pause then doubles, up to a heartbeat.
+/// The time before the first measurement, so that a shorter command costs none. The pause then doubles each
+/// time, up to the heartbeat's period.
 const FIRST_PAUSE: Duration = Duration::from_millis(60);
 
+/// Measures the process tree of one step's command.
 pub(crate) struct UsageMonitor {
     queue: Queue,
-    /// None until the first reading, unless others depend on it from the start.
-    note: Option<OwnEntry<RunUsage>>,
+    /// The step's entry in the live registry. It is posted at the first measurement, unless others depend on it
+    /// from the start.
+    entry: Option<OwnEntry<RunUsage>>,
     pub(super) usage: RunUsage,
     meter: Meter,
     pause: Duration,
     memory_capacity: Option<u64>,
+    /// The peak memory of the tree without its compilers.
     own_peak_bytes: u64,
-    tally: CompileTotals,
+    totals: CompileTotals,
+    /// Whether the run is still in its first seconds of compiling.
     pub(super) is_early: bool,
-    /// For this run, and each other whose compilers are in its tree: how long it was last seen to be held back.
+    /// How long each run had been held back at the last measurement. This covers the step's own run, and any other
+    /// that has compilers in its tree.
     seen_held_back: BTreeMap<TicketId, Duration>,
-    /// All the time in which the compilers in its tree could not go.
+    /// The total time in which no compiler in the tree was allowed to run.
     pub(crate) held_back: Duration,
+    /// Why the step is being held back, if it is.
     pub(crate) yields_to: Option<Blocked>,
 }
 
-/// What a command came to.
+/// The final measurements of a command.
 #[derive(Clone, Copy)]
 pub(crate) struct Measurements {
     pub(crate) held_back: Duration,
     pub(crate) peak_bytes: u64,
     pub(crate) compiled: Option<Compiled>,
-    /// It failed since something of it was killed for memory.
+    /// Whether the command failed because one of its processes was killed for lack of memory.
     pub(crate) ran_out_of_memory: bool,
 }
 
 impl UsageMonitor {
-    /// Call it before `command` is spawned, since its compilers look for the note.
+    /// Call this before `command` is spawned, because its compilers look for the step's registry entry.
     pub(crate) fn new(
         queue: &Queue,
         step: &Step,
@@ -60,7 +67,8 @@ impl UsageMonitor {
         command: &mut Command,
     ) -> Self {
         let memory_capacity = step.measured.as_ref().and_then(|measured| measured.memory_capacity);
-        let (now, seniority) = (Moment::now(), ticket.name.seniority());
+        let now = Moment::now();
+        let seniority = ticket.name.seniority();
         let usage = RunUsage {
             ticket: ticket.id(),
             ancestors: ticket.shape.ancestors.clone(),
@@ -71,19 +79,25 @@ impl UsageMonitor {
             work: Workload::Light,
             pacing: step.paced().map(|paced| Pacing { seniority, cpus: paced.cpus, memory_capacity }),
         };
-        let note = step.measured.as_ref().and_then(|_| LiveRegistry::of_runs(queue.folder()).post(&usage));
-        if let Some(paced) = step.paced().filter(|_| note.is_some()) {
-            wrapper_path::install(paced, invocation, command);
+        let entry =
+            if step.measured.is_some() { LiveRegistry::of_runs(queue.folder()).post(&usage) } else { None };
+        match step.paced() {
+            Some(paced) if entry.is_some() => wrapper_path::install(paced, invocation, command),
+            Some(_) => tracing::debug!(
+                step = step.name,
+                "the compilers are not paced, because the step could not be registered"
+            ),
+            None => {}
         }
         Self {
             queue: queue.clone(),
-            note,
+            entry,
             usage,
             meter: Meter::new(now, None),
             pause: FIRST_PAUSE,
             memory_capacity,
             own_peak_bytes: 0,
-            tally: CompileTotals::empty(ticket.id()),
+            totals: CompileTotals::empty(ticket.id()),
             is_early: true,
             seen_held_back: BTreeMap::from([(ticket.id(), Duration::ZERO)]),
             held_back: Duration::ZERO,
@@ -91,7 +105,7 @@ impl UsageMonitor {
         }
     }
 
-    /// Call it once the command has started, so that the command need not wait for it.
+    /// Starts measuring. Call this once the command has started, so that the command need not wait for it.
     pub(crate) fn begin(&mut self) {
         self.meter = Meter::new(Moment::now(), platform::memory_kills());
     }
@@ -100,23 +114,26 @@ impl UsageMonitor {
         self.meter.usage.heartbeat + self.pause
     }
 
+    /// Measures the processes at and below the `roots`, and publishes the result.
     pub(crate) fn measure(&mut self, roots: Vec<Pid>) {
-        let (was_busy, tally_before) = (self.usage.tree.is_busy, self.tally.clone());
-        let all = compilers::board(self.queue.folder()).notes();
-        let pid = |note: &LiveEntry<Compiler>| Pid::from_raw(note.pid.cast_signed());
-        let mut reading = usage::read(roots, &all.iter().map(pid).collect::<Vec<_>>());
-        let in_the_tree = all.iter().filter(|note| reading.compilers.contains(&pid(note)));
-        self.look_at_pacing(in_the_tree.map(|note| note.record.run).collect());
+        let was_busy = self.usage.tree.is_busy;
+        let totals_before = self.totals.clone();
+        let all_compilers = compilers::registry(self.queue.folder()).notes();
+        let pid = |entry: &LiveEntry<Compiler>| Pid::from_raw(entry.pid.cast_signed());
+        let mut reading = usage::read(roots, &all_compilers.iter().map(pid).collect::<Vec<_>>());
+        let in_the_tree = all_compilers.iter().filter(|entry| reading.compilers.contains(&pid(entry)));
+        self.read_pacing(in_the_tree.map(|entry| entry.record.run).collect());
         if let Some(blocked) = LiveRegistry::of_warm_waits(self.queue.folder()).within(self.usage.ticket) {
-            // After Ctrl-Z, the last reading is older than the wait that counts.
+            // Time spent suspended by Ctrl-Z does not count, so no more than one pause is added.
             self.held_back += self.meter.usage.heartbeat.elapsed().min(self.pause);
             self.yields_to = Some(blocked);
         }
-        reading.whole.is_compiling |= self.tally != tally_before;
+        reading.whole.is_compiling |= self.totals != totals_before;
 
         self.meter.add(reading.whole, Moment::now());
         self.pause = (self.pause * 2).min(Heartbeat::USAGE.period());
-        (self.usage.tree, self.usage.work) = (self.meter.usage, self.meter.workload());
+        self.usage.tree = self.meter.usage;
+        self.usage.work = self.meter.workload();
         self.usage.own_bytes = reading.whole.bytes.saturating_sub(reading.compilers_bytes);
         self.own_peak_bytes = self.own_peak_bytes.max(self.usage.own_bytes);
         self.publish();
@@ -125,7 +142,7 @@ impl UsageMonitor {
         }
     }
 
-    /// Puts its compilers before those of every other run.
+    /// Puts the step's compilers before those of every other run.
     pub(crate) fn move_to_front(&mut self) {
         let Some(pacing) = &mut self.usage.pacing else { return };
         if let Ok(priority) = self.queue.front_priority(self.usage.ticket, pacing.seniority) {
@@ -135,25 +152,25 @@ impl UsageMonitor {
         }
     }
 
-    /// Takes its note down. With no `exit`, the command goes on unmeasured.
+    /// Removes the step's registry entry. If there is no `exit`, the command goes on running unmeasured.
     pub(crate) fn finish(mut self, exit: Option<Exit>) -> Measurements {
-        let tally_before = self.tally.clone();
-        self.look_at_pacing(Vec::new());
-        self.note = None;
-        // The lanes that were kept for its next compilers are free.
-        if self.tally.last_end.is_some() {
+        let totals_before = self.totals.clone();
+        self.read_pacing(Vec::new());
+        self.entry = None;
+        // The lanes that were reserved for the step's next compilers have come free.
+        if self.totals.last_end.is_some() {
             PaceReader::take(self.queue.folder()).wake_those_who_can_start();
         }
         let cpu = exit.map_or(self.meter.cpu(), |exit| exit.cpu);
-        let last_compiled =
-            if self.tally == tally_before { self.meter.cpu_when_compiling } else { Some(cpu) };
-        let compiled = last_compiled.map(|before| Compiled {
+        let cpu_at_last_compile =
+            if self.totals == totals_before { self.meter.cpu_when_compiling } else { Some(cpu) };
+        let compiled = cpu_at_last_compile.map(|cpu_then| Compiled {
             own_peak_bytes: self.own_peak_bytes,
-            late_cpu_ms: u64::try_from(cpu.saturating_sub(before).as_millis()).unwrap_or(u64::MAX),
+            late_cpu_ms: u64::try_from(cpu.saturating_sub(cpu_then).as_millis()).unwrap_or(u64::MAX),
         });
         let ran_out_of_memory = exit.is_some_and(|exit| {
             usage::note_exit(&mut self.meter, exit, self.memory_capacity)
-                || (self.tally.ran_out_of_memory && !exit.status.success())
+                || (self.totals.ran_out_of_memory && !exit.status.success())
         });
         Measurements {
             held_back: self.held_back,
@@ -163,32 +180,37 @@ impl UsageMonitor {
         }
     }
 
-    /// `compiling` are the runs that have compilers in its tree: itself, or one inside or around it.
-    fn look_at_pacing(&mut self, compiling: Vec<TicketId>) {
-        let (own, pacing) = (self.usage.ticket, self.usage.pacing);
+    /// Reads how the compilers are being paced. The `compiling` runs are those with compilers in the step's tree,
+    /// which may be its own run, a nested run or an enclosing one.
+    fn read_pacing(&mut self, compiling: Vec<TicketId>) {
+        let own_run = self.usage.ticket;
+        let pacing = self.usage.pacing;
         self.yields_to = None;
         if pacing.is_none() && compiling.is_empty() {
             return;
         }
-        let look = PaceReader::take(self.queue.folder());
-        let snapshot = &look.snapshot;
-        self.seen_held_back.retain(|run, _| *run == own || compiling.contains(run));
+        let reader = PaceReader::take(self.queue.folder());
+        let snapshot = &reader.snapshot;
+        self.seen_held_back.retain(|run, _| *run == own_run || compiling.contains(run));
         let newly_held_back = |run: TicketId| {
             let so_far = snapshot.held_back(run);
             let seen = self.seen_held_back.entry(run).or_insert(so_far);
-            so_far.saturating_sub(std::mem::replace(seen, so_far.max(*seen)))
+            let added = so_far.saturating_sub(*seen);
+            *seen += added;
+            added
         };
-        self.held_back += compiling.into_iter().chain([own]).map(newly_held_back).max().unwrap_or_default();
-        self.tally = snapshot.tally(own);
-        self.yields_to = look.reason(&self.queue, own);
-        self.is_early = pacing.is_some_and(|pacing| snapshot.is_early(own, pacing.cpus));
-        self.usage.compilers_to_grow = snapshot.to_grow(|compiler| compiler.run == own);
+        self.held_back +=
+            compiling.into_iter().chain([own_run]).map(newly_held_back).max().unwrap_or_default();
+        self.totals = snapshot.tally(own_run);
+        self.yields_to = reader.reason(&self.queue, own_run);
+        self.is_early = pacing.is_some_and(|pacing| snapshot.is_early(own_run, pacing.cpus));
+        self.usage.compilers_to_grow = snapshot.to_grow(|compiler| compiler.run == own_run);
     }
 
     fn publish(&mut self) {
-        match &self.note {
-            Some(note) if !note.was_deleted() => note.rewrite(&self.usage),
-            _ => self.note = LiveRegistry::of_runs(self.queue.folder()).post(&self.usage),
+        match &self.entry {
+            Some(entry) if !entry.was_deleted() => entry.rewrite(&self.usage),
+            _ => self.entry = LiveRegistry::of_runs(self.queue.folder()).post(&self.usage),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! What this binary does when cargo calls it in place of the compiler.
 //!
-//! It stays as the compiler's parent: to hold the lane, which a server that the compiler leaves behind
-//! then cannot inherit, and to learn the compiler's peak.
+//! The wrapper stays alive as the compiler's parent, for two reasons. It holds the lane itself, so that a server
+//! which the compiler leaves behind cannot inherit it. And it measures the compiler's peak memory.
+//!
+//! Nothing here may log, because cargo stores the wrapper's stderr and replays it in later builds.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -22,47 +24,53 @@ use crate::process::{signals, usage};
 use crate::queue::Queue;
 use crate::sys::platform;
 
-/// These sleep while a server of theirs compiles.
-pub(crate) const WITH_A_SERVER: [&str; 2] = ["sccache", "cachepot"];
+/// The compiler caches that sleep while their server compiles, so that measuring them shows nothing.
+pub(crate) const CACHES_WITH_SERVERS: [&str; 2] = ["sccache", "cachepot"];
 
-/// Returns how the compiler ended, unless it has taken this process's place.
+/// Runs the compiler once it has a permit, and returns its exit status. A compiler that is not paced replaces
+/// this process.
 pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Result<ExitStatus> {
     signals::survive_file_size_limit();
-    let users = UsersWrapper::behind(own_path.as_ref());
-    let mut command = Command::new(users.program().unwrap_or(compiler));
-    command.args(users.program().map(|_| compiler)).args(args);
-    users.restore_variables(&mut command);
+    let users_wrapper = UsersWrapper::find(own_path.as_ref());
+    let mut command = Command::new(users_wrapper.program().unwrap_or(compiler));
+    if users_wrapper.program().is_some() {
+        command.arg(compiler);
+    }
+    command.args(args);
+    users_wrapper.restore_variables(&mut command);
     signals::restore_for(&mut command);
     let cannot_run =
         |command: &Command, cause| Problem::cannot("run", Path::new(command.get_program()), cause);
 
-    let work = Compilation::read(args).zip(Queue::open().ok());
-    let turn = work.as_ref().and_then(|(work, queue)| {
-        let expected_bytes = crates::peaks(queue, work.key).expected(work.kind);
-        CompilerPermit::wait(queue.folder(), work.kind, expected_bytes)
+    let compilation = Compilation::parse(args).zip(Queue::open().ok());
+    let permit = compilation.as_ref().and_then(|(compilation, queue)| {
+        let expected_bytes = crates::peaks(queue, compilation.key).expected(compilation.kind);
+        CompilerPermit::wait(queue.folder(), compilation.kind, expected_bytes)
     });
-    let (Some((work, queue)), Some(mut turn)) = (&work, turn) else {
+    let (Some((compilation, queue)), Some(mut permit)) = (&compilation, permit) else {
         let cause = command.exec();
         return Err(cannot_run(&command, cause));
     };
-    let name = users.program().and_then(|program| Path::new(program).file_stem());
-    let has_server = WITH_A_SERVER.iter().any(|known| name == Some(known.as_ref()));
+    let name = users_wrapper.program().and_then(|program| Path::new(program).file_stem());
+    let has_server = CACHES_WITH_SERVERS.iter().any(|known| name == Some(known.as_ref()));
 
     let mut meter = Meter::new(Moment::now(), platform::memory_kills());
     let child = command.spawn().map_err(|cause| cannot_run(&command, cause))?;
-    let report = |usage: Usage| turn.report(Usage { is_busy: usage.is_busy || has_server, ..usage });
+    let report = |usage: Usage| permit.report(Usage { is_busy: usage.is_busy || has_server, ..usage });
     let exit = measure_until_exit(Pid::from_raw(child.id().cast_signed()), &mut meter, report);
     let exit = exit.ok_or_else(|| Problem::new("the compiler's exit status is lost"))?;
 
-    let was_killed = usage::note_exit(&mut meter, exit, None);
-    turn.end(was_killed);
-    if (exit.status.success() || was_killed) && !has_server {
-        crates::learn(queue, work.key, |known| known.after(work.kind, meter.peak_bytes, was_killed));
+    let ran_out_of_memory = usage::note_exit(&mut meter, exit, None);
+    permit.release(ran_out_of_memory);
+    if (exit.status.success() || ran_out_of_memory) && !has_server {
+        crates::learn(queue, compilation.key, |known| {
+            known.after(compilation.kind, meter.peak_bytes, ran_out_of_memory)
+        });
     }
     Ok(exit.status)
 }
 
-/// With no second thread to be had, it only waits.
+/// Waits for the compiler while a second thread measures it. If no thread can be started, this only waits.
 fn measure_until_exit(pid: Pid, meter: &mut Meter, mut report: impl FnMut(Usage) + Send) -> Option<Exit> {
     let (is_running, ended) = mpsc::channel::<()>();
     let measure = move || {

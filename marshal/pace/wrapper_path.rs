@@ -1,7 +1,7 @@
-//! Making cargo call this binary for each compiler, and finding the user's own wrapper from there.
+//! Makes cargo call this binary for each compile, and lets that call find the user's own compiler wrapper.
 //!
-//! The path says all that the wrapper must know, since a tool may pass on cargo's variables and drop
-//! marshal's. With no wrapper of the user's it is this binary's own path, so no file can go missing.
+//! The wrapper's path carries all that the wrapper must know, because a tool may pass on cargo's variables and
+//! drop marshal's. If the user has no wrapper, the path is that of this binary, so no file can go missing.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -21,153 +21,165 @@ use crate::sys::lineage::lineage;
 use crate::sys::{StatePath, agent, platform};
 use crate::tools::cargo::CargoInvocation;
 
-/// It wins over all else. It is set only if the user has, since some build scripts rerun when it changes.
-const PLAIN_VARIABLE: &str = "RUSTC_WRAPPER";
-/// It wins over cargo's config files.
+/// This variable wins over every other setting. Marshal sets it only if the user has, because some build
+/// scripts rerun when it changes.
+const OVERRIDE_VARIABLE: &str = "RUSTC_WRAPPER";
+/// This variable wins over cargo's config files.
 const CONFIG_VARIABLE: &str = "CARGO_BUILD_RUSTC_WRAPPER";
-/// It comes before the file's name in the wrapper's path, where it changes nothing else.
-const MARK: &str = "/././";
-/// Beside a link: a link to the user's wrapper, or to itself if they have turned wrappers off.
-const USERS: &str = ".users";
+/// A path with this before its file name is marshal's wrapper. It does not change where the path leads.
+const MARKER: &str = "/././";
+/// The name of a symlink beside the wrapper's link. It leads to the user's wrapper, or to itself if the user has
+/// turned wrappers off.
+const USERS_LINK: &str = ".users";
 
-/// What would have wrapped the compiler without marshal.
+/// The program that would have wrapped the compiler without marshal.
 pub(super) enum UsersWrapper {
-    /// By a variable or an option. It is empty if that turns wrappers off.
-    Given(OsString),
+    /// A variable or an option names the program. An empty name turns wrappers off.
+    Explicit(OsString),
+    /// Cargo's config files decide, and may name none.
     Configured(Option<OsString>),
 }
 
-/// Whether this binary was started as a compiler's wrapper. A tool may have tidied the mark away.
+/// Returns whether this binary was started as a compiler wrapper. A tool may have normalized the marker away,
+/// so the first argument counts too.
 pub(crate) fn is_wrapping(own_path: &OsStr, first_argument: &OsStr) -> bool {
-    is_ours(own_path) || Path::new(first_argument).file_name() == Some("rustc".as_ref())
+    has_marker(own_path) || Path::new(first_argument).file_name() == Some("rustc".as_ref())
 }
 
-/// Has the compilers under `command` go through this binary. If that cannot be, nothing is changed.
+/// Makes the compilers under `command` go through this binary. If that is impossible, nothing is changed.
 pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Command) {
-    let variable = |name| Some((name, invocation.variable(name)?));
-    let from_option = || Some((PLAIN_VARIABLE, paced.wrapper_from_option.clone()?));
-    let given = variable(PLAIN_VARIABLE).or_else(from_option).or_else(|| variable(CONFIG_VARIABLE));
-    let (name, users) = match given {
-        Some((_, outer)) if is_ours(&outer) => return,
-        Some((name, program)) => {
-            (name, UsersWrapper::Given(lookup::from_folder(&program, invocation.folder())))
+    let overriding = invocation.variable(OVERRIDE_VARIABLE).or_else(|| paced.wrapper_from_option.clone());
+    let variable = if overriding.is_some() { OVERRIDE_VARIABLE } else { CONFIG_VARIABLE };
+    let users_wrapper = match overriding.or_else(|| invocation.variable(CONFIG_VARIABLE)) {
+        // An enclosing run has already installed marshal's wrapper.
+        Some(program) if has_marker(&program) => return,
+        Some(program) => UsersWrapper::Explicit(lookup::from_folder(&program, invocation.folder())),
+        None => UsersWrapper::Configured(paced.configured_wrapper.clone()),
+    };
+    match users_wrapper.path_for_cargo() {
+        Some(path) => {
+            command.env(variable, path);
         }
-        None => (CONFIG_VARIABLE, UsersWrapper::Configured(paced.configured_wrapper.clone())),
-    };
-    let Some(binary) = std::env::current_exe().ok().filter(|binary| binary.exists()) else { return };
-    let path = match users {
-        UsersWrapper::Configured(None) => Some(binary),
-        UsersWrapper::Configured(Some(_)) => users.link(&binary).or(Some(binary)),
-        UsersWrapper::Given(_) => users.link(&binary),
-    };
-    command.envs(path.and_then(|path| Some((name, marked(&path)?))));
+        None => {
+            tracing::debug!("the compilers are not paced, because no path to marshal's wrapper could be made")
+        }
+    }
 }
 
-/// What wraps that cargo's compilers apart from marshal, if it is started from this process.
+/// Returns the program other than marshal that would wrap the command's compilers, if this process started it.
 pub(crate) fn users_wrapper(command: &CargoInvocation) -> Option<OsString> {
-    let cargo = command.invocation();
-    let given = [PLAIN_VARIABLE, CONFIG_VARIABLE].into_iter().find_map(|name| cargo.variable(name));
-    let users = match given {
-        Some(outer) if is_ours(&outer) => UsersWrapper::linked(outer.as_ref()),
-        given => given.map(|program| UsersWrapper::Given(lookup::from_folder(&program, cargo.folder()))),
-    };
-    users
-        .unwrap_or_else(|| UsersWrapper::Configured(command.configured_wrapper()))
-        .program()
-        .map(OsStr::to_owned)
+    let invocation = command.invocation();
+    let explicit =
+        match [OVERRIDE_VARIABLE, CONFIG_VARIABLE].into_iter().find_map(|name| invocation.variable(name)) {
+            Some(program) if has_marker(&program) => UsersWrapper::read_link_beside(program.as_ref()),
+            Some(program) => Some(UsersWrapper::Explicit(lookup::from_folder(&program, invocation.folder()))),
+            None => None,
+        };
+    let wrapper = explicit.unwrap_or_else(|| UsersWrapper::Configured(command.configured_wrapper()));
+    wrapper.program().map(OsStr::to_owned)
 }
 
 impl UsersWrapper {
-    pub(super) fn behind(own_path: &Path) -> Self {
-        // Under a script, each cargo may be in a folder with a config of its own.
-        let configured = || {
-            Self::Configured(
-                CargoInvocation::new(calling_cargo()).configured_wrapper().filter(|found| !is_ours(found)),
-            )
-        };
-        Self::linked(own_path).unwrap_or_else(configured)
+    /// Finds the user's wrapper from inside marshal's, which was started as `own_path`.
+    pub(super) fn find(own_path: &Path) -> Self {
+        Self::read_link_beside(own_path).unwrap_or_else(|| {
+            // Under a script, each cargo may be in a folder with a config of its own.
+            let configured = CargoInvocation::new(calling_cargo()).configured_wrapper();
+            Self::Configured(configured.filter(|program| !has_marker(program)))
+        })
     }
 
-    fn linked(own_path: &Path) -> Option<Self> {
-        let program = fs::read_link(own_path.with_file_name(USERS)).ok()?;
-        Some(Self::Given(if program == Path::new(USERS) { OsString::new() } else { program.into() }))
-    }
-
+    /// Returns `None` if the user has no wrapper, or has turned wrappers off.
     pub(super) fn program(&self) -> Option<&OsStr> {
         match self {
-            Self::Given(program) | Self::Configured(Some(program)) => {
-                Some(program.as_os_str()).filter(|it| !it.is_empty())
-            }
-            Self::Configured(None) => None,
+            Self::Explicit(program) | Self::Configured(Some(program)) if !program.is_empty() => Some(program),
+            _ => None,
         }
     }
 
-    /// The compiler gets what it would without marshal. Sccache hashes these, and a cargo under the
-    /// compiler must not wait for a second lane.
+    /// Gives the compiler the variables that it would have without marshal. Sccache hashes them, and a cargo
+    /// that runs under the compiler must not wait for a second permit.
     pub(super) fn restore_variables(&self, command: &mut Command) {
-        let names = [PLAIN_VARIABLE, CONFIG_VARIABLE].into_iter();
-        for name in names.filter(|name| std::env::var_os(name).is_some_and(|value| is_ours(&value))) {
+        let names = [OVERRIDE_VARIABLE, CONFIG_VARIABLE].into_iter();
+        for name in names.filter(|name| std::env::var_os(name).is_some_and(|value| has_marker(&value))) {
             match self {
-                Self::Given(program) => command.env(name, program),
+                Self::Explicit(program) => command.env(name, program),
                 Self::Configured(_) => command.env_remove(name),
             };
         }
     }
 
-    /// A link to `binary` with the name of the user's wrapper, by which the `cc` crate knows sccache.
-    /// It is never in the state folder, since cargo runs it and a sandbox may write there.
-    fn link(&self, binary: &Path) -> Option<PathBuf> {
-        let in_cache = cache_folder().and_then(|cache| self.link_in(&cache, binary));
-        in_cache.or_else(|| self.link_in(&sandboxes_folder()?, binary))
+    fn read_link_beside(wrapper_path: &Path) -> Option<Self> {
+        let program = fs::read_link(wrapper_path.with_file_name(USERS_LINK)).ok()?;
+        Some(Self::Explicit(if program == Path::new(USERS_LINK) { OsString::new() } else { program.into() }))
     }
 
-    fn link_in(&self, folder: &Path, binary: &Path) -> Option<PathBuf> {
-        let given = match self {
-            Self::Given(_) => Some(self.program().unwrap_or(USERS.as_ref())),
+    /// Returns the path under which cargo should call this binary, with the marker in it.
+    fn path_for_cargo(&self) -> Option<String> {
+        let binary = std::env::current_exe().ok().filter(|binary| binary.exists())?;
+        let path = match self {
+            Self::Configured(None) => binary,
+            // Without a link, the wrapper can still find the user's in the config.
+            Self::Configured(Some(_)) => self.make_link(&binary).unwrap_or(binary),
+            Self::Explicit(_) => self.make_link(&binary)?,
+        };
+        // Cargo refuses a setting that is not UTF-8.
+        Some(format!("{}{MARKER}{}", path.parent()?.to_str()?, path.file_name()?.to_str()?))
+    }
+
+    /// Makes a link to `binary` that is named after the user's wrapper, because the `cc` crate recognizes sccache
+    /// by its name. The link is never in the state folder, since cargo runs it and a sandbox may write there.
+    fn make_link(&self, binary: &Path) -> Option<PathBuf> {
+        let in_cache = cache_folder().and_then(|cache| self.make_link_in(&cache, binary));
+        in_cache.or_else(|| self.make_link_in(&sandbox_folder()?, binary))
+    }
+
+    fn make_link_in(&self, parent: &Path, binary: &Path) -> Option<PathBuf> {
+        let users_target = match self {
+            Self::Explicit(_) => Some(self.program().unwrap_or(USERS_LINK.as_ref())),
             Self::Configured(_) => None,
         };
-        let identity = [binary.as_os_str().as_bytes(), given.unwrap_or_default().as_bytes()].join(&0);
+        let identity = [binary.as_os_str().as_bytes(), users_target.unwrap_or_default().as_bytes()].join(&0);
         let folder =
-            folder.join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
+            parent.join(format!("wrappers/{}", Uuid::new_v5(&Uuid::NAMESPACE_OID, &identity).simple()));
         let name = self.program().and_then(|program| Path::new(program).file_name());
         let link = folder.join(name.unwrap_or("wrapper".as_ref()));
 
-        let make = |target: &OsStr, link: &Path| match symlink(target, link) {
+        let ensure_symlink = |target: &OsStr, link: &Path| match symlink(target, link) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => None,
             _ => Some(()),
         };
         StatePath::trusted(&folder).make_folder().ok()?;
-        given.map_or(Some(()), |program| make(program, &folder.join(USERS)))?;
-        make(binary.as_os_str(), &link).map(|()| link)
+        if let Some(target) = users_target {
+            ensure_symlink(target, &folder.join(USERS_LINK))?;
+        }
+        ensure_symlink(binary.as_os_str(), &link)?;
+        Some(link)
     }
 }
 
-fn is_ours(path: &OsStr) -> bool {
+fn has_marker(path: &OsStr) -> bool {
     let name = Path::new(path).file_name().unwrap_or_default();
-    path.as_bytes().strip_suffix(name.as_bytes()).is_some_and(|folder| folder.ends_with(MARK.as_bytes()))
-}
-
-/// None if it is not text, which cargo refuses in its settings.
-fn marked(path: &Path) -> Option<String> {
-    Some(format!("{}{MARK}{}", path.parent()?.to_str()?, path.file_name()?.to_str()?))
+    path.as_bytes().strip_suffix(name.as_bytes()).is_some_and(|folder| folder.ends_with(MARKER.as_bytes()))
 }
 
 pub(crate) fn cache_folder() -> Option<PathBuf> {
     Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
 }
 
-/// A sandbox cannot write the cache. Nothing outside one looks here.
-fn sandboxes_folder() -> Option<PathBuf> {
-    let folder =
-        agent::is_sandboxed().then(|| std::env::temp_dir().join(format!("marshal-{}", geteuid())))?;
+/// Returns a folder for the links of a sandbox, which cannot write to the cache. Nothing outside a sandbox uses it.
+fn sandbox_folder() -> Option<PathBuf> {
+    if !agent::is_sandboxed() {
+        return None;
+    }
+    let folder = std::env::temp_dir().join(format!("marshal-{}", geteuid()));
     StatePath::trusted(&folder).make_folder().ok()?;
-    folder
-        .symlink_metadata()
-        .is_ok_and(|found| found.is_dir() && found.uid() == geteuid().as_raw())
-        .then_some(folder)
+    let metadata = folder.symlink_metadata().ok()?;
+    if metadata.is_dir() && metadata.uid() == geteuid().as_raw() { Some(folder) } else { None }
 }
 
-/// The nearest cargo above this process. A compiler and a build script run in their package's folder.
+/// Returns the command of the nearest cargo above this process. The current folder does not show where that
+/// cargo was started, because compilers and build scripts run in their package's folder.
 fn calling_cargo() -> Invocation {
     let is_cargo = |&pid: &_| platform::executable(pid).is_some_and(|file| file.ends_with("cargo"));
     let cargo = lineage().skip(1).find(is_cargo);

@@ -303,7 +303,7 @@ fn shell_script(scripts: &[String]) -> String {
     commands.join(" &&\n")
 }
 
-/// Leaves out the variables to which the config gives no value, since the command inherits those.
+/// Leaves out the variables for which the caller's value wins, since the command inherits those.
 fn variables_with_values(variables: &[(String, Option<Expanded>)]) -> Vec<(String, Expanded)> {
     variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))).collect()
 }

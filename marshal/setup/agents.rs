@@ -1,11 +1,12 @@
-//! What each coding agent's settings need: the shims on its `PATH`, and the state folder open to its sandbox.
+//! The coding agents that `setup` knows. Each needs the shims on its `PATH`, and a sandbox that may write to the
+//! state folder.
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::settings::{Parser, Wish};
+use super::settings::{Parser, RequiredSetting};
 use super::{json_settings, profile, toml_settings};
 use crate::process::command_line;
 use crate::shim::link;
@@ -27,29 +28,36 @@ impl Agent {
         }
     }
 
+    /// Returns the agent's config folder.
     pub(super) fn folder(self, home: &Path) -> PathBuf {
-        let (variable, usual) = match self {
+        let (variable, default_name) = match self {
             Self::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
             Self::Codex => ("CODEX_HOME", ".codex"),
         };
         let chosen = std::env::var_os(variable).and_then(|folder| std::path::absolute(folder).ok());
-        chosen.unwrap_or(home.join(usual))
+        chosen.unwrap_or(home.join(default_name))
     }
 
-    pub(super) fn file(self, home: &Path) -> PathBuf {
-        self.folder(home).join(if self == Self::Claude { "settings.json" } else { "config.toml" })
+    pub(super) fn settings_file(self, home: &Path) -> PathBuf {
+        self.folder(home).join(match self {
+            Self::Claude => "settings.json",
+            Self::Codex => "config.toml",
+        })
     }
 
     pub(super) fn parser(self) -> Parser {
-        if self == Self::Claude { json_settings::parse } else { toml_settings::parse }
+        match self {
+            Self::Claude => json_settings::parse,
+            Self::Codex => toml_settings::parse,
+        }
     }
 
     pub(super) fn is_installed(self, home: &Path) -> bool {
         self.folder(home).is_dir() || !link::on_path(self.program()).is_empty()
     }
 
-    /// For the shims, and for the state folder.
-    pub(super) fn wishes(self, shims: &str, state: &str) -> [Wish; 2] {
+    /// Returns the setting that puts the `shims` folder on `PATH`, and the one that makes the `state` folder writable.
+    pub(super) fn required_settings(self, shims: &str, state: &str) -> [RequiredSetting; 2] {
         let keys = |path: &str| path.split('.').map(str::to_owned).collect();
         match self {
             Self::Claude => {
@@ -57,25 +65,30 @@ impl Agent {
                 let command = format!("printf '%s\\n' {line} >> \"$CLAUDE_ENV_FILE\"");
                 let hook = json!({ "hooks": [{ "type": "command", "command": command }] });
                 [
-                    Wish::Item { list: keys("hooks.SessionStart"), item: hook },
-                    Wish::Item { list: keys("sandbox.filesystem.allowWrite"), item: state.into() },
+                    RequiredSetting::Item { list: keys("hooks.SessionStart"), item: hook },
+                    RequiredSetting::Item { list: keys("sandbox.filesystem.allowWrite"), item: state.into() },
                 ]
             }
-            // Codex expands nothing in it, so the rest is `PATH` as it is now.
+            // Codex expands no variables in this setting, so it gets a copy of the current `PATH`.
             Self::Codex => [
-                Wish::SearchPath {
+                RequiredSetting::SearchPath {
                     key: keys("shell_environment_policy.set.PATH"),
                     first: shims.to_owned(),
                     rest: search_path_without(shims),
                 },
-                Wish::Item { list: keys("sandbox_workspace_write.writable_roots"), item: state.into() },
+                RequiredSetting::Item {
+                    list: keys("sandbox_workspace_write.writable_roots"),
+                    item: state.into(),
+                },
             ],
         }
     }
 }
 
+/// Returns the absolute folders of `PATH`, each once, except `shims`.
 fn search_path_without(shims: &str) -> String {
-    let (path, mut folders) = (std::env::var("PATH").unwrap_or_default(), Vec::new());
+    let path = std::env::var("PATH").unwrap_or_default();
+    let mut folders = Vec::new();
     for folder in path.split(':').filter(|folder| folder.starts_with('/') && *folder != shims) {
         if !folders.contains(&folder) {
             folders.push(folder);

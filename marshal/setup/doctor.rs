@@ -1,4 +1,4 @@
-//! What `doctor` checks, each with its fix.
+//! The checks of `doctor`. Each returns a description of what it found, or a problem whose help is the fix.
 
 use std::io;
 use std::path::Path;
@@ -23,9 +23,10 @@ use crate::sys::{agent, platform};
 use crate::team::{SCHEMA_VERSION, ServerReport, Team};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Less waiting than this in a week is not worth a warning.
 const NOTICEABLE: Duration = Duration::from_millis(500);
 
-/// One thing that `doctor` looked at.
+/// The result of one check.
 #[derive(Serialize)]
 pub(crate) struct Finding {
     pub(crate) check: &'static str,
@@ -42,11 +43,12 @@ pub(crate) enum Health {
     Error,
 }
 
+/// Runs every check that applies. A config that could not be `loaded` is itself a finding.
 pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
-    let mut findings = vec![finding("state folder", Health::Error, writable(queue))];
+    let mut findings = vec![finding("state folder", Health::Error, check_writable(queue))];
     let is_writable = findings[0].verdict == Health::Ok;
     if agent::is_sandboxed() {
-        findings.push(finding("sandbox", Health::Error, sandbox(is_writable)));
+        findings.push(finding("sandbox", Health::Error, check_sandbox(is_writable)));
     }
     if is_writable {
         let faults = faults::find(queue.path()).into_iter();
@@ -54,26 +56,27 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
     }
     if findings.iter().all(|finding| finding.verdict == Health::Ok) {
         findings.extend([
-            finding("locks", Health::Error, locks(queue)),
-            finding("file system", Health::Error, local(queue)),
-            finding("records", Health::Error, records(queue)),
+            finding("locks", Health::Error, check_locks(queue)),
+            finding("file system", Health::Error, check_file_system(queue)),
+            finding("records", Health::Error, check_records(queue)),
         ]);
     }
-    let capacity = loaded.as_ref().ok().and_then(|config| build_capacity(queue, config));
-    let team = loaded.as_ref().ok().and_then(team);
-    let warm_start = loaded.as_ref().ok().and_then(warm_start);
+    let capacity = loaded.as_ref().ok().and_then(|config| check_build_capacity(queue, config));
+    let team = loaded.as_ref().ok().and_then(check_team);
+    let warm_start = loaded.as_ref().ok().and_then(check_warm_start);
     findings.extend([
-        finding("config", Health::Error, config(loaded)),
-        finding("PATH", Health::Warning, on_path()),
+        finding("config", Health::Error, check_config(loaded)),
+        finding("PATH", Health::Warning, check_path()),
     ]);
     findings.extend(team);
-    let parts = setup_checks::examine(queue).into_iter();
-    findings.extend(parts.map(|(check, result)| finding(check, Health::Warning, result)));
+    let setup_results = setup_checks::examine(queue).into_iter();
+    findings.extend(setup_results.map(|(check, result)| finding(check, Health::Warning, result)));
     findings.extend(capacity.map(|result| finding("build", Health::Warning, result)));
     findings.extend(warm_start);
     findings
 }
 
+/// The finding has the `severity` only if the check failed.
 fn finding(check: &'static str, severity: Health, result: Result<String>) -> Finding {
     match result {
         Ok(message) => Finding { check, verdict: Health::Ok, message, fix: None },
@@ -81,7 +84,7 @@ fn finding(check: &'static str, severity: Health, result: Result<String>) -> Fin
     }
 }
 
-fn writable(queue: &Queue) -> Result<String> {
+fn check_writable(queue: &Queue) -> Result<String> {
     let write = || io::Write::write_all(&mut tempfile::tempfile_in(queue.path())?, b"probe");
     queue
         .folder()
@@ -92,7 +95,7 @@ fn writable(queue: &Queue) -> Result<String> {
     Ok(format!("{} can be written", with_tilde(queue.path())))
 }
 
-fn sandbox(reaches_the_queue: bool) -> Result<String> {
+fn check_sandbox(reaches_the_queue: bool) -> Result<String> {
     if !reaches_the_queue {
         return Err(Problem::new(
             "this runs in a sandbox that cannot reach the queue, so nothing here takes turns",
@@ -103,40 +106,40 @@ fn sandbox(reaches_the_queue: bool) -> Result<String> {
     Ok(format!("this runs in one that can write the state folder{jobs}"))
 }
 
-/// Both kinds of lock must exclude a second taker, and a FIFO must be possible.
-fn locks(queue: &Queue) -> Result<String> {
+/// Checks that both kinds of lock keep out a second holder, and that a FIFO can be made.
+fn check_locks(queue: &Queue) -> Result<String> {
     let scratch = queue.folder().join(format!(".probe{}", Uuid::new_v4().simple()));
-    let exclude = || -> io::Result<bool> {
+    let probe = || -> io::Result<bool> {
         let file = scratch.join("lock").create_new()?;
         file.try_lock()?;
-        scratch.join("bell").make_fifo()?;
+        scratch.join("fifo").make_fifo()?;
         let lanes = Lanes::within(scratch.clone(), "probe", 1);
         let first = lanes.try_acquire("")?;
         Ok(has_owner(&scratch.join("lock"))? && first.is_ok() && lanes.try_acquire("")?.is_err())
     };
-    let excludes = exclude();
+    let excludes = probe();
     let _ = scratch.remove_tree();
     match excludes {
         Ok(true) => Ok("file locks exclude, and FIFOs work".to_owned()),
-        Ok(false) => Err(move_state("a lock lets a second taker in".to_owned())),
-        Err(cause) => Err(move_state(format!("cannot lock a file or make a FIFO: {cause}"))),
+        Ok(false) => Err(unfit_state_folder("a lock lets a second taker in".to_owned())),
+        Err(cause) => Err(unfit_state_folder(format!("cannot lock a file or make a FIFO: {cause}"))),
     }
 }
 
-fn local(queue: &Queue) -> Result<String> {
+fn check_file_system(queue: &Queue) -> Result<String> {
     match platform::network_file_system(queue.path()).map_err(|cause| queue.folder().error(cause))? {
         Some(kind) => {
-            Err(move_state(format!("the state folder is on {kind}, where locks cannot be trusted")))
+            Err(unfit_state_folder(format!("the state folder is on {kind}, where locks cannot be trusted")))
         }
         None => Ok("it is local".to_owned()),
     }
 }
 
-fn move_state(message: String) -> Problem {
+fn unfit_state_folder(message: String) -> Problem {
     Problem::new(message).help("set MARSHAL_DIR to a folder on a local disk, in every shell")
 }
 
-fn records(queue: &Queue) -> Result<String> {
+fn check_records(queue: &Queue) -> Result<String> {
     let inspection = queue.inspect()?;
     inspection.ledger?;
     inspection.gates.into_iter().try_for_each(|gate| gate.map(drop))?;
@@ -149,7 +152,7 @@ fn records(queue: &Queue) -> Result<String> {
     }
 }
 
-fn config(loaded: Result<Config>) -> Result<String> {
+fn check_config(loaded: Result<Config>) -> Result<String> {
     let config = loaded.map_err(|problem| problem.help("`cargo marshal check` shows the place"))?;
     let project = if let Project::File(path) = &config.project { Some(path) } else { None };
     let files: Vec<String> = project.into_iter().chain(&config.user_file).map(with_tilde).collect();
@@ -160,8 +163,8 @@ fn config(loaded: Result<Config>) -> Result<String> {
     })
 }
 
-/// None if there is neither a server nor a resource that needs one.
-fn team(config: &Config) -> Option<Finding> {
+/// Returns `None` if there is neither a server nor a resource that needs one.
+fn check_team(config: &Config) -> Option<Finding> {
     let Some(server) = config.server() else {
         return config.missing_server().map(|problem| finding("team", Health::Error, Err(problem)));
     };
@@ -179,20 +182,22 @@ fn team(config: &Config) -> Option<Finding> {
     })
 }
 
-/// None unless a file has given `build` a number.
-fn build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
+/// Reports how much waiting a fixed capacity of `build` has caused. Returns `None` unless a file sets one.
+fn check_build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
     let build = config.resource(BUILD).filter(|build| build.has_fixed_capacity())?;
     let (_, origin) = build.origins().into_iter().find(|(key, _)| *key == ResourceKey::Capacity)?;
     let file = with_tilde(origin.file()?);
-    let (mut runs, mut waited) = (0, Duration::ZERO);
-    let add = |run: Run| {
+    let mut runs = 0;
+    let mut waited = Duration::ZERO;
+    let add_run = |run: Run| {
         let is_full = matches!(run.blocked, Some(Blocked::NoCapacity { .. } | Blocked::Behind { .. }));
-        let in_line = run.waited_for_ms.get(BUILD).map_or(0, |all| all.saturating_sub(run.paced_ms));
-        if is_full && in_line > 0 {
-            (runs, waited) = (runs + 1, waited.saturating_add(Duration::from_millis(in_line)));
+        let queued_ms = run.waited_for_ms.get(BUILD).map_or(0, |total| total.saturating_sub(run.paced_ms));
+        if is_full && queued_ms > 0 {
+            runs += 1;
+            waited = waited.saturating_add(Duration::from_millis(queued_ms));
         }
     };
-    store::each(queue, Timestamp::now().checked_sub(WEEK).ok()?, add).ok()?;
+    store::each(queue, Timestamp::now().checked_sub(WEEK).ok()?, add_run).ok()?;
     Some(if waited < NOTICEABLE {
         Ok(format!("{file} gives it a fixed capacity, which has cost no time in the last 7 days"))
     } else {
@@ -205,10 +210,13 @@ fn build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>> {
     })
 }
 
-/// None outside a cargo project with several worktrees.
-fn warm_start(config: &Config) -> Option<Finding> {
+/// Returns `None` outside a cargo project with several worktrees.
+fn check_warm_start(config: &Config) -> Option<Finding> {
     within_worktree(&config.here).find(|folder| folder.join("Cargo.toml").exists())?;
-    let worktrees = Some(other_worktrees(&config.here).count() + 1).filter(|&count| count > 1)?;
+    let worktrees = other_worktrees(&config.here).count() + 1;
+    if worktrees == 1 {
+        return None;
+    }
     let (message, fix) = match config.warm_start {
         DeclaredWarmStart::On { .. } => (format!("the {worktrees} worktrees share compiled dependencies"), None),
         DeclaredWarmStart::Off => ("it is turned off".to_owned(), None),
@@ -220,17 +228,16 @@ fn warm_start(config: &Config) -> Option<Finding> {
     Some(Finding { check: "warm start", verdict: Health::Ok, message, fix })
 }
 
-fn on_path() -> Result<String> {
+fn check_path() -> Result<String> {
     let own = std::env::current_exe().unwrap_or_default();
-    let home = with_tilde(own.parent().unwrap_or(&own));
-    match lookup::candidates("cargo-marshal".as_ref(), std::env::var_os("PATH").as_deref(), Path::new(""))
-        .next()
-    {
+    let own_folder = with_tilde(own.parent().unwrap_or(&own));
+    let path = std::env::var_os("PATH");
+    match lookup::candidates("cargo-marshal".as_ref(), path.as_deref(), Path::new("")).next() {
         Some(found) if found.canonicalize().is_ok_and(|real| real == own) => {
             Ok(format!("it leads to {}", with_tilde(found)))
         }
         Some(other) => Err(Problem::new(format!("it leads to another binary, {}", with_tilde(other)))
-            .help(format!("remove that one, or put {home} first"))),
-        None => Err(Problem::new("cargo-marshal is not on it").help(format!("add {home} to PATH"))),
+            .help(format!("remove that one, or put {own_folder} first"))),
+        None => Err(Problem::new("cargo-marshal is not on it").help(format!("add {own_folder} to PATH"))),
     }
 }

@@ -1,4 +1,4 @@
-//! A settings file in JSON, with any comments.
+//! Edits a settings file in JSON, and keeps its comments and its layout.
 
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::settings::Settings;
 
-const COMMENTS_AND_LAST_COMMAS: ParseOptions = ParseOptions {
+const PARSE_OPTIONS: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
     allow_loose_object_property_names: false,
@@ -22,8 +22,8 @@ const COMMENTS_AND_LAST_COMMAS: ParseOptions = ParseOptions {
 struct JsonSettings(CstRootNode);
 
 pub(super) fn parse(text: &str) -> Result<Box<dyn Settings>, String> {
-    let root = CstRootNode::parse(text, &COMMENTS_AND_LAST_COMMAS)
-        .map_err(|cause| format!("it is not JSON: {cause}"))?;
+    let root =
+        CstRootNode::parse(text, &PARSE_OPTIONS).map_err(|cause| format!("it is not JSON: {cause}"))?;
     if root.value().is_some() && root.object_value().is_none() {
         return Err("it is not a JSON object".to_owned());
     }
@@ -36,31 +36,34 @@ impl JsonSettings {
     }
 
     fn node(&self, path: &[String]) -> Option<CstNode> {
-        let (key, above) = path.split_last()?;
-        self.table(above)?.get(key)?.value()
+        let (key, parents) = path.split_last()?;
+        self.table(parents)?.get(key)?.value()
     }
 }
 
 impl Settings for JsonSettings {
-    /// Of a key that is there twice, the last counts, as it does in JavaScript.
+    /// If a key appears twice, the last one counts, as it does in JavaScript.
     fn get(&self, path: &[String]) -> Option<Value> {
         path.iter().try_fold(&self.0.to_serde_value()?, |value, key| value.get(key)).cloned()
     }
 
     fn set(&mut self, path: &[String], value: &Value) -> Option<()> {
-        let (key, above) = path.split_last()?;
-        let table = above
+        let (key, parents) = path.split_last()?;
+        let table = parents
             .iter()
             .try_fold(self.0.object_value_or_create()?, |table, key| table.object_value_or_create(key))?;
         match table.get(key) {
-            Some(old) => old.set_value(input(value)),
-            None => drop(table.append(key, input(value))),
+            Some(old) => old.set_value(to_cst(value)),
+            None => {
+                table.append(key, to_cst(value));
+            }
         }
         Some(())
     }
 
     fn push(&mut self, list: &[String], item: &Value) -> Option<()> {
-        self.node(list)?.as_array().map(|list| drop(list.append(input(item))))
+        self.node(list)?.as_array()?.append(to_cst(item));
+        Some(())
     }
 
     fn remove_item(&mut self, list: &[String], index: usize) -> Option<()> {
@@ -68,14 +71,17 @@ impl Settings for JsonSettings {
     }
 
     fn remove(&mut self, path: &[String]) -> Option<()> {
-        let (key, above) = path.split_last()?;
-        self.table(above)?.get(key).map(|property| property.remove())
+        let (key, parents) = path.split_last()?;
+        self.table(parents)?.get(key).map(|property| property.remove())
     }
 
     fn comments(&self) -> Vec<String> {
-        let (mut comments, mut to_visit) = (Vec::new(), self.0.children());
+        let mut comments = Vec::new();
+        let mut to_visit = self.0.children();
         while let Some(node) = to_visit.pop() {
-            comments.extend(node.is_comment().then(|| node.to_string()));
+            if node.is_comment() {
+                comments.push(node.to_string());
+            }
             to_visit.extend(node.children());
         }
         comments.into_iter().rev().collect()
@@ -86,15 +92,15 @@ impl Settings for JsonSettings {
     }
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(keys) => {
-            CstInputValue::Object(keys.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(keys.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect())
         }
     }
 }

@@ -1,186 +1,214 @@
-//! What `setup` and `setup --undo` would change on this machine, and changing it.
+//! Works out what `setup` or `setup --undo` would change on this machine, and makes those changes.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::agents::Agent;
-use super::places::Places;
+use super::folders::Folders;
 use super::profile;
 use super::receipt::{Receipt, TouchedFile};
-use super::reversal::Reversal;
-use super::settings::{Settings, edited};
-use super::user_file::{self, FileEdit, behind_links};
+use super::reverse_diff::ReverseDiff;
+use super::settings::{Settings, edit_text};
+use super::user_file::{self, FileEdit, resolve_links};
 use crate::model::{Problem, Result};
 use crate::queue::Queue;
 use crate::shim::link;
 
+/// The changes that `setup` shows to the user before it makes them.
 #[derive(Default)]
 pub(crate) struct Proposal {
     pub(crate) changes: Vec<Alteration>,
-    /// Of the files that are left alone.
+    /// Why some files have to be left alone.
     pub(crate) problems: Vec<Problem>,
-    /// Those in the receipt of which nothing is left to take out.
-    forgotten: Vec<PathBuf>,
+    /// The files in the receipt that have nothing left to undo.
+    already_undone: Vec<PathBuf>,
 }
 
+/// One change to the machine.
 pub(crate) enum Alteration {
-    /// A sandbox can be given only a folder that exists.
+    /// The state folder is created early, because a sandbox can be given only a folder that exists.
     MakeStateFolder(PathBuf),
+    /// Installs a shim.
     Link(PathBuf),
+    /// Removes a shim.
     Unlink(PathBuf),
+    /// Adds marshal's settings to a file.
     Add(FileEdit, Box<TouchedFile>),
+    /// Removes marshal's settings from a file.
     TakeOut(FileEdit, Box<TouchedFile>),
 }
 
 impl Proposal {
-    pub(crate) fn to_set_up(queue: &Queue) -> Result<Self> {
-        let places = Places::of(queue)?;
-        places.refuse_wide_state_folder()?;
+    pub(crate) fn for_setup(queue: &Queue) -> Result<Self> {
+        let folders = Folders::find(queue)?;
+        folders.check_state_folder_is_separate()?;
+        // Nothing is proposed unless the receipt can be read, since no change could be undone without it.
         Receipt::read()?;
         let mut proposal = Self::default();
-        proposal
-            .changes
-            .extend((!queue.path().exists()).then(|| Alteration::MakeStateFolder(queue.path().into())));
-        let own = std::env::current_exe().ok();
-        let links = link::programs_to_shim().map(|program| Path::new(&places.shims).join(program.name()));
-        proposal.changes.extend(links.filter(|link| link.canonicalize().ok() != own).map(Alteration::Link));
-
-        let mut profiles = profile::files(&places.home);
-        profiles.dedup_by_key(|file| behind_links(file));
-        for file in profiles {
-            proposal.consider(addition(&file, None, &places));
+        if !queue.path().exists() {
+            proposal.changes.push(Alteration::MakeStateFolder(queue.path().into()));
         }
-        for agent in Agent::ALL.into_iter().filter(|agent| agent.is_installed(&places.home)) {
-            proposal.consider(addition(&agent.file(&places.home), Some(agent), &places));
+        let own_binary = std::env::current_exe().ok();
+        for program in link::programs_to_shim() {
+            let link = Path::new(&folders.shims).join(program.name());
+            if link.canonicalize().ok() != own_binary {
+                proposal.changes.push(Alteration::Link(link));
+            }
+        }
+
+        let mut profiles = profile::files(&folders.home);
+        profiles.dedup_by_key(|file| resolve_links(file));
+        for file in profiles {
+            proposal.add(propose_addition(&file, None, &folders));
+        }
+        for agent in Agent::ALL.into_iter().filter(|agent| agent.is_installed(&folders.home)) {
+            proposal.add(propose_addition(&agent.settings_file(&folders.home), Some(agent), &folders));
         }
         Ok(proposal)
     }
 
-    pub(crate) fn to_undo() -> Result<Self> {
-        let (mut proposal, Receipt { shims, mut files }) = (Self::default(), Receipt::read()?);
-        // A block speaks for itself, as in a profile that has come from another machine.
+    pub(crate) fn for_undo() -> Result<Self> {
+        let Receipt { shims, mut files } = Receipt::read()?;
+        // The marked block can be removed without a receipt, as from a profile that came from another machine.
         for path in std::env::home_dir().iter().flat_map(|home| profile::files(home)) {
-            if files.iter().all(|file| behind_links(&file.path) != behind_links(&path)) {
-                files.push(TouchedFile::found(&path, None, Some(&[])));
+            if files.iter().all(|file| resolve_links(&file.path) != resolve_links(&path)) {
+                files.push(TouchedFile::new(&path, None));
             }
         }
+        let mut proposal = Self::default();
         for file in files {
-            let removal = removal(&file);
-            if matches!(removal, Ok(None)) {
-                proposal.forgotten.push(file.path);
+            match propose_removal(&file) {
+                Ok(None) => proposal.already_undone.push(file.path),
+                removal => proposal.add(removal),
             }
-            proposal.consider(removal);
         }
         proposal.changes.extend(shims.into_iter().filter(|link| link.is_symlink()).map(Alteration::Unlink));
         Ok(proposal)
     }
 
-    /// Makes each change that can be made, and returns how each went.
-    pub(crate) fn carry_out(&self, queue: &Queue) -> Result<Vec<Result<()>>> {
-        // Another `setup` may have run while this one asked, or may be running now.
-        let _alone =
-            std::env::home_dir().and_then(|home| File::open(home).ok()).inspect(|home| _ = home.lock());
+    /// Makes each change that can be made, and returns the result of each.
+    pub(crate) fn apply(&self, queue: &Queue) -> Result<Vec<Result<()>>> {
+        // Another `setup` may be running, or may have run while this one was waiting for the user's answer. So
+        // the home folder is locked, and the receipt is read again.
+        let home = std::env::home_dir().and_then(|home| File::open(home).ok());
+        if let Some(home) = &home {
+            let _ = home.lock();
+        }
         let mut receipt = Receipt::read()?;
-        receipt.files.retain(|noted| !self.forgotten.contains(&noted.path));
+        receipt.files.retain(|file| !self.already_undone.contains(&file.path));
         receipt.shims.retain(|link| link.is_symlink());
         let mut results: Vec<_> =
-            self.changes.iter().map(|change| change.make(&mut receipt, queue)).collect();
-        results.extend(receipt.save().err().map(Err));
-        // They go only if they are empty.
-        link::folder()?.ancestors().take(2).for_each(|folder| _ = fs::remove_dir(folder));
+            self.changes.iter().map(|change| change.apply(&mut receipt, queue)).collect();
+        if let Err(problem) = receipt.save() {
+            results.push(Err(problem));
+        }
+        // This removes the shims' folder and marshal's data folder only if they are empty.
+        for folder in link::folder()?.ancestors().take(2) {
+            let _ = fs::remove_dir(folder);
+        }
         Ok(results)
     }
 
-    fn consider(&mut self, change: Result<Option<Alteration>>) {
+    fn add(&mut self, change: Result<Option<Alteration>>) {
         match change {
-            Ok(change) => self.changes.extend(change),
+            Ok(Some(change)) => self.changes.push(change),
+            Ok(None) => {}
             Err(problem) => self.problems.push(problem),
         }
     }
 }
 
 impl Alteration {
-    /// An addition is noted before it is made, so that no crash leaves one that cannot be undone.
-    fn make(&self, receipt: &mut Receipt, queue: &Queue) -> Result<()> {
-        let before = receipt.clone();
-        let made = match self {
+    /// Makes the change and updates `receipt`, which stays as it was if the change fails.
+    ///
+    /// An addition is saved in the receipt before it is made, so that no crash leaves one that cannot be undone.
+    fn apply(&self, receipt: &mut Receipt, queue: &Queue) -> Result<()> {
+        let mut updated = receipt.clone();
+        match self {
             Self::MakeStateFolder(_) => {
-                queue.folder().root().make_folder().map_err(|cause| queue.folder().error(cause).into())
+                queue.folder().root().make_folder().map_err(|cause| queue.folder().error(cause))?;
             }
             Self::Link(link) => {
-                if link.symlink_metadata().is_err() && !receipt.shims.contains(link) {
-                    receipt.shims.push(link.clone());
+                if link.symlink_metadata().is_err() && !updated.shims.contains(link) {
+                    updated.shims.push(link.clone());
                 }
-                receipt.save().and_then(|()| link::install(link))
+                updated.save()?;
+                link::install(link)?;
             }
             Self::Unlink(link) => {
-                receipt.shims.retain(|noted| noted != link);
-                link::uninstall(link).map(drop)
+                updated.shims.retain(|shim| shim != link);
+                link::uninstall(link)?;
             }
             Self::Add(edit, touched) => {
-                receipt.note(TouchedFile::clone(touched));
-                receipt.save().and_then(|()| edit.apply())
+                updated.record(TouchedFile::clone(touched));
+                updated.save()?;
+                edit.apply()?;
             }
             Self::TakeOut(edit, touched) => {
-                receipt.files.retain(|noted| noted.path != edit.path);
-                let folder = edit.path.parent().filter(|_| touched.folder_was_created);
-                edit.apply().map(|()| drop(folder.map(fs::remove_dir)))
+                updated.files.retain(|file| file.path != edit.path);
+                edit.apply()?;
+                if touched.folder_was_created
+                    && let Some(folder) = edit.path.parent()
+                {
+                    let _ = fs::remove_dir(folder);
+                }
             }
-        };
-        made.inspect_err(|_| *receipt = before)
-    }
-}
-
-impl TouchedFile {
-    fn found(path: &Path, agent: Option<Agent>, contents: Option<&[u8]>) -> Self {
-        Self {
-            path: path.to_owned(),
-            agent,
-            was_created: contents.is_none(),
-            folder_was_created: !path.parent().is_some_and(Path::exists),
-            reversal: None,
-            additions: Vec::new(),
         }
+        *receipt = updated;
+        Ok(())
     }
 }
 
-/// None if the file has all that it should.
-pub(super) fn addition(path: &Path, agent: Option<Agent>, places: &Places) -> Result<Option<Alteration>> {
+/// Returns the edit that adds marshal's settings to a file, or `None` if the file already has them all.
+/// With no `agent`, the file is a shell profile.
+pub(super) fn propose_addition(
+    path: &Path,
+    agent: Option<Agent>,
+    folders: &Folders,
+) -> Result<Option<Alteration>> {
     let before = user_file::read(path)?;
-    let (mut touched, text) =
-        (TouchedFile::found(path, agent, before.as_deref()), before.as_deref().unwrap_or_default());
-    let after = match agent {
-        None => profile::with_block(text, places.shims.as_ref()).map(Some),
-        Some(agent) => edited(text, agent.parser(), |settings| {
-            let mut wishes = agent.wishes(&places.shims, &places.state).into_iter();
-            wishes.try_for_each(|wish| wish.grant(settings).map(|added| touched.additions.extend(added)))
+    let text = before.as_deref().unwrap_or_default();
+    let mut touched = TouchedFile { was_created: before.is_none(), ..TouchedFile::new(path, agent) };
+    let edited = match agent {
+        None => profile::with_block(text, folders.shims.as_ref()).map(Some),
+        Some(agent) => edit_text(text, agent.parser(), |settings| {
+            for setting in agent.required_settings(&folders.shims, &folders.state) {
+                if let Some(addition) = setting.add_to(settings)? {
+                    touched.additions.push(addition);
+                }
+            }
+            Ok(())
         }),
     };
-    let after = after.map_err(|cause| left_alone(path, &cause))?.filter(|after| after != text);
-    touched.reversal = after.as_ref().map(|after| Reversal::of(text, after));
-    let edit = |after| FileEdit { path: path.to_owned(), before, after: Some(after) };
-    Ok(after.map(edit).map(|edit| Alteration::Add(edit, Box::new(touched))))
+    let edited = edited.map_err(|cause| left_alone(path, &cause))?;
+    let Some(after) = edited.filter(|after| after != text) else { return Ok(None) };
+    touched.reversal = Some(ReverseDiff::new(text, &after));
+    let edit = FileEdit { path: path.to_owned(), before, after: Some(after) };
+    Ok(Some(Alteration::Add(edit, Box::new(touched))))
 }
 
-fn removal(touched: &TouchedFile) -> Result<Option<Alteration>> {
+/// Returns the edit that undoes `setup` in a file, or `None` if there is nothing left to undo.
+fn propose_removal(touched: &TouchedFile) -> Result<Option<Alteration>> {
     let Some(before) = user_file::read(&touched.path)? else { return Ok(None) };
-    let undo = |settings: &mut dyn Settings| {
-        touched.additions.iter().rev().for_each(|addition| addition.undo(settings));
+    let undo_additions = |settings: &mut dyn Settings| {
+        for addition in touched.additions.iter().rev() {
+            addition.undo(settings);
+        }
         Ok(())
     };
-    let after = match (touched.reversal.as_ref().and_then(|it| it.original(&before)), touched.agent) {
+    let original = touched.reversal.as_ref().and_then(|diff| diff.restore(&before));
+    let edited = match (original, touched.agent) {
         (Some(original), _) => Ok(Some(original)),
         (None, None) => profile::without_block(&before).map(Some),
-        (None, Some(agent)) => edited(&before, agent.parser(), undo),
+        (None, Some(agent)) => edit_text(&before, agent.parser(), undo_additions),
     };
-    let after = after.map_err(|cause| left_alone(&touched.path, &cause))?;
-    let Some(after) = after.filter(|after| *after != before) else { return Ok(None) };
-    // Whoever has made it a link wants it.
-    let is_needless = touched.was_created
-        && !touched.path.is_symlink()
-        && after.iter().all(|byte| b"{} \r\n".contains(byte));
-    let edit =
-        FileEdit { path: touched.path.clone(), before: Some(before), after: (!is_needless).then_some(after) };
+    let edited = edited.map_err(|cause| left_alone(&touched.path, &cause))?;
+    let Some(after) = edited.filter(|after| *after != before) else { return Ok(None) };
+    // A file that `setup` created is deleted once it is empty, unless the user has since made it a symlink.
+    let is_empty = after.iter().all(|byte| b"{} \r\n".contains(byte));
+    let should_delete = touched.was_created && is_empty && !touched.path.is_symlink();
+    let after = if should_delete { None } else { Some(after) };
+    let edit = FileEdit { path: touched.path.clone(), before: Some(before), after };
     Ok(Some(Alteration::TakeOut(edit, Box::new(touched.clone()))))
 }
 

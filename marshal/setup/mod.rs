@@ -1,14 +1,16 @@
-//! Setting up a machine or a project: the shims, shell profiles, agents' settings, a first
-//! `marshal.toml`, and `doctor`'s checks.
+//! Sets up a machine or a project, and checks that set-up.
+//!
+//! `machine` installs the shims and edits shell profiles and coding agents' settings, and can undo that.
+//! `starter` writes a first `marshal.toml`, and `doctor` looks for what is wrong.
 
 mod agents;
 pub(crate) mod doctor;
+mod folders;
 mod json_settings;
 pub(crate) mod machine;
-mod places;
 pub(crate) mod profile;
 mod receipt;
-mod reversal;
+mod reverse_diff;
 mod settings;
 mod setup_checks;
 pub(crate) mod starter;

@@ -1,13 +1,13 @@
-//! `setup.json`: what `setup` has added, so that `--undo` takes out that and no more.
+//! The receipt, `setup.json`, records what `setup` has added, so that `--undo` removes that and nothing else.
 //!
 //! It names files to write, so it is kept beside the shims, where no sandbox can change it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::agents::Agent;
-use super::reversal::Reversal;
+use super::reverse_diff::ReverseDiff;
 use super::settings::Addition;
 use super::user_file;
 use crate::model::{Problem, Result};
@@ -16,18 +16,22 @@ use crate::sys::record::{self, Record};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Receipt {
+    /// The shims that `setup` created, as opposed to those that were already there.
     pub(super) shims: Vec<PathBuf>,
     pub(super) files: Vec<TouchedFile>,
 }
 
+/// A file that `setup` has edited, with what is needed to undo the edit.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TouchedFile {
     pub(super) path: PathBuf,
-    /// None for a shell's profile.
+    /// The agent whose settings these are, or `None` for a shell's profile.
     pub(super) agent: Option<Agent>,
     pub(super) was_created: bool,
     pub(super) folder_was_created: bool,
-    pub(super) reversal: Option<Reversal>,
+    /// Restores the file exactly, if nobody has edited it since.
+    pub(super) reversal: Option<ReverseDiff>,
+    /// The settings to remove one by one, if somebody has.
     pub(super) additions: Vec<Addition>,
 }
 
@@ -47,21 +51,38 @@ impl Receipt {
         })
     }
 
+    /// Writes the receipt, or removes its file if it is empty.
     pub(super) fn save(&self) -> Result<()> {
         let path = path()?;
-        let saved = match *self == Self::default() {
-            true if path.exists() => std::fs::remove_file(&path),
-            true => Ok(()),
-            false => record::encode(self).and_then(|bytes| user_file::replace(&path, &bytes)),
+        let saved = if *self != Self::default() {
+            record::encode(self).and_then(|bytes| user_file::replace(&path, &bytes))
+        } else if path.exists() {
+            std::fs::remove_file(&path)
+        } else {
+            Ok(())
         };
         saved.map_err(|cause| Problem::cannot("write", &path, cause))
     }
 
-    /// What was so before the first change stays as it was noted.
-    pub(super) fn note(&mut self, touched: TouchedFile) {
+    /// Records an edit. If the file was edited before, the record of its original state is kept.
+    pub(super) fn record(&mut self, touched: TouchedFile) {
         match self.files.iter_mut().find(|earlier| earlier.path == touched.path) {
             Some(earlier) => earlier.additions.extend(touched.additions),
             None => self.files.push(touched),
+        }
+    }
+}
+
+impl TouchedFile {
+    /// Describes an existing file that has no edits yet.
+    pub(super) fn new(path: &Path, agent: Option<Agent>) -> Self {
+        Self {
+            path: path.to_owned(),
+            agent,
+            was_created: false,
+            folder_was_created: !path.parent().is_some_and(Path::exists),
+            reversal: None,
+            additions: Vec::new(),
         }
     }
 }

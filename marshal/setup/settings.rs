@@ -1,4 +1,4 @@
-//! Adding to a settings file and taking that out again, in any format that keeps its comments.
+//! Adds settings to a file and removes them again, whatever its format, without losing its comments.
 
 use std::collections::HashSet;
 
@@ -7,14 +7,16 @@ use serde_json::Value;
 
 const BOM: char = '\u{feff}';
 
-/// A file that is being edited. A path is the keys that lead from its top to a value.
+/// A settings file that is being edited. A path is the list of keys that lead from the top of the file to a value.
+///
+/// A method that edits returns `None` if the file has no value of the right kind at the path.
 pub(super) trait Settings {
     fn get(&self, path: &[String]) -> Option<Value>;
 
-    /// Makes any tables that are missing on the way. None if something else is in the way.
+    /// Sets a value, and creates any tables that are missing on its path.
     fn set(&mut self, path: &[String], value: &Value) -> Option<()>;
 
-    /// To a list that is there.
+    /// Adds an item to an existing list.
     fn push(&mut self, list: &[String], item: &Value) -> Option<()>;
 
     fn remove_item(&mut self, list: &[String], index: usize) -> Option<()>;
@@ -26,66 +28,77 @@ pub(super) trait Settings {
     fn text(&self) -> String;
 }
 
+/// Parses the text of a settings file, or says what is wrong with it.
 pub(super) type Parser = fn(&str) -> Result<Box<dyn Settings>, String>;
 
-/// One thing that a file should have.
+/// A setting that marshal needs a file to have.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Wish {
-    Item {
-        list: Vec<String>,
-        item: Value,
-    },
-    /// A search path that begins with `first`. If the file has none, `rest` follows.
-    SearchPath {
-        key: Vec<String>,
-        first: String,
-        rest: String,
-    },
+pub(super) enum RequiredSetting {
+    /// An item in a list.
+    Item { list: Vec<String>, item: Value },
+    /// A search path that begins with `first`. If the file has no such path yet, `rest` is put after `first`.
+    SearchPath { key: Vec<String>, first: String, rest: String },
 }
 
-/// A wish that was granted, with what undoing it needs.
+/// A setting that `setup` added, with what is needed to remove it again.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Addition {
-    wish: Wish,
-    /// How many keys of its path were there before.
+    #[serde(rename = "wish")]
+    setting: RequiredSetting,
+    /// How many keys of the setting's path existed before.
     depth_before: usize,
 }
 
-/// Has `change` edit the text as if it had been saved with LF and no BOM. None if it changes nothing.
-pub(super) fn edited(
+/// Lets `change` edit a settings file, and returns the new contents, or `None` if nothing changed.
+///
+/// The editor sees LF line endings and no byte order mark. The result has those of the original again.
+pub(super) fn edit_text(
     bytes: &[u8],
     parse: Parser,
     change: impl FnOnce(&mut dyn Settings) -> Result<(), String>,
 ) -> Result<Option<Vec<u8>>, String> {
-    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
-    let mut settings = parse(&text.trim_start_matches(BOM).replace("\r\n", "\n"))?;
-    let (before, mut lost) = (settings.text(), settings.comments());
+    let original = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
+    let mut settings = parse(&original.trim_start_matches(BOM).replace("\r\n", "\n"))?;
+    let before = settings.text();
+    let mut lost_comments = settings.comments();
     change(settings.as_mut())?;
     let mut after = settings.text();
     if after == before {
         return Ok(None);
     }
     for kept in parse(&after).map_err(|cause| format!("the change would break it: {cause}"))?.comments() {
-        lost.iter().position(|comment| *comment == kept).map(|index| lost.remove(index));
+        if let Some(index) = lost_comments.iter().position(|comment| *comment == kept) {
+            lost_comments.remove(index);
+        }
     }
-    // An editor takes a comment away with the value beside it.
-    for comment in lost {
+    // The editors remove a comment together with the value beside it, so such comments are put at the end.
+    for comment in lost_comments {
         after = format!("{}\n{comment}\n", after.trim_end());
     }
-    let (has_crlf, with_lf) = (text.contains("\r\n"), HashSet::<&str>::from_iter(text.split_inclusive('\n')));
-    let as_saved = |line: &str| match line.strip_suffix('\n') {
-        Some(bare) if has_crlf && !with_lf.contains(line) => format!("{bare}\r\n"),
-        _ => line.to_owned(),
-    };
-    let bom = text.chars().next().filter(|&first| first == BOM).map(String::from);
-    Ok(Some(
-        bom.into_iter().chain(after.split_inclusive('\n').map(as_saved)).collect::<String>().into_bytes(),
-    ))
+    Ok(Some(restore_encoding(&after, original).into_bytes()))
 }
 
-impl Wish {
-    pub(super) fn is_met(&self, settings: &dyn Settings) -> bool {
+/// Gives `edited` the byte order mark and the line endings of `original`. In a file with mixed line endings, a
+/// line that ended in LF still does.
+fn restore_encoding(edited: &str, original: &str) -> String {
+    let has_crlf = original.contains("\r\n");
+    let original_lines: HashSet<&str> = original.split_inclusive('\n').collect();
+    let mut restored = String::new();
+    if original.starts_with(BOM) {
+        restored.push(BOM);
+    }
+    for line in edited.split_inclusive('\n') {
+        match line.strip_suffix('\n') {
+            Some(content) if has_crlf && !original_lines.contains(line) => restored.extend([content, "\r\n"]),
+            _ => restored.push_str(line),
+        }
+    }
+    restored
+}
+
+impl RequiredSetting {
+    pub(super) fn is_in(&self, settings: &dyn Settings) -> bool {
         match (self, settings.get(self.path())) {
             (Self::Item { item, .. }, Some(Value::Array(items))) => items.contains(item),
             (Self::SearchPath { first, .. }, Some(Value::String(path))) => {
@@ -95,9 +108,9 @@ impl Wish {
         }
     }
 
-    /// None if it was met already.
-    pub(super) fn grant(&self, settings: &mut dyn Settings) -> Result<Option<Addition>, String> {
-        if self.is_met(settings) {
+    /// Adds the setting. Returns `None` if the file already has it.
+    pub(super) fn add_to(&self, settings: &mut dyn Settings) -> Result<Option<Addition>, String> {
+        if self.is_in(settings) {
             return Ok(None);
         }
         let path = self.path();
@@ -113,13 +126,13 @@ impl Wish {
                 old.as_str().and_then(|old| settings.set(path, &format!("{first}:{old}").into()))
             }
         };
-        match done.filter(|()| self.is_met(settings)) {
-            Some(()) => Ok(Some(Addition { wish: self.clone(), depth_before })),
-            None => {
-                let key = path[..depth_before.max(1)].join(".");
-                Err(format!("its `{key}` is there twice, or is not the kind of value that belongs there"))
-            }
+        if done.is_none() || !self.is_in(settings) {
+            let key = path[..depth_before.max(1)].join(".");
+            return Err(format!(
+                "its `{key}` is there twice, or is not the kind of value that belongs there"
+            ));
         }
+        Ok(Some(Addition { setting: self.clone(), depth_before }))
     }
 
     fn path(&self) -> &[String] {
@@ -129,32 +142,38 @@ impl Wish {
 }
 
 impl Addition {
-    /// Takes out what is left of it, and each table that came with it and is now empty.
+    /// Removes what is left of the setting, and each table or list that was created for it and has become empty.
     pub(super) fn undo(&self, settings: &mut dyn Settings) {
-        let path = self.wish.path();
-        match (&self.wish, settings.get(path)) {
-            (Wish::Item { item, .. }, Some(Value::Array(items))) => {
-                items.iter().rposition(|one| one == item).and_then(|index| settings.remove_item(path, index));
+        let path = self.setting.path();
+        match (&self.setting, settings.get(path)) {
+            (RequiredSetting::Item { item, .. }, Some(Value::Array(items))) => {
+                if let Some(index) = items.iter().rposition(|other| other == item) {
+                    settings.remove_item(path, index);
+                }
             }
-            (Wish::SearchPath { first, rest, .. }, Some(Value::String(now))) => {
-                let mut folders: Vec<&str> = now.split(':').collect();
-                folders.iter().position(|folder| folder == first).inspect(|&index| _ = folders.remove(index));
-                match folders.join(":") {
-                    left if left == *rest && self.depth_before < path.len() => settings.remove(path),
-                    left if left != now => settings.set(path, &left.into()),
-                    _ => None,
-                };
+            (RequiredSetting::SearchPath { first, rest, .. }, Some(Value::String(current))) => {
+                let mut folders: Vec<&str> = current.split(':').collect();
+                if let Some(index) = folders.iter().position(|folder| folder == first) {
+                    folders.remove(index);
+                }
+                let remaining = folders.join(":");
+                let was_created = self.depth_before < path.len();
+                if was_created && remaining == *rest {
+                    settings.remove(path);
+                } else if remaining != current {
+                    settings.set(path, &remaining.into());
+                }
             }
             _ => {}
         }
-        for made in (self.depth_before + 1..=path.len()).rev().map(|depth| &path[..depth]) {
-            let is_empty = match settings.get(made) {
+        for created in (self.depth_before + 1..=path.len()).rev().map(|depth| &path[..depth]) {
+            let is_empty = match settings.get(created) {
                 Some(Value::Array(items)) => items.is_empty(),
                 Some(Value::Object(keys)) => keys.is_empty(),
                 _ => false,
             };
             if is_empty {
-                settings.remove(made);
+                settings.remove(created);
             }
         }
     }

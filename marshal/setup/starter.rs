@@ -1,4 +1,4 @@
-//! The first `marshal.toml` of a project: a template, or one fitted to what is there.
+//! Provides a project's first `marshal.toml`, from a template or generated from its manifests.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -18,7 +18,7 @@ pub(crate) const TEMPLATES: [(&str, &str); 5] = [
     ("api-budget", include_str!("../../templates/api-budget.toml")),
 ];
 
-const OPENING: &str = "\
+const HEADER: &str = "\
 # `cargo marshal run STEP` runs a step when its turn comes; `cargo marshal list` shows them.
 
 # Shared by every project and worktree on this machine. With \"auto\", cargo starts at once and
@@ -34,8 +34,8 @@ run = \"echo nothing to build yet\"
 needs = [\"build\"]
 ";
 
-/// Scripts that the package manager runs by itself.
-const LIFECYCLE: [&str; 9] = [
+/// The scripts that the package manager runs by itself.
+const LIFECYCLE_SCRIPTS: [&str; 9] = [
     "install",
     "prepare",
     "prepublish",
@@ -47,37 +47,38 @@ const LIFECYCLE: [&str; 9] = [
     "dependencies",
 ];
 
-/// Where the file that governs `folder` is, or else the highest manifest within its git worktree.
+/// Returns the folder of the `marshal.toml` that applies to `folder`, or else that of the highest manifest in its
+/// git worktree.
 pub(crate) fn project_root(folder: &Path) -> &Path {
     if worktree_root(folder).is_none() {
         return folder;
     }
     let has_manifest =
         |folder: &&Path| ["Cargo.toml", MANIFEST].iter().any(|name| folder.join(name).is_file());
-    let governing = within_worktree(folder).find(|folder| folder.join(FILE_NAME).exists());
+    let with_config = within_worktree(folder).find(|folder| folder.join(FILE_NAME).exists());
     let highest = within_worktree(folder).filter(has_manifest).last();
-    governing.or(highest).unwrap_or(folder)
+    with_config.or(highest).unwrap_or(folder)
 }
 
-/// A config for the cargo workspace and the npm packages in and just under `folder`.
-pub(crate) fn fitted(folder: &Path) -> Result<String> {
-    let mut text = OPENING.to_owned();
-    let mut taken = Vec::new();
+/// Returns a config for the cargo workspace and the npm packages in and just under `folder`.
+pub(crate) fn generate(folder: &Path) -> Result<String> {
+    let mut text = HEADER.to_owned();
+    let mut used_names = Vec::new();
     let workspaces = folders_with(folder, "Cargo.toml");
     for cwd in &workspaces {
-        let prefix = if workspaces.len() > 1 { prefix(cwd) } else { String::new() };
-        cargo_steps(&mut text, &mut taken, folder, cwd, &prefix)?;
+        let prefix = if workspaces.len() > 1 { name_prefix(cwd) } else { String::new() };
+        write_cargo_steps(&mut text, &mut used_names, folder, cwd, &prefix)?;
     }
     for cwd in folders_with(folder, MANIFEST) {
-        npm_steps(&mut text, &mut taken, &Package::read(&folder.join(&cwd).join(MANIFEST))?, &cwd);
+        write_npm_steps(&mut text, &mut used_names, &Package::read(&folder.join(&cwd).join(MANIFEST))?, &cwd);
     }
-    if taken.is_empty() {
+    if used_names.is_empty() {
         text.push_str(PLACEHOLDER);
     }
     Ok(text)
 }
 
-/// The folder itself, as an empty name, if it has `file`; else those of its children that do.
+/// Returns the names of the subfolders that have `file`, or just an empty name if `folder` itself has it.
 fn folders_with(folder: &Path, file: &str) -> Vec<String> {
     if folder.join(file).is_file() {
         return vec![String::new()];
@@ -93,9 +94,9 @@ fn folders_with(folder: &Path, file: &str) -> Vec<String> {
     children
 }
 
-fn cargo_steps(
+fn write_cargo_steps(
     text: &mut String,
-    taken: &mut Vec<String>,
+    used_names: &mut Vec<String>,
     folder: &Path,
     cwd: &str,
     prefix: &str,
@@ -114,59 +115,64 @@ fn cargo_steps(
         steps.push(("xtask", "run --package xtask --".to_owned()));
     }
     for (name, args) in steps {
-        let remark =
-            (name == "xtask").then_some("Its arguments follow `--`: cargo marshal run xtask -- --help");
+        let comment = match name {
+            "xtask" => Some("Its arguments follow `--`: cargo marshal run xtask -- --help"),
+            _ => None,
+        };
         let name = format!("{prefix}{name}");
-        write_step(text, &name, remark, &format!("cargo = {}", quoted(&args)), cwd, "needs = [\"build\"]");
-        taken.push(name);
+        write_step(text, &name, comment, &format!("cargo = {}", quoted(&args)), cwd, "needs = [\"build\"]");
+        used_names.push(name);
     }
     Ok(())
 }
 
-fn npm_steps(text: &mut String, taken: &mut Vec<String>, package: &Package, cwd: &str) {
+fn write_npm_steps(text: &mut String, used_names: &mut Vec<String>, package: &Package, cwd: &str) {
+    // The package manager also runs `preNAME` and `postNAME` by itself, around the script `NAME`.
     let is_hook = |script: &str| {
-        let around = script.strip_prefix("pre").or_else(|| script.strip_prefix("post"));
-        let known =
-            |name: &str| LIFECYCLE.contains(&name) || package.scripts().any(|(other, _)| other == name);
-        LIFECYCLE.contains(&script) || around.is_some_and(known)
+        let hooked = script.strip_prefix("pre").or_else(|| script.strip_prefix("post"));
+        let exists = |name: &str| {
+            LIFECYCLE_SCRIPTS.contains(&name) || package.scripts().any(|(other, _)| other == name)
+        };
+        LIFECYCLE_SCRIPTS.contains(&script) || hooked.is_some_and(exists)
     };
     for (script, body) in
         package.scripts().filter(|(script, _)| !is_hook(script) && script.starts_with(char::is_alphanumeric))
     {
-        let mut name = prefix(cwd) + script;
-        while taken.contains(&name) {
+        let mut name = name_prefix(cwd) + script;
+        while used_names.contains(&name) {
             name.insert_str(0, "npm-");
         }
-        let (remark, last_line) = match is_endless(script, body) {
-            true => (Some("It runs until you stop it, so it holds no slot."), "interactive = true"),
-            false => (None, "needs = [\"build\"]"),
+        let (comment, last_line) = if is_endless(script, body) {
+            (Some("It runs until you stop it, so it holds no slot."), "interactive = true")
+        } else {
+            (None, "needs = [\"build\"]")
         };
-        write_step(text, &name, remark, &format!("npm = {}", quoted(script)), cwd, last_line);
-        taken.push(name);
+        write_step(text, &name, comment, &format!("npm = {}", quoted(script)), cwd, last_line);
+        used_names.push(name);
     }
 }
 
-/// What the names of a subfolder's steps begin with.
-fn prefix(cwd: &str) -> String {
+/// Returns what the names of a subfolder's steps begin with.
+fn name_prefix(cwd: &str) -> String {
     if cwd.is_empty() { String::new() } else { format!("{}-", cwd.trim_start_matches('-')) }
 }
 
 fn write_step(
     text: &mut String,
     name: &str,
-    remark: Option<&str>,
+    comment: Option<&str>,
     command: &str,
     cwd: &str,
     last_line: &str,
 ) {
-    let is_bare = name.chars().all(|sign| sign.is_ascii_alphanumeric() || "-_".contains(sign));
+    let is_bare = name.chars().all(|character| character.is_ascii_alphanumeric() || "-_".contains(character));
     let key = if is_bare { name.to_owned() } else { quoted(name) };
-    let remark = remark.map(|remark| format!("# {remark}\n")).unwrap_or_default();
+    let comment = comment.map(|comment| format!("# {comment}\n")).unwrap_or_default();
     let cwd = if cwd.is_empty() { String::new() } else { format!("cwd = {}\n", quoted(cwd)) };
-    let _ = write!(text, "\n{remark}[steps.{key}]\n{command}\n{cwd}{last_line}\n");
+    let _ = write!(text, "\n{comment}[steps.{key}]\n{command}\n{cwd}{last_line}\n");
 }
 
-/// A JSON string is also a TOML string.
+/// Quotes `text` for TOML, in which a JSON string is valid too.
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

@@ -1,7 +1,8 @@
-//! A settings file in TOML. Marshal writes only text and lists of text there.
+//! Edits a settings file in TOML, and keeps its comments and its layout. Only strings and lists of strings can
+//! be written.
 
 use serde_json::Value;
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
+use toml_edit::{Array, DocumentMut, Item, Table};
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
@@ -35,9 +36,9 @@ impl Settings for TomlSettings {
     }
 
     fn set(&mut self, path: &[String], value: &Value) -> Option<()> {
-        let (key, above) = path.split_last()?;
+        let (key, parents) = path.split_last()?;
         let mut parent = self.0.as_item_mut();
-        for key in above {
+        for key in parents {
             let mut table = Table::new();
             table.set_implicit(true);
             let new = if parent.is_table() {
@@ -52,14 +53,18 @@ impl Settings for TomlSettings {
             text => toml_edit::Value::from(text.as_str()?),
         };
         let place = parent.as_table_like_mut()?.entry(key).or_insert(Item::None);
-        place.as_value().inspect(|old| *new.decor_mut() = old.decor().clone());
+        if let Some(old) = place.as_value() {
+            *new.decor_mut() = old.decor().clone();
+        }
         *place = Item::Value(new);
         Some(())
     }
 
-    /// It goes first, since a comment after the last item belongs to the list's end, and would move.
+    /// In a list of several lines, the item goes first. A comment after the last item belongs to the list's end,
+    /// so appending would move it away from that item.
     fn push(&mut self, list: &[String], item: &Value) -> Option<()> {
-        let (list, mut item) = (self.item_mut(list)?.as_array_mut()?, toml_edit::Value::from(item.as_str()?));
+        let list = self.item_mut(list)?.as_array_mut()?;
+        let mut item = toml_edit::Value::from(item.as_str()?);
         let before_first = list.get(0).and_then(|first| first.decor().prefix()?.as_str()).unwrap_or_default();
         match before_first.rsplit_once('\n') {
             Some((_, indent)) => {
@@ -79,8 +84,8 @@ impl Settings for TomlSettings {
     }
 
     fn remove(&mut self, path: &[String]) -> Option<()> {
-        let (key, above) = path.split_last()?;
-        self.item_mut(above)?.as_table_like_mut()?.remove(key).map(drop)
+        let (key, parents) = path.split_last()?;
+        self.item_mut(parents)?.as_table_like_mut()?.remove(key).map(drop)
     }
 
     fn comments(&self) -> Vec<String> {
@@ -97,9 +102,13 @@ impl Settings for TomlSettings {
     }
 }
 
-/// Any value that marshal has no use for is null.
+/// Converts tables, strings and lists of strings. Marshal has no use for any other value, which becomes null.
 fn as_json(item: &Item) -> Value {
-    let of_table = |table: &dyn TableLike| table.iter().map(|(key, item)| (key, as_json(item))).collect();
-    let of_list = |list: &Array| list.iter().map(|item| Value::from(item.as_str())).collect();
-    item.as_table_like().map(of_table).or(item.as_array().map(of_list)).unwrap_or(item.as_str().into())
+    if let Some(table) = item.as_table_like() {
+        table.iter().map(|(key, item)| (key, as_json(item))).collect()
+    } else if let Some(list) = item.as_array() {
+        list.iter().map(|item| Value::from(item.as_str())).collect()
+    } else {
+        item.as_str().into()
+    }
 }

@@ -1,4 +1,4 @@
-//! Changing a file that is the user's.
+//! Reads and replaces the user's own files, and takes care of their links, modes and owners.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -9,10 +9,10 @@ use nix::unistd::{AccessFlags, access};
 
 use crate::model::{Problem, Result};
 
-const LARGEST: u64 = 16 << 20;
-const MOST_LINKS: usize = 40;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_SYMLINKS: usize = 40;
 
-/// None stands for no file.
+/// A change to one file's contents. `None` means that the file does not exist.
 pub(crate) struct FileEdit {
     pub(crate) path: PathBuf,
     pub(crate) before: Option<Vec<u8>>,
@@ -20,13 +20,14 @@ pub(crate) struct FileEdit {
 }
 
 impl FileEdit {
+    /// Makes the change, unless the file has changed since it was read.
     pub(super) fn apply(&self) -> Result<()> {
         if read(&self.path)? != self.before {
             return Err(
                 Problem::cannot("write", &self.path, "it has changed in the meantime").help("run this again")
             );
         }
-        let real = behind_links(&self.path);
+        let real = resolve_links(&self.path);
         let done = match &self.after {
             Some(contents) => replace(&real, contents),
             None => fs::remove_file(&real),
@@ -38,10 +39,11 @@ impl FileEdit {
     }
 }
 
+/// Returns `None` if the file does not exist.
 pub(super) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     let read = || {
-        let found = path.metadata()?;
-        if !found.is_file() || found.len() > LARGEST {
+        let metadata = path.metadata()?;
+        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
             return Err(io::Error::other("it is no plain file of at most 16 MiB"));
         }
         let mut bytes = Vec::new();
@@ -53,23 +55,26 @@ pub(super) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// Where the file really is, or would be. Its last link may lead to nothing yet.
-pub(super) fn behind_links(path: &Path) -> PathBuf {
+/// Returns where the file really is, or would be created. The last symlink may lead to nothing yet.
+pub(super) fn resolve_links(path: &Path) -> PathBuf {
     let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-    let last = std::iter::successors(Some(path.to_owned()), next).take(MOST_LINKS).last().unwrap_or_default();
-    let resolved = |above: &Path| Some(above.canonicalize().ok()?.join(last.strip_prefix(above).ok()?));
+    let last =
+        std::iter::successors(Some(path.to_owned()), next).take(MAX_SYMLINKS).last().unwrap_or_default();
+    let resolved =
+        |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(last.strip_prefix(ancestor).ok()?));
     last.ancestors().find_map(resolved).map_or(last.clone(), |real| real.components().collect())
 }
 
-/// A reader sees the old file or the new. Its mode and its owner stay.
+/// Replaces the file atomically, unless it has several hard links. Its mode and its owner stay the same.
 pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let (folder, old) = (path.parent().unwrap_or(path), path.metadata().ok());
+    let folder = path.parent().unwrap_or(path);
+    let old = path.metadata().ok();
     if old.is_some() {
-        // A rename would pass over a file that is meant to be read-only.
+        // A rename would replace even a file that is meant to be read-only.
         access(path, AccessFlags::W_OK)?;
     }
     if old.as_ref().is_some_and(|old| old.nlink() > 1) {
-        // A rename would part it from its other names.
+        // A rename would separate the file from its other hard links.
         return fs::write(path, contents);
     }
     fs::create_dir_all(folder)?;

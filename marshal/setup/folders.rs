@@ -1,24 +1,25 @@
-//! The folders that `setup` writes into settings, and whether they are fit for that.
+//! Finds the folders that `setup` works with, and checks that they are fit to be named in settings.
 
 use std::path::{Path, PathBuf};
 
 use super::agents::Agent;
 use super::profile;
-use super::user_file::behind_links;
+use super::user_file::resolve_links;
 use crate::config::user_file_path;
 use crate::model::{Problem, Result};
 use crate::pace::wrapper_path::cache_folder;
 use crate::queue::{Queue, faults};
 use crate::shim::link;
 
-pub(super) struct Places {
+/// The folders that are written into settings files are text, since those files are.
+pub(super) struct Folders {
     pub(super) home: PathBuf,
     pub(super) shims: String,
     pub(super) state: String,
 }
 
-impl Places {
-    pub(super) fn of(queue: &Queue) -> Result<Self> {
+impl Folders {
+    pub(super) fn find(queue: &Queue) -> Result<Self> {
         let home = std::env::home_dir().filter(|home| home.is_absolute());
         let as_text = |folder: &Path, unfit: &[char]| {
             let text = folder.to_str().filter(|text| !text.contains(unfit)).map(str::to_owned);
@@ -29,19 +30,19 @@ impl Places {
         Ok(Self {
             home: home.ok_or_else(|| Problem::new("cannot find a home folder to set up"))?,
             shims: as_text(&link::folder()?, &[':', '\n'])?,
-            // To Claude Code these would make it a pattern.
-            state: as_text(&behind_links(queue.path()), &['*', '?', '[', '\n'])?,
+            // Claude Code would read a path with one of these characters as a pattern.
+            state: as_text(&resolve_links(queue.path()), &['*', '?', '[', '\n'])?,
         })
     }
 
-    /// The sandboxes may write all that is in the state folder.
-    pub(super) fn refuse_wide_state_folder(&self) -> Result<()> {
-        let mut trusted = vec![self.home.clone(), self.shims.clone().into()];
-        trusted.extend(std::env::current_exe().into_iter().chain(profile::files(&self.home)));
-        trusted.extend(Agent::ALL.map(|agent| agent.file(&self.home)));
-        trusted.extend(user_file_path().into_iter().chain(cache_folder()));
-        trusted.extend(faults::stranger_in(self.state.as_ref()));
-        match trusted.iter().find(|path| behind_links(path).starts_with(&self.state)) {
+    /// Fails if the state folder holds anything but marshal's state, because sandboxes may write to all of it.
+    pub(super) fn check_state_folder_is_separate(&self) -> Result<()> {
+        let mut protected = vec![self.home.clone(), self.shims.clone().into()];
+        protected.extend(std::env::current_exe().into_iter().chain(profile::files(&self.home)));
+        protected.extend(Agent::ALL.map(|agent| agent.settings_file(&self.home)));
+        protected.extend(user_file_path().into_iter().chain(cache_folder()));
+        protected.extend(faults::stranger_in(self.state.as_ref()));
+        match protected.iter().find(|path| resolve_links(path).starts_with(&self.state)) {
             Some(path) => Err(Problem::new(format!(
                 "the state folder `{}` holds `{}`, which no sandbox may write",
                 self.state,
