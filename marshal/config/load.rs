@@ -1,121 +1,134 @@
+//! Finds the project's file and the user's own, merges them, and checks the names that they refer to.
+
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use super::file::{FILE_NAME, File, Role};
+use super::file::{ConfigFile, FILE_NAME, FileKind};
 use super::resource::DeclaredResource;
 use super::setting::Cpus;
 use super::shim_rules::ShimRules;
 use super::step::{self, DeclaredStep};
-use super::team::DeclaredTeam;
+use super::team::TeamTable;
 use super::variables::DeclaredVariables;
-use super::warm_start::{DeclaredWarmStart, unknown_exception};
-use super::{document, graph};
+use super::warm_start::{DeclaredWarmStart, warn_if_not_locked};
+use super::{graph, source};
 use crate::model::{BUILD, Need, Problem, Result, nearest};
 use crate::sys::git::{within_worktree, worktree_root};
 use crate::team::Server;
 use crate::tools::cargo::lock_file::LockFile;
 use crate::tools::npm::package;
 
+/// The help for a command that needs steps, in a folder that belongs to no project.
 pub(crate) const NO_PROJECT: &str =
     "no marshal.toml, Cargo.toml or package.json is here or above; `cargo marshal init` writes a start";
 
 /// The project's file and the user's, merged.
 pub(crate) struct Config {
-    /// Where marshal was started.
+    /// The folder that marshal was started in.
     pub(crate) here: PathBuf,
     pub(crate) project: Project,
     pub(crate) user_file: Option<PathBuf>,
     pub(crate) resources: Vec<DeclaredResource>,
+    /// This starts empty if there is no project file. [`Self::steps`] then fills in the built-in steps.
     steps: OnceCell<Vec<DeclaredStep>>,
-    /// Those of every step.
+    /// The variables that the top of the project's file sets for every step.
     pub(crate) variables: DeclaredVariables,
     pub(crate) cpus: Cpus,
     pub(crate) shim: ShimRules,
-    team: DeclaredTeam,
+    team: TeamTable,
     pub(crate) warm_start: DeclaredWarmStart,
 }
 
+/// What defines the project's steps.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Project {
-    /// A `marshal.toml`.
+    /// The project has a config file at this path.
     File(PathBuf),
-    /// No file, but a `Cargo.toml`.
+    /// There is no config file, but there is a `Cargo.toml`.
     Cargo,
-    /// No file, but this `package.json`.
+    /// There is no config file, but there is a `package.json` at this path.
     Node(PathBuf),
     None,
 }
 
 impl Config {
-    /// As seen from `here`, unless a project's file is `named`.
-    pub(crate) fn load(here: PathBuf, named: Option<&Path>) -> Result<Self> {
-        let project = match named {
+    /// Loads the config that applies in the folder `here`. `project_file` is the value of `--config`.
+    pub(crate) fn load(here: PathBuf, project_file: Option<&Path>) -> Result<Self> {
+        let project = match project_file {
             Some(file) => Project::File(here.join(file).components().collect()),
             None => find_project(&here),
         };
+        tracing::debug!(?project, "chose the project");
         let mut config = Self::bare(here, project);
         if matches!(config.project, Project::Cargo | Project::Node(_)) {
-            config.resources.push(DeclaredResource::build());
+            config.resources.push(DeclaredResource::built_in_build());
         }
         if let Project::File(path) = &config.project {
-            let mut file = File::read(path, Role::Project)?;
+            let mut file = ConfigFile::read(path, FileKind::Project)?;
             config.steps = std::mem::take(&mut file.steps).into();
             config.variables = std::mem::take(&mut file.variables);
             config.overlay(file);
         }
-        if let Some(path) = user_file_path().filter(|path| path.exists()) {
-            config.overlay(File::read(&path, Role::User)?);
+        if let Some(path) = existing_user_file() {
+            tracing::debug!(path = %path.display(), "applying the user's config file");
+            config.overlay(ConfigFile::read(&path, FileKind::User)?);
             config.user_file = Some(path);
         }
-        config.resources.iter_mut().for_each(DeclaredResource::default_to_auto);
-        config.resources.iter().try_for_each(DeclaredResource::check_scope)?;
+        for resource in &mut config.resources {
+            resource.apply_default_capacity();
+            resource.check_scope()?;
+        }
         if let Some(steps) = config.steps.get() {
             graph::check(steps)?;
-            steps.iter().try_for_each(|step| config.check_needs(step, steps))?;
+            for step in steps {
+                config.check_needs(step, steps)?;
+            }
         }
         config.check_shim_needs()?;
         Ok(config)
     }
 
-    /// False if neither file can have that key. It costs far less than loading them.
+    /// Returns `false` if neither file can have `key`. This only searches their text, which costs far less
+    /// than loading them.
     pub(crate) fn may_have(key: &str, here: &Path) -> bool {
-        let project = if let Project::File(path) = find_project(here) { Some(path) } else { None };
-        let mentions_one = |path: PathBuf| document::read(&path).is_ok_and(|file| file.text.contains(key));
-        project.into_iter().chain(user_file_path()).any(mentions_one)
+        let project_file = if let Project::File(path) = find_project(here) { Some(path) } else { None };
+        let mentions_key = |path: PathBuf| source::read(&path).is_ok_and(|file| file.text.contains(key));
+        project_file.into_iter().chain(user_file_path()).any(mentions_key)
     }
 
-    /// What is known with no file at all.
+    /// Returns the config that applies before any file is read.
     pub(crate) fn bare(here: PathBuf, project: Project) -> Self {
         Self {
             here,
             project,
             user_file: None,
-            resources: vec![DeclaredResource::memory()],
+            resources: vec![DeclaredResource::built_in_memory()],
             steps: OnceCell::new(),
             variables: DeclaredVariables::default(),
             cpus: Cpus(None),
             shim: ShimRules::default(),
-            team: DeclaredTeam::default(),
+            team: TeamTable::default(),
             warm_start: DeclaredWarmStart::Unsaid,
         }
     }
 
-    /// The file's steps, or the built-in ones. Those are read late: wrapping a command needs none.
+    /// Returns the file's steps, or else the built-in ones. Built-in steps are made on first use, because
+    /// wrapping a command does not need them.
     pub(crate) fn steps(&self) -> Result<&[DeclaredStep]> {
         if let Some(steps) = self.steps.get() {
             return Ok(steps);
         }
         let built_in = match &self.project {
-            Project::Cargo => step::cargo_defaults(),
-            Project::Node(manifest) => step::npm_defaults(&package::Package::read(manifest)?),
+            Project::Cargo => step::built_in_cargo_steps(),
+            Project::Node(manifest) => step::built_in_npm_steps(&package::Package::read(manifest)?),
             Project::File(_) | Project::None => Vec::new(),
         };
         Ok(self.steps.get_or_init(|| built_in))
     }
 
-    /// The folder that a step's `cwd` is relative to.
+    /// Returns the folder that a step's `cwd` is relative to.
     pub(crate) fn root(&self) -> &Path {
         match &self.project {
             Project::File(path) | Project::Node(path) => path.parent().unwrap_or(path),
@@ -127,37 +140,50 @@ impl Config {
         self.resources.iter().find(|resource| resource.name == name)
     }
 
+    /// Returns the team's server, if one is set.
     pub(crate) fn server(&self) -> Option<Server> {
         self.team.server()
     }
 
-    /// If a resource is declared the team's, and no server is set.
+    /// Returns an error if a resource has the scope "team" and no server is set.
     pub(crate) fn missing_server(&self) -> Option<Problem> {
-        let shared = self.resources.iter().find(|resource| resource.is_the_teams())?;
-        self.server().is_none().then(|| Server::is_missing_for(&shared.name))
+        let shared = self.resources.iter().find(|resource| resource.is_shared_with_team())?;
+        match self.server() {
+            Some(_) => None,
+            None => Some(Server::is_missing_for(&shared.name)),
+        }
     }
 
-    /// None if none of the needs is the team's.
+    /// Returns the server that `needs` require, or `None` if none of them is for a team's resource.
     pub(crate) fn server_for<'a>(&self, needs: impl IntoIterator<Item = &'a Need>) -> Result<Option<Server>> {
-        let shared = needs.into_iter().find(|need| need.resource.is_the_teams());
-        shared.map(|need| self.server().ok_or_else(|| Server::is_missing_for(need.name()))).transpose()
+        let Some(shared) = needs.into_iter().find(|need| need.resource.is_the_teams()) else {
+            return Ok(None);
+        };
+        match self.server() {
+            Some(server) => Ok(Some(server)),
+            None => Err(Server::is_missing_for(shared.name())),
+        }
     }
 
-    /// Of the project's file, since the user's own serves other projects too.
+    /// Returns a warning for each package in `warm-start.except` that is not in `Cargo.lock`. The user's own
+    /// file is not checked, since it serves other projects too.
     pub(crate) fn unknown_exceptions(&self) -> Vec<Problem> {
-        let all = self.warm_start.exceptions().unwrap_or_default().iter();
-        let own = all.filter(|(_, location)| Some(&location.source.path) != self.user_file.as_ref());
         let Some(lock) = LockFile::of(self.root()) else { return Vec::new() };
-        own.filter_map(|exception| unknown_exception(exception, &lock)).collect()
+        let exceptions = self.warm_start.exceptions().unwrap_or_default().iter();
+        exceptions
+            .filter(|(_, location)| Some(&location.source.path) != self.user_file.as_ref())
+            .filter_map(|(name, location)| warn_if_not_locked(name, location, &lock))
+            .collect()
     }
 
     /// Gives `build` its built-in capacity, unless a file has declared the resource.
     pub(crate) fn declare_build(&mut self) {
         if self.resource(BUILD).is_none() {
-            self.resources.push(DeclaredResource::build());
+            self.resources.push(DeclaredResource::built_in_build());
         }
     }
 
+    /// Returns the error for a step name on the command line that is not one of `steps`.
     pub(crate) fn unknown_step(&self, name: &str, steps: &[DeclaredStep]) -> Problem {
         let problem = Problem::new(format!("there is no step `{name}`"));
         match self.project {
@@ -169,42 +195,46 @@ impl Config {
         }
     }
 
-    fn overlay(&mut self, file: File) {
+    /// Merges in a file, which wins over whatever was merged before it.
+    fn overlay(&mut self, file: ConfigFile) {
         self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
         self.shim.0.extend(file.shim.0);
         self.team = file.team;
         self.warm_start.overlay(file.warm_start);
-        let known = self.resources.len();
+        let earlier_count = self.resources.len();
         for resource in file.resources {
-            match self.resources[..known].iter_mut().find(|earlier| earlier.name == resource.name) {
+            match self.resources[..earlier_count].iter_mut().find(|earlier| earlier.name == resource.name) {
                 Some(earlier) => earlier.overlay(resource),
                 None => self.resources.push(resource),
             }
         }
     }
 
+    /// Checks that each need of `step` names a declared resource, and is of the right kind for it.
     fn check_needs(&self, step: &DeclaredStep, steps: &[DeclaredStep]) -> Result<()> {
-        for wanted in &step.needs {
-            match self.resource(&wanted.resource) {
-                Some(resource) => resource.check_kind(wanted)?,
+        for need in &step.needs {
+            match self.resource(&need.resource) {
+                Some(resource) => resource.check_kind(need)?,
                 None => {
                     return Err(self
-                        .unknown_resource(&wanted.resource, step, steps)
-                        .at(wanted.location.as_ref()));
+                        .unknown_resource(&need.resource, step, steps)
+                        .at(need.location.as_ref()));
                 }
             }
         }
         Ok(())
     }
 
+    /// Checks the needs of the shim rules as those of steps are checked, except that `build` may be
+    /// undeclared.
     fn check_shim_needs(&self) -> Result<()> {
         for rule in &self.shim.0 {
-            for wanted in rule.terms.iter().flat_map(|terms| terms.needs.iter().flatten()) {
-                match self.resource(&wanted.resource) {
-                    Some(resource) => resource.check_kind(wanted)?,
-                    None if wanted.resource == BUILD => {}
+            for need in rule.terms.iter().flat_map(|terms| terms.needs.iter().flatten()) {
+                match self.resource(&need.resource) {
+                    Some(resource) => resource.check_kind(need)?,
+                    None if need.resource == BUILD => {}
                     None => {
-                        let name = &wanted.resource;
+                        let name = &need.resource;
                         let message = format!(
                             "the shim's `{}` needs `{name}`, which is not a declared resource",
                             rule.name
@@ -212,7 +242,7 @@ impl Config {
                         let help = format!(
                             "declare it in the same file, as in `[resources.{name}]` with `capacity = 1`"
                         );
-                        return Err(Problem::new(message).help(help).at(wanted.location.as_ref()));
+                        return Err(Problem::new(message).help(help).at(need.location.as_ref()));
                     }
                 }
             }
@@ -225,7 +255,7 @@ impl Config {
         let declared = self.resources.iter().map(|resource| resource.name.as_str());
         let is_another_step = name != step.name && steps.iter().any(|other| other.name == name);
         Problem::new(message).help(match nearest(name, declared) {
-            Some(meant) => format!("did you mean `{meant}`?"),
+            Some(suggestion) => format!("did you mean `{suggestion}`?"),
             None if is_another_step => {
                 format!("to wait for the step of that name, write `after = [\"{name}\"]`")
             }
@@ -234,34 +264,45 @@ impl Config {
     }
 }
 
-/// The worktree that `folder` is in. Outside git, the folder of its `marshal.toml`, or else itself.
+/// Returns the root of the worktree that `folder` is in. Outside git, returns the nearest folder that has a
+/// `marshal.toml`, or else `folder` itself.
 pub(crate) fn checkout_of(folder: &Path) -> &Path {
-    let with_file = || folder.ancestors().find(|above| above.join(FILE_NAME).exists());
-    worktree_root(folder).or_else(with_file).unwrap_or(folder)
+    let folder_with_config = || folder.ancestors().find(|above| above.join(FILE_NAME).exists());
+    worktree_root(folder).or_else(folder_with_config).unwrap_or(folder)
 }
 
-/// It does not depend on the project, or on the folder.
+/// Returns the team's server without loading a project, since only the user's file or environment can set it.
 pub(crate) fn team_server() -> Result<Option<Server>> {
-    let file = user_file_path().filter(|path| path.exists()).map(|path| File::read(&path, Role::User));
-    Ok(file.transpose()?.map(|file| file.team).unwrap_or_default().server())
+    let team = match existing_user_file() {
+        Some(path) => ConfigFile::read(&path, FileKind::User)?.team,
+        None => TeamTable::default(),
+    };
+    Ok(team.server())
 }
 
+/// Returns where the user's own file belongs, whether or not it exists.
 pub(crate) fn user_file_path() -> Option<PathBuf> {
     Some(etcetera::base_strategy::Xdg::new().ok()?.config_dir().join("marshal").join(FILE_NAME))
 }
 
-/// A `marshal.toml` wins over a nearer manifest.
+fn existing_user_file() -> Option<PathBuf> {
+    user_file_path().filter(|path| path.exists())
+}
+
+/// Searches `here` and the folders above it, within the worktree. A `marshal.toml` wins over a nearer
+/// manifest.
 fn find_project(here: &Path) -> Project {
-    let found = |folder: &Path, name| Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok());
+    let find_in =
+        |folder: &Path, name| Some(folder.join(name)).filter(|path| path.symlink_metadata().is_ok());
     let folders = within_worktree(here);
-    if let Some(file) = folders.clone().find_map(|folder| found(folder, FILE_NAME)) {
+    if let Some(file) = folders.clone().find_map(|folder| find_in(folder, FILE_NAME)) {
         return Project::File(file);
     }
     for folder in folders {
-        if found(folder, "Cargo.toml").is_some() {
+        if find_in(folder, "Cargo.toml").is_some() {
             return Project::Cargo;
         }
-        if let Some(manifest) = found(folder, package::MANIFEST) {
+        if let Some(manifest) = find_in(folder, package::MANIFEST) {
             return Project::Node(manifest);
         }
     }

@@ -1,81 +1,85 @@
-//! The JSON Schema of `marshal.toml`, for editors.
+//! The JSON Schema of `marshal.toml`, for editors. It is generated from the structs that the file is read
+//! into.
 
-use serde_json::{Map, Value, json};
+use schemars::Schema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use serde_json::{Value, json};
 
-use super::keys::{self, Form, Key};
-use crate::model::AnyScope;
-use crate::policy::MOST_NEEDS;
+use super::deserializer::MISTAKEN_AS;
+use super::file::FileTable;
 
 pub(crate) fn generate() -> Value {
-    let mut schema =
-        json!({ "$schema": "http://json-schema.org/draft-07/schema#", "title": super::FILE_NAME });
-    merge(&mut schema, table(keys::TOP));
-    schema
+    let settings = SchemaSettings::draft07()
+        .with(|settings| settings.inline_subschemas = true)
+        .with_transform(RecursiveTransform(remove_null))
+        .with_transform(RecursiveTransform(remove_unwanted_keywords));
+    settings.into_generator().into_root_schema_for::<FileTable>().to_value()
 }
 
-fn table(keys: &[Key]) -> Value {
-    let property = |key: &Key| {
-        let mut schema = json!({ "description": key.about });
-        merge(&mut schema, form(key.form));
-        (key.name.to_owned(), schema)
-    };
-    json!({ "type": "object", "properties": keys.iter().map(property).collect::<Map<_, _>>(), "additionalProperties": false })
-}
-
-fn form(of: Form) -> Value {
-    let strings = || json!({ "type": "array", "items": { "type": "string" } });
-    match of {
-        Form::Text => json!({ "type": "string" }),
-        Form::Flag => json!({ "type": "boolean" }),
-        Form::Integer => json!({ "type": "integer" }),
-        Form::Count => json!({ "type": "integer", "minimum": 1 }),
-        Form::Amount => json!({ "type": "number", "minimum": 0 }),
-        Form::Duration => {
-            json!({ "type": "string", "pattern": "[0-9].*[A-Za-z]", "examples": ["90s", "10m", "5h", "7d"] })
+/// Removes the `null` that schemars allows for an `Option`. TOML has no null, so an editor must not offer it.
+fn remove_null(schema: &mut Schema) {
+    if let Some(Value::Array(alternatives)) = schema.get_mut("anyOf") {
+        alternatives.retain(|alternative| *alternative != json!({ "type": "null" }));
+        if let [Value::Object(only)] = alternatives.as_mut_slice() {
+            let keywords = std::mem::take(only);
+            schema.remove("anyOf");
+            for (keyword, value) in keywords {
+                schema.ensure_object().entry(keyword).or_insert(value);
+            }
         }
-        // An editor takes a bare TOML date for a string only if a format says so.
-        Form::DateTime => {
-            let dates = ["date-time", "date-time-local", "date"]
-                .map(|format| json!({ "type": "string", "format": format }));
-            json!({ "anyOf": dates.into_iter().chain([form(Form::Text)]).collect::<Vec<_>>() })
-        }
-        Form::Capacity => {
-            json!({ "type": ["integer", "string"], "minimum": 1, "examples": [2, "cpus", "cpus/4", "auto", "16GiB"] })
-        }
-        Form::Quantity => {
-            json!({ "type": ["number", "string"], "minimum": 0, "examples": [1, "4GiB", "all", "auto"] })
-        }
-        Form::Size => {
-            json!({ "type": "string", "pattern": "[0-9].*[A-Za-z]", "examples": ["512MiB", "10GiB"] })
-        }
-        Form::Scope => json!({ "enum": Vec::from_iter(AnyScope::ALL.iter().map(AnyScope::name)) }),
-        Form::Words => json!({ "anyOf": [{ "type": "string" }, strings()] }),
-        Form::Needs => {
-            let need = json!({ "anyOf": [form(Form::Quantity), table(keys::NEED)] });
-            let by_name =
-                json!({ "type": "object", "additionalProperties": need, "maxProperties": MOST_NEEDS });
-            json!({ "anyOf": [{ "type": "string" }, strings(), by_name] })
-        }
-        Form::Variables => {
-            let value =
-                json!({ "anyOf": [{ "type": ["string", "number", "boolean"] }, table(keys::EXPANDED)] });
-            json!({ "type": "object", "additionalProperties": value })
-        }
-        Form::Port => {
-            json!({ "anyOf": [{ "type": "integer", "minimum": 1, "maximum": u16::MAX }, table(keys::EXPANDED)] })
-        }
-        Form::Table(keys) => table(keys),
-        Form::ListOf(keys) => json!({ "type": "array", "items": table(keys) }),
-        Form::NamedTables(keys) => json!({ "type": "object", "additionalProperties": table(keys) }),
-        Form::Switch(keys) => json!({ "anyOf": [form(Form::Flag), table(keys)] }),
-        Form::NamedSwitches(keys) => {
-            json!({ "type": "object", "additionalProperties": form(Form::Switch(keys)) })
+    }
+    if let Some(Value::Array(values)) = schema.get_mut("enum") {
+        values.retain(|value| !value.is_null());
+    }
+    if let Some(Value::Array(types)) = schema.get_mut("type") {
+        types.retain(|name| name != "null");
+        if let [only] = types.as_mut_slice() {
+            let only = only.take();
+            schema.insert("type".to_owned(), only);
         }
     }
 }
 
-fn merge(into: &mut Value, more: Value) {
-    if let (Value::Object(into), Value::Object(more)) = (into, more) {
-        into.extend(more);
+/// Removes the list of common mistakes, which only error messages use, and the default of an `Option`.
+fn remove_unwanted_keywords(schema: &mut Schema) {
+    schema.remove(MISTAKEN_AS);
+    if schema.get("default") == Some(&Value::Null) {
+        schema.remove("default");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_is_described_and_no_table_allows_other_keys() {
+        let root = generate();
+        let mut tables = 0;
+        let mut pending = vec![&root];
+        while let Some(schema) = pending.pop() {
+            if let Some(keys) = schema["properties"].as_object() {
+                tables += 1;
+                assert_eq!(schema["additionalProperties"], false, "{schema}");
+                for (key, value) in keys {
+                    assert!(value["description"].is_string(), "{key}");
+                }
+            }
+            match schema {
+                Value::Object(keywords) => pending.extend(keywords.values()),
+                Value::Array(items) => pending.extend(items),
+                _ => {}
+            }
+        }
+        assert!(tables > 10);
+    }
+
+    #[test]
+    fn nothing_that_is_only_for_rust_reaches_an_editor() {
+        let text = generate().to_string();
+        for unwanted in ["null", MISTAKEN_AS, "$ref"] {
+            assert!(!text.contains(unwanted), "{unwanted}");
+        }
     }
 }

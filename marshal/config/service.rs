@@ -1,26 +1,54 @@
-//! The keys `service` and `ready`.
+//! A step that is a service, and the `ready` table that says how to tell when it has started up.
 
 use std::ffi::OsString;
+use std::ops::Range;
+use std::rc::Rc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::document::{Entry, Fields, Value};
-use super::template::Template;
+use super::deserializer::Located;
+use super::field_types::PositiveDuration;
+use super::template::{self, Template, TemplateValue};
+use super::value;
 use super::variables::StepVariables;
-use super::{keys, value, words};
-use crate::model::Result;
+use super::words::Words;
+use crate::model::{Location, Result, Source};
 use crate::process::invocation::SHELL;
 use crate::process::{Expanded, Slots};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The `ready` table, which has one probe and may have a timeout.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ReadyTable {
+    /// A TCP port that the service opens on this machine.
+    #[schemars(schema_with = "template::port_schema", extend("x-mistaken-as" = ["tcp"]))]
+    port: Option<Located<TemplateValue>>,
+    /// Text that the service prints.
+    #[schemars(extend("x-mistaken-as" = ["output", "line"]))]
+    log: Option<Located<String>>,
+    /// A program and its arguments, tried until it passes.
+    #[schemars(extend("x-mistaken-as" = ["command", "cmd"]))]
+    run: Option<Located<Words>>,
+    /// A script for `sh -c`, tried until it passes.
+    #[schemars(extend("x-mistaken-as" = ["script"]))]
+    shell: Option<Located<String>>,
+    /// The longest wait for the service to be ready. The default is 60 s.
+    #[schemars(extend("x-mistaken-as" = ["max-wait"]))]
+    timeout: Option<PositiveDuration>,
+}
+
+/// A service as the file declares it, before its variables are expanded.
 #[derive(Debug, Clone)]
 pub(crate) struct DeclaredService {
     probe: Option<DeclaredProbe>,
     timeout: Duration,
 }
 
+/// A [`Probe`] whose port may still name variables.
 #[derive(Debug, Clone)]
 enum DeclaredProbe {
     Port(Template),
@@ -28,34 +56,37 @@ enum DeclaredProbe {
     Run(Vec<String>),
 }
 
+/// A service in a plan.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Service {
+    /// A service without a probe is ready as soon as it has started.
+    pub(crate) probe: Option<Probe>,
+    pub(crate) timeout: Duration,
+    /// The indexes in the plan of the steps that depend on the service.
+    pub(crate) users: Vec<usize>,
+    /// Whether the service is persistent: it outlasts its dependents, and runs until the run is stopped.
+    pub(crate) is_kept: bool,
+}
+
+/// How a service shows that it is ready.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Probe {
+    /// The service accepts a connection on this port.
+    Port(Expanded),
+    /// The service prints this text.
+    Log(String),
+    /// This command passes. The list is never empty.
+    Run(Vec<OsString>),
+}
+
 impl DeclaredService {
-    pub(super) fn read(step: &Fields, is_interactive: bool) -> Result<Option<Self>> {
-        let ready = step.entry("ready");
-        if step.read("service", Value::flag)? != Some(true) {
-            let stray = ready.map(|ready| ready.location.problem("only a service can be `ready`"));
-            return stray.map_or(Ok(None), |problem| Err(problem.help("add `service = true`")));
-        }
-        if let Some(files) = step.entry("sources").or(step.entry("outputs")) {
-            return Err(files
-                .location
-                .problem(format!("a service is never skipped, so it has no `{}`", files.name)));
-        }
-        let Some(ready) = ready else { return Ok(Some(Self { probe: None, timeout: DEFAULT_TIMEOUT })) };
-        let fields = ready.value.fields(keys::READY)?;
-        let ways: Vec<&Entry> = fields.all().iter().filter(|entry| entry.name != "timeout").collect();
-        let [way] = ways[..] else {
-            let location = &ways.get(1).unwrap_or(&ready).location;
-            return Err(location.problem("`ready` has exactly one of `port`, `log`, `run` and `shell`"));
-        };
-        if way.name == "log" && is_interactive {
-            return Err(way.location.problem("marshal does not see the output of an `interactive` step"));
-        }
-        let timeout = |text: &str| value::duration(text).and_then(value::longer_than_zero);
-        let timeout = fields.read("timeout", |value| value.parsed(timeout))?.unwrap_or(DEFAULT_TIMEOUT);
-        Ok(Some(Self { probe: Some(read_probe(way)?), timeout }))
+    pub(super) fn new(ready: Option<Located<ReadyTable>>, source: &Rc<Source>) -> Result<Self> {
+        let Some(ready) = ready else { return Ok(Self { probe: None, timeout: DEFAULT_TIMEOUT }) };
+        let timeout = ready.value.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
+        Ok(Self { probe: Some(DeclaredProbe::new(ready, source)?), timeout })
     }
 
-    /// Its users are found once the whole plan is known.
+    /// Expands the probe's variables. The planner fills in the dependents once it has the whole plan.
     pub(crate) fn plan(&self, variables: &mut StepVariables) -> Result<Service> {
         let probe = match &self.probe {
             None => None,
@@ -71,33 +102,54 @@ impl DeclaredService {
     }
 }
 
-fn read_probe(way: &Entry) -> Result<DeclaredProbe> {
-    Ok(match way.name {
-        "port" => DeclaredProbe::Port(Template::read(way.value)?),
-        "run" => DeclaredProbe::Run(words::read(way.value)?),
-        _ if way.value.text()?.trim().is_empty() => {
-            return Err(way.value.location().problem("the text is empty"));
+impl DeclaredProbe {
+    fn new(ready: Located<ReadyTable>, source: &Rc<Source>) -> Result<Self> {
+        let error_span = ready.value.second_probe_key().unwrap_or(ready.key_span());
+        let ReadyTable { port, log, run, shell, timeout: _ } = ready.value;
+        match (port, log, run, shell) {
+            (Some(port), None, None, None) => Ok(Self::Port(Template::new(port, source)?)),
+            (None, Some(log), None, None) => Ok(Self::Log(non_blank(log, source)?)),
+            (None, None, Some(run), None) => {
+                let (words, location) = run.into_parts(source);
+                Ok(Self::Run(words.into_vec(&location)?))
+            }
+            (None, None, None, Some(script)) => {
+                Ok(Self::Run(vec![SHELL.to_owned(), "-c".to_owned(), non_blank(script, source)?]))
+            }
+            _ => Err(Location::new(source, error_span)
+                .problem("`ready` has exactly one of `port`, `log`, `run` and `shell`")),
         }
-        "log" => DeclaredProbe::Log(way.value.text()?.to_owned()),
-        _ => DeclaredProbe::Run([SHELL, "-c", way.value.text()?].map(str::to_owned).into()),
-    })
+    }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Service {
-    /// With none, it is ready once it has started.
-    pub(crate) probe: Option<Probe>,
-    pub(crate) timeout: Duration,
-    pub(crate) users: Vec<usize>,
-    /// It outlasts its users, and runs until the run is stopped.
-    pub(crate) is_kept: bool,
+impl ReadyTable {
+    /// Refuses `log`, which cannot work for an `interactive` step.
+    pub(super) fn refuse_log_probe(&self, source: &Rc<Source>) -> Result<()> {
+        match &self.log {
+            Some(log) => Err(log
+                .key_location(source)
+                .problem("marshal does not see the output of an `interactive` step")),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the span of the second probe's key in the file, if the table has more than one probe.
+    fn second_probe_key(&self) -> Option<Range<usize>> {
+        let keys = [
+            self.port.as_ref().map(Located::key_span),
+            self.log.as_ref().map(Located::key_span),
+            self.run.as_ref().map(Located::key_span),
+            self.shell.as_ref().map(Located::key_span),
+        ];
+        let mut keys: Vec<_> = keys.into_iter().flatten().collect();
+        keys.sort_by_key(|span| span.start);
+        keys.get(1).cloned()
+    }
 }
 
-/// How a service shows that it is ready.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Probe {
-    Port(Expanded),
-    Log(String),
-    /// Never empty.
-    Run(Vec<OsString>),
+fn non_blank(text: Located<String>, source: &Rc<Source>) -> Result<String> {
+    if text.value.trim().is_empty() {
+        return Err(text.location(source).problem("the text is empty"));
+    }
+    Ok(text.value)
 }

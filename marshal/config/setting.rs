@@ -4,13 +4,14 @@ use std::rc::Rc;
 
 use crate::model::Source;
 
-/// Who set a key.
+/// Where the value of a key came from.
 #[derive(Debug, Clone)]
 pub(crate) enum Origin {
     BuiltIn,
     File(Rc<Source>),
 }
 
+/// The value of a key, with its origin.
 #[derive(Debug, Clone)]
 pub(super) struct Setting<T> {
     pub(super) value: T,
@@ -21,6 +22,7 @@ pub(super) struct Setting<T> {
 pub(crate) struct Cpus(pub(super) Option<Setting<u32>>);
 
 impl Origin {
+    /// Returns the path of the file, or `None` for a built-in value.
     pub(crate) fn file(&self) -> Option<&std::path::Path> {
         match self {
             Self::BuiltIn => None,
@@ -30,6 +32,7 @@ impl Origin {
 }
 
 impl Cpus {
+    /// Returns the number that a file sets, or else the number of CPUs that this process may run on.
     pub(crate) fn count(&self) -> u32 {
         match &self.0 {
             Some(setting) => setting.value,

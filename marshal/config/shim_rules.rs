@@ -1,69 +1,103 @@
-//! The `[shim]` table: which typed commands take turns, and on what.
+//! The `[shim]` table, which says which commands the shims queue, and for which resources.
 
-use super::document::{Entry, Fields, Value};
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::deserializer::Located;
+use super::field_types::{Named, Priority, Switch};
+use super::needs::Needs;
 use super::resource::DeclaredNeed;
-use super::{keys, step, value};
-use crate::model::Result;
+use crate::model::{Result, Source};
 
-/// One table serves npm, pnpm, yarn and bun.
+/// The `[shim]` table.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ShimTable {
+    /// Rules for cargo, by command or alias.
+    cargo: Named<Switch<ShimRuleTable>>,
+    /// Rules for npm, pnpm, yarn and bun, by script.
+    #[schemars(extend("x-mistaken-as" = ["pnpm", "yarn", "bun"]))]
+    npm: Named<Switch<ShimRuleTable>>,
+}
+
+/// How the command is queued.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ShimRuleTable {
+    /// Resources to hold or spend while the command runs. The default is `build`.
+    #[schemars(extend("x-mistaken-as" = ["resources"]))]
+    needs: Option<Needs>,
+    /// Each point is a minute's head start in the queue.
+    priority: Option<Priority>,
+}
+
+/// The programs that a rule applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Family {
     Cargo,
+    /// npm, pnpm, yarn and bun share their rules.
     Npm,
 }
 
-/// A later one wins.
+/// The rules of both files. Of two rules for the same command, the later one wins.
 #[derive(Default)]
 pub(crate) struct ShimRules(pub(super) Vec<ShimRule>);
 
+/// The rule for one cargo command or alias, or for one script.
 pub(crate) struct ShimRule {
     family: Family,
     pub(super) name: String,
-    /// None if it goes straight through.
+    /// This is `None` if the command runs at once, without being queued.
     pub(crate) terms: Option<Terms>,
 }
 
+/// The needs and the priority with which a shim queues a command.
 #[derive(Clone, Default)]
 pub(crate) struct Terms {
-    /// None stands for `build`.
+    /// `None` means one unit of `build`.
     pub(crate) needs: Option<Vec<DeclaredNeed>>,
     pub(crate) priority: i32,
 }
 
 impl ShimRules {
-    pub(super) fn read(top: &Fields) -> Result<Self> {
-        let Some(tables) = top.read("shim", |value| value.fields(keys::SHIM))? else {
-            return Ok(Self::default());
-        };
+    pub(super) fn new(table: ShimTable, source: &Rc<Source>) -> Result<Self> {
         let mut rules = Vec::new();
-        for (key, family) in [("cargo", Family::Cargo), ("npm", Family::Npm)] {
-            for entry in tables.read(key, Value::entries)?.unwrap_or_default() {
-                rules.push(ShimRule::read(family, &entry)?);
+        for (family, Named(entries)) in [(Family::Cargo, table.cargo), (Family::Npm, table.npm)] {
+            for (name, rule) in entries {
+                rules.push(ShimRule::new(family, name, rule, source)?);
             }
         }
         Ok(Self(rules))
     }
 
-    /// That of the first of the `names` to have one.
+    /// Returns the rule for the first of `names` that has one.
     pub(crate) fn find(&self, family: Family, names: &[String]) -> Option<&ShimRule> {
         names.iter().find_map(|name| self.0.iter().rfind(|rule| rule.family == family && rule.name == *name))
     }
 }
 
 impl ShimRule {
-    fn read(family: Family, entry: &Entry) -> Result<Self> {
-        if entry.name.is_empty() || entry.name.contains(char::is_whitespace) {
-            let problem = entry.location.problem("this must be one word: a command of cargo's, or a script");
+    fn new(
+        family: Family,
+        name: String,
+        rule: Located<Switch<ShimRuleTable>>,
+        source: &Rc<Source>,
+    ) -> Result<Self> {
+        if name.is_empty() || name.contains(char::is_whitespace) {
+            let problem =
+                rule.key_location(source).problem("this must be one word: a command of cargo's, or a script");
             return Err(problem.help("write `test`, not `cargo test` or `run test`"));
         }
-        let terms = if entry.value.raw().is_table() {
-            let fields = entry.value.fields(keys::CAUGHT)?;
-            let priority = fields.read("priority", |value| value.parsed(value::priority))?.unwrap_or(0);
-            Some(Terms { needs: fields.read("needs", step::read_needs)?, priority })
-        } else {
-            let help = "write true, false, or a table with `needs` or `priority`";
-            entry.value.flag().map_err(|problem| problem.help(help))?.then(Terms::default)
+        let help = "write true, false, or a table with `needs` or `priority`";
+        let terms = match rule.into_settings(&name, help, source)? {
+            Some(table) => Some(Terms {
+                needs: table.needs.map(|needs| needs.into_declared(source)).transpose()?,
+                priority: table.priority.map_or(0, |priority| priority.0),
+            }),
+            None => None,
         };
-        Ok(Self { family, name: entry.name.to_owned(), terms })
+        Ok(Self { family, name, terms })
     }
 }

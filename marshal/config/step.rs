@@ -1,22 +1,96 @@
+//! A step, as a `[steps.NAME]` table declares it or as it is built in.
+
 use std::time::Duration;
 
-use toml::de::DeValue;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use super::document::{Entry, Fields, Value};
+use super::deserializer::Located;
+use super::field_types::{AnyDuration, Named, PositiveDuration, Priority, Strings};
+use super::needs::Needs;
+use super::node::Node;
 use super::resource::DeclaredNeed;
-use super::service::DeclaredService;
+use super::service::{DeclaredService, ReadyTable};
+use super::template::TemplateValue;
 use super::tracking::DeclaredFiles;
 use super::variables::DeclaredVariables;
-use super::{keys, value, words};
+use super::words::Words;
 use crate::model::{Location, Result};
-use crate::policy::MOST_NEEDS;
 use crate::tools::long_running;
-use crate::tools::npm::package;
+use crate::tools::npm::package::Package;
 
+/// The keys that say what a step does. A step may have only one of them.
 const ACTION_KEYS: [&str; 5] = ["cargo", "npm", "run", "shell", "sequence"];
+/// The only keys that a step without a command may have.
 const GROUP_KEYS: [&str; 4] = ["after", "sequence", "finally", "description"];
 
-/// A step as the file describes it. Built-in steps have no locations.
+/// A step. It has one command, or it is a group of the steps in its `after` or `sequence`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct StepTable {
+    /// Arguments for cargo.
+    cargo: Option<Located<Words>>,
+    /// A script of package.json, run by the project's package manager.
+    #[schemars(extend("x-mistaken-as" = ["pnpm", "yarn", "bun"]))]
+    npm: Option<Located<String>>,
+    /// A program and its arguments, run without a shell.
+    #[schemars(extend("x-mistaken-as" = ["command", "cmd"]))]
+    run: Option<Located<Words>>,
+    /// A script for `sh -c`, or a list of them that stops at the first failure. Extra arguments are "$@".
+    #[schemars(extend("x-mistaken-as" = ["script", "sh", "bash", "cmds", "commands"]))]
+    shell: Option<Located<Strings>>,
+    /// Steps to run in this order, up to the first failure.
+    #[schemars(extend("x-mistaken-as" = ["steps", "series"]))]
+    sequence: Strings,
+    /// Resources to hold or spend while the step runs.
+    #[schemars(extend("x-mistaken-as" = ["resources", "resource", "uses"]))]
+    needs: Option<Needs>,
+    /// Steps that must succeed first.
+    #[schemars(extend("x-mistaken-as" = ["deps", "depends", "depends-on", "depends_on", "dependencies"]))]
+    after: Strings,
+    /// Steps that clean up after this one once it has started, however it ends.
+    #[schemars(extend("x-mistaken-as" = ["defer", "cleanup", "clean-up", "always"]))]
+    finally: Strings,
+    /// Whether the step is a service, which runs for as long as the steps `after` it do.
+    #[schemars(extend("x-mistaken-as" = ["background", "daemon", "persistent"]))]
+    service: bool,
+    /// How to tell that a service is ready.
+    #[schemars(extend("x-mistaken-as" = ["wait-for", "healthcheck"]))]
+    ready: Option<Located<ReadyTable>>,
+    /// Globs of the files that the step reads. The step is skipped while they are unchanged.
+    #[schemars(extend("x-mistaken-as" = ["inputs", "files"]))]
+    sources: Strings,
+    /// Globs of the files that the step makes. The step runs again if they change.
+    #[schemars(extend("x-mistaken-as" = ["generates", "output"]))]
+    outputs: Strings,
+    /// The folder to run in, relative to this file.
+    #[schemars(extend("x-mistaken-as" = ["dir", "folder", "working-directory"]))]
+    cwd: Option<Located<String>>,
+    /// Environment variables to set.
+    #[schemars(extend("x-mistaken-as" = ["environment"]))]
+    env: Named<TemplateValue>,
+    /// Files of variables, relative to the step's folder. A missing file is ignored.
+    #[schemars(extend("x-mistaken-as" = ["env-file", "env_file"]))]
+    dotenv: Strings,
+    /// What `cargo marshal list` says about the step.
+    #[schemars(extend("x-mistaken-as" = ["desc", "help"]))]
+    description: Option<String>,
+    /// Each point is a minute's head start in the queue.
+    priority: Option<Priority>,
+    /// The longest that the step may wait in the queue. The default is an hour.
+    #[schemars(extend("x-mistaken-as" = ["timeout"]))]
+    max_wait: Option<AnyDuration>,
+    /// The longest that the step may run, not counting its wait.
+    #[schemars(extend("x-mistaken-as" = ["timeout"]))]
+    max_run: Option<PositiveDuration>,
+    /// Whether the command gets the terminal itself.
+    #[schemars(extend("x-mistaken-as" = ["tty"]))]
+    interactive: bool,
+    /// Whether the command borrows spare CPUs. The default is true for cargo steps other than `run`.
+    jobserver: Option<bool>,
+}
+
+/// A step whose keys have been checked against each other. A built-in step has no locations.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct DeclaredStep {
     pub(crate) name: String,
@@ -38,61 +112,97 @@ pub(crate) struct DeclaredStep {
     pub(crate) jobserver: Option<bool>,
 }
 
+/// What a step runs.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) enum Action {
+    /// The arguments for cargo.
     Cargo(Vec<String>),
+    /// The name of a script in `package.json`.
     Npm(String),
-    /// Never empty.
+    /// A program and its arguments. The list is never empty.
     Run(Vec<String>),
-    /// Each line has a shell of its own. Never empty.
+    /// Scripts, each of which runs in a shell of its own. The list is never empty.
     Shell(Vec<String>),
-    /// Or a sequence.
+    /// The step has no command, and stands for the steps in its `after` or its `sequence`.
     #[default]
     Group,
 }
 
 impl DeclaredStep {
-    pub(super) fn read(entry: &Entry) -> Result<Self> {
-        if entry.name.is_empty() || entry.name.starts_with('-') {
-            return Err(entry.location.problem("a step's name cannot be empty or begin with `-`"));
+    /// Checks a step's table. `node` is the same table before it was deserialized.
+    pub(super) fn new(name: String, mut table: StepTable, node: Node) -> Result<Self> {
+        let source = node.source;
+        if name.is_empty() || name.starts_with('-') {
+            return Err(node.key_location().problem("a step's name cannot be empty or begin with `-`"));
         }
-        let fields = entry.value.fields(keys::STEP)?;
-        let (action, action_location) = read_action(entry, &fields)?;
-        let names = |key| fields.read(key, Value::texts).map(Option::unwrap_or_default);
-        let max_run = |text: &str| value::duration(text).and_then(value::longer_than_zero);
-        let interactive = fields.read("interactive", Value::flag)?.unwrap_or(false);
+        refuse_second_action(node)?;
+        let (action, action_location) = match take_command(&mut table, node)? {
+            Some((action, location)) => (action, Some(location)),
+            None => {
+                check_group(node)?;
+                (Action::Group, None)
+            }
+        };
+        let needs = match table.needs {
+            Some(needs) => needs.into_declared(source)?,
+            None => Vec::new(),
+        };
+        let files_key = node.entry("sources").or_else(|| node.entry("outputs"));
+        let service = match (table.service, table.ready, files_key) {
+            (false, None, _) => None,
+            (false, Some(ready), _) => {
+                let problem = ready.key_location(source).problem("only a service can be `ready`");
+                return Err(problem.help("add `service = true`"));
+            }
+            (true, _, Some(files_key)) => {
+                let message = format!("a service is never skipped, so it has no `{}`", files_key.key());
+                return Err(files_key.key_location().problem(message));
+            }
+            (true, ready, None) => {
+                if table.interactive
+                    && let Some(ready) = &ready
+                {
+                    ready.value.refuse_log_probe(source)?;
+                }
+                Some(DeclaredService::new(ready, source)?)
+            }
+        };
+        let files = match files_key {
+            Some(key) => Some(DeclaredFiles::new(table.sources, table.outputs, key.key_location(), node)?),
+            None => None,
+        };
         Ok(Self {
-            name: entry.name.to_owned(),
+            name,
             action,
             action_location,
-            needs: fields.read("needs", read_needs)?.unwrap_or_default(),
-            after: names("after")?,
-            sequence: names("sequence")?,
-            finally: names("finally")?,
-            service: DeclaredService::read(&fields, interactive)?,
-            files: DeclaredFiles::read(&fields)?,
-            cwd: fields.read("cwd", |value| Ok((value.text()?.to_owned(), value.location())))?,
-            variables: DeclaredVariables::read(&fields)?,
-            description: fields.read("description", Value::text)?.map(str::to_owned),
-            priority: fields.read("priority", |value| value.parsed(value::priority))?,
-            max_wait: fields.read("max-wait", |value| value.parsed(value::duration))?,
-            max_run: fields.read("max-run", |value| value.parsed(max_run))?,
-            interactive,
-            jobserver: fields.read("jobserver", Value::flag)?,
+            needs,
+            after: table.after.with_locations(source),
+            sequence: table.sequence.with_locations(source),
+            finally: table.finally.with_locations(source),
+            service,
+            files,
+            cwd: table.cwd.map(|cwd| cwd.into_parts(source)),
+            variables: DeclaredVariables::new(table.env, table.dotenv, source)?,
+            description: table.description,
+            priority: table.priority.map(|priority| priority.0),
+            max_wait: table.max_wait.map(|duration| duration.0),
+            max_run: table.max_run.map(|duration| duration.0),
+            interactive: table.interactive,
+            jobserver: table.jobserver,
         })
     }
 
-    /// Every name of a step that it has.
+    /// Returns every step name in this step's `after`, `sequence` and `finally`.
     pub(crate) fn other_steps(&self) -> impl Iterator<Item = &(String, Location)> {
         self.after.iter().chain(&self.sequence).chain(&self.finally)
     }
 
-    /// The steps that a group or a sequence consists of.
+    /// Returns the steps that a group or a sequence consists of. A step with a command has none.
     pub(crate) fn members(&self) -> &[(String, Location)] {
         if self.action == Action::Group && self.sequence.is_empty() { &self.after } else { &self.sequence }
     }
 
-    /// Whether a step after it has the services that it has.
+    /// Returns whether a step that comes after this one also depends on this one's services.
     pub(crate) fn passes_on_services(&self) -> bool {
         self.action == Action::Group || self.service.is_some()
     }
@@ -102,97 +212,76 @@ impl DeclaredStep {
     }
 }
 
-pub(super) fn cargo_defaults() -> Vec<DeclaredStep> {
+/// Returns the steps of a cargo workspace that has no `marshal.toml`.
+pub(super) fn built_in_cargo_steps() -> Vec<DeclaredStep> {
     let step = |name: &str| DeclaredStep::built_in(name, Action::Cargo(vec![name.to_owned()]));
     ["build", "check", "test", "clippy", "doc"].map(step).into()
 }
 
-pub(super) fn npm_defaults(package: &package::Package) -> Vec<DeclaredStep> {
-    let step = |(name, script): (&str, &str)| {
+/// Returns a step for each script of a package that has no `marshal.toml`.
+pub(super) fn built_in_npm_steps(package: &Package) -> Vec<DeclaredStep> {
+    let mut steps = Vec::new();
+    for (name, script) in package.scripts() {
         let mut step = DeclaredStep::built_in(name, Action::Npm(name.to_owned()));
         step.description = Some(script.to_owned());
+        // A server or a watcher would hold `build` for as long as it is left running.
         if long_running::is_endless(name, script) {
-            (step.needs, step.interactive) = (Vec::new(), true);
+            step.needs.clear();
+            step.interactive = true;
         }
-        step
-    };
-    package.scripts().map(step).collect()
+        steps.push(step);
+    }
+    steps
 }
 
-fn read_action(step: &Entry, fields: &Fields) -> Result<(Action, Option<Location>)> {
-    let mut given = fields.all().iter().filter(|entry| ACTION_KEYS.contains(&entry.name));
-    let first = given.next();
-    if let Some((first, second)) = first.zip(given.next()) {
-        let problem = second
-            .location
-            .problem(format!("a step has one command, not both `{}` and `{}`", first.name, second.name));
-        return Err(problem.help("make two steps, and join them with `after`"));
-    }
-    let Some(first) = first.filter(|first| first.name != "sequence") else {
-        let stray = fields.all().iter().find(|entry| !GROUP_KEYS.contains(&entry.name));
-        return match (first.or(fields.entry("after")), stray) {
-            (Some(_), None) => Ok((Action::Group, None)),
-            (Some(_), Some(stray)) => {
-                Err((stray.location.problem(format!("`{}` means nothing in a group", stray.name)))
-                    .help("a step with no command only gathers others; set it on those"))
-            }
-            (None, _) => Err((step.location.problem(format!("step `{}` has nothing to run", step.name)))
-                .help("give it `cargo`, `npm`, `run` or `shell`, or `after` or `sequence` to make a group")),
-        };
-    };
-    let action = match first.name {
-        "cargo" => Action::Cargo(words::read(first.value)?),
-        "run" => Action::Run(words::read(first.value)?),
-        "npm" => Action::Npm(first.value.text()?.trim().to_owned()),
-        _ => Action::Shell(first.value.texts()?.into_iter().map(|(line, _)| line).collect()),
-    };
-    if action == Action::Shell(Vec::new()) {
-        return Err(first.value.location().problem("the command is empty"));
-    }
-    if matches!(&action, Action::Cargo(words) if words[0] == "cargo") {
-        return Err(first
-            .value
-            .location()
-            .problem("this would run `cargo cargo`")
-            .help("give only what follows `cargo`"));
-    }
-    Ok((action, Some(first.value.location())))
+fn refuse_second_action(step: Node) -> Result<()> {
+    let mut actions = step.entries().filter(|entry| ACTION_KEYS.contains(&entry.key()));
+    let (Some(first), Some(second)) = (actions.next(), actions.next()) else { return Ok(()) };
+    let message = format!("a step has one command, not both `{}` and `{}`", first.key(), second.key());
+    Err(second.key_location().problem(message).help("make two steps, and join them with `after`"))
 }
 
-pub(super) fn read_needs(value: Value) -> Result<Vec<DeclaredNeed>> {
-    let named = |name: Value| {
-        let resource = name
-            .raw()
-            .as_str()
-            .ok_or_else(|| name.mismatch("a list of names, or a table of name to number"))?;
-        Ok(DeclaredNeed {
-            resource: resource.to_owned(),
-            location: Some(name.location()),
-            ..DeclaredNeed::default()
-        })
-    };
-    let needs: Vec<DeclaredNeed> = match value.raw() {
-        DeValue::Table(_) => value.entries()?.iter().map(read_need).collect::<Result<_>>()?,
-        _ => value.items().into_iter().map(named).collect::<Result<_>>()?,
-    };
-    match needs.get(MOST_NEEDS).and_then(|extra| extra.location.as_ref()) {
-        Some(extra) => Err(extra.problem(format!("a step may have at most {MOST_NEEDS} needs"))),
-        None => Ok(needs),
+/// Moves the command out of the table. Returns `None` if the step has no command.
+fn take_command(table: &mut StepTable, step: Node) -> Result<Option<(Action, Location)>> {
+    if let Some(cargo) = table.cargo.take() {
+        let (words, location) = cargo.into_parts(step.source);
+        let arguments = words.into_vec(&location)?;
+        if arguments[0] == "cargo" {
+            return Err(location
+                .problem("this would run `cargo cargo`")
+                .help("give only what follows `cargo`"));
+        }
+        return Ok(Some((Action::Cargo(arguments), location)));
     }
+    if let Some(npm) = table.npm.take() {
+        let (script, location) = npm.into_parts(step.source);
+        return Ok(Some((Action::Npm(script.trim().to_owned()), location)));
+    }
+    if let Some(run) = table.run.take() {
+        let (words, location) = run.into_parts(step.source);
+        return Ok(Some((Action::Run(words.into_vec(&location)?), location)));
+    }
+    if let Some(shell) = table.shell.take() {
+        let (Strings(scripts), location) = shell.into_parts(step.source);
+        if scripts.is_empty() {
+            return Err(location.problem("the command is empty"));
+        }
+        let scripts = scripts.into_iter().map(|script| script.value).collect();
+        return Ok(Some((Action::Shell(scripts), location)));
+    }
+    Ok(None)
 }
 
-fn read_need(entry: &Entry) -> Result<DeclaredNeed> {
-    let mut wanted = DeclaredNeed {
-        resource: entry.name.to_owned(),
-        location: Some(entry.location.clone()),
-        ..DeclaredNeed::default()
-    };
-    if entry.value.raw().is_table() {
-        let fields = entry.value.fields(keys::NEED)?;
-        wanted.units = fields.read("units", |value| value.parsed(value::quantity))?;
-        wanted.amount = fields.read("amount", |value| value.parsed(value::amount))?;
-    } else {
-        wanted.bare = Some(entry.value.parsed(value::quantity)?);
+/// Checks that a step without a command has members, and has no key that only a command can use.
+fn check_group(step: Node) -> Result<()> {
+    if step.entry("after").is_none() && step.entry("sequence").is_none() {
+        let problem = step.key_location().problem(format!("step `{}` has nothing to run", step.key()));
+        return Err(problem
+            .help("give it `cargo`, `npm`, `run` or `shell`, or `after` or `sequence` to make a group"));
     }
-    Ok(wanted)
+    if let Some(entry) = step.entries().find(|entry| !GROUP_KEYS.contains(&entry.key())) {
+        let problem = entry.key_location().problem(format!("`{}` means nothing in a group", entry.key()));
+        return Err(problem.help("a step with no command only gathers others; set it on those"));
+    }
+    Ok(())
 }

@@ -2,63 +2,83 @@
 
 use std::rc::Rc;
 
-use super::document::{Fields, Value};
-use super::{keys, value};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::field_types::{duration_schema, parsed_type};
+use super::value;
 use crate::model::{Location, Problem, Result, Source};
 use crate::policy::Lease;
 use crate::team::{Server, URL_VARIABLE};
 
-/// It has no `Debug`, since the URL may hold a password.
-#[derive(Default)]
-pub(super) struct DeclaredTeam {
+/// The `[team]` table. It does not implement `Debug`, because the URL may hold a password.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TeamTable {
+    /// A PostgreSQL connection URL. MARSHAL_TEAM_URL wins over it.
+    #[schemars(extend("x-mistaken-as" = ["server", "host"]))]
     url: Option<String>,
-    lease: Option<Lease>,
+    /// How long a machine that has gone silent keeps what it holds. The default is 30 s.
+    #[schemars(extend("x-mistaken-as" = ["timeout", "ttl"]))]
+    lease: Option<LeaseLength>,
 }
 
-impl DeclaredTeam {
-    pub(super) fn read(top: &Fields) -> Result<Self> {
-        let Some(fields) = top.read("team", |table| table.fields(keys::TEAM))? else {
-            return Ok(Self::default());
-        };
-        Ok(Self {
-            url: fields.read("url", Value::text)?.map(str::to_owned),
-            lease: fields.read("lease", |length| length.parsed(|text| Lease::new(value::duration(text)?)))?,
-        })
-    }
+parsed_type! {
+    /// The value of `lease`.
+    LeaseLength(Lease),
+    parse: |text| Lease::new(value::duration(text)?),
+    schema: duration_schema(),
+}
 
-    /// An empty URL is none, as a CI system gives it for a secret that is not set.
+impl TeamTable {
+    /// Returns the server that `MARSHAL_TEAM_URL` names, or else the one that the table names.
+    /// An empty URL counts as none, because that is what a CI system gives for a secret that is not set.
     pub(super) fn server(&self) -> Option<Server> {
         let from_variable = std::env::var_os(URL_VARIABLE).map(|url| url.to_string_lossy().into_owned());
         let url = from_variable.iter().chain(&self.url).map(|url| url.trim()).find(|url| !url.is_empty())?;
-        Some(Server::new(url.to_owned(), self.lease.unwrap_or(Lease::USUAL)))
+        Some(Server::new(url.to_owned(), self.lease.map_or(Lease::USUAL, |lease| lease.0)))
     }
 }
 
-/// Else a project that one has only cloned could have one's runs report to any server.
-pub(super) fn not_for_a_project(location: &Location) -> Problem {
+/// Returns the error for a project's file that names the team's server. If that were allowed, a repository
+/// that the user has only cloned could make their runs report to any server.
+pub(super) fn refuse_in_project(location: &Location) -> Problem {
     location.problem("a project's file cannot name the team's server").help(Server::HOW_TO_SET)
 }
 
-/// An error shows its line of the file, and a line about the team may hold a password in any form.
-pub(super) fn hide_values(problem: Problem) -> Problem {
+/// Masks the team's values in the copy of the file that an error quotes, since they may hold a password in
+/// any form. This works on lines of text, because the file may not be valid TOML.
+pub(super) fn mask_secrets(problem: Problem) -> Problem {
     let Some(Location { source, span }) = problem.location.clone() else { return problem };
-    let (mut text, mut is_in_table) = (String::new(), false);
+    let mut text = String::new();
+    let mut is_in_team_table = false;
     for line in source.text.split_inclusive('\n') {
-        let start = line.trim_start();
-        let is_header = start.starts_with('[') && !line.contains(['@', '=']);
+        let trimmed = line.trim_start();
+        let is_header = trimmed.starts_with('[') && !line.contains(['@', '=']);
         if is_header {
-            is_in_table = start.trim_start_matches(['[', ' ', '"', '\'']).starts_with("team");
+            is_in_team_table = trimmed.trim_start_matches(['[', ' ', '"', '\'']).starts_with("team");
         }
-        let is_of_a_key = |sign: char| sign.is_ascii_alphanumeric() || " \t._-".contains(sign);
-        let value = line.trim_start_matches(is_of_a_key);
-        let key = &line[..line.len() - value.len()];
-        let is_secret =
-            (is_in_table || start.starts_with("team")) && !is_header && !key.trim().ends_with("lease");
-        let value = value.strip_prefix(['=', ':']).unwrap_or(value).trim_start();
-        let (before, secret) =
-            (&line[..line.len() - value.len()], if is_secret { value.trim_end() } else { "" });
-        text.extend([before, &"*".repeat(secret.len()), &value[secret.len()..]]);
+        if !is_header && (is_in_team_table || trimmed.starts_with("team")) {
+            text += &mask_value(line);
+        } else {
+            text += line;
+        }
     }
     let source = Rc::new(Source { path: source.path.clone(), text });
     Problem { location: Some(Location { source, span }), ..problem }
+}
+
+/// Replaces each byte of the line's value with `*`, so that spans stay valid. A `lease` is left readable.
+fn mask_value(line: &str) -> String {
+    let is_key_character =
+        |character: char| character.is_ascii_alphanumeric() || " \t._-".contains(character);
+    let after_key = line.trim_start_matches(is_key_character);
+    let key = &line[..line.len() - after_key.len()];
+    if key.trim().ends_with("lease") {
+        return line.to_owned();
+    }
+    let value = after_key.strip_prefix(['=', ':']).unwrap_or(after_key).trim_start();
+    let before_value = &line[..line.len() - value.len()];
+    let secret_length = value.trim_end().len();
+    [before_value, &"*".repeat(secret_length), &value[secret_length..]].concat()
 }

@@ -1,11 +1,36 @@
-//! A value that is taken as it stands, or one in `{ expand }` that names variables.
+//! The value of a variable or a port: either a literal, or `{ expand = "…" }` with text that names variables.
 
-use super::document::Value;
-use super::keys;
-use crate::model::{Location, Result};
+use std::rc::Rc;
 
-const DEEPEST_DEFAULT: usize = 16;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
 
+use super::deserializer::{Located, TextVisitor};
+use crate::model::{Location, Result, Source};
+
+/// How deeply `${A:-${B:-…}}` may be nested.
+const MAX_DEFAULT_DEPTH: usize = 16;
+
+/// A literal value, or a table with `expand`.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(untagged)]
+pub(super) enum TemplateValue {
+    #[serde(deserialize_with = "literal")]
+    #[schemars(schema_with = "literal_schema")]
+    Literal(String),
+    Table(ExpandTable),
+}
+
+/// A value that is made from other variables.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ExpandTable {
+    /// Text in which ${NAME} and ${NAME:-default} stand for variables.
+    #[schemars(extend("x-mistaken-as" = ["value"]))]
+    expand: Option<Located<String>>,
+}
+
+/// A parsed value, whose variables have not been expanded yet.
 #[derive(Debug, Clone)]
 pub(super) struct Template {
     pub(super) pieces: Vec<Piece>,
@@ -13,6 +38,7 @@ pub(super) struct Template {
     is_literal: bool,
 }
 
+/// One part of a template.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Piece {
     Text(String),
@@ -20,73 +46,104 @@ pub(super) enum Piece {
 }
 
 impl Template {
-    pub(super) fn read(value: Value) -> Result<Self> {
-        if !value.raw().is_table() {
-            let pieces = vec![Piece::Text(value.scalar("a string, or `{ expand = \"…\" }`")?.into())];
-            return Ok(Self { pieces, location: value.location(), is_literal: true });
+    pub(super) fn new(value: Located<TemplateValue>, source: &Rc<Source>) -> Result<Self> {
+        match value.into_parts(source) {
+            (TemplateValue::Literal(text), location) => {
+                Ok(Self { pieces: vec![Piece::Text(text)], location, is_literal: true })
+            }
+            (TemplateValue::Table(table), table_location) => {
+                let expand =
+                    table.expand.ok_or_else(|| table_location.problem("this table needs `expand`"))?;
+                let (text, location) = expand.into_parts(source);
+                let pieces = parse(&mut text.as_str(), 0).map_err(|cause| location.problem(cause))?;
+                Ok(Self { pieces, location, is_literal: false })
+            }
         }
-        let missing = || value.location().problem("this table needs `expand`");
-        let text = value.fields(keys::EXPANDED)?.read("expand", Ok)?.ok_or_else(missing)?;
-        let pieces = parse(&mut text.text()?, 0).map_err(|cause| text.location().problem(cause))?;
-        Ok(Self { pieces, location: text.location(), is_literal: false })
     }
 
-    /// The first `$NAME` or `${NAME}` of a literal.
+    /// Returns the name of the first `$NAME` or `${NAME}` in a literal, where it is not expanded.
     pub(super) fn unexpanded_name(&self) -> Option<&str> {
+        if !self.is_literal {
+            return None;
+        }
         let [Piece::Text(text)] = self.pieces.as_slice() else { return None };
-        let mut names =
-            text.split('$').skip(1).map(|rest| leading_name(rest.strip_prefix('{').unwrap_or(rest)));
-        names.find(|name| !name.is_empty()).filter(|_| self.is_literal)
+        let after_dollars = text.split('$').skip(1);
+        after_dollars
+            .map(|rest| leading_name(rest.strip_prefix('{').unwrap_or(rest)))
+            .find(|name| !name.is_empty())
     }
 }
 
-/// Reads to the end, or at any `depth` of defaults to the closing brace.
+/// Parses pieces from the front of `rest`, and advances it. At depth 0 this reads to the end of the text.
+/// Inside a default it stops before the closing brace.
 fn parse(rest: &mut &str, depth: usize) -> Result<Vec<Piece>, String> {
+    let is_special = |character| character == '$' || (character == '}' && depth > 0);
     let mut pieces = Vec::new();
     loop {
-        let is_special = |sign| sign == '$' || (sign == '}' && depth > 0);
-        let (text, after) = rest.split_at(rest.find(is_special).unwrap_or(rest.len()));
-        pieces.extend((!text.is_empty()).then(|| Piece::Text(text.to_owned())));
-        let Some(after) = after.strip_prefix('$') else {
-            *rest = after;
+        let (text, after_text) = rest.split_at(rest.find(is_special).unwrap_or(rest.len()));
+        if !text.is_empty() {
+            pieces.push(Piece::Text(text.to_owned()));
+        }
+        let Some(after_dollar) = after_text.strip_prefix('$') else {
+            *rest = after_text;
             return Ok(pieces);
         };
-        match (after.strip_prefix('{'), leading_name(after)) {
-            (Some(inside), _) => {
-                *rest = inside;
-                pieces.push(variable(rest, depth)?);
-            }
-            (None, "") => {
-                *rest = after.strip_prefix('$').unwrap_or(after);
-                pieces.push(Piece::Text("$".to_owned()));
-            }
-            (None, name) => {
-                return Err(format!("write `${{{name}}}` for the variable, or `$$` for a dollar sign"));
-            }
+        if let Some(after_brace) = after_dollar.strip_prefix('{') {
+            *rest = after_brace;
+            pieces.push(parse_variable(rest, depth)?);
+            continue;
         }
+        let name = leading_name(after_dollar);
+        if !name.is_empty() {
+            return Err(format!("write `${{{name}}}` for the variable, or `$$` for a dollar sign"));
+        }
+        *rest = after_dollar.strip_prefix('$').unwrap_or(after_dollar);
+        pieces.push(Piece::Text("$".to_owned()));
     }
 }
 
-/// Reads what follows `${`.
-fn variable(rest: &mut &str, depth: usize) -> Result<Piece, String> {
+/// Parses what follows `${`, up to and including the closing brace.
+fn parse_variable(rest: &mut &str, depth: usize) -> Result<Piece, String> {
     let name = leading_name(rest);
     *rest = &rest[name.len()..];
     let mut default = None;
-    if let Some(after) = rest.strip_prefix(":-") {
-        if depth == DEEPEST_DEFAULT {
-            return Err(format!("defaults may be nested at most {DEEPEST_DEFAULT} deep"));
+    if let Some(after_operator) = rest.strip_prefix(":-") {
+        if depth == MAX_DEFAULT_DEPTH {
+            return Err(format!("defaults may be nested at most {MAX_DEFAULT_DEPTH} deep"));
         }
-        *rest = after;
+        *rest = after_operator;
         default = Some(parse(rest, depth + 1)?);
     }
-    let closed = rest.strip_prefix('}').filter(|_| !name.is_empty());
-    *rest = closed.ok_or("`expand` knows only `${NAME}` and `${NAME:-default}`")?;
-    Ok(Piece::Variable { name: name.to_owned(), default })
+    match rest.strip_prefix('}') {
+        Some(after_brace) if !name.is_empty() => {
+            *rest = after_brace;
+            Ok(Piece::Variable { name: name.to_owned(), default })
+        }
+        _ => Err("`expand` knows only `${NAME}` and `${NAME:-default}`".to_owned()),
+    }
 }
 
+/// Returns the variable name that `text` starts with, or an empty string if it starts with none.
 fn leading_name(text: &str) -> &str {
-    let end = text.find(|sign: char| !sign.is_ascii_alphanumeric() && sign != '_').unwrap_or(text.len());
-    if text.starts_with(|sign: char| sign.is_ascii_digit()) { "" } else { &text[..end] }
+    if text.starts_with(|character: char| character.is_ascii_digit()) {
+        return "";
+    }
+    let end = text.find(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+    &text[..end.unwrap_or(text.len())]
+}
+
+fn literal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    deserializer.deserialize_any(TextVisitor { expected: "a string, or `{ expand = \"…\" }`" })
+}
+
+fn literal_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": ["string", "number", "boolean"] })
+}
+
+/// Returns the schema of a [`TemplateValue`] whose literal must be a TCP port.
+pub(super) fn port_schema(generator: &mut SchemaGenerator) -> Schema {
+    let expand = generator.subschema_for::<ExpandTable>();
+    json_schema!({ "anyOf": [{ "type": "integer", "minimum": 1, "maximum": u16::MAX }, expand] })
 }
 
 #[cfg(test)]

@@ -1,114 +1,167 @@
-//! `sources` and `outputs`, and all else that decides whether a step is up to date.
+//! A step's `sources` and `outputs`, and everything else that decides whether the step is up to date.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
+use std::rc::Rc;
 
-use super::document::{Fields, Value};
+use super::field_types::Strings;
+use super::node::Node;
 use crate::files::{TrackedFiles, globs};
-use crate::model::{Digest, Location, Problem, Recipe, Result, SLOT_PREFIX};
+use crate::model::{Digest, Location, Problem, Recipe, Result, SLOT_PREFIX, Source};
 use crate::process::{CALLED_FROM_VARIABLE, Expanded, Invocation, lookup};
 
-/// The first means nothing to the command, and the values of the others are compared one by one.
-const NO_PART_OF_THE_DEFINITION: [&str; 3] = ["description", "env", "dotenv"];
+/// The keys that are left out of a step's definition. `description` does not affect the command, and the
+/// variables from `env` and `dotenv` are compared one by one.
+const KEYS_OUTSIDE_DEFINITION: [&str; 3] = ["description", "env", "dotenv"];
 
+/// The files that a step reads and makes.
 #[derive(Debug, Clone)]
 pub(crate) struct DeclaredFiles {
     sources: Vec<String>,
     outputs: Vec<String>,
-    /// The step's keys and values.
+    /// The step's keys as sorted `key=value` strings. A stamp stores their hash, so an edit reruns the step.
     definition: Vec<String>,
+    /// The location of the `sources` key, or else of `outputs`.
     location: Location,
 }
 
-/// What a step is given, beside its files.
+/// The inputs of a step other than its files.
 pub(crate) struct Given<'a> {
     pub(crate) invocation: &'a Invocation,
     /// The arguments after `--`.
     pub(crate) extra: &'a [OsString],
-    /// None where the caller's value wins.
+    /// The declared variables. A value is `None` where the caller's own value wins.
     pub(crate) variables: &'a [(String, Option<Expanded>)],
-    /// What an `npm` step may run.
+    /// The scripts of `package.json` that an `npm` step may run.
     pub(crate) scripts: Vec<String>,
     pub(crate) called_from: &'a Path,
-    /// The `MARSHAL_SLOT_*` variables that it will have.
+    /// The names of the `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables that the step will have.
     pub(crate) slots: &'a BTreeSet<String>,
 }
 
 impl DeclaredFiles {
-    pub(super) fn read(step: &Fields) -> Result<Option<Self>> {
-        let Some(first) = step.entry("sources").or(step.entry("outputs")) else { return Ok(None) };
-        let checked = |(glob, location): (String, Location)| match globs::check(&glob) {
-            Ok(()) => Ok(glob),
-            Err(cause) => Err(location.problem(cause)),
-        };
-        let globs = |key| -> Result<Vec<String>> {
-            step.read(key, Value::texts)?.into_iter().flatten().map(checked).collect()
-        };
-        let parts = step.all().iter().filter(|entry| !NO_PART_OF_THE_DEFINITION.contains(&entry.name));
-        let mut definition: Vec<String> =
-            parts.map(|entry| format!("{}={}", entry.name, entry.value.canonical())).collect();
-        definition.sort();
-        Ok(Some(Self {
-            sources: globs("sources")?,
-            outputs: globs("outputs")?,
-            definition,
-            location: first.location.clone(),
-        }))
-    }
-
-    /// The warning for a step that has nothing to be judged by.
-    pub(crate) fn lack_of_sources(&self) -> Option<Problem> {
-        self.sources.iter().all(|glob| globs::excludes(glob)).then(|| {
-            let problem = self.location.problem("a step with no `sources` is never skipped");
-            problem.help("give it globs of the files that it reads")
+    /// Checks the globs, and records the definition of `step`.
+    pub(super) fn new(sources: Strings, outputs: Strings, location: Location, step: Node) -> Result<Self> {
+        Ok(Self {
+            sources: check_globs(sources, step.source)?,
+            outputs: check_globs(outputs, step.source)?,
+            definition: definition(step),
+            location,
         })
     }
 
-    /// None if it is never skipped. `file` and `name` tell the step from all others on this machine.
-    pub(crate) fn plan(&self, file: &Path, name: &str, given: &Given) -> Option<TrackedFiles> {
-        if self.lack_of_sources().is_some() {
+    /// Returns a warning if no glob in `sources` selects files, because such a step is never skipped.
+    pub(crate) fn lack_of_sources(&self) -> Option<Problem> {
+        if self.has_sources() {
             return None;
         }
-        let Given { invocation, extra, scripts, called_from, .. } = given;
-        let texts = || self.definition.iter().chain(scripts);
-        let variable = |(name, value): &(String, Option<Expanded>)| {
-            let callers = std::env::var_os(name).unwrap_or_default();
-            let value = value.as_ref().map_or(callers.as_encoded_bytes(), Expanded::as_bytes);
-            (name.clone(), Digest::of([name.as_bytes(), value]))
-        };
-        let place = texts().any(|text| text.contains(CALLED_FROM_VARIABLE)).then(|| {
-            (CALLED_FROM_VARIABLE.to_owned(), Digest::of([called_from.as_os_str().as_encoded_bytes()]))
-        });
-        let recipe = Recipe {
-            definition: Digest::of(
-                texts().map(String::as_bytes).chain([invocation.program.as_encoded_bytes()]),
-            ),
-            arguments: Digest::of(extra.iter().map(|word| word.as_encoded_bytes())),
-            variables: given.variables.iter().map(variable).chain(place).collect(),
-        };
-        let is_named = |slot: &&String| {
-            let mut values = given.variables.iter().filter_map(|(_, value)| value.as_ref());
-            texts().any(|text| text.contains(*slot)) || values.any(|value| value.has_the_slot(slot))
-        };
-        // An edit of the script that it runs is as good as one of its definition.
-        let is_own_script =
-            lookup::has_folder(&invocation.program) && Path::new(&invocation.program).is_relative();
-        let script = invocation.program.to_str().filter(|_| is_own_script).map(globset::escape);
+        let problem = self.location.problem("a step with no `sources` is never skipped");
+        Some(problem.help("give it globs of the files that it reads"))
+    }
+
+    /// Returns what the up-to-date check compares, or `None` if the step is never skipped. The path of the
+    /// config `file` and the step's `name` together identify the step on this machine.
+    pub(crate) fn plan(&self, file: &Path, name: &str, given: &Given) -> Option<TrackedFiles> {
+        if !self.has_sources() {
+            return None;
+        }
+        let mut sources = self.sources.clone();
+        // If the step runs a script of the project, an edit of that script must make it run again.
+        let program = &given.invocation.program;
+        if lookup::has_folder(program)
+            && Path::new(program).is_relative()
+            && let Some(script) = program.to_str()
+        {
+            sources.push(globset::escape(script));
+        }
         let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
         Some(TrackedFiles {
             key: Digest::of([file.as_os_str().as_encoded_bytes(), name.as_bytes()]),
-            recipe,
-            // A fence is new in every run, and changes nothing of the work.
-            slots: given
-                .slots
-                .iter()
-                .filter(|name| name.starts_with(SLOT_PREFIX))
-                .filter(is_named)
+            recipe: self.recipe(given),
+            // Fences are left out, since a fence is new in every run and does not affect the result.
+            slots: (given.slots.iter())
+                .filter(|slot| slot.starts_with(SLOT_PREFIX) && self.uses_slot(slot, given))
                 .cloned()
                 .collect(),
-            sources: self.sources.iter().cloned().chain(script).collect(),
+            sources,
             outputs: self.outputs.clone(),
         })
+    }
+
+    fn has_sources(&self) -> bool {
+        self.sources.iter().any(|glob| !globs::excludes(glob))
+    }
+
+    /// Hashes the step's definition, its extra arguments and each of its variables.
+    fn recipe(&self, given: &Given) -> Recipe {
+        let mut variables = Vec::new();
+        for (name, value) in given.variables {
+            let callers_value = std::env::var_os(name).unwrap_or_default();
+            let value = value.as_ref().map_or(callers_value.as_encoded_bytes(), Expanded::as_bytes);
+            variables.push((name.clone(), Digest::of([name.as_bytes(), value])));
+        }
+        if self.mentions(CALLED_FROM_VARIABLE, given) {
+            let folder = given.called_from.as_os_str().as_encoded_bytes();
+            variables.push((CALLED_FROM_VARIABLE.to_owned(), Digest::of([folder])));
+        }
+        let texts = self.definition.iter().chain(&given.scripts).map(String::as_bytes);
+        Recipe {
+            definition: Digest::of(texts.chain([given.invocation.program.as_encoded_bytes()])),
+            arguments: Digest::of(given.extra.iter().map(|word| word.as_encoded_bytes())),
+            variables: variables.into_iter().collect(),
+        }
+    }
+
+    /// Returns whether the step's definition, or a script that it may run, contains the name of `variable`.
+    fn mentions(&self, variable: &str, given: &Given) -> bool {
+        self.definition.iter().chain(&given.scripts).any(|text| text.contains(variable))
+    }
+
+    /// Returns whether the step uses the variable `slot`, directly or in the value of another variable.
+    fn uses_slot(&self, slot: &str, given: &Given) -> bool {
+        let mut values = given.variables.iter().filter_map(|(_, value)| value.as_ref());
+        self.mentions(slot, given) || values.any(|value| value.has_the_slot(slot))
+    }
+}
+
+/// Builds the definition from the untyped table, so that it includes any key that steps gain later.
+fn definition(step: Node) -> Vec<String> {
+    let entries = step.entries().filter(|entry| !KEYS_OUTSIDE_DEFINITION.contains(&entry.key()));
+    let mut definition: Vec<String> =
+        entries.map(|entry| format!("{}={}", entry.key(), entry.canonical_text())).collect();
+    definition.sort();
+    definition
+}
+
+fn check_globs(Strings(patterns): Strings, source: &Rc<Source>) -> Result<Vec<String>> {
+    let mut checked = Vec::new();
+    for pattern in patterns {
+        globs::check(&pattern.value).map_err(|cause| pattern.location(source).problem(cause))?;
+        checked.push(pattern.value);
+    }
+    Ok(checked)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::source;
+
+    /// Stored stamps hold a hash of these strings, so this test must not be changed to fit the code.
+    #[test]
+    fn the_text_of_a_definition_is_stable() {
+        let text = "sources = ['a', \"b\\\"\"]\nrun = ['x', 0x10, 1.50]\nenv.A = 1\ndescription = 'd'\n\
+                    needs = { z = '2', a = { units = 1_0 } }\nmax-run = ' 5m'\njobserver = true";
+        let source = Rc::new(Source { path: "marshal.toml".into(), text: text.into() });
+        let document = source::parse(&source).unwrap();
+        let expected = [
+            "jobserver=true",
+            "max-run= 5m",
+            r#"needs={"a": "{\"units\": \"10\"}", "z": "2"}"#,
+            r#"run=["x", "16", "1.50"]"#,
+            r#"sources=["a", "b\""]"#,
+        ];
+        assert_eq!(definition(Node::root(&source, &document)), expected);
     }
 }

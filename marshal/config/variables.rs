@@ -1,65 +1,78 @@
-//! A step's environment, from `dotenv` and `env` at the top of the file and in the step.
+//! A step's environment, which comes from `dotenv` and `env` at the top of the file and in the step.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
+use std::rc::Rc;
 
-use super::document::{Entry, Fields, Value};
 use super::dotenv::Assignments;
+use super::field_types::{Named, Strings};
 use super::team;
-use super::template::{Piece, Template};
-use crate::model::{FENCE_PREFIX, Location, Problem, Result, SLOT_PREFIX};
+use super::template::{Piece, Template, TemplateValue};
+use crate::model::{FENCE_PREFIX, Location, Problem, Result, SLOT_PREFIX, Source};
 use crate::process::{CALLED_FROM_VARIABLE, Expanded};
 use crate::team::URL_VARIABLE;
 
-/// Linux passes no longer variable to a command.
-const LONGEST_VALUE: usize = 128 * 1024;
-const LONGEST_CHAIN: usize = 64;
+/// Linux refuses to start a command with a variable that is longer than this.
+const MAX_VALUE_BYTES: usize = 128 * 1024;
+/// The longest chain of variables in which each one's value names the next.
+const MAX_CHAIN_LENGTH: usize = 64;
 
+/// The `dotenv` and `env` keys of one step, or of the top of the file.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct DeclaredVariables {
     pub(crate) dotenv: Vec<(String, Location)>,
     env: Vec<(String, Template)>,
 }
 
-/// Each wins over those before it.
+/// Expands the variables of one step. A value is expanded only if the step receives or uses it.
+pub(crate) struct StepVariables<'a> {
+    /// A later layer wins over an earlier one.
+    layers: Vec<Layer<'a>>,
+    /// The names of all the declared variables, in the order of the file.
+    names: Vec<String>,
+    slots: &'a BTreeSet<String>,
+    called_from: &'a Path,
+    /// The values that have been expanded so far.
+    expanded: HashMap<EnvEntry, Expanded>,
+    /// The entries that are being expanded, outermost first.
+    in_progress: Vec<EnvEntry>,
+}
+
+/// The variables of one `dotenv` key or one `env` key.
 enum Layer<'a> {
     Dotenv(Assignments),
     Env(HashMap<&'a str, &'a Template>),
 }
 
-/// The variables of one step. A value is worked out only if the step gets it.
-pub(crate) struct StepVariables<'a> {
-    layers: Vec<Layer<'a>>,
-    /// In the order of the file.
-    names: Vec<String>,
-    slots: &'a BTreeSet<String>,
-    called_from: &'a Path,
-    /// By layer and name.
-    known: HashMap<(usize, String), Expanded>,
-    /// Those that are being worked out, outermost first.
-    chain: Vec<(usize, String)>,
+/// Identifies one entry of an `env` table. Several layers can set the same name.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct EnvEntry {
+    layer: usize,
+    name: String,
 }
 
 impl DeclaredVariables {
-    pub(super) fn read(fields: &Fields) -> Result<Self> {
-        let variable = |entry: &Entry| {
-            if entry.name.is_empty() || entry.name.contains(['=', '\0']) {
-                return Err(entry.location.problem("a variable's name cannot be empty or hold `=`"));
+    pub(super) fn new(
+        Named(entries): Named<TemplateValue>,
+        dotenv: Strings,
+        source: &Rc<Source>,
+    ) -> Result<Self> {
+        let mut env = Vec::new();
+        for (name, value) in entries {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                return Err(value
+                    .key_location(source)
+                    .problem("a variable's name cannot be empty or hold `=`"));
             }
-            if entry.name == URL_VARIABLE {
-                return Err(team::not_for_a_project(&entry.location));
+            if name == URL_VARIABLE {
+                return Err(team::refuse_in_project(&value.key_location(source)));
             }
-            Ok((entry.name.to_owned(), Template::read(entry.value)?))
-        };
-        Ok(Self {
-            dotenv: fields.read("dotenv", Value::texts)?.unwrap_or_default(),
-            env: fields
-                .read("env", |table| table.entries()?.iter().map(variable).collect())?
-                .unwrap_or_default(),
-        })
+            env.push((name, Template::new(value, source)?));
+        }
+        Ok(Self { dotenv: dotenv.with_locations(source), env })
     }
 
-    /// One for each literal that seems meant to be expanded.
+    /// Returns a warning for each literal that looks as if its author expected it to be expanded.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Problem> {
         self.env.iter().filter_map(|(name, value)| {
             let inner = value.unexpanded_name()?;
@@ -73,13 +86,15 @@ impl DeclaredVariables {
 }
 
 impl<'a> StepVariables<'a> {
-    /// `slots` are the variables that come with the step's grant.
+    /// `declared` has the variables of the top of the file and then those of the step, each with the contents
+    /// of its `dotenv` files. `slots` names the variables that the step gets when its needs are granted.
     pub(crate) fn new(
         declared: [(&'a DeclaredVariables, Assignments); 2],
         slots: &'a BTreeSet<String>,
         called_from: &'a Path,
     ) -> Self {
-        let (mut layers, mut names) = (Vec::new(), Vec::new());
+        let mut layers = Vec::new();
+        let mut names = Vec::new();
         for (DeclaredVariables { env, .. }, dotenv) in declared {
             names.extend(dotenv.keys().chain(env.iter().map(|(name, _)| name)).cloned());
             layers.push(Layer::Dotenv(dotenv));
@@ -87,106 +102,133 @@ impl<'a> StepVariables<'a> {
         }
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
-        Self { layers, names, slots, called_from, known: HashMap::new(), chain: Vec::new() }
+        Self { layers, names, slots, called_from, expanded: HashMap::new(), in_progress: Vec::new() }
     }
 
-    /// Each that is declared. It has no value here if the caller's wins.
+    /// Expands every declared variable. A value is `None` if the caller's own value wins over a `dotenv`
+    /// file.
     pub(crate) fn all(&mut self) -> Result<Vec<(String, Option<Expanded>)>> {
-        let names = std::mem::take(&mut self.names).into_iter();
-        names.map(|name| self.declared(&name, self.layers.len()).map(|value| (name, value))).collect()
+        let mut variables = Vec::new();
+        for name in std::mem::take(&mut self.names) {
+            let value = self.declared_value(&name, self.layers.len())?;
+            variables.push((name, value));
+        }
+        Ok(variables)
     }
 
-    /// Text that sees all of the step's variables.
+    /// Expands a template that can use all of the step's variables.
     pub(super) fn expand(&mut self, template: &Template) -> Result<Expanded> {
-        self.join(&template.pieces, &template.location, self.layers.len())
+        self.expand_pieces(&template.pieces, &template.location, self.layers.len())
     }
 
-    /// Its value in the first `visible` layers.
-    fn declared(&mut self, name: &str, visible: usize) -> Result<Option<Expanded>> {
-        for index in (0..visible).rev() {
-            match &self.layers[index] {
-                Layer::Dotenv(values) if std::env::var_os(name).is_none() && values.contains_key(name) => {
-                    return Ok(Some(Expanded::text(&values[name])));
+    /// Returns the value that the first `visible_layers` layers give to `name`.
+    fn declared_value(&mut self, name: &str, visible_layers: usize) -> Result<Option<Expanded>> {
+        for layer in (0..visible_layers).rev() {
+            match &self.layers[layer] {
+                Layer::Dotenv(values) => {
+                    if let Some(value) = values.get(name)
+                        && std::env::var_os(name).is_none()
+                    {
+                        return Ok(Some(Expanded::text(value)));
+                    }
                 }
-                // In its own value, a name means what it would be without that value.
-                Layer::Env(_) if self.chain.last().is_some_and(|own| own.0 == index && own.1 == name) => {}
-                Layer::Env(values) if values.contains_key(name) => {
-                    return self.work_out((index, name.to_owned()), values[name]).map(Some);
+                Layer::Env(templates) => {
+                    // Inside its own value, as in `PATH.expand = "bin:${PATH}"`, a name refers to the layers
+                    // below.
+                    let is_self_reference = self
+                        .in_progress
+                        .last()
+                        .is_some_and(|entry| entry.layer == layer && entry.name == name);
+                    if !is_self_reference && let Some(&template) = templates.get(name) {
+                        return self
+                            .expand_entry(EnvEntry { layer, name: name.to_owned() }, template)
+                            .map(Some);
+                    }
                 }
-                Layer::Dotenv(_) | Layer::Env(_) => {}
             }
         }
         Ok(None)
     }
 
-    fn work_out(&mut self, key: (usize, String), template: &Template) -> Result<Expanded> {
-        if let Some(known) = self.known.get(&key) {
-            return Ok(known.clone());
+    /// Expands one entry of `env`, which can use the variables of its own layer and of earlier ones.
+    fn expand_entry(&mut self, entry: EnvEntry, template: &Template) -> Result<Expanded> {
+        if let Some(value) = self.expanded.get(&entry) {
+            return Ok(value.clone());
         }
-        if self.chain.contains(&key) {
-            let ring = self.chain.iter().skip_while(|link| **link != key).chain([&key]);
-            let names: Vec<&str> = ring.map(|(_, name)| name.as_str()).collect();
-            return Err(template
-                .location
-                .problem(format!("these variables form a cycle: {}", names.join(" -> "))));
+        let location = &template.location;
+        if let Some(start) = self.in_progress.iter().position(|outer| *outer == entry) {
+            let cycle = self.in_progress[start..].iter().chain([&entry]);
+            let names: Vec<&str> = cycle.map(|entry| entry.name.as_str()).collect();
+            return Err(location.problem(format!("these variables form a cycle: {}", names.join(" -> "))));
         }
-        if self.chain.len() == LONGEST_CHAIN {
-            return Err(template
-                .location
-                .problem(format!("at most {LONGEST_CHAIN} variables may lead one to the next")));
+        if self.in_progress.len() == MAX_CHAIN_LENGTH {
+            return Err(
+                location.problem(format!("at most {MAX_CHAIN_LENGTH} variables may lead one to the next"))
+            );
         }
-        self.chain.push(key.clone());
-        let value = self.join(&template.pieces, &template.location, key.0 + 1)?;
-        self.chain.pop();
-        self.known.insert(key, value.clone());
+        self.in_progress.push(entry.clone());
+        let value = self.expand_pieces(&template.pieces, location, entry.layer + 1)?;
+        self.in_progress.pop();
+        self.expanded.insert(entry, value.clone());
         Ok(value)
     }
 
-    fn join(&mut self, pieces: &[Piece], location: &Location, visible: usize) -> Result<Expanded> {
-        let mut joined = Expanded::default();
+    fn expand_pieces(
+        &mut self,
+        pieces: &[Piece],
+        location: &Location,
+        visible_layers: usize,
+    ) -> Result<Expanded> {
+        let mut result = Expanded::default();
         for piece in pieces {
             let (name, default) = match piece {
                 Piece::Text(text) => {
-                    joined.push(&Expanded::text(text));
+                    result.push(&Expanded::text(text));
                     continue;
                 }
                 Piece::Variable { name, default } => (name, default),
             };
-            let value = self.value(name, visible).map_err(|problem| problem.at(Some(location)))?;
-            joined.push(&match (value, default) {
+            let value = self.look_up(name, visible_layers).map_err(|problem| problem.at(Some(location)))?;
+            // As in a shell, the default replaces a value that is unset or empty.
+            let value = match (value, default) {
                 (Some(value), None) => value,
                 (Some(value), Some(_)) if value.len() > 0 => value,
-                (_, Some(default)) => self.join(default, location, visible)?,
-                (None, None) => return Err(unset(name).at(Some(location))),
-            });
-            if joined.len() > LONGEST_VALUE {
+                (_, Some(default)) => self.expand_pieces(default, location, visible_layers)?,
+                (None, None) => return Err(unset_variable(name).at(Some(location))),
+            };
+            result.push(&value);
+            if result.len() > MAX_VALUE_BYTES {
                 return Err(location.problem("this expands to more than the limit of 128 KiB"));
             }
         }
-        Ok(joined)
+        Ok(result)
     }
 
-    fn value(&mut self, name: &str, visible: usize) -> Result<Option<Expanded>> {
+    /// Returns what `${name}` stands for: a slot, a declared variable, or one from the caller's environment.
+    fn look_up(&mut self, name: &str, visible_layers: usize) -> Result<Option<Expanded>> {
         if self.slots.contains(name) {
             return Ok(Some(Expanded::slot(name)));
         }
-        if let Some(declared) = self.declared(name, visible)? {
+        if let Some(declared) = self.declared_value(name, visible_layers)? {
             return Ok(Some(declared));
         }
-        let given =
+        let inherited =
             if name == CALLED_FROM_VARIABLE { Some(self.called_from.into()) } else { std::env::var_os(name) };
-        let not_text = || Problem::new(format!("the value of `{name}` is not UTF-8"));
-        given.map(|value| value.to_str().map(Expanded::text).ok_or_else(not_text)).transpose()
+        let Some(value) = inherited else { return Ok(None) };
+        match value.to_str() {
+            Some(text) => Ok(Some(Expanded::text(text))),
+            None => Err(Problem::new(format!("the value of `{name}` is not UTF-8"))),
+        }
     }
 }
 
-fn unset(name: &str) -> Problem {
-    Problem::new(format!("the variable `{name}` is not set")).help(if name.starts_with(SLOT_PREFIX) {
-        "a step has the slots of its own `needs`, of its services, and of the step that it cleans up after"
-            .to_owned()
+fn unset_variable(name: &str) -> Problem {
+    let problem = Problem::new(format!("the variable `{name}` is not set"));
+    if name.starts_with(SLOT_PREFIX) {
+        problem.help("a step has the slots of its own `needs`, of its services, and of the step that it cleans up after")
     } else if name.starts_with(FENCE_PREFIX) {
-        "a step has a fence for each resource with the scope \"team\" that it holds".to_owned()
+        problem.help("a step has a fence for each resource with the scope \"team\" that it holds")
     } else {
-        format!("set it, or give it a default with `${{{name}:-…}}`")
-    })
+        problem.help(format!("set it, or give it a default with `${{{name}:-…}}`"))
+    }
 }

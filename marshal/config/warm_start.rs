@@ -1,31 +1,45 @@
-//! The key `warm-start`.
+//! The `warm-start` key.
 
-use super::document::{Fields, Value};
-use super::keys;
-use crate::model::{Location, Problem, Result};
+use std::rc::Rc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::deserializer::Located;
+use super::field_types::{Strings, Switch};
+use crate::model::{Location, Problem, Result, Source};
 use crate::tools::cargo::lock_file::{LockFile, same_name};
 
+/// Turns warm starts on, except for some packages.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WarmStartTable {
+    /// Packages that every worktree compiles for itself, with everything that depends on them.
+    #[schemars(extend("x-mistaken-as" = ["exclude", "skip", "ignore"]))]
+    except: Strings,
+}
+
+/// What the config files say about warm starts.
 pub(crate) enum DeclaredWarmStart {
+    /// Neither file has the key.
     Unsaid,
     Off,
-    On { except: Vec<(String, Location)> },
+    On {
+        except: Vec<(String, Location)>,
+    },
 }
 
 impl DeclaredWarmStart {
-    pub(super) fn read(top: &Fields) -> Result<Self> {
-        let read = |value: Value| {
-            if !value.raw().is_table() {
-                let help = "write true, false, or `{ except = [\"name\"] }`";
-                let is_on = value.flag().map_err(|problem| problem.help(help))?;
-                return Ok(if is_on { Self::On { except: Vec::new() } } else { Self::Off });
-            }
-            let except = value.fields(keys::WARM_START)?.read("except", Value::texts)?.unwrap_or_default();
-            Ok(Self::On { except: except.into_iter().map(package_name).collect::<Result<_>>()? })
-        };
-        Ok(top.read("warm-start", read)?.unwrap_or(Self::Unsaid))
+    pub(super) fn new(switch: Option<Located<Switch<WarmStartTable>>>, source: &Rc<Source>) -> Result<Self> {
+        let Some(switch) = switch else { return Ok(Self::Unsaid) };
+        let help = "write true, false, or `{ except = [\"name\"] }`";
+        let Some(table) = switch.into_settings("warm-start", help, source)? else { return Ok(Self::Off) };
+        let names = table.except.with_locations(source);
+        Ok(Self::On { except: names.into_iter().map(check_package_name).collect::<Result<_>>()? })
     }
 
-    /// Whatever one file forbids stays forbidden, since it may know that the result would be wrong.
+    /// Merges in a later file. Whatever either file forbids stays forbidden, since its author may know that
+    /// the result would be wrong.
     pub(super) fn overlay(&mut self, later: Self) {
         match (&mut *self, later) {
             (Self::On { except }, Self::On { except: more }) => except.extend(more),
@@ -34,21 +48,27 @@ impl DeclaredWarmStart {
         }
     }
 
-    /// None if it is off.
+    /// Returns the packages to leave out of a warm start, or `None` unless warm starts are on.
     pub(crate) fn exceptions(&self) -> Option<&[(String, Location)]> {
         if let Self::On { except } = self { Some(except) } else { None }
     }
 }
 
-/// A name that matches nothing would leave nothing out, in silence.
-pub(super) fn unknown_exception((name, location): &(String, Location), lock: &LockFile) -> Option<Problem> {
+/// Returns a warning if the lock file has no package `name`, since the exception would silently do nothing.
+pub(super) fn warn_if_not_locked(name: &str, location: &Location, lock: &LockFile) -> Option<Problem> {
+    if lock.names().any(|locked| same_name(locked, name)) {
+        return None;
+    }
     let problem = location.problem(format!("Cargo.lock has no package `{name}`, so this leaves nothing out"));
-    (!lock.names().any(|locked| same_name(locked, name))).then(|| problem.suggest(name, lock.names()))
+    Some(problem.suggest(name, lock.names()))
 }
 
-fn package_name((text, location): (String, Location)) -> Result<(String, Location)> {
+/// Trims a package name, and refuses anything that is not a plain name.
+fn check_package_name((text, location): (String, Location)) -> Result<(String, Location)> {
     let name = text.trim();
-    if name.is_empty() || !name.chars().all(|sign| sign.is_alphanumeric() || "-_".contains(sign)) {
+    if name.is_empty()
+        || !name.chars().all(|character| character.is_alphanumeric() || "-_".contains(character))
+    {
         let problem = location.problem("this is not the name of one package");
         return Err(problem.help("give each name as a string of its own, with no version or wildcard"));
     }
