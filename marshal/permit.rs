@@ -1,7 +1,8 @@
-//! A number of lanes that processes share through kernel locks. Nothing here waits.
+//! A fixed number of lanes that processes share through kernel locks. Nothing here waits.
 //!
-//! A lane is held for as long as its [`Permit`] lives, and a crash frees it. A second request
-//! from the same process takes a second lane.
+//! Each lane is a file, and holding the lane means holding a lock on that file. A lane is held for as long
+//! as its [`Permit`] lives, and a crash frees it. A second request from the same process takes a second
+//! lane.
 //!
 //! ```
 //! use marshal::permit::Lanes;
@@ -32,7 +33,8 @@ use crate::sys::StatePath;
 use crate::sys::lock::{record_lock, record_lock_owner};
 use crate::sys::record::{self, Record};
 
-const LONGEST_RECORD: u64 = 1 << 20;
+/// How much of a lane's file is read.
+const MAX_RECORD_BYTES: u64 = 1 << 20;
 
 /// The lanes of one key in one folder.
 #[derive(Debug, Clone)]
@@ -50,18 +52,20 @@ pub struct Permit {
     lane: u32,
 }
 
-/// Who has a lane. The pid and note are blank for the instant before the holder writes them.
+/// The process that holds a lane. The pid is 0 and the note is empty for the instant before the holder has
+/// written them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Holder {
-    /// The lane, from 0.
+    /// The lane's number, counting from 0.
     pub lane: u32,
-    /// The holder's process id, as it sees it.
+    /// The holder's process id, in its own PID namespace.
     pub pid: u32,
     /// What the holder wrote about itself.
     pub note: String,
 }
 
+/// What a holder writes in its lane's file.
 #[derive(Default, Serialize, Deserialize)]
 struct LaneRecord {
     pid: u32,
@@ -73,16 +77,19 @@ impl Record for LaneRecord {
 }
 
 impl Lanes {
-    /// `count` lanes for `key`, which may be any text. The folder is made when first needed.
+    /// Describes `count` lanes for `key`, which may be any text. The folder is created when it is first
+    /// needed.
     pub fn new(folder: impl AsRef<Path>, key: &str, count: u32) -> Self {
         Self::within(StatePath::trusted(folder.as_ref()), key, count)
     }
 
+    /// Works like `new`, for a folder inside the state folder.
     pub(crate) fn within(folder: StatePath, key: &str, count: u32) -> Self {
         Self { folder, key: Uuid::new_v5(&Uuid::NAMESPACE_OID, key.as_bytes()), count }
     }
 
-    /// Takes the lowest free lane, or names the holder of the first. Zero lanes are an error.
+    /// Takes the lowest free lane and writes `note` in it. If every lane is held, it returns the holder of
+    /// the first. A count of zero is an error.
     pub fn try_acquire(&self, note: &str) -> io::Result<Result<Permit, Holder>> {
         let mut first_holder = None;
         for lane in 0..self.count {
@@ -93,23 +100,27 @@ impl Lanes {
                     permit.set_note(note)?;
                     return Ok(Ok(permit));
                 }
-                Err(Errno::EAGAIN | Errno::EACCES) => first_holder.get_or_insert_with(|| holder(&file, lane)),
+                Err(Errno::EAGAIN | Errno::EACCES) => {
+                    first_holder.get_or_insert_with(|| read_holder(&file, lane));
+                }
                 Err(error) => return Err(error.into()),
-            };
+            }
         }
-        first_holder
-            .map(Err)
-            .ok_or_else(|| io::Error::new(io::ErrorKind::InvalidInput, "there must be a lane"))
+        match first_holder {
+            Some(holder) => Ok(Err(holder)),
+            None => Err(io::Error::new(io::ErrorKind::InvalidInput, "there must be a lane")),
+        }
     }
 
-    /// Everyone who has a lane now. Looking never makes a lane seem taken.
+    /// Returns the holder of each lane that is held now. It takes no lock, so it never makes a free lane
+    /// seem held.
     pub fn holders(&self) -> io::Result<Vec<Holder>> {
         let mut holders = Vec::new();
         for lane in 0..self.count {
-            // Lanes are made in order, so none lies beyond a missing one.
+            // Lanes are created in order, so there is none after a missing one.
             let Some(file) = self.path(lane).open_if_present()? else { break };
             if record_lock_owner(&file)?.is_some() {
-                holders.push(holder(&file, lane));
+                holders.push(read_holder(&file, lane));
             }
         }
         Ok(holders)
@@ -121,7 +132,7 @@ impl Lanes {
 }
 
 impl Permit {
-    /// The lane, from 0.
+    /// Returns the lane's number, counting from 0.
     pub fn lane(&self) -> u32 {
         self.lane
     }
@@ -131,6 +142,7 @@ impl Permit {
         self.file.write_all_at(&line, 0)
     }
 
+    /// Returns whether the lane's file has been deleted, so that others cannot see that it is held.
     pub(crate) fn was_deleted(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
@@ -138,15 +150,17 @@ impl Permit {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        // Closing is not enough while another thread's fork has a copy of the descriptor.
+        // Closing the file is not enough, because a fork in another thread may have a copy of the
+        // descriptor.
         let _ = record_lock(&self.file, libc::F_OFD_SETLK, libc::F_UNLCK as _);
     }
 }
 
-/// Only the first line counts: what follows it is the end of an earlier, longer note.
-fn holder(file: &File, lane: u32) -> Holder {
+/// Reads who holds a lane. Only the first line counts, since anything after it is the end of an earlier,
+/// longer note.
+fn read_holder(file: &File, lane: u32) -> Holder {
     let mut bytes = Vec::new();
-    let _ = file.take(LONGEST_RECORD).read_to_end(&mut bytes);
+    let _ = file.take(MAX_RECORD_BYTES).read_to_end(&mut bytes);
     let line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let LaneRecord { pid, note } = record::decode(line, Path::new("")).unwrap_or_default();
     Holder { lane, pid, note }

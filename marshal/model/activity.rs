@@ -10,22 +10,26 @@ use super::refusal::{Blocked, Wait};
 /// A step that is waiting or running.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Activity {
+    /// The step's index in its plan.
     pub(crate) step: usize,
     pub(crate) label: String,
+    /// The id of the step's ticket.
     pub(crate) ticket: String,
     /// When this phase began.
     pub(crate) since: Timestamp,
     pub(crate) phase: Phase,
-    /// Of a running step: why none of its compilers can go, and for how long that has been so in all.
+    /// For a running step that is held back, why none of its compilers may start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) yields_to: Option<Box<Blocked>>,
+    /// How long the step has been held back in all, with compilers waiting and none running.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(crate) held_back: Duration,
-    /// When past runs suggest that this phase will end.
+    /// When this phase is likely to end, judging by past runs.
     #[serde(skip)]
     pub(crate) expected_end: Option<Timestamp>,
 }
 
+/// Whether a step is waiting or running.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Phase {
@@ -34,7 +38,7 @@ pub(crate) enum Phase {
         max_wait: Option<Duration>,
     },
     Running,
-    /// From a later release.
+    /// A phase that a later release has written. It is kept as it is.
     #[serde(untagged)]
     Unknown(serde_json::Value),
 }
@@ -47,7 +51,7 @@ impl Activity {
         }
     }
 
-    /// What it waits for, in line or with its compilers.
+    /// Returns what the step is waiting for, either in the queue or with its compilers.
     pub(crate) fn blocked(&self) -> Option<&Blocked> {
         self.wait().map(|wait| &wait.blocked).or(self.yields_to.as_deref())
     }

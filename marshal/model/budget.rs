@@ -1,4 +1,4 @@
-//! What the ledger says of a budget.
+//! What the ledger reports about a budget: the state of its windows, and what a run cost.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 use super::{Window, millionths};
 use crate::pick::Amount;
 
-/// A window as it stands. It has no reset until its first debit, unless it keeps to a grid.
+/// The present state of one budget window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct WindowUse {
     pub(crate) window: Window,
     #[serde(with = "millionths")]
     pub(crate) spent: Amount,
+    /// When the window ends. A window with no anchor has no end until its first debit.
     pub(crate) resets: Option<Timestamp>,
 }
 
-/// A debit's final cost.
+/// What one run finally cost of one budget.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Settled {
     pub(crate) resource: String,
@@ -23,8 +24,9 @@ pub(crate) struct Settled {
     pub(crate) estimate: Amount,
     #[serde(with = "millionths")]
     pub(crate) actual: Amount,
+    /// Whether the actual cost was far enough from the estimate to deserve a warning.
     pub(crate) beyond_tolerance: bool,
-    /// As they stand afterwards.
+    /// The state of the budget's windows after the settlement.
     pub(crate) windows: Vec<WindowUse>,
 }
 

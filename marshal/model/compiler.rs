@@ -1,47 +1,56 @@
+//! The records that pacing publishes about compilers: one for each call, and totals for each run.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Moment, TicketId, Usage};
 
-/// One call of the compiler, which waits for its turn or runs.
+/// One call of the compiler, which is waiting for a compiler permit or running.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Compiler {
+    /// The ticket of the run that it belongs to.
     pub(crate) run: TicketId,
     pub(crate) kind: CompileKind,
-    /// Its learned peak, or 0.
+    /// The peak memory that earlier compiles of its crate suggest, or 0 if there were none.
     pub(crate) expected_bytes: u64,
     pub(crate) arrived: Moment,
-    /// It has asked for a lane in vain. Until then it is only on its way in.
+    /// Whether it has asked for a permit and been denied. Until then it has only just arrived, and does not
+    /// count as held back.
     pub(crate) was_turned_away: bool,
+    /// When it got its permit, or `None` while it waits.
     pub(crate) started: Option<Moment>,
     pub(crate) usage: Usage,
 }
 
-/// From the least like a cold build to the most.
+/// What a compiler builds. The variants are ordered from the least like a cold build to the most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum CompileKind {
-    /// The target folder already has an earlier build of its crate.
+    /// A crate that the target folder already has an earlier build of.
     Rebuild,
+    /// The first build of one of the project's own crates.
     FirstBuild,
-    /// The first build of a crate from a registry or from git.
+    /// The first build of a crate from a registry or from git. An unknown kind is read as this too.
     #[serde(other)]
     Dependency,
 }
 
-/// What the compilers of one run have come to so far.
+/// The running totals of one run's compilers.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CompileTotals {
     pub(crate) run: TicketId,
-    /// What those that have ended took of the run's first seconds.
+    /// How much of the run's early allowance its finished compilers have used.
     pub(crate) spent: Duration,
+    /// When its latest compiler ended.
     pub(crate) last_end: Option<Moment>,
-    /// The latest ends that no compiler has followed yet.
+    /// When its recent compilers ended, newest first, without those that another has followed. A permit
+    /// stays briefly reserved for each.
     pub(crate) gaps: Vec<Moment>,
-    /// The waits that are over, in which none of its compilers ran.
+    /// The total of its past waits in which none of its compilers ran. A wait that is still going on is not
+    /// included.
     pub(crate) held_back: Duration,
-    /// One of them was killed for memory.
+    /// Whether one of its compilers was killed for lack of memory.
     pub(crate) ran_out_of_memory: bool,
 }
 

@@ -1,9 +1,11 @@
+//! Preserves the JSON fields that this release does not know, when it rewrites a record.
+
 use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// A JSON object that is read and written back, with the fields that a later release has added.
+/// A `T`, together with any fields that a later release has added to its JSON object.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Extensible<T> {
     #[serde(flatten)]
@@ -13,7 +15,7 @@ pub(crate) struct Extensible<T> {
 }
 
 impl<T> Extensible<T> {
-    /// `known`, with the unknown fields of the record that it replaces.
+    /// Wraps `known`, and gives it the unknown fields of the `stored` record that it replaces.
     pub(crate) fn replacing(stored: Option<Self>, known: T) -> Self {
         Self { known, unknown: stored.map(|stored| stored.unknown).unwrap_or_default() }
     }

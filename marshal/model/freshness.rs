@@ -1,4 +1,4 @@
-//! What a step is compared by, to tell whether it is up to date.
+//! The values by which a step is compared with its last run, to tell whether it is up to date.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use uuid::Uuid;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Digest(Uuid);
 
-/// What a step is told to do.
+/// Hashes of everything that tells a step what to do, apart from its files.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     pub(crate) definition: Digest,
@@ -18,7 +18,7 @@ pub(crate) struct Recipe {
     pub(crate) variables: BTreeMap<String, Digest>,
 }
 
-/// A run that passed, with the content of its files as it left them.
+/// A run that passed: its recipe, and hashes of its files as it left them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Success {
     pub(crate) recipe: Recipe,
@@ -26,41 +26,49 @@ pub(crate) struct Success {
     pub(crate) outputs: Digest,
 }
 
-/// A step's last run in one checkout.
+/// The record of a step's last run in one checkout.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Stamp {
-    /// None from the moment that a run starts until it has passed.
+    /// The last run's result, or `None` from the moment that a run starts until it has passed.
     pub(crate) success: Option<Success>,
-    /// Tells a run whether another has begun since it did.
+    /// A random id of the run that wrote the stamp. It lets a run see that another has started since.
     pub(crate) writer: Uuid,
 }
 
 /// Why a step is not up to date.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Staleness {
+    /// The user asked for the step to run regardless.
     Forced,
     NeverRan,
-    /// It failed or was interrupted, is still going, or had its sources changed under it.
+    /// The last run failed, was interrupted, is still going, or had its sources changed while it ran.
     LastRunUnproven,
+    /// The step's definition has changed.
     Definition,
+    /// The step's arguments have changed.
     Arguments,
+    /// The value of this variable has changed.
     Variable(String),
-    /// It names this `MARSHAL_SLOT_*` variable, and has no lane yet.
+    /// The step uses this `MARSHAL_SLOT_*` variable, whose value is not known until the step has its lane.
     SlotUnknown(String),
-    /// Another run of it in this checkout may have written its outputs.
+    /// Another run of the step in this checkout may have written its outputs.
     Overlapped,
-    /// With those that differ, as far as they are known.
+    /// Sources or outputs have changed. The list names the files, as far as they are known.
     Files(FileRole, Vec<FileChange>),
+    /// This pattern matches no file.
     NoMatch(FileRole, String),
+    /// Something that the check needs could not be read.
     Unreadable(String),
 }
 
+/// Whether a step reads a file or writes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum FileRole {
     Source,
     Output,
 }
 
+/// How the file at a path differs from the last run.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum FileChange {
     Added(String),
@@ -76,9 +84,10 @@ impl FileChange {
 }
 
 impl Digest {
-    /// Parts that are cut differently give another.
+    /// Hashes a list of parts. Each part's length is hashed too, so the same bytes split differently give a
+    /// different digest.
     pub(crate) fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
-        // One call on a long text is several times faster than many on short ones.
+        // Hashing one long buffer is several times faster than hashing many short ones.
         let mut whole = Vec::new();
         for part in parts {
             whole.extend((part.len() as u64).to_le_bytes());

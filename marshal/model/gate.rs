@@ -1,3 +1,5 @@
+//! A gate, which keeps new runs from a resource for a time.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -5,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Blocked, Resource};
 
-/// What `close` leaves: nobody new is admitted to the resource until the end, if there is one.
+/// The record that `close` leaves. Holders may finish, but nobody new is admitted to the resource.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ClosedGate {
     pub(crate) resource: Resource,
     pub(crate) since: Timestamp,
+    /// When the gate opens by itself. With `None`, it stays closed until `open`.
     pub(crate) until: Option<Timestamp>,
     pub(crate) reason: Option<String>,
 }
@@ -25,6 +28,7 @@ impl ClosedGate {
         Self { resource, since, until, reason }
     }
 
+    /// Returns the reason that a waiter at this gate is given.
     pub(crate) fn refusal(&self) -> Blocked {
         Blocked::not_ready(self.resource.name.clone(), self.until, self.reason.clone())
     }

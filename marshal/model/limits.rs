@@ -1,3 +1,6 @@
+//! The limits that a caller can declare for a resource: a capacity, sole use, free space and budget
+//! windows.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -5,26 +8,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::pick::Amount;
 
-/// What one caller declares of a resource. Callers may disagree, and `policy` says whose limits govern.
+/// The limits that one caller declares for a resource. Callers may disagree, and `policy` decides whose
+/// limits govern.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) measure: Measure,
+    /// How many units there are.
     pub(crate) capacity: Option<u64>,
-    /// In place of a capacity: how many holders may be busy at once. Those that sleep do not count.
+    /// How many busy slots there are. This takes the place of a capacity, and limits only how many holders
+    /// may be busy at once. Holders that sleep do not count.
     pub(crate) turns: Option<u64>,
+    /// Whether the resource has at most one holder.
     pub(crate) exclusive: bool,
     pub(crate) min_free: MinFree,
     pub(crate) windows: Vec<Window>,
-    /// How far an actual cost may be from its estimate before a warning, as a share of the estimate.
+    /// How far an actual cost may be from its estimate without a warning, as a fraction of the estimate.
     pub(crate) tolerance: f64,
 }
 
-/// Nobody is admitted while less than this is free.
+/// The memory and disk space, in bytes, that must be free for anyone to be admitted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct MinFree {
     pub(crate) memory: Option<u64>,
     pub(crate) disk: Option<u64>,
-    /// Where the run builds, if `disk` is set.
+    /// The folders that the run builds in, whose disks are checked if `disk` is set.
     pub(crate) folders: Vec<String>,
 }
 
@@ -34,30 +41,33 @@ pub(crate) struct MinFree {
 pub(crate) enum Measure {
     Count,
     Bytes,
-    /// From a later release.
+    /// A measure that a later release has written.
     #[serde(other)]
     Unknown,
 }
 
-/// An allowance that comes back after a time.
+/// One limit of a budget: an allowance that comes back after a period of time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     #[serde(with = "millionths")]
     pub(crate) limit: Amount,
     pub(crate) period: Period,
-    /// Its anchor was written with no offset, so a caller in another time zone has another.
+    /// Whether its anchor was written with no UTC offset. A caller in another time zone then arrives at a
+    /// different instant for the same window.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_local: bool,
 }
 
-/// Windows of one resource with the same period share their spending.
+/// The timing of a window. Windows of one resource that have the same period share their spending.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Period {
     pub(crate) every_ms: i64,
+    /// The anchor: an instant at which a period starts. Without one, a period starts at its first debit.
     pub(crate) from: Option<Timestamp>,
 }
 
 impl Limits {
+    /// No limit of any kind.
     pub(crate) const NONE: Self = Self {
         measure: Measure::Count,
         capacity: None,
@@ -68,12 +78,12 @@ impl Limits {
         tolerance: 0.5,
     };
 
-    /// Whether holders can fill it.
+    /// Returns whether holders can fill the resource.
     pub(crate) fn is_counted(&self) -> bool {
         self.exclusive || self.capacity.is_some()
     }
 
-    /// The number that stands for either kind of limit.
+    /// Returns the capacity, or else the number of busy slots.
     pub(crate) fn nominal_capacity(&self) -> Option<u64> {
         self.capacity.or(self.turns)
     }
@@ -90,13 +100,13 @@ impl MinFree {
 }
 
 impl Window {
-    /// At most `limit` in each period of `every`, counted from the period's first debit.
+    /// Allows at most `limit` in each period of length `every`. A period starts at its first debit.
     pub fn new(limit: impl Into<Amount>, every: Duration) -> Self {
         let every_ms = i64::try_from(every.as_millis()).unwrap_or(i64::MAX);
         Self { limit: limit.into(), period: Period { every_ms, from: None }, is_local: false }
     }
 
-    /// Keeps the periods to a grid that passes through `anchor`.
+    /// Makes the periods follow each other at fixed times, with one of them starting at `anchor`.
     #[must_use]
     pub fn anchored(mut self, anchor: Timestamp) -> Self {
         self.period.from = Some(anchor);
@@ -105,17 +115,15 @@ impl Window {
 }
 
 impl Period {
-    /// Whether the two could be one date and time, read in two zones.
+    /// Returns whether the two periods could be the same, with the anchor read in two time zones.
     pub(crate) fn differs_by_zone(self, other: Self) -> bool {
+        // Time zones differ by whole quarters of an hour, and by 26 hours at most.
         const QUARTER_HOUR_MS: i64 = 15 * 60 * 1000;
-        const WIDEST_MS: i64 = 26 * 4 * QUARTER_HOUR_MS;
+        const MAX_ZONE_DIFFERENCE_MS: i64 = 26 * 4 * QUARTER_HOUR_MS;
 
-        let apart = self
-            .from
-            .zip(other.from)
-            .map(|(own, other)| (own.as_millisecond() - other.as_millisecond()).abs());
-        self.every_ms == other.every_ms
-            && apart.is_some_and(|apart| apart <= WIDEST_MS && apart % QUARTER_HOUR_MS == 0)
+        let (Some(own_anchor), Some(other_anchor)) = (self.from, other.from) else { return false };
+        let apart = (own_anchor.as_millisecond() - other_anchor.as_millisecond()).abs();
+        self.every_ms == other.every_ms && apart <= MAX_ZONE_DIFFERENCE_MS && apart % QUARTER_HOUR_MS == 0
     }
 
     pub(crate) fn every(self) -> Duration {
@@ -123,7 +131,7 @@ impl Period {
     }
 }
 
-/// Amounts are stored as whole millionths, which no JSON reader rounds.
+/// Stores an `Amount` as a whole number of millionths, so that no JSON reader rounds it as a fraction.
 pub(crate) mod millionths {
     use serde::{Deserialize, Deserializer, Serializer};
 

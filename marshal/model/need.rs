@@ -1,9 +1,13 @@
+//! A need: one resource that a run must have, how much of it, and the limits that the run declares.
+
 use serde::{Deserialize, Serialize};
 
 use super::{Limits, Measure, MinFree, Resource, Window, millionths};
 use crate::pick::Amount;
 
+/// The start of the variables that tell a command its lanes.
 pub(crate) const SLOT_PREFIX: &str = "MARSHAL_SLOT_";
+/// The start of the variables that tell a command its fences.
 pub(crate) const FENCE_PREFIX: &str = "MARSHAL_FENCE_";
 
 /// One resource that a request must have, with the limits that the caller declares for it.
@@ -21,13 +25,16 @@ pub struct Need {
 /// How much of a resource one run wants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Demand {
-    /// Held while it runs.
+    /// The units that the run holds while it runs.
     pub(crate) units: u64,
-    /// Debited from each budget window.
+    /// The estimate that is debited from each budget window.
     pub(crate) amount: Amount,
 }
 
-/// The fields keep this order, since every release hashes these bytes to find an identical job.
+/// The stored form of a `Need`.
+///
+/// The fields must keep their names and their order. These bytes are hashed into a ticket's file name, and
+/// into the stored key by which a matching job is found.
 #[derive(Serialize, Deserialize)]
 struct StoredNeed {
     resource: Resource,
@@ -46,7 +53,7 @@ struct StoredNeed {
 }
 
 impl Need {
-    /// One unit of the machine-wide resource `name`, with no limit declared yet.
+    /// Creates a need for one unit of the machine-wide resource `name`, with no limit declared yet.
     pub fn new(name: impl Into<String>) -> Self {
         Self { resource: Resource::machine_wide(name), limits: Limits::NONE, demand: Demand::default() }
     }
@@ -58,14 +65,14 @@ impl Need {
         self
     }
 
-    /// Declares that the resource has one holder at most.
+    /// Declares that the resource has at most one holder.
     #[must_use]
     pub fn exclusive(mut self) -> Self {
         self.limits.exclusive = true;
         self
     }
 
-    /// Declares a budget window. The amount must fit every one.
+    /// Declares a budget window. The amount must fit every window that is declared.
     #[must_use]
     pub fn window(mut self, window: Window) -> Self {
         self.limits.windows.push(window);
@@ -86,30 +93,35 @@ impl Need {
         self
     }
 
-    /// Whether nobody else can hold the resource beside it.
+    /// Returns whether the need leaves nothing of the resource for anyone else.
     pub(crate) fn is_for_sole_use(&self) -> bool {
         self.limits.exclusive || self.limits.capacity == Some(self.demand.units)
     }
 
-    /// The variable that tells its command which lane it has, if the resource has lanes to tell apart.
+    /// Returns the name of the variable that tells the command its lane. Returns `None` if the resource has
+    /// no limit or is measured in bytes, since a lane then means nothing.
     pub(crate) fn slot_variable(&self) -> Option<String> {
         let has_lanes = self.limits.is_counted() || self.limits.turns.is_some();
-        (has_lanes && self.limits.measure == Measure::Count).then(|| self.variable(SLOT_PREFIX))
+        if has_lanes && self.limits.measure == Measure::Count {
+            Some(self.variable(SLOT_PREFIX))
+        } else {
+            None
+        }
     }
 
-    /// The variable that tells its command the number of its grant, if the resource is the team's.
+    /// Returns the name of the variable that tells the command its fence, if the resource is the team's.
     pub(crate) fn fence_variable(&self) -> Option<String> {
         self.resource.is_the_teams().then(|| self.variable(FENCE_PREFIX))
     }
 
-    /// Those whose values come with its grant.
+    /// Returns the names of the variables whose values are known only once the need is granted.
     pub(crate) fn variables(&self) -> impl Iterator<Item = String> + use<> {
         self.slot_variable().into_iter().chain(self.fence_variable())
     }
 
     fn variable(&self, prefix: &str) -> String {
-        let in_capitals = self.name().to_ascii_uppercase();
-        prefix.to_owned() + &in_capitals.replace(|sign: char| !sign.is_ascii_alphanumeric(), "_")
+        let upper_case = self.name().to_ascii_uppercase();
+        prefix.to_owned() + &upper_case.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -1,13 +1,15 @@
-//! Text that may spell out a password, made fit to show to others.
+//! Masks passwords in text that others will see, such as a config line in an error or a label on the team's
+//! server.
 
 use std::ops::Range;
 
-/// Has a star for each byte of what may be a password, so that offsets still hold.
+/// Replaces each byte of anything that may be a password with a star, so that byte offsets stay valid.
 pub(crate) fn without_passwords(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
-        let (lower, mut masked) = (line.trim_end().to_ascii_lowercase(), line.to_owned());
-        for secret in in_urls(&lower).chain(assigned(&lower)) {
+        let lower = line.trim_end().to_ascii_lowercase();
+        let mut masked = line.to_owned();
+        for secret in passwords_in_urls(&lower).chain(passwords_in_assignments(&lower)) {
             let stars = "*".repeat(secret.len());
             masked.replace_range(secret, &stars);
         }
@@ -16,27 +18,30 @@ pub(crate) fn without_passwords(text: &str) -> String {
     shown
 }
 
-/// A database's URL may be the very thing that is wrong, so its password is taken to reach the line's last `@`.
-fn in_urls(line: &str) -> impl Iterator<Item = Range<usize>> {
+/// Finds the passwords of URLs, as in `scheme://user:password@host`.
+///
+/// A database's URL may be shown precisely because it is malformed, so its password is taken to reach as
+/// far as the line's last `@`.
+fn passwords_in_urls(line: &str) -> impl Iterator<Item = Range<usize>> {
     line.match_indices("://").filter_map(|(index, separator)| {
-        let (start, is_a_database) = (
-            index + separator.len(),
-            ["postgres", "postgresql"].iter().any(|it| line[..index].ends_with(it)),
-        );
+        let start = index + separator.len();
+        let is_database = ["postgres", "postgresql"].iter().any(|scheme| line[..index].ends_with(scheme));
         let rest = &line[start..];
-        let rest = if is_a_database { rest } else { rest.split([' ', '/']).next()? };
+        let rest = if is_database { rest } else { rest.split([' ', '/']).next()? };
         let login = &rest[..rest.rfind('@')?];
         Some(start + login.find(':')? + 1..start + login.len())
     })
 }
 
-/// As in `?password=x` and `password = "x"`.
-fn assigned(line: &str) -> impl Iterator<Item = Range<usize>> {
+/// Finds the passwords of assignments, as in `?password=x` and `password = "x"`. A quoted value is masked
+/// to the end of the line.
+fn passwords_in_assignments(line: &str) -> impl Iterator<Item = Range<usize>> {
     line.match_indices("password").filter_map(|(index, key)| {
         let value = line[index + key.len()..].trim_start().strip_prefix('=')?.trim_start();
         let start = line.len() - value.len();
-        let unquoted = value.find([' ', '&']).filter(|_| !value.starts_with(['"', '\'']));
-        Some(start..start + unquoted.unwrap_or(value.len()))
+        let is_quoted = value.starts_with(['"', '\'']);
+        let length = if is_quoted { value.len() } else { value.find([' ', '&']).unwrap_or(value.len()) };
+        Some(start..start + length)
     })
 }
 

@@ -1,18 +1,21 @@
+//! Where a run comes from, so that people can tell whose it is.
+
 use serde::{Deserialize, Serialize};
 
-/// Where a run was asked for, and by whom. Release 81766bf stored none of it.
+/// Where a run was started, and by whom. Every field is optional in stored records.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Provenance {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) worktree: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) branch: Option<String>,
+    /// The name of the coding agent that started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) agent: Option<String>,
-    /// The id that the agent has for it.
+    /// The agent's own id for the conversation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) conversation: Option<String>,
-    /// This and `host` are known only of a ticket in the team's line.
+    /// The user's name. Like `host`, it is known only for a ticket in the team's queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) user: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,3 +1,5 @@
+//! The reasons for which a request waits or is refused, and the runs that those reasons name.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -14,15 +16,15 @@ pub enum Blocked {
     NoCapacity {
         /// The resource's name.
         resource: String,
-        /// Who has the units.
+        /// The runs that have the units.
         holders: Vec<Party>,
-        /// If measured memory is short, the peak that is expected of the run, or 0.
+        /// If measured memory is short, the run's expected peak, or 0 if that is unknown.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         wanted_bytes: Option<u64>,
-        /// What is left for it then.
+        /// If measured memory is short, how much is left for the run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         free_bytes: Option<u64>,
-        /// If a warm start waits for another worktree's build, how many crates it has yet to compile for this one.
+        /// If a warm start waits for another worktree's build, how many crates it is still waiting for.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         awaited_crates: Option<usize>,
     },
@@ -31,7 +33,7 @@ pub enum Blocked {
     ResourceHeld {
         /// The resource's name.
         resource: String,
-        /// Who has it.
+        /// The run that holds it.
         by: Party,
     },
     /// The resource is closed, too little memory or disk is free, a stopped process has the queue's lock,
@@ -43,16 +45,17 @@ pub enum Blocked {
         /// When it opens, if that is known.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         until: Option<Timestamp>,
-        /// What whoever closed it said.
+        /// The reason that was given for closing it, or a description of the obstacle.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
-        /// If the queue's lock is the obstacle, the pid of who has it, or 0 where that is not known.
+        /// If the queue's lock is the obstacle, the pid of the process that has it, or 0 if that is
+        /// unknown.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         lock_held_by: Option<u32>,
-        /// If too little memory or disk is free, the least that the resource asks for.
+        /// If too little memory or disk is free, the minimum that the resource declares.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         min_free_bytes: Option<u64>,
-        /// What is free then.
+        /// If too little memory or disk is free, how much is.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         free_bytes: Option<u64>,
         /// If the team's server is the obstacle, its host, port and database.
@@ -64,10 +67,10 @@ pub enum Blocked {
     BudgetExhausted {
         /// The resource's name.
         resource: String,
-        /// The latest reset among the windows that are short.
+        /// The latest reset among the windows that the amount does not fit.
         resets: Timestamp,
     },
-    /// There is room, but it is kept for an earlier waiter.
+    /// There is room, but it is reserved for an earlier waiter.
     #[non_exhaustive]
     Behind {
         /// The resource's name.
@@ -75,17 +78,17 @@ pub enum Blocked {
         /// The earlier waiter.
         by: Party,
     },
-    /// The holder cannot end before this nested run has, so waiting would never end.
+    /// Waiting would be a deadlock, because the holder cannot end before this nested run has.
     #[non_exhaustive]
     Cycle {
         /// The resource's name.
         resource: String,
-        /// Who has it.
+        /// The run that holds it.
         by: Party,
-        /// The run that this one is inside.
+        /// The run that this one is nested in.
         inside: Party,
     },
-    /// A kind that a later release wrote down. This release never refuses with it.
+    /// A kind that a later release has stored. This release never refuses with it.
     #[serde(untagged, with = "unknown_kind")]
     #[non_exhaustive]
     Unknown {
@@ -94,16 +97,16 @@ pub enum Blocked {
     },
 }
 
-/// Why a waiter waits, and where in line.
+/// Why a waiter waits, and its position in the queue.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Wait {
     pub(crate) blocked: Blocked,
-    /// From 1.
+    /// Its position among the waiters for the resource that blocks it, counting from 1.
     pub(crate) place: usize,
 }
 
 impl Blocked {
-    /// The resource that is the obstacle.
+    /// Returns the name of the resource that is the obstacle.
     pub fn resource(&self) -> &str {
         match self {
             Self::NoCapacity { resource, .. }
@@ -116,7 +119,7 @@ impl Blocked {
         }
     }
 
-    /// The `kind` of its JSON.
+    /// Returns the `kind` field of its JSON form.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::NoCapacity { .. } => "no-capacity",
@@ -130,15 +133,28 @@ impl Blocked {
     }
 
     pub(crate) fn not_ready(resource: String, until: Option<Timestamp>, reason: Option<String>) -> Self {
-        let (lock_held_by, min_free_bytes, free_bytes, server) = Default::default();
-        Self::NotReady { resource, until, reason, lock_held_by, min_free_bytes, free_bytes, server }
+        Self::NotReady {
+            resource,
+            until,
+            reason,
+            lock_held_by: None,
+            min_free_bytes: None,
+            free_bytes: None,
+            server: None,
+        }
     }
 
     pub(crate) fn no_capacity(resource: &str, holders: Vec<Party>) -> Self {
-        let (wanted_bytes, free_bytes, awaited_crates) = Default::default();
-        Self::NoCapacity { resource: resource.to_owned(), holders, wanted_bytes, free_bytes, awaited_crates }
+        Self::NoCapacity {
+            resource: resource.to_owned(),
+            holders,
+            wanted_bytes: None,
+            free_bytes: None,
+            awaited_crates: None,
+        }
     }
 
+    /// Builds the reason of a warm start that waits for the run `by` to compile this many `crates`.
     pub(crate) fn being_compiled(crates: usize, by: Party) -> Self {
         Self::NoCapacity {
             resource: BUILD.to_owned(),
@@ -159,7 +175,7 @@ impl Blocked {
         }
     }
 
-    /// The holders that it blames.
+    /// Returns the holders that the reason names as the obstacle.
     pub(crate) fn holders(&self) -> &[Party] {
         match self {
             Self::NoCapacity { holders, .. } => holders,
@@ -168,7 +184,8 @@ impl Blocked {
         }
     }
 
-    /// Whether memory or disk is short, which a process in another container may see otherwise.
+    /// Returns whether memory or disk space is short. A process in another container may see different
+    /// figures.
     pub(crate) fn is_of_free_space(&self) -> bool {
         matches!(
             self,
@@ -176,7 +193,7 @@ impl Blocked {
         )
     }
 
-    /// When time alone will end it.
+    /// Returns when the obstacle goes away by itself, if that is known.
     pub(crate) fn ends(&self) -> Option<Timestamp> {
         match self {
             Self::NotReady { until, .. } => *until,
@@ -186,7 +203,7 @@ impl Blocked {
     }
 }
 
-/// A holder or a waiter.
+/// A holder or a waiter, as a reason describes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Party {
@@ -194,13 +211,13 @@ pub struct Party {
     pub id: String,
     /// What it is doing.
     pub label: String,
-    /// The process that owns the ticket, as that process sees it.
+    /// The id of the process that owns the ticket, in that process's own PID namespace.
     pub pid: u32,
-    /// When it began to hold, or to wait.
+    /// When it was granted or, for a waiter, when it began to wait.
     pub since: Timestamp,
     /// How many units it has or wants.
     pub units: u64,
-    /// The folder it was started in.
+    /// The folder that it was started in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -212,10 +229,19 @@ pub struct Party {
 }
 
 impl Party {
-    /// One that is known only by a description.
+    /// Describes a run of which nothing is known but an id and a label.
     pub(crate) fn unknown(id: String, label: String, since: Timestamp) -> Self {
-        let (cwd, job, pid_namespace, provenance) = Default::default();
-        Self { id, label, pid: 0, since, units: 0, cwd, job, pid_namespace, provenance }
+        Self {
+            id,
+            label,
+            pid: 0,
+            since,
+            units: 0,
+            cwd: None,
+            job: None,
+            pid_namespace: None,
+            provenance: Box::default(),
+        }
     }
 
     pub(crate) fn run_id(&self) -> String {
@@ -223,17 +249,18 @@ impl Party {
     }
 }
 
-/// The one id that every view has for a run: its job's, or else its ticket's.
+/// Returns the id by which every command shows a run: its job's if it has one, and otherwise its ticket's.
 pub(crate) fn run_id(job: Option<Uuid>, ticket: &str) -> String {
     job.map_or_else(|| ticket.to_owned(), String::from)
 }
 
-/// Reads any other `kind`, and writes `unknown`.
+/// Serializes `Blocked::Unknown`. Any unknown `kind` is read as it, and it is written as `unknown`.
 mod unknown_kind {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    /// One of these that did not read as its own variant is damaged.
+    /// A record of one of these kinds gets here only if it did not parse as its own variant, so it is
+    /// damaged.
     const KNOWN: [&str; 6] =
         ["no-capacity", "resource-held", "not-ready", "budget-exhausted", "behind", "cycle"];
 

@@ -1,26 +1,29 @@
+//! The identity of a resource: its name, and the scope within which that name is shared.
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 /// The resource that the built-in steps and the cargo shim queue on.
 pub(crate) const BUILD: &str = "build";
-/// The resource whose capacity also bounds what is measured.
+/// The resource for memory. Its capacity also limits what runs are measured to use.
 pub(crate) const MEMORY: &str = "memory";
 
-/// Which resource is meant: a name, among those who share the same place.
+/// One resource. Two runs share it only if the name, the scope and the place are all equal.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Resource {
     pub(crate) name: String,
     pub(crate) scope: AnyScope,
-    /// The folder that the scope leads to. The whole machine has none.
+    /// The folder that the scope refers to, such as the worktree's root. The machine and team scopes have
+    /// none.
     pub(crate) place: Option<String>,
 }
 
-/// Who shares a resource with whom.
+/// The group of callers that share a resource.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Scope {
-    /// Everyone who uses the name.
+    /// Everyone on the machine who uses the name.
     #[default]
     Machine,
     /// All the worktrees of one git repository.
@@ -31,13 +34,14 @@ pub enum Scope {
     TargetDir,
 }
 
-/// A stored scope. One from a later release keeps its name, which tells resources apart.
+/// Any scope that a stored record may have, including those that the public `Scope` lacks.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub(crate) enum AnyScope {
     Known(Scope),
-    /// Everyone who uses the name on one server. The library's queue has no such scope.
+    /// Everyone who uses the name on one team server. The library's queue has no such scope.
     Team,
+    /// A scope that a later release has written. It keeps its name, which tells its resources from others.
     Unknown(String),
 }
 
@@ -54,7 +58,8 @@ impl Resource {
         self.scope == AnyScope::Team
     }
 
-    /// Stands for the resource in file names, which its own name never enters.
+    /// Returns the hash that stands for the resource in file names, so that its own name never becomes part
+    /// of a path.
     pub(crate) fn digest(&self) -> Uuid {
         let identity = [&self.name, self.scope.name(), self.place.as_deref().unwrap_or_default()].join("\0");
         Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes())
@@ -73,6 +78,7 @@ impl Scope {
 }
 
 impl AnyScope {
+    /// Every scope that this release knows.
     pub(crate) const ALL: &[Self] = &[
         Self::Known(Scope::Machine),
         Self::Known(Scope::Repo),
@@ -89,6 +95,7 @@ impl AnyScope {
         }
     }
 
+    /// Returns the name to show to users, which is `unknown` for a later release's scope.
     pub(crate) fn shown(&self) -> &str {
         if matches!(self, Self::Unknown(_)) { "unknown" } else { self.name() }
     }

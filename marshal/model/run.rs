@@ -1,4 +1,4 @@
-//! One step's wait and run, as history keeps it.
+//! The record that history keeps of one step: how long it waited, how it ran and what it used.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,14 @@ use uuid::Uuid;
 use super::{Blocked, Ending, Provenance, Settled, WindowUse};
 use crate::pick::Amount;
 
+/// One line of history.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Run {
-    /// The ticket's. A later line with the same id replaces an earlier one.
+    /// The id of the step's ticket. A later line with the same id replaces an earlier one.
     pub(crate) id: String,
     pub(crate) label: String,
     pub(crate) step: Option<String>,
-    /// The other steps that its run was asked for.
+    /// The other steps that were asked for in the same run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) part_of: Vec<String>,
     pub(crate) cwd: String,
@@ -26,53 +27,57 @@ pub(crate) struct Run {
     pub(crate) queued: Timestamp,
     pub(crate) granted: bool,
     pub(crate) rank: Points,
-    /// What it last waited for.
+    /// What the step last waited for.
     pub(crate) blocked: Option<Blocked>,
-    /// In line, and then with its compilers held back.
+    /// How long it waited, both in the queue and later with its compilers held back.
     pub(crate) waited_ms: u64,
-    /// The second of those, which is no part of `ran_ms`.
+    /// The part of `waited_ms` in which its compilers were held back. It is not included in `ran_ms`.
     #[serde(default)]
     pub(crate) paced_ms: u64,
-    /// The wait, by the resource that caused it.
+    /// The waiting time, split by the resource that caused it.
     pub(crate) waited_for_ms: BTreeMap<String, u64>,
     pub(crate) ran_ms: Option<u64>,
     pub(crate) cpu_ms: Option<u64>,
-    /// Of its whole tree.
+    /// The peak memory of its whole process tree.
     pub(crate) peak_bytes: Option<u64>,
-    /// None if it had no paced compiler.
+    /// What it used apart from its paced compilers, or `None` if it had none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) compiled: Option<Compiled>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) subject: Option<HistoryKey>,
     pub(crate) budgets: Vec<Cost>,
-    /// None while it runs, and always if its marshal was killed.
+    /// How it ended. It is `None` while the step runs, and stays so if its marshal was killed.
     pub(crate) ending: Option<Ending>,
 }
 
-/// What a run used apart from its compilers.
+/// What a run with paced compilers used apart from them.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Compiled {
+    /// Its peak memory, without that of the compilers.
     pub(crate) own_peak_bytes: u64,
-    /// After the last of them.
+    /// The CPU time that it used after its last compiler.
     pub(crate) late_cpu_ms: u64,
 }
 
-/// What a run is compared by, beside its label. It is stored, since a worktree may be removed.
+/// What decides, together with the label, which past runs a run is compared with. It is stored, because the
+/// worktree may have been removed by the time that history is read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct HistoryKey {
     pub(crate) project: String,
     pub(crate) checkout: String,
-    /// A hash of its arguments, and of its folder within the checkout.
+    /// A hash of the step's arguments, and of its folder within the checkout.
     pub(crate) command: Option<Uuid>,
 }
 
-/// The two parts of its rank when its wait ended.
+/// The two parts of a waiter's rank at the end of its wait.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Points {
     pub(crate) priority: i64,
+    /// The points that it earned by waiting.
     pub(crate) aged: i64,
 }
 
+/// What a run cost of one budget.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Cost {
     pub(crate) resource: String,
@@ -81,7 +86,7 @@ pub(crate) struct Cost {
     pub(crate) windows: Vec<Level>,
 }
 
-/// A window just after a run was settled.
+/// The state of a budget window just after a run was settled.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Level {
     pub(crate) every_ms: u64,
@@ -95,7 +100,7 @@ impl Run {
         self.ending.as_ref().is_some_and(Ending::is_success)
     }
 
-    /// When its wait in line ended.
+    /// Returns when the step's wait in the queue ended.
     pub(crate) fn decided(&self) -> Timestamp {
         let waited = SignedDuration::from_millis(
             i64::try_from(self.waited_ms.saturating_sub(self.paced_ms)).unwrap_or(0),

@@ -1,3 +1,8 @@
+//! A ticket, which stands for one request in the queue.
+//!
+//! Its four parts are stored apart. The name is the file's name, and the shape, the owner and the grant are
+//! one line of the file each.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -7,7 +12,7 @@ use super::{
     UsageEstimate,
 };
 
-/// One run's place in the queue: a waiter's until it has a grant, and then a holder's.
+/// A request in the queue. It is a waiter until it has a grant, and a holder from then on.
 #[derive(Debug, Clone)]
 pub(crate) struct Ticket {
     pub(crate) name: TicketName,
@@ -16,20 +21,23 @@ pub(crate) struct Ticket {
     pub(crate) grant: Option<Granted>,
 }
 
-/// All that decides whether a ticket fits. Tickets of one shape fare alike.
+/// Everything that decides whether a ticket can be admitted. Tickets with equal shapes pass and fail the
+/// same checks, so one of them can be read on behalf of all.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Shape {
     pub(crate) needs: Vec<Need>,
-    /// Nearest first.
+    /// The runs that the ticket is nested in, nearest first. It can borrow what they hold.
     pub(crate) ancestors: Vec<TicketId>,
-    /// The runs that follow its job, and the services that stay up for it. None of them can end before
-    /// it does, and it borrows nothing from them.
+    /// The runs that wait for the ticket's job, and the services that stay up for it. None of them can end
+    /// before it does, but it borrows nothing from them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) awaited_by: Vec<TicketId>,
+    /// What the run is expected to use, if it is admitted by measurement.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) outlook: Option<UsageEstimate>,
 }
 
+/// The process that owns a ticket, and what it says about its run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Owner {
     pub(crate) label: String,
@@ -37,66 +45,72 @@ pub(crate) struct Owner {
     pub(crate) since: Timestamp,
     pub(crate) cwd: Option<String>,
     pub(crate) job: Option<Uuid>,
-    /// It belongs to a `finally`, and goes on when its run is cancelled.
+    /// Whether this is a clean-up step, which goes on when its run is cancelled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_clean_up: bool,
-    /// The names that mean it: its step's, and those that its run was asked for.
+    /// The names by which commands can refer to it: its step's, and those of the steps that its run was
+    /// asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) names: Vec<String>,
-    /// The one in which `pid` holds. None for the machine's own.
+    /// The PID namespace in which `pid` is valid, or `None` for the machine's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pid_namespace: Option<u64>,
-    /// It also bounds a warm start's wait inside the run.
+    /// The request's time-out. It also limits the wait of a warm start inside the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) max_wait_ms: Option<u64>,
-    /// What the run needs of the team, where it has a ticket with the same id.
+    /// The run's needs in the team's queue, where it has a second ticket with the same id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_needs: Vec<Need>,
     #[serde(flatten)]
     pub(crate) provenance: Provenance,
 }
 
-/// When a ticket was granted, and which lanes.
+/// A ticket's grant: when it was made, and of which lanes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Granted {
     pub(crate) since: Timestamp,
+    /// The same time as `since`, on the monotonic clock.
     pub(crate) moment: Moment,
-    /// For each need, in order.
+    /// The lanes for each of `Shape::needs`, in the same order.
     pub(crate) lanes: Vec<LaneSet>,
-    /// The same for each of its owner's `team_needs`.
+    /// The lanes for each of `Owner::team_needs`, in the same order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_lanes: Vec<LaneSet>,
 }
 
 impl Owner {
+    /// Returns the PID namespace and the pid, which together identify the process.
     pub(crate) fn process(&self) -> (Option<u64>, u32) {
         (self.pid_namespace, self.pid)
     }
 }
 
 impl Shape {
-    /// The runs that wait for it directly, nearest first.
+    /// Returns the runs that wait directly for this one: its ancestors, nearest first, and then
+    /// `awaited_by`.
     pub(crate) fn enclosing(&self) -> impl Iterator<Item = TicketId> {
         self.ancestors.iter().chain(&self.awaited_by).copied()
     }
 
-    pub(crate) fn skips_turn(&self) -> bool {
-        self.outlook.is_some_and(|outlook| outlook.skips_turn)
+    /// Returns whether the run starts without waiting for a busy slot.
+    pub(crate) fn skips_busy_slot(&self) -> bool {
+        self.outlook.is_some_and(|estimate| estimate.skips_turn)
     }
 
+    /// Returns the memory that must be free for the run to start, if it waits for any.
     pub(crate) fn memory(&self) -> Option<MemoryDemand> {
         self.outlook?.memory
     }
 
-    /// Its learned peak, or what it declares.
+    /// Returns the run's expected peak memory: the learned one, or else the declared one, or else 0.
     pub(crate) fn expected_bytes(&self) -> u64 {
         let declared = || self.needs.iter().find(|need| need.name() == MEMORY).map(|need| need.demand.units);
         self.memory().map(|demand| demand.bytes).or_else(declared).unwrap_or(0)
     }
 
-    /// Whether it fits depends on what the holders use now.
+    /// Returns whether admitting the run depends on what the holders are using now.
     pub(crate) fn is_measured(&self) -> bool {
-        self.outlook.is_some_and(|outlook| !outlook.skips_turn || outlook.memory.is_some())
+        self.outlook.is_some_and(|estimate| !estimate.skips_turn || estimate.memory.is_some())
     }
 }
 
@@ -109,24 +123,26 @@ impl Ticket {
         &self.shape.needs
     }
 
-    /// With those that the run has in the team's line.
+    /// Returns the needs in this machine's queue, followed by those in the team's.
     pub(crate) fn all_needs(&self) -> impl Iterator<Item = &Need> {
         self.needs().iter().chain(&self.owner.team_needs)
     }
 
-    /// As if the team's resources were this machine's too.
+    /// Returns a copy in which the team's needs and lanes count as this machine's.
     pub(crate) fn with_team_needs(&self) -> Self {
-        let mut whole = self.clone();
-        whole.shape.needs.append(&mut whole.owner.team_needs);
-        whole.grant.iter_mut().for_each(|grant| grant.lanes.append(&mut grant.team_lanes));
-        whole
+        let mut merged = self.clone();
+        merged.shape.needs.append(&mut merged.owner.team_needs);
+        if let Some(grant) = &mut merged.grant {
+            grant.lanes.append(&mut grant.team_lanes);
+        }
+        merged
     }
 
     pub(crate) fn need(&self, resource: &Resource) -> Option<&Need> {
         self.needs().iter().find(|need| need.resource == *resource)
     }
 
-    /// The needs that its grant debits.
+    /// Returns the needs that the grant debits.
     pub(crate) fn budgets(&self) -> impl Iterator<Item = &Need> {
         self.needs().iter().filter(|need| need.limits.is_budget())
     }
@@ -135,18 +151,18 @@ impl Ticket {
         self.budgets().next().is_some()
     }
 
-    /// Each need with its lanes. A waiter has none.
+    /// Returns each need with its lanes. For a waiter it returns nothing.
     pub(crate) fn held(&self) -> impl Iterator<Item = (&Need, &LaneSet)> {
         self.needs().iter().zip(self.grant.iter().flat_map(|grant| &grant.lanes))
     }
 
-    /// As others are told of it, with the units that it has or wants of `resource`.
+    /// Describes the ticket for a reason, with the units that it has or wants of `resource`.
     pub(crate) fn party(&self, resource: Option<&Resource>, now: Clocks) -> Party {
         let (mut since, moment) = match &self.grant {
             Some(grant) => (grant.since, grant.moment),
             None => (self.owner.since, self.name.since),
         };
-        // The wall clock has been set back, so the age comes from the other.
+        // If the wall clock has been set back, the age is taken from the monotonic clock.
         if since > now.wall {
             since = now.wall.checked_sub(now.moment.since(moment)).unwrap_or(now.wall);
         }

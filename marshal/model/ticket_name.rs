@@ -1,4 +1,6 @@
-//! What a ticket's file name says, which is enough to order a long line without opening a file.
+//! A ticket's file name, which says enough to sort a long queue without opening any file.
+//!
+//! The name is six hexadecimal fields joined by dots, in the order of `TicketName`'s fields.
 
 use std::fmt;
 use std::num::ParseIntError;
@@ -9,25 +11,29 @@ use uuid::Uuid;
 
 use super::{Moment, Resource};
 
+/// The parsed fields of a ticket's file name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TicketName {
     pub(crate) id: TicketId,
+    /// When the request arrived.
     pub(crate) since: Moment,
     pub(crate) priority: i32,
+    /// Whether any run waits for this one, as an ancestor or through `Shape::awaited_by`.
     pub(crate) has_ancestors: bool,
     pub(crate) shape: ShapeHash,
     pub(crate) mask: Mask,
 }
 
-/// What orders runs.
+/// The two values that decide which of two runs goes first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Seniority {
     pub(crate) since: Moment,
     pub(crate) priority: i32,
 }
 
-/// Twelve hex digits: short enough to type, and two live tickets never share a bell's name.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// A ticket's random id. Its twelve hex digits are few enough to type, and enough that two live tickets do
+/// not in practice get the same wake pipe.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct TicketId(u64);
 
@@ -35,11 +41,13 @@ pub(crate) struct TicketId(u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ShapeHash(u64);
 
-/// One bit in 64 for each resource needed: what is still known of a ticket whose text is damaged.
+/// A summary of the resources that a ticket needs, with one of 64 bits set for each. Two resources may
+/// share a bit, so it can only show that a ticket does not need one. It is all that is known of the needs
+/// of a ticket that is unread or damaged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Mask(u64);
 
-/// Which folder a ticket is in. The rename from the first to the second is the grant.
+/// Which folder a ticket is in. The rename from the waiters' folder to the holders' is the grant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Stage {
     Waiting,
@@ -47,9 +55,11 @@ pub(crate) enum Stage {
 }
 
 impl TicketName {
-    /// Returns as well what follows the sixth field, which a later release may have added.
+    /// Parses a file name. It also returns any text after the sixth field, which a later release may have
+    /// added.
     pub(crate) fn parse(file_name: &str) -> Option<(Self, Option<&str>)> {
-        // A plain `'.'` starts a slower search for each short field, and a long line has thousands.
+        // The pattern is an array because a plain `'.'` starts a slower search for each short field, and a
+        // long queue has thousands of them.
         let mut fields = file_name.splitn(7, ['.']);
         let mut hex = || u64::from_str_radix(fields.next()?, 16).ok();
         let name = Self {
@@ -68,19 +78,27 @@ impl TicketName {
     }
 }
 
-/// Exactly six fields: release 81766bf takes a ticket with more for a holder of everything.
+/// Writes the file name. This is a stored format: other processes rebuild the path from the parsed fields.
 impl fmt::Display for TicketName {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { id, since, priority, has_ancestors, shape: ShapeHash(shape), mask: Mask(mask) } = self;
-        let (since, has_ancestors) = (since.nanos(), u8::from(*has_ancestors));
+        let since = since.nanos();
+        let has_ancestors = u8::from(*has_ancestors);
         write!(out, "{id}.{since:x}.{priority:x}.{has_ancestors}.{shape:x}.{mask:x}")
     }
 }
 
 impl TicketId {
-    /// From the highest 48 bits.
+    /// Makes an id from the highest 48 of the `bits`.
     pub(crate) fn from_random(bits: u64) -> Self {
         Self(bits >> 16)
+    }
+}
+
+/// Shows the id as users see it, so that lists of ids in the debug log can be matched with `status`.
+impl fmt::Debug for TicketId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
     }
 }
 
@@ -125,6 +143,7 @@ impl Mask {
         Self(resources.into_iter().fold(0, |mask, resource| mask | 1 << (resource.digest().as_u128() % 64)))
     }
 
+    /// Returns whether the two masks may have a resource in common.
     pub(crate) fn overlaps(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }

@@ -13,9 +13,9 @@ pub(crate) struct Moment(u64);
 /// Both clocks, read together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Clocks {
-    /// For order and heartbeats.
+    /// The monotonic clock, which is used for order and heartbeats.
     pub(crate) moment: Moment,
-    /// For budget windows and gates, which must outlast a reboot.
+    /// The wall clock, which is used for budget windows and gates, since those must outlast a reboot.
     pub(crate) wall: Timestamp,
 }
 
@@ -28,6 +28,7 @@ impl Moment {
         self.0
     }
 
+    /// Returns the time since `earlier`, or zero if that is in fact later.
     pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -42,13 +43,14 @@ impl Add<Duration> for Moment {
 }
 
 impl Clocks {
-    /// When the wall clock will show `time`, if nobody sets it. A past time is now.
+    /// Returns the moment at which the wall clock will show `time`, if nobody sets it. For a past time it
+    /// returns the present.
     pub(crate) fn moment_of(self, time: Timestamp) -> Moment {
         self.moment + between(self.wall, time)
     }
 }
 
-/// Never negative, whatever the clock has done.
+/// Returns the time from `earlier` to `later`, or zero if the clock has been set back between them.
 pub(crate) fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! What runs are measured to use, and what they are expected to.
+//! What runs are measured to use of the CPUs and memory, and what they are expected to use.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,34 +7,37 @@ use super::{Blocked, Moment, Seniority, TicketId};
 /// What a tree of processes used when it was last measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Usage {
+    /// When it was measured.
     pub(crate) heartbeat: Moment,
     pub(crate) bytes: u64,
-    /// Thousandths of a CPU.
+    /// Its CPU use, in thousandths of a CPU.
     pub(crate) millicpus: u64,
-    /// It has lately had the CPU, or has wanted it.
+    /// Whether it has recently used the CPU, or has been waiting for it.
     pub(crate) is_busy: bool,
 }
 
-/// What a running step says of itself.
+/// The entry that a running step publishes about itself in the live registry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RunUsage {
     pub(crate) ticket: TicketId,
     pub(crate) ancestors: Vec<TicketId>,
+    /// The usage of its whole process tree.
     pub(crate) tree: Usage,
-    /// Apart from its paced compilers: what it uses, and what it is expected to reach.
+    /// The memory that it uses, without that of its paced compilers.
     pub(crate) own_bytes: u64,
+    /// The peak that `own_bytes` is expected to reach.
     pub(crate) expected_bytes: u64,
-    /// What its running compilers have yet to grow.
+    /// How many more bytes its running compilers will use at their expected peaks.
     pub(crate) compilers_to_grow: u64,
     pub(crate) work: Workload,
-    /// None if its compilers do not take turns.
+    /// How its compilers are paced, or `None` if they are not.
     pub(crate) pacing: Option<Pacing>,
 }
 
-/// What a cargo command says while it waits for another worktree's build, before it starts.
+/// The entry that a cargo command publishes while it waits for another worktree's build.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct WarmWait {
-    /// Those that it is inside.
+    /// The runs that the command is nested in.
     pub(crate) runs: Vec<TicketId>,
     pub(crate) blocked: Blocked,
 }
@@ -43,16 +46,16 @@ pub(crate) struct WarmWait {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Workload {
-    /// It has paced compilers, running or waiting.
+    /// The run has paced compilers, running or waiting.
     Compiling,
-    /// It has not been busy for long since its start, or its last compiler.
+    /// The run has not been busy for long since its start or its last compiler.
     Light,
-    /// Also what a later release may add.
+    /// The run has been busy for long without a compiler. An unknown workload is read as this too.
     #[serde(other)]
     Heavy,
 }
 
-/// The terms on which a run's compilers take turns.
+/// The settings by which a run's compilers get their permits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Pacing {
     pub(crate) seniority: Seniority,
@@ -60,10 +63,12 @@ pub(crate) struct Pacing {
     pub(crate) memory_capacity: Option<u64>,
 }
 
+/// What kind of command a step runs, as far as admission cares.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum WorkKind {
+    /// A cargo command that mostly compiles.
     Cargo,
-    /// Cargo, which goes on to run tests or benchmarks.
+    /// A cargo command that goes on to run tests or benchmarks.
     CargoTests,
     Other,
 }
@@ -71,21 +76,24 @@ pub(crate) enum WorkKind {
 /// What is expected of a run that is admitted by measurement.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct UsageEstimate {
-    /// It is short, or it is cargo, whose compilers take turns in its place.
+    /// Whether the run starts without waiting for a busy slot. A short run does, and so does cargo, whose
+    /// compilers wait for permits instead.
     pub(crate) skips_turn: bool,
-    /// None if it starts whatever memory is free.
+    /// The memory that must be free for it, or `None` if it starts however little is free.
     pub(crate) memory: Option<MemoryDemand>,
 }
 
+/// The memory that a run or a compiler needs in order to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct MemoryDemand {
-    /// Its learned peak, or 0.
+    /// Its learned peak, or 0 if that is unknown.
     pub(crate) bytes: u64,
+    /// The capacity of the `memory` resource, which all running work must fit together.
     pub(crate) capacity: Option<u64>,
 }
 
 impl Usage {
-    /// Of what has yet to be measured.
+    /// Returns the usage of a tree that has not been measured yet. It counts as busy.
     pub(crate) fn at_start(now: Moment) -> Self {
         Self { heartbeat: now, bytes: 0, millicpus: 0, is_busy: true }
     }

@@ -1,11 +1,14 @@
+//! Exact decimal amounts for budgets, so that many small costs add up without rounding errors.
+
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 const PLACES: usize = 6;
+/// An amount is kept as a whole number of millionths.
 const ONE: u64 = 1_000_000;
-const LARGEST: u64 = 1_000_000_000_000 * ONE;
+const MAX_MILLIONTHS: u64 = 1_000_000_000_000 * ONE;
 
 /// A price or an allowance: an exact decimal to six places, from 0 to 10¹².
 ///
@@ -20,38 +23,38 @@ const LARGEST: u64 = 1_000_000_000_000 * ONE;
 #[serde(try_from = "f64")]
 pub struct Amount(u64);
 
-/// Why a number is no [`Amount`].
+/// Why a number or a text is not a valid [`Amount`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum AmountError {
-    /// It is below zero.
+    /// The number is below zero.
     #[error("an amount cannot be negative")]
     Negative,
-    /// It is text, infinite or NaN.
+    /// The text is not a number, or the number is infinite or NaN.
     #[error("an amount is a number such as 3 or 0.25")]
     NotANumber,
-    /// It is above 10¹².
+    /// The number is above 10¹².
     #[error("an amount is at most 1000000000000")]
     TooLarge,
 }
 
 impl Amount {
-    /// Nothing.
+    /// An amount of zero.
     pub const ZERO: Self = Self(0);
 
-    /// The sum, which stops growing long after it has passed every limit.
+    /// Returns the sum. It saturates, but only far above any valid limit.
     #[must_use]
     pub fn saturating_add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
 
-    /// The difference, never below zero.
+    /// Returns the difference, or zero if `other` is the larger.
     #[must_use]
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
 
-    /// The nearest floating-point number.
+    /// Returns the nearest floating-point number.
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / ONE as f64
     }
@@ -64,16 +67,16 @@ impl Amount {
         Self(millionths)
     }
 
-    /// Reads digits without passing through a float, and rounds past the sixth place.
+    /// Parses decimal digits without going through a float, and rounds to six places.
     fn from_digits(whole: &str, fraction: &str) -> Result<Self, AmountError> {
         let mut fraction = fraction.bytes().chain(std::iter::repeat(b'0'));
         let truncated = (whole.bytes().chain(fraction.by_ref().take(PLACES)))
             .try_fold(0_u64, |sum, digit| sum.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
-        truncated
-            .and_then(|sum| sum.checked_add(u64::from(fraction.next() >= Some(b'5'))))
-            .filter(|&sum| sum <= LARGEST)
-            .map(Self)
-            .ok_or(AmountError::TooLarge)
+        let rounds_up = fraction.next() >= Some(b'5');
+        match truncated.and_then(|sum| sum.checked_add(u64::from(rounds_up))) {
+            Some(millionths) if millionths <= MAX_MILLIONTHS => Ok(Self(millionths)),
+            _ => Err(AmountError::TooLarge),
+        }
     }
 }
 
@@ -92,7 +95,8 @@ impl TryFrom<f64> for Amount {
         } else if number < 0.0 {
             Err(AmountError::Negative)
         } else {
-            // A float prints as the shortest decimal that means it, with no exponent.
+            // A float prints as the shortest decimal that reads back as it, with no exponent. `abs` turns
+            // -0 into 0.
             number.abs().to_string().parse()
         }
     }
@@ -147,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn refuses_what_is_no_amount() {
+    fn refuses_what_is_not_an_amount() {
         for (text, error) in [
             ("-1", AmountError::Negative),
             ("", AmountError::NotANumber),

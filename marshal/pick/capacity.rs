@@ -1,3 +1,5 @@
+//! The resources that `pick` hands out, and how much of each is in use.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -5,22 +7,23 @@ use serde::{Deserialize, Serialize};
 use super::checks::Allowance;
 use super::{Amount, Time};
 
-/// Every resource and its present use, by family. A name in several families obeys them all.
+/// Every resource and its present use, grouped by the kind of limit. A name that appears in several groups
+/// must satisfy all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Capacity {
     /// Resources with a number of units.
     pub counting: BTreeMap<String, Counting>,
-    /// Resources with one holder at most.
+    /// Resources with at most one holder.
     pub exclusive: BTreeMap<String, Exclusive>,
     /// Resources that are closed.
     pub unavailable: BTreeMap<String, Gate>,
-    /// Resources that are spent, each with its windows.
+    /// Budgets, each with its windows.
     pub budget: BTreeMap<String, Vec<Window>>,
 }
 
-/// Whoever has a resource, as a refusal names them.
+/// The holder of a resource, as a refusal describes it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holder {
@@ -29,13 +32,13 @@ pub struct Holder {
     /// What it is doing.
     #[serde(default)]
     pub what: String,
-    /// Since when, in the caller's own words.
+    /// When it took the resource, in whatever form the caller likes.
     #[serde(default)]
     pub since: String,
 }
 
 impl Holder {
-    /// A holder with all three of its descriptions.
+    /// Creates a holder from its three fields.
     pub fn new(id: impl Into<String>, what: impl Into<String>, since: impl Into<String>) -> Self {
         Self { id: id.into(), what: what.into(), since: since.into() }
     }
@@ -45,9 +48,9 @@ impl Holder {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holding {
-    /// Who holds it.
+    /// The holder.
     pub holder: Holder,
-    /// How much.
+    /// How many units it holds.
     pub units: u64,
 }
 
@@ -55,15 +58,15 @@ pub struct Holding {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counting {
-    /// The units there are.
+    /// How many units there are.
     pub limit: u64,
-    /// Who has some of them.
+    /// The holders that have some of them.
     #[serde(default)]
     pub holders: Vec<Holding>,
 }
 
 impl Counting {
-    /// `limit` units, all free.
+    /// Creates a resource of `limit` units, all of them free.
     pub fn new(limit: u64) -> Self {
         Self { limit, holders: Vec::new() }
     }
@@ -80,23 +83,23 @@ impl Counting {
     }
 }
 
-/// A resource with one holder at most. The default is free.
+/// A resource with at most one holder. By default it is free.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Exclusive {
-    /// Who has it.
+    /// Its holder, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<Holder>,
 }
 
 impl Exclusive {
-    /// Held by `holder`.
+    /// Creates a resource that `holder` has.
     pub fn held(holder: Holder) -> Self {
         Self { by: Some(holder) }
     }
 }
 
-/// A closed resource. The default has no known end.
+/// A closed resource. By default it has no known end.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gate {
@@ -106,13 +109,13 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// Closed until `until`.
+    /// Creates a gate that is closed until the given time.
     pub fn until(until: impl Into<Time>) -> Self {
         Self { until: Some(until.into()) }
     }
 }
 
-/// One allowance of a budget. The caller starts it afresh when it resets.
+/// One allowance of a budget. The caller must clear `spent` when the window resets.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Window {
@@ -123,12 +126,12 @@ pub struct Window {
     pub limit: Amount,
     /// What has been spent.
     pub spent: Amount,
-    /// When the spending is forgotten.
+    /// When the window ends and its allowance comes back.
     pub resets: Time,
 }
 
 impl Window {
-    /// A window with `spent` of `limit` used.
+    /// Creates a window in which `spent` of `limit` has been used.
     pub fn new(name: impl Into<String>, limit: Amount, spent: Amount, resets: impl Into<Time>) -> Self {
         Self { name: name.into(), limit, spent, resets: resets.into() }
     }

@@ -1,4 +1,5 @@
-//! Whether one need fits one limit. [`pick`](super::pick) and the queue's policy both decide by these.
+//! The tests of whether one need fits one limit. [`pick`](super::pick) and the queue's policy both use
+//! them, so the two cannot disagree.
 
 use super::Amount;
 
@@ -6,12 +7,12 @@ use super::Amount;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Units {
     pub(crate) capacity: u64,
-    /// Wide enough for any sum of holdings.
+    /// The units in use. The type is wide enough that no sum of holdings can overflow it.
     pub(crate) used: u128,
 }
 
 impl Units {
-    pub(crate) fn fit(self, wanted: u64) -> bool {
+    pub(crate) fn has_room_for(self, wanted: u64) -> bool {
         self.used + u128::from(wanted) <= u128::from(self.capacity)
     }
 }
@@ -24,16 +25,16 @@ pub(crate) struct Allowance<Clock> {
     pub(crate) resets: Clock,
 }
 
-/// The latest reset among the windows that `price` does not fit, or none if it fits them all.
+/// Returns the latest reset among the windows that `price` does not fit, or `None` if it fits them all.
 pub(crate) fn exhausted_until<Clock: Ord>(
     windows: impl IntoIterator<Item = Allowance<Clock>>,
     price: Amount,
 ) -> Option<Clock> {
-    let short = windows.into_iter().filter(|window| window.spent.saturating_add(price) > window.limit);
-    short.map(|window| window.resets).max()
+    let exhausted = windows.into_iter().filter(|window| window.spent.saturating_add(price) > window.limit);
+    exhausted.map(|window| window.resets).max()
 }
 
-/// Whether a gate that ends at `until`, or has no end, still holds.
+/// Returns whether a gate that ends at `until`, or has no end, is still closed.
 pub(crate) fn is_closed<Clock: Ord>(until: Option<Clock>, now: Clock) -> bool {
     until.is_none_or(|until| until > now)
 }

@@ -1,3 +1,8 @@
+//! The decision itself: one pass through the jobs in order of rank.
+//!
+//! Each job is checked against a working copy of the capacity, and a granted job's needs are taken out of
+//! that copy. Unlike the queue, `pick` reserves nothing for a job that it refuses.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::checks::Units;
@@ -6,14 +11,17 @@ use super::{
     Window, checks,
 };
 
-/// The units held of each counted resource, so that no check sums its holders again.
+/// The units in use of each counted resource, so that a check need not sum its holders again.
 type Used<'a> = BTreeMap<&'a str, u128>;
 
 /// Gives each job a grant or a refusal, in the order that `rank` returns.
 ///
-/// A job gets all its needs or none, and what it gets is gone for the jobs after it. Within one
-/// need the checks are gate, exclusive, budget, counting, and the first obstacle is the refusal.
-/// `cost` prices a need on a budget that has no amount of its own; with neither, it is free.
+/// A job gets all of its needs or none, and what it gets is not available to the jobs after it. Each need
+/// is checked against a gate, an exclusive holder, a budget and a count, in that order, and the first
+/// obstacle becomes the refusal.
+///
+/// `cost` gives the price of a need on a budget, if the need has no amount of its own. With no price from
+/// either, the need is free.
 pub fn pick(
     jobs: &[Job],
     capacity: &Capacity,
@@ -24,14 +32,15 @@ pub fn pick(
     pick_while(jobs, capacity, rank, cost, now, |_| true)
 }
 
-/// The same, but it stops short after a refusal for which `goes_on` is false.
+/// Works like `pick`, but stops at the first refusal for which `should_continue` returns false. That job
+/// and the later ones are left out of the decision.
 pub(crate) fn pick_while(
     jobs: &[Job],
     capacity: &Capacity,
     rank: impl FnOnce(&[Job], Time) -> Vec<Ranked>,
     mut cost: impl FnMut(&Job, &str) -> Option<Amount>,
     now: Time,
-    mut goes_on: impl FnMut(&Refusal) -> bool,
+    mut should_continue: impl FnMut(&Refusal) -> bool,
 ) -> Result<Decision, Error> {
     let mut ids = BTreeSet::new();
     if let Some(repeated) = jobs.iter().find(|job| !ids.insert(&job.id)) {
@@ -45,7 +54,7 @@ pub(crate) fn pick_while(
         return Err(Error::BadRanking);
     }
 
-    let mut left = capacity.clone();
+    let mut remaining = capacity.clone();
     let mut used: Used =
         capacity.counting.iter().map(|(name, counting)| (name.as_str(), counting.used())).collect();
     let mut decision = Decision::default();
@@ -54,26 +63,27 @@ pub(crate) fn pick_while(
         let priced: Result<Vec<(&Need, Amount)>, Refusal> = (needs[index].iter())
             .map(|&need| {
                 let price = || need.amount.or_else(|| cost(job, &need.resource)).unwrap_or_default();
-                Ok((need, check(&left, &used, need, price, now)?))
+                Ok((need, check(&remaining, &used, need, price, now)?))
             })
             .collect();
         match priced {
             Ok(priced) => {
                 let holder = Holder::new(&job.id, &job.id, now.to_string());
                 for &(need, price) in &priced {
-                    take(&mut left, need, price, &holder);
+                    record_grant(&mut remaining, need, price, &holder);
                     used.entry(&need.resource).and_modify(|units| *units += u128::from(need.units));
                 }
                 let holds = priced.iter().map(|(need, _)| need.resource.clone()).collect();
                 decision.granted.push(Grant { job: job.id.clone(), holds, rank });
             }
-            Err(blocked) if !goes_on(&blocked) => break,
+            Err(blocked) if !should_continue(&blocked) => break,
             Err(blocked) => decision.refused.push(Refused::new(&job.id, blocked)),
         }
     }
     Ok(decision)
 }
 
+/// Returns the job's needs without exact repeats, or an error if one of them is invalid.
 fn distinct_needs(job: &Job) -> Result<Vec<&Need>, Error> {
     let mut seen = BTreeMap::new();
     let mut distinct = Vec::new();
@@ -92,19 +102,19 @@ fn distinct_needs(job: &Job) -> Result<Vec<&Need>, Error> {
     Ok(distinct)
 }
 
-/// The need's price if it fits, else its first obstacle.
+/// Returns the need's price if the need fits, and otherwise its first obstacle.
 fn check(
-    left: &Capacity,
+    remaining: &Capacity,
     used: &Used,
     need: &Need,
     price: impl FnOnce() -> Amount,
     now: Time,
 ) -> Result<Amount, Refusal> {
     let resource = || need.resource.clone();
-    let gate = left.unavailable.get(&need.resource);
-    let exclusive = left.exclusive.get(&need.resource);
-    let windows = left.budget.get(&need.resource);
-    let counting = left.counting.get(&need.resource);
+    let gate = remaining.unavailable.get(&need.resource);
+    let exclusive = remaining.exclusive.get(&need.resource);
+    let windows = remaining.budget.get(&need.resource);
+    let counting = remaining.counting.get(&need.resource);
 
     if gate.is_none() && exclusive.is_none() && windows.is_none() && counting.is_none() {
         return Err(Refusal::NotReady { resource: resource(), until: None });
@@ -115,29 +125,30 @@ fn check(
     if let Some(by) = exclusive.and_then(|exclusive| exclusive.by.clone()) {
         return Err(Refusal::ResourceHeld { resource: resource(), by });
     }
-    let price = windows.map_or(Amount::ZERO, |_| price());
-    if let Some(resets) = checks::exhausted_until(windows.into_iter().flatten().map(Window::allowance), price)
-    {
+    let price = if windows.is_some() { price() } else { Amount::ZERO };
+    let allowances = windows.into_iter().flatten().map(Window::allowance);
+    if let Some(resets) = checks::exhausted_until(allowances, price) {
         return Err(Refusal::BudgetExhausted { resource: resource(), resets });
     }
-    let used = used.get(need.resource.as_str()).copied().unwrap_or(0);
-    if let Some(counting) =
-        counting.filter(|counting| !Units { capacity: counting.limit, used }.fit(need.units))
-    {
-        let holders = counting.holders.iter().map(|holding| holding.holder.clone()).collect();
-        return Err(Refusal::NoCapacity { resource: resource(), holders });
+    if let Some(counting) = counting {
+        let used = used.get(need.resource.as_str()).copied().unwrap_or(0);
+        if !(Units { capacity: counting.limit, used }).has_room_for(need.units) {
+            let holders = counting.holders.iter().map(|holding| holding.holder.clone()).collect();
+            return Err(Refusal::NoCapacity { resource: resource(), holders });
+        }
     }
     Ok(price)
 }
 
-fn take(left: &mut Capacity, need: &Need, price: Amount, holder: &Holder) {
-    if let Some(exclusive) = left.exclusive.get_mut(&need.resource) {
+/// Records in `remaining` that `holder` has been granted `need` at this `price`.
+fn record_grant(remaining: &mut Capacity, need: &Need, price: Amount, holder: &Holder) {
+    if let Some(exclusive) = remaining.exclusive.get_mut(&need.resource) {
         exclusive.by = Some(holder.clone());
     }
-    for window in left.budget.get_mut(&need.resource).into_iter().flatten() {
+    for window in remaining.budget.get_mut(&need.resource).into_iter().flatten() {
         window.spent = window.spent.saturating_add(price);
     }
-    if let Some(counting) = left.counting.get_mut(&need.resource) {
+    if let Some(counting) = remaining.counting.get_mut(&need.resource) {
         counting.holders.push(Holding { holder: holder.clone(), units: need.units });
     }
 }

@@ -1,16 +1,18 @@
+//! The result of `pick`: a grant or a refusal for each job.
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::{Holder, Rank, Time};
 
-/// The answer for every job, each list in rank order.
+/// The answer for every job. Each list is in order of rank.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Decision {
-    /// Jobs that may start, all together.
+    /// The jobs that may start. All of them fit together.
     pub granted: Vec<Grant>,
-    /// Jobs that may not.
+    /// The jobs that may not start.
     pub refused: Vec<Refused>,
 }
 
@@ -20,9 +22,9 @@ pub struct Decision {
 pub struct Grant {
     /// The job's id.
     pub job: String,
-    /// The resources it now has.
+    /// The resources that it has been granted.
     pub holds: Vec<String>,
-    /// Why it came when it did.
+    /// The rank that decided its position in the order.
     pub rank: Rank,
 }
 
@@ -32,12 +34,12 @@ pub struct Grant {
 pub struct Refused {
     /// The job's id.
     pub job: String,
-    /// The first obstacle it met.
+    /// The first obstacle that it met.
     pub blocked: Refusal,
 }
 
 impl Refused {
-    /// A refusal that the caller makes itself, to list among those of [`pick`](super::pick).
+    /// Creates a refusal of the caller's own, to list among those of [`pick`](super::pick).
     pub fn new(job: impl Into<String>, blocked: Refusal) -> Self {
         Self { job: job.into(), blocked }
     }
@@ -53,7 +55,7 @@ pub enum Refusal {
     NoCapacity {
         /// The resource's name.
         resource: String,
-        /// Who has the units.
+        /// The holders that have the units.
         holders: Vec<Holder>,
     },
     /// An exclusive resource is taken.
@@ -61,10 +63,10 @@ pub enum Refusal {
     ResourceHeld {
         /// The resource's name.
         resource: String,
-        /// Who has it.
+        /// Its holder.
         by: Holder,
     },
-    /// The resource is closed, or in no family.
+    /// The resource is closed, or the capacity does not list it at all.
     #[non_exhaustive]
     NotReady {
         /// The resource's name.
@@ -78,7 +80,7 @@ pub enum Refusal {
     BudgetExhausted {
         /// The resource's name.
         resource: String,
-        /// The latest reset among the windows that are short.
+        /// The latest reset among the windows that the price does not fit.
         resets: Time,
     },
     /// A kind of the caller's own, made by [`Refusal::custom`].
@@ -89,14 +91,14 @@ pub enum Refusal {
         kind: String,
         /// The resource's name.
         resource: String,
-        /// Whatever else explains it.
+        /// Any further fields that explain it.
         #[serde(flatten)]
         details: BTreeMap<String, String>,
     },
 }
 
 impl Refusal {
-    /// A refusal of the caller's own kind. [`pick`](super::pick) never makes one.
+    /// Creates a refusal of the caller's own kind. [`pick`](super::pick) never makes one.
     pub fn custom(
         kind: impl Into<String>,
         resource: impl Into<String>,
@@ -105,7 +107,7 @@ impl Refusal {
         Self::Custom { kind: kind.into(), resource: resource.into(), details: details.into_iter().collect() }
     }
 
-    /// The resource that was the obstacle.
+    /// Returns the name of the resource that was the obstacle.
     pub fn resource(&self) -> &str {
         match self {
             Self::NoCapacity { resource, .. }

@@ -1,11 +1,13 @@
-/// Input that decides nothing.
+//! The errors of `pick`.
+
+/// Invalid input, for which nothing is decided.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Two jobs have this id.
     #[error("two jobs have the id `{0}`")]
     DuplicateJob(String),
-    /// The ranking left a job out, repeated one or made one up.
+    /// The ranking left out a job, repeated one, or named one that does not exist.
     #[error("the ranking must hold each job exactly once")]
     BadRanking,
     /// A job names one resource twice, with different units or amounts.

@@ -1,3 +1,5 @@
+//! The jobs that `pick` decides on, and their needs.
+
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, Time};
@@ -8,18 +10,18 @@ use super::{Amount, Time};
 pub struct Job {
     /// The caller's name for it, unique among the jobs of one decision.
     pub id: String,
-    /// What it must have, all at once, in the order they are checked.
+    /// The resources that it must have all at once. They are checked in this order.
     pub needs: Vec<Need>,
-    /// Points of rank that it starts with.
+    /// The points of rank that it starts with.
     #[serde(default)]
     pub priority: i64,
-    /// When it began to wait. With none, it has just arrived.
+    /// When it began to wait. With `None`, it has just arrived.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
 }
 
 impl Job {
-    /// A job of priority 0 that has just arrived.
+    /// Creates a job of priority 0 that has just arrived.
     pub fn new(id: impl Into<String>, needs: impl IntoIterator<Item = Need>) -> Self {
         Self { id: id.into(), needs: needs.into_iter().collect(), priority: 0, since: None }
     }
@@ -46,7 +48,7 @@ pub struct Need {
     /// How much of a counted resource it holds while it runs.
     #[serde(default = "one_unit")]
     pub units: u64,
-    /// Its price against a budget. With none, the caller's `cost` is asked.
+    /// Its price against a budget. With `None`, the caller's `cost` function is asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub amount: Option<Amount>,
 }
@@ -56,7 +58,7 @@ fn one_unit() -> u64 {
 }
 
 impl Need {
-    /// One unit of `resource`, with no price of its own.
+    /// Creates a need for one unit of `resource`, with no price of its own.
     pub fn new(resource: impl Into<String>) -> Self {
         Self { resource: resource.into(), units: one_unit(), amount: None }
     }

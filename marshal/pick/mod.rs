@@ -1,7 +1,7 @@
-//! The decision alone: who may start now, and why the others may not.
+//! The scheduling decision on its own: which jobs may start now, and why the others may not.
 //!
-//! Nothing here reads a clock or touches the system. The caller passes in what
-//! is held, what is wanted and the time, and acts on the answer.
+//! Nothing here reads a clock or touches the system. The caller passes in what is held, what is wanted and
+//! the time, and acts on the answer.
 //!
 //! ```
 //! use marshal::pick::{self, Capacity, Counting, Job, Need, Refusal, Time};

@@ -1,3 +1,5 @@
+//! The rankings that put jobs in order: as given, or by priority and age.
+
 use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -8,26 +10,26 @@ use super::{Error, Job, Time};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Rank {
-    /// The points it came with.
+    /// The points that the job started with.
     pub priority: i64,
-    /// The points it earned by waiting.
+    /// The points that it has earned by waiting.
     pub aged: i64,
     /// How long it has waited.
     pub waited: Time,
 }
 
 impl Rank {
-    /// A rank of `priority` points and nothing for waiting.
+    /// Creates a rank of `priority` points, with none for waiting.
     pub fn new(priority: i64) -> Self {
         Self { priority, ..Self::default() }
     }
 
-    /// All its points.
+    /// Returns the sum of its points.
     pub fn score(&self) -> i64 {
         self.priority.saturating_add(self.aged)
     }
 
-    /// A key to sort by.
+    /// Returns a sort key that puts the highest score first.
     pub(crate) fn highest_first(&self) -> Reverse<i64> {
         Reverse(self.score())
     }
@@ -39,7 +41,7 @@ impl Serialize for Rank {
     }
 }
 
-/// One place in the order that a ranking returns.
+/// One entry of the order that a ranking returns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Ranked {
@@ -50,13 +52,13 @@ pub struct Ranked {
 }
 
 impl Ranked {
-    /// The job at `index`, with its rank.
+    /// Pairs the job at `index` with its rank.
     pub fn new(index: usize, rank: Rank) -> Self {
         Self { index, rank }
     }
 }
 
-/// The ranking that takes jobs in the order given.
+/// Ranks the jobs in the order in which they are given.
 pub fn as_given(jobs: &[Job], _now: Time) -> Vec<Ranked> {
     let ranked = |(index, job): (usize, &Job)| Ranked::new(index, Rank::new(job.priority));
     jobs.iter().enumerate().map(ranked).collect()
@@ -80,6 +82,7 @@ pub struct Aging {
     cap: Option<u32>,
 }
 
+/// The JSON form of `Aging`, before its interval has been checked.
 #[derive(Deserialize)]
 struct UncheckedAging {
     interval: Time,
@@ -95,18 +98,18 @@ impl TryFrom<UncheckedAging> for Aging {
 }
 
 impl Aging {
-    /// A point for every `interval` waited, up to `cap` points. The interval must be above zero.
+    /// Awards a point for every `interval` waited, up to `cap` points. The interval must be above zero.
     pub fn new(interval: impl Into<Time>, cap: Option<u32>) -> Result<Self, Error> {
         let interval = interval.into();
         if interval.to_f64() > 0.0 { Ok(Self { interval, cap }) } else { Err(Error::EmptyInterval) }
     }
 
-    /// A point a minute with no cap, for times in milliseconds.
+    /// Awards a point for every minute with no cap, for times in milliseconds.
     pub(crate) fn by_the_minute() -> Self {
         Self { interval: Time::from(60_000), cap: None }
     }
 
-    /// Highest score first, ties to the oldest, and then as given.
+    /// Ranks the jobs by score, highest first. Ties go to the oldest, and then to the one given first.
     pub fn order(&self, jobs: &[Job], now: Time) -> Vec<Ranked> {
         let since = |job: &Job| job.since.unwrap_or(now);
         let ranked =

@@ -1,14 +1,16 @@
+//! Corrects a budget's windows once a job's actual cost is known.
+
 use super::{Amount, Window};
 
-/// Windows after an actual cost has replaced its estimate.
+/// The result of replacing an estimate with the actual cost.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Reconciled {
-    /// The windows, corrected.
+    /// The corrected windows.
     pub windows: Vec<Window>,
-    /// How far off the estimate was, as a share of itself.
+    /// How far off the estimate was, as a fraction of the estimate.
     pub drift: f64,
-    /// Whether that deserves a warning.
+    /// Whether the drift is large enough to deserve a warning.
     pub beyond_tolerance: bool,
 }
 
@@ -39,7 +41,7 @@ pub fn reconcile(windows: &[Window], estimated: Amount, actual: Amount, toleranc
     Reconciled { windows: windows.iter().map(correct).collect(), drift, beyond_tolerance }
 }
 
-/// What is spent once `actual` has replaced `estimated`.
+/// Returns what has been spent once `actual` has replaced `estimated`.
 pub(crate) fn corrected(spent: Amount, estimated: Amount, actual: Amount) -> Amount {
     spent.saturating_add(actual).saturating_sub(estimated)
 }

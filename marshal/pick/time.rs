@@ -1,3 +1,5 @@
+//! Time as the caller of `pick` counts it.
+
 use std::cmp::Ordering;
 use std::fmt;
 
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 pub struct Time(f64);
 
 impl Time {
-    /// The caller's own number.
+    /// Returns the number that the caller gave.
     pub fn to_f64(self) -> f64 {
         self.0
     }
@@ -59,6 +61,7 @@ impl fmt::Display for Time {
     }
 }
 
+/// A whole number is written without a decimal point.
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let whole = self.0 as i64;

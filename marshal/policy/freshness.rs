@@ -1,4 +1,6 @@
-//! Whether a step is up to date. Any doubt makes it run, since a wrong skip is a false pass.
+//! Decides whether a step is up to date, by comparing it with its last successful run.
+//!
+//! Any doubt makes the step run, because a wrong skip would be a false pass.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -6,27 +8,40 @@ use std::collections::BTreeMap;
 use crate::model::{Digest, FileChange, Recipe, Staleness, Stamp, Success};
 
 /// The last success, if only the files are left to compare with it.
+/// Returns the step's last success if it had the same `recipe`, so that only the files are left to compare.
+/// Otherwise it returns why the step must run.
 pub(crate) fn comparable<'a>(stamp: Option<&'a Stamp>, recipe: &Recipe) -> Result<&'a Success, Staleness> {
-    let success = stamp.ok_or(Staleness::NeverRan)?.success.as_ref().ok_or(Staleness::LastRunUnproven)?;
-    let (then, now) = (&success.recipe.variables, &recipe.variables);
-    let changed_variable = now.keys().chain(then.keys()).find(|&name| then.get(name) != now.get(name));
-    match changed_variable {
-        _ if success.recipe.definition != recipe.definition => Err(Staleness::Definition),
-        _ if success.recipe.arguments != recipe.arguments => Err(Staleness::Arguments),
-        Some(name) => Err(Staleness::Variable(name.clone())),
-        None => Ok(success),
+    let stamp = stamp.ok_or(Staleness::NeverRan)?;
+    let success = stamp.success.as_ref().ok_or(Staleness::LastRunUnproven)?;
+    let before = &success.recipe;
+    if before.definition != recipe.definition {
+        return Err(Staleness::Definition);
     }
+    if before.arguments != recipe.arguments {
+        return Err(Staleness::Arguments);
+    }
+    for name in recipe.variables.keys().chain(before.variables.keys()) {
+        if before.variables.get(name) != recipe.variables.get(name) {
+            return Err(Staleness::Variable(name.clone()));
+        }
+    }
+    Ok(success)
 }
 
-/// How two lists of paths and their contents differ.
+/// Compares two maps from path to content hash. Added and edited files come first, then removed ones.
 pub(crate) fn file_changes(
-    then: &BTreeMap<Cow<str>, Digest>,
+    before: &BTreeMap<Cow<str>, Digest>,
     now: &BTreeMap<Cow<str>, Digest>,
 ) -> Vec<FileChange> {
-    let present = now.iter().filter_map(|(path, content)| match then.get(path) {
-        None => Some(FileChange::Added(path.to_string())),
-        Some(earlier) => (earlier != content).then(|| FileChange::Edited(path.to_string())),
-    });
-    let removed = then.keys().filter(|&path| !now.contains_key(path));
-    present.chain(removed.map(|path| FileChange::Removed(path.to_string()))).collect()
+    let mut changes = Vec::new();
+    for (path, content) in now {
+        match before.get(path) {
+            None => changes.push(FileChange::Added(path.to_string())),
+            Some(earlier) if earlier != content => changes.push(FileChange::Edited(path.to_string())),
+            Some(_) => {}
+        }
+    }
+    let removed = before.keys().filter(|&path| !now.contains_key(path));
+    changes.extend(removed.map(|path| FileChange::Removed(path.to_string())));
+    changes
 }

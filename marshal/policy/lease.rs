@@ -1,19 +1,21 @@
-//! How long a claim on the team's server stands unless it is renewed, and all that is timed by it.
+//! The lease of a ticket on the team's server, and all the timing that follows from its length.
 //!
-//! The server counts a lease from when it writes the claim, and the owner from before it sent the
-//! request. So the owner's command is dead before the server lets another in.
+//! A server cannot see a process die, so a ticket there expires unless it is renewed. The server counts a
+//! lease from when it writes the ticket, and the holder counts it from before it sent the request. The
+//! holder's count thus always ends first, and its command is dead before the server admits another.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// How long a ticket on the team's server lasts without a renewal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lease {
     milliseconds: u64,
 }
 
 impl Lease {
-    /// It rides out a restart of the server.
+    /// The default lease, which is long enough to outlast a restart of the server.
     pub(crate) const USUAL: Self = Self { milliseconds: 30_000 };
 
     pub(crate) fn new(length: Duration) -> Result<Self, String> {
@@ -27,32 +29,35 @@ impl Lease {
         Duration::from_millis(self.milliseconds)
     }
 
-    /// Between a holder's renewals.
+    /// Returns the pause between a holder's renewals.
     pub(crate) fn renewal_pause(self) -> Duration {
         self.length() / 10
     }
 
-    /// Between a waiter's looks, if no notice comes. Each renews its claim.
+    /// Returns the pause between a waiter's readings of the team's queue, if no notification comes. Each
+    /// reading also renews its ticket.
     pub(crate) fn poll_pause(self) -> Duration {
         self.length() / 6
     }
 
-    /// The longest pause between attempts to reach a server that is down.
+    /// Returns the longest pause between attempts to reach a server that is down.
     pub(crate) fn retry_pause(self) -> Duration {
         (self.length() / 20).min(Duration::from_secs(2))
     }
 
-    /// Whether a waiter with this much of its lease `left` has missed two looks, and so is passed over.
+    /// Returns whether a waiter with this much of its lease `left` has missed two renewals. Others pass
+    /// such a waiter.
     pub(crate) fn is_silent(self, left: Duration) -> bool {
         left < self.length() * 3 / 5
     }
 
-    /// From a holder's last renewal until its turn is lost, and its command is told to end.
+    /// Returns how long after its last renewal a holder gives up the team's slot and asks its command to
+    /// end.
     pub(crate) fn safe_for(self) -> Duration {
         self.length() * 2 / 3
     }
 
-    /// From then until the command is killed, which leaves a tenth of the lease to spare.
+    /// Returns how long the command then has before it is killed. A tenth of the lease is left to spare.
     pub(crate) fn grace(self) -> Duration {
         self.length() * 9 / 10 - self.safe_for()
     }

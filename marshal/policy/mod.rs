@@ -1,62 +1,48 @@
-//! Every decision of the queue and of pacing, from a snapshot of plain values.
+//! Every scheduling decision, as pure functions of a snapshot of plain values.
 //!
-//! Nothing here reads a clock or touches the system. `decide` goes down the line once, and every
-//! other question about the line is answered from its result.
+//! Nothing here reads a clock or touches the system. The caller gathers the facts, asks for a decision, and
+//! carries it out. There is no daemon, so each process decides for itself, and all of them must reach the
+//! same result from the same facts.
+//!
+//! - `admission` decides which waiters of the queue may start. Read it first.
+//! - `budgets` keeps account of what has been spent.
+//! - `pacing` shares the CPUs among runs that have already started.
+//! - `usage` turns measurements and past runs into expected CPU and memory use.
+//!
+//! Each file beside those folders holds one smaller decision.
 
-mod answer;
-mod budget_ahead;
-mod capacity;
-mod checks;
-mod cycle;
-mod decision;
-mod estimate;
+mod admission;
+mod budgets;
 #[cfg(feature = "cli")]
 mod freshness;
 mod heartbeat;
-mod learning;
+#[cfg(feature = "cli")]
+mod job_sharing;
 #[cfg(feature = "cli")]
 mod lease;
-mod ledger;
-mod lending;
-mod meter;
-mod order;
 mod pacing;
-mod reason;
-mod reservations;
-mod room;
-mod share;
-#[cfg(feature = "cli")]
-mod sharing;
-mod snapshot;
-mod validity;
-mod wake;
+mod seniority;
+mod usage;
 #[cfg(feature = "cli")]
 pub(crate) mod warm_start;
 
 #[cfg(test)]
 mod tests;
 
-pub(crate) use answer::{Admission, Answer, Asker, Delay, MOST_TICKETS, answer, is_overfull, must_give_up};
-pub(crate) use budget_ahead::{BudgetWait, budget_waits};
-pub(crate) use capacity::UnitLimit;
-pub(crate) use checks::{Unreadable, is_closed, too_little_free};
-pub(crate) use cycle::through_job;
-pub(crate) use decision::{Verdict, decide};
-pub(crate) use estimate::expected_start;
+pub(crate) use admission::{
+    Admission, Answer, Asker, DamagedHolder, FreeSpace, InLine, MAX_TICKETS, MOST_NEEDS, Snapshot, UnitLimit,
+    UnreadTickets, UnreadableRecord, Verdict, WaitInstructions, WaiterState, after_leaving, answer,
+    check_need, check_needs, decide, expected_start, first_that_never_fits, is_closed, is_overfull,
+    must_give_up, through_job, too_little_free, users_of, uses_busy_slot,
+};
+pub(crate) use budgets::{BudgetWait, Ledger, RunEnd, TicketProbe, budget_waits};
 #[cfg(feature = "cli")]
 pub(crate) use freshness::{comparable, file_changes};
 pub(crate) use heartbeat::Heartbeat;
-pub(crate) use learning::{CratePeaks, RunHistory};
+#[cfg(feature = "cli")]
+pub(crate) use job_sharing::{CheckoutState, EndedJob, MatchingJob};
 #[cfg(feature = "cli")]
 pub(crate) use lease::Lease;
-pub(crate) use ledger::{Ledger, Probed, RunEnd};
-pub(crate) use lending::{Borrowing, LoanChange, rebalance};
-pub(crate) use meter::{Failure, Meter, Reading, is_suspended, is_working};
-pub(crate) use order::{front_priority, head_start, rank};
-pub(crate) use pacing::{Hindrance, PaceSnapshot, compilers_to_wake, pace};
-pub(crate) use room::{outermost, uses_busy_slot};
-#[cfg(feature = "cli")]
-pub(crate) use sharing::{CheckoutState, EndedJob, MatchingJob};
-pub(crate) use snapshot::{DamagedHolder, FreeSpace, InLine, Snapshot, Unread, WaiterState};
-pub(crate) use validity::{MOST_NEEDS, check_need, check_needs, first_that_never_fits};
-pub(crate) use wake::{after_leaving, users_of};
+pub(crate) use pacing::{Borrowing, Hindrance, LoanChange, PaceSnapshot, compilers_to_wake, pace, rebalance};
+pub(crate) use seniority::{front_priority, rank};
+pub(crate) use usage::{CratePeaks, Failure, Meter, Reading, RunHistory, is_suspended, outermost};

@@ -1,4 +1,4 @@
-//! The fix that goes with each of the queue's errors.
+//! Adds to each of the queue's errors the advice that the command line prints with it.
 
 use std::io::ErrorKind;
 
@@ -8,6 +8,7 @@ use crate::sys::{StateError, agent, lock};
 
 impl From<&Error> for Problem {
     fn from(error: &Error) -> Self {
+        // One entry of the state folder may be at fault, and naming it is more useful than the error.
         if let Error::Folder { folder, cause } = error
             && cause.kind() != ErrorKind::StorageFull
             && let Some(fault) = faults::find(folder).into_iter().next()

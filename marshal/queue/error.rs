@@ -1,27 +1,29 @@
+//! The errors of the public queue.
+
 use std::io;
 use std::path::PathBuf;
 
 use crate::model::Blocked;
-use crate::policy::MOST_TICKETS;
+use crate::policy::MAX_TICKETS;
 use crate::sys::StateError;
 
 /// Why the queue gave no slot.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The request's turn did not come in time.
+    /// The request could not be granted within its time-out, or could never be.
     #[error("not admitted to `{}`: {}", .0.resource(), .0.kind())]
     Refused(Box<Blocked>),
     /// `cargo marshal cancel` ended the wait.
     #[error("cancelled while waiting")]
     Cancelled,
-    /// The request is wrong in itself, as when a need can never fit.
+    /// The request itself is invalid, as when a need can never fit.
     #[error("{0}")]
     Invalid(String),
     /// The queue holds as many tickets as it may.
-    #[error("the queue is full: it holds {} tickets", MOST_TICKETS)]
+    #[error("the queue is full: it holds {} tickets", MAX_TICKETS)]
     Full,
-    /// Something removed the ticket while it waited.
+    /// Something removed the ticket while the request was waiting.
     #[error("the ticket `{}` vanished while it waited", .0.display())]
     Vanished(PathBuf),
     /// Neither `MARSHAL_DIR` nor a home folder says where the state belongs.
@@ -36,7 +38,7 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// A stored file does not read as its format.
+    /// A stored file does not parse.
     #[error("`{}` is damaged: {cause}", path.display())]
     #[non_exhaustive]
     Damaged {
@@ -54,13 +56,13 @@ pub enum Error {
         /// Its format's version.
         version: u64,
     },
-    /// A scope cannot be worked out for a folder.
+    /// The folder that a scope refers to could not be found.
     #[error("cannot tell who shares `{resource}` in `{}`: {cause}", folder.display())]
     #[non_exhaustive]
     Scope {
         /// The resource's name.
         resource: String,
-        /// The folder that the scope was sought from.
+        /// The folder from which the search started.
         folder: PathBuf,
         /// What went wrong.
         cause: String,

@@ -1,3 +1,5 @@
+//! A granted request: starting commands inside it, reporting their cost, and releasing it.
+
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -7,9 +9,10 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::poll::PollFd;
 
-use super::own_ticket::{Leaving, OwnTicket};
-use super::ticket_file::command_path;
-use super::{Error, ledger, liveness};
+use super::Error;
+use super::own_ticket::{OnDrop, OwnTicket};
+use super::store::ticket_file::command_path;
+use super::store::{ledger, liveness};
 use crate::model::{Moment, Need, Settled, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
@@ -21,16 +24,19 @@ use crate::sys::{FOLDER_VARIABLE, fail_point};
 
 /// A granted request. Dropping it settles its budgets and frees what it holds.
 ///
-/// If a command from [`Guard::spawn`] is still running then, both wait until it has ended.
+/// If a command from [`Guard::spawn`] is still running at that point, the settling and the freeing are put
+/// off until the command has ended.
 #[derive(Debug)]
 #[must_use = "the slot is freed when the guard is dropped"]
 pub struct Guard {
     pub(super) own: Box<OwnTicket>,
+    /// Whether the ledger has debits of this ticket that have not been settled.
     has_debits: bool,
-    /// The slot is freed whatever its command is doing.
+    /// Whether the slot has been released, in which case it is freed even if a command still runs.
     is_released: bool,
-    /// When the ticket's files were last seen to be there, and whether they could not be put back.
+    /// When the ticket's files were last checked.
     pub(super) checked: Moment,
+    /// Whether the files were missing then, and could not be restored.
     pub(super) is_missing: bool,
 }
 
@@ -40,13 +46,15 @@ impl Guard {
         Self { own: Box::new(own), has_debits, is_released: false, checked: Moment::now(), is_missing: false }
     }
 
-    /// The lowest lane it holds of the resource `name`, from 0, to pick a port or a database by.
+    /// Returns the lowest lane that it holds of the resource `name`, counting from 0. Use it to choose a
+    /// port or a database that no other holder has.
     pub fn lane(&self, name: &str) -> Option<u64> {
         let (_, lanes) = self.own.ticket.held().find(|(need, _)| need.name() == name)?;
         lanes.first()
     }
 
-    /// Adds to the actual cost, which replaces the estimate when the guard is dropped.
+    /// Adds `amount` to the actual cost for the budget `name`. The sum replaces the estimate when the guard
+    /// is dropped.
     pub fn spend(&self, name: &str, amount: impl Into<Amount>) -> Result<(), Error> {
         let reported = ledger::report(&self.own.queue, &[self.id()], name, amount.into())?;
         reported.map(drop).ok_or_else(|| Error::Invalid(format!("the request had no budget named `{name}`")))
@@ -58,19 +66,22 @@ impl Guard {
     /// borrows the slot. If the guard is dropped or this process is killed, the slot stays taken
     /// until every such command has ended.
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
-        self.enclose(&mut command)?;
+        self.put_in_slot(&mut command)?;
         command.spawn()
     }
 
-    /// As `spawn`, for a caller that tells the state folder's errors from the command's.
+    /// Prepares `command` as `spawn` does, without starting it. The caller can then tell an error of the
+    /// state folder from a failure to start the command.
     pub(crate) fn prepare(&self, command: &mut Command) -> Result<(), Error> {
-        Ok(self.enclose(command).map_err(|cause| self.own.queue.folder().error(cause))?)
+        Ok(self.put_in_slot(command).map_err(|cause| self.own.queue.folder().error(cause))?)
     }
 
-    fn enclose(&self, command: &mut Command) -> io::Result<()> {
-        let (folder, ticket) = (self.own.queue.folder(), &self.own.ticket);
-        let chain = std::iter::once(ticket.id()).chain(ticket.shape.ancestors.iter().copied());
-        command.env(ANCESTORS_VARIABLE, chain.map(String::from).collect::<Vec<_>>().join(","));
+    /// Gives `command` its environment variables, and makes it take its own lock just before exec.
+    fn put_in_slot(&self, command: &mut Command) -> io::Result<()> {
+        let folder = self.own.queue.folder();
+        let ticket = &self.own.ticket;
+        let ancestry = std::iter::once(ticket.id()).chain(ticket.shape.ancestors.iter().copied());
+        command.env(ANCESTORS_VARIABLE, ancestry.map(String::from).collect::<Vec<_>>().join(","));
         let names_a_folder = command.get_envs().any(|(name, _)| name == FOLDER_VARIABLE);
         if !names_a_folder && let Some(path) = folder.chosen_path() {
             command.env(FOLDER_VARIABLE, path);
@@ -78,7 +89,7 @@ impl Guard {
         command.envs(self.slots().map(|(name, lane)| (name, lane.to_string())));
 
         let lock_file = move_high(command_path(folder, ticket.id()).open_or_create()?);
-        // A record lock survives exec and is not inherited by fork: the command has it, and a
+        // A record lock survives exec and is not inherited through fork. So the command holds it, and a
         // daemon that the command leaves behind does not.
         let take_lock = move || {
             fcntl(&lock_file, FcntlArg::F_SETFD(FdFlag::empty()))?;
@@ -89,7 +100,7 @@ impl Guard {
         Ok(())
     }
 
-    /// Each `MARSHAL_SLOT_*` variable, with its lane.
+    /// Returns the name of each `MARSHAL_SLOT_*` variable, with its lane.
     pub(crate) fn slots(&self) -> impl Iterator<Item = (String, u64)> {
         let slot = |need: &Need| Some((need.slot_variable()?, self.lane(need.name()).unwrap_or(0)));
         self.own.ticket.needs().iter().filter_map(slot)
@@ -99,24 +110,27 @@ impl Guard {
         self.own.ticket.id()
     }
 
+    /// Returns the descriptor that becomes ready when a message arrives in the wake pipe.
     pub(crate) fn poll_fd(&self) -> Option<PollFd<'_>> {
-        self.own.bell.as_ref().map(WakePipe::poll_fd)
+        self.own.wake_pipe.as_ref().map(WakePipe::poll_fd)
     }
 
+    /// Empties the wake pipe, and returns the most important message that was in it.
     pub(crate) fn hear(&self) -> Option<WakeMessage> {
-        self.own.hear()
+        self.own.take_message()
     }
 
     pub(crate) fn ticket(&self) -> &Ticket {
         &self.own.ticket
     }
 
-    /// Frees the slot, and says what its budgets came to.
+    /// Frees the slot, and returns the final cost for each budget.
     pub(crate) fn release(mut self, end: RunEnd) -> Result<Vec<Settled>, Error> {
         self.settle(end)
     }
 
-    /// If this fails, whoever next reads the ledger finds the ticket gone and settles for it.
+    /// Settles the ticket's debits. If this fails, whoever next reads the ledger finds the ticket gone and
+    /// settles them.
     fn settle(&mut self, end: RunEnd) -> Result<Vec<Settled>, Error> {
         self.is_released = true;
         if !std::mem::take(&mut self.has_debits) {
@@ -139,8 +153,9 @@ impl Drop for Guard {
             return;
         }
         match liveness::command_pid(self.own.queue.folder(), self.id()) {
-            // Whoever looks at the queue once the command has ended sweeps the ticket, and settles for it.
-            Ok(Some(_)) => self.own.leaving = Leaving::ToItsCommand,
+            // The command still runs. Whoever reads the queue after it has ended sweeps the ticket away,
+            // and settles its debits.
+            Ok(Some(_)) => self.own.on_drop = OnDrop::LeaveToCommand,
             _ => drop(self.settle(RunEnd::Ran)),
         }
     }

@@ -1,3 +1,5 @@
+//! Opens a queue. The other files of this folder add methods to `Queue`.
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -5,24 +7,25 @@ use super::Error;
 use crate::sys::lock::Lock;
 use crate::sys::{StateError, StateFolder};
 
-/// A handle on a state folder. It holds nothing by itself.
+/// A handle to the queue in one state folder. The handle itself holds no resource.
 #[derive(Debug, Clone)]
 pub struct Queue {
     folder: StateFolder,
 }
 
 impl Queue {
-    /// The queue that the command line uses: `$MARSHAL_DIR`, else `marshal` in the XDG state folder.
+    /// Opens the queue that the command line uses: `$MARSHAL_DIR`, or else `marshal` in the XDG state
+    /// folder.
     pub fn open() -> Result<Self, Error> {
         Ok(Self { folder: StateFolder::from_environment()? })
     }
 
-    /// The queue in `folder`, which is made when first needed.
+    /// Opens the queue in `folder`, which is created when it is first needed.
     pub fn at(folder: impl AsRef<Path>) -> Result<Self, Error> {
         Ok(Self { folder: StateFolder::at(folder.as_ref())? })
     }
 
-    /// The state folder.
+    /// Returns the path of the state folder.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -31,7 +34,7 @@ impl Queue {
         &self.folder
     }
 
-    /// The lock around read, decide and rename.
+    /// Takes the queue's lock. It makes reading the queue, deciding and taking a grant one atomic step.
     pub(super) fn lock(&self, timeout: Duration) -> Result<Lock, StateError> {
         Lock::take(&self.folder, "lock", timeout)
     }

@@ -1,16 +1,20 @@
-//! Records that last as long as their owners: each is the note of a kernel-locked lane.
+//! A registry of records that last exactly as long as the processes that publish them.
+//!
+//! Each entry is the note of a lane from `permit`. The kernel frees the lane when its process dies, so a
+//! crash leaves no stale entry behind.
 
 use std::io;
 use std::marker::PhantomData;
 
 use crate::model::{Blocked, RunUsage, TicketId, WarmWait};
-use crate::permit::{Lanes, Permit};
+use crate::permit::{Holder, Lanes, Permit};
 use crate::sys::StateFolder;
 use crate::sys::record::{self, Record};
 
 pub(crate) const PACE_FOLDER: &str = "pace";
 pub(crate) const WARM_FOLDER: &str = "warm";
-const MOST_NOTES: u32 = 4096;
+/// How many entries one registry may have.
+const MAX_ENTRIES: u32 = 4096;
 
 impl Record for RunUsage {
     const VERSION: u64 = 1;
@@ -20,38 +24,41 @@ impl Record for WarmWait {
     const VERSION: u64 = 1;
 }
 
-/// All the notes of one kind.
+/// All the live entries of one type.
 pub(crate) struct LiveRegistry<T> {
     lanes: Lanes,
     kind: PhantomData<T>,
 }
 
-/// This process's note. Dropping it takes the note down.
+/// An entry that this process has published. Dropping it removes the entry.
 pub(crate) struct OwnEntry<T> {
     permit: Permit,
     kind: PhantomData<T>,
 }
 
+/// An entry as it was read from the registry.
 pub(crate) struct LiveEntry<T> {
-    /// No other live note of the board has it.
+    /// The entry's lane, which no other live entry of the registry has.
     pub(crate) lane: u32,
-    /// As its owner sees it.
+    /// The pid of the publishing process, in that process's own PID namespace.
     pub(crate) pid: u32,
     pub(crate) record: T,
 }
 
 impl LiveRegistry<RunUsage> {
+    /// Opens the registry in which running steps publish their usage.
     pub(crate) fn of_runs(folder: &StateFolder) -> Self {
         Self::new(folder, PACE_FOLDER, "runs")
     }
 }
 
 impl LiveRegistry<WarmWait> {
+    /// Opens the registry of the cargo commands that wait for another worktree's build.
     pub(crate) fn of_warm_waits(folder: &StateFolder) -> Self {
         Self::new(folder, WARM_FOLDER, "waits")
     }
 
-    /// What a cargo inside that run waits for.
+    /// Returns what a cargo command inside `run` is waiting for, if one is.
     pub(crate) fn within(&self, run: TicketId) -> Option<Blocked> {
         self.records().into_iter().find(|wait| wait.runs.contains(&run)).map(|wait| wait.blocked)
     }
@@ -59,35 +66,36 @@ impl LiveRegistry<WarmWait> {
 
 impl<T: Record> LiveRegistry<T> {
     pub(crate) fn new(folder: &StateFolder, subfolder: &str, key: &str) -> Self {
-        Self { lanes: Lanes::within(folder.join(subfolder), key, MOST_NOTES), kind: PhantomData }
+        Self { lanes: Lanes::within(folder.join(subfolder), key, MAX_ENTRIES), kind: PhantomData }
     }
 
-    /// None if the board is full, or cannot be written.
+    /// Publishes `record`. Returns `None` if the registry is full or cannot be written.
     pub(crate) fn post(&self, record: &T) -> Option<OwnEntry<T>> {
-        let permit = self.lanes.try_acquire(&text(record).ok()?).ok()?.ok()?;
+        let permit = self.lanes.try_acquire(&encode(record).ok()?).ok()?.ok()?;
         Some(OwnEntry { permit, kind: PhantomData })
     }
 
-    /// Those that cannot be read are left out.
+    /// Returns the live entries. Those that cannot be read are left out.
     pub(crate) fn notes(&self) -> Vec<LiveEntry<T>> {
-        let read = || {
-            let holders = self.lanes.holders().unwrap_or_default();
-            let decoded = holders.iter().filter_map(|holder| {
-                let record = record::decode(holder.note.as_bytes(), "".as_ref()).ok()?;
-                Some(LiveEntry { lane: holder.lane, pid: holder.pid, record })
-            });
-            let notes: Vec<LiveEntry<T>> = decoded.collect();
-            (notes.len() == holders.len(), notes)
-        };
-        match read() {
-            (true, notes) => notes,
-            // A note is rewritten in place, so it may have been caught half written.
-            (false, _) => read().1,
+        let mut entries = self.read_entries();
+        // An entry is rewritten in place, so it may have been read half written.
+        if entries.iter().any(Option::is_none) {
+            entries = self.read_entries();
         }
+        entries.into_iter().flatten().collect()
+    }
+
+    /// Reads every held lane once. An entry that does not parse is `None`.
+    fn read_entries(&self) -> Vec<Option<LiveEntry<T>>> {
+        let parse = |holder: Holder| {
+            let record = record::decode(holder.note.as_bytes(), "".as_ref()).ok()?;
+            Some(LiveEntry { lane: holder.lane, pid: holder.pid, record })
+        };
+        self.lanes.holders().unwrap_or_default().into_iter().map(parse).collect()
     }
 
     pub(crate) fn records(&self) -> Vec<T> {
-        self.notes().into_iter().map(|note| note.record).collect()
+        self.notes().into_iter().map(|entry| entry.record).collect()
     }
 }
 
@@ -96,16 +104,18 @@ impl<T: Record> OwnEntry<T> {
         self.permit.lane()
     }
 
-    /// If that fails, its heartbeat stops, and others take it for suspended.
+    /// Replaces the entry's record. A failure is ignored: the record's heartbeat then stops, and others
+    /// take the process for suspended.
     pub(crate) fn rewrite(&self, record: &T) {
-        let _ = text(record).and_then(|text| self.permit.set_note(&text));
+        let _ = encode(record).and_then(|note| self.permit.set_note(&note));
     }
 
+    /// Returns whether the entry's file has been deleted, so that others cannot see it.
     pub(crate) fn was_deleted(&self) -> bool {
         self.permit.was_deleted()
     }
 }
 
-fn text(record: &impl Record) -> io::Result<String> {
+fn encode(record: &impl Record) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&record::encode(record)?).into_owned())
 }

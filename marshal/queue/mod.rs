@@ -1,6 +1,6 @@
 //! The queue that `cargo marshal` itself waits in.
 //!
-//! A slot taken here excludes the command line and the other way round, and shows in
+//! A slot that is taken here counts against the same limits as the command line's, and shows in
 //! `cargo marshal status`. Nothing here starts a thread or installs a signal handler.
 //!
 //! ```
@@ -24,31 +24,37 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+// There is no daemon. The queue is a set of files in the state folder, and every process that uses it
+// follows the same steps:
+//
+// 1. `new_ticket` turns a `Request` into a ticket.
+// 2. `waiter` takes the queue's lock, writes the ticket's file (`own_ticket`), reads the other tickets
+//    (`store`), and asks `policy` what to do. If it must wait, it sleeps on its wake pipe and then asks
+//    again.
+// 3. Once admitted, it renames the file into `held/`, and becomes a `Guard`.
+// 4. Dropping the guard removes the file and wakes the waiters that can go (`wake`).
+//
+// `control` has what one process does to the tickets and resources of others.
+
+mod acquire;
 #[cfg(feature = "cli")]
 mod advice;
 mod ancestry;
-mod bump;
-mod cancel;
 mod control;
 mod error;
 #[cfg(feature = "cli")]
 pub(crate) mod faults;
-mod gates;
 mod guard;
 mod handle;
-mod inspect;
-mod ledger;
 pub(crate) mod live_registry;
-mod liveness;
+mod new_ticket;
 mod own_ticket;
 pub(crate) mod places;
 mod request;
 mod scope;
-mod snapshot_reader;
-mod ticket_file;
+mod store;
 #[cfg(feature = "cli")]
 mod ticket_repair;
-mod ticket_text;
 mod waiter;
 mod wake;
 
@@ -58,10 +64,9 @@ pub use guard::Guard;
 pub use handle::Queue;
 pub use request::Request;
 
-pub(crate) use cancel::CancelProgress;
-pub(crate) use inspect::{Inspection, Waiting, waiters};
+pub(crate) use control::{CancelProgress, Inspection, Waiting, waiters};
+pub(crate) use new_ticket::provenance;
 pub(crate) use request::inherited_ancestors;
 pub(crate) use scope::{place_of, placed};
-pub(crate) use snapshot_reader::measure_free_space;
-pub(crate) use ticket_text::provenance;
+pub(crate) use store::snapshot_reader::measure_free_space;
 pub(crate) use waiter::{WaitStatus, Waiter};

@@ -1,10 +1,19 @@
+//! The files of a ticket that this process owns, from enqueueing to leaving.
+//!
+//! A ticket has a file, on which its process keeps a `flock` to show that it is alive, and a wake pipe. The
+//! file starts in `tickets/`, and renaming it into `held/` is the grant. A function that takes a `&Lock`
+//! must be called under the queue's lock.
+
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use super::ticket_file::{TicketFile, bell_path};
-use super::{Error, Queue, ledger, liveness, ticket_text, wake};
-use crate::model::{Extensible, Granted, Moment, Stage, Ticket, TicketName};
+use tracing::debug;
+
+use super::store::ticket_file::{TicketFile, wake_pipe_path};
+use super::store::{ledger, liveness, ticket_text};
+use super::{Error, Queue, new_ticket, wake};
+use crate::model::{Extensible, Granted, Moment, Need, Stage, Ticket, TicketName};
 use crate::policy::{Ledger, RunEnd};
 use crate::sys::lock::Lock;
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
@@ -15,36 +24,39 @@ use crate::sys::{StateError, StatePath, fail_point};
 pub(super) struct OwnTicket {
     pub(super) queue: Queue,
     pub(super) ticket: Ticket,
-    /// Its `flock` shows that the owner lives.
+    /// The ticket's file. Its `flock` shows that this process is alive.
     file: File,
-    pub(super) bell: Option<WakePipe>,
-    /// It was settled for more than its estimate.
+    pub(super) wake_pipe: Option<WakePipe>,
+    /// Whether the run was settled for more than its estimate.
     pub(super) is_overspent: bool,
-    pub(super) leaving: Leaving,
+    pub(super) on_drop: OnDrop,
 }
 
-/// What dropping a ticket does.
+/// What dropping an `OwnTicket` does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Leaving {
-    AndWake,
-    /// The caller wakes the others, once for many tickets.
-    Quietly,
-    /// The files stay, and the command's lock keeps them alive.
-    ToItsCommand,
+pub(super) enum OnDrop {
+    /// Remove the files, and wake the waiters that can then go.
+    RemoveAndWake,
+    /// Only remove the files. The caller wakes the others, once for many tickets.
+    RemoveQuietly,
+    /// Leave the files. The running command's own lock keeps the ticket alive.
+    LeaveToCommand,
 }
 
 impl OwnTicket {
-    /// Under the queue's lock, so that no sweep takes the new file for a dead one.
+    /// Creates the ticket's files. The queue's lock keeps others from sweeping the new file away as dead
+    /// before it has its `flock`.
     pub(super) fn enqueue(queue: &Queue, mut ticket: Ticket, _: &Lock) -> io::Result<Self> {
         let folder = queue.folder();
         let file = loop {
             let path = TicketFile::new(ticket.name, Stage::Waiting).path(folder);
             let file = path.create_new()?;
-            let Err(refusal) = file.try_lock() else { break file };
+            let Err(lock_error) = file.try_lock() else { break file };
             path.remove()?;
-            match refusal {
-                // A reader without the lock probed it in that instant, and may be stopped before it lets go.
-                fs::TryLockError::WouldBlock => ticket.name.id = ticket_text::random_id(),
+            match lock_error {
+                // A reader without the queue's lock is probing the file at this instant. It could be
+                // stopped before it lets go, so start again under another id.
+                fs::TryLockError::WouldBlock => ticket.name.id = new_ticket::random_id(),
                 fs::TryLockError::Error(error) => return Err(error),
             }
         };
@@ -52,60 +64,75 @@ impl OwnTicket {
             queue: queue.clone(),
             ticket,
             file,
-            bell: None,
+            wake_pipe: None,
             is_overspent: false,
-            leaving: Leaving::AndWake,
+            on_drop: OnDrop::RemoveAndWake,
         };
         own.file.write_all_at(&ticket_text::encode(&own.ticket)?, 0)?;
-        own.bell = Some(WakePipe::create(&bell_path(folder, own.ticket.id()))?);
+        own.wake_pipe = Some(WakePipe::create(&wake_pipe_path(folder, own.ticket.id()))?);
+        debug!(
+            ticket = %own.ticket.id(),
+            needs = ?own.ticket.needs().iter().map(Need::name).collect::<Vec<_>>(),
+            priority = own.ticket.name.priority,
+            ancestors = ?own.ticket.shape.ancestors,
+            "enqueued"
+        );
         Ok(own)
     }
 
-    /// Shows that the owner is not suspended.
-    pub(super) fn stamp_heartbeat(&self, now: Moment) -> Result<(), StateError> {
-        liveness::stamp_heartbeat(&self.file, now).map_err(|cause| self.queue.folder().error(cause))
+    /// Writes a heartbeat, which shows that this process is not suspended.
+    pub(super) fn write_heartbeat(&self, now: Moment) -> Result<(), StateError> {
+        liveness::write_heartbeat(&self.file, now).map_err(|cause| self.queue.folder().error(cause))
     }
 
+    /// Returns whether the ticket's file has been deleted.
     pub(super) fn has_vanished(&self) -> bool {
         self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
-    /// Whether others can find the ticket and ring its bell.
+    /// Returns whether others can find both the ticket's file and its wake pipe.
     pub(super) fn is_in_place(&self) -> bool {
-        self.path().exists() && bell_path(self.queue.folder(), self.ticket.id()).exists()
+        self.path().exists() && wake_pipe_path(self.queue.folder(), self.ticket.id()).exists()
     }
 
-    /// Makes again whichever of the two is missing.
-    pub(super) fn put_back(&mut self, _: &Lock) -> Result<(), StateError> {
-        let (path, bell) = (self.path(), bell_path(self.queue.folder(), self.ticket.id()));
-        let mut make = || {
-            if !path.exists() {
-                let file = path.create_new()?;
-                let filled = file
-                    .try_lock()
-                    .map_err(io::Error::from)
-                    .and_then(|()| file.write_all_at(&ticket_text::encode(&self.ticket)?, 0));
-                filled.inspect_err(|_| _ = path.remove())?;
-                self.file = file;
-            }
-            if !bell.exists() {
-                self.bell = Some(WakePipe::create(&bell)?);
-            }
-            Ok(())
-        };
-        make().map_err(|cause: io::Error| self.queue.folder().error(cause))
+    /// Creates the ticket's file and its wake pipe again, whichever of them is missing.
+    pub(super) fn restore(&mut self, _: &Lock) -> Result<(), StateError> {
+        self.create_missing_files().map_err(|cause| self.queue.folder().error(cause))?;
+        debug!(ticket = %self.ticket.id(), "restored the files of a ticket that had been deleted");
+        Ok(())
     }
 
-    /// `cancel` removes the ticket of a waiter that is stopped.
-    pub(super) fn why_gone(&self) -> Error {
-        if self.hear() == Some(WakeMessage::Cancel) {
+    fn create_missing_files(&mut self) -> io::Result<()> {
+        let path = self.path();
+        if !path.exists() {
+            let file = path.create_new()?;
+            let locked = file.try_lock().map_err(io::Error::from);
+            let written = locked.and_then(|()| file.write_all_at(&ticket_text::encode(&self.ticket)?, 0));
+            if let Err(error) = written {
+                let _ = path.remove();
+                return Err(error);
+            }
+            self.file = file;
+        }
+        let pipe_path = wake_pipe_path(self.queue.folder(), self.ticket.id());
+        if !pipe_path.exists() {
+            self.wake_pipe = Some(WakePipe::create(&pipe_path)?);
+        }
+        Ok(())
+    }
+
+    /// Returns the error for a ticket whose file is gone. That may be a cancellation, because `cancel`
+    /// removes the ticket of a waiter that is stopped.
+    pub(super) fn removal_error(&self) -> Error {
+        if self.take_message() == Some(WakeMessage::Cancel) {
             Error::Cancelled
         } else {
             Error::Vanished(self.path().shown().into())
         }
     }
 
-    /// Others skip a ticket that they cannot read, and ring its owner to have this done.
+    /// Rewrites the ticket's file if its text is wrong. Other processes skip a waiter whose ticket they
+    /// cannot read, and wake it so that it does this.
     pub(super) fn repair(&self) -> io::Result<()> {
         let text = ticket_text::encode(&self.ticket)?;
         let mut found = vec![0; text.len() + 1];
@@ -113,11 +140,13 @@ impl OwnTicket {
         if found[..length] != text {
             self.file.write_all_at(&text, 0)?;
             self.file.set_len(text.len() as u64)?;
+            debug!(ticket = %self.ticket.id(), "repaired a damaged ticket");
         }
         Ok(())
     }
 
-    /// Writes the `debited` ledger first, and renames second. `Ledger::settle_dead` relies on that order.
+    /// Makes the ticket a holder. The `debited` ledger is written first and the file is renamed second, an
+    /// order that `Ledger::settle_dead` relies on.
     pub(super) fn take_grant(
         &mut self,
         grant: Granted,
@@ -131,7 +160,7 @@ impl OwnTicket {
         ledger::write(&folder, &mut ledger, lock)?;
         fail_point::reach("debit");
         let now = grant.since;
-        // Were the rename lost in a power cut, a run that did spend would be refunded.
+        // The rename is synced. If a power cut lost it, a run that did spend would be refunded.
         let Err(cause) = self.move_to_held(grant).and_then(|()| self.path().sync_parent()) else {
             return Ok(());
         };
@@ -140,51 +169,56 @@ impl OwnTicket {
         Err(folder.error(cause))
     }
 
-    pub(super) fn hear(&self) -> Option<WakeMessage> {
-        self.bell.as_ref().and_then(WakePipe::take)
+    /// Empties the wake pipe, and returns the most important message that was in it.
+    pub(super) fn take_message(&self) -> Option<WakeMessage> {
+        self.wake_pipe.as_ref().and_then(WakePipe::take)
     }
 
-    /// Renames a waiter's ticket, since every release reads the order from the names.
+    /// Raises a waiter's priority above all others. That renames its file, since the order of the queue is
+    /// read from the file names.
     pub(super) fn move_to_front(&mut self, _: &Lock) -> Result<(), StateError> {
         let priority = self.queue.front_priority(self.ticket.id(), self.ticket.name.seniority())?;
-        let (folder, name) = (self.queue.folder(), TicketName { priority, ..self.ticket.name });
+        let folder = self.queue.folder();
+        let name = TicketName { priority, ..self.ticket.name };
         let renamed = TicketFile::new(name, Stage::Waiting).path(folder);
         self.path().rename(&renamed).map_err(|cause| folder.error(cause))?;
         self.ticket.name = name;
+        debug!(ticket = %name.id, priority, "moved to the front of the queue");
         Ok(())
     }
 
     fn move_to_held(&mut self, grant: Granted) -> io::Result<()> {
         let granted = Ticket { grant: Some(grant), ..self.ticket.clone() };
         self.file.write_all_at(&ticket_text::encode(&granted)?, 0)?;
-        let (waiting, held) =
-            (self.path(), TicketFile::new(granted.name, Stage::Held).path(self.queue.folder()));
+        let waiting = self.path();
+        let held = TicketFile::new(granted.name, Stage::Held).path(self.queue.folder());
         held.making_parent(|| waiting.rename(&held))?;
         self.ticket = granted;
         Ok(())
     }
 
-    fn listed(&self) -> TicketFile {
+    fn ticket_file(&self) -> TicketFile {
         let stage = if self.ticket.grant.is_some() { Stage::Held } else { Stage::Waiting };
         TicketFile::new(self.ticket.name, stage)
     }
 
     fn path(&self) -> StatePath {
-        self.listed().path(self.queue.folder())
+        self.ticket_file().path(self.queue.folder())
     }
 }
 
 impl Drop for OwnTicket {
     fn drop(&mut self) {
-        if self.leaving == Leaving::ToItsCommand {
+        if self.on_drop == OnDrop::LeaveToCommand {
             return;
         }
-        self.listed().remove(self.queue.folder());
-        // Closing the bell wakes whoever watches it, before the slower search for others.
-        self.bell = None;
+        self.ticket_file().remove(self.queue.folder());
+        // Closing the wake pipe wakes whoever watches it, before the slower search for other waiters.
+        self.wake_pipe = None;
         fail_point::reach("release");
-        if self.leaving == Leaving::AndWake {
-            // If this fails, the look on the next beat wakes them.
+        debug!(ticket = %self.ticket.id(), was_holder = self.ticket.grant.is_some(), "left the queue");
+        if self.on_drop == OnDrop::RemoveAndWake {
+            // If this fails, the waiter that reads the queue on the next heartbeat wakes them.
             let _ = wake::after_leaving(self.queue.folder(), self.is_overspent.then_some(&self.ticket));
         }
     }

@@ -1,7 +1,8 @@
-//! `places/`: the path that each repository and worktree was first seen at.
+//! Gives a repository or a worktree one path, even if it is mounted at several.
 //!
-//! A resource is known by its path. A folder that is mounted at a second one, as in a container, must
-//! still be one resource.
+//! A scoped resource is identified by its folder's path. A folder that is also mounted somewhere else, as
+//! in a container, must still be one resource. So `places/` records the path at which each folder was first
+//! seen, under the folder's device, inode and birth time, and everyone uses that path.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -20,17 +21,20 @@ use crate::sys::record::{self, Record};
 pub(super) const FOLDER: &str = "places";
 pub(super) const LOCK: &str = "places.lock";
 
-/// Whether a path that is new is written down.
+/// Whether to record a folder that has not been seen before.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sighting {
+    /// Record it.
     Recorded,
+    /// Write nothing, as for a command that only inspects the queue.
     Forgotten,
 }
 
+/// The stored record of one folder.
 #[derive(Serialize, Deserialize)]
 struct FirstSeen {
     path: String,
-    /// The mount namespace in which the path leads there.
+    /// The mount namespace in which the path leads to the folder.
     mounts: Option<PathBuf>,
 }
 
@@ -39,10 +43,11 @@ impl Record for FirstSeen {
 }
 
 impl Queue {
-    /// Gives the resource the path by which this queue knows its folder. On an error it keeps its own.
+    /// Replaces the resource's path with the one at which its folder was first seen. If anything goes
+    /// wrong, the resource keeps its own path.
     pub(crate) fn identify(&self, resource: &mut Resource, sighting: Sighting) {
-        let is_of_git = matches!(resource.scope, AnyScope::Known(Scope::Repo | Scope::Checkout));
-        if let Some(path) = resource.place.as_mut().filter(|_| is_of_git)
+        if matches!(resource.scope, AnyScope::Known(Scope::Repo | Scope::Checkout))
+            && let Some(path) = &mut resource.place
             && let Some(identity) = identity(&*path)
             && let Ok(Some(first)) = self.first_path(path, &identity, sighting)
         {
@@ -64,27 +69,29 @@ impl Queue {
         Ok(())
     }
 
+    /// Returns the recorded path of the folder with this `identity`. If there is none, it returns `None`,
+    /// and records `own_path` if `sighting` says so.
     fn first_path(
         &self,
-        own: &str,
+        own_path: &str,
         identity: &str,
         sighting: Sighting,
     ) -> Result<Option<String>, StateError> {
         let file = self.folder().join(format!("{FOLDER}/{identity}.json"));
         let read = || match record::read::<FirstSeen>(self.folder(), &file) {
-            Err(StateError::Damaged { .. }) => Ok(None),
-            read => {
-                Ok(read?.filter(|seen| seen.path == own || !seen.is_stale(identity)).map(|seen| seen.path))
-            }
+            Ok(Some(seen)) if seen.path == own_path || !seen.is_stale(identity) => Ok(Some(seen.path)),
+            Ok(_) | Err(StateError::Damaged { .. }) => Ok(None),
+            Err(error) => Err(error),
         };
         let known = read()?;
         if known.is_some() || sighting == Sighting::Forgotten {
             return Ok(known);
         }
+        // Another process may be recording the same folder, so read again under the lock.
         let _lock = Lock::take(self.folder(), LOCK, LOCK_TIMEOUT)?;
         let known = read()?;
         if known.is_none() {
-            let seen = FirstSeen { path: own.to_owned(), mounts: own_mounts() };
+            let seen = FirstSeen { path: own_path.to_owned(), mounts: own_mount_namespace() };
             record::replace(&file, &seen, Survives::Crash).map_err(|cause| self.folder().error(cause))?;
         }
         Ok(known)
@@ -92,19 +99,22 @@ impl Queue {
 }
 
 impl FirstSeen {
-    /// From another namespace that cannot be told, and the path stands.
-    fn is_stale(&self, of_the_folder: &str) -> bool {
-        self.mounts == own_mounts() && identity(&self.path).is_none_or(|there| there != of_the_folder)
+    /// Returns whether the recorded path has stopped leading to the folder. That cannot be checked from
+    /// another mount namespace, where the record is trusted.
+    fn is_stale(&self, folder_identity: &str) -> bool {
+        self.mounts == own_mount_namespace()
+            && identity(&self.path).is_none_or(|found| found != folder_identity)
     }
 }
 
-/// The birth time tells a folder from a later one with the same inode.
+/// Returns a name for the folder that is the same at every mount. The birth time tells the folder from a
+/// later one with the same inode.
 fn identity(folder: impl AsRef<Path>) -> Option<String> {
     let found = fs::metadata(folder).ok()?;
     let born = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
     Some(format!("{:x}-{:x}-{:x}", found.dev(), found.ino(), born.as_nanos()))
 }
 
-fn own_mounts() -> Option<PathBuf> {
+fn own_mount_namespace() -> Option<PathBuf> {
     fs::read_link("/proc/self/ns/mnt").ok()
 }

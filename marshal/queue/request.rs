@@ -1,3 +1,5 @@
+//! A request for resources, as a caller builds it before it has a ticket.
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -8,33 +10,37 @@ use crate::model::{MEMORY, Moment, Need, TicketId, UsageEstimate};
 use crate::policy;
 use crate::sys::process_info::ANCESTORS_VARIABLE;
 
-const LONGEST_LABEL: usize = 1000;
+/// A longer label is cut to this many characters.
+const MAX_LABEL_CHARS: usize = 1000;
 
 /// What to wait for, under which name, and for how long.
 #[derive(Debug, Clone)]
 pub struct Request {
     pub(super) label: String,
+    /// The names by which commands such as `cancel` can refer to it.
     pub(super) names: Vec<String>,
     pub(super) needs: Vec<Need>,
     pub(super) priority: i32,
     pub(super) timeout: Option<Duration>,
+    /// The runs that it is nested in, nearest first.
     pub(super) ancestors: Vec<TicketId>,
     pub(super) job: Option<Uuid>,
+    /// The holders that wait for it without being its ancestors.
     pub(super) awaited_by: Vec<TicketId>,
-    pub(super) outlook: Option<UsageEstimate>,
-    /// It stands in line as if it had arrived then.
+    pub(super) usage_estimate: Option<UsageEstimate>,
+    /// The arrival time to use for its position in the queue, in place of the present.
     pub(super) since: Option<Moment>,
-    /// The tickets of the steps that it cleans up after, nearest first. None if it is no clean-up.
-    pub(super) owners: Option<Vec<TicketId>>,
+    /// For a clean-up step, the tickets of the steps that it cleans up after, nearest first.
+    pub(super) cleans_up_after: Option<Vec<TicketId>>,
 }
 
 impl Request {
-    /// A request that `status` shows as `label`. It needs nothing yet, and has no time-out.
+    /// Creates a request that `status` shows as `label`. It needs nothing yet, and has no time-out.
     ///
-    /// Made inside a marshal step, it is nested: it borrows what the step holds.
+    /// A request that is made inside a marshal step is nested, and borrows what that step holds.
     pub fn new(label: impl Into<String>) -> Self {
         Self {
-            label: label.into().chars().take(LONGEST_LABEL).collect(),
+            label: label.into().chars().take(MAX_LABEL_CHARS).collect(),
             names: Vec::new(),
             needs: Vec::new(),
             priority: 0,
@@ -42,13 +48,13 @@ impl Request {
             ancestors: inherited_ancestors(),
             job: None,
             awaited_by: Vec::new(),
-            outlook: None,
+            usage_estimate: None,
             since: None,
-            owners: None,
+            cleans_up_after: None,
         }
     }
 
-    /// Adds a need. All are granted at once, or none.
+    /// Adds a need. A request's needs are granted all at once, or not at all.
     #[must_use]
     pub fn need(mut self, need: Need) -> Self {
         if !self.needs.contains(&need) {
@@ -69,33 +75,37 @@ impl Request {
         Self { timeout: Some(timeout), ..self }
     }
 
+    /// Marks the request as part of a job that is nested in the runs `inside`, and in no others.
     pub(crate) fn for_job(self, job: Uuid, inside: &[TicketId]) -> Self {
         Self { job: Some(job), ancestors: inside.to_vec(), ..self }
     }
 
+    /// Sets the names by which commands can refer to the request.
     pub(crate) fn known_as<'a>(self, names: impl Iterator<Item = &'a String>) -> Self {
         Self { names: Vec::from_iter(BTreeSet::from_iter(names.cloned())), ..self }
     }
 
+    /// Makes the request queue as if it had arrived at `since`.
     pub(crate) fn since(self, since: Moment) -> Self {
         Self { since: Some(since), ..self }
     }
 
+    /// Adds holders that cannot end before this request has, so that a deadlock can be detected.
     pub(crate) fn awaited_by(mut self, holders: impl Iterator<Item = TicketId>) -> Self {
         self.awaited_by.extend(holders);
         self
     }
 
-    /// Makes it nested in its `owners`, so that it borrows what they hold.
-    pub(crate) fn cleaning_up_after(self, owners: Vec<TicketId>) -> Self {
-        Self { owners: Some(owners), ..self }
+    /// Makes it a clean-up step that is nested in the tickets of `steps`, and so borrows what they hold.
+    pub(crate) fn cleaning_up_after(self, steps: Vec<TicketId>) -> Self {
+        Self { cleans_up_after: Some(steps), ..self }
     }
 
-    pub(crate) fn with_outlook(self, outlook: UsageEstimate) -> Self {
-        Self { outlook: Some(outlook), ..self }
+    pub(crate) fn with_outlook(self, usage_estimate: UsageEstimate) -> Self {
+        Self { usage_estimate: Some(usage_estimate), ..self }
     }
 
-    /// Makes its need of `memory` this much, as far as that can ever fit.
+    /// Sets its need of `memory` to `bytes`, or to the whole capacity if that is less.
     pub(crate) fn with_memory(mut self, bytes: u64) -> Self {
         for need in self.needs.iter_mut().filter(|need| need.name() == MEMORY) {
             need.demand.units = bytes.min(need.limits.capacity.unwrap_or(u64::MAX)).max(1);
@@ -103,7 +113,7 @@ impl Request {
         self
     }
 
-    /// The needs that a state folder decides on, and those that the team's server does.
+    /// Splits the needs into those of this machine's queue and those of the team's.
     pub(crate) fn sides(&self) -> (Vec<Need>, Vec<Need>) {
         self.needs.iter().cloned().partition(|need| !need.resource.is_the_teams())
     }
@@ -117,7 +127,7 @@ impl Request {
     }
 }
 
-/// The tickets of the runs that this process is inside, nearest first. Some may have ended.
+/// Returns the ancestors that this process's environment names, nearest first. Some may have ended.
 pub(crate) fn inherited_ancestors() -> Vec<TicketId> {
     let listed = std::env::var(ANCESTORS_VARIABLE).unwrap_or_default();
     listed.split(',').filter_map(|id| id.parse().ok()).collect()

@@ -1,4 +1,4 @@
-//! Finding the place that a scope leads to.
+//! Finds the folder that identifies a scoped resource, such as the root of the worktree.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use crate::model::{AnyScope, Need, Resource, Scope};
 use crate::sys::{cargo, git};
 
 impl Need {
-    /// Shares the resource only with those in the same `scope` as `folder`.
+    /// Shares the resource only with callers that are in the same `scope` as `folder`.
     pub fn scope(self, scope: Scope, folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         let resource = placed(self.name(), scope, folder, place_of(scope, folder))?;
@@ -15,7 +15,8 @@ impl Need {
     }
 }
 
-/// The folder that all who share the scope with `folder` arrive at. Outside git, that is itself.
+/// Returns the folder that stands for `scope` as seen from `folder`, or `None` for the whole machine.
+/// Outside a git repository, the repository and the checkout are `folder` itself.
 pub(crate) fn place_of(scope: Scope, folder: &Path) -> Result<Option<PathBuf>, String> {
     let real_folder = || folder.canonicalize().map_err(|error| error.to_string());
     Ok(Some(match scope {
@@ -34,7 +35,7 @@ pub(crate) fn place_of(scope: Scope, folder: &Path) -> Result<Option<PathBuf>, S
     }))
 }
 
-/// The resource `name` at the place that was sought from `folder`.
+/// Builds the resource `name` from `place`, which is the result of `place_of(scope, folder)`.
 pub(crate) fn placed(
     name: &str,
     scope: Scope,

@@ -1,38 +1,47 @@
-//! Ringing waiters' bells. None of this takes the lock, since a ring grants nothing.
+//! Wakes the waiters that `policy` names. None of this takes the queue's lock, because waking a waiter
+//! grants it nothing.
+
+use tracing::debug;
 
 use super::Queue;
-use super::snapshot_reader::SnapshotReader;
-use super::ticket_file::{self, bell_path};
+use super::store::snapshot_reader::SnapshotReader;
+use super::store::ticket_file::{self, wake_pipe_path};
 use crate::model::{Resource, Stage, Ticket, TicketId};
 use crate::policy;
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 use crate::sys::{StateError, StateFolder};
 
-pub(super) fn ring(folder: &StateFolder, tickets: &[TicketId]) {
-    for &id in tickets {
-        WakePipe::ring(&bell_path(folder, id), WakeMessage::Wake);
-    }
-}
-
 impl Queue {
-    /// For a holder that has stopped counting. If this fails, the look on the next beat wakes them.
+    /// Wakes the waiters that can start, after a run has stopped counting against them without leaving the
+    /// queue. If this fails, the waiter that reads the queue on the next heartbeat wakes them.
     pub(crate) fn wake_those_who_can_go(&self) {
         let _ = after_leaving(self.folder(), None);
     }
 }
 
-/// Call it once the ticket's file is gone.
+/// Wakes the waiters that a ticket's departure affects. Call it once the ticket's file is gone, and pass
+/// the ticket as `overspent` if its run cost more than its estimate.
 pub(super) fn after_leaving(folder: &StateFolder, overspent: Option<&Ticket>) -> Result<(), StateError> {
-    let line = ticket_file::list(folder, Stage::Waiting)?;
-    if !line.tickets.is_empty() {
-        let mut look = SnapshotReader::with_line(folder, None, line)?;
-        ring(folder, &look.ask(|snapshot| policy::after_leaving(snapshot, overspent))?);
+    let waiters = ticket_file::list(folder, Stage::Waiting)?;
+    if !waiters.tickets.is_empty() {
+        let mut reader = SnapshotReader::with_waiters(folder, None, waiters)?;
+        wake_all(folder, &reader.ask(|snapshot| policy::after_leaving(snapshot, overspent))?);
     }
     Ok(())
 }
 
-pub(super) fn users_of(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
-    let line = ticket_file::list(folder, Stage::Waiting)?.tickets;
-    ring(folder, &policy::users_of(resource, line.iter().map(|file| file.name)));
+/// Wakes every waiter that may need `resource`.
+pub(super) fn waiters_for(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
+    let waiters = ticket_file::list(folder, Stage::Waiting)?.tickets;
+    wake_all(folder, &policy::users_of(resource, waiters.iter().map(|file| file.name)));
     Ok(())
+}
+
+pub(super) fn wake_all(folder: &StateFolder, tickets: &[TicketId]) {
+    for &id in tickets {
+        WakePipe::ring(&wake_pipe_path(folder, id), WakeMessage::Wake);
+    }
+    if !tickets.is_empty() {
+        debug!(?tickets, "woke waiters");
+    }
 }

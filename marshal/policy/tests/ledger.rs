@@ -1,4 +1,4 @@
-//! The ledger's sums.
+//! Examples of how the ledger charges, settles and forgets.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::support::{id, ticket};
 use crate::model::{Need, Stage, Window};
 use crate::pick::Amount;
-use crate::policy::{Ledger, Probed, RunEnd};
+use crate::policy::{Ledger, RunEnd, TicketProbe};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
@@ -17,7 +17,7 @@ fn window(seconds: u64) -> Window {
     Window::new(10, Duration::from_secs(seconds))
 }
 
-/// Ticket 1 has been debited 4 at second 1000, in a window of a minute.
+/// Returns a ledger in which ticket 1 was debited 4 at second 1000, in a window of a minute, and that need.
 fn debited() -> (Ledger, Need) {
     let need = Need::new("api").amount(4).window(window(60));
     let mut ledger = Ledger::default();
@@ -42,7 +42,7 @@ fn a_window_opens_at_its_first_debit_and_closes_at_its_end() {
 }
 
 #[test]
-fn each_resource_and_period_is_charged_once_and_apart() {
+fn each_resource_and_period_is_charged_once_and_separately() {
     let (mut ledger, api) = debited();
     let more_windows = api.clone().window(window(600)).window(Window::new(99, Duration::from_secs(60)));
     let other = Need::new("other").window(window(60));
@@ -102,7 +102,7 @@ fn a_run_that_cost_its_estimate_opens_no_window() {
 
 #[test]
 fn a_dead_run_is_refunded_only_if_its_ticket_still_waits() {
-    let file = |run, stage, is_live| Probed { id: id(run), stage, is_live };
+    let file = |run, stage, is_live| TicketProbe { id: id(run), stage, is_live };
     for (files, is_settled, cost) in [
         (vec![file(1, Stage::Held, true)], false, 4.0),
         (vec![file(1, Stage::Waiting, true)], false, 4.0),

@@ -1,4 +1,4 @@
-//! Who gets the spare CPUs.
+//! Examples of which step is lent the spare CPUs.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::model::{Loan, Moment, PacedLoan, Seniority};
 use crate::policy::LoanChange::{self, GiveBack, Keep, Take};
 use crate::policy::{Borrowing, rebalance};
 
-/// A lower `age_rank` is older.
+/// Returns a step's loan. The lower its `age_rank`, the older the step.
 fn loan(age_rank: u64, lent: u32, wants_more: bool) -> Loan {
     let since = Moment::from_nanos(age_rank);
     Loan {
@@ -21,9 +21,10 @@ fn loan(age_rank: u64, lent: u32, wants_more: bool) -> Loan {
     }
 }
 
-/// On 8 CPUs, for a step of middle age that has been lent 3.
+/// Rebalances a step of age rank 5 that has been lent 3 of 8 CPUs, after `adjust` has changed its state.
 fn change(others: &[Loan], adjust: impl FnOnce(&mut Borrowing)) -> LoanChange {
-    let (now, own) = (START.moment, loan(5, 3, true));
+    let now = START.moment;
+    let own = loan(5, 3, true);
     let mut borrowing =
         Borrowing { now, cpus: 8, own: &own, others, unused: 0, unused_before: 0, asks_from: now };
     adjust(&mut borrowing);
@@ -67,13 +68,15 @@ fn a_suspended_step_uses_and_wants_nothing() {
 }
 
 #[test]
-fn a_paced_step_leaves_cpus_only_to_those_ahead_of_it_and_none_in_its_first_seconds() {
+fn a_paced_step_leaves_cpus_only_to_those_ahead_of_it_and_none_while_it_is_early() {
     let paced = |age_rank, in_use, is_early| {
         let seniority = Seniority { since: Moment::from_nanos(age_rank), priority: 0 };
         Loan { paced: Some(PacedLoan { seniority, is_early, in_use }), ..loan(age_rank, 3, true) }
     };
     let change = |is_early, other: Loan| {
-        let (now, own, others) = (START.moment, &paced(5, 2, is_early), &[other]);
+        let now = START.moment;
+        let own = &paced(5, 2, is_early);
+        let others = &[other];
         rebalance(Borrowing { now, cpus: 8, own, others, unused: 2, unused_before: 2, asks_from: now })
     };
     assert_eq!(change(false, paced(9, 8, false)), Take(4));

@@ -1,4 +1,6 @@
-mod decisions;
+//! The tests of `policy`: examples of each rule, random properties, a model check and a simulation.
+
+mod admission;
 mod ledger;
 mod lending;
 mod pacing;
@@ -6,7 +8,6 @@ mod pacing;
 mod plans;
 mod properties;
 mod protocol;
-mod room;
 mod simulation;
 mod support;
 #[cfg(feature = "cli")]

@@ -1,4 +1,4 @@
-//! What is decided of a plan's steps before they join the line.
+//! Examples of what is decided about a plan's steps before they join the queue.
 
 use super::support::*;
 use crate::model::{Digest, FileChange, Need, Recipe, Staleness, Stamp, Success};
@@ -57,10 +57,10 @@ fn only_a_success_with_the_same_recipe_is_compared() {
 #[test]
 fn a_rename_is_an_addition_and_a_removal() {
     let files = |all: [(&'static str, &str); 3]| all.map(|(path, text)| (path.into(), digest(text))).into();
-    let (then, now) =
+    let (before, now) =
         (files([("a", "1"), ("b", "2"), ("c", "3")]), files([("a", "1"), ("b", "0"), ("d", "3")]));
     assert_eq!(
-        policy::file_changes(&then, &now),
+        policy::file_changes(&before, &now),
         [FileChange::Edited("b".into()), FileChange::Added("d".into()), FileChange::Removed("c".into())]
     );
     assert_ne!(Digest::of([&b"ab"[..], b"c"]), Digest::of([&b"a"[..], b"bc"]));

@@ -1,4 +1,4 @@
-//! Seeded histories of arrivals, grants and releases.
+//! Properties that must hold for random, seeded histories of arrivals, grants and releases.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,13 +13,15 @@ use crate::model::{LaneSet, Need, Ticket};
 use crate::pick::{self, Aging, Amount};
 use crate::policy::{self, Answer, Asker, Verdict};
 
-/// From scarce to plentiful.
+/// The name and the usual capacity of each resource, from scarce to plentiful.
 const RESOURCES: [(&str, u64); 3] = [("one", 1), ("two", 2), ("five", 5)];
+/// The budget's limit.
 const LIMIT: u32 = 20;
 
+/// A kind of run that arrives in the queue.
 #[derive(Debug, Clone)]
 struct Arrival {
-    /// Of each resource; 0 for none.
+    /// How many units it needs of each resource, or 0 if it does not need that one.
     units: [u64; 3],
     /// How far the capacities that it declares lie above the usual ones.
     leniency: u64,
@@ -31,7 +33,7 @@ struct Arrival {
 enum Event {
     Arrives(Arrival),
     ArrivesInside(Index, Arrival),
-    Looks(Index),
+    ReadsQueue(Index),
     Ends(Index),
     SecondsPass(u64),
 }
@@ -43,14 +45,14 @@ fn arrivals() -> impl Strategy<Value = Arrival> {
     )
 }
 
-/// A few kinds of run, so that lines have tickets of one shape.
+/// Generates histories from only a few kinds of run, so that the queue has several tickets of one shape.
 fn histories() -> impl Strategy<Value = Vec<Event>> {
     vec(arrivals(), 1..5).prop_flat_map(|kinds| {
         let kind = proptest::sample::select(kinds);
         let event = prop_oneof![
             4 => kind.clone().prop_map(Event::Arrives),
             1 => (any::<Index>(), kind).prop_map(|(parent, kind)| Event::ArrivesInside(parent, kind)),
-            5 => any::<Index>().prop_map(Event::Looks),
+            5 => any::<Index>().prop_map(Event::ReadsQueue),
             1 => any::<Index>().prop_map(Event::Ends),
             1 => (1..100_u64).prop_map(Event::SecondsPass),
         ];
@@ -74,17 +76,18 @@ impl Arrival {
         ticket
     }
 
-    /// With the usual capacities, and no budget.
+    /// Returns the same run with the usual capacities and no budget.
     fn plain(self) -> Self {
         Self { leniency: 0, cost: 0, ..self }
     }
 }
 
-/// Calls `granted` after each grant, with the new holder last among the holders.
+/// Plays a history. It calls `granted` after each grant, when the new holder is last among the holders.
 fn play(history: &[Event], mut granted: impl FnMut(&Machine)) -> Machine {
     let mut machine = Machine::new();
     for (serial, event) in history.iter().enumerate() {
-        let (holders, waiting) = (&machine.0.holders, machine.waiting());
+        let holders = &machine.0.holders;
+        let waiting = machine.waiting();
         match event {
             Event::Arrives(arrival) => _ = machine.arrive(arrival.ticket(serial, &[])),
             Event::ArrivesInside(parent, arrival) if !holders.is_empty() => {
@@ -92,7 +95,7 @@ fn play(history: &[Event], mut granted: impl FnMut(&Machine)) -> Machine {
                 let ancestors = numbers(&[&[parent.id()], &parent.shape.ancestors[..]].concat());
                 machine.arrive(arrival.ticket(serial, &ancestors));
             }
-            Event::Looks(waiter) if !waiting.is_empty() => {
+            Event::ReadsQueue(waiter) if !waiting.is_empty() => {
                 let waiter = *waiter.get(&waiting);
                 match machine.answer(waiter) {
                     Answer::Admit(_) => {
@@ -135,15 +138,17 @@ fn assert_newest_fits(machine: &Machine) {
     }
 }
 
-/// What each waiter's own look would tell it.
+/// Summarizes the answer that each waiter gets when it asks.
 fn answers(machine: &Machine, ask: impl Fn(usize) -> Answer) -> BTreeMap<usize, String> {
-    let told = |waiter| match ask(waiter) {
+    let summarize = |waiter| match ask(waiter) {
         Answer::Admit(admission) => format!("{:?}", admission.grant.lanes),
-        Answer::Wait(delay) => format!("{} {}", delay.wait.blocked.kind(), delay.wait.place),
+        Answer::Wait(instructions) => {
+            format!("{} {}", instructions.wait.blocked.kind(), instructions.wait.place)
+        }
         Answer::Refuse(blocked) => blocked.kind().to_owned(),
         other => panic!("{other:?}"),
     };
-    machine.waiting().into_iter().map(|waiter| (waiter, told(waiter))).collect()
+    machine.waiting().into_iter().map(|waiter| (waiter, summarize(waiter))).collect()
 }
 
 proptest! {
@@ -165,7 +170,8 @@ proptest! {
     /// Two runs arrive each minute for ever, and each holds for one to three minutes.
     #[test]
     fn nobody_starves(victim in arrivals(), stream in vec((arrivals(), 1..=3_usize), 1..5)) {
-        // 16 can be ahead of it. Each of those may wait three minutes for each resource, and run for three.
+        // At most 16 runs can be ahead of the victim. Each may wait three minutes for each resource, and
+        // then run for three.
         const LATEST: usize = 17 * (3 * 3 + 3);
         let kind = |number: usize| stream[number % stream.len()].clone();
         let (mut machine, mut ends) = (Machine::new(), BTreeMap::new());
@@ -193,12 +199,12 @@ proptest! {
 
     /// Those that wait for the scarce resource change nothing for those that do not need it.
     #[test]
-    fn no_convoy(line in vec((arrivals(), any::<bool>()), 1..12)) {
+    fn no_convoy(waiters in vec((arrivals(), any::<bool>()), 1..12)) {
         let (mut crowded, mut clear) = (Machine::new(), Machine::new());
         for machine in [&mut crowded, &mut clear] {
             machine.hold(100, &[Need::new("one").exclusive()]);
         }
-        for (number, (arrival, is_stuck)) in line.into_iter().enumerate() {
+        for (number, (arrival, is_stuck)) in waiters.into_iter().enumerate() {
             let mut arrival = arrival.plain();
             arrival.units[0] = is_stuck.into();
             crowded.arrive(arrival.ticket(number, &[]));
@@ -220,7 +226,7 @@ proptest! {
         prop_assert_eq!((machine.is_ready(1), machine.is_ready(2)), (has_caught_up, !has_caught_up));
     }
 
-    /// Each lists the folders in an order of its own, and reads other tickets.
+    /// Each process lists the folders in its own order, and reads different tickets.
     #[test]
     fn every_process_finds_the_same_order_and_verdicts(history in histories(), swaps in vec(any::<Index>(), 60)) {
         let machine = play(&history, |_| {});
@@ -229,24 +235,24 @@ proptest! {
         for (index, other) in swaps.iter().enumerate().take(machine.0.line.len()) {
             shuffled.0.line.swap(index, other.index(machine.0.line.len()));
         }
-        let order_of = |snapshot: &_| policy::decide(snapshot).map(|line| line.places.iter().map(|one| number(one.id())).collect::<Vec<_>>());
+        let order_of = |snapshot: &_| policy::decide(snapshot).map(|decision| decision.entries.iter().map(|entry| number(entry.id())).collect::<Vec<_>>());
         for waiter in machine.waiting() {
             prop_assert_eq!(ask_lazily(&shuffled.0, Some(id(waiter)), order_of).answer, machine.order());
         }
 
         let with_all_read = |waiter| policy::answer(&machine.0, &Asker { id: id(waiter), deadline: None, short_of: None, was_rung: false }).unwrap();
         prop_assert_eq!(answers(&machine, |waiter| shuffled.answer(waiter)), answers(&machine, with_all_read));
-        // As `status` sees it.
-        for place in policy::decide(&machine.0).unwrap().places {
-            prop_assert_eq!(matches!(place.verdict, Verdict::Ready(_)), shuffled.is_ready(number(place.id())));
+        // `status` reads every ticket, and must agree too.
+        for entry in policy::decide(&machine.0).unwrap().entries {
+            prop_assert_eq!(matches!(entry.verdict, Verdict::Ready(_)), shuffled.is_ready(number(entry.id())));
         }
     }
 
     #[test]
-    fn the_order_is_the_public_aging_rank(line in vec((-2..=2_i32, 0..90_000_u64), 1..20)) {
+    fn the_order_is_the_public_aging_rank(waiters in vec((-2..=2_i32, 0..90_000_u64), 1..20)) {
         let (mut machine, mut jobs) = (Machine::new(), Vec::new());
         let milliseconds = |machine: &Machine| machine.0.now.moment.nanos() as f64 / 1e6;
-        for (number, (priority, gap)) in line.into_iter().enumerate() {
+        for (number, (priority, gap)) in waiters.into_iter().enumerate() {
             machine.arrive(Arrival { units: [0; 3], leniency: 0, cost: 0, priority }.ticket(number, &[]));
             jobs.push(pick::Job::new(number.to_string(), []).priority(priority.into()).since(milliseconds(&machine)));
             machine.pass(Duration::from_millis(gap), &[]);
@@ -267,7 +273,7 @@ proptest! {
         capacity.budget.insert("api".into(), vec![pick::Window::new("", LIMIT.into(), spent.into(), 1)]);
         let job = pick::Job::new("", [pick::Need::new("api").amount(cost), pick::Need::new("five").units(units)]);
         let refused = pick::pick(&[job], &capacity, pick::as_given, |_, _| None, 0.into()).unwrap().refused;
-        let short_of = (!machine.is_ready(1)).then(|| machine.delay(1).short_of.name);
+        let short_of = (!machine.is_ready(1)).then(|| machine.instructions(1).short_of.name);
         prop_assert_eq!(short_of.as_deref(), refused.first().map(|refused| refused.blocked.resource()));
     }
 }

@@ -1,4 +1,9 @@
-//! Twelve agents on 32 cores, with the real pacing policy beside fixed slots.
+//! Simulates twelve agents that build on 32 cores, to compare the real pacing policy with fixed slots and
+//! with no tool.
+//!
+//! Each compiler is one thread, and the running ones share the cores evenly. A build is a list of layers of
+//! crates, and each layer needs the one before. To print the figures, run `cargo test --lib simulation --
+//! --nocapture`.
 //!
 //! A compiler is one thread, and those that run share the cores evenly. A build is a list of layers,
 //! each of which needs the one before. To print the figures:
@@ -10,7 +15,7 @@ use std::time::Duration;
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::pacing::{paced_run, turned_away};
+use super::pacing::{denied_compiler, paced_run};
 use super::support::{START, id, number};
 use crate::model::{CompileKind, Compiler, RunUsage, Usage};
 use crate::policy::{self, PaceSnapshot};
@@ -18,63 +23,69 @@ use crate::policy::{self, PaceSnapshot};
 const CORES: usize = 32;
 const AGENTS: usize = 12;
 const BUILDS_EACH: usize = 24;
-/// Cargo also takes this long between one compiler and the next.
+/// The step of the simulated clock. Cargo also takes this long between one compiler and the next.
 const TICK: Duration = Duration::from_millis(50);
 
+/// How the simulated machine decides who may compile.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Rule {
     NoTool,
-    /// So many builds at once, in order of arrival, each as wide as it likes.
+    /// This many builds run at once, in order of arrival, each with as many compilers as it likes.
     Slots(usize),
     Paced,
 }
 
 #[derive(Clone)]
 struct Build {
-    /// The agent thinks for this long first.
+    /// How long the agent thinks before it starts this build.
     pause: Duration,
     is_edit: bool,
-    /// The CPU time of each compiler.
+    /// The CPU time of each compiler, layer by layer.
     layers: VecDeque<Vec<Duration>>,
 }
 
-struct Going {
+/// A build that has been started.
+struct ActiveBuild {
     agent: usize,
     run: usize,
     build: Build,
     began: Duration,
     has_slot: bool,
-    /// The compilers of its layer that cargo has yet to start.
+    /// The compilers of its present layer that cargo has not started yet.
     to_start: Vec<Duration>,
     held_back: Duration,
 }
 
+/// The results of one simulation. Times are in seconds.
 #[derive(Debug, Default)]
 struct Figures {
-    /// In line, or with no compiler let through.
+    /// How long each build was in the queue or had no compiler running.
     waits: Vec<f64>,
     edits: Vec<f64>,
     cold_builds: Vec<f64>,
-    /// Core-seconds unused while some compiler was ready and was not let run, and all core-seconds.
+    /// The core-seconds that went unused while some compiler was ready and was not allowed to run.
     idle: f64,
+    /// All the core-seconds.
     all: f64,
-    most_compilers: usize,
+    max_compilers: usize,
 }
 
 struct Simulation {
     rule: Rule,
     now: Duration,
-    /// What each agent has yet to build, and when its last build ended. None while one is going.
+    /// The builds that each agent has left, and when its last one ended. The time is `None` while it
+    /// builds.
     agents: Vec<(VecDeque<Build>, Option<Duration>)>,
-    going: Vec<Going>,
+    active: Vec<ActiveBuild>,
     pace: PaceSnapshot,
-    /// For each of the snapshot's compilers.
+    /// The CPU time that each of the snapshot's compilers still needs.
     work_left: Vec<Duration>,
     runs_begun: usize,
     figures: Figures,
 }
 
-/// One in `cold_in` is cold: some 250 crates, in layers that narrow to a few large ones.
+/// Makes a random build. One in `cold_in` is cold, with some 250 crates in layers that narrow to a few
+/// large ones.
 fn build(rng: &mut TestRng, cold_in: u32) -> Build {
     let is_edit = rng.random_range(0..cold_in) > 0;
     let widths: &[usize] = if is_edit { &[1, 2] } else { &[110, 60, 40, 20, 10, 5, 2, 1] };
@@ -90,15 +101,26 @@ impl Simulation {
     fn run(rule: Rule, cold_in: u32) -> Figures {
         let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]);
         let agent = |_| ((0..BUILDS_EACH).map(|_| build(&mut rng, cold_in)).collect(), Some(Duration::ZERO));
-        let (runs, tallies, compilers, going, work_left, figures) = Default::default();
-        let pace = PaceSnapshot { now: START.moment, runs, tallies, compilers, free_bytes: None };
-        let agents = (0..AGENTS).map(agent).collect();
-        let mut simulation =
-            Self { rule, now: Duration::ZERO, agents, going, pace, work_left, runs_begun: 0, figures };
+        let mut simulation = Self {
+            rule,
+            now: Duration::ZERO,
+            agents: (0..AGENTS).map(agent).collect(),
+            active: Vec::new(),
+            pace: PaceSnapshot {
+                now: START.moment,
+                runs: Vec::new(),
+                tallies: Vec::new(),
+                compilers: Vec::new(),
+                free_bytes: None,
+            },
+            work_left: Vec::new(),
+            runs_begun: 0,
+            figures: Figures::default(),
+        };
         while simulation.agents.iter().any(|(left, ended)| !left.is_empty() || ended.is_none()) {
             simulation.begin_builds();
             simulation.call_compilers();
-            simulation.let_through();
+            simulation.start_compilers();
             simulation.work();
         }
         simulation.figures
@@ -108,44 +130,49 @@ impl Simulation {
         for (agent, (left, ended)) in self.agents.iter_mut().enumerate() {
             let is_due = |build: &mut Build| ended.is_some_and(|ended| self.now >= ended + build.pause);
             if left.front_mut().is_some_and(is_due) {
-                (*ended, self.runs_begun) = (None, self.runs_begun + 1);
-                let (run, build) = (self.runs_begun, left.pop_front().unwrap());
-                self.pace.runs.push(unbounded(paced_run(run, CORES as u32)));
-                let (to_start, held_back) = Default::default();
-                self.going.push(Going {
+                *ended = None;
+                self.runs_begun += 1;
+                let run = self.runs_begun;
+                self.pace.runs.push(without_memory_limit(paced_run(run, CORES as u32)));
+                self.active.push(ActiveBuild {
                     agent,
                     run,
-                    build,
+                    build: left.pop_front().unwrap(),
                     began: self.now,
                     has_slot: false,
-                    to_start,
-                    held_back,
+                    to_start: Vec::new(),
+                    held_back: Duration::ZERO,
                 });
             }
         }
         let slots = if let Rule::Slots(slots) = self.rule { slots } else { AGENTS };
-        self.going.iter_mut().take(slots).for_each(|going| going.has_slot = true);
+        for active in self.active.iter_mut().take(slots) {
+            active.has_slot = true;
+        }
     }
 
-    /// Each cargo keeps up to a compiler a core going.
+    /// Has each cargo start compilers, up to one for each core.
     fn call_compilers(&mut self) {
-        let (now, usage) = (self.pace.now, Usage::at_start(self.pace.now));
-        for going in &mut self.going {
-            let called = self.pace.of_run(id(going.run)).count();
-            if called == 0 && going.to_start.is_empty() {
-                going.to_start = going.build.layers.pop_front().unwrap_or_default();
+        let now = self.pace.now;
+        for active in &mut self.active {
+            let called = self.pace.compilers_of(id(active.run)).count();
+            if called == 0 && active.to_start.is_empty() {
+                active.to_start = active.build.layers.pop_front().unwrap_or_default();
             }
-            let more = if going.has_slot { going.to_start.len().min(CORES - called) } else { 0 };
-            for work in going.to_start.drain(..more) {
-                let kind = if going.build.is_edit { CompileKind::Rebuild } else { CompileKind::Dependency };
-                self.pace.compilers.push(turned_away(going.run, kind, now));
+            let more = if active.has_slot { active.to_start.len().min(CORES - called) } else { 0 };
+            for work in active.to_start.drain(..more) {
+                let kind = if active.build.is_edit { CompileKind::Rebuild } else { CompileKind::Dependency };
+                self.pace.compilers.push(denied_compiler(active.run, kind, now));
                 self.work_left.push(work);
             }
         }
-        self.pace.compilers.iter_mut().for_each(|compiler| compiler.usage = usage);
+        for compiler in &mut self.pace.compilers {
+            compiler.usage = Usage::at_start(now);
+        }
     }
 
-    fn let_through(&mut self) {
+    /// Starts the waiting compilers that the rule allows.
+    fn start_compilers(&mut self) {
         let waiting = (0..self.work_left.len()).filter(|&index| self.pace.compilers[index].started.is_none());
         let mut starting: Vec<usize> = waiting.collect();
         if self.rule == Rule::Paced && !starting.is_empty() {
@@ -154,22 +181,25 @@ impl Simulation {
                 verdicts.filter(|(_, hindrance)| hindrance.is_none()).map(|(index, _)| index).collect();
         }
         for index in starting {
-            let tally = self.pace.after_start(self.pace.compilers[index].run);
-            self.pace.set_tally(tally);
+            let totals = self.pace.after_start(self.pace.compilers[index].run);
+            self.pace.set_tally(totals);
             self.pace.compilers[index].started = Some(self.pace.now);
         }
     }
 
+    /// Advances the clock by one tick, and ends the compilers and builds that are done.
     fn work(&mut self) {
         let is_running = |compiler: &Compiler| compiler.started.is_some();
-        let running = self.pace.compilers.iter().filter(|one| is_running(one)).count();
-        let in_line = self.going.iter().filter(|going| !going.has_slot).map(|going| going.to_start.len());
-        let ready = self.pace.compilers.len() - running + in_line.sum::<usize>();
+        let running = self.pace.compilers.iter().filter(|compiler| is_running(compiler)).count();
+        let queued = self.active.iter().filter(|active| !active.has_slot).map(|active| active.to_start.len());
+        let ready = self.pace.compilers.len() - running + queued.sum::<usize>();
         self.figures.idle += CORES.saturating_sub(running).min(ready) as f64 * TICK.as_secs_f64();
         self.figures.all += CORES as f64 * TICK.as_secs_f64();
-        self.figures.most_compilers = self.figures.most_compilers.max(running);
-        for going in self.going.iter_mut().filter(|going| !self.pace.of_run(id(going.run)).any(is_running)) {
-            going.held_back += TICK;
+        self.figures.max_compilers = self.figures.max_compilers.max(running);
+        for active in
+            self.active.iter_mut().filter(|active| !self.pace.compilers_of(id(active.run)).any(is_running))
+        {
+            active.held_back += TICK;
         }
 
         self.now += TICK;
@@ -189,25 +219,27 @@ impl Simulation {
     }
 
     fn end_builds(&mut self) {
-        let is_over = |going: &mut Going| {
-            going.build.layers.is_empty()
-                && going.to_start.is_empty()
-                && self.pace.of_run(id(going.run)).next().is_none()
+        let is_over = |active: &mut ActiveBuild| {
+            active.build.layers.is_empty()
+                && active.to_start.is_empty()
+                && self.pace.compilers_of(id(active.run)).next().is_none()
         };
-        for going in self.going.extract_if(.., is_over).collect::<Vec<_>>() {
-            self.pace.runs.retain(|run| number(run.ticket) != going.run);
-            self.pace.tallies.retain(|tally| number(tally.run) != going.run);
-            self.agents[going.agent].1 = Some(self.now);
-            self.figures.waits.push(going.held_back.as_secs_f64());
+        for active in self.active.extract_if(.., is_over).collect::<Vec<_>>() {
+            self.pace.runs.retain(|run| number(run.ticket) != active.run);
+            self.pace.tallies.retain(|totals| number(totals.run) != active.run);
+            self.agents[active.agent].1 = Some(self.now);
+            self.figures.waits.push(active.held_back.as_secs_f64());
             let lengths =
-                if going.build.is_edit { &mut self.figures.edits } else { &mut self.figures.cold_builds };
-            lengths.push((self.now - going.began).as_secs_f64());
+                if active.build.is_edit { &mut self.figures.edits } else { &mut self.figures.cold_builds };
+            lengths.push((self.now - active.began).as_secs_f64());
         }
     }
 }
 
-fn unbounded(mut run: RunUsage) -> RunUsage {
-    run.pacing.iter_mut().for_each(|pacing| pacing.memory_capacity = None);
+fn without_memory_limit(mut run: RunUsage) -> RunUsage {
+    if let Some(pacing) = &mut run.pacing {
+        pacing.memory_capacity = None;
+    }
     run
 }
 
@@ -227,10 +259,10 @@ fn pacing_keeps_edits_quick_and_the_cores_busy_with_few_compilers() {
         println!("one build in {cold_in} is cold");
         let all = [Rule::NoTool, Rule::Slots(2), Rule::Slots(CORES / 4), Rule::Paced].map(|rule| {
             let figures = Simulation::run(rule, cold_in);
-            let Figures { waits, edits, cold_builds, idle, all, most_compilers } = &figures;
+            let Figures { waits, edits, cold_builds, idle, all, max_compilers } = &figures;
             println!(
                 "{rule:?}: mean wait {:.1} s, idle CPU {:.1}%, an edit {:.1} s, a cold build {:.0} s, \
-                 any build {:.1} s, at most {most_compilers} compilers",
+                 any build {:.1} s, at most {max_compilers} compilers",
                 mean(waits),
                 100.0 * idle / all,
                 mean(edits),
@@ -244,6 +276,6 @@ fn pacing_keeps_edits_quick_and_the_cores_busy_with_few_compilers() {
         assert!(others.iter().all(|other| mean(&paced.edits) < mean(&other.edits)));
         assert!(others.iter().all(|other| paced.mean_build() < other.mean_build()));
         assert!(paced.idle / paced.all < 0.02);
-        assert!(paced.most_compilers <= CORES * 3 / 2);
+        assert!(paced.max_compilers <= CORES * 3 / 2);
     }
 }

@@ -1,4 +1,6 @@
-//! Tickets, and a queue that is only a snapshot.
+//! Builders for tickets, and a simulated queue that is only a snapshot.
+//!
+//! Tests refer to a ticket by a small number, which is both its id and its label.
 
 use std::time::Duration;
 
@@ -9,7 +11,8 @@ use crate::model::{
     TicketName, Window,
 };
 use crate::policy::{
-    self, Admission, Answer, Asker, Delay, InLine, RunEnd, Snapshot, Unread, Verdict, WaiterState,
+    self, Admission, Answer, Asker, InLine, RunEnd, Snapshot, UnreadTickets, Verdict, WaitInstructions,
+    WaiterState,
 };
 
 pub const START: Clocks =
@@ -33,15 +36,27 @@ pub fn counted(name: &str, units: u64, capacity: u64) -> Need {
     Need::new(name).units(units).capacity(capacity)
 }
 
+/// Returns a need for the only unit of `name`.
+pub fn single(name: &str) -> Need {
+    counted(name, 1, 1)
+}
+
+/// Returns a need for the exclusive resource `db`.
+pub fn db() -> Need {
+    Need::new("db").exclusive()
+}
+
+/// Returns a need for `amount` of the budget `api`, which allows `limit` an hour.
 pub fn budget(amount: u32, limit: u32) -> Need {
     Need::new("api").amount(amount).window(Window::new(limit, HOUR))
 }
 
-/// Its label is its number. All arrive on one tick, so the lower number goes first.
+/// Returns a waiter's ticket. All tickets arrive on the same tick, so the lower number goes first.
 pub fn ticket(number: usize, needs: &[Need]) -> Ticket {
     nested(number, needs, &[])
 }
 
+/// Returns the ticket of a run that is nested in `ancestors`, nearest first.
 pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
     let shape = Shape {
         needs: needs.to_vec(),
@@ -73,18 +88,19 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
     Ticket { name, shape, owner, grant: None }
 }
 
-/// An answer, and what it took to get it.
+/// An answer from `policy`, and how much reading it took.
 pub struct Asked<T> {
     pub answer: T,
     pub tickets_read: usize,
     pub rounds: usize,
 }
 
-/// Asks as the queue does: with no ticket read but the asker's own, and then those that `policy` wants.
+/// Asks `policy` as the real queue does. At first only the asker's `own` ticket has been read, and the
+/// others are copied from `full` as `policy` asks for them.
 pub fn ask_lazily<T>(
     full: &Snapshot,
     own: Option<TicketId>,
-    question: impl Fn(&Snapshot) -> Result<T, Unread>,
+    question: impl Fn(&Snapshot) -> Result<T, UnreadTickets>,
 ) -> Asked<T> {
     let mut snapshot = full.clone();
     for waiter in snapshot.line.iter_mut().filter(|waiter| Some(waiter.name.id) != own) {
@@ -94,7 +110,7 @@ pub fn ask_lazily<T>(
     for rounds in 1.. {
         let indexes = match question(&snapshot) {
             Ok(answer) => return Asked { answer, tickets_read, rounds },
-            Err(Unread(indexes)) => indexes,
+            Err(UnreadTickets(indexes)) => indexes,
         };
         assert!(!indexes.is_empty());
         for index in indexes {
@@ -106,6 +122,7 @@ pub fn ask_lazily<T>(
     unreachable!()
 }
 
+/// The queue of one machine. Its methods change the snapshot as the real processes would.
 #[derive(Debug, Clone)]
 pub struct Machine(pub Snapshot);
 
@@ -116,7 +133,8 @@ impl Machine {
 
     pub fn arrive(&mut self, mut ticket: Ticket) -> &mut Self {
         let now = self.0.now;
-        (ticket.name.since, ticket.owner.since) = (now.moment, now.wall);
+        ticket.name.since = now.moment;
+        ticket.owner.since = now.wall;
         for need in ticket.needs() {
             self.0.gates.entry(need.resource.clone()).or_default();
         }
@@ -128,19 +146,25 @@ impl Machine {
         self.arrive(ticket(number, needs))
     }
 
+    /// Adds a ticket and admits it at once.
     #[track_caller]
     pub fn hold(&mut self, number: usize, needs: &[Need]) -> &mut Self {
         self.wait(number, needs).admit(number);
         self
     }
 
-    pub fn answer_by(&self, number: usize, deadline: Option<Moment>, short_of: Option<&Resource>) -> Answer {
+    pub fn answer_with(
+        &self,
+        number: usize,
+        deadline: Option<Moment>,
+        short_of: Option<&Resource>,
+    ) -> Answer {
         let asker = Asker { id: id(number), deadline, short_of, was_rung: false };
         ask_lazily(&self.0, Some(asker.id), |snapshot| policy::answer(snapshot, &asker)).answer
     }
 
     pub fn answer(&self, number: usize) -> Answer {
-        self.answer_by(number, None, None)
+        self.answer_with(number, None, None)
     }
 
     pub fn is_ready(&self, number: usize) -> bool {
@@ -148,23 +172,23 @@ impl Machine {
     }
 
     #[track_caller]
-    pub fn delay(&self, number: usize) -> Delay {
+    pub fn instructions(&self, number: usize) -> WaitInstructions {
         match self.answer(number) {
-            Answer::Wait(delay) => delay,
+            Answer::Wait(instructions) => instructions,
             other => panic!("{number} does not wait: {other:?}"),
         }
     }
 
-    /// As in `no-capacity r 1 2`: the kind, the resource, and the labels of those it names.
+    /// Returns why the ticket waits or is refused, in the form of `summary`.
     #[track_caller]
     pub fn reason(&self, number: usize) -> String {
         match self.answer(number) {
-            Answer::Refuse(blocked) => brief(&blocked),
-            _ => brief(&self.delay(number).wait.blocked),
+            Answer::Refuse(blocked) => summary(&blocked),
+            _ => summary(&self.instructions(number).wait.blocked),
         }
     }
 
-    /// Carries out its grant.
+    /// Carries out the ticket's grant, and panics if it is not admitted.
     #[track_caller]
     pub fn admit(&mut self, number: usize) -> Admission {
         let answer = self.answer(number);
@@ -181,8 +205,22 @@ impl Machine {
         if let Some(waiter) = line.extract_if(.., |waiter| waiter.name.id == id(number)).next() {
             return waiter.ticket().unwrap().clone();
         }
-        ledger.iter_mut().for_each(|ledger| _ = ledger.settle(id(number), RunEnd::Ran, now.wall));
+        if let Some(ledger) = ledger {
+            ledger.settle(id(number), RunEnd::Ran, now.wall);
+        }
         holders.extract_if(.., |holder| holder.id() == id(number)).next().unwrap()
+    }
+
+    /// Takes a ticket out of the queue, and returns the waiters that it would wake.
+    pub fn leave_and_wake(&mut self, number: usize, is_overspent: bool) -> Vec<usize> {
+        let ticket = self.leave(number);
+        let overspent = is_overspent.then_some(&ticket);
+        numbers(&ask_lazily(&self.0, None, |snapshot| policy::after_leaving(snapshot, overspent)).answer)
+    }
+
+    /// Admits a waiter, and returns its lowest lane of each need.
+    pub fn admit_to_lanes(&mut self, number: usize) -> Vec<u64> {
+        self.admit(number).grant.lanes.iter().map(|lanes| lanes.first().unwrap()).collect()
     }
 
     pub fn state_of(&mut self, number: usize) -> &mut WaiterState {
@@ -190,13 +228,14 @@ impl Machine {
     }
 
     pub fn close(&mut self, name: &str, length: Option<Duration>) -> &mut Self {
-        let (resource, since) = (Resource::machine_wide(name), self.0.now.wall);
+        let resource = Resource::machine_wide(name);
+        let since = self.0.now.wall;
         let until = length.map(|length| since + length);
         self.0.gates.insert(resource.clone(), Some(ClosedGate { resource, since, until, reason: None }));
         self
     }
 
-    /// Time passes, and every waiter but the `stopped` keeps its heartbeat.
+    /// Lets time pass. Every waiter keeps up its heartbeat, except those that are `stopped`.
     pub fn pass(&mut self, length: Duration, stopped: &[usize]) -> &mut Self {
         let now = Clocks { moment: self.0.now.moment + length, wall: self.0.now.wall + length };
         self.0.now = now;
@@ -213,16 +252,20 @@ impl Machine {
     }
 
     pub fn first_ready(&self) -> Option<usize> {
-        let places = policy::decide(&self.0).unwrap().places;
-        places.iter().find(|place| matches!(place.verdict, Verdict::Ready(_))).map(|place| number(place.id()))
+        let entries = policy::decide(&self.0).unwrap().entries;
+        entries
+            .iter()
+            .find(|entry| matches!(entry.verdict, Verdict::Ready(_)))
+            .map(|entry| number(entry.id()))
     }
 
     pub fn order(&self) -> Vec<usize> {
-        policy::decide(&self.0).unwrap().places.iter().map(|place| number(place.id())).collect()
+        policy::decide(&self.0).unwrap().entries.iter().map(|entry| number(entry.id())).collect()
     }
 }
 
-pub fn brief(blocked: &Blocked) -> String {
+/// Summarizes a reason as in `no-capacity r 1 2`: its kind, its resource, and the runs that it names.
+pub fn summary(blocked: &Blocked) -> String {
     let named = match blocked {
         Blocked::Behind { by, .. } => vec![by],
         Blocked::Cycle { by, inside, .. } => vec![by, inside],

@@ -1,4 +1,4 @@
-//! What a cold build takes from a sibling, and when it waits for one.
+//! Examples of what a cold build copies from a sibling, and of when it waits for one.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::pacing::{paced_run, turned_away};
+use super::pacing::{denied_compiler, paced_run};
 use super::support::*;
 use crate::model::CompileKind;
 use crate::policy::PaceSnapshot;
@@ -43,7 +43,7 @@ fn a_unit_is_taken_only_after_all_that_it_was_built_on() {
 }
 
 #[test]
-fn it_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other() {
+fn a_build_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other() {
     let finished = Offer { ready: 100, coming: 0, is_compiling: false, ..BUILDING };
     assert_eq!(sibling_to_await(&[Offer { ready: 99, ..finished }, BUILDING]), Some(1));
     assert_eq!(sibling_to_await(&[Offer { coming: 40, ..BUILDING }]), Some(0));
@@ -55,13 +55,15 @@ fn it_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other() {
         Offer { silence: Duration::from_secs(30), pulse: Pulse::Unknown, ..BUILDING },
         Offer { is_compiling: true, ..finished },
     ];
-    not_worth_it.iter().for_each(|offer| assert_eq!(sibling_to_await(&[*offer]), None, "{offer:?}"));
+    for offer in not_worth_it {
+        assert_eq!(sibling_to_await(&[offer]), None, "{offer:?}");
+    }
 }
 
 #[test]
-fn a_sibling_that_yields_works_only_for_a_waiter_that_would_yield_too() {
+fn a_held_back_sibling_counts_as_working_only_for_a_run_that_would_be_held_back_too() {
     let now = START.moment;
-    let waiting = turned_away(2, CompileKind::Dependency, now);
+    let waiting = denied_compiler(2, CompileKind::Dependency, now);
     let runs = (1..=3).map(|number| paced_run(number, 2)).collect();
     let mut snapshot =
         PaceSnapshot { now, runs, tallies: Vec::new(), compilers: vec![waiting], free_bytes: None };
@@ -82,7 +84,7 @@ fn a_copy_must_beat_the_build_on_all_the_cpus_and_leave_room() {
     assert!(is_quicker_to_copy(300 * MIB, &times, 64) && !is_quicker_to_copy(301 * MIB, &times, 64));
     assert!(is_quicker_to_copy(75 * MIB, &[], 1) && !is_quicker_to_copy(76 * MIB, &[], 1));
     let rooms = [(10, None), (1000, None), (10, Some(5000 * MIB))]
-        .map(|(size, least)| room_to_copy(size * MIB, least) / MIB);
+        .map(|(size, min_free)| room_to_copy(size * MIB, min_free) / MIB);
     assert_eq!(rooms, [266, 2000, 5010]);
 }
 
@@ -97,8 +99,8 @@ proptest! {
         let order = takeable(&stock);
         let can_follow = |index: usize, done: &[usize]| {
             let is_here = |other: usize| stock[other].fitness == AlreadyTaken || done.contains(&other);
-            stock[index].fitness == Takeable && stock[index].built_on.iter().all(|below| {
-                let mut builds = (0..stock.len()).filter(|&other| stock[other].fingerprint == *below).peekable();
+            stock[index].fitness == Takeable && stock[index].built_on.iter().all(|dependency| {
+                let mut builds = (0..stock.len()).filter(|&other| stock[other].fingerprint == *dependency).peekable();
                 builds.peek().is_some() && builds.all(is_here)
             })
         };

@@ -1,6 +1,10 @@
-//! A model check of the protocol: three runs and two resources, in every order of their steps.
+//! A model check of the queue's protocol: three runs and two resources, in every order of their steps.
 //!
-//! `system.rs` takes the steps that `queue/` takes, and asks the real `policy` for every decision.
+//! `state` describes the state folder and the processes. `system` takes the same steps that `queue/` takes,
+//! and asks the real `policy` for every decision. `invariants` says what must hold in each state that can
+//! be reached.
+//!
+//! The last tests break the protocol on purpose, to show that each invariant can fail.
 
 mod invariants;
 mod state;
@@ -8,14 +12,14 @@ mod system;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-use super::support::{HOUR, budget, counted, nested};
+use super::support::{HOUR, budget, counted, db, nested};
 use crate::model::{Need, Window};
 use state::{Action, State};
 use system::{Conditions, Defect, RunPlan, System};
 
 const OVER_ADMISSION: &str = "no over-admission";
 const LOST_DEBIT: &str = "no lost debit";
-const WEDGE: &str = "no wedge";
+const STANDSTILL: &str = "no standstill";
 const LOST_WAKE_UP: &str = "no lost wake-up";
 const COMPLETES: &str = "some order has a run wait, and every run end";
 
@@ -39,7 +43,7 @@ impl Model for System {
         vec![
             Property::always(OVER_ADMISSION, invariants::is_within_limits),
             Property::always(LOST_DEBIT, invariants::ledger_adds_up),
-            Property::always(WEDGE, invariants::can_move),
+            Property::always(STANDSTILL, invariants::can_make_progress),
             Property::always(LOST_WAKE_UP, invariants::every_sleeper_must_wait),
             Property::sometimes(COMPLETES, invariants::has_ended_after_a_wait),
         ]
@@ -50,13 +54,9 @@ fn slots(units: u64) -> Need {
     counted("slots", units, 2)
 }
 
-/// The same resource as a budget too, of 10.
+/// Returns a need for one slot, which also costs `amount` of a budget of 10 on the same resource.
 fn slots_costing(amount: u32) -> Need {
     slots(1).amount(amount).window(budget(0, 10).limits.windows[0])
-}
-
-fn db() -> Need {
-    Need::new("db").exclusive()
 }
 
 fn run(number: usize, needs: &[Need]) -> RunPlan {
@@ -75,7 +75,7 @@ fn wide_and_narrow() -> [RunPlan; 3] {
     [run(0, &[slots(1), db()]), run(1, &[slots(2)]), run(2, &[db(), slots(1)])]
 }
 
-/// The last fits only after the first's refund, and not at all after the second's overrun.
+/// The last run fits the budget only after the first's refund, and not at all after the second's overrun.
 fn spending() -> [RunPlan; 3] {
     let reporting = |actual, plan| RunPlan { reports: Some(actual), ..plan };
     [
@@ -95,8 +95,8 @@ fn disagreeing() -> [RunPlan; 3] {
     [run(0, &[counted("slots", 1, 1)]), run(1, &[slots(1), db().window(daily)]), inside(0, 2, &[slots(2)])]
 }
 
-fn holds_for(runs: fn() -> [RunPlan; 3]) {
-    for conditions in [Conditions::NoCrashesAndNoBeat, Conditions::CrashesAndStops] {
+fn assert_holds_for(runs: fn() -> [RunPlan; 3]) {
+    for conditions in [Conditions::NoCrashesOrHeartbeats, Conditions::CrashesAndStops] {
         let checked = System::new(runs(), conditions, None).checker().spawn_dfs().join();
         println!("{conditions:?}: {} states", checked.unique_state_count());
         checked.assert_properties();
@@ -105,33 +105,36 @@ fn holds_for(runs: fn() -> [RunPlan; 3]) {
 
 #[test]
 fn holds_for_runs_that_go_one_at_a_time() {
-    holds_for(one_at_a_time);
+    assert_holds_for(one_at_a_time);
 }
 
 #[test]
 fn holds_for_wide_and_narrow_runs() {
-    holds_for(wide_and_narrow);
+    assert_holds_for(wide_and_narrow);
 }
 
 #[test]
 fn holds_for_runs_that_spend() {
-    holds_for(spending);
+    assert_holds_for(spending);
 }
 
 #[test]
 fn holds_for_a_run_that_borrows() {
-    holds_for(borrowing);
+    assert_holds_for(borrowing);
 }
 
 #[test]
 fn holds_for_runs_that_disagree_on_a_capacity() {
-    holds_for(disagreeing);
+    assert_holds_for(disagreeing);
 }
 
 #[track_caller]
-fn breaks(property: &'static str, defect: Defect, runs: fn() -> [RunPlan; 3]) {
-    let conditions =
-        if property == LOST_WAKE_UP { Conditions::NoCrashesAndNoBeat } else { Conditions::CrashesAndStops };
+fn assert_breaks(property: &'static str, defect: Defect, runs: fn() -> [RunPlan; 3]) {
+    let conditions = if property == LOST_WAKE_UP {
+        Conditions::NoCrashesOrHeartbeats
+    } else {
+        Conditions::CrashesAndStops
+    };
     let checker = System::new(runs(), conditions, Some(defect)).checker();
     let checked = checker.finish_when(HasDiscoveries::AnyOf([property].into())).spawn_dfs().join();
     assert!(checked.discovery(property).is_some(), "{defect:?} does not break \"{property}\"");
@@ -139,28 +142,28 @@ fn breaks(property: &'static str, defect: Defect, runs: fn() -> [RunPlan; 3]) {
 
 #[test]
 fn over_admission_is_found() {
-    breaks(OVER_ADMISSION, Defect::NoLock, one_at_a_time);
-    breaks(OVER_ADMISSION, Defect::CommandTakesNoLock, wide_and_narrow);
+    assert_breaks(OVER_ADMISSION, Defect::NoLock, one_at_a_time);
+    assert_breaks(OVER_ADMISSION, Defect::CommandTakesNoLock, wide_and_narrow);
 }
 
 #[test]
 fn a_lost_debit_is_found() {
-    breaks(LOST_DEBIT, Defect::RenameBeforeDebit, spending);
-    breaks(LOST_DEBIT, Defect::SweepBeforeSettling, spending);
-    breaks(LOST_DEBIT, Defect::SettleWithoutLock, spending);
+    assert_breaks(LOST_DEBIT, Defect::RenameBeforeDebit, spending);
+    assert_breaks(LOST_DEBIT, Defect::SweepBeforeSettling, spending);
+    assert_breaks(LOST_DEBIT, Defect::SettleWithoutLock, spending);
 }
 
 #[test]
-fn a_wedge_is_found() {
-    breaks(WEDGE, Defect::DeadSeemAlive, one_at_a_time);
-    breaks(WEDGE, Defect::StoppedSeemAwake, one_at_a_time);
-    breaks(WEDGE, Defect::EachThinksItselfLast, one_at_a_time);
+fn a_standstill_is_found() {
+    assert_breaks(STANDSTILL, Defect::DeadSeemAlive, one_at_a_time);
+    assert_breaks(STANDSTILL, Defect::StoppedSeemAwake, one_at_a_time);
+    assert_breaks(STANDSTILL, Defect::EachThinksItselfLast, one_at_a_time);
 }
 
 #[test]
 fn a_lost_wake_up_is_found() {
-    breaks(LOST_WAKE_UP, Defect::NoRingAfterLeaving, one_at_a_time);
-    breaks(LOST_WAKE_UP, Defect::BellEmptiedAfterLook, one_at_a_time);
-    breaks(LOST_WAKE_UP, Defect::NoRingAfterGrant, spending);
-    breaks(LOST_WAKE_UP, Defect::NoRingAfterOverspending, spending);
+    assert_breaks(LOST_WAKE_UP, Defect::NoWakeAfterLeaving, one_at_a_time);
+    assert_breaks(LOST_WAKE_UP, Defect::WakePipeEmptiedAfterReading, one_at_a_time);
+    assert_breaks(LOST_WAKE_UP, Defect::NoWakeAfterGrant, spending);
+    assert_breaks(LOST_WAKE_UP, Defect::NoWakeAfterOverspending, spending);
 }

@@ -1,4 +1,4 @@
-//! The state folder, and where each process is in the protocol.
+//! One state of the model: the contents of the state folder, and where each process is in the protocol.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 use crate::model::{Extensible, LaneSet, Stage};
 use crate::policy::Ledger;
 
-/// Some of the three runs.
+/// A subset of the three runs.
 pub type Runs = [bool; 3];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct State {
     pub runs: [RunState; 3],
-    /// Who has the queue's lock.
+    /// The run that has the queue's lock.
     pub lock: Option<usize>,
     pub ledger: StoredLedger,
-    /// A stop or a cancel, of which one order of steps has at most one.
+    /// Whether a run has been stopped or cancelled. That happens at most once in any order of steps.
     pub has_been_interrupted: bool,
     pub someone_has_waited: bool,
 }
@@ -25,19 +25,20 @@ pub struct RunState {
     pub next: Step,
     /// The folder that its ticket is in.
     pub file: Option<Stage>,
-    /// From its rename on.
+    /// Its lanes, from the rename that grants them onward.
     pub lanes: Option<Vec<LaneSet>>,
     pub command: Command,
     pub has_reported: bool,
     pub is_overspent: bool,
-    pub is_rung: bool,
+    /// Whether its wake pipe has a message in it.
+    pub has_wake_message: bool,
     pub is_stopped: bool,
-    /// It has been stopped, and has not yet stamped its ticket again.
-    pub has_missed_beats: bool,
+    /// Whether it has been stopped, and has not written a heartbeat since.
+    pub has_missed_heartbeats: bool,
 }
 
-/// What a run's marshal does next. Each is one change that others can see, or one reading of what
-/// others can change.
+/// What a run's marshal does next. Each step is one change that others can see, or one reading of something
+/// that others can change.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub enum Step {
     #[default]
@@ -67,7 +68,7 @@ pub enum Step {
     Settle,
     WriteSettled(StoredLedger),
     RemoveTicket,
-    ListLine,
+    ListWaiters,
     ListHolders {
         line: Runs,
     },
@@ -79,6 +80,7 @@ pub enum Step {
     Crashed,
 }
 
+/// An admission that has been decided and is being carried out.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Grant {
     pub lanes: Vec<LaneSet>,
@@ -94,26 +96,27 @@ pub enum Command {
     Ended,
 }
 
+/// An event that happens to the run with this number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Action(pub usize, pub Event);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event {
     TakeStep,
-    /// A sleeper is the first to wake on a beat.
-    Beat,
-    /// A sleeper leaves without the lock, as at a cancel or Ctrl-C.
+    /// A sleeping waiter is the first to wake on a heartbeat.
+    Heartbeat,
+    /// A sleeping waiter leaves without the lock, as it does on a cancel or Ctrl-C.
     Cancel,
-    /// SIGKILL of marshal. Its command lives on, and may end at any time.
+    /// Marshal gets SIGKILL. Its command lives on, and may end at any time.
     Crash,
-    /// SIGSTOP, for long enough to be noticed. A shorter one is only another order of steps.
+    /// Marshal gets SIGSTOP, for long enough to be noticed. A shorter stop is only another order of steps.
     Stop,
     Resume,
     CommandSpends,
     CommandEnds,
 }
 
-/// Two are the same if their files would be.
+/// A ledger that compares and hashes as the text of its file.
 #[derive(Debug, Clone)]
 pub struct StoredLedger(Arc<(String, Extensible<Ledger>)>);
 
@@ -154,7 +157,8 @@ impl RunState {
 }
 
 impl State {
-    pub fn those(&self, wanted: impl Fn(&RunState) -> bool) -> Runs {
+    /// Returns the subset of the runs that are `wanted`.
+    pub fn runs_where(&self, wanted: impl Fn(&RunState) -> bool) -> Runs {
         self.runs.each_ref().map(wanted)
     }
 }

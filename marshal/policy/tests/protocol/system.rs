@@ -1,20 +1,23 @@
-//! The steps of `queue/waiter.rs`, `look.rs`, `own_ticket.rs` and `guard.rs`, one at a time.
+//! The transitions of the model: the steps of `Waiter`, `SnapshotReader`, `OwnTicket` and `Guard`, one at a
+//! time.
 //!
-//! No waiter watches another's bell here, so the rings must be enough by themselves.
+//! No waiter watches another's wake pipe here, so the explicit wake-ups must be enough by themselves.
 
 use std::time::Duration;
 
 use super::state::{Action, Command, Event, Grant, RunState, Runs, State, Step, StoredLedger, members};
 use crate::model::{Extensible, Granted, Moment, Settled, Stage, Ticket, TicketId};
 use crate::policy::tests::support::{MINUTE, START, ask_lazily, id};
-use crate::policy::{self, Answer, Asker, InLine, Ledger, Probed, RunEnd, Snapshot, WaiterState};
+use crate::policy::{self, Answer, Asker, InLine, Ledger, RunEnd, Snapshot, TicketProbe, WaiterState};
 
+/// The three runs, and the conditions under which they are checked.
 pub struct System {
     pub plans: [RunPlan; 3],
     pub conditions: Conditions,
     defect: Option<Defect>,
 }
 
+/// What one run asks for and does.
 pub struct RunPlan {
     pub ticket: Ticket,
     /// The run whose command starts it, and waits for it.
@@ -23,9 +26,12 @@ pub struct RunPlan {
     pub reports: Option<u32>,
 }
 
+/// Which mishaps the model may introduce.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conditions {
-    NoCrashesAndNoBeat,
+    /// No process crashes, and no heartbeat makes up for a lost wake-up. A waiter may be cancelled.
+    NoCrashesOrHeartbeats,
+    /// Any marshal may crash, one may be stopped, and waiters read the queue on heartbeats.
     CrashesAndStops,
 }
 
@@ -40,10 +46,10 @@ pub enum Defect {
     DeadSeemAlive,
     StoppedSeemAwake,
     EachThinksItselfLast,
-    NoRingAfterLeaving,
-    NoRingAfterGrant,
-    NoRingAfterOverspending,
-    BellEmptiedAfterLook,
+    NoWakeAfterLeaving,
+    NoWakeAfterGrant,
+    NoWakeAfterOverspending,
+    WakePipeEmptiedAfterReading,
 }
 
 impl System {
@@ -52,7 +58,7 @@ impl System {
     }
 
     pub fn possible_actions(&self, state: &State) -> Vec<Action> {
-        let is_rough = self.conditions == Conditions::CrashesAndStops;
+        let has_mishaps = self.conditions == Conditions::CrashesAndStops;
         let mut actions = Vec::new();
         for (me, run) in state.runs.iter().enumerate() {
             let is_asleep = run.next == Step::Sleep && !run.is_stopped;
@@ -60,10 +66,10 @@ impl System {
             let may_spend = self.plans[me].reports.is_some() && !run.has_reported && state.lock.is_none();
             let events = [
                 (Event::TakeStep, !run.is_stopped),
-                (Event::Beat, is_rough && is_asleep),
-                (Event::Cancel, !is_rough && is_asleep && !state.has_been_interrupted),
-                (Event::Crash, is_rough && run.has_marshal()),
-                (Event::Stop, is_rough && run.has_marshal() && !state.has_been_interrupted),
+                (Event::Heartbeat, has_mishaps && is_asleep),
+                (Event::Cancel, !has_mishaps && is_asleep && !state.has_been_interrupted),
+                (Event::Crash, has_mishaps && run.has_marshal()),
+                (Event::Stop, has_mishaps && run.has_marshal() && !state.has_been_interrupted),
                 (Event::Resume, run.is_stopped),
                 (Event::CommandSpends, is_running && may_spend),
                 (Event::CommandEnds, is_running),
@@ -73,19 +79,25 @@ impl System {
         actions
     }
 
-    /// None if the run cannot take its step yet.
+    /// Returns the state after an action, or `None` if the run cannot take its step yet.
     pub fn apply(&self, mut state: State, Action(me, event): Action) -> Option<State> {
         let run = &mut state.runs[me];
         match event {
             Event::TakeStep => state.runs[me].next = self.take_step(&mut state, me)?,
-            Event::Beat => run.is_rung = true,
-            Event::Cancel => (run.next, state.has_been_interrupted) = (Step::RemoveTicket, true),
+            Event::Heartbeat => run.has_wake_message = true,
+            Event::Cancel => {
+                run.next = Step::RemoveTicket;
+                state.has_been_interrupted = true;
+            }
             Event::Crash => {
-                (run.next, run.is_stopped) = (Step::Crashed, false);
+                run.next = Step::Crashed;
+                run.is_stopped = false;
                 state.lock.take_if(|holder| *holder == me);
             }
             Event::Stop => {
-                (run.is_stopped, run.has_missed_beats, state.has_been_interrupted) = (true, true, true)
+                run.is_stopped = true;
+                run.has_missed_heartbeats = true;
+                state.has_been_interrupted = true;
             }
             Event::Resume => run.is_stopped = false,
             Event::CommandSpends => {
@@ -96,11 +108,13 @@ impl System {
             }
             Event::CommandEnds => run.command = Command::Ended,
         }
-        state.runs.iter_mut().for_each(forget_what_nobody_reads);
+        for run in &mut state.runs {
+            forget_what_nobody_reads(run);
+        }
         Some(state)
     }
 
-    /// Returns the step after it.
+    /// Carries out the run's next step, and returns the step after it.
     fn take_step(&self, state: &mut State, me: usize) -> Option<Step> {
         let plan = &self.plans[me];
         Some(match state.runs[me].next.clone() {
@@ -112,25 +126,28 @@ impl System {
             Step::Arrive => Step::Lock,
             Step::Sleep => {
                 let run = &mut state.runs[me];
-                let is_woken = std::mem::take(&mut run.is_rung) | std::mem::take(&mut run.has_missed_beats);
+                let is_woken = std::mem::take(&mut run.has_wake_message)
+                    | std::mem::take(&mut run.has_missed_heartbeats);
                 is_woken.then_some(Step::Lock)?
             }
             Step::Lock => {
                 self.lock(state, me)?;
-                if state.runs[me].file.is_none() { Step::Enqueue } else { self.begin_look(state) }
+                if state.runs[me].file.is_none() { Step::Enqueue } else { self.begin_reading(state) }
             }
             Step::Enqueue => {
                 state.runs[me].file = Some(Stage::Waiting);
-                self.begin_look(state)
+                self.begin_reading(state)
             }
             Step::SettleDead => {
                 if !self.has(Defect::SweepBeforeSettling) {
                     state.ledger = StoredLedger::new(self.settled_ledger(state));
                 }
-                Step::Sweep(state.those(|run| run.file.is_some() && !self.lives(run)))
+                Step::Sweep(state.runs_where(|run| run.file.is_some() && !self.is_alive(run)))
             }
             Step::Sweep(dead) => {
-                members(dead).for_each(|run| state.runs[run].file = None);
+                for run in members(dead) {
+                    state.runs[run].file = None;
+                }
                 Step::ReadHolders
             }
             Step::ReadHolders => Step::Decide { holders: self.holders(state) },
@@ -140,18 +157,20 @@ impl System {
                 if self.has(Defect::RenameBeforeDebit) { self.start(grant) } else { Step::Rename(grant) }
             }
             Step::Rename(grant) => {
-                (state.runs[me].file, state.runs[me].lanes) = (Some(Stage::Held), Some(grant.lanes.clone()));
+                state.runs[me].file = Some(Stage::Held);
+                state.runs[me].lanes = Some(grant.lanes.clone());
                 if self.has(Defect::RenameBeforeDebit) { Step::Debit(grant) } else { self.start(grant) }
             }
             Step::Unlock { wake, then } => {
                 state.lock.take_if(|holder| *holder == me);
-                state.runs[me].is_rung &= !self.has(Defect::BellEmptiedAfterLook);
-                ring(wake, *then)
+                state.runs[me].has_wake_message &= !self.has(Defect::WakePipeEmptiedAfterReading);
+                wake_then(wake, *then)
             }
             Step::Wake { mut wake, then } => {
                 let first = members(wake).next()?;
-                (state.runs[first].is_rung, wake[first]) = (true, false);
-                ring(wake, *then)
+                state.runs[first].has_wake_message = true;
+                wake[first] = false;
+                wake_then(wake, *then)
             }
             Step::Spawn => {
                 state.runs[me].command = Command::Running;
@@ -166,7 +185,7 @@ impl System {
                 let mut ledger = state.ledger.read();
                 let settled = ledger.settle(id(me), RunEnd::Ran, START.wall);
                 state.runs[me].is_overspent =
-                    settled.iter().any(Settled::is_overspent) && !self.has(Defect::NoRingAfterOverspending);
+                    settled.iter().any(Settled::is_overspent) && !self.has(Defect::NoWakeAfterOverspending);
                 Step::WriteSettled(StoredLedger::new(ledger))
             }
             Step::WriteSettled(ledger) => {
@@ -175,14 +194,14 @@ impl System {
             }
             Step::RemoveTicket => {
                 state.runs[me].file = None;
-                if self.has(Defect::NoRingAfterLeaving) {
-                    ring_at_exit(state, me, Runs::default())
+                if self.has(Defect::NoWakeAfterLeaving) {
+                    wake_and_exit(state, me, Runs::default())
                 } else {
-                    Step::ListLine
+                    Step::ListWaiters
                 }
             }
-            Step::ListLine => match state.those(|run| run.file == Some(Stage::Waiting)) {
-                [false, false, false] => ring_at_exit(state, me, Runs::default()),
+            Step::ListWaiters => match state.runs_where(|run| run.file == Some(Stage::Waiting)) {
+                [false, false, false] => wake_and_exit(state, me, Runs::default()),
                 line => Step::ListHolders { line },
             },
             Step::ListHolders { line } => Step::ChooseWhomToWake { line, holders: self.holders(state) },
@@ -190,7 +209,7 @@ impl System {
                 let (snapshot, left) = (self.snapshot(state, me, line, holders), self.ticket(state, me));
                 let overspent = state.runs[me].is_overspent.then_some(&left);
                 let wake = ask_lazily(&snapshot, None, |snapshot| policy::after_leaving(snapshot, overspent));
-                ring_at_exit(state, me, runs_of(&wake.answer))
+                wake_and_exit(state, me, runs_of(&wake.answer))
             }
             Step::Exited | Step::Crashed => return None,
         })
@@ -200,8 +219,8 @@ impl System {
         (self.has(Defect::NoLock) || state.lock.replace(me).is_none()).then_some(())
     }
 
-    fn begin_look(&self, state: &State) -> Step {
-        let has_dead = state.runs.iter().any(|run| run.file.is_some() && !self.lives(run));
+    fn begin_reading(&self, state: &State) -> Step {
+        let has_dead = state.runs.iter().any(|run| run.file.is_some() && !self.is_alive(run));
         if has_dead { Step::SettleDead } else { Step::ReadHolders }
     }
 
@@ -213,9 +232,10 @@ impl System {
                 let debits_first = grant.ledger.is_some() && !self.has(Defect::RenameBeforeDebit);
                 if debits_first { Step::Debit(grant) } else { Step::Rename(grant) }
             }
-            Answer::Wait(delay) => {
-                (state.runs[me].has_missed_beats, state.someone_has_waited) = (false, true);
-                unlock(runs_of(&delay.wake), Step::Sleep)
+            Answer::Wait(instructions) => {
+                state.runs[me].has_missed_heartbeats = false;
+                state.someone_has_waited = true;
+                unlock(runs_of(&instructions.wake), Step::Sleep)
             }
             Answer::Refuse(_) => Step::RemoveTicket,
             other => panic!("{other:?}"),
@@ -223,12 +243,13 @@ impl System {
     }
 
     fn start(&self, grant: Grant) -> Step {
-        unlock(if self.has(Defect::NoRingAfterGrant) { Runs::default() } else { grant.wake }, Step::Spawn)
+        unlock(if self.has(Defect::NoWakeAfterGrant) { Runs::default() } else { grant.wake }, Step::Spawn)
     }
 
-    /// The deadline is before the budget resets, so a run that does not fit it must give up.
+    /// Asks `policy` on behalf of `me`. The deadline is before the budget resets, so a run that does not
+    /// fit the budget must give up.
     pub fn answer(&self, state: &State, me: usize, holders: Runs) -> Answer {
-        let line = state.those(|run| run.file == Some(Stage::Waiting));
+        let line = state.runs_where(|run| run.file == Some(Stage::Waiting));
         let asker =
             Asker { id: id(me), deadline: Some(START.moment + MINUTE), short_of: None, was_rung: false };
         let snapshot = self.snapshot(state, me, line, holders);
@@ -236,35 +257,37 @@ impl System {
     }
 
     pub fn holders(&self, state: &State) -> Runs {
-        state.those(|run| run.file == Some(Stage::Held) && self.lives(run))
+        state.runs_where(|run| run.file == Some(Stage::Held) && self.is_alive(run))
     }
 
     pub fn settled_ledger(&self, state: &State) -> Extensible<Ledger> {
         let probe = |(me, run): (usize, &RunState)| {
-            Some(Probed { id: id(me), stage: run.file?, is_live: self.lives(run) })
+            Some(TicketProbe { id: id(me), stage: run.file?, is_live: self.is_alive(run) })
         };
-        let files: Vec<Probed> = state.runs.iter().enumerate().filter_map(probe).collect();
+        let files: Vec<TicketProbe> = state.runs.iter().enumerate().filter_map(probe).collect();
         let mut ledger = state.ledger.read();
         ledger.settle_dead(&files, START.wall);
         ledger
     }
 
-    /// As `me` finds it, having listed `line` and read `holders` earlier.
+    /// Returns the snapshot that `me` has, if it listed the waiters `line` and read `holders` in earlier
+    /// steps.
     fn snapshot(&self, state: &State, me: usize, line: Runs, holders: Runs) -> Snapshot {
-        let in_line = |other: usize| {
+        let as_waiter = |other: usize| {
             let (run, mut ticket) = (&state.runs[other], self.plans[other].ticket.clone());
             if other == me && self.has(Defect::EachThinksItselfLast) {
                 ticket.name.since = START.moment + Duration::from_nanos(1);
             }
-            let seems_stopped = other != me && run.has_missed_beats && !self.has(Defect::StoppedSeemAwake);
+            let seems_stopped =
+                other != me && run.has_missed_heartbeats && !self.has(Defect::StoppedSeemAwake);
             let live = InLine::live(ticket, if seems_stopped { Moment::from_nanos(0) } else { START.moment });
-            let is_there = run.file == Some(Stage::Waiting) && self.lives(run);
+            let is_there = run.file == Some(Stage::Waiting) && self.is_alive(run);
             if is_there { live } else { InLine { state: WaiterState::Gone, ..live } }
         };
         let needs = self.plans.iter().flat_map(|plan| plan.ticket.needs());
         Snapshot {
             holders: members(holders).map(|holder| self.ticket(state, holder)).collect(),
-            line: members(line).map(in_line).collect(),
+            line: members(line).map(as_waiter).collect(),
             gates: needs.map(|need| (need.resource.clone(), None)).collect(),
             ledger: Some(self.settled_ledger(state)),
             ..Snapshot::empty(START)
@@ -282,7 +305,7 @@ impl System {
         Ticket { grant, ..self.plans[me].ticket.clone() }
     }
 
-    fn lives(&self, run: &RunState) -> bool {
+    fn is_alive(&self, run: &RunState) -> bool {
         let command_has_lock = run.command == Command::Running && !self.has(Defect::CommandTakesNoLock);
         run.has_marshal() || command_has_lock || self.has(Defect::DeadSeemAlive)
     }
@@ -296,23 +319,24 @@ fn unlock(wake: Runs, then: Step) -> Step {
     Step::Unlock { wake, then: Box::new(then) }
 }
 
-fn ring(wake: Runs, then: Step) -> Step {
+/// Returns the step that wakes these runs one by one, and goes on to `then`.
+fn wake_then(wake: Runs, then: Step) -> Step {
     if wake.contains(&true) { Step::Wake { wake, then: Box::new(then) } } else { then }
 }
 
-/// A waiter that was refused still has the lock.
-fn ring_at_exit(state: &State, me: usize, wake: Runs) -> Step {
-    ring(wake, if state.lock == Some(me) { unlock(Runs::default(), Step::Exited) } else { Step::Exited })
+/// Wakes these runs and exits. A waiter that was refused still has the lock, and releases it last.
+fn wake_and_exit(state: &State, me: usize, wake: Runs) -> Step {
+    wake_then(wake, if state.lock == Some(me) { unlock(Runs::default(), Step::Exited) } else { Step::Exited })
 }
 
 fn runs_of(tickets: &[TicketId]) -> Runs {
     [0, 1, 2].map(|run| tickets.contains(&id(run)))
 }
 
-/// So that states which differ in nothing that matters count as one.
+/// Clears the flags that nothing will read, so that states which differ only in those count as one.
 fn forget_what_nobody_reads(run: &mut RunState) {
     let waits = run.has_marshal() && run.file == Some(Stage::Waiting);
-    run.is_rung &= waits;
-    run.has_missed_beats &= waits;
+    run.has_wake_message &= waits;
+    run.has_missed_heartbeats &= waits;
     run.is_overspent &= run.has_marshal();
 }

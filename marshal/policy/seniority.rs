@@ -1,0 +1,35 @@
+//! Combines a run's priority and its age, with one point of priority worth one minute of waiting.
+//!
+//! The queue orders its waiters by `rank`, which counts whole minutes. Pacing orders running builds by
+//! `effective_arrival`, which is exact and does not change as time passes.
+
+use crate::model::{Moment, Seniority, TicketName};
+use crate::pick::{Aging, Rank, Time};
+
+const MINUTE_NANOS: i128 = 60_000_000_000;
+
+/// Returns a waiter's rank: its priority, plus one point for each whole minute that it has waited.
+///
+/// Every process that shares a queue must compute the same rank, whatever its release.
+pub(crate) fn rank(name: &TicketName, now: Moment) -> Rank {
+    Aging::by_the_minute().rank(name.priority.into(), milliseconds(name.since), milliseconds(now))
+}
+
+/// Returns the run's arrival in nanoseconds, made a minute earlier for each point of its priority. The run
+/// with the lowest value goes first.
+pub(super) fn effective_arrival(Seniority { since, priority }: Seniority) -> i128 {
+    i128::from(since.nanos()) - i128::from(priority) * MINUTE_NANOS
+}
+
+/// Returns the priority that puts a run ahead of all the `others`. It never lowers the run's own.
+pub(crate) fn front_priority(own: Seniority, others: impl Iterator<Item = Seniority>) -> i32 {
+    let Some(front) = others.map(effective_arrival).min() else { return own.priority };
+    // One extra point passes the front run. The second keeps the lead when that run earns its next whole
+    // point sooner than this one does.
+    let points = (i128::from(own.since.nanos()) - front).div_euclid(MINUTE_NANOS) + 2;
+    points.clamp(own.priority.into(), i32::MAX.into()) as i32
+}
+
+fn milliseconds(moment: Moment) -> Time {
+    Time::from(moment.nanos() as f64 / 1e6)
+}

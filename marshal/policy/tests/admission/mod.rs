@@ -1,0 +1,10 @@
+//! One example for each rule of admission.
+
+mod measured;
+mod nesting;
+mod order;
+mod reading;
+mod start_estimate;
+mod team_queue;
+mod validity;
+mod waking;

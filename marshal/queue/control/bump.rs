@@ -1,0 +1,34 @@
+//! Moves a run to the front. Another process only asks for that, and the run raises its own priority.
+
+use crate::model::{Seniority, Stage, TicketId};
+use crate::policy;
+use crate::queue::live_registry::LiveRegistry;
+use crate::queue::store::ticket_file::{self, wake_pipe_path};
+use crate::queue::{Error, Queue};
+use crate::sys::StateError;
+use crate::sys::wake_pipe::{WakeMessage, WakePipe};
+
+impl Queue {
+    pub(crate) fn ask_to_bump(&self, id: TicketId) {
+        WakePipe::ring(&wake_pipe_path(self.folder(), id), WakeMessage::Bump);
+    }
+
+    /// Returns the priority that puts the run `id` ahead of every other waiter and paced run.
+    pub(crate) fn front_priority(&self, id: TicketId, own: Seniority) -> Result<i32, StateError> {
+        let others = self.seniorities()?.into_iter().filter(|(other, _)| *other != id);
+        Ok(policy::front_priority(own, others.map(|(_, seniority)| seniority)))
+    }
+
+    /// Returns the run's seniority, or `None` if the run neither waits nor is paced.
+    pub(crate) fn seniority_of(&self, id: TicketId) -> Result<Option<Seniority>, Error> {
+        Ok(self.seniorities()?.into_iter().find(|(found, _)| *found == id).map(|(_, seniority)| seniority))
+    }
+
+    /// Returns the seniority of every run that competes with others: the waiters and the paced runs.
+    fn seniorities(&self) -> Result<Vec<(TicketId, Seniority)>, StateError> {
+        let waiters = ticket_file::list(self.folder(), Stage::Waiting)?.tickets;
+        let runs = LiveRegistry::of_runs(self.folder()).records();
+        let paced = runs.iter().filter_map(|run| Some((run.ticket, run.pacing?.seniority)));
+        Ok(waiters.iter().map(|file| (file.name.id, file.name.seniority())).chain(paced).collect())
+    }
+}
