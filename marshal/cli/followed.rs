@@ -4,7 +4,7 @@ use super::context::Context;
 use super::flags::Format;
 use super::logs::skip_to_tail;
 use crate::jobs::sharing::Submitted;
-use crate::jobs::submit::Attached;
+use crate::jobs::submit::FollowedJob;
 use crate::jobs::{State, StoredJob};
 use crate::model::{Blocked, Ending, Outcome, Problem, Result, exit};
 use crate::ops;
@@ -55,7 +55,7 @@ impl FollowedRun<'_> {
     }
 
     /// None if it is another's job, and has come to nothing for a reason that this run need not share.
-    fn see_through(&self, attached: &mut Attached) -> Result<Option<u8>> {
+    fn see_through(&self, attached: &mut FollowedJob) -> Result<Option<u8>> {
         let &Context { shell, ref caller } = self.context;
         let is_a_guest = self.how == Following::Shared && attached.is_joined();
         let max_wait = self.plan.longest_wait().filter(|_| is_a_guest);

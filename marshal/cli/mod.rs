@@ -44,8 +44,10 @@ use crate::jobs::{prune, supervisor};
 use crate::model::{Problem, Result, exit};
 use crate::ops::{self, Caller};
 use crate::pace::{wrapper, wrapper_path};
+use crate::process::helper::Role;
 use crate::process::{capture, signals, watchdog};
 use crate::shim::ShimProgram;
+use crate::sys::debug_log;
 use crate::team::lease_holder;
 use crate::tools::cargo::toolchain::{self, Rustup};
 use crate::ui::{RunView, Shell, Verbosity, project};
@@ -56,6 +58,7 @@ use context::Context;
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut shell = None;
+    let role = words.get(1).and_then(|word| Role::from_argument(word));
     let result = match (words.first().and_then(|name| ShimProgram::at(name)), words.as_slice()) {
         (Some(program), [_, args @ ..]) => shim::act_as(program, args),
         (_, [_, compiler, args @ ..]) if trial::is_under_way() => warm_start::as_compiler(compiler, args),
@@ -63,18 +66,9 @@ pub fn main() -> ExitCode {
         (_, [name, compiler, args @ ..]) if wrapper_path::is_wrapping(name, compiler) => {
             wrapper::wrap(name, compiler, args).map(end_as)
         }
-        (_, [_, hidden]) if hidden == capture::KEEP => {
-            capture::keep().map(|()| exit::SUCCESS).map_err(Problem::cannot_print)
+        (_, [_, _, rest @ ..]) if role.is_some() => {
+            role.map_or(Ok(exit::ERROR), |role| run_helper(role, rest))
         }
-        (_, [_, hidden, ticket]) if hidden == watchdog::WATCH => {
-            ticket.to_string_lossy().parse().into_iter().for_each(watchdog::watch);
-            Ok(exit::SUCCESS)
-        }
-        (_, [_, hidden]) if hidden == lease_holder::WARDEN => {
-            Ok(lease_holder::serve().map_or(exit::ERROR, |()| exit::SUCCESS))
-        }
-        (_, [_, hidden]) if hidden == prune::PRUNE => prune::prune_in_background().map(|()| exit::SUCCESS),
-        (_, [_, hidden, id]) if hidden == supervisor::SUPERVISE => supervise(id),
         (_, [_, hidden, rest @ ..]) if hidden == complete::COMPLETE => complete::complete(rest),
         _ => {
             let is_through_cargo = words.get(1).is_some_and(|word| word == "marshal");
@@ -157,11 +151,23 @@ fn usage(error: clap::Error) -> Result<u8> {
     Ok(exit::SUCCESS)
 }
 
+fn run_helper(role: Role, arguments: &[OsString]) -> Result<u8> {
+    match role {
+        Role::OutputDrainer => capture::drainer_main().map_err(Problem::cannot_print)?,
+        Role::Watchdog => watchdog::main(),
+        Role::LeaseHolder => lease_holder::main().map_err(Problem::cannot_print)?,
+        Role::Supervisor => return supervise(&arguments.first().cloned().unwrap_or_default()),
+        Role::Pruner => prune::main()?,
+    }
+    Ok(exit::SUCCESS)
+}
+
 fn supervise(id: &OsStr) -> Result<u8> {
+    let _ = debug_log::start();
     let id = id.to_string_lossy().parse().map_err(|cause| Problem::new(format!("bad job id: {cause}")))?;
     signals::survive_file_size_limit();
     let shell = Shell::new(false, Some(ColorChoice::Never));
-    supervisor::supervise(id, |plan| {
+    supervisor::main(id, |plan| {
         Box::new(RunView::new(shell, plan, Surface::Log, Verbosity::of(plan, Surface::Log)))
     })?;
     Ok(exit::SUCCESS)

@@ -5,9 +5,10 @@ use super::candidates;
 use super::context::Context;
 use crate::config::value;
 use crate::model::Result;
-use crate::ops::resource::{SpendReply, spend};
+use crate::ops::resource::spend;
 use crate::ops::resource_status::WindowStatus;
 use crate::pick::Amount;
+use crate::team::Spent;
 use crate::ui::Tone;
 
 #[derive(Args)]
@@ -24,10 +25,11 @@ pub(super) struct SpendArgs {
 impl SpendArgs {
     pub(super) fn execute(self, Context { shell, caller }: &Context) -> Result<()> {
         let Self { name, amount } = self;
-        if let SpendReply::Debited(windows) = spend(caller, &name, amount)? {
+        if let Spent::Debited(windows) = spend(caller, &name, amount)? {
             let level =
                 |window: &WindowStatus| format!("{} of {} per {}", window.spent, window.limit, window.every);
-            let levels = windows.iter().map(level).collect::<Vec<_>>().join(" and ");
+            let levels =
+                windows.into_iter().map(|window| level(&window.into())).collect::<Vec<_>>().join(" and ");
             shell.status(Tone::Good, "Spent", &format!("{amount} of `{name}`, which makes {levels}"));
         }
         Ok(())

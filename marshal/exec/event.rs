@@ -1,3 +1,5 @@
+//! What a run tells its observer, which draws it or writes it to a log.
+
 use std::io;
 use std::time::Duration;
 
@@ -13,40 +15,42 @@ pub(crate) enum Surface {
     Log,
 }
 
+/// Something that has happened in a run. A step is named by its position in the plan.
 #[derive(Clone, Copy)]
 pub(crate) enum Event<'a> {
-    /// A step waits, or still waits, or is about to start.
+    /// A step has begun to wait, has a new reason to wait, or is about to start.
     Changed(&'a Activity),
-    /// A running step has begun or ceased to yield to others, or has a new estimate.
+    /// A running step's compilers have begun or ceased to wait for others, or the step has a new estimate.
     Progressed(&'a Activity),
     /// No more of this step's output will come.
-    Silent(usize),
-    /// The terminal has its modes back, but not its cursor and colours.
-    Restored(LeftIn),
-    /// A job is about to take a step for up to date, so no retry may join it from now on.
-    Settling,
-    /// Steps may now use this service.
+    OutputEnded(usize),
+    /// The terminal has its modes back after a command, but not yet its cursor and colours.
+    TerminalRestored(LeftIn),
+    /// The job has recorded the state of its checkout and is about to read it, so no one may join it from
+    /// now on.
+    BaselineRecorded,
+    /// A service is ready, so its dependents may start.
     Ready {
         step: usize,
         after: Duration,
     },
     Ended(&'a StepReport),
-    /// A step has passed, and yet will not be skipped next time.
-    Unrecorded {
+    /// A step has passed, but got no stamp, so it will not be skipped next time.
+    NotStamped {
         step: usize,
         cause: &'a Staleness,
     },
     /// A budget's actual cost was far from its estimate.
-    Drifted {
+    CostDrifted {
         step: usize,
         debit: &'a Settled,
     },
     Warning(&'a Problem),
-    /// Someone could not read the job's record, and has rung its bell.
-    Asked,
-    /// Ctrl-C, which the terminal has echoed.
+    /// Someone could not read the job's record, and asks for it to be written again.
+    RecordRequested,
+    /// The user pressed Ctrl-C, which the terminal has echoed.
     Interrupted,
-    /// Ctrl-Z: the terminal is about to go back to the shell.
+    /// The user pressed Ctrl-Z, so the terminal is about to go back to the shell.
     Suspending,
     /// Every step has ended.
     Finished,
@@ -57,7 +61,7 @@ pub(crate) enum Event<'a> {
 pub(crate) struct StepReport {
     pub(crate) step: usize,
     pub(crate) result: StepResult,
-    /// Why it could not start.
+    /// Why the command could not start, with any advice.
     pub(crate) problem: Option<Problem>,
     pub(crate) waited: Duration,
     pub(crate) ran: Option<Duration>,
@@ -66,9 +70,9 @@ pub(crate) struct StepReport {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum StepResult {
     Ended(Ending),
-    /// Marshal ended it because another step had failed.
+    /// Marshal ended the command because another step had failed.
     CutShort(Ending),
-    /// A service that was no longer needed.
+    /// The step is a service that was stopped when it was no longer needed.
     Stopped,
     UpToDate,
     Skipped,
@@ -79,7 +83,8 @@ impl StepReport {
         Self { step, result, problem: None, waited: Duration::ZERO, ran: None }
     }
 
-    /// The one that gives the run its exit code: the first to fail by itself, if any did.
+    /// The failure that gives the run its exit code: the first step to fail by itself, or else the first
+    /// that was cut short.
     pub(crate) fn first_failure(in_order: &[Self]) -> Option<(&Self, &Ending)> {
         let failures = in_order.iter().filter_map(|report| Some((report, report.result.failure()?)));
         failures.min_by_key(|(report, _)| matches!(report.result, StepResult::CutShort(_)))
@@ -96,7 +101,7 @@ impl StepResult {
         }
     }
 
-    /// As history has it.
+    /// The ending that is written to history.
     pub(super) fn ending(&self) -> Ending {
         match self {
             Self::Ended(ending) | Self::CutShort(ending) => ending.clone(),
@@ -106,19 +111,21 @@ impl StepResult {
     }
 }
 
+/// Shows or records a run. The event loop calls it, so no method may block.
 pub(crate) trait Observer {
     fn surface(&self) -> Surface;
 
-    /// Whether it must see all output that is not going to a terminal, to repeat the end of it.
+    /// Whether the observer repeats the last lines of a failed step. If so, it must see all output that
+    /// does not go to a terminal.
     fn repeats_last_lines(&self) -> bool;
 
     fn is_quiet(&self) -> bool;
 
     fn notify(&mut self, event: Event<'_>);
 
-    /// A broken pipe here is passed on to the command, as it would be without marshal.
+    /// Takes a command's output. A broken pipe is passed on to the command, as it would be without marshal.
     fn output(&mut self, step: usize, stream: Stream, bytes: &[u8]) -> io::Result<()>;
 
-    /// Called before each sleep. Returns how soon it wants the next call.
+    /// The event loop calls this before each sleep. It returns how soon it wants the next call.
     fn tick(&mut self) -> Option<Duration>;
 }

@@ -1,4 +1,5 @@
-//! Sharing the terminal with the commands, as a shell's job would if they were the job themselves.
+//! Sharing the terminal with the commands, so that Ctrl-Z, `fg` and `bg` work as they would without
+//! marshal.
 
 use std::io::{self, IsTerminal};
 
@@ -10,20 +11,21 @@ use crate::process::terminal::{LeftIn, Terminal};
 use crate::process::tree::Tree;
 
 #[derive(Default)]
-pub(super) struct JobControl {
-    /// With its modes from before the commands that run now.
+pub(crate) struct JobControl {
+    /// The terminal, with the modes that it had before the running commands started.
     terminal: Option<Terminal>,
-    commands: usize,
+    running_commands: usize,
     must_restore: bool,
-    /// After Ctrl-Z marshal stops when a lone command does, which may first put the terminal in order.
-    pub(super) follows_a_stop: bool,
+    /// After Ctrl-Z, marshal stops only when its one command does, since that may first put the terminal in
+    /// order.
+    pub(super) stops_with_command: bool,
 }
 
-/// What a command's stop calls for.
+/// What marshal must do when a command has been stopped.
 #[derive(PartialEq, Eq)]
-pub(super) enum AfterStop {
+pub(crate) enum AfterStop {
     Nothing,
-    /// So that the shell takes the terminal back.
+    /// Marshal stops too, so that the shell takes the terminal back.
     StopToo,
 }
 
@@ -33,18 +35,19 @@ impl JobControl {
     }
 
     pub(super) fn before_start(&mut self) {
-        if self.commands == 0 {
+        if self.running_commands == 0 {
             self.terminal = Terminal::open();
         }
     }
 
     pub(super) fn after_start(&mut self) {
-        self.commands += 1;
+        self.running_commands += 1;
     }
 
     pub(super) fn after_stop(&mut self, tree: &Tree, signal: Signal, is_alone: bool) -> AfterStop {
-        let is_in_front = |terminal: &&Terminal| terminal.is_ours() || terminal.is_with(tree.root());
-        let stops_too = match (signal, self.terminal().filter(is_in_front)) {
+        let is_in_foreground =
+            |terminal: &&Terminal| terminal.is_ours() || terminal.foreground_is(tree.root());
+        let stops_too = match (signal, self.terminal().filter(is_in_foreground)) {
             // In marshal's own group, the kernel has stopped marshal as well.
             (Signal::SIGTTIN | Signal::SIGTTOU, _) if !tree.has_own_group() => false,
             (Signal::SIGTTIN | Signal::SIGTTOU, Some(terminal)) => {
@@ -54,23 +57,32 @@ impl JobControl {
             }
             (Signal::SIGTTIN | Signal::SIGTTOU, None) => true,
             (Signal::SIGTSTP, Some(_)) if is_alone => true,
-            _ => self.follows_a_stop,
+            _ => self.stops_with_command,
         };
         if stops_too { AfterStop::StopToo } else { AfterStop::Nothing }
     }
 
-    /// Takes the terminal back, and restores its modes once no command is left to need others.
+    /// Takes the terminal back, and restores its modes once no command is left that may need other modes.
     ///
-    /// Only a run's single command, ending by itself, may leave the terminal as it likes.
-    pub(super) fn after_end(&mut self, command: Pid, ending: &Ending, has_company: bool) -> Option<LeftIn> {
-        self.commands -= 1;
+    /// A run's only command may leave the terminal as it likes if it exits by itself, as `stty` does.
+    pub(super) fn after_end(
+        &mut self,
+        command: Pid,
+        ending: &Ending,
+        has_other_steps: bool,
+    ) -> Option<LeftIn> {
+        self.running_commands -= 1;
         let terminal = self.terminal.as_ref()?;
         terminal.take_back(command);
         self.must_restore |= match ending.outcome {
             // In a pipeline, it may be a pager that has changed the modes.
-            Outcome::Exited => has_company && io::stdout().is_terminal(),
+            Outcome::Exited => has_other_steps && io::stdout().is_terminal(),
             _ => true,
         };
-        (self.commands == 0 && std::mem::take(&mut self.must_restore)).then(|| terminal.restore())?
+        if self.running_commands > 0 || !self.must_restore {
+            return None;
+        }
+        self.must_restore = false;
+        terminal.restore()
     }
 }

@@ -1,24 +1,23 @@
-//! Carries out a plan, in the foreground or as a job's supervisor, and tells an observer of it.
+//! The event loop that carries out a plan, in the foreground or as a job's supervisor.
+//!
+//! Start at `runner.rs`. It asks `schedule.rs` which steps may begin, gives each a `StepRun` (in `step/`),
+//! and sleeps in one `poll` until a step has something to do. A step starts its process through `command/`.
+//! What happens is told to an [`Observer`], so nothing here draws or prints.
 
-mod active;
-mod admission;
-mod closing;
-mod compiling;
-mod errand;
+mod command;
+mod context;
 mod event;
+mod job;
 mod job_control;
-mod listening;
-mod output;
 pub(crate) mod preview;
-mod queued;
-mod readiness;
 pub(crate) mod runner;
-mod running;
 mod schedule;
+mod signal_handler;
+mod step;
 mod stop;
-mod telling;
-mod watching;
+mod task;
 
+pub(crate) use command::CAPTURED_VARIABLE;
 pub(crate) use event::{Event, Observer, StepReport, StepResult, Surface};
-pub(crate) use output::CAPTURED_VARIABLE;
+pub(crate) use job::{Job, JobLifetime};
 pub(crate) use runner::Finished;

@@ -5,26 +5,26 @@ use crate::pace::usage_estimate;
 use crate::plan::{Plan, Step};
 use crate::policy::BudgetWait;
 use crate::queue::{Queue, Request};
-use crate::team::BothQueues;
+use crate::team::Queues;
 
-/// Each is looked at beside all the others.
-const MOST_TOGETHER: usize = 64;
+/// The most steps that are put to the queue together, since each is weighed against all the others.
+const MAX_TOGETHER: usize = 64;
 
-/// Of a step that has a command.
+/// What would become of one step that has a command.
 pub(crate) struct StepPreview {
     pub(crate) step: usize,
-    pub(crate) prospect: Prospect,
-    /// Of a step that could be up to date, and is not.
+    pub(crate) prediction: Prediction,
+    /// Why a step with `sources` is not up to date.
     pub(crate) staleness: Option<Staleness>,
-    /// Some step would run before it, so all may have changed by its turn.
+    /// Another step would run before this one, so everything may have changed by then.
     pub(crate) comes_later: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Prospect {
+pub(crate) enum Prediction {
     Starts,
     UpToDate,
-    /// It cleans up after a step that would not start.
+    /// The step cleans up after a step that would not start.
     NotNeeded,
     Waits(Blocked),
     /// The whole run is refused for its budget.
@@ -32,31 +32,34 @@ pub(crate) enum Prospect {
 }
 
 pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
-    let (mut previews, mut lines) = (judge_each(queue, plan), BothQueues::new(queue, plan.server.clone()));
-    let waits = budget_waits(&mut lines, plan, &previews)?;
+    let mut previews = check_each(queue, plan);
+    let mut queues = Queues::new(queue, plan.server.clone());
+    let waits = budget_waits(&mut queues, plan, &previews)?;
 
-    let (mut first, mut later): (Vec<&mut StepPreview>, Vec<&mut StepPreview>) = Default::default();
-    for preview in previews.iter_mut().filter(|preview| preview.prospect == Prospect::Starts) {
+    // The steps that would join the queue at once compete with each other. A later step is asked about alone.
+    let mut first: Vec<&mut StepPreview> = Vec::new();
+    let mut later: Vec<&mut StepPreview> = Vec::new();
+    for preview in previews.iter_mut().filter(|preview| preview.prediction == Prediction::Starts) {
         let step = &plan.steps[preview.step];
-        let takes_turns = |other: &&mut StepPreview| {
+        let conflicts = |other: &&mut StepPreview| {
             step.excludes(&plan.steps[other.step]) || step.builds_with(&plan.steps[other.step])
         };
-        let is_first = !preview.comes_later && first.len() < MOST_TOGETHER && !first.iter().any(takes_turns);
+        let is_first = !preview.comes_later && first.len() < MAX_TOGETHER && !first.iter().any(conflicts);
         if is_first { first.push(preview) } else { later.push(preview) }
     }
     for together in std::iter::once(first).chain(later.into_iter().map(|preview| vec![preview])) {
         let requests: Vec<Request> =
             together.iter().map(|preview| request(queue, &plan.steps[preview.step])).collect();
-        for (preview, blocked) in together.into_iter().zip(lines.why(&requests)?) {
-            preview.prospect = blocked.map_or(Prospect::Starts, Prospect::Waits);
+        for (preview, blocked) in together.into_iter().zip(queues.why(&requests)?) {
+            preview.prediction = blocked.map_or(Prediction::Starts, Prediction::Waits);
         }
     }
     for BudgetWait { index, blocked, is_too_long, .. } in waits {
         let Some(preview) = previews.iter_mut().find(|preview| preview.step == index) else { continue };
-        match preview.prospect {
-            _ if is_too_long => preview.prospect = Prospect::Refused(blocked),
-            Prospect::Starts | Prospect::Waits(Blocked::Behind { .. }) => {
-                preview.prospect = Prospect::Waits(blocked)
+        match preview.prediction {
+            _ if is_too_long => preview.prediction = Prediction::Refused(blocked),
+            Prediction::Starts | Prediction::Waits(Blocked::Behind { .. }) => {
+                preview.prediction = Prediction::Waits(blocked)
             }
             _ => {}
         }
@@ -64,39 +67,41 @@ pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
     Ok(previews)
 }
 
+/// The request that the step would make of the queue.
 pub(crate) fn request(queue: &Queue, step: &Step) -> Request {
     usage_estimate::request(queue, step, &usage_estimate::subject(step))
 }
 
-/// The step that could not get its budget in time. If the ledger cannot be read, each step says so in its turn.
+/// Finds a step that could not get its budget in time. If the ledger cannot be read, each step reports that
+/// when it is its turn.
 pub(super) fn budget_refusal(queue: &Queue, plan: &Plan) -> Option<BudgetWait> {
     if !plan.has_several_commands() || !plan.steps.iter().any(Step::spends) {
         return None;
     }
     let refusal = |waits: Vec<BudgetWait>| waits.into_iter().find(|wait| wait.is_too_long);
-    // Files are read only if that could change the answer.
-    let mut lines = BothQueues::new(queue, plan.server.clone());
-    refusal(lines.budget_waits(&Vec::from_iter(plan.steps.iter().map(Step::request))).ok()?)?;
-    refusal(budget_waits(&mut lines, plan, &judge_each(queue, plan)).ok()?)
+    // The first question counts every step. Files are read only if skipping some could change the answer.
+    let mut queues = Queues::new(queue, plan.server.clone());
+    refusal(queues.budget_waits(&Vec::from_iter(plan.steps.iter().map(Step::request))).ok()?)?;
+    refusal(budget_waits(&mut queues, plan, &check_each(queue, plan)).ok()?)
 }
 
-/// Each wait's `index` is a place in the plan.
-fn budget_waits(lines: &mut BothQueues, plan: &Plan, previews: &[StepPreview]) -> Result<Vec<BudgetWait>> {
+/// The steps that would run and wait for a budget. Each wait's `index` is a position in the plan.
+fn budget_waits(queues: &mut Queues, plan: &Plan, previews: &[StepPreview]) -> Result<Vec<BudgetWait>> {
     let steps: Vec<usize> = previews
         .iter()
-        .filter(|one| one.prospect == Prospect::Starts)
-        .map(|one| one.step)
+        .filter(|preview| preview.prediction == Prediction::Starts)
+        .map(|preview| preview.step)
         .filter(|&step| plan.steps[step].spends())
         .collect();
     if steps.is_empty() {
         return Ok(Vec::new());
     }
-    let waits = lines.budget_waits(&Vec::from_iter(steps.iter().map(|&step| plan.steps[step].request())))?;
+    let waits = queues.budget_waits(&Vec::from_iter(steps.iter().map(|&step| plan.steps[step].request())))?;
     Ok(waits.into_iter().map(|wait| BudgetWait { index: steps[wait.index], ..wait }).collect())
 }
 
-/// With no look at the queue.
-fn judge_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
+/// Works out which steps would run, without reading the queue.
+fn check_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
     let mut previews = Vec::new();
     // For each step: whether it would start, and whether it or any before it would.
     let (mut starts, mut has_work): (Vec<bool>, Vec<bool>) = Default::default();
@@ -105,15 +110,16 @@ fn judge_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
         if step.invocation.is_none() {
             starts.push(step.links.members.iter().any(|&member| starts[member]));
         } else {
-            let (prospect, staleness) = match step.up_to_date_check(queue, plan.force) {
-                _ if step.links.owner.is_some_and(|owner| !starts[owner]) => (Prospect::NotNeeded, None),
-                Some(mut tracker) => tracker
-                    .judge()
-                    .map_or_else(|cause| (Prospect::Starts, Some(cause)), |()| (Prospect::UpToDate, None)),
-                None => (Prospect::Starts, None),
+            let (prediction, staleness) = match step.up_to_date_check(queue, plan.force) {
+                _ if step.links.owner.is_some_and(|owner| !starts[owner]) => (Prediction::NotNeeded, None),
+                Some(mut check) => match check.run() {
+                    Ok(()) => (Prediction::UpToDate, None),
+                    Err(cause) => (Prediction::Starts, Some(cause)),
+                },
+                None => (Prediction::Starts, None),
             };
-            starts.push(prospect == Prospect::Starts);
-            previews.push(StepPreview { step: index, prospect, staleness, comes_later });
+            starts.push(prediction == Prediction::Starts);
+            previews.push(StepPreview { step: index, prediction, staleness, comes_later });
         }
         has_work.push(comes_later || starts[index]);
     }

@@ -1,235 +1,305 @@
-//! One thread and one `poll` for every step's ticket, command and output.
+//! The event loop: one thread and one `poll` for every step's ticket, command and output.
+//!
+//! The loop waits for nothing outside that `poll`, except briefly for a lock in the state folder. Files are
+//! read on other threads, and the team's server is reached through a helper process.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::ops::Range;
 
+use nix::poll::{PollTimeout, poll};
 use nix::sys::signal::Signal;
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::active::{self, Active, StepStage, waiters};
+use super::context::RunContext;
 use super::event::{Event, Observer, StepReport, StepResult};
-use super::job_control::JobControl;
+use super::job::Job;
+use super::preview;
 use super::schedule::{Next, Schedule};
+use super::signal_handler::SignalHandler;
+use super::step::{HandOverNeed, OUTPUT_TIMEOUT, RelatedSlots, Stage, StepContext, StepEvent, StepRun};
 use super::stop::Stop;
-use crate::files::up_to_date::UpToDateCheck;
-use crate::history::Forecast;
-use crate::model::{Ending, Moment, Outcome, Problem, Result, Run, TicketId};
+use crate::model::{Ending, Moment, Outcome, Problem, Result};
 use crate::plan::Plan;
-use crate::process::signals::{self, Signals};
+use crate::policy::BudgetWait;
+use crate::process::signals::Signals;
 use crate::queue::Queue;
 use crate::sys::platform;
-use crate::sys::stdio::{Author, Outbox};
-use crate::sys::wake_pipe::WakePipe;
-use crate::team::{JointGuard, JointWaiter};
+use crate::sys::stdio::Author;
+use crate::team::JointWaiter;
 
-/// How long output waits for a reader once a run or a step has been told to end.
-pub(super) const PATIENCE: Duration = Duration::from_secs(2);
-/// Each step that waits reads the line for itself, and one thread must keep all their heartbeats.
-const MOST_WAITING: usize = 64;
+/// The most steps that may be waiting, or having their files read, at one time. Each waiter reads the queue
+/// for itself, and this one thread must keep up all their heartbeats.
+const MAX_WAITING: usize = 64;
 
-/// The job that a run is.
-#[derive(Clone, Copy)]
-pub(crate) struct AsJob<'a> {
-    pub(crate) id: Uuid,
-    pub(crate) bell: &'a WakePipe,
-    pub(crate) tie: &'a JobLifetime,
-    pub(crate) has_stdin: bool,
-}
-
-/// How a job stands to its caller, with the runs that the caller is inside.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum JobLifetime {
-    Detached,
-    /// It outlives its caller, and those runs cannot end while the caller follows it.
-    Followed(Vec<TicketId>),
-    /// It ends with its caller, and so may borrow from them.
-    Bound(Vec<TicketId>),
-}
-
-impl JobLifetime {
-    pub(crate) fn inside(&self) -> &[TicketId] {
-        if let Self::Bound(runs) = self { runs } else { &[] }
-    }
-
-    pub(super) fn awaited_by(&self) -> &[TicketId] {
-        if let Self::Followed(runs) = self { runs } else { &[] }
-    }
-}
-
+/// How a run ended.
 pub(crate) struct Finished {
     pub(crate) ending: Ending,
-    /// The signal that marshal got, and should now die by.
+    /// The signal that stopped marshal, and that it should now die by.
     pub(crate) signal: Option<Signal>,
-    /// In the order that they ended.
+    /// A report for each step that has a command, in the order that they ended.
     pub(crate) reports: Vec<StepReport>,
 }
 
+/// Carries out `plan`, and returns when every step is done.
 pub(crate) fn run(
     queue: &Queue,
     plan: &Plan,
     observer: &mut dyn Observer,
-    job: Option<AsJob>,
+    job: Option<Job>,
 ) -> Result<Finished> {
+    // This may read files and ask the team's server, so it is done while Ctrl-C still ends marshal at once.
+    let budget_refusal = preview::budget_refusal(queue, plan);
     let signals =
         Signals::catch().map_err(|cause| Problem::new(format!("cannot listen for signals: {cause}")))?;
     platform::adopt_orphans();
     let mut runner = Runner {
-        queue,
-        plan,
-        observer,
-        job,
-        signals,
-        outbox: Outbox::open(),
-        job_control: JobControl::default(),
-        forecast: Forecast::new(queue),
+        context: RunContext::new(queue, plan, observer, job, signals),
         schedule: Schedule::new(plan),
-        began: Moment::now(),
-        guards: BTreeMap::new(),
-        trackers: BTreeMap::new(),
-        leaving: Vec::new(),
-        called_off: BTreeSet::new(),
-        stop: None,
-        stopped_at: None,
-        gave_up_at: None,
+        steps: Vec::new(),
         reports: Vec::new(),
     };
-    runner.run();
-    runner.observer.notify(Event::Finished);
-    runner.drain();
+    if let Some(refusal) = budget_refusal {
+        runner.refuse(refusal);
+    }
+    runner.run_steps();
+    runner.context.observer.notify(Event::Finished);
+    runner.flush_own_output();
     Ok(runner.finish())
 }
 
-pub(super) struct Runner<'a> {
-    pub(super) queue: &'a Queue,
-    pub(super) plan: &'a Plan,
-    pub(super) observer: &'a mut dyn Observer,
-    pub(super) job: Option<AsJob<'a>>,
-    pub(super) signals: Signals,
-    pub(super) outbox: Outbox,
-    pub(super) job_control: JobControl,
-    pub(super) forecast: Forecast<'a>,
-    pub(super) schedule: Schedule<'a>,
-    /// Every step stands in line as if it had arrived then.
-    pub(super) began: Moment,
-    /// By step.
-    pub(super) guards: BTreeMap<usize, JointGuard>,
-    pub(super) trackers: BTreeMap<usize, Box<UpToDateCheck>>,
-    pub(super) leaving: Vec<Outgoing>,
-    /// Clean-up steps that the caller has insisted on ending.
-    pub(super) called_off: BTreeSet<usize>,
-    pub(super) stop: Option<Stop>,
-    pub(super) stopped_at: Option<Moment>,
-    /// When the last step that was told to end stopped waiting for a reader, or would have.
-    pub(super) gave_up_at: Option<Moment>,
-    pub(super) reports: Vec<StepReport>,
+struct Runner<'a> {
+    context: RunContext<'a>,
+    schedule: Schedule<'a>,
+    /// The steps that have begun, and have something left to do.
+    steps: Vec<StepRun<'a>>,
+    reports: Vec<StepReport>,
 }
 
-/// A step that is over, and keeps its slot until the next steps are in line. A later waiter would take it otherwise.
-pub(super) struct Outgoing {
-    pub(super) step: usize,
-    pub(super) run: Option<Box<Run>>,
-    pub(super) at_the_latest: Moment,
-}
-
-impl Runner<'_> {
-    fn run(&mut self) {
-        let mut active: Vec<Active> = Vec::from_iter(self.refuse_what_cannot_be_paid());
+impl<'a> Runner<'a> {
+    fn run_steps(&mut self) {
         loop {
-            self.listen(&mut active);
-            if signals::child_has_changed() {
-                self.reap(&mut active);
+            self.handle_signals();
+            self.reap_children();
+            self.check_baseline();
+            self.withdraw_unwanted_waiters();
+
+            let reports_before = self.reports.len();
+            for position in 0..self.steps.len() {
+                self.with_step(position, StepRun::advance);
             }
-            JointWaiter::leave_together(waiters(
-                active.iter_mut().filter(|one| self.is_called_off(one.step)),
-            ));
-            let ended_before = self.reports.len();
-            active = active.into_iter().filter_map(|step| self.advance(step)).collect();
-            if self.reports.len() > ended_before {
-                // A command that survived Ctrl-C may have ended before marshal read of it.
-                self.listen(&mut active);
+            if self.reports.len() > reports_before {
+                // A command that survived Ctrl-C may have ended before marshal read the signal.
+                self.handle_signals();
             }
-            while waiters(&mut active).count() < MOST_WAITING
-                && let Some(next) = self.schedule.next()
-            {
-                match next {
-                    Next::Begin(step) => {
-                        active.extend(self.begin(step).map(|stage| Active { step, woken: false, stage }))
-                    }
-                    Next::Skip(step) => self.report(StepReport::new(step, StepResult::Skipped)),
+            self.begin_steps();
+            self.hand_over();
+
+            self.steps.retain(|step| !step.is_finished());
+
+            if self.steps.is_empty() {
+                return;
+            }
+            // A change may concern steps that this round has already passed, so it calls for another.
+            if !self.schedule.take_change() {
+                self.sleep(None);
+            }
+        }
+    }
+
+    /// Refuses the whole run before its first step, because a later step could not get its budget in time.
+    fn refuse(&mut self, BudgetWait { index, blocked, total, .. }: BudgetWait) {
+        self.schedule.halt();
+        self.context.warn(&Problem::new(format!(
+            "no step is started, since the run would have spent {total} of `{}` with `{}`",
+            blocked.resource(),
+            self.context.plan.steps[index].label
+        )));
+        self.add_step(index, |step, context| step.refuse(blocked, context));
+    }
+
+    fn handle_signals(&mut self) {
+        SignalHandler::new(&mut self.context, &mut self.steps).handle_messages();
+        self.halt_if_stopped();
+    }
+
+    fn reap_children(&mut self) {
+        SignalHandler::new(&mut self.context, &mut self.steps).reap_children();
+        self.halt_if_stopped();
+    }
+
+    fn halt_if_stopped(&mut self) {
+        if self.context.stop().is_some() {
+            self.schedule.halt();
+        }
+    }
+
+    fn check_baseline(&mut self) {
+        if self.context.job.as_mut().is_some_and(Job::has_just_recorded_baseline) {
+            self.context.observer.notify(Event::BaselineRecorded);
+        }
+    }
+
+    /// Takes the unwanted waiters out of the queue together, so that others are woken once and not for each.
+    fn withdraw_unwanted_waiters(&mut self) {
+        let unwanted = self.steps.iter_mut().filter(|step| step.is_called_off(&self.schedule));
+        JointWaiter::leave_local_queue_together(unwanted.filter_map(|step| step.stage.waiter()));
+    }
+
+    fn begin_steps(&mut self) {
+        let mut waiting = self.steps.iter().filter(|step| step.stage.is_before_start()).count();
+        while waiting < MAX_WAITING
+            && let Some(next) = self.schedule.next()
+        {
+            match next {
+                Next::Begin(index) => {
+                    self.add_step(index, StepRun::begin);
+                    waiting +=
+                        usize::from(self.steps.last().is_some_and(|step| step.stage.is_before_start()));
+                }
+                Next::Skip(index) => {
+                    tracing::debug!(step = self.context.plan.steps[index].name, "skipping a step");
+                    let report = StepReport::new(index, StepResult::Skipped);
+                    self.context.observer.notify(Event::Ended(&report));
+                    self.reports.push(report);
                 }
             }
-            self.hand_over(&active);
-            if active.is_empty() {
+        }
+    }
+
+    /// Frees the slots of the steps that are done, as soon as the next steps have joined the queue. Any
+    /// sooner, a later waiter could take a slot from between two steps of this run.
+    fn hand_over(&mut self) {
+        let Some(deadline) = self.steps.iter().filter_map(|step| step.stage.hand_over_deadline()).min()
+        else {
+            return;
+        };
+        let need = self.steps.iter().filter_map(|step| step.stage.hand_over_need()).max();
+        if Moment::now() < deadline
+            && matches!(need, Some(HandOverNeed::AboutToJoin | HandOverNeed::JoiningTeam))
+        {
+            return;
+        }
+        for position in 0..self.steps.len() {
+            if matches!(self.steps[position].stage, Stage::HandingOver { .. }) {
+                self.with_step(position, StepRun::hand_over);
+            }
+        }
+    }
+
+    fn add_step(&mut self, index: usize, act: impl FnOnce(&mut StepRun<'a>, &mut StepContext<'_, 'a>)) {
+        self.steps.push(StepRun::new(index, &self.context.plan.steps[index]));
+        self.with_step(self.steps.len() - 1, act);
+    }
+
+    /// Lets the step at `position` of `steps` act, and then takes in its events and its new status.
+    fn with_step(&mut self, position: usize, act: impl FnOnce(&mut StepRun<'a>, &mut StepContext<'_, 'a>)) {
+        let (before, [step, after @ ..]) = self.steps.split_at_mut(position) else { return };
+        let index = step.index;
+        let slot_of =
+            |other: usize| before.iter().chain(&*after).find(|step| step.index == other)?.slot.guard();
+        let related = RelatedSlots::new(self.context.plan, index, slot_of);
+        let mut context =
+            StepContext { run: &mut self.context, schedule: &self.schedule, related, events: Vec::new() };
+        act(step, &mut context);
+
+        let events = context.events;
+        self.schedule.update(index, step.status());
+        for event in events {
+            self.apply(index, event);
+        }
+    }
+
+    fn apply(&mut self, index: usize, event: StepEvent) {
+        match event {
+            StepEvent::Ended(report) => {
+                if report.result.failure().is_some() {
+                    self.schedule.record_failure();
+                }
+                self.reports.push(*report);
+            }
+            StepEvent::Cancelled => {
+                self.context.request_stop(Stop::Cancelled);
+                self.schedule.halt();
+            }
+            StepEvent::NeedsBaseline => {
+                if let Some(Err(cause)) = self.context.job.as_mut().map(Job::record_baseline) {
+                    tracing::debug!(%cause, "the job has no baseline, so its result will not be shared");
+                    self.context.observer.notify(Event::BaselineRecorded);
+                }
+            }
+            StepEvent::NeedsLeaseConfirmation => {
+                let plan = self.context.plan;
+                let services = plan.steps[index].links.services.iter().copied();
+                let lenders: Vec<usize> = plan.owners_of(index).chain(services).chain([index]).collect();
+                for step in self.steps.iter_mut().filter(|step| lenders.contains(&step.index)) {
+                    step.slot.request_confirmation();
+                }
+            }
+        }
+    }
+
+    /// Sleeps until a descriptor is ready, a step is due, or the time is `until`.
+    fn sleep(&mut self, until: Option<Moment>) {
+        // The tick comes first, since it may write the last of the output that a step waits for.
+        let next_tick = self.context.observer.tick().map(|pause| Moment::now() + pause);
+        let context = &self.context;
+        let steps_due = self.steps.iter().filter_map(|step| step.wake_at(context));
+        let wake_at = steps_due.chain(next_tick).chain(until).min();
+
+        let mut fds = vec![context.signals.poll_fd()];
+        fds.extend(context.job.iter().flat_map(Job::poll_fds));
+        fds.extend(context.outbox.poll_fds());
+        let mut ticket_fds: Vec<Range<usize>> = Vec::new();
+        for step in &self.steps {
+            let first = fds.len();
+            fds.extend(step.slot.poll_fds().chain(step.stage.ticket_fds()));
+            ticket_fds.push(first..fds.len());
+            fds.extend(step.stage.other_fds());
+        }
+        // A signal interrupts the call, and is then found on its pipe.
+        let _ = poll(&mut fds, wake_at.map_or(PollTimeout::NONE, Moment::poll_timeout));
+
+        let is_ready: Vec<bool> = fds.iter().map(|fd| fd.any() != Some(false)).collect();
+        for (step, range) in self.steps.iter_mut().zip(ticket_fds) {
+            step.is_woken = is_ready[range].contains(&true);
+        }
+        self.context.outbox.flush();
+    }
+
+    /// Waits until marshal's own last lines are written, or until a run that was stopped gives up on them.
+    fn flush_own_output(&mut self) {
+        while self.context.outbox.holds(Author::Marshal) {
+            if self.context.stop().is_some() {
+                self.context.output_deadline.get_or_insert(Moment::now() + OUTPUT_TIMEOUT);
+            }
+            if self.context.output_deadline.is_some_and(|deadline| deadline <= Moment::now()) {
                 return;
             }
-            // A change may concern steps that this round had already passed.
-            if !self.schedule.take_change() {
-                self.sleep(&mut active, self.leaving.first().map(|leaving| leaving.at_the_latest));
-            }
+            self.sleep(self.context.output_deadline);
+            self.handle_signals();
+            self.check_baseline();
         }
-    }
-
-    /// Waits until marshal's own last words are written.
-    fn drain(&mut self) {
-        while self.outbox.holds(Author::Marshal) {
-            if self.stop.is_some() {
-                self.gave_up_at.get_or_insert(Moment::now() + PATIENCE);
-            }
-            if self.gave_up_at.is_some_and(|moment| moment <= Moment::now()) {
-                return;
-            }
-            self.sleep(&mut [], self.gave_up_at);
-            self.listen(&mut []);
-        }
-    }
-
-    fn advance(&mut self, Active { step, woken, stage }: Active) -> Option<Active> {
-        if let Some(warning) = self.guards.get_mut(&step).and_then(JointGuard::repair_ticket) {
-            self.observer.notify(Event::Warning(&warning));
-        }
-        let stage = match stage {
-            StepStage::Judging(judging) => self.judge(step, judging)?,
-            StepStage::Queued(queued) => self.wait(step, woken, queued)?,
-            StepStage::Started(started) => self.watch(step, started)?,
-            StepStage::Draining(draining) => self.deliver(step, draining)?,
-            StepStage::Holding(run) => self.hold(step, run)?,
-            StepStage::Recording(errand, run) => self.record(step, errand, run)?,
-        };
-        Some(Active { step, woken: false, stage })
-    }
-
-    fn sleep(&mut self, active: &mut [Active], until: Option<Moment>) {
-        let next_tick = self.observer.tick().map(|pause| Moment::now() + pause);
-        // The tick may have written the last of what a step waits for.
-        let is_delivered = |one: &Active| {
-            matches!(one.stage, StepStage::Draining(_)) && !self.outbox.holds(Author::Step(one.step))
-        };
-        let at_once = active.iter().any(is_delivered).then(Moment::now);
-        let mut fds = vec![self.signals.poll_fd()];
-        fds.extend(self.job.map(|job| job.bell.poll_fd()));
-        fds.extend(self.outbox.poll_fds());
-        active::sleep(active, &self.guards, fds, [next_tick, until, at_once].into_iter().flatten().min());
-        self.outbox.flush();
     }
 
     fn finish(self) -> Finished {
-        let steps = &self.plan.steps;
-        let work: Vec<&StepReport> =
-            self.reports.iter().filter(|report| !steps[report.step].is_clean_up()).collect();
-        let has_exited = |report: &StepReport| matches!(&report.result, StepResult::Ended(ending) if ending.outcome == Outcome::Exited);
-        let all_ran = work.iter().all(|report| report.ran.is_some() || report.result == StepResult::UpToDate);
-        let stop = match self.stop {
-            // A lone command that survives Ctrl-C exits with its own code.
-            Some(Stop::Keyboard(_))
-                if all_ran && work.last().is_some_and(|last| steps[last.step].alone && has_exited(last)) =>
-            {
-                None
-            }
+        let stop = match self.context.stop() {
+            Some(Stop::Keyboard(_)) if self.survived_interrupt() => None,
             stop => stop,
         };
         let first_failure = StepReport::first_failure(&self.reports).map(|(_, ending)| ending.clone());
         let ending = stop.map(Stop::ending).or(first_failure).unwrap_or(Ending::SUCCESS);
         Finished { ending, signal: stop.and_then(Stop::signal), reports: self.reports }
+    }
+
+    /// Whether Ctrl-C cut nothing short: every step ran, and the last one ran alone and exited by itself.
+    /// The run then has that command's exit code, as it would without marshal.
+    fn survived_interrupt(&self) -> bool {
+        let steps = &self.context.plan.steps;
+        let work: Vec<&StepReport> =
+            self.reports.iter().filter(|report| !steps[report.step].is_clean_up()).collect();
+        let all_ran = work.iter().all(|report| report.ran.is_some() || report.result == StepResult::UpToDate);
+        let exited_alone = |last: &&StepReport| {
+            steps[last.step].alone
+                && matches!(&last.result, StepResult::Ended(ending) if ending.outcome == Outcome::Exited)
+        };
+        all_ran && work.last().is_some_and(exited_alone)
     }
 }

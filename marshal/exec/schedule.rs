@@ -1,58 +1,92 @@
-//! Which steps may join the queue next, which are no longer wanted, and when each may let go of its slot.
+//! The order of a plan's steps: which may begin, which are no longer wanted, and when each is done.
+//!
+//! The schedule only reads the status that each step reports. It starts nothing and ends nothing itself.
+
+use std::collections::BTreeSet;
 
 use crate::plan::{OnFailure, Plan, Step};
 
-/// A generous count for a ticket, its watches, its pipes and its jobserver.
+/// A generous count of the descriptors that a step uses for its ticket, watches, pipes and jobserver.
 const DESCRIPTORS_PER_STEP: u64 = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum StepState {
+/// What the other steps of a plan need to know about one step.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct StepStatus {
+    pub(super) progress: Progress,
+    pub(super) milestones: Milestones,
+    pub(super) leaving: Leaving,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Progress {
+    #[default]
     Pending,
+    /// The step is being checked, is waiting, or is running.
     Active,
-    /// `cargo run`, which has no more use for its workspace.
-    Compiled,
-    /// A service that others may use.
-    Ready,
-    /// Its command is over, and its clean-up may not be.
-    Ended(Standing),
-    Over(Standing),
+    /// The step's command is over, but its clean-up steps or its dependents may not be.
+    Ended(Verdict),
+    /// Nothing of the step is left to wait for. The verdict includes that of its clean-up steps.
+    Done(Verdict),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(crate) enum Verdict {
     Passed,
-    /// Failed or skipped.
-    Unsuccessful,
+    /// The step failed or was skipped.
+    NotPassed,
 }
 
-pub(super) enum Next {
+/// Things that have happened to a step's command. None of them is ever undone.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Milestones {
+    pub(super) has_started: bool,
+    /// `cargo run` has started its program, so other steps may build its workspace.
+    pub(super) has_compiled: bool,
+    /// The service has passed its `ready` probe.
+    pub(super) is_ready: bool,
+    /// The service has failed, or has ended by itself.
+    pub(super) is_down: bool,
+}
+
+/// Which queue a finished step has yet to leave.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Leaving {
+    #[default]
+    Nothing,
+    LocalQueue,
+    TeamQueue,
+}
+
+/// What to do with a step that has nothing more to wait for.
+pub(crate) enum Next {
     Begin(usize),
     Skip(usize),
 }
 
-/// Why a step that has begun should go no further.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Unwanted {
-    /// Another has failed, or the run was stopped. If its command has started, it may finish.
+/// Why a step should go no further.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unwanted {
+    /// Another step has failed, or the run was stopped. A command that has started may finish.
     Halted,
+    /// Another step has failed under `--fail-fast`.
     FailFast,
+    /// This service, which the step depends on, is down.
     ServiceDown(usize),
-    /// It is a service, and nobody is left to use it.
+    /// The step is a service, and no dependent is left.
     Unused,
 }
 
-pub(super) struct Schedule<'a> {
+pub(crate) struct Schedule<'a> {
     plan: &'a Plan,
-    states: Vec<StepState>,
-    has_started: Vec<bool>,
-    /// Services that have failed, or have ended by themselves.
-    is_down: Vec<bool>,
-    active: Vec<usize>,
-    most_active: usize,
-    /// No step before this one can move until another changes.
+    statuses: Vec<StepStatus>,
+    /// These two sets save going through all of `statuses`, since a plan may have thousands of steps.
+    active: BTreeSet<usize>,
+    leaving: BTreeSet<usize>,
+    max_active: usize,
+    /// No pending step before this index can begin until some status changes.
     cursor: usize,
     has_changed: bool,
-    halted: bool,
+    is_halted: bool,
     has_failure: bool,
 }
 
@@ -60,24 +94,21 @@ impl<'a> Schedule<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
         let descriptors = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
             .map_or(256, |(soft, _)| soft);
-        let most_active = usize::try_from((descriptors / DESCRIPTORS_PER_STEP).saturating_sub(2))
-            .unwrap_or(usize::MAX)
-            .max(1);
-        let count = plan.steps.len();
+        let max_active = (descriptors / DESCRIPTORS_PER_STEP).saturating_sub(2).max(1);
         Self {
             plan,
-            states: vec![StepState::Pending; count],
-            has_started: vec![false; count],
-            is_down: vec![false; count],
-            active: Vec::new(),
-            most_active,
+            statuses: vec![StepStatus::default(); plan.steps.len()],
+            active: BTreeSet::new(),
+            leaving: BTreeSet::new(),
+            max_active: usize::try_from(max_active).unwrap_or(usize::MAX),
             cursor: 0,
             has_changed: false,
-            halted: false,
+            is_halted: false,
             has_failure: false,
         }
     }
 
+    /// The next step to begin or skip. Groups have no command, so the schedule finishes them itself.
     pub(super) fn next(&mut self) -> Option<Next> {
         while let Some(step) = self.plan.steps.get(self.cursor) {
             let index = self.cursor;
@@ -86,204 +117,227 @@ impl<'a> Schedule<'a> {
                 self.advance_group(index);
                 continue;
             }
-            match self.may_run(index) {
-                Some(false) => {
-                    self.set(index, StepState::Over(Standing::Unsuccessful));
+            match self.decide(index) {
+                Some(Next::Skip(_)) => {
+                    self.set_progress(index, Progress::Done(Verdict::NotPassed));
                     return Some(Next::Skip(index));
                 }
-                Some(true) if self.has_room_for(step) => {
-                    self.states[index] = StepState::Active;
-                    self.active.push(index);
-                    return Some(Next::Begin(index));
-                }
-                Some(true) | None => {}
+                Some(Next::Begin(_)) if self.has_room_for(step) => return Some(Next::Begin(index)),
+                Some(Next::Begin(_)) | None => {}
             }
         }
         None
     }
 
+    /// Takes in the status that a step reports.
+    pub(super) fn update(&mut self, index: usize, status: StepStatus) {
+        if std::mem::replace(&mut self.statuses[index], status) == status {
+            return;
+        }
+        set_membership(&mut self.active, index, status.progress == Progress::Active);
+        set_membership(&mut self.leaving, index, status.leaving != Leaving::Nothing);
+        self.mark_changed();
+    }
+
+    pub(super) fn record_failure(&mut self) {
+        self.has_failure = true;
+        if self.plan.on_failure != OnFailure::KeepGoing {
+            self.halt();
+        }
+    }
+
+    /// From now on every step that has not begun is skipped, except for clean-up steps.
+    pub(super) fn halt(&mut self) {
+        if !self.is_halted {
+            self.is_halted = true;
+            self.mark_changed();
+        }
+    }
+
+    /// Whether any status has changed since the last call, which may let other steps move on.
+    pub(super) fn take_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed)
+    }
+
     pub(super) fn unwanted(&self, index: usize) -> Option<Unwanted> {
         let step = &self.plan.steps[index];
-        if self.is_unused(index) {
+        if self.is_unused_service(index) {
             return Some(Unwanted::Unused);
         }
-        // A clean-up goes on without the services that it has from its owner.
+        // A clean-up step goes on without the services that it inherits from the step it cleans up after.
         let is_lost = |&&service: &&usize| {
-            self.is_down[service] && self.plan.steps[service].links.owner == step.links.owner
+            self.statuses[service].milestones.is_down
+                && self.plan.steps[service].links.owner == step.links.owner
         };
         if let Some(&service) = step.links.services.iter().find(is_lost) {
             return Some(Unwanted::ServiceDown(service));
         }
-        if step.is_clean_up() {
+        if step.is_clean_up() || !self.is_halted {
             return None;
         }
-        // A service is ended once its users have been.
-        let ends_at_once = self.plan.on_failure == OnFailure::EndRunning && step.service.is_none();
-        self.halted.then_some(if self.has_failure && ends_at_once {
-            Unwanted::FailFast
-        } else {
-            Unwanted::Halted
-        })
+        // A service is not ended at once, but after its dependents.
+        let fails_fast = self.plan.on_failure == OnFailure::EndRunning && step.service.is_none();
+        Some(if self.has_failure && fails_fast { Unwanted::FailFast } else { Unwanted::Halted })
     }
 
-    /// How a step whose command is over has done, once nothing is left that needs its slot.
-    pub(super) fn result(&self, index: usize) -> Option<Standing> {
-        let StepState::Ended(own) = self.states[index] else { return None };
+    /// The verdict of a step whose command ended with `own`, or `None` while its clean-up steps or its
+    /// dependents still need its slot.
+    pub(super) fn final_verdict(
+        &self,
+        index: usize,
+        own: Verdict,
+        milestones: Milestones,
+    ) -> Option<Verdict> {
         let step = &self.plan.steps[index];
         let mut clean_up = step.links.clean_up.clone();
-        let is_cleaned_up = self.are_over(step.users()) && clean_up.clone().all(|other| self.is_over(other));
-        // The clean-up of a step that never started is skipped, which is no fault.
-        let is_own_failure =
-            |other: usize| self.plan.steps[other].links.owner == Some(index) && self.has_failed(other);
-        let has_failed = self.has_started[index] && clean_up.any(is_own_failure);
-        is_cleaned_up.then_some(if has_failed { Standing::Unsuccessful } else { own })
+        if !self.are_done(step.users()) || !clean_up.clone().all(|other| self.is_done(other)) {
+            return None;
+        }
+        let is_failed_clean_up = |other: usize| {
+            self.plan.steps[other].links.owner == Some(index)
+                && self.progress(other) == Progress::Done(Verdict::NotPassed)
+        };
+        // The clean-up of a step that never started is skipped, which is not a failure.
+        Some(if milestones.has_started && clean_up.any(is_failed_clean_up) {
+            Verdict::NotPassed
+        } else {
+            own
+        })
     }
 
     /// Whether some step still has a use for the service.
     pub(super) fn is_needed(&self, service: usize) -> bool {
         let steps = &self.plan.steps;
-        let awaits_its_end =
-            |user: usize| self.plan.owners_of(user).any(|owner| steps[owner].outlasts.contains(&service));
-        steps[service].users().iter().any(|&user| !self.is_over(user) && !awaits_its_end(user))
+        let waits_for_its_end = |dependent: usize| {
+            self.plan.owners_of(dependent).any(|owner| steps[owner].outlasts.contains(&service))
+        };
+        steps[service]
+            .users()
+            .iter()
+            .any(|&dependent| !self.is_done(dependent) && !waits_for_its_end(dependent))
     }
 
-    /// Whether any step has yet to join the line.
+    /// Whether any step has yet to begin.
     pub(super) fn has_pending(&self) -> bool {
-        let is_pending =
-            |(step, state): (&Step, &StepState)| step.invocation.is_some() && *state == StepState::Pending;
-        self.plan.steps.iter().zip(&self.states).rev().any(is_pending)
+        let is_pending = |(step, status): (&Step, &StepStatus)| {
+            step.invocation.is_some() && status.progress == Progress::Pending
+        };
+        self.plan.steps.iter().zip(&self.statuses).rev().any(is_pending)
     }
 
-    pub(super) fn note_started(&mut self, step: usize) {
-        self.has_started[step] = true;
+    /// The furthest queue that any finished step has yet to leave.
+    pub(super) fn leaving(&self) -> Leaving {
+        self.leaving.iter().map(|&index| self.statuses[index].leaving).max().unwrap_or_default()
     }
 
-    pub(super) fn note_compiled(&mut self, step: usize) {
-        if self.states[step] == StepState::Active {
-            self.set(step, StepState::Compiled);
-        }
+    fn mark_changed(&mut self) {
+        self.cursor = 0;
+        self.has_changed = true;
     }
 
-    pub(super) fn note_ready(&mut self, service: usize) {
-        self.set(service, StepState::Ready);
+    fn progress(&self, index: usize) -> Progress {
+        self.statuses[index].progress
     }
 
-    /// Says whether this is news.
-    pub(super) fn note_down(&mut self, service: usize) -> bool {
-        let is_news = !std::mem::replace(&mut self.is_down[service], true);
-        if is_news {
-            self.set(service, self.states[service]);
-        }
-        is_news
-    }
-
-    pub(super) fn note_ended(&mut self, step: usize, standing: Standing) {
-        self.is_down[step] |= standing == Standing::Unsuccessful;
-        self.active.retain(|&other| other != step);
-        self.set(step, StepState::Ended(standing));
-    }
-
-    pub(super) fn note_over(&mut self, step: usize, standing: Standing) {
-        self.set(step, StepState::Over(standing));
-    }
-
-    pub(super) fn note_failure(&mut self) {
-        self.has_failure = true;
-        self.halted |= self.plan.on_failure != OnFailure::KeepGoing;
-    }
-
-    /// From now on every step that has not begun is skipped, unless it cleans up.
-    pub(super) fn halt(&mut self) {
-        (self.halted, self.cursor, self.has_changed) = (true, 0, true);
-    }
-
-    /// Whether any step has moved on since the last call, which may let others do so.
-    pub(super) fn take_change(&mut self) -> bool {
-        std::mem::take(&mut self.has_changed)
-    }
-
-    fn set(&mut self, step: usize, state: StepState) {
-        (self.states[step], self.cursor, self.has_changed) = (state, 0, true);
+    fn set_progress(&mut self, index: usize, progress: Progress) {
+        self.update(index, StepStatus { progress, ..self.statuses[index] });
     }
 
     fn advance_group(&mut self, index: usize) {
         let Step { links, outlasts, .. } = &self.plan.steps[index];
-        if let Some(may_run) =
-            self.may_run(index).filter(|_| outlasts.iter().all(|&kept| self.has_ended(kept)))
+        if let Some(next) = self.decide(index)
+            && outlasts.iter().all(|&service| self.has_ended(service))
         {
-            self.has_started[index] = links.members.iter().any(|&member| self.has_started[member]);
-            self.set(
-                index,
-                StepState::Ended(if may_run { Standing::Passed } else { Standing::Unsuccessful }),
-            );
+            let has_started =
+                links.members.iter().any(|&member| self.statuses[member].milestones.has_started);
+            self.statuses[index].milestones.has_started = has_started;
+            let verdict = if matches!(next, Next::Begin(_)) { Verdict::Passed } else { Verdict::NotPassed };
+            self.set_progress(index, Progress::Ended(verdict));
         }
-        if let Some(standing) = self.result(index) {
-            self.note_over(index, standing);
+        if let StepStatus { progress: Progress::Ended(own), milestones, .. } = self.statuses[index]
+            && let Some(verdict) = self.final_verdict(index, own, milestones)
+        {
+            self.set_progress(index, Progress::Done(verdict));
         }
     }
 
-    /// None unless it is pending, and has nothing more to wait for.
-    fn may_run(&self, index: usize) -> Option<bool> {
+    /// Decides about a pending step. Returns `None` while it has something to wait for.
+    fn decide(&self, index: usize) -> Option<Next> {
         let step = &self.plan.steps[index];
-        // A service keeps its slot until its users are over, so those cannot wait for that.
-        let is_settled = |earlier: usize| match self.states[earlier] {
-            StepState::Ready | StepState::Over(_) => true,
-            StepState::Ended(_) => self.plan.steps[earlier].service.is_some(),
-            StepState::Pending | StepState::Active | StepState::Compiled => false,
+        let is_out_of_the_way = |earlier: usize| match self.progress(earlier) {
+            Progress::Pending => false,
+            Progress::Active => self.statuses[earlier].milestones.is_ready,
+            // A service is done only after its dependents, so they cannot wait for that.
+            Progress::Ended(_) => self.plan.steps[earlier].service.is_some(),
+            Progress::Done(_) => true,
         };
-        if self.states[index] != StepState::Pending || !step.waits_for().all(is_settled) {
+        if self.progress(index) != Progress::Pending || !step.waits_for().all(is_out_of_the_way) {
             return None;
         }
+        // A clean-up step runs once the step that it cleans up after has ended, if that ever started.
         if let Some(owner) = step.links.owner {
-            match self.states[owner] {
-                StepState::Ended(_) if !self.has_started[owner] => return Some(false),
-                StepState::Ended(_) if self.are_over(self.plan.steps[owner].users()) => {}
-                StepState::Over(_) => return Some(false),
+            match self.progress(owner) {
+                Progress::Ended(_) if !self.statuses[owner].milestones.has_started => {
+                    return Some(Next::Skip(index));
+                }
+                Progress::Ended(_) if self.are_done(self.plan.steps[owner].users()) => {}
+                Progress::Done(_) => return Some(Next::Skip(index)),
                 _ => return None,
             }
         }
-        let has_passed = |&earlier: &usize| {
-            !matches!(
-                self.states[earlier],
-                StepState::Ended(Standing::Unsuccessful) | StepState::Over(Standing::Unsuccessful)
+        let has_failed = |&earlier: &usize| {
+            matches!(
+                self.progress(earlier),
+                Progress::Ended(Verdict::NotPassed) | Progress::Done(Verdict::NotPassed)
             )
         };
-        let is_wanted = step.invocation.is_none() || self.unwanted(index).is_none();
-        Some(is_wanted && step.links.after.iter().all(has_passed))
+        let is_unwanted = step.invocation.is_some() && self.unwanted(index).is_some();
+        Some(if is_unwanted || step.links.after.iter().any(has_failed) {
+            Next::Skip(index)
+        } else {
+            Next::Begin(index)
+        })
     }
 
     fn has_room_for(&self, step: &Step) -> bool {
         let is_in_the_way = |&index: &usize| {
             let other = &self.plan.steps[index];
-            match self.states[index] {
-                // The next step may want its port.
-                _ if self.is_unused(index) => true,
-                StepState::Ready => other.interactive,
-                state => step.excludes(other) || (state == StepState::Active && step.builds_with(other)),
+            let milestones = self.statuses[index].milestones;
+            if self.is_unused_service(index) {
+                // It is about to be stopped, and the next step may want its port.
+                true
+            } else if milestones.is_ready {
+                other.interactive
+            } else {
+                step.excludes(other) || (!milestones.has_compiled && step.builds_with(other))
             }
         };
-        let working = self.active.iter().filter(|&&index| self.states[index] != StepState::Ready);
-        working.count() < self.most_active && !self.active.iter().any(is_in_the_way)
+        let working = self.active.iter().filter(|&&index| !self.statuses[index].milestones.is_ready);
+        working.count() < self.max_active && !self.active.iter().any(is_in_the_way)
     }
 
-    fn is_unused(&self, index: usize) -> bool {
-        let Some(service) = &self.plan.steps[index].service else { return false };
-        (!service.is_kept || self.halted) && !self.is_needed(index)
+    fn is_unused_service(&self, index: usize) -> bool {
+        let step = &self.plan.steps[index];
+        step.service.is_some() && (!step.is_kept() || self.is_halted) && !self.is_needed(index)
     }
 
-    fn has_ended(&self, step: usize) -> bool {
-        matches!(self.states[step], StepState::Ended(_) | StepState::Over(_))
+    fn has_ended(&self, index: usize) -> bool {
+        matches!(self.progress(index), Progress::Ended(_) | Progress::Done(_))
     }
 
-    fn is_over(&self, step: usize) -> bool {
-        matches!(self.states[step], StepState::Over(_))
+    fn is_done(&self, index: usize) -> bool {
+        matches!(self.progress(index), Progress::Done(_))
     }
 
-    fn has_failed(&self, step: usize) -> bool {
-        self.states[step] == StepState::Over(Standing::Unsuccessful)
+    fn are_done(&self, steps: &[usize]) -> bool {
+        steps.iter().all(|&index| self.is_done(index))
     }
+}
 
-    fn are_over(&self, steps: &[usize]) -> bool {
-        steps.iter().all(|&step| self.is_over(step))
+fn set_membership(set: &mut BTreeSet<usize>, index: usize, is_member: bool) {
+    if is_member {
+        set.insert(index);
+    } else {
+        set.remove(&index);
     }
 }

@@ -1,12 +1,17 @@
+//! Why a whole run ends early.
+
 use nix::sys::signal::Signal;
 
 use crate::model::Ending;
 
-/// Why the whole run is ending early.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stop {
+/// The cause of an early end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// The user pressed Ctrl-C or Ctrl-\.
     Keyboard(Signal),
+    /// Another process sent this signal.
     Sent(Signal),
+    /// Someone ran `cargo marshal cancel`.
     Cancelled,
 }
 

@@ -12,69 +12,79 @@ use std::path::{Path, PathBuf};
 use globset::{Candidate, Glob, GlobBuilder, GlobSet};
 use walkdir::WalkDir;
 
-const WILD: [char; 5] = ['*', '?', '[', '{', '\\'];
-const MOST_FILES: usize = 1_000_000;
-const MOST_ALTERNATIVES: usize = 256;
-const LONGEST_GLOB: usize = 4096;
+const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
+const MAX_FILES: usize = 1_000_000;
+const MAX_ALTERNATIVES: usize = 256;
+const MAX_GLOB_BYTES: usize = 4096;
 
 /// A file, and the globs that match it.
 pub(crate) struct Match {
-    /// As the globs spell it.
+    /// The path as the globs spell it, which is usually relative to the step's folder.
     pub(crate) path: PathBuf,
     pub(crate) globs: Vec<Alternative>,
+}
+
+impl AsRef<Path> for Match {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
 }
 
 /// One of the globs that a glob with braces stands for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Alternative {
-    /// That glob's place in the list.
-    pub(crate) of: usize,
-    place: usize,
+    /// The position of the glob with braces in the step's list.
+    pub(crate) glob_index: usize,
+    alternative_index: usize,
 }
 
-/// Whether it takes files away from those that the others match.
+/// Whether the glob takes files away from those that the others match.
 pub(crate) fn excludes(glob: &str) -> bool {
     glob.starts_with('!')
 }
 
+/// Checks that a glob is valid. The error is a sentence for people.
 pub(crate) fn check(glob: &str) -> Result<(), String> {
     if glob.strip_prefix('!').unwrap_or(glob).trim().is_empty() {
         return Err("a glob cannot be empty".to_owned());
     }
-    if glob.len() > LONGEST_GLOB {
-        return Err(format!("a glob may be at most {LONGEST_GLOB} bytes long"));
+    if glob.len() > MAX_GLOB_BYTES {
+        return Err(format!("a glob may be at most {MAX_GLOB_BYTES} bytes long"));
     }
-    with_contents(alternatives(glob)?.iter()).map(drop)
+    glob_set(alternatives(glob)?.iter()).map(drop)
 }
 
-/// The files in or near `folder`, in the order of their paths. The error is a sentence for people.
+/// Finds the files that `globs` match from `folder`, sorted by path. The error is a sentence for people.
 pub(crate) fn find(folder: &Path, globs: &[String]) -> Result<Vec<Match>, String> {
     let (mut excluded, mut by_start) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
-    for (of, written) in globs.iter().enumerate() {
+    for (glob_index, written) in globs.iter().enumerate() {
         if excludes(written) {
             excluded.extend(alternatives(written)?);
             continue;
         }
-        for (place, glob) in alternatives(written)?.into_iter().enumerate() {
-            let plain: Vec<&str> = glob.split('/').take_while(|part| !part.contains(WILD)).collect();
+        for (alternative_index, glob) in alternatives(written)?.into_iter().enumerate() {
+            let plain: Vec<&str> = glob.split('/').take_while(|part| !part.contains(WILDCARDS)).collect();
             let start = if plain == [""] && glob.starts_with('/') { "/".to_owned() } else { plain.join("/") };
-            by_start.entry(start).or_default().push((Alternative { of, place }, glob));
+            by_start.entry(start).or_default().push((Alternative { glob_index, alternative_index }, glob));
         }
     }
-    let excluded = with_contents(excluded.iter())?;
+    let excluded = glob_set(excluded.iter())?;
     let mut found = Vec::new();
     for (start, globs) in &by_start {
         walk(folder, start.as_ref(), globs, &excluded, &mut found)?;
     }
-    found.sort_unstable_by(|one: &Match, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+    found.sort_unstable_by(|first: &Match, second| first.path.as_os_str().cmp(second.path.as_os_str()));
     found.dedup_by(|later, earlier| {
         let is_same = later.path.as_os_str() == earlier.path.as_os_str();
-        earlier.globs.extend(later.globs.iter().filter(|_| is_same));
+        if is_same {
+            earlier.globs.append(&mut later.globs);
+        }
         is_same
     });
     Ok(found)
 }
 
+/// Adds the matches of the `globs` that all begin with the plain folder `start`.
 fn walk(
     folder: &Path,
     start: &Path,
@@ -82,11 +92,11 @@ fn walk(
     excluded: &GlobSet,
     found: &mut Vec<Match>,
 ) -> Result<(), String> {
-    let wanted = with_contents(globs.iter().map(|(_, glob)| glob))?;
+    let wanted = glob_set(globs.iter().map(|(_, glob)| glob))?;
     let depth = |glob: &String| if glob.contains("**") { usize::MAX } else { glob.split('/').count() };
     let deepest = globs.iter().map(|(_, glob)| depth(glob)).max().unwrap_or(0);
     let root: PathBuf = folder.join(start).components().collect();
-    let spelled = |path: &Path| {
+    let as_written = |path: &Path| {
         let below = path.as_os_str().as_encoded_bytes().get(root.as_os_str().len()..).unwrap_or_default();
         match below.strip_prefix(b"/").unwrap_or(below) {
             [] => start.to_owned(),
@@ -97,31 +107,32 @@ fn walk(
     let mut entries = WalkDir::new(&root).follow_links(true).into_iter();
     while let Some(entry) = entries.next() {
         let (path, is_folder) = match &entry {
-            Ok(entry) => (spelled(entry.path()), entry.file_type().is_dir()),
-            Err(error) => (spelled(error.path().unwrap_or(&root)), false),
+            Ok(entry) => (as_written(entry.path()), entry.file_type().is_dir()),
+            Err(error) => (as_written(error.path().unwrap_or(&root)), false),
         };
         let candidate = Candidate::new(&path);
         let is_below_start = path.as_os_str().len() > start.as_os_str().len();
         let is_left_out =
             excluded.is_match_candidate(&candidate) || (is_below_start && path.ends_with(".git"));
         let matching = if is_left_out { Vec::new() } else { wanted.matches_candidate(&candidate) };
-        let may_hold_some = || !is_left_out && (!matching.is_empty() || path.components().count() < deepest);
+        let may_hold_matches =
+            || !is_left_out && (!matching.is_empty() || path.components().count() < deepest);
         if is_folder {
-            if !may_hold_some() || excluded.is_match(path.join("")) {
+            if !may_hold_matches() || excluded.is_match(path.join("")) {
                 entries.skip_current_dir();
             }
             continue;
         }
         match entry.err().map(walkdir::Error::into_io_error) {
-            // A link to a folder above it.
+            // This is a link to a folder above it, which would be a loop.
             Some(None) => {}
             // A link to nothing counts by its name.
             Some(Some(error)) if is_missing(&error) && !folder.join(&path).is_symlink() => {}
-            Some(Some(error)) if !is_missing(&error) && may_hold_some() => {
+            Some(Some(error)) if !is_missing(&error) && may_hold_matches() => {
                 return Err(format!("`{}`: {error}", path.display()));
             }
-            _ if found.len() == MOST_FILES => {
-                return Err(format!("the globs match more than {MOST_FILES} files"));
+            _ if found.len() == MAX_FILES => {
+                return Err(format!("the globs match more than {MAX_FILES} files"));
             }
             _ if matching.is_empty() => {}
             _ => found.push(Match { globs: matching.iter().map(|index| globs[index / 2].0).collect(), path }),
@@ -134,38 +145,40 @@ pub(crate) fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-/// With no `!` and no braces, so that each has a folder of its own to start from.
+/// Expands a glob's braces and drops its `!`, so that each result has one folder to start from.
 fn alternatives(glob: &str) -> Result<Vec<String>, String> {
-    let (mut done, mut to_open) = (Vec::new(), vec![glob.strip_prefix('!').unwrap_or(glob).to_owned()]);
-    while let Some(glob) = to_open.pop() {
+    let (mut done, mut to_expand) = (Vec::new(), vec![glob.strip_prefix('!').unwrap_or(glob).to_owned()]);
+    while let Some(glob) = to_expand.pop() {
         match first_braces(&glob).as_slice() {
-            marks @ [open, .., close] => to_open.extend(
+            marks @ [open, .., close] => to_expand.extend(
                 marks
                     .windows(2)
                     .map(|pair| [&glob[..*open], &glob[pair[0] + 1..pair[1]], &glob[close + 1..]].concat()),
             ),
-            _ => done.push(tidied(&glob)),
+            _ => done.push(normalize(&glob)),
         }
-        if done.len() + to_open.len() > MOST_ALTERNATIVES {
-            return Err(format!("a glob's braces may stand for at most {MOST_ALTERNATIVES} globs"));
+        if done.len() + to_expand.len() > MAX_ALTERNATIVES {
+            return Err(format!("a glob's braces may stand for at most {MAX_ALTERNATIVES} globs"));
         }
     }
     Ok(done)
 }
 
-/// The places of the first `{`, its commas and its `}`. Empty if there is no such pair.
+/// The positions of the first `{`, its commas and its `}`. The list is empty if there is no such pair.
 fn first_braces(glob: &str) -> Vec<usize> {
-    let (mut marks, mut depth, mut signs) = (Vec::new(), 0, glob.char_indices().peekable());
-    while let Some((index, sign)) = signs.next() {
-        match sign {
-            '\\' => _ = signs.next(),
+    let (mut marks, mut depth, mut characters) = (Vec::new(), 0, glob.char_indices().peekable());
+    while let Some((index, character)) = characters.next() {
+        match character {
+            '\\' => _ = characters.next(),
             '[' => {
-                signs.next_if(|(_, sign)| matches!(sign, '!' | '^'));
-                // The first sign of a class may be `]`.
-                signs.by_ref().skip(1).find(|&(_, sign)| sign == ']');
+                characters.next_if(|(_, character)| matches!(character, '!' | '^'));
+                // The first character of a class may be `]`.
+                characters.by_ref().skip(1).find(|&(_, character)| character == ']');
             }
             '{' => {
-                marks.extend((depth == 0).then_some(index));
+                if depth == 0 {
+                    marks.push(index);
+                }
                 depth += 1;
             }
             ',' if depth == 1 => marks.push(index),
@@ -177,8 +190,8 @@ fn first_braces(glob: &str) -> Vec<usize> {
     Vec::new()
 }
 
-/// With no part that is `.` or empty.
-fn tidied(glob: &str) -> String {
+/// Removes the parts of a glob that are `.` or empty.
+fn normalize(glob: &str) -> String {
     let parts: Vec<&str> = glob.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     match (glob.starts_with('/'), parts.join("/")) {
         (true, path) => format!("/{path}"),
@@ -187,8 +200,8 @@ fn tidied(glob: &str) -> String {
     }
 }
 
-/// Two for each glob: itself, and what is in the folders that it matches.
-fn with_contents<'a>(globs: impl Iterator<Item = &'a String>) -> Result<GlobSet, String> {
+/// Compiles two patterns for each glob: the glob itself, and everything inside the folders that it matches.
+fn glob_set<'a>(globs: impl Iterator<Item = &'a String>) -> Result<GlobSet, String> {
     let both = globs.flat_map(|glob| [compile(glob), compile(&format!("{glob}/**"))]);
     GlobSet::new(both.collect::<Result<Vec<Glob>, String>>()?).map_err(|error| error.kind().to_string())
 }

@@ -1,8 +1,10 @@
 //! Globs, snapshots of files, and the check of whether a step is up to date.
 
 pub(crate) mod globs;
+mod parallel;
 pub(crate) mod snapshot;
 pub(crate) mod stamps;
+pub(crate) mod step_files;
 pub(crate) mod up_to_date;
 
 pub(crate) use up_to_date::TrackedFiles;

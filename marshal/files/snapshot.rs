@@ -1,6 +1,10 @@
-//! A step's sources and outputs as they look from outside, and reading their content.
+//! A snapshot of a set of files, which later tells whether any of them has changed.
+//!
+//! Capturing a snapshot only calls `stat`. Content is read just for the files whose metadata cannot be
+//! trusted, or is not known from an earlier run.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -9,169 +13,142 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::globs::{self, Alternative, Match};
-use crate::model::{Digest, FileRole, Staleness, between};
+use super::{globs, parallel};
+use crate::model::{Digest, FileChange, Staleness, between};
+use crate::policy;
 
 /// The kernel dates files by a clock that ticks up to 10 ms apart.
 const CLOCK_TICK: Duration = Duration::from_millis(30);
 /// Some file systems keep only whole seconds, or pairs of them.
-const COARSE_TICK: Duration = Duration::from_secs(3);
-const LEAST_FOR_A_THREAD: usize = 256;
-const MOST_THREADS: usize = 8;
+const COARSE_CLOCK_TICK: Duration = Duration::from_secs(3);
 
-pub(crate) struct FileList {
-    pub(crate) sources: Vec<ListedFile>,
-    pub(super) outputs: Vec<ListedFile>,
-    /// Such a glob may be misspelt, and so hide the very files that matter.
-    pub(crate) unmatched: Option<Staleness>,
+/// The state of some files at one moment.
+pub(crate) struct FileSnapshot {
+    /// The folder that relative paths start from.
+    root: PathBuf,
+    pub(crate) files: Vec<FileState>,
 }
 
+/// What `stat` says about one file.
 #[derive(Clone)]
-pub(crate) struct ListedFile {
+pub(crate) struct FileState {
     pub(crate) path: PathBuf,
-    /// Of its path, inode, size, mode and times. No program can set back the time of its last change.
-    pub(crate) outside: Digest,
-    /// Its last change is so old that another would show from outside.
+    /// A hash of the file's path, inode, size, mode and timestamps. No program can set back the time of a
+    /// file's last change, so an edit cannot be hidden from this.
+    pub(crate) metadata_hash: Digest,
+    /// The last change is older than a tick of the file system's clock, so any further edit will change
+    /// `metadata_hash`. Git calls a file for which this is false "racy".
     pub(crate) is_settled: bool,
-    /// It is a source that the step may write, as a formatter does.
-    pub(super) is_rewritten: bool,
-    mode: u32,
-    is_plain: bool,
     pub(crate) is_folder: bool,
-    /// It is a device, or empty and read-only.
-    pub(crate) is_blank: bool,
+    /// The file is a device, or is empty and read-only. Sandboxes put such files over those that they hide.
+    pub(crate) is_placeholder: bool,
+    is_regular: bool,
+    is_executable: bool,
 }
 
-impl FileList {
-    pub(crate) fn take(
-        folder: &Path,
-        source_globs: &[String],
-        output_globs: &[String],
-    ) -> Result<Self, Staleness> {
+impl FileSnapshot {
+    /// Reads the metadata of `paths`. A file that does not exist is left out.
+    pub(crate) fn capture(root: &Path, paths: &[impl AsRef<Path> + Sync]) -> Result<Self, Staleness> {
         let now = Timestamp::now();
-        let find = |globs| globs::find(folder, globs).map_err(Staleness::Unreadable);
-        let (mut sources, outputs) = (find(source_globs)?, find(output_globs)?);
-        let unmatched = first_unmatched(FileRole::Source, source_globs, &sources)
-            .or_else(|| first_unmatched(FileRole::Output, output_globs, &outputs));
-
-        // What a step makes is no source of it, unless that would leave a glob with no sources at all.
-        let is_output = |path: &Path| {
-            outputs.binary_search_by(|output| output.path.as_os_str().cmp(path.as_os_str())).is_ok()
-        };
-        let with_others = matching(sources.iter().filter(|source| !is_output(&source.path)));
-        sources.retain(|source| {
-            !is_output(&source.path) || source.globs.iter().any(|glob| !with_others.contains(glob))
-        });
-
-        let look = |found: &Match| ListedFile::look(folder, &found.path, is_output(&found.path), now);
-        let list = |all| Ok(in_parallel(all, look)?.into_iter().flatten().collect());
-        Ok(Self { sources: list(&sources)?, outputs: list(&outputs)?, unmatched })
+        let found = parallel::try_map(paths, |path| FileState::read(root, path.as_ref(), now))?;
+        Ok(Self { root: root.to_owned(), files: found.into_iter().flatten().collect() })
     }
 
-    pub(super) fn of(&self, role: FileRole) -> &[ListedFile] {
-        match role {
-            FileRole::Source => &self.sources,
-            FileRole::Output => &self.outputs,
-        }
-    }
-}
-
-impl ListedFile {
-    /// None if it has just gone.
-    pub(crate) fn look(
-        folder: &Path,
-        path: &Path,
-        is_rewritten: bool,
-        now: Timestamp,
-    ) -> Result<Option<Self>, Staleness> {
-        let whole = folder.join(path);
-        let file = match whole.metadata().or_else(|_| whole.symlink_metadata()) {
-            Err(error) if globs::is_missing(&error) => return Ok(None),
-            file => file.map_err(|cause| unreadable(path, cause))?,
-        };
-        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes);
-        let rest = [file.dev(), file.ino(), file.len(), file.mode().into()].map(u64::to_le_bytes);
-        Ok(Some(Self {
-            outside: Digest::of([
-                path.as_os_str().as_encoded_bytes(),
-                times.as_flattened(),
-                rest.as_flattened(),
-            ]),
-            path: path.to_owned(),
-            is_settled: is_settled(&file, now),
-            is_rewritten,
-            mode: file.mode(),
-            is_plain: file.is_file(),
-            is_folder: file.is_dir(),
-            is_blank: file.file_type().is_char_device() || (file.len() == 0 && file.permissions().readonly()),
-        }))
+    /// The files that were added, touched or removed between this snapshot and a `later` one.
+    pub(crate) fn diff(&self, later: &Self) -> Vec<FileChange> {
+        policy::file_changes(&self.hashes_by_path(), &later.hashes_by_path())
     }
 
-    /// Of its path, its bytes, and whether it can be executed. A FIFO or a device is not opened.
-    pub(crate) fn read(&self, folder: &Path) -> Result<Digest, Staleness> {
+    /// One hash of the metadata of all the files.
+    pub(crate) fn metadata_hash(&self) -> Digest {
+        Self::combined_metadata_hash(std::slice::from_ref(self))
+    }
+
+    pub(crate) fn combined_metadata_hash(snapshots: &[Self]) -> Digest {
+        let files = snapshots.iter().flat_map(|snapshot| &snapshot.files);
+        Digest::of(files.map(|file| file.metadata_hash.as_bytes()))
+    }
+
+    /// Hashes one file's path, its bytes as they are now, and whether it can be executed. A FIFO or a device
+    /// is not opened.
+    pub(crate) fn content_hash(&self, file: &FileState) -> Result<Digest, Staleness> {
         let mut hasher = blake3::Hasher::new();
-        hasher.update(self.path.as_os_str().as_encoded_bytes()).update(&[
-            0,
-            u8::from(self.mode & 0o100 != 0),
-            u8::from(self.is_plain),
-        ]);
-        if self.is_plain {
-            let read =
-                File::open(folder.join(&self.path)).and_then(|file| hasher.update_reader(file).map(drop));
-            read.map_err(|cause| unreadable(&self.path, cause))?;
+        hasher.update(file.path.as_os_str().as_encoded_bytes());
+        hasher.update(&[0, u8::from(file.is_executable), u8::from(file.is_regular)]);
+        if file.is_regular {
+            File::open(self.root.join(&file.path))
+                .and_then(|opened| hasher.update_reader(opened).map(drop))
+                .map_err(|cause| unreadable(&file.path, &cause))?;
         }
         Ok(hasher.finalize().into())
     }
-}
 
-/// Keeps their order. Most of the time goes into system calls, which other CPUs can share.
-pub(crate) fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    work: impl Fn(&T) -> Result<R, Staleness> + Sync,
-) -> Result<Vec<R>, Staleness> {
-    let all_of = |chunk: &[T]| chunk.iter().map(&work).collect::<Result<Vec<R>, Staleness>>();
-    if items.len() < 2 * LEAST_FOR_A_THREAD {
-        return all_of(items);
+    fn hashes_by_path(&self) -> BTreeMap<Cow<'_, str>, Digest> {
+        self.files.iter().map(|file| (file.path.to_string_lossy(), file.metadata_hash)).collect()
     }
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    std::thread::scope(|scope| {
-        let chunks = items.chunks(items.len().div_ceil(threads).max(LEAST_FOR_A_THREAD));
-        let started: Vec<_> = chunks
-            .map(|chunk| (chunk, std::thread::Builder::new().spawn_scoped(scope, || all_of(chunk))))
-            .collect();
-        let mut results = Vec::with_capacity(items.len());
-        for (chunk, thread) in started {
-            results
-                .extend(thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| all_of(chunk))?);
-        }
-        Ok(results)
-    })
 }
 
-pub(crate) fn outside_of_all<'a>(files: impl IntoIterator<Item = &'a ListedFile>) -> Digest {
-    Digest::of(files.into_iter().map(|file| file.outside.as_bytes()))
+impl FileState {
+    fn read(root: &Path, path: &Path, now: Timestamp) -> Result<Option<Self>, Staleness> {
+        let full_path = root.join(path);
+        // A link to nothing counts by its own metadata.
+        let file = match full_path.metadata().or_else(|_| full_path.symlink_metadata()) {
+            Ok(file) => file,
+            Err(error) if globs::is_missing(&error) => return Ok(None),
+            Err(error) => return Err(unreadable(path, &error)),
+        };
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes);
+        let identity = [file.dev(), file.ino(), file.len(), file.mode().into()].map(u64::to_le_bytes);
+        let parts = [path.as_os_str().as_encoded_bytes(), times.as_flattened(), identity.as_flattened()];
+        Ok(Some(Self {
+            path: path.to_owned(),
+            metadata_hash: Digest::of(parts),
+            is_settled: is_settled(&file, now),
+            is_folder: file.is_dir(),
+            is_placeholder: file.file_type().is_char_device()
+                || (file.len() == 0 && file.permissions().readonly()),
+            is_regular: file.is_file(),
+            is_executable: file.mode() & 0o100 != 0,
+        }))
+    }
 }
 
 fn is_settled(file: &Metadata, now: Timestamp) -> bool {
     let changed = Timestamp::new(file.ctime(), file.ctime_nsec() as i32).unwrap_or(now);
-    between(changed, now) > if file.ctime_nsec() == 0 { COARSE_TICK } else { CLOCK_TICK }
+    between(changed, now) > if file.ctime_nsec() == 0 { COARSE_CLOCK_TICK } else { CLOCK_TICK }
 }
 
-/// The globs that match any of the files.
-fn matching<'a>(files: impl Iterator<Item = &'a Match>) -> BTreeSet<Alternative> {
-    let mut globs = BTreeSet::new();
-    files.for_each(|file| globs.extend(&file.globs));
-    globs
-}
-
-fn first_unmatched(role: FileRole, globs: &[String], files: &[Match]) -> Option<Staleness> {
-    let matching = matching(files.iter());
-    let is_unmatched = |(index, glob): &(usize, &String)| {
-        !globs::excludes(glob) && !matching.iter().any(|one| one.of == *index)
-    };
-    globs.iter().enumerate().find(is_unmatched).map(|(_, glob)| Staleness::NoMatch(role, glob.clone()))
-}
-
-fn unreadable(path: &Path, cause: io::Error) -> Staleness {
+fn unreadable(path: &Path, cause: &io::Error) -> Staleness {
     Staleness::Unreadable(format!("`{}`: {cause}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_diff_names_each_file_that_was_added_edited_or_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name, text| fs::write(folder.path().join(name), text).unwrap();
+        let capture =
+            || FileSnapshot::capture(folder.path(), &["added", "edited", "removed", "same"]).unwrap();
+        for name in ["edited", "removed", "same"] {
+            write(name, "1");
+        }
+        let before = capture();
+        assert_eq!(before.diff(&capture()), []);
+
+        write("added", "1");
+        write("edited", "12");
+        fs::remove_file(folder.path().join("removed")).unwrap();
+        let expected = [
+            FileChange::Added("added".into()),
+            FileChange::Edited("edited".into()),
+            FileChange::Removed("removed".into()),
+        ];
+        assert_eq!(before.diff(&capture()), expected);
+        assert_ne!(before.metadata_hash(), capture().metadata_hash());
+    }
 }

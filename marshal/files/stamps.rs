@@ -1,19 +1,21 @@
 //! `stamps/`: the last run of each step that has `sources`, in each checkout.
 //!
-//! `KEY.json` alone decides. `KEY.files` saves reading files again, and lets `why` name them.
+//! `KEY.json` is the stamp, which alone decides. `KEY.files` is a cache of hashes, which saves reading
+//! files again and lets `why` name those that changed.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Digest, Stamp};
+use crate::model::{Digest, FileRole, Stamp};
 use crate::queue::Queue;
 use crate::sys::record::{self, Record};
 use crate::sys::{StateError, StatePath, Survives};
 
 pub(crate) const FOLDER: &str = "stamps";
 
+/// The files in the state folder that belong to one step in one checkout.
 pub(crate) struct StampFiles {
     queue: Queue,
     key: Digest,
@@ -21,44 +23,61 @@ pub(crate) struct StampFiles {
 
 /// The first line of `KEY.files`, which is all that an unchanged tree needs.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct SeenSets {
-    /// For a whole set of files: a digest of how they look from outside, and one of their content.
+pub(crate) struct SetHashes {
+    /// The metadata hash and the content hash of each whole set of files.
     pub(crate) sets: Vec<(Digest, Digest)>,
 }
 
-/// The second line.
+/// The second line of `KEY.files`.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct SeenFiles {
-    pub(crate) sources: Vec<SeenFile>,
-    pub(crate) outputs: Vec<SeenFile>,
+pub(crate) struct FileHashes {
+    pub(crate) sources: Vec<HashedFile>,
+    pub(crate) outputs: Vec<HashedFile>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SeenFile {
+pub(crate) struct HashedFile {
     pub(crate) path: String,
-    /// None if it was read so soon after an edit that another edit could leave it looking the same.
-    pub(crate) outside: Option<Digest>,
+    /// This is `None` if the file was read so soon after an edit that another edit could leave its metadata
+    /// the same.
+    #[serde(rename = "outside")]
+    pub(crate) metadata_hash: Option<Digest>,
     pub(crate) content: Digest,
+}
+
+/// A shared lock, which shows for as long as it is held that the step is running.
+pub(crate) struct RunLock {
+    _file: File,
+    pub(crate) found_another_run: bool,
+}
+
+impl FileHashes {
+    pub(crate) fn with_role(&self, role: FileRole) -> &[HashedFile] {
+        match role {
+            FileRole::Source => &self.sources,
+            FileRole::Output => &self.outputs,
+        }
+    }
 }
 
 impl Record for Stamp {
     const VERSION: u64 = 1;
 }
 
-impl Record for SeenSets {
+impl Record for SetHashes {
     const VERSION: u64 = 1;
 }
 
-impl Record for SeenFiles {
+impl Record for FileHashes {
     const VERSION: u64 = 1;
 }
 
 impl StampFiles {
-    pub(crate) fn of(queue: &Queue, key: Digest) -> Self {
+    pub(crate) fn new(queue: &Queue, key: Digest) -> Self {
         Self { queue: queue.clone(), key }
     }
 
-    /// One that is damaged is as good as none.
+    /// Reads the stamp. A damaged stamp counts as none.
     pub(crate) fn stamp(&self) -> Result<Option<Stamp>, StateError> {
         match record::read(self.queue.folder(), &self.path("json")) {
             Err(StateError::Damaged { .. }) => Ok(None),
@@ -66,35 +85,33 @@ impl StampFiles {
         }
     }
 
-    /// It is synced, since a success that came back after a power cut would skip a run that was cut short.
+    /// Writes the stamp. It is synced, since an old success that came back after a power cut would skip a
+    /// run that was cut short.
     pub(crate) fn set_stamp(&self, stamp: &Stamp) -> Result<(), StateError> {
+        // A stamp of a newer version must not be overwritten.
         self.stamp()?;
         record::replace(&self.path("json"), stamp, Survives::PowerCut)
             .map_err(|cause| self.queue.folder().error(cause))
     }
 
-    /// Marks a run as going for as long as the file is open. With it comes whether another is going.
-    pub(crate) fn attend(&self) -> Result<(File, bool), StateError> {
-        let attend = || {
-            let file = self.path("lock").open_or_create()?;
-            let has_company = file.try_lock().is_err();
-            // It fails only in the instant that another tests, which the stamp then shows.
-            let _ = file.try_lock_shared();
-            Ok((file, has_company))
-        };
-        attend().map_err(|cause: io::Error| self.queue.folder().error(cause))
+    pub(crate) fn lock_for_run(&self) -> Result<RunLock, StateError> {
+        let file = self.path("lock").open_or_create().map_err(|cause| self.queue.folder().error(cause))?;
+        let found_another_run = file.try_lock().is_err();
+        // This fails only in the instant that another run tests the lock, and the stamp then shows that run.
+        let _ = file.try_lock_shared();
+        Ok(RunLock { _file: file, found_another_run })
     }
 
-    pub(crate) fn seen_sets(&self) -> SeenSets {
+    pub(crate) fn set_hashes(&self) -> SetHashes {
         self.line(0).unwrap_or_default()
     }
 
-    pub(crate) fn seen_files(&self) -> SeenFiles {
+    pub(crate) fn file_hashes(&self) -> FileHashes {
         self.line(1).unwrap_or_default()
     }
 
-    /// An error is dropped, since it only costs reading the files again.
-    pub(crate) fn set_seen(&self, sets: &SeenSets, files: &SeenFiles) {
+    /// Writes the cache. An error is ignored, since it only means reading the files again.
+    pub(crate) fn store_hashes(&self, sets: &SetHashes, files: &FileHashes) {
         if let (Ok(sets), Ok(files)) = (record::encode(sets), record::encode(files)) {
             let _ = self.path("files").replace(&[sets, files].concat(), Survives::Crash);
         }

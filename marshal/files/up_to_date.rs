@@ -1,192 +1,208 @@
-//! Judging whether a step is up to date, and recording that it is.
+//! Telling whether a step is up to date, and writing the stamp that says so.
+//!
+//! A step is up to date if its recipe and the content of its sources and outputs are those of its last
+//! passing run. To save reading files, content hashes are cached under each file's metadata hash.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::snapshot::{FileList, ListedFile, in_parallel, outside_of_all};
-use super::stamps::{SeenFile, SeenFiles, SeenSets, StampFiles};
+use super::parallel;
+use super::snapshot::FileSnapshot;
+use super::stamps::{FileHashes, HashedFile, RunLock, SetHashes, StampFiles};
+use super::step_files::StepFiles;
 use crate::model::{Digest, FileChange, FileRole, Recipe, Staleness, Stamp, Success};
 use crate::policy;
 use crate::process::Slots;
 use crate::queue::{Error, Queue};
 use crate::sys::StateError;
 
-const ROLES: [FileRole; 2] = [FileRole::Source, FileRole::Output];
+/// What decides whether a step with `sources` is up to date.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct TrackedFiles {
+    /// A hash that identifies this step in this checkout, and names its stamp.
+    pub(crate) key: Digest,
+    pub(crate) recipe: Recipe,
+    /// The `MARSHAL_SLOT_*` variables that the step names. Their lanes complete the recipe.
+    pub(crate) slots: Vec<String>,
+    pub(crate) sources: Vec<String>,
+    pub(crate) outputs: Vec<String>,
+}
 
+/// The up-to-date check of one step. Call `run`, and if the step must run, `begin_run` and `write_stamp`.
 pub(crate) struct UpToDateCheck {
     tracked: TrackedFiles,
     folder: PathBuf,
     stored: StampFiles,
     is_forced: bool,
-    /// Stands for this run in the stamp.
+    /// This id marks the stamp as this run's, which shows whether another run has begun since.
     writer: Uuid,
-    /// Once its command is about to start: the lock that says so, and whether another run was going.
-    attendance: Option<(File, bool)>,
-    /// The content of settled files, and of whole sets of them, by how they look from outside.
-    contents: HashMap<Digest, Digest>,
-    /// None until some file must be looked up.
-    seen: Option<SeenFiles>,
-    /// As of the last judgement, with the content of its sources.
-    before: Result<(FileList, Digest), Staleness>,
+    run_lock: Option<RunLock>,
+    /// The content hashes of settled files, and of whole sets of them, by their metadata hashes.
+    content_by_metadata: HashMap<Digest, Digest>,
+    /// The hashes from the last passing run. They are loaded only if some file must be looked up.
+    stored_hashes: Option<FileHashes>,
+    /// The files as the last `run` found them, with the content hash of the sources.
+    last_seen: Result<(StepFiles, Digest), Staleness>,
 }
 
 impl UpToDateCheck {
     pub(crate) fn new(queue: &Queue, tracked: TrackedFiles, folder: PathBuf, is_forced: bool) -> Self {
-        let stored = StampFiles::of(queue, tracked.key);
         Self {
+            stored: StampFiles::new(queue, tracked.key),
             tracked,
             folder,
-            stored,
             is_forced,
             writer: Uuid::new_v4(),
-            attendance: None,
-            contents: HashMap::new(),
-            seen: None,
-            before: Err(Staleness::NeverRan),
+            run_lock: None,
+            content_by_metadata: HashMap::new(),
+            stored_hashes: None,
+            last_seen: Err(Staleness::NeverRan),
         }
     }
 
-    /// The lanes that the step has so far.
-    pub(crate) fn note_slots(&mut self, slots: &Slots) {
-        let TrackedFiles { slots: named, recipe, .. } = &mut self.tracked;
-        for (name, lane) in slots.iter().filter(|(name, _)| named.contains(name)) {
+    /// Adds to the recipe the lanes that the step names and has been granted so far.
+    pub(crate) fn set_lanes(&mut self, granted: &Slots) {
+        let TrackedFiles { slots, recipe, .. } = &mut self.tracked;
+        for (name, lane) in granted.iter().filter(|(name, _)| slots.contains(name)) {
             recipe.variables.insert(name.clone(), Digest::of([&lane.to_le_bytes()[..]]));
         }
     }
 
-    /// One that it names, and has no lane for yet.
-    pub(crate) fn unknown_slot(&self) -> Option<&String> {
+    /// A `MARSHAL_SLOT_*` variable that the step names, and has no lane for yet.
+    pub(crate) fn unknown_lane(&self) -> Option<&String> {
         self.tracked.slots.iter().find(|&name| !self.tracked.recipe.variables.contains_key(name))
     }
 
-    /// It writes nothing.
-    pub(crate) fn judge(&mut self) -> Result<(), Staleness> {
-        self.contents.extend(self.stored.seen_sets().sets);
-        let found =
-            self.list().and_then(|listing| self.content(&listing.sources).map(|content| (listing, content)));
-        let verdict = found
-            .as_ref()
-            .map_err(Staleness::clone)
-            .and_then(|(listing, sources)| self.compare(listing, *sources));
-        self.before = found;
-        verdict
+    /// Returns `Ok` if the step is up to date, or else the reason why not. This writes nothing.
+    pub(crate) fn run(&mut self) -> Result<(), Staleness> {
+        self.content_by_metadata.extend(self.stored.set_hashes().sets);
+        let seen =
+            self.capture().and_then(|files| self.content_hash(&files.sources).map(|hash| (files, hash)));
+        let result = match &seen {
+            Ok((files, sources_hash)) => self.compare(files, *sources_hash),
+            Err(cause) => Err(cause.clone()),
+        };
+        self.last_seen = seen;
+        result
     }
 
-    /// After a judgement of up to date: saves the next from reading what this one had to read.
-    pub(crate) fn remember(&mut self) {
-        let before = std::mem::replace(&mut self.before, Err(Staleness::NeverRan));
-        if let Some((listing, _)) = before.ok().filter(|_| self.seen.is_some()) {
-            let _ = self.save_seen(&listing);
+    /// Caches the hashes that a successful `run` had to compute, so that the next need not read those files.
+    pub(crate) fn save_hashes(&mut self) {
+        if let Ok((files, _)) = std::mem::replace(&mut self.last_seen, Err(Staleness::NeverRan))
+            && self.stored_hashes.is_some()
+        {
+            let _ = self.store_hashes(&files);
         }
     }
 
-    /// Call it before the command starts.
-    pub(crate) fn begin(&mut self) -> Result<(), StateError> {
-        self.attendance = Some(self.stored.attend()?);
+    /// Clears the stamp before the command starts, so that a run which is cut short leaves none.
+    pub(crate) fn begin_run(&mut self) -> Result<(), StateError> {
+        self.run_lock = Some(self.stored.lock_for_run()?);
         self.stored.set_stamp(&Stamp { success: None, writer: self.writer })
     }
 
-    /// Call it once the step has passed. The error says why it will not be skipped next time.
-    pub(crate) fn record(&mut self) -> Result<(), Staleness> {
-        let (before, sources) = std::mem::replace(&mut self.before, Err(Staleness::NeverRan))?;
-        let after = self.list()?;
-        after.unmatched.clone().map_or(Ok(()), Err)?;
-        // An edit that was undone may have been read too, so the content alone does not do.
-        let touched = policy::file_changes(&outsides(&before.sources), &outsides(&after.sources));
-        if !touched.is_empty() || self.content(&after.sources)? != sources {
+    /// Writes the stamp of a step that has passed. An error says why the step will not be skipped next time.
+    pub(crate) fn write_stamp(&mut self) -> Result<(), Staleness> {
+        let (before, sources) = std::mem::replace(&mut self.last_seen, Err(Staleness::NeverRan))?;
+        let after = self.capture()?;
+        if let Some(unmatched) = &after.unmatched {
+            return Err(unmatched.clone());
+        }
+        // Equal content is not enough, since the step may have read an edit that was undone afterwards.
+        let touched = before.touched_sources(&after);
+        if !touched.is_empty() || self.content_hash(&after.sources)? != sources {
             return Err(Staleness::Files(FileRole::Source, touched));
         }
-        let success =
-            Success { recipe: self.tracked.recipe.clone(), sources, outputs: self.content(&after.outputs)? };
-        let is_the_last =
-            self.stored.stamp().map_err(unusable)?.is_some_and(|last| last.writer == self.writer);
-        if !is_the_last || matches!(self.attendance, Some((_, true))) {
+        let outputs = self.content_hash(&after.outputs)?;
+        let is_latest_run =
+            self.stored.stamp().map_err(unusable)?.is_some_and(|stamp| stamp.writer == self.writer);
+        if !is_latest_run || self.run_lock.as_ref().is_some_and(|lock| lock.found_another_run) {
             return Err(Staleness::Overlapped);
         }
-        self.save_seen(&after)?;
+        self.store_hashes(&after)?;
+        let success = Success { recipe: self.tracked.recipe.clone(), sources, outputs };
         self.stored.set_stamp(&Stamp { success: Some(success), writer: self.writer }).map_err(unusable)
     }
 
-    fn list(&self) -> Result<FileList, Staleness> {
-        FileList::take(&self.folder, &self.tracked.sources, &self.tracked.outputs)
+    fn capture(&self) -> Result<StepFiles, Staleness> {
+        StepFiles::capture(&self.folder, &self.tracked.sources, &self.tracked.outputs)
     }
 
-    fn compare(&mut self, listing: &FileList, sources: Digest) -> Result<(), Staleness> {
+    fn compare(&mut self, files: &StepFiles, sources_hash: Digest) -> Result<(), Staleness> {
         if self.is_forced {
             return Err(Staleness::Forced);
         }
-        if let Some(unmatched @ Staleness::NoMatch(FileRole::Source, _)) = &listing.unmatched {
+        if let Some(unmatched @ Staleness::NoMatch(FileRole::Source, _)) = &files.unmatched {
             return Err(unmatched.clone());
         }
-        if let Some(name) = self.unknown_slot() {
+        if let Some(name) = self.unknown_lane() {
             return Err(Staleness::SlotUnknown(name.clone()));
         }
         let stamp = self.stored.stamp().map_err(unusable)?;
         let success = policy::comparable(stamp.as_ref(), &self.tracked.recipe)?;
-        let role = match sources == success.sources {
-            false => FileRole::Source,
-            true if self.content(&listing.outputs)? != success.outputs => FileRole::Output,
-            true => return Ok(()),
+        let changed_role = if sources_hash != success.sources {
+            FileRole::Source
+        } else if self.content_hash(&files.outputs)? != success.outputs {
+            FileRole::Output
+        } else {
+            return Ok(());
         };
-        Err(Staleness::Files(role, self.changes(listing, role)?))
+        Err(Staleness::Files(changed_role, self.changes_since_stamp(files, changed_role)?))
     }
 
-    fn changes(&mut self, listing: &FileList, role: FileRole) -> Result<Vec<FileChange>, Staleness> {
-        let now = self.seen_now(listing.of(role))?;
-        let then = self
-            .seen
-            .iter()
-            .flat_map(|seen| if role == FileRole::Source { &seen.sources } else { &seen.outputs });
-        Ok(policy::file_changes(&by_path(then), &by_path(now.iter())))
+    fn changes_since_stamp(
+        &mut self,
+        files: &StepFiles,
+        role: FileRole,
+    ) -> Result<Vec<FileChange>, Staleness> {
+        let now = self.hash_each(files.with_role(role))?;
+        let then = self.stored_hashes.as_ref().map_or(&[][..], |stored| stored.with_role(role));
+        Ok(policy::file_changes(&by_path(then), &by_path(&now)))
     }
 
-    fn content(&mut self, files: &[ListedFile]) -> Result<Digest, Staleness> {
-        match self.contents.get(&outside_of_all(files)) {
+    /// One hash of the content of all the files.
+    fn content_hash(&mut self, snapshot: &FileSnapshot) -> Result<Digest, Staleness> {
+        match self.content_by_metadata.get(&snapshot.metadata_hash()) {
             Some(&known) => Ok(known),
-            None => Ok(content_of_all(&self.seen_now(files)?)),
+            None => Ok(combined_content_hash(&self.hash_each(snapshot)?)),
         }
     }
 
-    /// Reads only the files that are not known from how they look.
-    fn seen_now(&mut self, files: &[ListedFile]) -> Result<Vec<SeenFile>, Staleness> {
-        if self.seen.is_none() {
-            let seen = self.seen.insert(self.stored.seen_files());
-            self.contents.extend(
-                seen.sources
-                    .iter()
-                    .chain(&seen.outputs)
-                    .filter_map(|file| Some((file.outside?, file.content))),
-            );
+    /// The content hash of each file. Only the files that are not in the cache are read.
+    fn hash_each(&mut self, snapshot: &FileSnapshot) -> Result<Vec<HashedFile>, Staleness> {
+        let cache_entry = |file: &HashedFile| Some((file.metadata_hash?, file.content));
+        if self.stored_hashes.is_none() {
+            let stored = self.stored_hashes.insert(self.stored.file_hashes());
+            self.content_by_metadata
+                .extend(stored.sources.iter().chain(&stored.outputs).filter_map(cache_entry));
         }
-        let seen = in_parallel(files, |file| {
-            let content = self
-                .contents
-                .get(&file.outside)
-                .map_or_else(|| file.read(&self.folder), |&known| Ok(known))?;
-            Ok(SeenFile {
-                path: file.path.to_string_lossy().into_owned(),
-                outside: file.is_settled.then_some(file.outside),
-                content,
-            })
+        let hashed = parallel::try_map(&snapshot.files, |file| {
+            let content = match self.content_by_metadata.get(&file.metadata_hash) {
+                Some(&known) => known,
+                None => snapshot.content_hash(file)?,
+            };
+            let metadata_hash = file.is_settled.then_some(file.metadata_hash);
+            Ok(HashedFile { path: file.path.to_string_lossy().into_owned(), metadata_hash, content })
         })?;
-        self.contents.extend(seen.iter().filter_map(|file| Some((file.outside?, file.content))));
-        Ok(seen)
+        self.content_by_metadata.extend(hashed.iter().filter_map(cache_entry));
+        Ok(hashed)
     }
 
-    fn save_seen(&mut self, listing: &FileList) -> Result<(), Staleness> {
-        let seen = SeenFiles {
-            sources: self.seen_now(&listing.sources)?,
-            outputs: self.seen_now(&listing.outputs)?,
-        };
-        let both = ROLES.map(|role| listing.of(role)).into_iter().zip([&seen.sources, &seen.outputs]);
-        let settled = both.filter(|(files, _)| files.iter().all(|file| file.is_settled));
-        let sets = settled.map(|(files, seen)| (outside_of_all(files), content_of_all(seen))).collect();
-        self.stored.set_seen(&SeenSets { sets }, &seen);
+    fn store_hashes(&mut self, files: &StepFiles) -> Result<(), Staleness> {
+        let hashes =
+            FileHashes { sources: self.hash_each(&files.sources)?, outputs: self.hash_each(&files.outputs)? };
+        let mut sets = Vec::new();
+        for role in [FileRole::Source, FileRole::Output] {
+            let snapshot = files.with_role(role);
+            if snapshot.files.iter().all(|file| file.is_settled) {
+                sets.push((snapshot.metadata_hash(), combined_content_hash(hashes.with_role(role))));
+            }
+        }
+        self.stored.store_hashes(&SetHashes { sets }, &hashes);
         Ok(())
     }
 }
@@ -195,31 +211,10 @@ fn unusable(error: StateError) -> Staleness {
     Staleness::Unreadable(Error::from(error).to_string())
 }
 
-fn content_of_all(files: &[SeenFile]) -> Digest {
+fn combined_content_hash(files: &[HashedFile]) -> Digest {
     Digest::of(files.iter().map(|file| file.content.as_bytes()))
 }
 
-fn by_path<'a>(files: impl Iterator<Item = &'a SeenFile>) -> BTreeMap<Cow<'a, str>, Digest> {
-    files.map(|file| (file.path.as_str().into(), file.content)).collect()
-}
-
-/// Of those that the step itself has no reason to touch.
-fn outsides(files: &[ListedFile]) -> BTreeMap<Cow<'_, str>, Digest> {
-    files
-        .iter()
-        .filter(|file| !file.is_rewritten)
-        .map(|file| (file.path.to_string_lossy(), file.outside))
-        .collect()
-}
-
-/// Of a step that is skipped while it is up to date.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct TrackedFiles {
-    /// Stands for this step of this checkout.
-    pub(crate) key: Digest,
-    pub(crate) recipe: Recipe,
-    /// The `MARSHAL_SLOT_*` variables that it names, whose lanes complete its recipe.
-    pub(crate) slots: Vec<String>,
-    pub(crate) sources: Vec<String>,
-    pub(crate) outputs: Vec<String>,
+fn by_path(files: &[HashedFile]) -> BTreeMap<Cow<'_, str>, Digest> {
+    files.iter().map(|file| (file.path.as_str().into(), file.content)).collect()
 }

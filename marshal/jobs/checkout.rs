@@ -1,4 +1,7 @@
-//! A job's files when it starts, and whether they have changed since.
+//! A job's baseline: the state of its checkout when it started, and whether that has changed since.
+//!
+//! A step's files are its `sources` if it has any. For any other step they are all the files of its
+//! worktree that git does not ignore.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -6,12 +9,12 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-
 use super::record::StoredJob;
 use super::results::{Baseline, Coverage, CoveredStep, Since};
 use super::store::JobStore;
-use crate::files::snapshot::{FileList, ListedFile, in_parallel, outside_of_all};
+use crate::files::TrackedFiles;
+use crate::files::snapshot::{FileSnapshot, FileState};
+use crate::files::step_files::StepFiles;
 use crate::plan::Plan;
 use crate::policy::CheckoutState;
 use crate::queue::Queue;
@@ -19,88 +22,111 @@ use crate::sys::git::{common_folder, worktree_root};
 use crate::sys::platform;
 use crate::tools::git;
 
-/// Files, each lot with the folder that its paths start from.
-struct CoveredFiles(Vec<(PathBuf, Vec<ListedFile>)>);
+/// The part of a plan that says which files it may read. Unlike a plan, it can go to another thread.
+#[derive(Clone)]
+pub(super) struct PlanInputs {
+    called_from: PathBuf,
+    /// The folder of each step that has a command, with its globs if it has `sources`.
+    steps: Vec<(PathBuf, Option<TrackedFiles>)>,
+    /// The files that marshal's own output goes to.
+    redirections: Vec<String>,
+}
 
-/// Looks at each set of files once, however many jobs it is asked about.
-pub(crate) struct Survey<'a> {
+/// Compares jobs' checkouts with their baselines. Each set of files is read once, however many jobs have it.
+pub(crate) struct CheckoutComparer<'a> {
     queue: &'a Queue,
-    listings: HashMap<Coverage, Option<CoveredFiles>>,
+    snapshots: HashMap<Coverage, Option<Vec<FileSnapshot>>>,
 }
 
-/// None if some step could read files that neither git nor its `sources` list.
-pub(super) fn baseline(queue: &Queue, plan: &Plan, redirections: &[String]) -> Option<Baseline> {
-    let (coverage, called_from) =
-        (Coverage { left_out: redirections.to_owned(), ..coverage(plan)? }, Path::new(&plan.called_from));
-    let listing = CoveredFiles::take(queue, &coverage)?;
-    // A project that lies ignored in a repository of dotfiles would never seem to change.
-    let is_unseen = |worktree: &&Path| {
-        !listing.files().any(|(_, file)| file.path.starts_with(called_from))
-            && git::ignores(worktree, called_from)
-    };
-    if !coverage.worktrees.is_empty() && worktree_root(called_from).filter(is_unseen).is_some() {
-        return None;
+impl PlanInputs {
+    pub(super) fn new(plan: &Plan, redirections: Vec<String>) -> Self {
+        let steps = plan
+            .steps
+            .iter()
+            .filter_map(|step| Some((step.invocation.as_ref()?.folder().to_owned(), step.tracked.clone())));
+        Self { called_from: plan.called_from.clone().into(), steps: steps.collect(), redirections }
     }
-    let unsettled = listing.files().filter(|(_, file)| !file.is_settled);
-    let unsettled = unsettled.map(|(folder, file)| Some((file.outside, file.read(folder).ok()?)));
-    Some(Baseline {
-        outside: outside_of_all(listing.files().map(|(_, file)| file)),
-        unsettled: unsettled.collect::<Option<_>>()?,
-        coverage,
-    })
+
+    /// Captures the baseline. Returns `None` if a step could read files that neither git nor its `sources` list.
+    pub(super) fn baseline(&self, queue: &Queue) -> Option<Baseline> {
+        let coverage = self.coverage()?;
+        let snapshots = capture(queue, &coverage)?;
+        // A project that lies ignored in a repository of dotfiles would never seem to change.
+        if !coverage.worktrees.is_empty()
+            && let Some(worktree) = worktree_root(&self.called_from)
+            && !all_files(&snapshots).any(|(_, file)| file.path.starts_with(&self.called_from))
+            && git::ignores(worktree, &self.called_from)
+        {
+            return None;
+        }
+        let mut unsettled = Vec::new();
+        for (snapshot, file) in all_files(&snapshots).filter(|(_, file)| !file.is_settled) {
+            unsettled.push((file.metadata_hash, snapshot.content_hash(file).ok()?));
+        }
+        Some(Baseline {
+            coverage,
+            metadata_hash: FileSnapshot::combined_metadata_hash(&snapshots),
+            unsettled,
+        })
+    }
+
+    fn coverage(&self) -> Option<Coverage> {
+        let text = |folder: &Path| folder.to_str().map(str::to_owned);
+        let mut worktrees = BTreeSet::new();
+        let mut steps = Vec::new();
+        for (folder, tracked) in &self.steps {
+            let mut is_covered = false;
+            if let Some(TrackedFiles { sources, outputs, .. }) = tracked.clone() {
+                // A glob that matches nothing may be misspelt, or may be for what an earlier step makes.
+                is_covered =
+                    StepFiles::capture(folder, &sources, &[]).is_ok_and(|files| files.unmatched.is_none());
+                steps.push(CoveredStep { folder: text(folder)?, sources, outputs });
+            }
+            if !is_covered {
+                // An earlier step may have yet to make the folder.
+                let existing = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
+                worktrees.insert(text(worktree_root(&existing)?)?);
+                worktrees.extend(worktree_root(&self.called_from).and_then(text));
+            }
+        }
+        Some(Coverage { worktrees: Vec::from_iter(worktrees), steps, left_out: self.redirections.clone() })
+    }
 }
 
-/// The files that this process's stdout and stderr go to.
+/// The files that this process's stdout and stderr go to. They change all the time, and are no input.
 pub(super) fn redirections() -> Vec<String> {
     let paths = [io::stdout().as_fd(), io::stderr().as_fd()].map(platform::path_of);
     paths.into_iter().flatten().filter_map(|path| path.into_os_string().into_string().ok()).collect()
 }
 
-fn coverage(plan: &Plan) -> Option<Coverage> {
-    let text = |folder: &Path| folder.to_str().map(str::to_owned);
-    let (mut worktrees, mut steps) = (BTreeSet::new(), Vec::new());
-    for step in &plan.steps {
-        let Some(folder) = step.invocation.as_ref().map(|invocation| invocation.folder()) else { continue };
-        let mut is_covered = false;
-        if let Some(tracked) = &step.tracked {
-            let (sources, outputs) = (tracked.sources.clone(), tracked.outputs.clone());
-            // A glob that matches nothing may be misspelt, or for what an earlier step makes.
-            is_covered = FileList::take(folder, &sources, &[]).is_ok_and(|list| list.unmatched.is_none());
-            steps.push(CoveredStep { folder: text(folder)?, sources, outputs });
-        }
-        if !is_covered {
-            // An earlier step may have yet to make it.
-            let real = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
-            worktrees.insert(text(worktree_root(&real)?)?);
-            worktrees.extend(worktree_root(plan.called_from.as_ref()).and_then(text));
-        }
-    }
-    Some(Coverage { worktrees: Vec::from_iter(worktrees), steps, left_out: Vec::new() })
-}
-
-impl<'a> Survey<'a> {
+impl<'a> CheckoutComparer<'a> {
     pub(crate) fn new(queue: &'a Queue) -> Self {
-        Self { queue, listings: HashMap::new() }
+        Self { queue, snapshots: HashMap::new() }
     }
 
-    pub(crate) fn state(&mut self, job: &StoredJob, since: Since) -> CheckoutState {
-        if job.is_in_line() {
+    /// Whether the job's checkout has changed since the job started, or since it ended.
+    pub(crate) fn compare(&mut self, job: &StoredJob, since: Since) -> CheckoutState {
+        if job.is_queued() {
             return CheckoutState::Unchanged;
         }
-        let Some(Baseline { mut coverage, outside, unsettled }) = JobStore(self.queue).baseline(job, since)
+        let Some(Baseline { mut coverage, metadata_hash, unsettled }) =
+            JobStore(self.queue).baseline(job, since)
         else {
             return CheckoutState::Unknown;
         };
         coverage.left_out.extend(redirections());
-        let listing =
-            self.listings.entry(coverage).or_insert_with_key(|it| CoveredFiles::take(self.queue, it));
-        let Some(listing) = listing else { return CheckoutState::Unknown };
-        let contents: HashMap<_, _> = unsettled.into_iter().collect();
-        let is_as_it_was = |(folder, file): (&Path, &ListedFile)| {
-            contents.get(&file.outside).is_none_or(|&content| file.read(folder) == Ok(content))
+        let snapshots =
+            self.snapshots.entry(coverage).or_insert_with_key(|coverage| capture(self.queue, coverage));
+        let Some(snapshots) = snapshots else { return CheckoutState::Unknown };
+
+        let unsettled: HashMap<_, _> = unsettled.into_iter().collect();
+        let has_same_content = |(snapshot, file): (&FileSnapshot, &FileState)| {
+            unsettled
+                .get(&file.metadata_hash)
+                .is_none_or(|&content| snapshot.content_hash(file) == Ok(content))
         };
-        if outside_of_all(listing.files().map(|(_, file)| file)) == outside
-            && listing.files().all(is_as_it_was)
+        if FileSnapshot::combined_metadata_hash(snapshots) == metadata_hash
+            && all_files(snapshots).all(has_same_content)
         {
             CheckoutState::Unchanged
         } else {
@@ -109,52 +135,50 @@ impl<'a> Survey<'a> {
     }
 }
 
-impl CoveredFiles {
-    fn take(queue: &Queue, coverage: &Coverage) -> Option<Self> {
-        let (mut listing, state) = (Self(Vec::new()), queue.path().canonicalize().ok()?);
-        for worktree in &coverage.worktrees {
-            listing.add_worktree(&Path::new(worktree).canonicalize().ok()?, &state)?;
-        }
-        let is_left_out =
-            |file: &ListedFile| coverage.left_out.iter().any(|path| file.path == Path::new(path));
-        listing.0.iter_mut().for_each(|(_, files)| files.retain(|file| !is_left_out(file)));
-        for CoveredStep { folder, sources, outputs } in &coverage.steps {
-            listing.0.push((folder.into(), FileList::take(folder.as_ref(), sources, outputs).ok()?.sources));
-        }
-        Some(listing)
+/// Takes one snapshot for each worktree, and then one for each step's sources.
+fn capture(queue: &Queue, coverage: &Coverage) -> Option<Vec<FileSnapshot>> {
+    let state_folder = queue.path().canonicalize().ok()?;
+    let mut snapshots = Vec::new();
+    for worktree in &coverage.worktrees {
+        capture_worktree(&Path::new(worktree).canonicalize().ok()?, &state_folder, &mut snapshots)?;
     }
+    for snapshot in &mut snapshots {
+        snapshot.files.retain(|file| !coverage.left_out.iter().any(|path| file.path == Path::new(path)));
+    }
+    for CoveredStep { folder, sources, outputs } in &coverage.steps {
+        snapshots.push(StepFiles::capture(folder.as_ref(), sources, outputs).ok()?.sources);
+    }
+    Some(snapshots)
+}
 
-    /// With the repositories in it. Another worktree of its own repository is someone else's work.
-    fn add_worktree(&mut self, worktree: &Path, state: &Path) -> Option<()> {
-        // Git would read whatever config was planted there.
-        if worktree.starts_with(state) || common_folder(worktree).starts_with(state) {
-            return None;
+/// Adds a worktree and the repositories inside it. Another worktree of the same repository is left out,
+/// since it is someone else's work.
+fn capture_worktree(worktree: &Path, state_folder: &Path, snapshots: &mut Vec<FileSnapshot>) -> Option<()> {
+    // A sandbox can write the state folder, and git would read whatever config was planted there.
+    if worktree.starts_with(state_folder) || common_folder(worktree).starts_with(state_folder) {
+        return None;
+    }
+    let mut paths = git::list(worktree)?;
+    paths.retain(|path| !path.starts_with(state_folder));
+    let mut snapshot = FileSnapshot::capture(worktree, &paths).ok()?;
+    // Claude Code's sandbox puts placeholders over `.bashrc`, `.mcp.json` and the like, which come and go
+    // with its commands.
+    let is_hidden = |part: &OsStr| part.as_encoded_bytes().starts_with(b".");
+    snapshot.files.retain(|file| {
+        !(file.is_placeholder
+            && file.path.strip_prefix(worktree).is_ok_and(|path| path.iter().any(is_hidden)))
+    });
+    let folders: Vec<FileState> =
+        snapshot.files.extract_if(.., |file| file.is_folder && !file.path.is_symlink()).collect();
+    snapshots.push(snapshot);
+    for FileState { path, .. } in folders {
+        if path.join(".git").exists() && common_folder(&path) != common_folder(worktree) {
+            capture_worktree(&path, state_folder, snapshots)?;
         }
-        let (mut paths, now) = (git::list(worktree)?, Timestamp::now());
-        paths.retain(|path| !path.starts_with(state));
-        let found = in_parallel(&paths, |path| ListedFile::look(worktree, path, false, now)).ok()?;
-        // Claude Code's sandbox covers `.bashrc`, `.mcp.json` and the like, which come and go with its commands.
-        let is_a_cover = |file: &ListedFile| {
-            let is_hidden = |part: &OsStr| part.as_encoded_bytes().starts_with(b".");
-            file.is_blank && file.path.strip_prefix(worktree).is_ok_and(|path| path.iter().any(is_hidden))
-        };
-        let (folders, files): (Vec<_>, _) = found
-            .into_iter()
-            .flatten()
-            .filter(|file| !is_a_cover(file))
-            .partition(|file| file.is_folder && !file.path.is_symlink());
-        self.0.push((worktree.to_owned(), files));
-        let is_another = |folder: &PathBuf| {
-            folder.join(".git").exists() && common_folder(folder) != common_folder(worktree)
-        };
-        folders
-            .into_iter()
-            .map(|folder| folder.path)
-            .filter(is_another)
-            .try_for_each(|it| self.add_worktree(&it, state))
     }
+    Some(())
+}
 
-    fn files(&self) -> impl Iterator<Item = (&Path, &ListedFile)> {
-        self.0.iter().flat_map(|(folder, files)| files.iter().map(move |file| (folder.as_path(), file)))
-    }
+fn all_files(snapshots: &[FileSnapshot]) -> impl Iterator<Item = (&FileSnapshot, &FileState)> {
+    snapshots.iter().flat_map(|snapshot| snapshot.files.iter().map(move |file| (snapshot, file)))
 }

@@ -1,4 +1,4 @@
-//! Reading a job's log in flat memory, however large it is.
+//! Reading a job's log in constant memory, however large the log is.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -13,17 +13,18 @@ const BLOCK: usize = 64 * 1024;
 const LOOKBACK: u64 = 1 << 20;
 const LOOKBACK_PER_LINE: u64 = 16 * 1024;
 
-/// While one is open, its job is not pruned.
+/// A job's log, open for reading. It holds a shared lock, which keeps the job from being pruned.
 pub(crate) struct Log {
     file: File,
     path: PathBuf,
     block: Vec<u8>,
 }
 
+/// Where a tail begins.
 #[derive(PartialEq, Eq)]
 pub(crate) enum Tail {
     Whole,
-    /// The lines are so long that it starts within one.
+    /// The lines are so long that the tail starts in the middle of one.
     Cut,
 }
 
@@ -35,20 +36,21 @@ impl Log {
         Ok(Self { file, path: path.into(), block: vec![0; BLOCK] })
     }
 
-    /// Runs `act` unless someone has the log at `path` open, and keeps newcomers waiting meanwhile.
-    pub(super) fn unless_open<T>(path: &StatePath, act: impl FnOnce() -> T) -> Option<T> {
+    /// Runs `action` unless someone has the log at `path` open, and keeps new readers waiting meanwhile.
+    pub(super) fn unless_open<T>(path: &StatePath, action: impl FnOnce() -> T) -> Option<T> {
         let file = path.open().ok();
-        file.as_ref().is_none_or(|file| file.try_lock().is_ok()).then(act)
+        let is_unused = file.as_ref().is_none_or(|file| file.try_lock().is_ok());
+        is_unused.then(action)
     }
 
-    pub(crate) fn unread(&mut self) -> Result<u64> {
-        let unread =
+    pub(crate) fn unread_bytes(&mut self) -> Result<u64> {
+        let unread_bytes =
             self.file.stream_position().and_then(|read| Ok(self.file.metadata()?.len().saturating_sub(read)));
-        unread.map_err(|cause| Problem::cannot("read", &self.path, cause))
+        unread_bytes.map_err(|cause| Problem::cannot("read", &self.path, cause))
     }
 
-    /// The next bytes, or none if there are no more just now.
-    pub(crate) fn next(&mut self) -> Result<Option<&[u8]>> {
+    /// The next bytes, or `None` if there are no more just now.
+    pub(crate) fn next_block(&mut self) -> Result<Option<&[u8]>> {
         let length =
             self.file.read(&mut self.block).map_err(|cause| Problem::cannot("read", &self.path, cause))?;
         Ok((length > 0).then(|| &self.block[..length]))
@@ -66,12 +68,13 @@ impl Log {
         if lines == 0 {
             return Ok((length, Tail::Whole));
         }
-        let floor = length.saturating_sub(lines.saturating_mul(LOOKBACK_PER_LINE).saturating_add(LOOKBACK));
+        let earliest =
+            length.saturating_sub(lines.saturating_mul(LOOKBACK_PER_LINE).saturating_add(LOOKBACK));
         let mut wanted = lines;
         // The last byte ends a line or lies within one. Either way it starts none.
         let mut end = length.saturating_sub(1);
-        while end > floor {
-            let start = end.saturating_sub(BLOCK as u64).max(floor);
+        while end > earliest {
+            let start = end.saturating_sub(BLOCK as u64).max(earliest);
             let block = &mut self.block[..(end - start) as usize];
             self.file.read_exact_at(block, start)?;
             for (offset, _) in block.iter().enumerate().rev().filter(|&(_, &byte)| byte == b'\n') {
@@ -82,6 +85,6 @@ impl Log {
             }
             end = start;
         }
-        Ok((floor, if floor == 0 { Tail::Whole } else { Tail::Cut }))
+        Ok((earliest, if earliest == 0 { Tail::Whole } else { Tail::Cut }))
     }
 }

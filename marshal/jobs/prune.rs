@@ -1,4 +1,4 @@
-//! Pruning finished jobs and old history.
+//! Removing finished jobs, old history and old learned data from the state folder.
 
 use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
@@ -13,33 +13,35 @@ use super::store::{JOBS, JobStore};
 use crate::files::stamps;
 use crate::history::{crates, store};
 use crate::model::Result;
-use crate::process::helper;
+use crate::process::helper::{self, Role};
 use crate::queue::{Error, Queue};
 use crate::sys::lock::has_owner;
 use crate::sys::{FOLDER_VARIABLE, StatePath};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
-pub(crate) const KEPT: Duration = DAY.saturating_mul(30);
-/// No submitter takes this long between making a draft and locking it.
+/// The daily pruning keeps what is younger than this.
+pub(crate) const RETENTION: Duration = DAY.saturating_mul(30);
+/// A draft is a job's folder before it is published. No submitter takes this long between making one and
+/// locking it.
 const DRAFT_AGE: Duration = Duration::from_secs(3600);
 
 #[derive(Serialize)]
 pub(crate) struct Pruned {
     pub(crate) jobs: usize,
     pub(crate) history_days: usize,
-    /// Jobs that were left for the later release that can tell how they ended.
+    /// How many jobs were kept because only a later release can tell how they ended.
     #[serde(skip)]
     pub(crate) left_unknown: usize,
 }
 
-/// True once a day. A new state folder has nothing to prune, and only starts the count.
+/// Returns `true` once a day. A new state folder has nothing to prune, and only starts the count.
 pub(crate) fn is_due(queue: &Queue) -> bool {
-    let stamp = queue.folder().join("pruned");
-    if age(&stamp).is_some_and(|age| age <= DAY) {
+    let marker = queue.folder().join("pruned");
+    if age(&marker).is_some_and(|age| age <= DAY) {
         return false;
     }
-    let is_new = !stamp.exists();
-    stamp.open_or_create().and_then(|file| file.set_modified(SystemTime::now())).is_ok() && !is_new
+    let is_new = !marker.exists();
+    marker.open_or_create().and_then(|file| file.set_modified(SystemTime::now())).is_ok() && !is_new
 }
 
 /// Removes what ended longer ago than `older_than`, or everything that has ended. A job that
@@ -60,11 +62,11 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             Err(Error::Damaged { .. }) => is_abandoned(&folder, older_than) && !jobs.has_holder(id)?,
             Err(_) => false,
         };
-        // Unpublished first, so that nobody reads half a record.
+        // The folder is hidden first, so that nobody reads half a job.
         let draft = folder.beside(format!(".{id}"));
         if has_ended && matches!(Log::unless_open(&folder.join(LOG), || folder.rename(&draft)), Some(Ok(())))
         {
-            let _ = jobs.bell_path(id).remove();
+            let _ = jobs.wake_pipe_path(id).remove();
             match draft.remove_tree() {
                 Err(cause) if cause.kind() != ErrorKind::NotFound => {
                     return Err(queue.folder().error(cause).into());
@@ -78,7 +80,7 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
         let draft = queue.folder().join(JOBS).join(&name);
         let id = name.to_str().and_then(|name| name.strip_prefix('.')?.parse().ok());
         if let Some(id) = id.filter(|_| is_abandoned(&draft, Some(DRAFT_AGE))) {
-            let _ = jobs.bell_path(id).remove();
+            let _ = jobs.wake_pipe_path(id).remove();
             let _ = draft.remove_tree();
         }
     }
@@ -103,21 +105,19 @@ fn age(path: &StatePath) -> Option<Duration> {
     Timestamp::now().duration_since(path.modified()?).try_into().ok()
 }
 
-/// The hidden command that makes this binary prune.
-pub(crate) const PRUNE: &str = "__prune";
-
-/// Costs one `stat`, except once a day.
+/// Starts a pruner in the background once a day. On every other call this costs one `stat`.
 pub(crate) fn start_if_due(queue: &Queue) {
-    if is_due(queue)
-        && let Ok(mut command) = helper::command(PRUNE)
-    {
-        command.env(FOLDER_VARIABLE, queue.path());
-        let _ = helper::spawn_detached(command);
+    if is_due(queue) {
+        // If the pruner cannot be started, tomorrow's does its work.
+        let _ = helper::spawn(Role::Pruner, |command| {
+            command.env(FOLDER_VARIABLE, queue.path());
+            Ok(())
+        });
     }
 }
 
-/// Runs as that process.
-pub(crate) fn prune_in_background() -> Result<()> {
-    helper::close_inherited_descriptors();
-    prune(&Queue::open()?, Some(KEPT)).map(drop)
+/// The main function of [`Role::Pruner`].
+pub(crate) fn main() -> Result<()> {
+    helper::close_inherited_descriptors(None);
+    prune(&Queue::open()?, Some(RETENTION)).map(drop)
 }

@@ -1,3 +1,5 @@
+//! What is stored about a job, and the state that follows from it.
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
@@ -10,7 +12,8 @@ use crate::sys::record::Record;
 
 pub(super) const LOG: &str = "job.log";
 
-/// `job.json`: what was asked for. It never changes, and of the environment holds only an agent's conversation.
+/// `job.json`: what was asked for. It never changes. The only thing that it holds from the environment is
+/// the id of an agent's conversation.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Description {
     pub(crate) id: Uuid,
@@ -19,16 +22,18 @@ pub(crate) struct Description {
     pub(crate) cwd: String,
     pub(crate) steps: Vec<String>,
     pub(crate) argv: Vec<String>,
+    /// The needs on this machine.
     pub(crate) needs: Vec<Need>,
-    /// Apart from the others, since release 81766bf would call a job with their scope damaged.
+    /// The needs of the team's, which this format stores apart.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_needs: Vec<Need>,
-    /// A hash of the folder, commands, needs and environment, by which a retry finds the job.
-    pub(crate) fingerprint: Uuid,
-    /// The same for `--share`, which leaves other things out.
-    #[serde(default)]
-    pub(crate) likeness: Option<Digest>,
-    /// It ends with its caller, so nobody may join it.
+    /// The key by which `--durable` finds the job.
+    #[serde(rename = "fingerprint")]
+    pub(crate) retry_key: Uuid,
+    /// The key by which `--share` finds the job.
+    #[serde(default, rename = "likeness")]
+    pub(crate) share_key: Option<Digest>,
+    /// The job ends with its caller, so nobody may join it.
     #[serde(default)]
     pub(crate) is_bound: bool,
     /// The names of all the steps in its plan.
@@ -44,7 +49,7 @@ impl Description {
     }
 }
 
-/// `status.json`: how far it has come.
+/// `status.json`: how far the job has come.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Status {
     #[serde(rename = "state")]
@@ -55,7 +60,7 @@ pub(crate) struct Status {
     pub(crate) ending: Option<Ending>,
 }
 
-/// The states that are ever written.
+/// The states that a supervisor writes. A dead job is known by its lock, and never written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Progress {
@@ -64,16 +69,17 @@ pub(crate) enum Progress {
     /// Some step has started, though the next may be waiting.
     Running,
     Completed,
-    /// From a later release.
+    /// A later release wrote a state that this one does not know.
     #[serde(other)]
     Unknown,
 }
 
+/// A job's state, from its status and its lock together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
     InFlight(Progress),
     Completed,
-    /// Not completed, and nobody has the supervisor's lock.
+    /// The job has not completed, and its supervisor is gone.
     Dead,
     /// A later release left it in a state that this one does not know.
     Unknown,
@@ -129,8 +135,8 @@ impl StoredJob {
         matches!(self.state, State::InFlight(_))
     }
 
-    /// Whether it has read nothing of its checkout yet.
-    pub(crate) fn is_in_line(&self) -> bool {
+    /// Whether the job has yet to read anything of its checkout.
+    pub(crate) fn is_queued(&self) -> bool {
         matches!(self.state, State::InFlight(Progress::Launching | Progress::Queued))
     }
 
@@ -138,7 +144,7 @@ impl StoredJob {
         self.status.ending.as_ref().is_some_and(Ending::has_verdict)
     }
 
-    /// Whether its supervisor or its command lives.
+    /// Whether the job's supervisor or its command is alive.
     pub(crate) fn lives(&self) -> bool {
         self.is_in_flight() || self.command_alive
     }
@@ -152,6 +158,7 @@ impl StoredJob {
         }
     }
 
+    /// Whether the supervisor is alive but has stopped writing its heartbeat.
     pub(crate) fn is_stale(&self) -> bool {
         self.is_in_flight()
             && Heartbeat::SUPERVISOR.has_stopped(between(self.status.heartbeat, Timestamp::now()))
@@ -165,9 +172,10 @@ impl StoredJob {
         self.state == State::Unknown || self.status.ending.as_ref().is_some_and(is_unknown)
     }
 
-    /// What it waits for, or what it was refused for.
+    /// What the job waits for, or what it was refused for.
     pub(crate) fn blocked(&self) -> Option<&Blocked> {
-        let waiting = self.status.active.iter().filter(|_| self.is_in_flight()).find_map(Activity::blocked);
+        let waiting =
+            if self.is_in_flight() { self.status.active.iter().find_map(Activity::blocked) } else { None };
         waiting.or_else(|| self.status.ending.as_ref()?.blocked.as_ref())
     }
 }

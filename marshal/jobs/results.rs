@@ -1,24 +1,25 @@
-//! What decides whether a job's result can be given again: the checkout that it ran on, whether
-//! anyone has had it, and which job is the newest of its kind.
+//! The records that decide whether a job's result can be given again: the checkout that it ran on, whether
+//! the result has been delivered, and which job is the newest with a given key.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::log::Log;
 use super::record::{LOG, StoredJob};
-use super::store::{JobStore, OpenJob};
+use super::store::JobStore;
 use crate::model::Digest;
 use crate::sys::record::{self, Record};
 use crate::sys::{StatePath, Survives};
 
 pub(super) const NEWEST: &str = "newest";
-/// An empty file.
-const HEARD: &str = "heard";
+/// This empty file shows that someone has been given the job's result.
+const DELIVERED: &str = "heard";
 
+/// The moment at which a baseline was taken.
 #[derive(Clone, Copy)]
 pub(crate) enum Since {
     Start,
-    /// Known only of a job that has failed, which may have left files of its own.
+    /// Only a job that failed has this baseline, since it may have left files of its own behind.
     End,
 }
 
@@ -35,22 +36,25 @@ impl Since {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Baseline {
     pub(crate) coverage: Coverage,
-    /// Of how they all looked from outside.
-    pub(crate) outside: Digest,
-    /// The looks and content of each that was so new that an edit could leave it looking the same.
+    /// A hash of every file's path, inode, size, mode and timestamps.
+    #[serde(rename = "outside")]
+    pub(crate) metadata_hash: Digest,
+    /// The metadata hash and the content hash of each file that was so new that an edit could leave its
+    /// metadata the same.
     pub(crate) unsettled: Vec<(Digest, Digest)>,
 }
 
 /// The files that a job may read.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Coverage {
-    /// All in them that git does not ignore.
+    /// Every file in these worktrees that git does not ignore.
     pub(crate) worktrees: Vec<String>,
     pub(crate) steps: Vec<CoveredStep>,
     /// The files in those worktrees that marshal's own output goes to.
     pub(crate) left_out: Vec<String>,
 }
 
+/// The globs of a step that has `sources`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct CoveredStep {
     pub(crate) folder: String,
@@ -58,7 +62,7 @@ pub(crate) struct CoveredStep {
     pub(crate) outputs: Vec<String>,
 }
 
-/// `newest/<likeness>.json`, which saves reading every job.
+/// `newest/<share key>.json`, which saves reading every job to find the newest with that key.
 #[derive(Serialize, Deserialize)]
 struct Newest {
     job: Uuid,
@@ -72,45 +76,47 @@ impl Record for Newest {
     const VERSION: u64 = 1;
 }
 
-impl OpenJob {
-    /// An error is dropped: with no baseline, the job answers for no other.
-    pub(crate) fn set_baseline(&self, since: Since, baseline: &Baseline) {
-        if self.folder.exists() {
-            let _ = record::replace(&self.folder.join(since.file()), baseline, Survives::Crash);
+impl JobStore<'_> {
+    /// An error is ignored, since a job with no baseline only shares its result with nobody.
+    pub(super) fn set_baseline(self, id: Uuid, since: Since, baseline: &Baseline) {
+        let folder = self.folder(id);
+        // Writing would bring back a part of a job that someone has deleted.
+        if folder.exists() {
+            let _ = record::replace(&folder.join(since.file()), baseline, Survives::Crash);
         }
     }
-}
 
-impl JobStore<'_> {
+    /// Returns `None` if the job has no such baseline, or it cannot be read.
     pub(crate) fn baseline(self, job: &StoredJob, since: Since) -> Option<Baseline> {
         record::read(self.0.folder(), &job.folder.join(since.file())).ok()?
     }
 
     pub(crate) fn result_delivered(self, id: Uuid) -> bool {
-        self.folder(id).join(HEARD).exists()
+        self.folder(id).join(DELIVERED).exists()
     }
 
-    /// Notes that someone has had the result, and says whether they are the first.
+    /// Records that someone has been given the result, and says whether they are the first.
     pub(crate) fn mark_result_delivered(self, id: Uuid) -> bool {
-        self.folder(id).join(HEARD).open_new().is_ok()
+        self.folder(id).join(DELIVERED).open_new().is_ok()
     }
 
-    /// The same, unless a follower is about to have it.
-    pub(crate) fn claim_result(self, id: Uuid) -> bool {
+    /// Takes a result for `--share`. This fails if it has been delivered, or a follower is about to read
+    /// it.
+    pub(crate) fn take_result(self, id: Uuid) -> bool {
         Log::unless_open(&self.folder(id).join(LOG), || self.mark_result_delivered(id)) == Some(true)
     }
 
-    pub(crate) fn newest_like(self, likeness: Digest) -> Option<StoredJob> {
-        let Newest { job } = record::read(self.0.folder(), &self.newest_path(likeness)).ok()??;
-        self.read(&self.folder(job)).ok().filter(|job| job.description.likeness == Some(likeness))
+    pub(crate) fn newest_with_key(self, share_key: Digest) -> Option<StoredJob> {
+        let Newest { job } = record::read(self.0.folder(), &self.newest_path(share_key)).ok()??;
+        self.read(&self.folder(job)).ok().filter(|job| job.description.share_key == Some(share_key))
     }
 
-    /// An error is dropped, since it only costs a run.
-    pub(crate) fn set_newest(self, likeness: Digest, job: Uuid) {
-        let _ = record::replace(&self.newest_path(likeness), &Newest { job }, Survives::Crash);
+    /// An error is ignored, since it only means that the work is run again.
+    pub(crate) fn set_newest(self, share_key: Digest, job: Uuid) {
+        let _ = record::replace(&self.newest_path(share_key), &Newest { job }, Survives::Crash);
     }
 
-    fn newest_path(self, likeness: Digest) -> StatePath {
-        self.0.folder().join(format!("{NEWEST}/{likeness}.json"))
+    fn newest_path(self, share_key: Digest) -> StatePath {
+        self.0.folder().join(format!("{NEWEST}/{share_key}.json"))
     }
 }

@@ -1,17 +1,17 @@
-//! `--durable` and `--share`: finding an identical job, and else starting one.
+//! `--durable` and `--share`: joining an identical job if there is one, and else starting a new job.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::checkout::Survey;
-use super::key::{fingerprint, likeness};
+use super::checkout::CheckoutComparer;
+use super::key::{retry_key, share_key};
 use super::record::{Description, StoredJob};
 use super::results::Since;
 use super::store::JobStore;
-use super::submit::{Attached, launch};
-use crate::exec::runner::JobLifetime;
+use super::submit::{FollowedJob, launch};
+use crate::exec::JobLifetime;
 use crate::model::{Blocked, Clocks, Need, Problem, Result, Ticket, exit};
 use crate::plan::Plan;
 use crate::policy::{self, CheckoutState, MatchingJob};
@@ -19,79 +19,95 @@ use crate::queue::Queue;
 use crate::queue::places::Sighting;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 
+/// What became of a submission.
 pub(crate) enum Submitted {
-    Follow(Attached),
-    /// A new job, while an identical one still runs on the checkout as it was.
-    Second(Attached),
+    Follow(FollowedJob),
+    /// A new job was started, while an identical one still runs on the checkout as it was before.
+    Second(FollowedJob),
     /// An identical job has started, and a second could repeat its effects.
     AlreadyStarted(StoredJob, CheckoutState),
-    /// The job would wait for its caller and the caller for the job, or it may not wait at all.
+    /// The job and its caller would wait for each other, or the job would have to wait and may not.
     Refused(Blocked),
 }
 
 pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
-    let (callers, fingerprint) = (queue.ancestors()?, fingerprint(plan));
+    let callers = queue.ancestors()?;
+    let retry_key = retry_key(plan);
     if let Some(cycle) = cycle(queue, plan, &callers) {
         return Ok(Submitted::Refused(cycle));
     }
-    let is_identical = |description: &Description| description.fingerprint == fingerprint;
-    let (_lock, twins) = twins(queue, || living(queue, is_identical), |_| true)?;
+    let is_identical =
+        |description: &Description| description.retry_key == retry_key && !description.is_bound;
+    let (_lock, matches) = find_matches(queue, || living(queue, is_identical), |_| true)?;
     if let Some((job, MatchingJob::Running(state) | MatchingJob::Orphaned(state))) =
-        twins.iter().find(|(_, twin)| twin.forbids_a_retry())
+        matches.iter().find(|(_, matching)| matching.forbids_a_retry())
     {
         return Ok(Submitted::AlreadyStarted(job.clone(), *state));
     }
+    tracing::debug!(identical_jobs = matches.len(), "no identical job forbids a retry");
     let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
-    let is_second = !twins.is_empty();
-    match twins.into_iter().find(|(_, twin)| *twin == MatchingJob::InLine) {
-        Some((job, _)) => match job.blocked().filter(|_| !may_wait) {
-            Some(blocked) => Ok(Submitted::Refused(blocked.clone())),
-            None => Attached::join(job).map(Submitted::Follow),
+    let is_second = !matches.is_empty();
+    match matches.into_iter().find(|(_, matching)| *matching == MatchingJob::InLine) {
+        Some((job, _)) => match job.blocked() {
+            Some(blocked) if !may_wait => Ok(Submitted::Refused(blocked.clone())),
+            _ => FollowedJob::join(job).map(Submitted::Follow),
         },
         None => {
-            refuse_damaged_twin(queue, is_identical)?;
-            start(queue, plan, &callers).map(if is_second { Submitted::Second } else { Submitted::Follow })
+            refuse_damaged_match(queue, is_identical)?;
+            start_new(queue, plan, &callers).map(if is_second {
+                Submitted::Second
+            } else {
+                Submitted::Follow
+            })
         }
     }
 }
 
 pub(crate) fn share(queue: &Queue, plan: &Plan) -> Result<Submitted> {
-    let (store, callers) = (JobStore(queue), queue.ancestors()?);
+    let store = JobStore(queue);
+    let callers = queue.ancestors()?;
     if let Some(cycle) = cycle(queue, plan, &callers) {
         return Ok(Submitted::Refused(cycle));
     }
-    let Some(likeness) = likeness(plan) else { return start(queue, plan, &callers).map(Submitted::Follow) };
+    let Some(share_key) = share_key(plan) else {
+        return start_new(queue, plan, &callers).map(Submitted::Follow);
+    };
     let is_identical = |description: &Description| {
-        let is_around_this = callers.iter().any(|caller| caller.owner.job == Some(description.id));
-        description.likeness == Some(likeness) && !description.is_bound && !is_around_this
+        let encloses_caller = callers.iter().any(|caller| caller.owner.job == Some(description.id));
+        description.share_key == Some(share_key) && !description.is_bound && !encloses_caller
     };
     let find = || {
         let mut found = living(queue, is_identical)?;
-        // After the living, so that one which ends in between is not missed.
-        let newest = store.newest_like(likeness).filter(|job| is_identical(&job.description));
+        // The finished job is read after the live ones, so that a job which ends in between is not missed.
+        let newest = store.newest_with_key(share_key).filter(|job| is_identical(&job.description));
         found.extend(newest.filter(|job| !job.lives() && !plan.force));
         Ok(found)
     };
-    let (_lock, twins) =
-        twins(queue, find, |job| job.exit_code() != exit::SUCCESS || has_its_outputs(queue, plan))?;
-    let can_be_had = |(job, twin): &(StoredJob, MatchingJob)| {
-        twin.answers() && (job.is_in_flight() || store.claim_result(job.id()))
+    let (_lock, matches) =
+        find_matches(queue, find, |job| job.exit_code() != exit::SUCCESS || has_its_outputs(queue, plan))?;
+    for (job, matching) in &matches {
+        tracing::debug!(job = %job.id(), state = ?matching, "found an identical job");
+    }
+    let can_be_joined = |(job, matching): &(StoredJob, MatchingJob)| {
+        matching.answers() && (job.is_in_flight() || store.take_result(job.id()))
     };
-    match twins.into_iter().find(can_be_had) {
-        Some((job, _)) => Attached::join(job).map(Submitted::Follow),
-        None => start(queue, plan, &callers).map(Submitted::Follow),
+    match matches.into_iter().find(can_be_joined) {
+        Some((job, _)) => FollowedJob::join(job).map(Submitted::Follow),
+        None => start_new(queue, plan, &callers).map(Submitted::Follow),
     }
 }
 
-fn start(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Result<Attached> {
+fn start_new(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Result<FollowedJob> {
     launch(queue, plan, &JobLifetime::Followed(callers.iter().map(Ticket::id).collect()))
 }
 
-/// A pass promises the outputs too.
+/// Whether the plan's outputs are still in place, since a pass promises them too.
 fn has_its_outputs(queue: &Queue, plan: &Plan) -> bool {
-    let makers =
-        plan.steps.iter().filter(|step| step.tracked.as_ref().is_some_and(|it| !it.outputs.is_empty()));
-    makers.filter_map(|step| step.up_to_date_check(queue, false)).all(|mut tracker| tracker.judge().is_ok())
+    let producers = plan
+        .steps
+        .iter()
+        .filter(|step| step.tracked.as_ref().is_some_and(|tracked| !tracked.outputs.is_empty()));
+    producers.filter_map(|step| step.up_to_date_check(queue, false)).all(|mut check| check.run().is_ok())
 }
 
 fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<Blocked> {
@@ -104,10 +120,11 @@ fn living(queue: &Queue, is_wanted: impl Fn(&Description) -> bool) -> Result<Vec
     Ok(JobStore(queue).living()?.0.into_iter().filter(|job| is_wanted(&job.description)).collect())
 }
 
-/// The jobs that `find` gives and how each stands, with a lock: two callers at once must not both find nothing.
+/// Returns the jobs that `find` gives, each with how it matches, under a lock. The lock keeps two callers
+/// at once from both finding nothing.
 ///
-/// A checkout may take long to look at, so that is done without the lock.
-fn twins(
+/// A checkout may take long to compare, so that is done without the lock, and the search is then repeated.
+fn find_matches(
     queue: &Queue,
     find: impl Fn() -> Result<Vec<StoredJob>>,
     is_intact: impl Fn(&StoredJob) -> bool,
@@ -116,22 +133,23 @@ fn twins(
     loop {
         let lock = Lock::take(queue.folder(), "durable.lock", LOCK_TIMEOUT)?;
         let jobs = find()?;
-        let twins: Vec<_> = jobs.iter().map(|job| twin(queue, job, states.get(&job.id()).copied())).collect();
-        if twins.iter().all(Option::is_some) {
-            return Ok((lock, jobs.into_iter().zip(twins.into_iter().flatten()).collect()));
+        let matches: Vec<_> =
+            jobs.iter().map(|job| classify(queue, job, states.get(&job.id()).copied())).collect();
+        if matches.iter().all(Option::is_some) {
+            return Ok((lock, jobs.into_iter().zip(matches.into_iter().flatten()).collect()));
         }
         drop(lock);
-        let mut survey = Survey::new(queue);
-        let unjudged = jobs.iter().zip(twins).filter(|(_, twin)| twin.is_none());
+        let mut comparer = CheckoutComparer::new(queue);
+        let not_compared = jobs.iter().zip(matches).filter(|(_, matching)| matching.is_none());
         let mut state =
-            |job| if is_intact(job) { survey.state(job, Since::Start) } else { CheckoutState::Changed };
-        states.extend(unjudged.map(|(job, _)| (job.id(), state(job))));
+            |job| if is_intact(job) { comparer.compare(job, Since::Start) } else { CheckoutState::Changed };
+        states.extend(not_compared.map(|(job, _)| (job.id(), state(job))));
     }
 }
 
-/// None if that depends on its `checkout`, which is not known yet.
-fn twin(queue: &Queue, job: &StoredJob, checkout: Option<CheckoutState>) -> Option<MatchingJob> {
-    if job.is_in_line() {
+/// Returns `None` if the answer depends on the job's `checkout`, which has not been compared yet.
+fn classify(queue: &Queue, job: &StoredJob, checkout: Option<CheckoutState>) -> Option<MatchingJob> {
+    if job.is_queued() {
         Some(MatchingJob::InLine)
     } else if job.is_in_flight() {
         checkout.map(MatchingJob::Running)
@@ -144,7 +162,7 @@ fn twin(queue: &Queue, job: &StoredJob, checkout: Option<CheckoutState>) -> Opti
     }
 }
 
-fn refuse_damaged_twin(queue: &Queue, is_identical: impl Fn(&Description) -> bool) -> Result<()> {
+fn refuse_damaged_match(queue: &Queue, is_identical: impl Fn(&Description) -> bool) -> Result<()> {
     let Some(id) = JobStore(queue).damaged_match(is_identical)? else { return Ok(()) };
     Err(Problem::new(format!("job {id} still runs and may be this very work, but its record is damaged"))
         .help(format!("follow it with `cargo marshal logs --follow {id}`, or end it with `cancel`")))

@@ -1,4 +1,7 @@
-//! `jobs/<id>/`, and `active/<id>`: a bell for each job in flight, which also lists them.
+//! Creating, finding and reading jobs.
+//!
+//! A job's files are in `jobs/<id>/`. A job in flight also has a wake pipe, `active/<id>`, so that those
+//! jobs can be listed without reading all the others.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -18,42 +21,44 @@ use crate::queue::{Error, Queue};
 use crate::sys::lock::has_owner;
 use crate::sys::record::{self, Record};
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
-use crate::sys::{StateError, StateFolder, StatePath, Survives, TimeLimit};
+use crate::sys::{Backoff, StateError, StateFolder, StatePath, Survives};
 
 pub(super) const JOBS: &str = "jobs";
 const ACTIVE: &str = "active";
 const DESCRIPTION: &str = "job.json";
 const STATUS: &str = "status.json";
-/// Given up at the end, so that a job that has filled the disk can still say how it ended.
+/// This file is removed at the end, so that a job which has filled the disk can still record how it ended.
 const RESERVE: &str = ".reserve";
 const RESERVE_BYTES: usize = 8192;
 /// How long a supervisor gets to rewrite a record that is damaged.
 const REPAIR_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The jobs in a queue's state folder.
 #[derive(Clone, Copy)]
 pub(crate) struct JobStore<'a>(pub(crate) &'a Queue);
 
+/// A job whose description cannot be read, with the time at which its folder last changed.
 pub(crate) struct UnreadableJob {
     pub(crate) changed: Timestamp,
     pub(crate) problem: Problem,
 }
 
-/// The right to write a job's status: its submitter's at first, then its supervisor's.
+/// A job that is open for writing its status, first by its submitter and then by its supervisor.
 pub(crate) struct OpenJob {
     pub(crate) id: Uuid,
     pub(crate) folder: StatePath,
     /// A `flock` on the folder. The job is dead once every copy of it has closed.
     pub(crate) lock: File,
-    pub(crate) bell: WakePipe,
-    bell_path: StatePath,
+    pub(crate) wake_pipe: WakePipe,
+    wake_pipe_path: StatePath,
     state_folder: StateFolder,
-    /// Kept to repair the file with.
+    /// A supervisor keeps the description, so that it can repair the file.
     description: Option<Description>,
     pub(crate) status: Status,
 }
 
 impl JobStore<'_> {
-    /// Builds the record aside, locked, and publishes it whole by a rename.
+    /// Builds the job's folder under a hidden name, with its lock held, and then publishes it by a rename.
     pub(crate) fn create(self, description: &Description) -> Result<OpenJob> {
         let id = description.id;
         let draft = self.0.folder().join(format!("{JOBS}/.{id}"));
@@ -72,12 +77,12 @@ impl JobStore<'_> {
         };
         create().map_err(|cause: io::Error| {
             let _ = draft.remove_tree();
-            let _ = self.bell_path(id).remove();
+            let _ = self.wake_pipe_path(id).remove();
             self.0.folder().error(cause).into()
         })
     }
 
-    /// Takes over a job whose lock was handed down.
+    /// Opens a job for its supervisor, which has inherited the `lock`.
     pub(crate) fn adopt(self, id: Uuid, lock: File) -> Result<OpenJob> {
         let mut job = self.open(id, lock, WakePipe::open).map_err(|cause| self.0.folder().error(cause))?;
         job.status.pid = Some(std::process::id());
@@ -85,7 +90,12 @@ impl JobStore<'_> {
         Ok(job)
     }
 
-    fn open(self, id: Uuid, lock: File, bell: fn(&StatePath) -> io::Result<WakePipe>) -> io::Result<OpenJob> {
+    fn open(
+        self,
+        id: Uuid,
+        lock: File,
+        wake_pipe: fn(&StatePath) -> io::Result<WakePipe>,
+    ) -> io::Result<OpenJob> {
         let status = Status {
             progress: Progress::Launching,
             pid: None,
@@ -93,14 +103,14 @@ impl JobStore<'_> {
             active: Vec::new(),
             ending: None,
         };
-        let bell_path = self.bell_path(id);
-        let (bell, state_folder) = (bell(&bell_path)?, self.0.folder().clone());
+        let wake_pipe_path = self.wake_pipe_path(id);
+        let (wake_pipe, state_folder) = (wake_pipe(&wake_pipe_path)?, self.0.folder().clone());
         Ok(OpenJob {
             id,
             folder: self.folder(id),
             lock,
-            bell,
-            bell_path,
+            wake_pipe,
+            wake_pipe_path,
             state_folder,
             description: None,
             status,
@@ -122,7 +132,7 @@ impl JobStore<'_> {
         Ok(ids.map(|id| self.folder(id)).collect())
     }
 
-    /// Of every job, oldest first, and those that cannot be read.
+    /// The description of every job, oldest first, and the jobs whose description cannot be read.
     pub(crate) fn descriptions(self) -> Result<(Vec<Description>, Vec<UnreadableJob>)> {
         let (mut all, mut unreadable) = (Vec::<Description>::new(), Vec::new());
         for (id, folder) in self.ids(JOBS)?.into_iter().map(|id| (id, self.folder(id))) {
@@ -146,7 +156,7 @@ impl JobStore<'_> {
         Log::open(&folder.join(LOG))
     }
 
-    /// Whether its supervisor or its command lives. This needs no record.
+    /// Whether the job's supervisor or its command is alive. This works even if its files are damaged.
     pub(crate) fn lives(self, folder: &StatePath) -> Result<bool> {
         let is_supervised = has_owner(folder).map_err(|cause| self.0.folder().error(cause))?;
         Ok(is_supervised || id_of(folder).map_or(Ok(false), |id| self.has_holder(id))?)
@@ -172,26 +182,26 @@ impl JobStore<'_> {
         Ok(None)
     }
 
-    /// A supervisor knows all that its files say, and writes them again when its bell is rung.
+    /// Reads a job. If it is damaged, this asks its supervisor, which knows all that the files should say,
+    /// to write them again.
     fn read_or_repair(self, folder: &StatePath) -> Result<StoredJob, Error> {
-        let patience = TimeLimit::new(REPAIR_TIMEOUT);
+        let mut retry = Backoff::fixed(Duration::from_millis(10)).within(REPAIR_TIMEOUT);
         loop {
-            match (self.classify(folder), id_of(folder)) {
-                (Err(Error::Damaged { .. }), Some(id)) if !patience.is_up() => {
-                    if !has_owner(folder).unwrap_or(false) {
-                        // Its last write may have come since.
-                        return self.classify(folder);
-                    }
-                    WakePipe::ring(&self.bell_path(id), WakeMessage::Wake);
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-                (read, _) => return read,
+            let read = self.classify(folder);
+            let (Err(Error::Damaged { .. }), Some(id)) = (&read, id_of(folder)) else { return read };
+            if !has_owner(folder).unwrap_or(false) {
+                // The supervisor's last write may have come since the first read.
+                return self.classify(folder);
+            }
+            WakePipe::ring(&self.wake_pipe_path(id), WakeMessage::Wake);
+            if !retry.sleep() {
+                return read;
             }
         }
     }
 
     pub(super) fn classify(self, folder: &StatePath) -> Result<StoredJob, Error> {
-        // The lock first: a supervisor writes `completed` before it lets go.
+        // The lock is tested first, since a supervisor writes `completed` before it lets go.
         let supervised = has_owner(folder).map_err(|cause| self.0.folder().error(cause))?;
         let description: Description = self.required(&folder.join(DESCRIPTION))?;
         let status: Status = self.required(&folder.join(STATUS))?;
@@ -232,26 +242,26 @@ impl JobStore<'_> {
             self.folder(id).join(DESCRIPTION).open().ok()?.take(u64::MAX).read_to_end(&mut text).ok()?;
             serde_json::from_slice(&text).ok().map(|Dated { created }| created)
         };
-        // Those with no date come first, where reading them in full says why.
+        // Jobs with no date sort first, so that they are read in full and their problem is reported.
         let mut dated: Vec<_> =
             self.ids(JOBS)?.into_iter().map(|id| (created(id).map(std::cmp::Reverse), id)).collect();
         dated.sort_unstable();
-        Ok(self.read_each(dated.into_iter().map(|(_, id)| id), limit))
+        Ok(self.read_many(dated.into_iter().map(|(_, id)| id), limit))
     }
 
     /// The jobs whose supervisor or command lives, oldest first.
     pub(crate) fn living(self) -> Result<(Vec<StoredJob>, Vec<Problem>)> {
-        let (mut jobs, problems) = self.read_each(self.ids(ACTIVE)?.into_iter(), usize::MAX);
+        let (mut jobs, problems) = self.read_many(self.ids(ACTIVE)?.into_iter(), usize::MAX);
         jobs.retain(StoredJob::lives);
         jobs.sort_by_key(|job| job.description.created);
         Ok((jobs, problems))
     }
 
     pub(crate) fn ask_to_cancel(self, id: Uuid) {
-        WakePipe::ring(&self.bell_path(id), WakeMessage::Cancel);
+        WakePipe::ring(&self.wake_pipe_path(id), WakeMessage::Cancel);
     }
 
-    fn read_each(self, ids: impl Iterator<Item = Uuid>, limit: usize) -> (Vec<StoredJob>, Vec<Problem>) {
+    fn read_many(self, ids: impl Iterator<Item = Uuid>, limit: usize) -> (Vec<StoredJob>, Vec<Problem>) {
         let (mut jobs, mut problems) = (Vec::new(), Vec::new());
         for folder in ids.map(|id| self.folder(id)) {
             if jobs.len() == limit {
@@ -260,7 +270,7 @@ impl JobStore<'_> {
             match self.read(&folder) {
                 Ok(job) => jobs.push(job),
                 Err(problem) if folder.exists() => problems.push(problem),
-                // Not yet published, or just pruned.
+                // The job is not yet published, or has just been pruned.
                 Err(_) => {}
             }
         }
@@ -281,7 +291,7 @@ impl JobStore<'_> {
         self.0.folder().join(format!("{JOBS}/{id}"))
     }
 
-    pub(super) fn bell_path(self, id: Uuid) -> StatePath {
+    pub(super) fn wake_pipe_path(self, id: Uuid) -> StatePath {
         self.0.folder().join(format!("{ACTIVE}/{id}"))
     }
 }
@@ -302,14 +312,15 @@ impl OpenJob {
 
     pub(crate) fn complete(mut self, ending: Ending) -> io::Result<()> {
         let _ = self.folder.join(RESERVE).remove();
-        (self.status.progress, self.status.ending) = (Progress::Completed, Some(ending));
+        self.status.progress = Progress::Completed;
+        self.status.ending = Some(ending);
         self.status.active.clear();
         self.write(Survives::PowerCut)?;
-        self.bell_path.remove()
+        self.wake_pipe_path.remove()
     }
 
     fn write(&mut self, survives: Survives) -> io::Result<()> {
-        // Writing would bring back a part of a record that someone has deleted.
+        // Writing would bring back a part of a job that someone has deleted.
         self.folder.stat()?;
         self.status.heartbeat = Timestamp::now();
         let path = self.folder.join(DESCRIPTION);

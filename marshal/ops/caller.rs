@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use crate::config::{Config, team_server};
-use crate::model::{Problem, Result};
+use crate::model::{Problem, Resource, Result};
 use crate::queue::Queue;
-use crate::team::{Server, Team};
+use crate::team::{self, ResourceQueue, Server, Team};
 
 /// Whom a command is for: this process, with its folder and its environment.
 ///
@@ -27,6 +27,11 @@ impl Caller {
 
     pub(super) fn queue(&self) -> Result<Queue> {
         Ok(Queue::open()?)
+    }
+
+    /// The queue that `resource` belongs to, which is this machine's or the team's.
+    pub(super) fn queue_of(&self, resource: &Resource) -> Result<Box<dyn ResourceQueue>> {
+        team::queue_of(resource, self.queue()?, team_server)
     }
 
     /// The server of `resource`, which is the team's.

@@ -11,7 +11,7 @@ use super::lookup::{self, Meant};
 use super::{Caller, team};
 use crate::jobs::{JobStore, id_of};
 use crate::model::{Moment, Problem, Result, TicketId};
-use crate::process::tree::{Strays, Tree};
+use crate::process::tree::{Orphans, Tree};
 use crate::queue::{CancelProgress, Queue};
 use crate::sys::StatePath;
 use crate::sys::wake_pipe::WakeMessage;
@@ -79,8 +79,8 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: WakeMessage) -> Result<()> {
                 let command = queue.command_pid(id)?.filter(|&pid| pid > 0).map(Pid::from_raw);
                 match command {
                     Some(command) => {
-                        let tree = ending.insert(Tree::of(command, id, Strays::Leave));
-                        tree.end(Signal::SIGTERM);
+                        let tree = ending.insert(Tree::new(command, id, Orphans::Ignore));
+                        tree.terminate(Signal::SIGTERM);
                         tree.resume_parent();
                     }
                     // Its command may have ended this instant, with its owner about to leave.

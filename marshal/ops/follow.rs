@@ -52,7 +52,7 @@ impl Patience {
         match self {
             Self::Endless => false,
             Self::InAll(limit) => limit.is_up(),
-            Self::InLine(limit) => limit.is_up() && job.is_in_line() && job.blocked().is_some(),
+            Self::InLine(limit) => limit.is_up() && job.is_queued() && job.blocked().is_some(),
         }
     }
 }
@@ -151,9 +151,9 @@ impl Estimates<'_> {
 
 /// Passes on what the log has now, and says whether the reader has left.
 pub(crate) fn copy(log: &mut Log, follower: &mut dyn Follower) -> Result<bool> {
-    let mut left = log.unread()?;
+    let mut left = log.unread_bytes()?;
     while left > 0
-        && let Some(bytes) = log.next()?
+        && let Some(bytes) = log.next_block()?
     {
         left = left.saturating_sub(bytes.len() as u64);
         match follower.output(bytes) {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Caller;
-use crate::exec::preview::{self, Prospect, StepPreview};
+use crate::exec::preview::{self, Prediction, StepPreview};
 use crate::model::{Blocked, FileChange, FileRole, Measure, Need, Result, Staleness};
 use crate::pick::Amount;
 use crate::plan::Plan;
@@ -75,16 +75,16 @@ pub(crate) fn dry_run(caller: &Caller, plan: &Plan) -> Result<PlanReply> {
 impl PlannedStep {
     fn new(
         plan: &Plan,
-        StepPreview { step: index, prospect, staleness, comes_later }: StepPreview,
+        StepPreview { step: index, prediction, staleness, comes_later }: StepPreview,
     ) -> Option<Self> {
         let step = &plan.steps[index];
         let invocation = step.invocation.as_ref()?;
-        let (would, blocked) = match prospect {
-            Prospect::Starts => (Would::Run, None),
-            Prospect::UpToDate => (Would::BeUpToDate, None),
-            Prospect::NotNeeded => (Would::Skip, None),
-            Prospect::Waits(blocked) => (Would::Wait, Some(blocked)),
-            Prospect::Refused(blocked) => (Would::BeRefused, Some(blocked)),
+        let (would, blocked) = match prediction {
+            Prediction::Starts => (Would::Run, None),
+            Prediction::UpToDate => (Would::BeUpToDate, None),
+            Prediction::NotNeeded => (Would::Skip, None),
+            Prediction::Waits(blocked) => (Would::Wait, Some(blocked)),
+            Prediction::Refused(blocked) => (Would::BeRefused, Some(blocked)),
         };
         let label = |index: usize| plan.steps[index].label.clone();
         Some(Self {

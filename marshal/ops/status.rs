@@ -13,7 +13,7 @@ use crate::pace::lending;
 use crate::plan::{Overrides, Planner};
 use crate::queue::Queue;
 use crate::queue::places::Sighting;
-use crate::team::Team;
+use crate::team::TeamQueue;
 
 /// What to show. It is worked out once, so that `--watch` can ask again cheaply.
 pub(crate) struct StatusQuery {
@@ -23,7 +23,7 @@ pub(crate) struct StatusQuery {
     cpus: u32,
     only: Option<String>,
     /// It is asked only if a resource of the team's is declared, or is needed on this machine.
-    team: Option<Team>,
+    team: Option<TeamQueue>,
     /// Of the config.
     pub(crate) warnings: Vec<Problem>,
 }
@@ -85,7 +85,7 @@ impl StatusQuery {
         }
         let queue = caller.queue()?;
         declared.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
-        let team = config.server().map(Team::new);
+        let team = config.server().map(|server| TeamQueue::new(server, queue.clone()));
         Ok(Self { queue, declared, cpus: config.cpus.count(), only, team, warnings })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::lookup;
 use crate::config::team_server;
 use crate::model::{Problem, Result, TicketId};
-use crate::process::tree::GRACE;
+use crate::process::tree::GRACE_PERIOD;
 use crate::sys::TimeLimit;
 use crate::team::{Initialized, Server, Team, TeamRun};
 
@@ -34,7 +34,7 @@ pub(super) fn cancel(prefix: &str) -> Result<Option<String>> {
         return Err(lookup::not_one(prefix, meant.len()));
     }
     meant.iter().try_for_each(|run| team.ask_to_cancel(run.id))?;
-    let limit = TimeLimit::new(first.lease + GRACE);
+    let limit = TimeLimit::new(first.lease + GRACE_PERIOD);
     while team.runs()?.iter().any(|live| meant.iter().any(|run| run.id == live.id)) {
         if limit.is_up() {
             return Err(Problem::new(format!("`{}` was asked to end, and has not", first.run))

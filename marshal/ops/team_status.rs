@@ -4,24 +4,24 @@ use super::resource_status::ResourceStatus;
 use super::usage::{HolderStatus, UsageQuery};
 use crate::model::{Blocked, Need, Problem};
 use crate::queue::Inspection;
-use crate::team::{Server, Team};
+use crate::team::{ResourceQueue, Server, TeamQueue};
 
 /// The server is asked only if some are `known` here. A run of this machine that waits in both lines gets
 /// the same reason in each.
 pub(super) fn resources(
-    team: Option<&mut Team>,
+    mut team: Option<&mut TeamQueue>,
     known: &[Need],
     local: &mut Inspection,
     usage: &UsageQuery,
 ) -> (Vec<ResourceStatus>, Option<Problem>) {
     let Some(first) = known.first() else { return (Vec::new(), None) };
-    let (problem, error) = match team.map(Team::inspect) {
+    let problem = match team.as_mut().map(|team| team.inspect()) {
         Some(Ok(shared)) => return (as_found(shared, known, local, usage), None),
-        Some(Err(error)) => (error.clone().into(), Some(error)),
-        None => (Server::is_missing_for(first.name()), None),
+        Some(Err(problem)) => problem,
+        None => Server::is_missing_for(first.name()),
     };
     let obstacle = |name: &str| {
-        let outage = error.clone().and_then(|error| error.into_obstacle(name).ok());
+        let outage = team.as_ref().and_then(|team| team.outage(name));
         outage.or(Some(Blocked::not_ready(name.to_owned(), None, Some(problem.message.clone()))))
     };
     for waiter in local.waiters.iter_mut().filter(|waiter| waiter.suspended) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Caller;
 use super::jobs::JobReply;
 use super::lookup::{self, Checkout};
-use crate::jobs::checkout::Survey;
+use crate::jobs::checkout::CheckoutComparer;
 use crate::jobs::log::Log;
 use crate::jobs::results::Since;
 use crate::jobs::{JobStore, StoredJob};
@@ -46,14 +46,14 @@ pub(crate) fn one(caller: &Caller, wanted: &OsStr) -> Result<KeptJob> {
 /// This checkout's jobs that are going, and those whose result is still news. Oldest first.
 pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
     let queue = caller.queue()?;
-    let (store, mut survey) = (JobStore(&queue), Survey::new(&queue));
+    let (store, mut comparer) = (JobStore(&queue), CheckoutComparer::new(&queue));
     // A job that waited for itself would never end.
     let around: Vec<_> = queue.ancestors()?.iter().filter_map(|run| run.owner.job).collect();
     let (mut later_work, mut jobs) = (HashSet::new(), Vec::new());
     let (descriptions, doubt) = Checkout::of(caller)?.jobs(&queue)?;
     doubt.map_or(Ok(()), Err)?;
     for description in descriptions.into_iter().rev() {
-        let was_repeated = !later_work.insert(description.likeness.ok_or(description.fingerprint));
+        let was_repeated = !later_work.insert(description.share_key.ok_or(description.retry_key));
         let folder = store.folder(description.id);
         let job = match store.read(&folder) {
             Err(_) if !folder.exists() => continue,
@@ -65,7 +65,9 @@ pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
             result_delivered: store.result_delivered(job.id()),
             was_repeated,
         };
-        if !around.contains(&job.id()) && (job.lives() || ended.still_counts(|| survey.state(&job, since))) {
+        if !around.contains(&job.id())
+            && (job.lives() || ended.still_counts(|| comparer.compare(&job, since)))
+        {
             jobs.push(KeptJob { _log: job.lives().then(|| store.open_log(&folder).ok()).flatten(), job });
         }
     }
@@ -75,12 +77,12 @@ pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
 
 pub(crate) fn replies(caller: &Caller, jobs: &[StoredJob]) -> Result<Vec<WaitReply>> {
     let queue = caller.queue()?;
-    let mut survey = Survey::new(&queue);
+    let mut comparer = CheckoutComparer::new(&queue);
     let here = caller.folder().ok();
     let reply = |job: &StoredJob| WaitReply {
         is_from_elsewhere: here.as_deref() != Some(job.description.cwd.as_ref()),
         job: JobReply::from(job),
-        outdated: match survey.state(job, Since::Start) {
+        outdated: match comparer.compare(job, Since::Start) {
             CheckoutState::Unchanged => Some(false),
             CheckoutState::Changed => Some(true),
             CheckoutState::Unknown => None,

@@ -8,7 +8,7 @@ use super::run::Work;
 use crate::exec::preview;
 use crate::model::{Blocked, Problem, Result};
 use crate::plan::Planner;
-use crate::team::BothQueues;
+use crate::team::Queues;
 
 #[derive(Serialize)]
 pub(crate) struct WhyReply {
@@ -37,7 +37,7 @@ pub(crate) fn why(caller: &Caller, work: Work) -> Result<(WhyReply, Vec<Problem>
     let mut planner = Planner::new(&config, work.overrides);
     let (blocked, steps) = if work.steps.is_empty() {
         let (step, queue) = (planner.any_command(&work.resources, work.capacity)?, caller.queue()?);
-        let mut lines = BothQueues::new(&queue, config.server_for(&step.needs)?);
+        let mut lines = Queues::new(&queue, config.server_for(&step.needs)?);
         (lines.why(&[preview::request(&queue, &step)])?.pop().flatten(), None)
     } else {
         let steps = dry_run(caller, &planner.steps(&work.steps, &[])?)?.steps;

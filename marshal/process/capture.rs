@@ -1,8 +1,8 @@
-//! Reading a command's output in a way that cannot harm it.
+//! Reading a command's output in a way that cannot harm the command.
 //!
-//! Beside each pipe sits a keeper: a process that holds the reading end and does nothing while
-//! marshal reads. If marshal ends first, or the command leaves a daemon, the keeper reads on, and
-//! so no writer meets SIGPIPE.
+//! Each pipe has an output drainer: a helper process that holds the reading end, and does nothing while
+//! marshal reads. If marshal ends first, or the command leaves a daemon behind, the drainer goes on
+//! reading, so that no writer gets SIGPIPE.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeWriter, Read, Write};
@@ -14,19 +14,19 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
 
-use super::helper::{self, Standby};
+use super::helper::{self, Helper, Role};
 
-/// The hidden command that makes this binary a keeper.
-pub(crate) const KEEP: &str = "__keep";
 pub(crate) const BUFFER_BYTES: usize = 64 * 1024;
 
+/// The reading end of a command's stdout or stderr.
 pub(crate) struct Capture {
     source: File,
-    keeper: Standby,
-    /// The keeper takes over when this closes.
+    drainer: Helper,
+    /// The drainer takes over when this pipe closes.
     _alive: PipeWriter,
 }
 
+/// The result of one read that does not block.
 pub(crate) enum Chunk<'a> {
     Bytes(&'a [u8]),
     NotYet,
@@ -34,13 +34,13 @@ pub(crate) enum Chunk<'a> {
 }
 
 impl Capture {
-    /// Returns the end to give the command. `sink` is where the keeper would write.
+    /// Makes a pipe, and returns its writing end for the command. `sink` is where the drainer would write.
     pub(crate) fn pipe(sink: BorrowedFd) -> io::Result<(Self, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
-        Ok((Self::kept(reader.into(), sink)?, writer.into()))
+        Ok((Self::with_drainer(reader.into(), sink)?, writer.into()))
     }
 
-    /// A pseudo-terminal like `terminal`, so that the command keeps its colours.
+    /// Makes a pseudo-terminal of the same size as `terminal`, so that the command keeps its colours.
     pub(crate) fn terminal(terminal: BorrowedFd) -> io::Result<(Self, OwnedFd)> {
         let pair = openpty(&window_size(terminal), None)?;
         for end in [&pair.master, &pair.slave] {
@@ -50,21 +50,24 @@ impl Capture {
         let mut settings = tcgetattr(&pair.slave)?;
         settings.output_flags.remove(OutputFlags::OPOST);
         tcsetattr(&pair.slave, SetArg::TCSANOW, &settings)?;
-        Ok((Self::kept(pair.master, terminal)?, pair.slave))
+        Ok((Self::with_drainer(pair.master, terminal)?, pair.slave))
     }
 
-    fn kept(source: OwnedFd, sink: BorrowedFd) -> io::Result<Self> {
+    fn with_drainer(source: OwnedFd, sink: BorrowedFd) -> io::Result<Self> {
         fcntl(&source, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         let sink = File::from(sink.try_clone_to_owned()?);
-        // Whoever reads a pipe that the keeper held would wait for as long as the daemon lives.
+        // The drainer must not hold on to a pipe, whose reader would then wait for as long as the daemon
+        // lives.
         let can_outlive_us = sink.is_terminal() || sink.metadata()?.is_file();
         let (watched, alive) = io::pipe()?;
-        let mut keeper = helper::command(KEEP)?;
-        keeper.stdin(source.try_clone()?).stderr(watched);
-        if can_outlive_us {
-            keeper.stdout(sink);
-        }
-        Ok(Self { source: source.into(), keeper: Standby::start(keeper)?, _alive: alive })
+        let drainer = helper::spawn(Role::OutputDrainer, |command| {
+            command.stdin(source.try_clone()?).stderr(watched);
+            if can_outlive_us {
+                command.stdout(sink);
+            }
+            Ok(())
+        })?;
+        Ok(Self { source: source.into(), drainer, _alive: alive })
     }
 
     pub(crate) fn read<'a>(&self, buffer: &'a mut [u8]) -> Chunk<'a> {
@@ -76,12 +79,12 @@ impl Capture {
     }
 
     /// Whether the command has set up this pseudo-terminal to read single keys from it.
-    pub(crate) fn is_read_from(&self) -> bool {
+    pub(crate) fn reads_keys(&self) -> bool {
         tcgetattr(&self.source).is_ok_and(|modes| !modes.local_flags.contains(LocalFlags::ICANON))
     }
 
     /// Gives the command input on its pseudo-terminal.
-    pub(crate) fn answer(&self, bytes: &[u8]) {
+    pub(crate) fn send_input(&self, bytes: &[u8]) {
         let _ = (&self.source).write(bytes);
     }
 
@@ -91,19 +94,19 @@ impl Capture {
         unsafe { libc::ioctl(self.source.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) };
     }
 
-    /// Closes the reading end for good. Merely dropping a capture hands it to the keeper.
+    /// Closes the reading end for good. Merely dropping a capture hands it to the drainer.
     pub(crate) fn close(mut self) {
-        self.keeper.dismiss();
+        self.drainer.kill();
     }
 }
 
-/// Runs as the keeper. Its stdin is the source, its stdout the sink, and its stderr a pipe that
-/// closes when it is to take over.
-pub(crate) fn keep() -> io::Result<()> {
-    helper::close_inherited_descriptors();
-    let own = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);
-    let (source, mut sink) = (own(io::stdin().as_fd())?, own(io::stdout().as_fd())?);
-    io::copy(&mut own(io::stderr().as_fd())?, &mut io::sink())?;
+/// The main function of [`Role::OutputDrainer`]. Its stdin is the source, its stdout is the sink, and its
+/// stderr is a pipe that closes when it must take over.
+pub(crate) fn drainer_main() -> io::Result<()> {
+    helper::close_inherited_descriptors(None);
+    let duplicate = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);
+    let (source, mut sink) = (duplicate(io::stdin().as_fd())?, duplicate(io::stdout().as_fd())?);
+    io::copy(&mut duplicate(io::stderr().as_fd())?, &mut io::sink())?;
 
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {

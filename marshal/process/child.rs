@@ -16,21 +16,24 @@ use nix::unistd::Pid;
 use super::signals;
 use crate::sys::{at_start, platform};
 
+/// How a child ended, and what it used.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Exit {
     pub(crate) status: ExitStatus,
-    /// Of the command and every descendant that it waited for.
+    /// The CPU time of the command and of every descendant that it waited for.
     pub(crate) cpu: Duration,
-    /// The peak of the largest one of those.
+    /// The peak memory of the largest of those processes.
     pub(crate) largest_bytes: u64,
 }
 
+/// A change in a child's state, as `wait` reports it.
 pub(crate) enum Change {
     Ended(Exit),
     Stopped(Signal),
 }
 
-/// Of the stdio that the command inherits, closes what was closed when marshal started.
+/// Closes each of the `inherited` stdio descriptors in the command if it was closed when marshal started.
+/// Rust's start-up code has opened `/dev/null` in its place.
 pub(crate) fn keep_closed(command: &mut Command, inherited: &'static [RawFd]) {
     let close = move || {
         for &descriptor in inherited.iter().filter(|&&descriptor| at_start::was_closed(descriptor)) {
@@ -43,19 +46,20 @@ pub(crate) fn keep_closed(command: &mut Command, inherited: &'static [RawFd]) {
     unsafe { command.pre_exec(close) };
 }
 
-/// Makes this process the program, under `name`, as if marshal had never run in it. It returns only a failure.
+/// Replaces this process with the program, under `name`, as if marshal had never run in it. This returns
+/// only if the exec fails.
 pub(crate) fn become_program(command: &mut Command, name: &OsStr) -> io::Error {
     signals::restore_for(command.arg0(name));
     keep_closed(command, &[0, 1, 2]);
     command.exec()
 }
 
-/// The next child that has stopped or ended, adopted orphans and helpers included.
+/// Reaps the next child that has stopped or ended, which may be a helper or an adopted orphan.
 pub(crate) fn next_change() -> Option<(Pid, Change)> {
     wait(Pid::from_raw(-1), libc::WNOHANG | libc::WUNTRACED)
 }
 
-/// Blocks until that child has ended. None if it is no child.
+/// Blocks until `child` has ended. Returns `None` if it is not a child of this process.
 pub(crate) fn wait_for(child: Pid) -> Option<Exit> {
     loop {
         match wait(child, 0) {
@@ -66,7 +70,7 @@ pub(crate) fn wait_for(child: Pid) -> Option<Exit> {
     }
 }
 
-/// The standard library's wait gives neither the CPU time nor the memory.
+/// Calls `wait4`, since the standard library's wait gives neither the CPU time nor the memory.
 fn wait(wanted: Pid, options: libc::c_int) -> Option<(Pid, Change)> {
     let mut status = 0;
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
@@ -77,7 +81,10 @@ fn wait(wanted: Pid, options: libc::c_int) -> Option<(Pid, Change)> {
     let length = |time: libc::timeval| {
         Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
     };
-    let status = (pid > 0).then(|| ExitStatus::from_raw(status))?;
+    if pid <= 0 {
+        return None;
+    }
+    let status = ExitStatus::from_raw(status);
     let change = match status.stopped_signal() {
         Some(signal) => Change::Stopped(signal.try_into().unwrap_or(Signal::SIGSTOP)),
         None => Change::Ended(Exit {

@@ -1,4 +1,4 @@
-//! A variable's value, in which only the slots are yet to be filled in.
+//! A variable's value after expansion, with placeholders for the lanes that are known only at the grant.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 /// The lane of each `MARSHAL_SLOT_*` variable, and the number of each `MARSHAL_FENCE_*`.
 pub(crate) type Slots = BTreeMap<String, u64>;
 
-/// A slot stands between two NULs, which no value can hold. One with no slot is stored as its text,
-/// as every release hashes it to find an identical job.
+/// Text in which each placeholder is a variable's name between two NULs. No value can hold a NUL, so
+/// nothing needs escaping.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Expanded(String);
 
@@ -37,12 +37,12 @@ impl Expanded {
         self.0.split('\0').skip(1).step_by(2).any(|slot| slot == name)
     }
 
-    /// The same whichever lanes the step gets.
+    /// The text with its placeholders, which is the same whichever lanes the step gets.
     pub(crate) fn as_bytes(&self) -> &[u8] {
         self.0.as_bytes()
     }
 
-    /// A slot that is not known yet is taken for the first.
+    /// Replaces each placeholder by its lane. A lane that is not known yet is taken to be 0.
     pub(crate) fn filled(&self, slots: &Slots) -> String {
         let part = |(index, part): (usize, &str)| match index % 2 {
             0 => part.to_owned(),

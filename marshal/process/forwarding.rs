@@ -1,4 +1,5 @@
-//! Programs that pass a signal on by themselves. A second one would cut a clean-up short.
+//! Recognizing programs that pass a signal on by themselves. Marshal must not signal their children too,
+//! since a second signal would cut a clean-up short.
 
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgrp};
@@ -7,15 +8,15 @@ use crate::sys::lineage::is_marshals;
 use crate::sys::platform;
 use crate::sys::process_info::{CRATE_VARIABLE, ProcessInfo, TRIAL_VARIABLE};
 
-const AGENT: &str = "npm_config_user_agent";
-/// How each package manager begins that variable, and what it passes to its script.
+const USER_AGENT: &str = "npm_config_user_agent";
+/// How each package manager begins its user agent, and the signals that it passes to its script.
 const MANAGERS: [(&str, &[Signal]); 4] = [
     ("npm/", &[Signal::SIGTERM, Signal::SIGINT]),
     (PNPM, &[Signal::SIGTERM, Signal::SIGINT]),
     ("yarn/1.", &[Signal::SIGTERM]),
     ("bun/", &[Signal::SIGTERM, Signal::SIGINT]),
 ];
-/// With no terminal it gives its script a process group, and signals all of that.
+/// Without a terminal, pnpm gives its script a process group, and signals the whole group.
 const PNPM: &str = "pnpm/";
 
 /// Whom a package manager passes a signal to.
@@ -25,21 +26,23 @@ pub(super) enum Forwarded {
     ScriptsGroup,
 }
 
-/// A nested marshal signals its own command's tree. One that wraps a compiler does not.
+/// Whether the process is a nested marshal, which signals its own command's tree. A compiler wrapper is the
+/// same binary, but passes nothing on.
 pub(super) fn is_marshal(pid: Pid) -> bool {
     platform::executable(pid)
         .is_some_and(|file| is_marshals(&file) || Some(file) == platform::executable(Pid::this()))
         && platform::environment(pid).get(CRATE_VARIABLE).is_none()
 }
 
-/// The marshal that has started a trial is about to become cargo, and passes nothing on.
-pub(super) fn is_on_trial(pid: Pid) -> bool {
+/// Whether the process is part of a warm start's trial. The marshal above it is about to become cargo, and
+/// passes nothing on.
+pub(super) fn is_in_warm_start_trial(pid: Pid) -> bool {
     platform::environment(pid).get(TRIAL_VARIABLE).is_some()
 }
 
 /// The package manager whose script this process is part of, if it signals the script's whole group.
 pub(super) fn manager_of_own_group() -> Option<Pid> {
-    std::env::var(AGENT).ok().filter(|agent| agent.starts_with(PNPM))?;
+    std::env::var(USER_AGENT).ok().filter(|agent| agent.starts_with(PNPM))?;
     let leader = platform::process(getpgrp())?;
     (by_manager(&leader, Signal::SIGTERM)? == Forwarded::ScriptsGroup).then_some(leader.parent)
 }
@@ -53,7 +56,7 @@ pub(super) fn by_manager(process: &ProcessInfo, signal: Signal) -> Option<Forwar
     if Some(own.get(SCRIPT)?) == platform::environment(process.parent).get(SCRIPT) {
         return None;
     }
-    let agent = own.get(AGENT)?.to_str()?;
+    let agent = own.get(USER_AGENT)?.to_str()?;
     let &(name, _) =
         MANAGERS.iter().find(|(name, passed)| agent.starts_with(name) && passed.contains(&signal))?;
     Some(if name == PNPM && process.group == process.pid {

@@ -1,5 +1,9 @@
-//! Processes of this same binary that must outlive the one that starts them.
+//! Helper processes: this same binary, started with a hidden first argument that names its role.
+//!
+//! Each helper must outlive the marshal that starts it, so it runs in a session of its own, where neither a
+//! hang-up nor a kill of the caller's process group reaches it.
 
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
@@ -7,49 +11,95 @@ use std::process::{Child, Command, Stdio};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
-use nix::unistd::{ForkResult, fork, setsid, write};
+use nix::unistd::{ForkResult, Pid, fork, setsid, write};
 
 use crate::sys::platform;
 
-/// A child in a session of its own, which does nothing for as long as its starter lives.
-pub(super) struct Standby(Child);
+/// What a helper process is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Reads a command's output if marshal no longer does.
+    OutputDrainer,
+    /// Ends a command at its `max-run`, or ends a service, if marshal is killed.
+    Watchdog,
+    /// Keeps a run's ticket on the team's server.
+    LeaseHolder,
+    /// Runs a detached job.
+    Supervisor,
+    /// Removes old jobs and history.
+    Pruner,
+}
 
-impl Standby {
-    pub(super) fn start(command: Command) -> io::Result<Self> {
-        spawn_in_own_session(command).map(Self)
+/// A helper that has been started. Dropping this value leaves the process running.
+pub(crate) struct Helper {
+    pub(crate) pid: Pid,
+    /// This is `None` for a helper that is not a child of this process.
+    child: Option<Child>,
+}
+
+impl Role {
+    const ALL: [Self; 5] =
+        [Self::OutputDrainer, Self::Watchdog, Self::LeaseHolder, Self::Supervisor, Self::Pruner];
+
+    /// The role that a first argument names, if it names one.
+    pub(crate) fn from_argument(argument: &OsStr) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| argument == role.argument())
     }
 
-    pub(super) fn dismiss(&mut self) {
-        // One that has ended may have been reaped with the other children, and its pid given away.
-        if let Ok(None) = self.0.try_wait() {
-            let _ = self.0.kill();
-            let _ = self.0.wait();
+    fn argument(self) -> &'static str {
+        match self {
+            Self::OutputDrainer => "__drain",
+            Self::Watchdog => "__watch",
+            Self::LeaseHolder => "__warden",
+            Self::Supervisor => "__supervise",
+            Self::Pruner => "__prune",
         }
     }
+
+    /// Whether the helper must also survive a kill of all of the caller's descendants.
+    fn is_orphaned(self) -> bool {
+        matches!(self, Self::Supervisor | Self::Pruner)
+    }
+
+    fn command(self) -> io::Result<Command> {
+        // Users look for a job's supervisor in `ps`, where `/proc/self/exe` would show as `exe`.
+        let program =
+            if self == Self::Supervisor { std::env::current_exe()? } else { platform::own_executable()? };
+        let mut command = Command::new(program);
+        command.arg0("cargo-marshal").arg(self.argument());
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        // A supervisor and a lease holder resolve relative paths. The others must keep no folder busy.
+        if !matches!(self, Self::Supervisor | Self::LeaseHolder) {
+            command.current_dir("/");
+        }
+        Ok(command)
+    }
 }
 
-/// This binary with a `hidden` command, holding on to no folder and none of the caller's stdio.
-pub(crate) fn command(hidden: &str) -> io::Result<Command> {
-    let mut command = Command::new(platform::own_executable()?);
-    command.arg0("cargo-marshal").arg(hidden).current_dir("/");
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(command)
-}
-
-/// So that neither a hang-up nor a kill of the caller's group reaches it.
-pub(crate) fn spawn_in_own_session(mut command: Command) -> io::Result<Child> {
+/// Starts a helper. Its stdio is `/dev/null` unless `configure` says otherwise.
+pub(crate) fn spawn(
+    role: Role,
+    configure: impl FnOnce(&mut Command) -> io::Result<()>,
+) -> io::Result<Helper> {
+    let mut command = role.command()?;
+    configure(&mut command)?;
     // SAFETY: `setsid` is safe between fork and exec.
-    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) }.spawn()
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+    let helper = if role.is_orphaned() {
+        Helper { pid: spawn_as_orphan(command)?, child: None }
+    } else {
+        let child = command.spawn()?;
+        Helper { pid: Pid::from_raw(child.id().cast_signed()), child: Some(child) }
+    };
+    tracing::debug!(?role, pid = %helper.pid, "started a helper process");
+    Ok(helper)
 }
 
-/// Starts `command` with no terminal and no living parent, and returns its pid.
-///
-/// So neither a hang-up nor a kill of the caller's group or descendants reaches it.
-pub(crate) fn spawn_detached(mut command: Command) -> io::Result<u32> {
+/// Forks twice, so that the command has no living parent.
+fn spawn_as_orphan(mut command: Command) -> io::Result<Pid> {
     let (mut reader, writer) = io::pipe()?;
-    let detach = move || {
-        setsid()?;
-        // The caller may be inside a lock, which holds Ctrl-Z back.
+    let fork_again = move || {
+        // The caller may hold a lock, which blocks these signals.
         SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]).thread_unblock()?;
         // SAFETY: this is the only thread of a fresh fork, and both sides go on to exec or exit.
         if let ForkResult::Parent { child } = unsafe { fork() }? {
@@ -59,29 +109,38 @@ pub(crate) fn spawn_detached(mut command: Command) -> io::Result<u32> {
         }
         Ok(())
     };
-    // SAFETY: the closure makes only `setsid`, signal mask, `fork`, `write` and `_exit` calls.
-    unsafe { command.pre_exec(detach) };
+    // SAFETY: the closure only sets the signal mask and calls `fork`, `write` and `_exit`.
+    unsafe { command.pre_exec(fork_again) };
     // The wait fails where SIGCHLD is ignored, and then there is nothing to reap.
     let _ = command.spawn()?.wait();
     drop(command);
     let mut pid = [0; 4];
     reader.read_exact(&mut pid)?;
-    Ok(u32::from_ne_bytes(pid))
+    Ok(Pid::from_raw(i32::from_ne_bytes(pid)))
 }
 
-/// Call it before opening anything. A helper that kept its starter's pipes or locks would leave
-/// their owners waiting.
-pub(crate) fn close_inherited_descriptors() {
-    close_inherited_but(None);
+impl Helper {
+    /// Kills and reaps a helper that is no longer needed.
+    pub(super) fn kill(&mut self) {
+        // A helper that has ended may have been reaped with the other children, and its pid reused.
+        if let Some(child) = &mut self.child
+            && let Ok(None) = child.try_wait()
+        {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
 }
 
-pub(crate) fn close_inherited_but(kept: Option<RawFd>) {
+/// Closes every inherited descriptor but stdio and `except`. A helper calls this before it opens anything,
+/// since holding on to its starter's pipes or locks would leave other processes waiting.
+pub(crate) fn close_inherited_descriptors(except: Option<RawFd>) {
     let entries = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for descriptor in
-        open.into_iter().filter(|&descriptor| descriptor > libc::STDERR_FILENO && Some(descriptor) != kept)
-    {
-        // SAFETY: nothing in this process owns an inherited descriptor, and the listing's own is closed.
-        unsafe { libc::close(descriptor) };
+    for descriptor in open {
+        if descriptor > libc::STDERR_FILENO && Some(descriptor) != except {
+            // SAFETY: nothing in this process owns an inherited descriptor, and the listing's own is closed.
+            unsafe { libc::close(descriptor) };
+        }
     }
 }

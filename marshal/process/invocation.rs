@@ -10,17 +10,18 @@ use super::expanded::{Expanded, Slots};
 pub(crate) const SHELL: &str = "/bin/sh";
 pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
 
+/// A command with nothing left to resolve but its lanes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Invocation {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
-    /// Not a `PathBuf`, which serializes only if it is UTF-8.
+    /// This is not a `PathBuf`, which can be serialized only if it is UTF-8.
     pub(crate) cwd: OsString,
     pub(crate) env: Vec<(String, Expanded)>,
 }
 
 impl Invocation {
-    /// With no variables of its own.
+    /// Makes an invocation that sets no variables. The first word is the program.
     pub(crate) fn new(mut words: Vec<OsString>, folder: &Path) -> Self {
         let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
         Self { program, args: words, cwd: folder.into(), env: Vec::new() }
@@ -38,7 +39,7 @@ impl Invocation {
         std::iter::once(&self.program).chain(&self.args).map(OsString::as_os_str)
     }
 
-    /// The variable as the command will see it.
+    /// The value of a variable as the command will see it.
     pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
         let set = self.env.iter().find(|(set, _)| set == name);
         set.map(|(_, value)| value.filled(&Slots::new()).into()).or_else(|| std::env::var_os(name))
@@ -49,13 +50,16 @@ impl Invocation {
     }
 }
 
-/// Words as one would type them.
+/// Joins words into a line as one would type it, with quotes where a shell needs them.
 pub(crate) fn command_line<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> String {
     let quoted = |word: &OsStr| {
         let word = word.to_string_lossy();
         let is_plain = !word.is_empty()
-            && word.chars().all(|sign| sign.is_alphanumeric() || "-_./=:,+@%".contains(sign));
-        shlex::try_quote(&word).ok().filter(|_| !is_plain).unwrap_or(word.clone()).into_owned()
+            && word.chars().all(|character| character.is_alphanumeric() || "-_./=:,+@%".contains(character));
+        match shlex::try_quote(&word) {
+            Ok(quoted) if !is_plain => quoted.into_owned(),
+            _ => word.to_string(),
+        }
     };
     words.into_iter().map(quoted).collect::<Vec<_>>().join(" ")
 }

@@ -1,3 +1,5 @@
+//! Finding a program as exec would.
+
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -29,7 +31,7 @@ pub(crate) fn is_executable(file: &Path) -> bool {
     access(file, AccessFlags::X_OK).is_ok()
 }
 
-/// The program as it must be named from anywhere, if it was named from `folder`.
+/// Resolves a relative path to a program against `folder`. A bare name is left for `PATH` to resolve.
 pub(crate) fn from_folder(program: &OsStr, folder: &Path) -> OsString {
     if has_folder(program) { folder.join(program).into() } else { program.to_owned() }
 }

@@ -1,6 +1,8 @@
-//! Starting, signalling and reaping a command's tree. It knows nothing of queues or steps.
+//! Starting, signalling and reaping commands and helper processes. Nothing here knows about queues or
+//! steps.
 
 pub(crate) mod capture;
+pub(crate) mod channel;
 pub(crate) mod child;
 mod expanded;
 mod forwarding;

@@ -1,4 +1,5 @@
-//! Turns signals into bytes on a pipe, and gives commands the signals they would have had anyway.
+//! Turns signals into bytes on a pipe for the event loop, and gives commands the signal settings that they
+//! would have had without marshal.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -19,17 +20,18 @@ use super::forwarding;
 use crate::sys::{at_start, platform};
 
 const ENDING: [Signal; 4] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
-const USERS: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+const USER_DEFINED: [Signal; 3] = [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
 const JOB_CONTROL: [Signal; 3] = [Signal::SIGTSTP, Signal::SIGCONT, Signal::SIGWINCH];
 
+/// The writing end of the pipe, or -1 while no signals are caught.
 static PIPE: AtomicI32 = AtomicI32::new(-1);
-static LISTENER: AtomicI32 = AtomicI32::new(0);
+static LISTENER_PID: AtomicI32 = AtomicI32::new(0);
 /// A bit for each signal that was ignored when marshal started.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
 static BLOCKED_SIGCHLD: AtomicBool = AtomicBool::new(false);
 /// The last ending signal that arrived, or 0.
 static ENDED_BY: AtomicI32 = AtomicI32::new(0);
-/// These spare an idle waiter a system call each, on every beat.
+/// This flag and the next save an idle waiter a system call each on every heartbeat.
 static HAS_MESSAGES: AtomicBool = AtomicBool::new(false);
 static CHILD_HAS_CHANGED: AtomicBool = AtomicBool::new(false);
 static TIMES_RESUMED: AtomicU32 = AtomicU32::new(0);
@@ -37,32 +39,34 @@ static TIMES_RESUMED: AtomicU32 = AtomicU32::new(0);
 /// What the handler writes: the signal, its `si_code` and its `si_pid`.
 type Message = [[u8; 4]; 3];
 
+/// A signal, by what it means to marshal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Received {
     /// Ctrl-C or Ctrl-\.
     Keyboard(Signal),
     /// An ending signal from a process.
     Sent(Signal, Reach),
-    /// It means nothing to marshal, and may mean something to a command.
+    /// A signal that means nothing to marshal, but may mean something to a command.
     User(Signal),
     Suspend(Reach),
     Resume,
     Resize(Reach),
 }
 
-/// Who has had a signal.
+/// Which processes have already received a signal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
     /// Marshal's whole process group, as from a terminal.
     Group,
-    /// Marshal alone, for all that is known.
+    /// Marshal alone, as far as is known.
     Marshal,
 }
 
+/// The reading end of the pipe that the signal handler writes to.
 pub(crate) struct Signals {
     pipe: File,
-    /// A process that is known to signal the whole group.
-    signals_group: Option<Pid>,
+    /// A process that is known to send its signals to marshal's whole process group.
+    group_signaller: Option<Pid>,
 }
 
 impl Signals {
@@ -71,14 +75,15 @@ impl Signals {
         fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
         PIPE.store(writer.into_raw_fd(), Relaxed);
-        LISTENER.store(Pid::this().as_raw(), Relaxed);
+        LISTENER_PID.store(Pid::this().as_raw(), Relaxed);
 
-        ENDING.into_iter().chain(USERS).chain(JOB_CONTROL).for_each(catch_unless_ignored);
-        // Ignoring or blocking this one would throw exit codes away, so only the commands inherit that.
-        note_if_ignored(Signal::SIGCHLD, set(Signal::SIGCHLD, SigHandler::SigAction(handle)));
+        ENDING.into_iter().chain(USER_DEFINED).chain(JOB_CONTROL).for_each(catch_unless_ignored);
+        // Ignoring or blocking SIGCHLD would throw exit codes away, so marshal undoes that for itself and
+        // restores it for the commands.
+        record_if_ignored(Signal::SIGCHLD, set(Signal::SIGCHLD, SigHandler::SigAction(handle)));
         let blocked = SigSet::from(Signal::SIGCHLD).thread_swap_mask(SigmaskHow::SIG_UNBLOCK)?;
         BLOCKED_SIGCHLD.fetch_or(blocked.contains(Signal::SIGCHLD), Relaxed);
-        Ok(Self { pipe: OwnedFd::from(reader).into(), signals_group: forwarding::manager_of_own_group() })
+        Ok(Self { pipe: OwnedFd::from(reader).into(), group_signaller: forwarding::manager_of_own_group() })
     }
 
     pub(crate) fn take(&self) -> Vec<Received> {
@@ -91,7 +96,7 @@ impl Signals {
         HAS_MESSAGES.fetch_or(length == size_of_val(&messages), Relaxed);
         for received in messages[..length / size_of::<Message>()]
             .iter()
-            .filter_map(|message| decode(message, self.signals_group))
+            .filter_map(|message| decode(message, self.group_signaller))
         {
             // As in the kernel, SIGCONT calls off a stop that has yet to happen.
             if received == Received::Resume {
@@ -110,8 +115,8 @@ impl Signals {
         PollFd::new(self.pipe.as_fd(), PollFlags::POLLIN)
     }
 
-    /// Stops as Ctrl-Z would have, and returns after `fg` or `bg`. False if the kernel refused, as it
-    /// does in an orphaned process group, which no shell could resume.
+    /// Stops this process as Ctrl-Z would have, and returns after `fg` or `bg`. Returns `false` if the
+    /// kernel refused, as it does in an orphaned process group, which no shell could resume.
     pub(crate) fn suspend(&self) -> bool {
         let before = times_resumed();
         set(Signal::SIGTSTP, SigHandler::SigDfl);
@@ -121,11 +126,11 @@ impl Signals {
     }
 }
 
-fn decode(message: &Message, signals_group: Option<Pid>) -> Option<Received> {
+fn decode(message: &Message, group_signaller: Option<Pid>) -> Option<Received> {
     let [signal, code, pid] = message.map(i32::from_ne_bytes);
     let is_from_terminal = || platform::is_from_terminal(code, Pid::from_raw(pid));
     let reach = || {
-        if signals_group == Some(Pid::from_raw(pid)) || is_from_terminal() {
+        if group_signaller == Some(Pid::from_raw(pid)) || is_from_terminal() {
             Reach::Group
         } else {
             Reach::Marshal
@@ -136,17 +141,17 @@ fn decode(message: &Message, signals_group: Option<Pid>) -> Option<Received> {
         Signal::SIGCONT => Some(Received::Resume),
         Signal::SIGWINCH => Some(Received::Resize(reach())),
         signal @ (Signal::SIGINT | Signal::SIGQUIT) if is_from_terminal() => Some(Received::Keyboard(signal)),
-        signal if USERS.contains(&signal) => Some(Received::User(signal)),
+        signal if USER_DEFINED.contains(&signal) => Some(Received::User(signal)),
         signal => ENDING.contains(&signal).then(|| Received::Sent(signal, reach())),
     }
 }
 
-/// Whether one has stopped or ended since the last call.
+/// Whether a child has stopped or ended since the last call.
 pub(crate) fn child_has_changed() -> bool {
     CHILD_HAS_CHANGED.swap(false, Relaxed)
 }
 
-/// It has risen by the time that any code runs after a suspension.
+/// How often this process has been resumed. The count rises before any other code runs after a suspension.
 pub(super) fn times_resumed() -> u32 {
     TIMES_RESUMED.load(Relaxed)
 }
@@ -166,18 +171,21 @@ pub(crate) fn die_by(signal: Signal) {
 
 /// Gives the command the dispositions and the mask that marshal was started with.
 pub(crate) fn restore_for(command: &mut Command) {
-    note_if_ignored(Signal::SIGPIPE, at_start::ignored_sigpipe());
+    record_if_ignored(Signal::SIGPIPE, at_start::ignored_sigpipe());
     let restore = || {
         // The shim catches nothing for a command that goes straight to cargo.
-        let caught = ENDING.into_iter().chain([Signal::SIGCHLD]).filter(|_| PIPE.load(Relaxed) >= 0);
-        for signal in caught.chain([Signal::SIGPIPE]) {
+        let is_catching = PIPE.load(Relaxed) >= 0;
+        let caught: &[Signal] = if is_catching { &ENDING } else { &[] };
+        let others: &[Signal] =
+            if is_catching { &[Signal::SIGCHLD, Signal::SIGPIPE] } else { &[Signal::SIGPIPE] };
+        for &signal in caught.iter().chain(others) {
             let ignored = IGNORED.load(Relaxed) & bit(signal) != 0;
             set(signal, if ignored { SigHandler::SigIgn } else { SigHandler::SigDfl });
         }
         if BLOCKED_SIGCHLD.load(Relaxed) {
             SigSet::from(Signal::SIGCHLD).thread_block()?;
         }
-        // A Ctrl-C just before the fork found no command to reach.
+        // A Ctrl-C that came just before the fork had no command to reach, so the command raises it itself.
         if let Ok(signal) = Signal::try_from(ENDED_BY.load(Relaxed)) {
             raise(signal)?;
         }
@@ -187,8 +195,8 @@ pub(crate) fn restore_for(command: &mut Command) {
     unsafe { command.pre_exec(restore) };
 }
 
-/// Lets the command start although marshal has been told to end. Call it before `restore_for`.
-pub(crate) fn spare(command: &mut Command) {
+/// Lets the command start even though marshal has been told to end. Call it before `restore_for`.
+pub(crate) fn ignore_earlier_signal(command: &mut Command) {
     let forget = || {
         ENDED_BY.store(0, Relaxed);
         Ok(())
@@ -212,10 +220,10 @@ fn catch_unless_ignored(signal: Signal) {
     if was_ignored {
         set(signal, SigHandler::SigIgn);
     }
-    note_if_ignored(signal, was_ignored);
+    record_if_ignored(signal, was_ignored);
 }
 
-fn note_if_ignored(signal: Signal, was_ignored: bool) {
+fn record_if_ignored(signal: Signal, was_ignored: bool) {
     if was_ignored {
         IGNORED.fetch_or(bit(signal), Relaxed);
     }
@@ -225,7 +233,7 @@ fn bit(signal: Signal) -> u32 {
     1 << signal as u32
 }
 
-/// Says whether the signal was ignored until now.
+/// Sets a signal's handler, and says whether the signal was ignored until now.
 fn set(signal: Signal, handler: SigHandler) -> bool {
     let action = SigAction::new(handler, SaFlags::SA_RESTART, SigSet::empty());
     // SAFETY: the only handler ever set is `handle`, which is safe in a signal.
@@ -237,8 +245,8 @@ extern "C" fn handle(signal: libc::c_int, info: *mut libc::siginfo_t, _: *mut li
     if ENDING.iter().any(|&ending| ending as libc::c_int == signal) {
         ENDED_BY.store(signal, Relaxed);
     }
-    // A command has this handler and the pipe too, until its exec.
-    if Pid::this().as_raw() != LISTENER.load(Relaxed) {
+    // A forked command shares this handler and the pipe until its exec, and must not write to the pipe.
+    if Pid::this().as_raw() != LISTENER_PID.load(Relaxed) {
         return;
     }
     if signal == libc::SIGCONT {

@@ -20,30 +20,30 @@ use crate::sys::stdio::even_in_background;
 /// How long a terminal gets to begin its answer, and to go on with it.
 const FIRST_BYTE_MS: u16 = 1000;
 const NEXT_BYTE_MS: u16 = 20;
-const LONGEST_ANSWER: usize = 1024;
+const MAX_ANSWER_BYTES: usize = 1024;
 
 pub(crate) struct Terminal {
     device: File,
-    /// None if they were some other program's to change.
+    /// The modes to restore. This is `None` if another program was in charge of them.
     saved: Option<Modes>,
 }
 
 struct Modes {
     settings: Termios,
-    /// Of stdin, which shares them with stdout and stderr. Node makes it non-blocking.
+    /// The file status flags of stdin, which it shares with stdout and stderr. Node makes it non-blocking.
     flags: Option<OFlag>,
 }
 
-/// What a command had left.
+/// The input mode that a command left the terminal in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LeftIn {
     LineMode,
-    /// As a program that takes over the screen does.
+    /// Single keys are read, as by a program that takes over the screen.
     KeyMode,
 }
 
 impl Terminal {
-    /// Notes its modes as they are now. None if there is no terminal.
+    /// Opens the terminal and saves its modes. Returns `None` if there is no terminal.
     pub(crate) fn open() -> Option<Self> {
         let device = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open("/dev/tty").ok()?;
         let mut terminal = Self { device, saved: None };
@@ -56,11 +56,12 @@ impl Terminal {
         Some(terminal)
     }
 
+    /// Whether marshal's process group is in the foreground.
     pub(crate) fn is_ours(&self) -> bool {
-        self.is_with(getpgrp())
+        self.foreground_is(getpgrp())
     }
 
-    pub(crate) fn is_with(&self, group: Pid) -> bool {
+    pub(crate) fn foreground_is(&self, group: Pid) -> bool {
         tcgetpgrp(&self.device) == Ok(group)
     }
 
@@ -68,7 +69,7 @@ impl Terminal {
         let _ = even_in_background(|| tcsetpgrp(&self.device, group));
     }
 
-    /// Takes it back from a `command` that has ended, or from a group of its that has.
+    /// Takes the foreground back from a `command` that has ended, or from a process group that is gone.
     pub(crate) fn take_back(&self, command: Pid) {
         let Ok(group) = tcgetpgrp(&self.device) else { return };
         let is_abandoned = self.saved.is_some() && killpg(group, None) == Err(Errno::ESRCH);
@@ -77,17 +78,20 @@ impl Terminal {
         }
     }
 
-    /// Sets the modes that were noted. None if the terminal is not marshal's to change.
+    /// Restores the saved modes. Returns `None` if the terminal is not marshal's to change.
     pub(crate) fn restore(&self) -> Option<LeftIn> {
-        let Modes { settings, flags } = self.saved.as_ref().filter(|_| self.is_ours() && !is_shared())?;
+        let Modes { settings, flags } = self.saved.as_ref()?;
+        if !self.is_ours() || is_shared() {
+            return None;
+        }
         let left = tcgetattr(&self.device).ok()?;
         tcsetattr(&self.device, SetArg::TCSANOW, settings).ok()?;
         let _ = flags.map(|flags| fcntl(io::stdin(), FcntlArg::F_SETFL(flags)));
         Some(if reads_lines(settings) && !reads_lines(&left) { LeftIn::KeyMode } else { LeftIn::LineMode })
     }
 
-    /// Has `ask` write a query, and returns the terminal's answer. That is empty if some program has
-    /// set the terminal up to read the answer itself.
+    /// Has `ask` write a query, and returns the terminal's answer. The answer is empty if some program has
+    /// set the terminal up to read it itself.
     pub(crate) fn answer_to(&self, ask: impl FnOnce()) -> Vec<u8> {
         let before = tcgetattr(&self.device).ok().filter(|before| reads_lines(before) && self.is_ours());
         let Some(before) = before else {
@@ -98,15 +102,17 @@ impl Terminal {
         listening.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO);
         let _ = tcsetattr(&self.device, SetArg::TCSANOW, &listening);
         ask();
-        let (mut answer, mut bytes, mut patience) = (Vec::new(), [0; 256], FIRST_BYTE_MS);
-        while answer.len() < LONGEST_ANSWER {
-            let ready = poll(&mut [PollFd::new(self.device.as_fd(), PollFlags::POLLIN)], patience);
+        let mut answer = Vec::new();
+        let mut bytes = [0; 256];
+        let mut timeout_ms = FIRST_BYTE_MS;
+        while answer.len() < MAX_ANSWER_BYTES {
+            let ready = poll(&mut [PollFd::new(self.device.as_fd(), PollFlags::POLLIN)], timeout_ms);
             match (&self.device).read(&mut bytes) {
                 Ok(length @ 1..) => answer.extend(&bytes[..length]),
                 _ if ready == Err(Errno::EINTR) => continue,
                 _ => break,
             }
-            patience = NEXT_BYTE_MS;
+            timeout_ms = NEXT_BYTE_MS;
         }
         let _ = tcsetattr(&self.device, SetArg::TCSANOW, &before);
         answer
@@ -120,7 +126,9 @@ fn is_shared() -> bool {
     }
     let callers: Vec<Pid> = lineage().collect();
     let mut others = platform::pids().filter(|pid| !callers.contains(pid)).filter_map(platform::process);
-    others.any(|one| one.group == getpgrp() && one.state != ProcessState::Ended && one.follows_window_size)
+    others.any(|process| {
+        process.group == getpgrp() && process.state != ProcessState::Ended && process.follows_window_size
+    })
 }
 
 fn reads_lines(settings: &Termios) -> bool {

@@ -12,36 +12,41 @@ use crate::model::{Moment, TicketId};
 use crate::sys::platform;
 use crate::sys::process_info::{ANCESTORS_VARIABLE, ProcessInfo, ProcessState};
 
-pub(crate) const GRACE: Duration = Duration::from_secs(10);
-pub(crate) const RESCAN: Duration = Duration::from_millis(25);
-/// The same signal again this soon is one that came by two ways, as `timeout` and make send it.
-pub(crate) const ECHO: Duration = Duration::from_millis(250);
+/// How long a tree has to clean up between the first signal and SIGKILL.
+pub(crate) const GRACE_PERIOD: Duration = Duration::from_secs(10);
+pub(crate) const RESCAN_INTERVAL: Duration = Duration::from_millis(25);
+/// The same signal twice within this time is taken for one that came by two ways, as `timeout` and make
+/// send it.
+pub(crate) const REPEAT_WINDOW: Duration = Duration::from_millis(250);
 
-/// A process belongs if it is in the command's session, and its parent belongs or its environment
-/// names the command's ticket. One that has called `setsid` is a daemon, and is left alone.
+/// A command's process tree.
+///
+/// A process is a member if it is in the command's session, and either its parent is a member or its
+/// environment names the command's ticket. One that has called `setsid` is a daemon, and is left alone.
 pub(crate) struct Tree {
     root: Pid,
-    /// As it was last seen.
+    /// The root process, as it was last seen.
     command: Option<ProcessInfo>,
     ticket: String,
     members: HashMap<Pid, ProcessInfo>,
-    strays: Strays,
+    orphans: Orphans,
     kill_at: Option<Moment>,
     last_sent: Option<(Signal, Moment)>,
-    /// A signal that marshal's own process group has just had.
-    group_has_had: Option<Signal>,
+    /// A signal that marshal's own process group has just received, which members in that group must not
+    /// get again.
+    group_signal: Option<Signal>,
 }
 
-/// What to make of an orphan that this process has adopted, and whose environment names no ticket.
+/// What to do with an orphan that this process has adopted, and whose environment names no ticket.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Strays {
-    Claim,
-    /// It may be another command's.
-    Leave,
+pub(crate) enum Orphans {
+    Include,
+    /// The orphan may belong to another command.
+    Ignore,
 }
 
 impl Tree {
-    pub(crate) fn of(root: Pid, ticket: TicketId, strays: Strays) -> Self {
+    pub(crate) fn new(root: Pid, ticket: TicketId, orphans: Orphans) -> Self {
         let command = platform::process(root);
         let members = command.iter().map(|&command| (root, command)).collect();
         Self {
@@ -49,10 +54,10 @@ impl Tree {
             command,
             ticket: ticket.to_string(),
             members,
-            strays,
+            orphans,
             kill_at: None,
             last_sent: None,
-            group_has_had: None,
+            group_signal: None,
         }
     }
 
@@ -60,16 +65,16 @@ impl Tree {
         self.root
     }
 
-    pub(crate) fn claim_strays(&mut self) {
-        self.strays = Strays::Claim;
+    pub(crate) fn include_orphans(&mut self) {
+        self.orphans = Orphans::Include;
     }
 
-    pub(crate) fn command_lives(&self) -> bool {
+    pub(crate) fn command_is_alive(&self) -> bool {
         let pair = self.command.zip(platform::process(self.root));
         pair.is_some_and(|(then, now)| now.started == then.started && now.state != ProcessState::Ended)
     }
 
-    /// Those that live now.
+    /// The members that are alive now.
     pub(crate) fn members(&mut self) -> impl Iterator<Item = &ProcessInfo> {
         self.scan();
         self.members.values()
@@ -87,33 +92,33 @@ impl Tree {
         std::iter::once(self.root).chain(orphans).collect()
     }
 
-    pub(crate) fn note_group_has_had(&mut self, signal: Signal) {
-        self.group_has_had = Some(signal);
+    pub(crate) fn record_group_signal(&mut self, signal: Signal) {
+        self.group_signal = Some(signal);
     }
 
     /// Signals every member once, and starts the grace period.
-    pub(crate) fn end(&mut self, signal: Signal) {
-        let told_group = (self.group_has_had.take() == Some(signal)).then(getpgrp);
-        if self.last_sent.is_some_and(|(last, when)| last == signal && when.elapsed() < ECHO) {
+    pub(crate) fn terminate(&mut self, signal: Signal) {
+        let signalled_group = (self.group_signal.take() == Some(signal)).then(getpgrp);
+        if self.last_sent.is_some_and(|(last, when)| last == signal && when.elapsed() < REPEAT_WINDOW) {
             return;
         }
         self.scan();
-        let hear_of_it = self.told_by_others(signal);
+        let forwarded_to = self.reached_by_forwarding(signal);
         let mut members: Vec<&ProcessInfo> = self.members.values().collect();
-        // Parents first, so that none sees its child die and carries on with the next command.
+        // Parents are signalled first, so that none sees its child die and carries on with the next
+        // command.
         members.sort_by_cached_key(|member| self.ancestors_of(member).count());
-        for member in members
-            .iter()
-            .filter(|member| !hear_of_it.contains(&member.pid) && Some(member.group) != told_group)
-        {
-            let _ = kill(member.pid, signal);
+        for member in &members {
+            if !forwarded_to.contains(&member.pid) && Some(member.group) != signalled_group {
+                let _ = kill(member.pid, signal);
+            }
         }
         // A stopped process acts on a signal only once it runs.
         for member in members.iter().filter(|member| member.state == ProcessState::Stopped) {
             let _ = kill(member.pid, Signal::SIGCONT);
         }
         self.last_sent = Some((signal, Moment::now()));
-        self.kill_at.get_or_insert(Moment::now() + GRACE);
+        self.kill_at.get_or_insert(Moment::now() + GRACE_PERIOD);
     }
 
     /// Cuts the grace period short.
@@ -121,7 +126,8 @@ impl Tree {
         self.kill_at = Some(self.kill_at.map_or(moment, |earlier| earlier.min(moment)));
     }
 
-    /// Looks again, and kills what is left after the grace period. What starts during it is clean-up.
+    /// Scans again, and kills what is left once the grace period is over. A process that starts during that
+    /// period is taken for clean-up, and gets no signal before then.
     pub(crate) fn is_gone(&mut self) -> bool {
         self.scan();
         if self.kill_at.is_some_and(|moment| Moment::now() >= moment) {
@@ -136,7 +142,8 @@ impl Tree {
         self.members().any(|member| reached.contains(&member.group) && !member.ignores_interrupt)
     }
 
-    /// Gives the command a signal that it would have had in marshal's place. Call it before the reaping.
+    /// Gives the command a signal that it would have received in marshal's place. The command must not have
+    /// been reaped, since its pid could be reused.
     pub(crate) fn pass_on(&self, signal: Signal, reach: Reach) {
         let _ = match reach {
             Reach::Marshal => kill(self.root, signal),
@@ -150,7 +157,7 @@ impl Tree {
         getpgid(Some(self.root)) == Ok(self.root)
     }
 
-    /// Lets the command go on, if whoever resumed marshal did not reach it.
+    /// Resumes the command, in case the signal that resumed marshal did not reach it.
     pub(crate) fn resume(&self) {
         if has_stopped(self.root) {
             let _ = killpg(self.root, Signal::SIGCONT).or_else(|_| kill(self.root, Signal::SIGCONT));
@@ -166,12 +173,16 @@ impl Tree {
 
     fn scan(&mut self) {
         let listed = platform::pids().filter_map(platform::process);
-        let mut others: HashMap<Pid, ProcessInfo> =
-            listed.filter(|process| process.state != ProcessState::Ended).map(|one| (one.pid, one)).collect();
+        let mut others: HashMap<Pid, ProcessInfo> = listed
+            .filter(|process| process.state != ProcessState::Ended)
+            .map(|process| (process.pid, process))
+            .collect();
         self.members.retain(|pid, member| {
-            let is_same = |now: &ProcessInfo| now.started == member.started;
-            let stays = |now: &ProcessInfo| *pid == self.root || now.session == member.session;
-            others.remove(pid).filter(is_same).filter(stays).map(|now| *member = now).is_some()
+            let Some(now) = others.remove(pid) else { return false };
+            let is_same_process = now.started == member.started;
+            let has_become_daemon = *pid != self.root && now.session != member.session;
+            *member = now;
+            is_same_process && !has_become_daemon
         });
         self.command = self.members.get(&self.root).copied().or(self.command);
         let Some(command) = self.command else { return };
@@ -191,7 +202,7 @@ impl Tree {
         match platform::environment(process.pid).get(ANCESTORS_VARIABLE) {
             Some(tickets) => tickets.to_string_lossy().contains(&self.ticket),
             None => {
-                self.strays == Strays::Claim
+                self.orphans == Orphans::Include
                     && process.parent == Pid::this()
                     && process.is_younger_than(command)
             }
@@ -199,19 +210,19 @@ impl Tree {
     }
 
     /// The members that a nested marshal or a package manager passes the signal to.
-    fn told_by_others(&self, signal: Signal) -> HashSet<Pid> {
+    fn reached_by_forwarding(&self, signal: Signal) -> HashSet<Pid> {
         let marshals: HashSet<Pid> =
             self.members.keys().copied().filter(|&pid| forwarding::is_marshal(pid)).collect();
         let children = self.members.values().filter(|member| self.members.contains_key(&member.parent));
         let scripts: HashMap<Pid, Forwarded> =
             children.filter_map(|child| Some((child.pid, forwarding::by_manager(child, signal)?))).collect();
-        let is_told = |member: &&ProcessInfo| {
+        let is_reached = |member: &&ProcessInfo| {
             scripts.contains_key(&member.pid)
                 || scripts.get(&member.group) == Some(&Forwarded::ScriptsGroup)
                 || (self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
-                    && !forwarding::is_on_trial(member.pid))
+                    && !forwarding::is_in_warm_start_trial(member.pid))
         };
-        self.members.values().filter(is_told).map(|member| member.pid).collect()
+        self.members.values().filter(is_reached).map(|member| member.pid).collect()
     }
 
     fn ancestors_of(&self, member: &ProcessInfo) -> impl Iterator<Item = &ProcessInfo> {

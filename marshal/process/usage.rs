@@ -1,4 +1,5 @@
-//! Reading what a tree of processes uses. It follows children, since listing every process costs too much.
+//! Reading the CPU time and memory that a process tree uses. This walks down from the roots, since listing
+//! every process on the machine costs too much.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -10,36 +11,40 @@ use crate::policy::{Failure, Meter, Reading};
 use crate::sys::platform;
 
 /// A fork bomb must not keep marshal from its other work.
-const MOST_PROCESSES: usize = 4096;
+const MAX_PROCESSES: usize = 4096;
 
 #[derive(Default)]
 pub(crate) struct TreeReading {
     pub(crate) whole: Reading,
-    /// The compilers that were found in it, and what they use with their children.
+    /// The compilers that were found in the tree, and the memory that they use with their children.
     pub(crate) compilers: Vec<Pid>,
     pub(crate) compilers_bytes: u64,
 }
 
 pub(crate) fn read(roots: Vec<Pid>, compilers: &[Pid]) -> TreeReading {
-    let mut left: Vec<(Pid, bool)> = roots.into_iter().map(|pid| (pid, false)).collect();
+    let mut to_visit: Vec<(Pid, bool)> = roots.into_iter().map(|pid| (pid, false)).collect();
     let mut total = TreeReading::default();
-    for _ in 0..MOST_PROCESSES {
-        let Some((pid, is_under_compiler)) = left.pop() else { break };
-        let Some(one) = platform::usage(pid) else { continue };
+    for _ in 0..MAX_PROCESSES {
+        let Some((pid, is_under_compiler)) = to_visit.pop() else { break };
+        let Some(usage) = platform::usage(pid) else { continue };
         let is_compiler = compilers.contains(&pid);
-        total.compilers.extend(is_compiler.then_some(pid));
-        total.compilers_bytes += if is_compiler || is_under_compiler { one.bytes } else { 0 };
-        total.whole.cpu += one.cpu;
-        total.whole.bytes += one.bytes;
-        total.whole.is_runnable |= one.is_runnable;
-        left.extend(one.children.into_iter().map(|child| (child, is_compiler || is_under_compiler)));
+        if is_compiler {
+            total.compilers.push(pid);
+        }
+        if is_compiler || is_under_compiler {
+            total.compilers_bytes += usage.bytes;
+        }
+        total.whole.cpu += usage.cpu;
+        total.whole.bytes += usage.bytes;
+        total.whole.is_runnable |= usage.is_runnable;
+        to_visit.extend(usage.children.into_iter().map(|child| (child, is_compiler || is_under_compiler)));
     }
     total.whole.is_compiling = !total.compilers.is_empty();
     total.whole.memory_kills = platform::memory_kills();
     total
 }
 
-/// Gives the meter the exit of its tree's command, and says whether that failed for lack of memory.
+/// Gives the meter the exit of its tree's command, and says whether the command failed for lack of memory.
 pub(crate) fn note_exit(meter: &mut Meter, exit: Exit, capacity: Option<u64>) -> bool {
     meter.peak_bytes = meter.peak_bytes.max(exit.largest_bytes);
     !exit.status.success()

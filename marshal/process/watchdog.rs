@@ -1,84 +1,85 @@
-//! A process that stands by, and ends a command's tree if marshal is killed.
+//! The watchdog: a helper process that ends a command's tree if marshal is killed.
 //!
-//! Through a pipe it is told the command's pid, and then again and again the time that the command has left.
+//! Marshal keeps telling it how long the command may still run. While marshal lives, the watchdog only
+//! listens. When the channel closes, it enforces the last limit that it was told.
 
-use std::io::{self, PipeWriter, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use super::helper::{self, Standby};
-use super::tree::{RESCAN, Strays, Tree};
+use super::channel::{self, Receiver, Sender, ToGuardian};
+use super::helper::{self, Helper, Role};
+use super::tree::{Orphans, RESCAN_INTERVAL, Tree};
 use crate::model::TicketId;
-use crate::sys::TimeLimit;
+use crate::sys::{Backoff, TimeLimit};
 
-/// The hidden command that makes this binary a watchdog.
-pub(crate) const WATCH: &str = "__watch";
-const LOOK: Duration = Duration::from_millis(250);
+/// How often a watchdog that has taken over checks whether the command has ended by itself.
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
+/// Marshal's handle on a watchdog. Dropping it ends the watchdog.
 pub(crate) struct Watchdog {
-    process: Standby,
-    pipe: PipeWriter,
+    process: Helper,
+    channel: Sender<ToGuardian<Duration>>,
 }
 
 impl Watchdog {
-    /// Call it just before `command` is spawned.
-    pub(crate) fn start(left: Duration, ticket: TicketId, command: &mut Command) -> io::Result<Self> {
-        let (reader, pipe) = io::pipe()?;
-        let mut process = helper::command(WATCH)?;
-        process.arg(ticket.to_string()).stdin(reader);
-        let process = Standby::start(process)?;
-
-        // The command says its own pid, so that no moment has it running and unwatched.
-        let from_command = pipe.try_clone()?;
-        let announce = move || {
-            let message = [u64::from(std::process::id()).to_ne_bytes(), encode(left)];
-            (&from_command).write_all(message.as_flattened())
-        };
-        // SAFETY: the closure calls `getpid` and `write`, which are safe between fork and exec.
-        unsafe { command.pre_exec(announce) };
-        Ok(Self { process, pipe })
+    /// Starts a watchdog for `command`, which must be spawned right afterwards.
+    pub(crate) fn start(time_left: Duration, ticket: TicketId, command: &mut Command) -> io::Result<Self> {
+        let (channel, stdin) = channel::to_helper()?;
+        let process = helper::spawn(Role::Watchdog, |watchdog| {
+            watchdog.stdin(stdin);
+            Ok(())
+        })?;
+        let watchdog = Self { process, channel };
+        watchdog.set_time_left(time_left);
+        watchdog.channel.announce(command, ticket)?;
+        Ok(watchdog)
     }
 
-    pub(super) fn tell(&mut self, left: Duration) {
-        let _ = self.pipe.write_all(&encode(left));
+    pub(super) fn set_time_left(&self, time_left: Duration) {
+        // Marshal enforces the limit itself, so it can go on without a watchdog that has died.
+        let _ = self.channel.send(&ToGuardian::FromMarshal(time_left));
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        self.process.dismiss();
+        self.process.kill();
     }
 }
 
-fn encode(length: Duration) -> [u8; 8] {
-    u64::try_from(length.as_millis()).unwrap_or(u64::MAX).to_ne_bytes()
-}
+/// The main function of [`Role::Watchdog`].
+pub(crate) fn main() {
+    helper::close_inherited_descriptors(None);
+    let mut messages = Receiver::new(io::stdin());
+    let mut tree = None;
+    let mut limit = TimeLimit::new(Duration::ZERO);
+    while let Some(message) = messages.receive() {
+        let time_left = match message {
+            ToGuardian::Started(pid, ticket) => {
+                tree = Some(Tree::new(Pid::from_raw(pid.cast_signed()), ticket, Orphans::Ignore));
+                limit.length
+            }
+            ToGuardian::FromMarshal(time_left) => time_left,
+        };
+        limit = TimeLimit::new(time_left);
+    }
+    let Some(mut tree) = tree else { return };
 
-/// Runs as the watchdog. Its stdin is the pipe, which closes when it is to take over.
-pub(crate) fn watch(ticket: TicketId) {
-    helper::close_inherited_descriptors();
-    let mut numbers = std::iter::from_fn(|| {
-        let mut bytes = [0; 8];
-        io::stdin().read_exact(&mut bytes).ok().map(|()| u64::from_ne_bytes(bytes))
-    });
-    let Some(pid) = numbers.next().and_then(|pid| i32::try_from(pid).ok()) else { return };
-    let mut tree = Tree::of(Pid::from_raw(pid), ticket, Strays::Leave);
-    let Some(limit) = numbers.map(|left| TimeLimit::new(Duration::from_millis(left))).last() else { return };
-
-    // Marshal may have died while it was ending the tree, with the command itself already gone.
-    while !limit.is_up() {
-        std::thread::sleep(limit.left().min(LOOK));
-        // What a command leaves behind when it ends in time is no longer under the limit.
-        if !tree.command_lives() {
+    // If the time is already up, marshal may have died while it was ending the tree. The rest of the tree
+    // must then be ended even though the command itself is gone.
+    let mut until_limit = Backoff::fixed(CHECK_INTERVAL).within(limit.left());
+    while until_limit.sleep() {
+        // The limit does not apply to what a command leaves behind when it ends in time.
+        if !tree.command_is_alive() {
             return;
         }
     }
-    tree.end(Signal::SIGTERM);
+    tree.terminate(Signal::SIGTERM);
     while !tree.is_gone() {
-        std::thread::sleep(RESCAN);
+        Backoff::fixed(RESCAN_INTERVAL).sleep();
     }
 }

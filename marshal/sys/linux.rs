@@ -162,7 +162,7 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 }
 
 /// Has the command killed when this process is.
-pub(crate) fn tie_to_this_process(command: &mut Command) {
+pub(crate) fn kill_when_parent_dies(command: &mut Command) {
     // SAFETY: `prctl` is safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
 }

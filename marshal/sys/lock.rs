@@ -10,13 +10,13 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::{StateError, StateFolder, StatePath, fail_point};
-use crate::model::Moment;
+use super::{Backoff, StateError, StateFolder, StatePath, fail_point};
 
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A `flock` on a file of the state folder. Ctrl-Z waits until it is dropped.
+/// An exclusive `flock` on a file of the state folder. Ctrl-Z is held back until it is dropped, since a
+/// stopped holder would block everyone.
 pub(crate) struct Lock {
     file: File,
     signals_before: SigSet,
@@ -32,18 +32,14 @@ impl Lock {
         let lock = Self { file, signals_before };
 
         // A blocking flock cannot time out without a signal handler, which a library must not install.
-        let deadline = Moment::now() + timeout;
-        let mut pause = Duration::from_micros(30);
+        let mut retry = Backoff::gentle(Duration::from_micros(30), Duration::from_millis(20)).within(timeout);
         while !fail_point::is_set("no-lock") {
             match lock.file.try_lock() {
                 Ok(()) => break,
                 Err(TryLockError::Error(cause)) => return Err(folder.error(cause)),
-                Err(TryLockError::WouldBlock) if Moment::now() >= deadline => {
-                    return Err(StateError::LockStuck(path.shown().into()));
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(pause),
+                Err(TryLockError::WouldBlock) if retry.sleep() => {}
+                Err(TryLockError::WouldBlock) => return Err(StateError::LockStuck(path.shown().into())),
             }
-            pause = (pause + pause / 2).min(Duration::from_millis(20));
         }
         // Only a record lock says whose it is. Reading `/proc/locks` would stall every lock on the machine.
         let _ = record_lock(&lock.file, libc::F_SETLK, libc::F_RDLCK as _);
@@ -58,15 +54,15 @@ impl Drop for Lock {
     }
 }
 
-/// The process that has the `Lock` at `path`. Not known of the first release, or where the two kinds
-/// of lock exclude each other, as on macOS.
+/// The process that holds the `Lock` at `path`. This is not known where the two kinds of lock exclude each
+/// other, as on macOS.
 pub(crate) fn holder_of(path: &Path) -> Option<u32> {
     let path = StatePath::trusted(path.parent()?).join(path.file_name()?);
     record_lock_owner(&path.open().ok()?).ok()??.try_into().ok()
 }
 
-/// Whether another has a `flock` on it. The test is a shared lock, so that two at once do not
-/// mistake each other for the owner.
+/// Whether another process has a `flock` on the file. The test takes a shared lock, so that two tests at
+/// once do not mistake each other for the owner.
 pub(crate) fn is_locked(file: &File) -> io::Result<bool> {
     match file.try_lock_shared() {
         Ok(()) => Ok(false),

@@ -169,7 +169,7 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 }
 
 /// macOS has no way to have a command killed when this process is.
-pub(crate) fn tie_to_this_process(_: &mut std::process::Command) {}
+pub(crate) fn kill_when_parent_dies(_: &mut std::process::Command) {}
 
 /// From a signal's `si_code` and `si_pid`. macOS names whoever wrote the key to the terminal as the
 /// sender. An emulator is outside the session, and has no terminal of its own or else started ours.

@@ -3,8 +3,11 @@
 pub(crate) mod agent;
 #[cfg(feature = "cli")]
 pub(crate) mod at_start;
+mod backoff;
 pub(crate) mod cargo;
 mod clock;
+#[cfg(feature = "cli")]
+pub(crate) mod debug_log;
 mod error;
 pub(crate) mod fail_point;
 pub(crate) mod files;
@@ -24,6 +27,7 @@ mod state_path;
 pub(crate) mod stdio;
 pub(crate) mod wake_pipe;
 
+pub(crate) use backoff::Backoff;
 pub(crate) use clock::{TimeLimit, since_boot};
 pub(crate) use error::StateError;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};

@@ -1,3 +1,5 @@
+//! Errors from the team's server, with the advice that goes with each.
+
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Blocked, Problem};
@@ -5,7 +7,7 @@ use crate::model::{Blocked, Problem};
 /// Why the team's server gave no answer. `server` is its host, port and database, and never its URL.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub(crate) enum TeamError {
-    /// It may pass by itself.
+    /// The server cannot be reached, which may pass by itself.
     #[error("the team's server {server} does not answer: {cause}")]
     Down { server: String, cause: String },
     #[error("bad URL of the team's server: {0}")]
@@ -25,7 +27,7 @@ pub(crate) enum TeamError {
     #[error("cannot use the team's server {server}: {cause}")]
     Unusable { server: String, cause: String },
     #[error("cannot keep a place in the team's line: {0}")]
-    NoWarden(String),
+    NoLeaseHolder(String),
     #[error("this cargo marshal was built without the `team` feature")]
     NotBuilt,
 }
@@ -35,8 +37,8 @@ impl TeamError {
         matches!(self, Self::Down { .. })
     }
 
-    /// What a need of `resource` waits for while the server is down. Any other error stays one.
-    pub(crate) fn into_obstacle(self, resource: &str) -> Result<Blocked, Self> {
+    /// Turns an outage into a reason to wait for `resource`. Any other error stays an error.
+    pub(crate) fn into_wait_reason(self, resource: &str) -> Result<Blocked, Self> {
         let Self::Down { server, cause } = self else { return Err(self) };
         Ok(Blocked::NotReady {
             resource: resource.to_owned(),
@@ -67,7 +69,7 @@ impl From<TeamError> for Problem {
             }
             TeamError::NoSchema { .. } => "run `cargo marshal team init`",
             TeamError::Newer { .. } => "upgrade cargo marshal",
-            TeamError::Unusable { .. } | TeamError::NoWarden(_) => "`cargo marshal doctor` checks the server",
+            TeamError::Unusable { .. } | TeamError::NoLeaseHolder(_) => "`cargo marshal doctor` checks the server",
             TeamError::NotBuilt => "install it with its default features",
         })
     }

@@ -1,35 +1,39 @@
-//! A run's grant on its own machine, together with any that it has of the team.
+//! A run's slot on its own machine, together with its slot in the team's queue if it has one.
 
 use std::process::Command;
 use std::time::Duration;
 
 use nix::poll::PollFd;
 
+use super::departure::Departure;
 use super::error::TeamError;
-use super::link::LeaseLink;
-use super::messages::{LeaseLoss, LeaseReport, Order};
-use crate::model::{Moment, Problem, Result, Settled, Ticket, TicketId};
+use super::link::{LEASE_HOLDER_GONE, LeaseLink};
+use super::messages::{LeaseCommand, LeaseLoss, LeaseReport};
+use crate::model::{Moment, Problem, Result, Ticket, TicketId};
 use crate::policy::RunEnd;
 use crate::queue::Guard;
 use crate::sys::wake_pipe::WakeMessage;
 
-/// A warden answers without asking the server.
-const CONFIRM_PATIENCE: Duration = Duration::from_secs(10);
-const LEAVE_PATIENCE: Duration = Duration::from_secs(3);
-const NO_WARDEN: &str = "the process that renewed its lease is gone";
+/// A lease holder confirms without asking the server, so one that takes this long is taken for dead.
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Everything that a run has been granted, on this machine and by the team.
 pub(crate) struct JointGuard {
     pub(super) local: Guard,
     pub(super) team: Option<TeamSlot>,
 }
 
+/// A grant from the team's queue, whose lease a lease holder renews.
 pub(super) struct TeamSlot {
     link: LeaseLink,
     variables: Vec<(String, u64)>,
-    /// For how long a command may outlive the warden. None if the run keeps nobody out.
+    /// How long a command may outlive the lease holder. This is `None` if the run keeps nobody out, so
+    /// that losing the lease does no harm.
     grace: Option<Duration>,
     loss: Option<LeaseLoss>,
-    /// It is yet to be acted on.
+    /// For each confirmation that has been asked for and not yet given, the time at which it is overdue.
+    confirmations_due: Vec<Moment>,
+    /// Another machine has cancelled the run, and `read_messages` has yet to say so.
     is_cancelled: bool,
 }
 
@@ -38,126 +42,118 @@ impl JointGuard {
         self.local.id()
     }
 
-    /// On this machine.
+    /// The run's ticket on this machine.
     pub(crate) fn ticket(&self) -> &Ticket {
         self.local.ticket()
     }
 
-    pub(crate) fn has_team_turn(&self) -> bool {
+    pub(crate) fn has_team_slot(&self) -> bool {
         self.team.is_some()
     }
 
     /// Each `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variable, with its value.
-    pub(crate) fn slots(&self) -> impl Iterator<Item = (String, u64)> {
-        self.local.slots().chain(self.team.iter().flat_map(|turn| turn.variables.clone()))
+    pub(crate) fn slot_variables(&self) -> impl Iterator<Item = (String, u64)> {
+        self.local.slots().chain(self.team.iter().flat_map(|slot| slot.variables.clone()))
     }
 
-    /// Makes `command` one that this machine's slot stays taken for, even if marshal is killed.
-    pub(crate) fn prepare(&self, command: &mut Command) -> Result<()> {
+    /// Keeps this machine's slot taken for as long as `command` runs, even if marshal is killed.
+    pub(crate) fn hold_slot_for(&self, command: &mut Command) -> Result<()> {
         Ok(self.local.prepare(command)?)
     }
 
-    /// The same for the team's turn, whose loss ends the command. `ticket` is the command's own.
-    pub(crate) fn tie_to_team_turn(&self, command: &mut Command, ticket: TicketId) -> Result<()> {
-        let guarded = self.team.iter().try_for_each(|turn| turn.link.guard(command, ticket));
-        Ok(guarded.map_err(|cause| TeamError::NoWarden(cause.to_string()))?)
+    /// Keeps the lease renewed for as long as `command` runs, and has the command ended if the lease is
+    /// lost. `ticket` is the command's own.
+    pub(crate) fn hold_lease_for(&self, command: &mut Command, ticket: TicketId) -> Result<()> {
+        let Some(slot) = &self.team else { return Ok(()) };
+        Ok(slot.link.watch(command, ticket).map_err(|cause| TeamError::NoLeaseHolder(cause.to_string()))?)
     }
 
     pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
-        self.local.poll_fd().into_iter().chain(self.team.as_ref().and_then(|turn| turn.link.poll_fd()))
+        self.local.poll_fd().into_iter().chain(self.team.as_ref().and_then(|slot| slot.link.poll_fd()))
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
-        let has_news = |turn: &TeamSlot| turn.is_cancelled || turn.link.wake_at().is_some();
-        if self.team.as_ref().is_some_and(has_news) { Moment::now() } else { self.local.wake_at() }
+        let heartbeat = self.local.wake_at();
+        let overdue = self.team.as_ref().and_then(|slot| slot.confirmations_due.first());
+        overdue.map_or(heartbeat, |&overdue| overdue.min(heartbeat))
     }
 
-    pub(crate) fn repair_ticket(&mut self) -> Option<Problem> {
-        self.team
-            .iter()
-            .filter(|_| self.local.wake_at() <= Moment::now())
-            .for_each(|turn| turn.link.keep_awake());
+    /// Once a heartbeat, resumes a stopped lease holder and restores a ticket that something has deleted.
+    /// Returns a warning about the ticket.
+    pub(crate) fn maintain(&mut self) -> Option<Problem> {
+        if let Some(slot) = &self.team
+            && self.local.wake_at() <= Moment::now()
+        {
+            slot.link.resume_if_stopped();
+        }
         self.local.repair_ticket()
     }
 
-    /// A cancel from another machine counts as a ring. The bell is read only if `woken`.
-    pub(crate) fn hear(&mut self, woken: bool) -> Option<WakeMessage> {
-        let rung = woken.then(|| self.local.hear()).flatten();
-        self.team.iter_mut().for_each(TeamSlot::listen);
-        let is_cancelled = self.team.as_mut().is_some_and(|turn| std::mem::take(&mut turn.is_cancelled));
-        if is_cancelled { Some(WakeMessage::Cancel) } else { rung }
+    /// Reads the lease holder's reports, and the wake pipe if `woken`. A cancel from another machine is
+    /// returned like one from this machine.
+    pub(crate) fn read_messages(&mut self, woken: bool) -> Option<WakeMessage> {
+        let message = if woken { self.local.hear() } else { None };
+        let Some(slot) = &mut self.team else { return message };
+        slot.read_reports();
+        if std::mem::take(&mut slot.is_cancelled) { Some(WakeMessage::Cancel) } else { message }
     }
 
-    /// Of the team's turn, as far as it has been heard of.
-    pub(crate) fn loss(&self) -> Option<&LeaseLoss> {
+    /// The loss of the lease, as far as it has been reported.
+    pub(crate) fn lease_loss(&self) -> Option<&LeaseLoss> {
         self.team.as_ref()?.loss.as_ref()
     }
 
-    /// Brings `loss` up to this moment.
-    pub(crate) fn confirm(&mut self) {
-        let Some(turn) = self.team.as_mut().filter(|turn| turn.grace.is_some() && turn.loss.is_none()) else {
-            return;
-        };
-        turn.link.keep_awake();
-        turn.link.send(&Order::Confirm);
-        let is_answer = |report: &LeaseReport| (*report == LeaseReport::Confirmed).then_some(());
-        if turn.link.await_by(Moment::now() + CONFIRM_PATIENCE, is_answer).is_none() {
-            turn.note_no_warden();
-        }
-        turn.listen();
+    /// Whether there is a lease that matters and is believed to be safe. After a sleep of the machine that
+    /// belief may be out of date.
+    pub(crate) fn relies_on_lease(&self) -> bool {
+        self.team.as_ref().is_some_and(|slot| slot.grace.is_some() && slot.loss.is_none())
     }
 
-    /// Frees the slots, and says what their budgets came to and what went wrong. The team's goes first, so
-    /// that the next run on this machine finds it free.
-    pub(crate) fn release(self, end: RunEnd) -> (Vec<Settled>, Vec<Problem>) {
-        let of_the_team = self.team.map(|turn| turn.leave(end));
-        let (mut settled, mut problems) = (Vec::new(), Vec::new());
-        for result in [self.local.release(end).map_err(Problem::from)].into_iter().chain(of_the_team) {
-            match result {
-                Ok(debits) => settled.extend(debits),
-                Err(problem) => problems.push(problem),
-            }
+    /// Asks the lease holder whether the lease is safe. Once `is_confirming` is false again, `lease_loss`
+    /// covers all the time up to this call.
+    pub(crate) fn request_confirmation(&mut self) {
+        if self.relies_on_lease()
+            && let Some(slot) = &mut self.team
+        {
+            slot.link.resume_if_stopped();
+            slot.link.send(LeaseCommand::Confirm);
+            slot.confirmations_due.push(Moment::now() + CONFIRM_TIMEOUT);
         }
-        (settled, problems)
+    }
+
+    pub(crate) fn is_confirming(&self) -> bool {
+        self.team.as_ref().is_some_and(|slot| !slot.confirmations_due.is_empty())
+    }
+
+    /// Begins to free the slots.
+    pub(crate) fn release(self, end: RunEnd) -> Departure {
+        Departure::of_holder(self.local, self.team.map(|slot| slot.link), end)
     }
 }
 
 impl TeamSlot {
     pub(super) fn new(link: LeaseLink, variables: Vec<(String, u64)>, grace: Option<Duration>) -> Self {
-        Self { link, variables, grace, loss: None, is_cancelled: false }
+        Self { link, variables, grace, loss: None, confirmations_due: Vec::new(), is_cancelled: false }
     }
 
-    fn listen(&mut self) {
-        while let Some(report) = self.link.take() {
+    fn read_reports(&mut self) {
+        while let Some(report) = self.link.reports.try_receive() {
             match report {
                 LeaseReport::Cancelled => self.is_cancelled = true,
                 LeaseReport::Lost(loss) => self.loss = Some(loss),
+                LeaseReport::Confirmed if !self.confirmations_due.is_empty() => {
+                    self.confirmations_due.remove(0);
+                }
                 _ => {}
             }
         }
-        if self.link.has_ended() {
-            self.note_no_warden();
+        let is_overdue = self.confirmations_due.first().is_some_and(|&due| due <= Moment::now());
+        if is_overdue || self.link.reports.is_closed() {
+            self.confirmations_due.clear();
+            if let (None, Some(grace)) = (&self.loss, self.grace) {
+                let cause = LEASE_HOLDER_GONE.to_owned();
+                self.loss = Some(LeaseLoss { cause, kill_at: Moment::now() + grace });
+            }
         }
-    }
-
-    fn note_no_warden(&mut self) {
-        let loss = |grace| LeaseLoss { cause: NO_WARDEN.to_owned(), kill_at: Moment::now() + grace };
-        self.loss = self.loss.take().or(self.grace.map(loss));
-    }
-
-    fn leave(mut self, end: RunEnd) -> Result<Vec<Settled>> {
-        self.link.send(&Order::Leave(end));
-        let answer = self.link.await_by(Moment::now() + LEAVE_PATIENCE, |report| match report {
-            LeaseReport::Left(result) => Some(result.clone()),
-            _ => None,
-        });
-        let cause = match answer {
-            Some(Ok(settled)) => return Ok(settled),
-            Some(Err(error)) => error.to_string(),
-            None if self.link.has_ended() => NO_WARDEN.to_owned(),
-            None => "the team's server is slow to answer".to_owned(),
-        };
-        Err(Problem::new(format!("the team's turn is not handed back yet: {cause}"))
-            .help("it is freed once the server can be reached, and at the latest when its lease lapses"))
     }
 }

@@ -1,4 +1,5 @@
-//! The warden's thread that talks to the server: it waits in line, renews the lease, and leaves.
+//! The lease holder's thread that talks to the server. It waits in the team's queue, then renews the
+//! lease, and finally removes the ticket.
 
 use std::io;
 use std::sync::mpsc::{Receiver, Sender};
@@ -9,121 +10,132 @@ use nix::unistd::Pid;
 
 use super::error::TeamError;
 use super::lease_deadline::LeaseDeadline;
-use super::messages::{Assignment, GrantMode, LeaseReport, send};
+use super::messages::{GrantMode, LeaseReport, LeaseSetup};
 use super::state::TeamState;
-use super::store::{PATIENCE, Renewal, Team};
-use super::ticket::{Applicant, TeamTicket};
+use super::store::{Renewal, STATEMENT_TIMEOUT, Team};
+use super::ticket::{TeamRequest, TeamTicket};
 use crate::model::{Blocked, Moment, Wait, between};
 use crate::policy::{Answer, Lease, RunEnd};
+use crate::process::channel;
 use crate::process::tree::has_stopped;
-use crate::sys::{TimeLimit, since_boot};
+use crate::sys::{Backoff, TimeLimit, since_boot};
 
-/// How often a stopped marshal is checked on.
-const RESUME_CHECK: Duration = Duration::from_millis(250);
+/// How often the client checks whether a stopped marshal has been resumed.
+const RESUME_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
-/// How long it goes on trying to leave. A claim with no debit is not worth more than its lease.
-const LONGEST_LEAVING: Duration = Duration::from_secs(600);
+/// How long the client keeps trying to remove a ticket that has debits to settle. Any other ticket is only
+/// worth trying for until its lease lapses.
+const MAX_LEAVING_TIME: Duration = Duration::from_secs(600);
 
-/// What makes the envoy act before its time.
-pub(super) enum Prompt {
-    Stand(GrantMode),
+/// A message from the main thread, or from the connection's.
+pub(super) enum ClientMessage {
+    SetMode(GrantMode),
     GiveBack,
     Leave(RunEnd),
-    Notice,
+    /// The server has sent a notification for this ticket.
+    Notified,
 }
 
 pub(super) struct LeaseClient {
     team: Team,
-    prompts: Receiver<Prompt>,
-    hold: LeaseDeadline,
+    messages: Receiver<ClientMessage>,
+    deadline: LeaseDeadline,
     lease: Lease,
-    place: TeamPlace,
-    retry_pause: Duration,
+    marshal: Pid,
+    entry: QueueEntry,
+    retry: Backoff,
 }
 
-/// The run's side of each decision.
-struct TeamPlace {
-    applicant: Applicant,
-    marshal: Pid,
-    stance: GrantMode,
+/// The run's entry in the team's queue, which is its side of each decision.
+struct QueueEntry {
+    request: TeamRequest,
+    mode: GrantMode,
     has_local_needs: bool,
     timeout: Option<TimeLimit>,
-    /// As a waiter, from the first time that the server's clock was seen.
-    claim: Option<TeamTicket>,
-    /// The grant that was last sent to the server, and the time since boot from before that.
+    /// The ticket without a grant. It is made when the server's clock is first seen.
+    ticket: Option<TeamTicket>,
+    /// The grant that was last written to the server, and the time since boot just before that write.
     sent_grant: Option<(TeamTicket, Duration)>,
 }
 
-/// What one look at the line came to.
-struct TeamReading {
+/// The result of reading the team's queue once.
+struct Decision {
     report: LeaseReport,
-    /// The time since boot, from before the write.
-    at: Duration,
-    /// When the budget resets or the gate opens.
-    obstacle_ends: Option<Duration>,
+    /// The time since boot just before the write. A grant's lease is counted from it.
+    sent_at: Duration,
+    /// How soon the budget resets or the gate opens, if that is what the run waits for.
+    unblocked_in: Option<Duration>,
 }
 
 impl LeaseClient {
-    /// `notices` leads to `prompts`.
+    /// Takes both ends of the channel, since the connection sends the server's notifications into it.
     pub(super) fn new(
-        assignment: Assignment,
+        setup: LeaseSetup,
         marshal: Pid,
-        hold: LeaseDeadline,
-        (notices, prompts): (Sender<Prompt>, Receiver<Prompt>),
+        deadline: LeaseDeadline,
+        (notifications, messages): (Sender<ClientMessage>, Receiver<ClientMessage>),
     ) -> Self {
-        let Assignment { server, applicant, stance, longest_wait, has_local_needs } = assignment;
-        let (lease, own) = (server.lease, applicant.id.to_string());
-        let team = Team::new(server).listening(move |woken| {
-            if woken == own {
-                let _ = notices.send(Prompt::Notice);
+        let LeaseSetup { server, request, mode, longest_wait, has_local_needs } = setup;
+        let lease = server.lease;
+        let own_id = request.id.to_string();
+        let team = Team::new(server).listening(move |woken_id| {
+            if woken_id == own_id {
+                let _ = notifications.send(ClientMessage::Notified);
             }
         });
         let timeout = longest_wait.map(TimeLimit::new);
-        let place =
-            TeamPlace { applicant, marshal, stance, has_local_needs, timeout, claim: None, sent_grant: None };
-        Self { team, prompts, hold, lease, place, retry_pause: FIRST_RETRY }
+        let entry = QueueEntry { request, mode, has_local_needs, timeout, ticket: None, sent_grant: None };
+        let retry = Backoff::doubling(FIRST_RETRY, lease.retry_pause());
+        Self { team, messages, deadline, lease, marshal, entry, retry }
     }
 
     pub(super) fn run(mut self) {
         let end = loop {
-            if let Some(end) = self.wait().or_else(|| self.keep()) {
+            if let Some(end) = self.wait_for_grant().or_else(|| self.keep_grant()) {
                 break end;
             }
         };
         self.leave(end);
     }
 
-    /// None once it has the grant.
-    fn wait(&mut self) -> Option<RunEnd> {
-        let (mut told, mut look_at, mut is_stopped) = (None, Moment::now(), false);
-        self.team.patience = PATIENCE;
+    /// Returns `None` once the run is granted, or else how it ended without a grant.
+    fn wait_for_grant(&mut self) -> Option<RunEnd> {
+        self.team.timeout = STATEMENT_TIMEOUT;
+        let mut last_report = None;
+        let mut next_read = Moment::now();
+        let mut is_stopped = false;
         loop {
-            let pause = look_at.since(Moment::now());
-            let first =
-                self.prompts.recv_timeout(if is_stopped { pause.min(RESUME_CHECK) } else { pause }).ok();
-            let was_stopped = std::mem::replace(&mut is_stopped, has_stopped(self.place.marshal));
-            if first.is_none() && was_stopped == is_stopped && Moment::now() < look_at {
+            let mut pause = next_read.since(Moment::now());
+            if is_stopped {
+                pause = pause.min(RESUME_CHECK_INTERVAL);
+            }
+            let first_message = self.messages.recv_timeout(pause).ok();
+            let was_stopped = std::mem::replace(&mut is_stopped, has_stopped(self.marshal));
+            if first_message.is_none() && was_stopped == is_stopped && Moment::now() < next_read {
                 continue;
             }
-            for prompt in first.into_iter().chain(self.prompts.try_iter()) {
-                match prompt {
-                    Prompt::Stand(stance) => (self.place.stance, told) = (stance, None),
-                    Prompt::Leave(_) => return Some(RunEnd::NeverStarted),
-                    Prompt::GiveBack | Prompt::Notice => {}
+            for message in first_message.into_iter().chain(self.messages.try_iter()) {
+                match message {
+                    ClientMessage::SetMode(mode) => {
+                        self.entry.mode = mode;
+                        last_report = None;
+                    }
+                    ClientMessage::Leave(_) => return Some(RunEnd::NeverStarted),
+                    ClientMessage::GiveBack | ClientMessage::Notified => {}
                 }
             }
-            let (report, pause) = self.look(is_stopped);
-            look_at = Moment::now() + pause;
-            // A stopped marshal reads nothing, and its pipe would fill.
-            let can_wait = is_stopped && matches!(report, LeaseReport::Waiting(_) | LeaseReport::Ready);
-            if !can_wait && told.as_ref() != Some(&report) {
-                tell(told.insert(report.clone()));
-                // Marshal stands aside when it hears this, and not before.
-                if matches!(report, LeaseReport::Waiting(_)) && self.place.has_local_needs {
-                    self.place.stance = GrantMode::Ask;
+            let (news, pause) = self.read_queue(is_stopped);
+            next_read = Moment::now() + pause;
+            // A stopped marshal reads nothing, so reports that can wait must not fill its pipe.
+            let can_wait = is_stopped && matches!(news, LeaseReport::Waiting(_) | LeaseReport::Ready);
+            if !can_wait && last_report.as_ref() != Some(&news) {
+                report(last_report.insert(news.clone()));
+                // On this report marshal lets others pass it locally, so a later grant needs its consent.
+                if matches!(news, LeaseReport::Waiting(_)) && self.entry.has_local_needs {
+                    self.entry.mode = GrantMode::Ask;
                 }
             }
-            match report {
+            match news {
                 LeaseReport::Granted(_) => return None,
                 LeaseReport::Joined | LeaseReport::Waiting(_) | LeaseReport::Ready => {}
                 _ => return Some(RunEnd::NeverStarted),
@@ -131,151 +143,159 @@ impl LeaseClient {
         }
     }
 
-    /// Returns as well how long it may sleep.
-    fn look(&mut self, is_stopped: bool) -> (LeaseReport, Duration) {
-        let (place, lease) = (&mut self.place, self.lease);
-        let found =
-            self.team.change(Some(place.applicant.id), |state| place.decide(state, lease, is_stopped));
-        let left = place.left(is_stopped);
-        let (report, pause) =
-            match found.map_err(|error| error.into_obstacle(place.applicant.first_resource())) {
-                Ok(TeamReading { report, at, obstacle_ends }) => {
-                    if matches!(report, LeaseReport::Granted(_)) {
-                        self.hold.begin(at + lease.safe_for());
-                    }
-                    self.retry_pause = FIRST_RETRY;
-                    (report, obstacle_ends.map_or(lease.poll_pause(), |end| end.min(lease.poll_pause())))
+    /// Reads the queue and acts on it. Returns what to report, and the pause before the next read.
+    fn read_queue(&mut self, is_stopped: bool) -> (LeaseReport, Duration) {
+        let (entry, lease) = (&mut self.entry, self.lease);
+        let result = self.team.change(Some(entry.request.id), |state| entry.decide(state, lease, is_stopped));
+        let time_left = entry.time_left(is_stopped);
+        let (news, pause) = match result {
+            Ok(Decision { report, sent_at, unblocked_in }) => {
+                if matches!(report, LeaseReport::Granted(_)) {
+                    self.deadline.begin(sent_at + lease.safe_for());
                 }
-                Err(Ok(blocked)) if left == Some(Duration::ZERO) => {
-                    (LeaseReport::Refused(blocked), Duration::ZERO)
+                self.retry.reset();
+                (report, unblocked_in.map_or(lease.poll_pause(), |soon| soon.min(lease.poll_pause())))
+            }
+            Err(error) => match error.into_wait_reason(entry.request.first_resource()) {
+                Ok(outage) if time_left == Some(Duration::ZERO) => {
+                    (LeaseReport::Refused(outage), Duration::ZERO)
                 }
-                Err(Ok(blocked)) => (LeaseReport::Waiting(Wait { blocked, place: 1 }), self.next_retry()),
-                Err(Err(error)) => (LeaseReport::Failed(error), Duration::ZERO),
-            };
-        match report {
-            LeaseReport::Waiting(_) | LeaseReport::Ready if self.place.stance == GrantMode::Join => {
+                Ok(outage) => {
+                    (LeaseReport::Waiting(Wait { blocked: outage, place: 1 }), self.retry.next_pause())
+                }
+                Err(error) => (LeaseReport::Failed(error), Duration::ZERO),
+            },
+        };
+        match news {
+            LeaseReport::Waiting(_) | LeaseReport::Ready if self.entry.mode == GrantMode::Join => {
                 (LeaseReport::Joined, pause)
             }
-            LeaseReport::Waiting(_) => (report, left.map_or(pause, |left| left.min(pause))),
-            _ => (report, pause),
+            LeaseReport::Waiting(_) => (news, time_left.map_or(pause, |left| left.min(pause))),
+            _ => (news, pause),
         }
     }
 
-    /// None if the grant is given back.
-    fn keep(&mut self) -> Option<RunEnd> {
-        // A dead connection must be found out while there is time to make another.
-        self.team.patience = PATIENCE.min(self.lease.length() / 4);
+    /// Renews the lease until the run ends. Returns `None` if marshal gives the grant back instead.
+    fn keep_grant(&mut self) -> Option<RunEnd> {
+        // A dead connection must be noticed while there is still time to make another.
+        self.team.timeout = STATEMENT_TIMEOUT.min(self.lease.length() / 4);
         let mut pause = self.lease.renewal_pause();
         loop {
-            match self.prompts.recv_timeout(pause) {
-                Ok(Prompt::Stand(stance)) => self.place.stance = stance,
-                Ok(Prompt::GiveBack) => {
-                    self.place.stance = GrantMode::Ask;
+            match self.messages.recv_timeout(pause) {
+                Ok(ClientMessage::SetMode(mode)) => self.entry.mode = mode,
+                Ok(ClientMessage::GiveBack) => {
+                    self.entry.mode = GrantMode::Ask;
                     return None;
                 }
-                Ok(Prompt::Leave(end)) => return Some(end),
-                Ok(Prompt::Notice) | Err(_) => pause = self.renew(),
+                Ok(ClientMessage::Leave(end)) => return Some(end),
+                Ok(ClientMessage::Notified) | Err(_) => pause = self.renew(),
             }
         }
     }
 
-    /// Returns the pause until the next time.
+    /// Renews the lease once, and returns the pause before the next renewal.
     fn renew(&mut self) -> Duration {
-        let sent = since_boot();
-        match self.team.renew(self.place.applicant.id) {
-            Ok(Renewal::Lapsed) => self.hold.end_now(),
+        let sent_at = since_boot();
+        match self.team.renew(self.entry.request.id) {
+            Ok(Renewal::Lapsed) => self.deadline.expire(),
             Ok(renewal) => {
-                self.hold.extend(sent + self.lease.safe_for());
-                if renewal == Renewal::Cancelled && self.hold.note_cancel() {
-                    tell(&LeaseReport::Cancelled);
+                self.deadline.extend(sent_at + self.lease.safe_for());
+                if renewal == Renewal::Cancelled && self.deadline.mark_cancelled() {
+                    report(&LeaseReport::Cancelled);
                 }
             }
             Err(error) => {
-                self.hold.note_trouble(error.to_string());
-                return self.next_retry();
+                self.deadline.record_failure(error.to_string());
+                return self.retry.next_pause();
             }
         }
-        self.retry_pause = FIRST_RETRY;
+        self.retry.reset();
         self.lease.renewal_pause()
     }
 
+    /// Removes the ticket and settles its debits. Marshal gets the first result, and does not wait for retries.
     fn leave(mut self, end: RunEnd) {
-        let (id, mut settled) = (self.place.applicant.id, Vec::new());
-        let Some(ticket) =
-            self.place.claim.take().filter(|_| self.team.has_written()).map(|it| it.ticket(id, 0))
-        else {
-            return tell(&LeaseReport::Left(Ok(settled)));
+        let mut settled = Vec::new();
+        let ticket = match self.entry.ticket.take() {
+            Some(ticket) if self.team.has_written() => ticket.to_ticket(self.entry.request.id, 0),
+            _ => return report(&LeaseReport::Left(Ok(settled))),
         };
-        self.team.patience = PATIENCE;
-        // After a lost reply, the second attempt finds nothing left to settle.
+        self.team.timeout = STATEMENT_TIMEOUT;
         let mut result = self.team.change(None, |state| {
-            let found = state.leave(&ticket, end);
-            settled = if found.is_empty() { std::mem::take(&mut settled) } else { found };
+            let debits = state.leave(&ticket, end);
+            // After a lost reply, the second attempt finds nothing left to settle.
+            if !debits.is_empty() {
+                settled = debits;
+            }
         });
-        tell(&LeaseReport::Left(result.clone().map(|()| settled)));
+        report(&LeaseReport::Left(result.clone().map(|()| settled)));
 
+        // No command is left to protect, so signals may end this process again.
         let _ = SigSet::all().thread_unblock();
-        let worth = if ticket.has_budget() { LONGEST_LEAVING } else { self.lease.length() };
-        let limit = TimeLimit::new(worth.min(LONGEST_LEAVING));
-        while result.is_err_and(|error| error.is_down()) && !limit.is_up() {
-            std::thread::sleep(self.next_retry());
+        let worth_trying = if ticket.has_budget() { MAX_LEAVING_TIME } else { self.lease.length() };
+        let mut retry = self.retry.within(worth_trying.min(MAX_LEAVING_TIME));
+        while result.is_err_and(|error| error.is_down()) && retry.sleep() {
             result = self.team.change(None, |state| drop(state.leave(&ticket, end)));
         }
     }
-
-    fn next_retry(&mut self) -> Duration {
-        let next = (self.retry_pause * 2).min(self.lease.retry_pause());
-        std::mem::replace(&mut self.retry_pause, next)
-    }
 }
 
-impl TeamPlace {
-    /// A grant whose reply was lost is used if it is fresh. Any other is taken back, and decided again.
-    fn decide(&mut self, state: &mut TeamState, lease: Lease, is_suspended: bool) -> TeamReading {
-        let (id, at, left) = (self.applicant.id, since_boot(), self.left(is_suspended));
-        let claim = self.claim.get_or_insert_with(|| self.applicant.claim(lease, state.now)).clone();
-        let ends_with = |report| TeamReading { report, at, obstacle_ends: None };
+impl QueueEntry {
+    /// Asks `policy` about this run, and edits `state` to match the answer.
+    ///
+    /// A grant whose reply was lost is used if it is still fresh. Any other earlier grant is taken back,
+    /// and decided again.
+    fn decide(&mut self, state: &mut TeamState, lease: Lease, is_suspended: bool) -> Decision {
+        let id = self.request.id;
+        let now = since_boot();
+        let time_left = self.time_left(is_suspended);
+        let stored = self.ticket.get_or_insert_with(|| self.request.to_team_ticket(lease, state.now)).clone();
+        let decided = |report| Decision { report, sent_at: now, unblocked_in: None };
         if state.row(id).is_some_and(|row| row.is_cancelled) {
-            return ends_with(LeaseReport::Cancelled);
+            return decided(LeaseReport::Cancelled);
         }
-        let wants_grant = self.stance == GrantMode::Take && !is_suspended;
-        if let Some((grant, sent)) = self.sent_grant.as_ref().filter(|_| wants_grant)
-            && state.has(id, grant)
-            && at < *sent + lease.safe_for() / 2
+        let wants_grant = self.mode == GrantMode::Take && !is_suspended;
+        if wants_grant
+            && let Some((granted, sent_at)) = &self.sent_grant
+            && state.has_live(id, granted)
+            && now < *sent_at + lease.safe_for() / 2
         {
-            return TeamReading { at: *sent, ..ends_with(LeaseReport::Granted(grant.granted())) };
+            return Decision { sent_at: *sent_at, ..decided(LeaseReport::Granted(granted.to_grant())) };
         }
         state.refund(id);
-        let ticket = claim.ticket(id, state.row(id).map_or(self.applicant.priority, |row| row.priority));
-        let look = match state.answer(&ticket, &claim, std::slice::from_ref(&ticket), left) {
+        let ticket = stored.to_ticket(id, state.row(id).map_or(self.request.priority, |row| row.priority));
+        let decision = match state.answer(&ticket, &stored, std::slice::from_ref(&ticket), time_left) {
             Answer::Admit(admission) if wants_grant => {
-                let (grant, _) = self.sent_grant.insert((state.grant(&ticket, claim, admission), at));
-                return ends_with(LeaseReport::Granted(grant.granted()));
+                let (granted, _) = self.sent_grant.insert((state.grant(&ticket, stored, admission), now));
+                return decided(LeaseReport::Granted(granted.to_grant()));
             }
-            Answer::Admit(_) => ends_with(LeaseReport::Ready),
+            Answer::Admit(_) => decided(LeaseReport::Ready),
             Answer::Wait(delay) => {
-                let obstacle_ends = delay.wait.blocked.ends().map(|end| between(state.now.wall, end));
-                TeamReading { report: LeaseReport::Waiting(delay.wait), at, obstacle_ends }
+                let unblocked_in = delay.wait.blocked.ends().map(|end| between(state.now.wall, end));
+                Decision { unblocked_in, ..decided(LeaseReport::Waiting(delay.wait)) }
             }
-            Answer::Refuse(blocked) => return ends_with(LeaseReport::Refused(blocked)),
+            Answer::Refuse(blocked) => return decided(LeaseReport::Refused(blocked)),
             Answer::Unreadable(_) | Answer::NotInLine => {
-                return ends_with(LeaseReport::Failed(TeamError::NoWarden("it is not in line".to_owned())));
+                return decided(LeaseReport::Failed(TeamError::NoLeaseHolder(
+                    "it is not in line".to_owned(),
+                )));
             }
         };
-        let held_up = match (&self.stance, &look.report) {
-            (GrantMode::HeldUp(obstacle), LeaseReport::Ready) => Some(Blocked::clone(obstacle)),
+        let blocked_locally = match (&self.mode, &decision.report) {
+            (GrantMode::BlockedLocally(reason), LeaseReport::Ready) => Some(Blocked::clone(reason)),
             _ => None,
         };
-        state.put(id, ticket.name.priority, &TeamTicket { held_up, is_suspended, ..claim });
-        look
+        state.put(id, ticket.name.priority, &TeamTicket { blocked_locally, is_suspended, ..stored });
+        decision
     }
 
-    /// Of its longest wait. Only a run that could go is ever refused.
-    fn left(&self, is_suspended: bool) -> Option<Duration> {
-        self.timeout.filter(|_| self.stance != GrantMode::Join && !is_suspended).map(TimeLimit::left)
+    /// How much longer the run may wait. A run that could not take a grant now is never refused for time.
+    fn time_left(&self, is_suspended: bool) -> Option<Duration> {
+        if self.mode == GrantMode::Join || is_suspended { None } else { self.timeout.map(TimeLimit::left) }
     }
 }
 
-pub(super) fn tell(report: &LeaseReport) {
-    send(io::stdout().lock(), report);
+/// Sends a report to marshal. If marshal has died, the main thread learns that from its own channel.
+pub(super) fn report(report: &LeaseReport) {
+    let _ = channel::send(io::stdout().lock(), report);
 }

@@ -1,4 +1,4 @@
-//! Until when a turn is safe. The warden's two threads share it.
+//! The time until which a lease is safe. The lease holder's two threads share it.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -6,44 +6,46 @@ use std::time::Duration;
 use crate::sys::since_boot;
 
 #[derive(Clone, Default)]
-pub(super) struct LeaseDeadline(Arc<Mutex<HoldState>>);
+pub(super) struct LeaseDeadline(Arc<Mutex<State>>);
 
 #[derive(Default)]
-struct HoldState {
-    /// As a time since boot. Once it has passed, only a new grant moves it.
+struct State {
+    /// This is a time since boot. Once it has passed, only a new grant moves it.
     safe_until: Duration,
     /// Why the last renewal failed.
-    trouble: Option<String>,
+    failure: Option<String>,
     is_cancelled: bool,
 }
 
 impl LeaseDeadline {
     pub(super) fn begin(&self, safe_until: Duration) {
-        *self.state() = HoldState { safe_until, ..HoldState::default() };
+        *self.state() = State { safe_until, ..State::default() };
     }
 
-    /// A renewal that is heard of too late counts for nothing, since another may have been let in before it.
+    /// Records a renewal. One whose reply comes too late counts for nothing, since another run may have
+    /// been admitted before it.
     pub(super) fn extend(&self, safe_until: Duration) {
         let mut state = self.state();
         if since_boot() < state.safe_until {
-            (state.safe_until, state.trouble) = (safe_until, None);
+            (state.safe_until, state.failure) = (safe_until, None);
         }
     }
 
-    pub(super) fn note_trouble(&self, cause: String) {
-        self.state().trouble = Some(cause);
+    pub(super) fn record_failure(&self, cause: String) {
+        self.state().failure = Some(cause);
     }
 
-    pub(super) fn end_now(&self) {
+    /// Ends the lease now, because the server no longer has the ticket.
+    pub(super) fn expire(&self) {
         let mut state = self.state();
         if since_boot() < state.safe_until {
             state.safe_until = since_boot();
-            state.trouble = Some("the team's server no longer has its claim".to_owned());
+            state.failure = Some("the team's server no longer has its ticket".to_owned());
         }
     }
 
-    /// Says whether this is news.
-    pub(super) fn note_cancel(&self) -> bool {
+    /// Returns `true` the first time that it is called for a grant.
+    pub(super) fn mark_cancelled(&self) -> bool {
         !std::mem::replace(&mut self.state().is_cancelled, true)
     }
 
@@ -51,15 +53,18 @@ impl LeaseDeadline {
         self.state().is_cancelled
     }
 
-    /// For how long the turn has been lost, and why.
+    /// If the lease is lost, returns how long ago that happened, and why.
     pub(super) fn loss(&self) -> Option<(Duration, String)> {
         let state = self.state();
-        let usual =
+        let default_cause =
             || "its lease ran out, as it does while the machine sleeps or the server is silent".to_owned();
-        Some((since_boot().checked_sub(state.safe_until)?, state.trouble.clone().unwrap_or_else(usual)))
+        Some((
+            since_boot().checked_sub(state.safe_until)?,
+            state.failure.clone().unwrap_or_else(default_cause),
+        ))
     }
 
-    fn state(&self) -> MutexGuard<'_, HoldState> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

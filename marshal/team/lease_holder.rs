@@ -1,146 +1,173 @@
-//! The process that holds a run's place in the team's line, for as long as marshal or its command lives.
+//! The lease holder: a helper process that keeps a run's ticket on the team's server for as long as marshal
+//! or its command lives.
 //!
-//! This thread never waits for the network, so that it can end the command in time.
+//! This file is its main thread, which never waits for the network, so that it can end the command before
+//! the lease lapses. The thread that talks to the server is in `lease_client.rs`.
 
-use std::io;
-use std::os::fd::AsFd;
-use std::sync::mpsc::{self, Sender};
+use std::io::{self, Stdin};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 
-use super::lease_client::{LeaseClient, Prompt, tell};
+use super::lease_client::{ClientMessage, LeaseClient, report};
 use super::lease_deadline::LeaseDeadline;
-use super::messages::{Inbox, LeaseLoss, LeaseReport, Order};
+use super::messages::{LeaseCommand, LeaseLoss, LeaseReport};
 use crate::model::Moment;
 use crate::policy::{Lease, RunEnd};
+use crate::process::channel::{Receiver, ToGuardian};
 use crate::process::helper;
-use crate::process::tree::{RESCAN, Strays, Tree, has_stopped};
+use crate::process::tree::{Orphans, RESCAN_INTERVAL, Tree, has_stopped};
+use crate::sys::Backoff;
 
-/// The hidden command that makes this binary a warden.
-pub(crate) const WARDEN: &str = "__warden";
-/// So long may a command go on after its machine has woken with its turn lost.
-const CLOCK_CHECK: Duration = Duration::from_millis(100);
-const IDLE: Duration = Duration::from_secs(3600);
+/// This is the longest that a command goes on after its machine has woken with the lease lost.
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// With no command to watch, there is nothing to wake up for.
+const IDLE_INTERVAL: Duration = Duration::from_secs(3600);
 
 struct LeaseHolder {
     lease: Lease,
-    /// If not, the run keeps nobody out, and may go on when its lease has lapsed.
+    /// A run that keeps nobody out may go on when its lease has lapsed.
     excludes_others: bool,
-    marshal: Pid,
-    hold: LeaseDeadline,
-    envoy: Sender<Prompt>,
-    /// The step's command, those that clean up after it, and those that it is a service to.
+    /// This is `None` once marshal has died or has left.
+    marshal: Option<Pid>,
+    deadline: LeaseDeadline,
+    client: mpsc::Sender<ClientMessage>,
+    /// The commands that run under the lease: the step's own, its clean-up's and its dependents'.
     commands: Vec<Tree>,
-    /// How many of those it has told to end.
-    ending: usize,
-    has_told_loss: bool,
+    /// How many of `commands`, from the first, have been told to end.
+    terminated: usize,
+    has_reported_loss: bool,
 }
 
-/// Its stdin has the orders, and its stdout takes the reports.
-pub(crate) fn serve() -> io::Result<()> {
-    helper::close_inherited_descriptors();
-    // Whatever ends marshal by name must not end this before the command.
+/// The main function of `Role::LeaseHolder`. Commands come on stdin, and reports go to stdout.
+pub(crate) fn main() -> io::Result<()> {
+    helper::close_inherited_descriptors(None);
+    // Whatever ends marshal by name must not end this process before the command.
     SigSet::from_iter([Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT]).thread_block()?;
-    let mut orders = Inbox::new(io::stdin().as_fd().try_clone_to_owned()?);
-    let Some(Order::Begin(assignment)) = orders.next_by(Moment::now() + IDLE) else { return Ok(()) };
+    let mut messages = Receiver::new(io::stdin());
+    let Some(ToGuardian::FromMarshal(LeaseCommand::Begin(setup))) = messages.receive() else { return Ok(()) };
 
-    let (marshal, hold, channel) = (Pid::parent(), LeaseDeadline::default(), mpsc::channel());
-    let mut warden = LeaseHolder {
-        excludes_others: assignment.applicant.excludes_others(),
-        lease: assignment.server.lease,
-        marshal,
-        hold: hold.clone(),
-        envoy: channel.0.clone(),
+    let marshal = Pid::parent();
+    let deadline = LeaseDeadline::default();
+    let client_channel = mpsc::channel();
+    let mut holder = LeaseHolder {
+        lease: setup.server.lease,
+        excludes_others: setup.request.excludes_others(),
+        marshal: Some(marshal),
+        deadline: deadline.clone(),
+        client: client_channel.0.clone(),
         commands: Vec::new(),
-        ending: 0,
-        has_told_loss: false,
+        terminated: 0,
+        has_reported_loss: false,
     };
-    let envoy = std::thread::Builder::new()
-        .spawn(move || LeaseClient::new(*assignment, marshal, hold, channel).run())?;
-    let end = warden.follow(&mut orders).unwrap_or_else(|| warden.outlast_commands());
-    while !warden.ended_are_gone() {
-        std::thread::sleep(RESCAN);
-        warden.end_commands_if_due(true);
+    let client = std::thread::Builder::new()
+        .spawn(move || LeaseClient::new(*setup, marshal, deadline, client_channel).run())?;
+
+    let end = holder.serve_marshal(&mut messages);
+    holder.marshal = None;
+    let end = end.unwrap_or_else(|| holder.wait_for_commands());
+    while !holder.terminated_are_gone() {
+        Backoff::fixed(RESCAN_INTERVAL).sleep();
+        holder.end_commands_if_due();
     }
-    warden.prompt(Prompt::Leave(end));
-    let _ = envoy.join();
+    holder.tell_client(ClientMessage::Leave(end));
+    let _ = client.join();
     Ok(())
 }
 
 impl LeaseHolder {
-    /// None if marshal has died.
-    fn follow(&mut self, orders: &mut Inbox<Order>) -> Option<RunEnd> {
-        while !orders.is_closed() {
-            let pause = match (self.commands.len(), self.ending) {
-                (0, _) => IDLE,
-                (_, 0) => CLOCK_CHECK,
-                _ => RESCAN,
+    /// Obeys marshal until it says to leave. Returns `None` if marshal dies first.
+    fn serve_marshal(&mut self, messages: &mut Receiver<ToGuardian<LeaseCommand>, Stdin>) -> Option<RunEnd> {
+        while !messages.is_closed() {
+            let pause = match (self.commands.len(), self.terminated) {
+                (0, _) => IDLE_INTERVAL,
+                (_, 0) => CLOCK_CHECK_INTERVAL,
+                _ => RESCAN_INTERVAL,
             };
-            match orders.next_by(Moment::now() + pause) {
-                Some(Order::Stand(stance)) => self.prompt(Prompt::Stand(stance)),
-                Some(Order::GiveBack) => self.prompt(Prompt::GiveBack),
-                Some(Order::Guard(pid, ticket)) => {
-                    self.commands.push(Tree::of(Pid::from_raw(pid.cast_signed()), ticket, Strays::Leave));
+            match messages.receive_by(Moment::now() + pause) {
+                Some(ToGuardian::Started(pid, ticket)) => {
+                    self.commands.push(Tree::new(Pid::from_raw(pid.cast_signed()), ticket, Orphans::Ignore));
                 }
-                Some(Order::Confirm) => {
-                    self.tell_any_loss();
-                    tell(&LeaseReport::Confirmed);
-                }
-                Some(Order::Leave(end)) => return Some(end),
-                Some(Order::Begin(_)) | None => {}
+                Some(ToGuardian::FromMarshal(command)) => match command {
+                    LeaseCommand::SetMode(mode) => self.tell_client(ClientMessage::SetMode(mode)),
+                    LeaseCommand::GiveBack => self.tell_client(ClientMessage::GiveBack),
+                    LeaseCommand::Confirm => {
+                        self.check_lease();
+                        report(&LeaseReport::Confirmed);
+                    }
+                    LeaseCommand::Leave(end) => return Some(end),
+                    LeaseCommand::Begin(_) => {}
+                },
+                None => {}
             }
-            self.end_commands_if_due(false);
+            self.end_commands_if_due();
         }
         None
     }
 
-    fn outlast_commands(&mut self) -> RunEnd {
-        while self.commands.iter().any(Tree::command_lives) {
-            self.end_commands_if_due(true);
-            std::thread::sleep(RESCAN);
+    /// Keeps the lease until the commands of a marshal that has died have ended.
+    fn wait_for_commands(&mut self) -> RunEnd {
+        while self.commands.iter().any(Tree::command_is_alive) {
+            self.end_commands_if_due();
+            Backoff::fixed(RESCAN_INTERVAL).sleep();
         }
         if self.commands.is_empty() { RunEnd::NeverStarted } else { RunEnd::Ran }
     }
 
-    /// Marshal ends them if it can, since it knows their orphans too. The kill never waits for it.
-    fn end_commands_if_due(&mut self, is_alone: bool) {
+    /// Ends the commands if the lease is lost or the run is cancelled.
+    ///
+    /// A marshal that is running sends the first signal itself, since it also knows the commands' orphans.
+    /// The kill at the deadline never waits for marshal.
+    fn end_commands_if_due(&mut self) {
         if self.commands.is_empty() {
             return;
         }
-        let (kill_at, is_cancelled) = (self.tell_any_loss(), self.hold.is_cancelled());
+        let kill_at = self.check_lease();
+        let is_cancelled = self.deadline.is_cancelled();
         let is_late = kill_at.is_some_and(|moment| moment <= Moment::now());
-        if (kill_at.is_some() || is_cancelled) && (is_alone || is_late || has_stopped(self.marshal)) {
-            for tree in &mut self.commands[self.ending..] {
-                tree.end(if is_late { Signal::SIGKILL } else { Signal::SIGTERM });
-                if is_cancelled && !is_alone {
+        if (kill_at.is_some() || is_cancelled) && (is_late || self.marshal.is_none_or(has_stopped)) {
+            for tree in &mut self.commands[self.terminated..] {
+                tree.terminate(if is_late { Signal::SIGKILL } else { Signal::SIGTERM });
+                // A stopped marshal must run again in order to record the cancel.
+                if is_cancelled && self.marshal.is_some() {
                     tree.resume_parent();
                 }
             }
-            self.ending = self.commands.len();
+            self.terminated = self.commands.len();
         }
-        kill_at.inspect(|&moment| self.commands.iter_mut().for_each(|tree| tree.kill_by(moment)));
-        self.ended_are_gone();
+        if let Some(moment) = kill_at {
+            self.commands.iter_mut().for_each(|tree| tree.kill_by(moment));
+        }
+        self.terminated_are_gone();
     }
 
-    /// If the turn is lost, returns when the commands must be dead.
-    fn tell_any_loss(&mut self) -> Option<Moment> {
-        let (lost_for, cause) = self.hold.loss().filter(|_| self.excludes_others)?;
+    /// If the lease is lost, reports that once, and returns the time by which the commands must be dead.
+    fn check_lease(&mut self) -> Option<Moment> {
+        if !self.excludes_others {
+            return None;
+        }
+        let (lost_for, cause) = self.deadline.loss()?;
         let kill_at = Moment::now() + self.lease.grace().saturating_sub(lost_for);
-        if !std::mem::replace(&mut self.has_told_loss, true) {
-            tell(&LeaseReport::Lost(LeaseLoss { cause, kill_at }));
+        if !self.has_reported_loss {
+            self.has_reported_loss = true;
+            report(&LeaseReport::Lost(LeaseLoss { cause, kill_at }));
         }
         Some(kill_at)
     }
 
-    /// It kills those whose grace is over.
-    fn ended_are_gone(&mut self) -> bool {
-        self.commands[..self.ending].iter_mut().map(Tree::is_gone).filter(|is_gone| !is_gone).count() == 0
+    /// Whether every tree that was told to end is gone. Asking also kills each one whose grace is over.
+    fn terminated_are_gone(&mut self) -> bool {
+        let mut all_gone = true;
+        for tree in &mut self.commands[..self.terminated] {
+            all_gone &= tree.is_gone();
+        }
+        all_gone
     }
 
-    fn prompt(&self, prompt: Prompt) {
-        // An envoy that was refused has left already.
-        let _ = self.envoy.send(prompt);
+    fn tell_client(&self, message: ClientMessage) {
+        // A client that was refused has already left.
+        let _ = self.client.send(message);
     }
 }

@@ -1,66 +1,59 @@
-//! What marshal and its warden say to each other through two pipes, as a line of JSON each time.
+//! The messages between marshal and a run's lease holder.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::marker::PhantomData;
-use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags, poll};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::TeamError;
 use super::server::Server;
-use super::ticket::{Applicant, TeamGrant};
-use crate::model::{Blocked, Moment, Settled, TicketId, Wait};
+use super::ticket::{TeamGrant, TeamRequest};
+use crate::model::{Blocked, Moment, Settled, Wait};
 use crate::policy::RunEnd;
 
-/// From marshal.
+/// What marshal tells the lease holder to do.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Order {
-    /// The first, and only once.
-    Begin(Box<Assignment>),
-    /// It has no effect on a grant that has been made.
-    Stand(GrantMode),
-    /// The grant is not used after all, and the run waits on.
+pub(super) enum LeaseCommand {
+    /// This is the first message, and is sent only once.
+    Begin(Box<LeaseSetup>),
+    /// A new mode has no effect on a grant that has already been made.
+    SetMode(GrantMode),
+    /// The run could not use its grant after all, and goes on waiting.
     GiveBack,
-    /// A command says its own pid and ticket, just before its exec.
-    Guard(u32, TicketId),
-    /// Asks for `Confirmed`, and before it for `Lost` if the turn has not been safe all along.
+    /// Asks for `Confirmed`. If the lease has not been safe all along, `Lost` comes first.
     Confirm,
     Leave(RunEnd),
 }
 
+/// All that a lease holder needs in order to start.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Assignment {
+pub(super) struct LeaseSetup {
     pub(super) server: Server,
-    pub(super) applicant: Applicant,
-    pub(super) stance: GrantMode,
+    pub(super) request: TeamRequest,
+    pub(super) mode: GrantMode,
     pub(super) longest_wait: Option<Duration>,
-    /// If not, its machine is always ready, and a turn can be taken without asking.
+    /// A run with no local needs is always ready, so its grant can be taken without asking marshal.
     pub(super) has_local_needs: bool,
 }
 
-/// What the warden is to do when the run's turn comes in the team's line.
+/// What the lease holder does when the team's queue could admit the run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum GrantMode {
-    /// Nothing: it only takes its place.
+    /// Only keep the run's place in the queue.
     Join,
-    /// It is always answered, and never by `Ready`.
+    /// Take the grant. This mode always gets an answer, and the answer is never `Ready`.
     Take,
-    /// Say so, since the run has stood aside on its own machine.
+    /// Report `Ready`. The run has let others pass it on its own machine, so it must check there first.
     Ask,
-    /// The run waits for this on its own machine.
-    HeldUp(Box<Blocked>),
+    /// Report `Ready`, and let others on the team pass, since the run waits for this on its own machine.
+    BlockedLocally(Box<Blocked>),
 }
 
-/// From the warden.
+/// What the lease holder tells marshal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum LeaseReport {
     Joined,
     Waiting(Wait),
-    /// Nothing of the team's is in its way, and nothing is taken.
+    /// The team's queue could admit the run, and nothing has been taken.
     Ready,
     Granted(TeamGrant),
     Refused(Blocked),
@@ -68,70 +61,14 @@ pub(super) enum LeaseReport {
     Failed(TeamError),
     Lost(LeaseLoss),
     Confirmed,
+    /// The ticket is off the server, and these are its settled debits.
     Left(Result<Vec<Settled>, TeamError>),
 }
 
+/// The news that a lease is no longer safe, so that another machine may be given the resource.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LeaseLoss {
     pub(crate) cause: String,
-    /// When whatever runs in the turn must be dead.
+    /// Every command that runs under the lease must be dead by this time.
     pub(crate) kill_at: Moment,
-}
-
-pub(super) struct Inbox<T> {
-    /// None once the other end has closed.
-    pipe: Option<File>,
-    unread: Vec<u8>,
-    of: PhantomData<T>,
-}
-
-impl<T: DeserializeOwned> Inbox<T> {
-    pub(super) fn new(pipe: impl Into<OwnedFd>) -> Self {
-        Self { pipe: Some(pipe.into().into()), unread: Vec::new(), of: PhantomData }
-    }
-
-    /// None at the deadline, or at once if the other end has closed.
-    pub(super) fn next_by(&mut self, deadline: Moment) -> Option<T> {
-        loop {
-            if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
-                return serde_json::from_slice(self.unread.drain(..=end).as_slice()).ok();
-            }
-            match poll(&mut [self.poll_fd()?], deadline.poll_timeout()) {
-                Ok(0) => return None,
-                Ok(_) => self.fill(),
-                Err(_) => {}
-            }
-        }
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.pipe.is_none()
-    }
-
-    pub(super) fn poll_fd(&self) -> Option<PollFd<'_>> {
-        Some(PollFd::new(self.pipe.as_ref()?.as_fd(), PollFlags::POLLIN))
-    }
-
-    fn fill(&mut self) {
-        let mut bytes = [0; 8192];
-        match self.pipe.as_ref().map(|mut pipe| pipe.read(&mut bytes)) {
-            Some(Ok(length @ 1..)) => self.unread.extend(&bytes[..length]),
-            Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
-            _ => self.pipe = None,
-        }
-    }
-}
-
-/// A failure is ignored: the sender learns of the other's end when it next reads.
-pub(super) fn send(mut pipe: impl Write, message: &impl Serialize) {
-    let mut line = serde_json::to_vec(message).unwrap_or_default();
-    line.push(b'\n');
-    let _ = pipe.write_all(&line);
-}
-
-/// Sends `Order::Guard` with this process's pid. It allocates nothing, and so is safe between fork and exec.
-pub(super) fn announce_this_process(mut pipe: impl Write, ticket: TicketId) -> io::Result<()> {
-    let mut line = io::Cursor::new([0; 64]);
-    writeln!(line, r#"{{"Guard":[{},"{ticket}"]}}"#, std::process::id())?;
-    pipe.write_all(&line.get_ref()[..line.position() as usize])
 }

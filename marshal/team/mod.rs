@@ -1,20 +1,22 @@
-//! The line that machines share on a PostgreSQL server, and a run's place in both lines at once.
+//! The queue that machines share on a PostgreSQL server, and a run's place in both queues at once.
 //!
-//! A run with a team need starts a warden: a process that alone talks to the server, and lives as long
-//! as the command does. All decisions are `policy`'s, from a snapshot of the server's tables.
+//! A run with a team need starts a lease holder: a helper process that alone talks to the server, and lives
+//! as long as the command does. `policy` makes every decision, from a snapshot of the server's tables.
 
 mod control;
+mod departure;
 mod error;
 mod guard;
 mod lease_client;
 mod lease_deadline;
 pub(crate) mod lease_holder;
-mod lines;
+
 mod link;
 mod messages;
 #[cfg_attr(feature = "team", path = "postgres/mod.rs")]
 #[cfg_attr(not(feature = "team"), path = "no_driver.rs")]
 mod postgres;
+mod queues;
 mod schema;
 mod server;
 mod state;
@@ -23,11 +25,11 @@ mod ticket;
 mod waiter;
 
 pub(crate) use control::TeamRun;
-pub(crate) use error::TeamError;
+pub(crate) use departure::Departure;
 pub(crate) use guard::JointGuard;
-pub(crate) use lines::BothQueues;
 pub(crate) use messages::LeaseLoss;
+pub(crate) use queues::{Queues, ResourceQueue, Spent, TeamQueue, queue_of};
 pub(crate) use schema::{Initialized, ServerReport};
 pub(crate) use server::{Server, URL_VARIABLE};
 pub(crate) use store::{SCHEMA_VERSION, Team};
-pub(crate) use waiter::{JointWaiter, WaitEnd};
+pub(crate) use waiter::{JointWaiter, WaitError};

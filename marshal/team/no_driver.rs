@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::error::TeamError;
 
-pub(super) struct NoConnection(std::convert::Infallible);
-pub(super) use NoConnection as Connection;
+/// A connection that can never be opened.
+pub(super) struct Connection(std::convert::Infallible);
 
 impl Connection {
     pub(super) fn open(_: &str, _: Duration, _: impl Fn(&str) + Send + 'static) -> Result<Self, TeamError> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::error::TeamError;
 use super::store::{SCHEMA_VERSION, Team};
 
-const MIGRATION_PATIENCE: Duration = Duration::from_secs(60);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Each takes the tables from the version of its index to the next. Of two that run at once, one must fail.
+/// The script at index N takes the tables from version N to N + 1. Each must be written so that if two
+/// machines run it at once, one fails.
 const MIGRATIONS: [&str; SCHEMA_VERSION as usize] = ["
     create table marshal.state (
         only_row boolean primary key default true check (only_row),
@@ -30,17 +31,18 @@ const MISSING_RIGHTS: &str = "
         ('marshal.claims', 'INSERT'), ('marshal.claims', 'UPDATE'), ('marshal.claims', 'DELETE')) as rights (name, needed)
     where not has_table_privilege(name, needed)";
 
+/// The result of `team init`.
 pub(crate) struct Initialized {
-    /// Its host, port and database.
+    /// The server's host, port and database.
     pub(crate) server: String,
-    /// Else it had the current version already.
+    /// This is false if the tables were already at the current version.
     pub(crate) has_changed: bool,
 }
 
-/// Of a server that can be used.
+/// What `doctor` says about a server that can be used.
 pub(crate) struct ServerReport {
     pub(crate) server: String,
-    /// It is across a network, and its certificate is not verified.
+    /// The server is across a network, and its certificate is not verified.
     pub(crate) is_exposed: bool,
 }
 
@@ -55,10 +57,10 @@ impl Team {
             let cause = format!("the database's encoding is {encoding}, and names need UTF8");
             return Err(TeamError::Unusable { server, cause });
         }
-        // `if not exists` would need the right to create it all the same.
+        // `create schema if not exists` needs the right to create a schema even when it exists.
         let schema = self.query("select nspname::text from pg_namespace where nspname = 'marshal'", &[])?;
         let script = schema.map_or("create schema marshal;", |_| "").to_owned() + &migrations.concat();
-        match self.connect()?.run_script(&script, MIGRATION_PATIENCE) {
+        match self.connect()?.run_script(&script, MIGRATION_TIMEOUT) {
             Ok(()) => Ok(Initialized { server, has_changed: true }),
             // Another machine may have come first.
             Err(_) if self.version() == Ok(SCHEMA_VERSION) => Ok(Initialized { server, has_changed: false }),

@@ -1,3 +1,5 @@
+//! The settings for reaching the team's server.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,8 @@ use crate::policy::Lease;
 
 pub(crate) const URL_VARIABLE: &str = "MARSHAL_TEAM_URL";
 
-/// Where the team's line is. It may hold a password, so it travels only through pipes.
+/// The server's URL and the length of a lease. The URL may hold a password, so this value is never stored
+/// or logged, and reaches a helper process only through a pipe.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Server {
     pub(super) url: String,
@@ -21,6 +24,7 @@ impl Server {
         Self { url, lease }
     }
 
+    /// The error for a team resource when no server is set.
     pub(crate) fn is_missing_for(resource: &str) -> Problem {
         Problem::new(format!("`{resource}` is shared with a team, and no server is set"))
             .help(Self::HOW_TO_SET)

@@ -12,53 +12,63 @@ use crate::model::{
 };
 use crate::policy::{self, Admission, Answer, Asker, DamagedHolder, InLine, Ledger, RunEnd, Snapshot};
 
-/// A claim stays this long after its lease, so that an owner who comes back can still refund it.
-const LAPSED_CLAIMS_STAY: Duration = Duration::from_secs(24 * 3600);
+/// A ticket stays this long after its lease has lapsed, so that an owner who comes back can still refund
+/// it.
+const LAPSED_TICKET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-/// The column `book` of `marshal.state`. Every release rewrites it.
+/// The JSON in the column `book` of `marshal.state`. Fields from a later release are kept when it is
+/// rewritten.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Book {
+pub(super) struct SharedRecords {
     ledger: Extensible<Ledger>,
     gates: Vec<Extensible<ClosedGate>>,
     receipts: Vec<Extensible<SpendReceipt>>,
 }
 
-/// Shows that a `spend` was applied, for as long as its sender may ask again.
+/// The proof that a `spend` was applied. It is kept for as long as its sender may retry.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct SpendReceipt {
     id: Uuid,
     until: Timestamp,
 }
 
+/// One reading of the tables, with the edits that have been made to it since.
 pub(super) struct TeamState {
     pub(super) revision: u64,
-    /// By the server's clock.
+    /// The time of the reading, by the server's clock.
     pub(super) now: Clocks,
-    pub(super) book: Extensible<Book>,
+    pub(super) book: Extensible<SharedRecords>,
     rows: Vec<TicketRow>,
     pub(super) edits: StateEdits,
 }
 
 #[derive(Default)]
 pub(super) struct StateEdits {
-    /// If not, the others are upkeep that can wait for the next write.
+    /// When this is false, the other edits are only housekeeping, which can wait for the next write.
     pub(super) must_be_written: bool,
+    /// The row to insert or update, with the length of its lease.
     pub(super) put: Option<(TicketRow, Duration)>,
     pub(super) removed: Vec<TicketId>,
-    /// Beside those who can go.
+    /// Waiters to wake in addition to those that can now be admitted.
     wake: Vec<TicketId>,
 }
 
 impl TeamState {
-    pub(super) fn new(revision: u64, wall: Timestamp, book: Extensible<Book>, rows: Vec<TicketRow>) -> Self {
+    pub(super) fn new(
+        revision: u64,
+        wall: Timestamp,
+        book: Extensible<SharedRecords>,
+        rows: Vec<TicketRow>,
+    ) -> Self {
         let now = Clocks { moment: moment_at(wall), wall };
         let mut state = Self { revision, now, book, rows, edits: StateEdits::default() };
-        state.keep_up();
+        state.drop_expired();
         state
     }
 
-    /// It is the fence of a grant too. Since it keeps up with the clock, it rises even after a restore from a backup.
+    /// The revision that a write will set, which is also the fence of a grant made by it. It never falls
+    /// behind the clock, so it rises even after a restore from a backup.
     pub(super) fn next_revision(&self) -> u64 {
         self.revision.saturating_add(1).max(self.now.wall.as_millisecond().unsigned_abs())
     }
@@ -71,46 +81,51 @@ impl TeamState {
         self.book.gates.iter().map(|gate| &gate.known)
     }
 
-    /// Even if it has lapsed.
+    /// A ticket's row, even if its lease has lapsed.
     pub(super) fn row(&self, id: TicketId) -> Option<&TicketRow> {
         self.rows.iter().find(|row| row.id == id)
     }
 
-    /// Whether just this claim stands.
-    pub(super) fn has(&self, id: TicketId, claim: &TeamTicket) -> bool {
-        self.row(id).is_some_and(|row| row.expires > self.now.wall && row.claim == claim.text())
+    /// Whether the server has exactly this ticket, with a lease that has not lapsed.
+    pub(super) fn has_live(&self, id: TicketId, stored: &TeamTicket) -> bool {
+        self.row(id).is_some_and(|row| row.expires > self.now.wall && row.json == stored.to_json())
     }
 
-    /// With no claim where it is damaged. A waiter that is cancelled is out of line at once.
+    /// The rows whose leases have not lapsed, each with its ticket unless that is damaged. A cancelled
+    /// waiter is left out.
     pub(super) fn live(&self) -> impl Iterator<Item = (&TicketRow, Option<TeamTicket>)> {
-        let rows = self.rows.iter().filter(|row| row.expires > self.now.wall).map(|row| (row, row.read()));
-        rows.filter(|(row, claim)| !row.is_cancelled || claim.as_ref().is_none_or(|it| it.grant.is_some()))
+        let rows = self.rows.iter().filter(|row| row.expires > self.now.wall).map(|row| (row, row.parse()));
+        rows.filter(|(row, stored)| {
+            !row.is_cancelled || stored.as_ref().is_none_or(|ticket| ticket.grant.is_some())
+        })
     }
 
-    /// With `arrivals` in line, in place of any rows that they have.
+    /// The queue as `policy` sees it. The `arrivals` are added as waiters, in place of any rows that they
+    /// have.
     pub(super) fn snapshot(&self, arrivals: &[Ticket]) -> Snapshot {
         let mut snapshot = Snapshot { ledger: Some(self.book.ledger.clone()), ..Snapshot::empty(self.now) };
-        for (row, claim) in self.live().filter(|(row, _)| arrivals.iter().all(|ticket| ticket.id() != row.id))
+        for (row, stored) in
+            self.live().filter(|(row, _)| arrivals.iter().all(|ticket| ticket.id() != row.id))
         {
-            let Some(claim) = claim else {
+            let Some(stored) = stored else {
                 snapshot
                     .damaged_holders
                     .push(DamagedHolder { id: row.id.to_string(), mask: Mask::EVERYTHING });
                 continue;
             };
-            let ticket = claim.ticket(row.id, row.priority);
-            if claim.grant.is_some() {
+            let ticket = stored.to_ticket(row.id, row.priority);
+            if stored.grant.is_some() {
                 snapshot.holders.push(ticket);
                 continue;
             }
             let is_passed_over =
-                claim.is_suspended || claim.lease.is_silent(between(self.now.wall, row.expires));
+                stored.is_suspended || stored.lease.is_silent(between(self.now.wall, row.expires));
             snapshot.line.push(InLine::live(
                 ticket,
                 if is_passed_over { Moment::from_nanos(0) } else { self.now.moment },
             ));
-            snapshot.holders_elsewhere.extend(claim.outer_holders);
-            snapshot.held_up.extend(claim.held_up.map(|obstacle| (row.id, obstacle)));
+            snapshot.holders_elsewhere.extend(stored.outer_holders);
+            snapshot.held_up.extend(stored.blocked_locally.map(|reason| (row.id, reason)));
         }
         snapshot.line.extend(arrivals.iter().map(|ticket| InLine::live(ticket.clone(), self.now.moment)));
         for waiter in snapshot.line.iter().filter_map(InLine::ticket) {
@@ -120,19 +135,20 @@ impl TeamState {
         snapshot
     }
 
-    /// What `ticket`, one of the `arrivals`, is to do if it may wait for `left`. `claim` is its own.
+    /// Asks `policy` what `ticket` should do. It must be one of the `arrivals`, and `stored` is its form on
+    /// the server.
     pub(super) fn answer(
         &self,
         ticket: &Ticket,
-        claim: &TeamTicket,
+        stored: &TeamTicket,
         arrivals: &[Ticket],
-        left: Option<Duration>,
+        time_left: Option<Duration>,
     ) -> Answer {
         let mut snapshot = self.snapshot(arrivals);
-        snapshot.holders_elsewhere.extend(&claim.outer_holders);
-        let deadline = left.map(|left| self.now.moment + left);
+        snapshot.holders_elsewhere.extend(&stored.outer_holders);
+        let deadline = time_left.map(|time_left| self.now.moment + time_left);
         let asker = Asker { id: ticket.id(), deadline, short_of: None, was_rung: false };
-        // The snapshot has no ticket that is unread.
+        // `policy` never asks for more, since every ticket of the snapshot has been read.
         policy::answer(&snapshot, &asker).unwrap_or(Answer::NotInLine)
     }
 
@@ -142,32 +158,33 @@ impl TeamState {
         ids
     }
 
-    /// A row that is there already keeps its priority, which `bump` may have raised.
-    pub(super) fn put(&mut self, id: TicketId, priority: i32, claim: &TeamTicket) {
-        if self.has(id, claim) {
+    /// Writes a ticket. A row that is already there keeps its priority, which `bump` may have raised.
+    pub(super) fn put(&mut self, id: TicketId, priority: i32, stored: &TeamTicket) {
+        if self.has_live(id, stored) {
             return;
         }
-        let lease = claim.lease.length();
+        let lease = stored.lease.length();
         let expires = self.now.wall.checked_add(lease).unwrap_or(Timestamp::MAX);
-        let row = TicketRow { id, claim: claim.text(), priority, expires, is_cancelled: false };
+        let row = TicketRow { id, json: stored.to_json(), priority, expires, is_cancelled: false };
         self.rows.retain(|row| row.id != id);
         self.rows.push(row.clone());
         self.edits.removed.retain(|&removed| removed != id);
-        (self.edits.put, self.edits.must_be_written) = (Some((row, lease)), true);
+        self.edits.put = Some((row, lease));
+        self.edits.must_be_written = true;
     }
 
-    /// Returns the claim with its grant.
-    pub(super) fn grant(&mut self, ticket: &Ticket, claim: TeamTicket, admission: Admission) -> TeamTicket {
-        // A run that borrows is part of its lender's turn, whose fence must stay the highest.
+    /// Records an admission, and returns the ticket with its grant.
+    pub(super) fn grant(&mut self, ticket: &Ticket, stored: TeamTicket, admission: Admission) -> TeamTicket {
+        // A nested run that borrows lanes gets its lender's fence, which must stay the highest.
         let fence = |need: &Need| {
-            let lent =
+            let lenders_fence =
                 |&id: &TicketId| self.live().find(|(row, _)| row.id == id)?.1?.fence_of(&need.resource);
-            ticket.shape.ancestors.iter().find_map(lent).unwrap_or(self.next_revision())
+            ticket.shape.ancestors.iter().find_map(lenders_fence).unwrap_or(self.next_revision())
         };
         let granted = TeamTicket {
             grant: Some(admission.grant),
             fences: ticket.needs().iter().map(fence).collect(),
-            ..claim
+            ..stored
         };
         if let Some(debited) = admission.ledger {
             self.book.ledger = debited;
@@ -177,13 +194,14 @@ impl TeamState {
         granted
     }
 
-    /// Takes back the debits of a grant that its owner never used, or never heard of.
+    /// Takes back the debits of a grant that its owner never used or never learned of.
     pub(super) fn refund(&mut self, id: TicketId) {
         self.edits.must_be_written |=
             !self.book.ledger.settle(id, RunEnd::NeverStarted, self.now.wall).is_empty();
     }
 
-    /// It is written even if there is no such row, so that a write which is still on its way finds a new revision.
+    /// Removes a ticket and settles its debits. This forces a write even if there is no such row, so that
+    /// an earlier write which is still on its way finds a new revision and fails.
     pub(super) fn leave(&mut self, ticket: &Ticket, end: RunEnd) -> Vec<Settled> {
         let settled = self.book.ledger.settle_own(ticket, end, self.now.wall);
         self.rows.retain(|row| row.id != ticket.id());
@@ -195,17 +213,18 @@ impl TeamState {
         settled
     }
 
-    /// With none, it is open. Says whether it was closed.
+    /// Closes a resource with `gate`, or opens it with `None`. Returns whether it was closed before.
     pub(super) fn set_gate(&mut self, resource: &Resource, gate: Option<ClosedGate>) -> bool {
         let stored = self.book.gates.extract_if(.., |stored| stored.resource == *resource).last();
         let was_closed = stored.is_some();
         self.book.gates.extend(gate.map(|gate| Extensible::replacing(stored, gate)));
-        self.note_change_of(resource);
+        self.wake_waiters_of(resource);
         was_closed
     }
 
-    /// The ledger to enter a `spend` in, or none if it has been entered. It may be asked again for `length`.
-    pub(super) fn ledger_once(
+    /// Records the receipt of a `spend` for `length`, and returns the ledger to enter it in. Returns `None`
+    /// if that `spend` has already been entered.
+    pub(super) fn ledger_for_receipt(
         &mut self,
         id: Uuid,
         resource: &Resource,
@@ -216,20 +235,21 @@ impl TeamState {
         }
         let until = self.now.wall.checked_add(length).unwrap_or(Timestamp::MAX);
         self.book.receipts.push(SpendReceipt { id, until }.into());
-        self.note_change_of(resource);
+        self.wake_waiters_of(resource);
         Some(&mut self.book.ledger)
     }
 
-    fn note_change_of(&mut self, resource: &Resource) {
+    fn wake_waiters_of(&mut self, resource: &Resource) {
         let line = self.snapshot(&[]).line;
         self.edits.wake.extend(policy::users_of(resource, line.iter().map(|waiter| waiter.name)));
         self.edits.must_be_written = true;
     }
 
-    /// Forgets what is past, and settles for those who are gone.
-    fn keep_up(&mut self) {
-        let (now, Book { ledger, gates, receipts }) = (self.now.wall, &mut self.book.known);
-        let long_lapsed = self.rows.extract_if(.., |row| between(row.expires, now) > LAPSED_CLAIMS_STAY);
+    /// Drops old rows, windows, gates and receipts, and settles the debits of runs that are gone.
+    fn drop_expired(&mut self) {
+        let now = self.now.wall;
+        let SharedRecords { ledger, gates, receipts } = &mut self.book.known;
+        let long_lapsed = self.rows.extract_if(.., |row| between(row.expires, now) > LAPSED_TICKET_LIFETIME);
         self.edits.removed.extend(long_lapsed.map(|row| row.id));
         self.edits.must_be_written = ledger.follow_the_clock(now);
         for id in ledger.unsettled() {

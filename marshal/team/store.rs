@@ -17,22 +17,25 @@ use super::server::Server;
 use super::state::TeamState;
 use super::ticket::TicketRow;
 use crate::model::{Moment, TicketId};
-use crate::sys::{TimeLimit, fail_point};
+use crate::sys::{Backoff, TimeLimit, fail_point};
 
 /// The version of the tables that these statements are for, and of the JSON in them.
 pub(crate) const SCHEMA_VERSION: u32 = 1;
-/// For a connection, or for one statement.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
-const LONGEST_CONTEST: Duration = Duration::from_secs(30);
+/// The time allowed for connecting, and for each statement.
+pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A change gives up after losing to other writers for this long.
+const MAX_CONTENTION: Duration = Duration::from_secs(30);
 
-/// `now()` is from before the statement's snapshot. By a later time, a lease that has since been renewed could seem lapsed.
+/// The statement that reads everything. It uses `now()`, which is from before its snapshot. By any later
+/// time, a lease that has just been renewed could seem to have lapsed.
 macro_rules! read {
     () => {
         "select json_build_object('version', version, 'revision', revision, 'now', now(), 'book', book,
             'claims', array(select claims from marshal.claims))::text from marshal.state"
     };
 }
-/// A lease that has lapsed is never renewed. A commit that a crash could undo would shorten it behind its owner's back.
+/// The statement that renews a lease, unless it has lapsed. The commit is synchronous, since one that a
+/// crash undid would shorten the lease without its owner knowing.
 macro_rules! renew {
     () => {
         "update marshal.claims set expires = clock_timestamp() + $2::interval
@@ -40,7 +43,8 @@ macro_rules! renew {
             returning is_cancelled::text, set_config('synchronous_commit', 'on', true)"
     };
 }
-/// An old decision is void, since a window or a gate may have ended.
+/// The statement that writes a decision. One that is over 10 s old is void, since a window or a gate may
+/// have ended meanwhile.
 const WRITE: &str = "
     with won as (
         update marshal.state set revision = $2::bigint, book = $3
@@ -57,12 +61,12 @@ const WRITE: &str = "
 
 type NoticeHandler = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// The team's server. It connects when it is first asked, and again after a failure.
+/// A client of the team's server. It connects when it is first used, and again after a failure.
 pub(crate) struct Team {
     pub(super) server: Server,
     connection: Option<Connection>,
     on_notice: Option<NoticeHandler>,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
     writes_sent: u64,
 }
 
@@ -79,17 +83,17 @@ struct Tables {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Renewal {
     Renewed,
-    /// It is renewed, and is asked to end.
+    /// The lease was renewed, but someone has asked the run to end.
     Cancelled,
     Lapsed,
 }
 
 impl Team {
     pub(crate) fn new(server: Server) -> Self {
-        Self { server, connection: None, on_notice: None, patience: PATIENCE, writes_sent: 0 }
+        Self { server, connection: None, on_notice: None, timeout: STATEMENT_TIMEOUT, writes_sent: 0 }
     }
 
-    /// `on_notice` gets the id of each run that is woken.
+    /// Listens for notifications. `on_notice` gets the id of each ticket that another writer wakes.
     pub(super) fn listening(self, on_notice: impl Fn(&str) + Send + Sync + 'static) -> Self {
         Self { on_notice: Some(Arc::new(on_notice)), ..self }
     }
@@ -100,29 +104,28 @@ impl Team {
     }
 
     pub(super) fn read(&mut self) -> Result<TeamState, TeamError> {
-        self.with_a_second_try(|team| team.read_renewing(None))
+        self.retrying_once(|team| team.read_renewing(None))
     }
 
-    /// Reads, edits and writes until a write wins. An edit may be made again although it was written, if the
-    /// reply was lost. Each read renews the lease of `own`.
+    /// Reads, edits and writes until a write wins. If the reply to a write is lost, `edit` is called again
+    /// on a state that already has its effect. Each read also renews the lease of the ticket `own`.
     pub(super) fn change<T>(
         &mut self,
         own: Option<TicketId>,
         mut edit: impl FnMut(&mut TeamState) -> T,
     ) -> Result<T, TeamError> {
-        self.with_a_second_try(|team| {
-            let contest = TimeLimit::new(LONGEST_CONTEST);
-            while !contest.is_up() {
+        self.retrying_once(|team| {
+            let limit = TimeLimit::new(MAX_CONTENTION);
+            while !limit.is_up() {
                 let began = Moment::now();
                 let mut state = team.read_renewing(own)?;
                 let result = edit(&mut state);
                 if !state.edits.must_be_written || team.write(&state)? {
                     return Ok(result);
                 }
-                // The losers must not all come back at once.
-                std::thread::sleep(
-                    began.elapsed().min(PATIENCE) * u32::from(Uuid::new_v4().as_bytes()[0]) / 128,
-                );
+                // A random pause keeps the writers that lost from all coming back at once.
+                let random = u32::from(Uuid::new_v4().as_bytes()[0]);
+                Backoff::fixed(began.elapsed().min(STATEMENT_TIMEOUT) * random / 128).sleep();
             }
             Err(team.down("others keep changing its state"))
         })
@@ -130,22 +133,24 @@ impl Team {
 
     pub(super) fn renew(&mut self, id: TicketId) -> Result<Renewal, TeamError> {
         let (id, lease) = (id.to_string(), interval(self.server.lease.length()));
-        Ok(match self.with_a_second_try(|team| team.query(renew!(), &[&id, &lease]))?.as_deref() {
+        Ok(match self.retrying_once(|team| team.query(renew!(), &[&id, &lease]))?.as_deref() {
             Some("true") => Renewal::Cancelled,
             Some(_) => Renewal::Renewed,
             None => Renewal::Lapsed,
         })
     }
 
-    /// The first column of the first row. All that users wrote goes in `parameters`.
+    /// Returns the first column of the first row. Anything that a user wrote must go in `parameters`.
     pub(super) fn query(
         &mut self,
         statement: &'static str,
         parameters: &[&str],
     ) -> Result<Option<String>, TeamError> {
-        let patience = self.patience;
-        let result = self.connect()?.query(statement, parameters, patience);
-        self.connection.take_if(|_| result.as_ref().is_err_and(TeamError::is_down));
+        let timeout = self.timeout;
+        let result = self.connect()?.query(statement, parameters, timeout);
+        if result.as_ref().is_err_and(TeamError::is_down) {
+            self.connection = None;
+        }
         result
     }
 
@@ -154,7 +159,7 @@ impl Team {
         Ok(self.connection.insert(connection))
     }
 
-    /// 0 if there are no tables.
+    /// The version of the tables, or 0 if there are none.
     pub(super) fn version(&mut self) -> Result<u32, TeamError> {
         match self.query("select version::text from marshal.state", &[]) {
             Err(TeamError::NoSchema { .. }) => Ok(0),
@@ -163,7 +168,7 @@ impl Team {
     }
 
     pub(super) fn require_version(&self, version: u32) -> Result<(), TeamError> {
-        let server = self.name();
+        let server = self.server_name();
         match version {
             SCHEMA_VERSION => Ok(()),
             ..SCHEMA_VERSION => Err(TeamError::NoSchema { server }),
@@ -171,9 +176,9 @@ impl Team {
         }
     }
 
-    /// A connection that was open already may have died long ago, which says nothing of the server. And a
-    /// write that got no reply must not be left in doubt.
-    fn with_a_second_try<T>(
+    /// Tries again after an outage in two cases. A connection that was already open may have died long ago,
+    /// which says nothing about the server. And a write that got no reply must not be left in doubt.
+    fn retrying_once<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Result<T, TeamError>,
     ) -> Result<T, TeamError> {
@@ -189,21 +194,21 @@ impl Team {
     fn open(&self) -> Result<Connection, TeamError> {
         let handler = self.on_notice.clone();
         let on_notice = move |id: &str| handler.iter().for_each(|handler| handler(id));
-        let connection = Connection::open(&self.server.url, self.patience, on_notice)?;
-        match self.on_notice.as_ref().map(|_| connection.run_script("listen marshal", self.patience)) {
-            // Behind a pooler that refuses it, the slow poll serves.
+        let connection = Connection::open(&self.server.url, self.timeout, on_notice)?;
+        match self.on_notice.as_ref().map(|_| connection.run_script("listen marshal", self.timeout)) {
+            // A connection pooler may refuse `listen`. Waiters then rely on polling.
             Some(Err(error)) if error.is_down() => Err(error),
             _ => Ok(connection),
         }
     }
 
     fn read_renewing(&mut self, own: Option<TicketId>) -> Result<TeamState, TeamError> {
-        let found = match own.filter(|_| self.has_written()) {
-            Some(id) => {
+        let found = match own {
+            Some(id) if self.has_written() => {
                 let lease = interval(self.server.lease.length());
                 self.query(concat!("with renewed as (", renew!(), ") ", read!()), &[&id.to_string(), &lease])
             }
-            None => self.query(read!(), &[]),
+            _ => self.query(read!(), &[]),
         };
         let tables = match found.and_then(|text| self.decode::<Tables>(text.as_deref())) {
             // The tables of another version may not fit the statement at all.
@@ -218,10 +223,10 @@ impl Team {
         Ok(TeamState::new(tables.revision, tables.now, self.decode(Some(&tables.book))?, tables.claims))
     }
 
-    /// False if another write came first.
+    /// Returns `false` if another write came first.
     fn write(&mut self, state: &TeamState) -> Result<bool, TeamError> {
-        let (id, claim, priority, lease) = match &state.edits.put {
-            Some((row, lease)) => (row.id.to_string(), row.claim.as_str(), row.priority, *lease),
+        let (id, ticket_json, priority, lease) = match &state.edits.put {
+            Some((row, lease)) => (row.id.to_string(), row.json.as_str(), row.priority, *lease),
             None => Default::default(),
         };
         // `cargo xtask chaos` must show that it can catch a write that ignores the revision.
@@ -239,7 +244,7 @@ impl Team {
             &state.now.wall.to_string(),
             &array(&state.edits.removed),
             &id,
-            claim,
+            ticket_json,
             &priority.to_string(),
             &interval(lease),
             &array(&state.to_wake()),
@@ -253,15 +258,15 @@ impl Team {
     }
 
     fn damaged(&self, cause: &dyn std::fmt::Display) -> TeamError {
-        TeamError::Unusable { server: self.name(), cause: format!("its state is damaged: {cause}") }
+        TeamError::Unusable { server: self.server_name(), cause: format!("its state is damaged: {cause}") }
     }
 
     pub(super) fn down(&self, cause: &str) -> TeamError {
-        TeamError::Down { server: self.name(), cause: cause.to_owned() }
+        TeamError::Down { server: self.server_name(), cause: cause.to_owned() }
     }
 
-    /// Of the server that has just answered.
-    fn name(&self) -> String {
+    /// The host, port and database of the server that has just answered.
+    fn server_name(&self) -> String {
         self.connection.as_ref().map_or("", Connection::server).to_owned()
     }
 }

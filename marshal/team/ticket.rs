@@ -12,21 +12,22 @@ use crate::model::{
 use crate::policy::Lease;
 use crate::queue::Queue;
 
-/// Its times are all by the server's clock.
+/// A ticket on the team's server. All of its times are by the server's clock.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct TeamTicket {
     pub(super) shape: Shape,
     pub(super) owner: Owner,
-    /// Its place in line, as nanoseconds since 1970.
+    /// The time that orders it in the queue, as nanoseconds since 1970.
     pub(super) since: Moment,
     pub(super) lease: Lease,
     pub(super) grant: Option<Granted>,
-    /// For each need, once it is granted.
+    /// The fence of each need, once the ticket is granted.
     pub(super) fences: Vec<u64>,
-    /// What it waits for on its own machine.
-    pub(super) held_up: Option<Blocked>,
+    /// What the run waits for on its own machine.
+    #[serde(rename = "held_up")]
+    pub(super) blocked_locally: Option<Blocked>,
     pub(super) is_suspended: bool,
-    /// The runs around it that hold something on its own machine.
+    /// The enclosing runs that hold something on its own machine, which the search for cycles needs.
     #[serde(default)]
     pub(super) outer_holders: Vec<TicketId>,
 }
@@ -39,9 +40,9 @@ pub(super) struct TeamGrant {
     pub(super) variables: Vec<(String, u64)>,
 }
 
-/// A run that wants a place in the team's line, with its times by its own machine's clock.
+/// What a run asks of the team's queue. Its times are by its own machine's clock.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Applicant {
+pub(super) struct TeamRequest {
     pub(super) id: TicketId,
     pub(super) priority: i32,
     shape: Shape,
@@ -55,21 +56,23 @@ pub(super) struct Applicant {
 #[derive(Debug, Clone, Deserialize)]
 pub(super) struct TicketRow {
     pub(super) id: TicketId,
-    /// A `TeamTicket` as JSON. Only its owner writes it.
-    pub(super) claim: String,
+    /// A `TeamTicket`, which only its owner writes.
+    #[serde(rename = "claim")]
+    pub(super) json: String,
     pub(super) priority: i32,
     pub(super) expires: Timestamp,
     pub(super) is_cancelled: bool,
 }
 
-impl Applicant {
-    /// From its ticket on its own machine.
-    pub(super) fn of(local: &Ticket, queue: &Queue) -> Self {
+impl TeamRequest {
+    /// Makes the request from the run's ticket on its own machine.
+    pub(super) fn new(local: &Ticket, queue: &Queue) -> Self {
         let mut owner = Owner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
         let shape =
             Shape { needs: std::mem::take(&mut owner.team_needs), outlook: None, ..local.shape.clone() };
         let TicketName { id, priority, since, .. } = local.name;
-        let holders = shape.enclosing().next().and_then(|_| queue.holders().ok()).unwrap_or_default();
+        let is_nested = shape.enclosing().next().is_some();
+        let holders = if is_nested { queue.holders().unwrap_or_default() } else { Vec::new() };
         let holds =
             |id: &TicketId| holders.iter().any(|holder| holder.id() == *id && !holder.needs().is_empty());
         let outer_holders = shape.enclosing().filter(holds).collect();
@@ -84,8 +87,9 @@ impl Applicant {
         self.shape.needs.first().map_or("", |need| need.name())
     }
 
-    /// With the ages that it has here, by the server's clock, which shows `now`.
-    pub(super) fn claim(&self, lease: Lease, now: Clocks) -> TeamTicket {
+    /// Converts the request's times to the server's clock, which shows `now`, so that its ages stay the
+    /// same.
+    pub(super) fn to_team_ticket(&self, lease: Lease, now: Clocks) -> TeamTicket {
         let user = User::from_uid(Uid::current()).ok().flatten().map(|user| user.name);
         let provenance = Provenance {
             user: Some(user.unwrap_or_else(|| Uid::current().to_string())),
@@ -100,7 +104,7 @@ impl Applicant {
             lease,
             grant: None,
             fences: Vec::new(),
-            held_up: None,
+            blocked_locally: None,
             is_suspended: false,
             outer_holders: self.outer_holders.clone(),
         }
@@ -108,7 +112,8 @@ impl Applicant {
 }
 
 impl TeamTicket {
-    pub(super) fn ticket(&self, id: TicketId, priority: i32) -> Ticket {
+    /// The ticket in the form that `policy` reads.
+    pub(super) fn to_ticket(&self, id: TicketId, priority: i32) -> Ticket {
         let Self { shape, owner, grant, since, .. } = self.clone();
         let name = TicketName {
             id,
@@ -121,7 +126,7 @@ impl TeamTicket {
         Ticket { name, shape, owner, grant }
     }
 
-    pub(super) fn text(&self) -> String {
+    pub(super) fn to_json(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
 
@@ -129,7 +134,7 @@ impl TeamTicket {
         self.fences.get(self.shape.needs.iter().position(|need| need.resource == *resource)?).copied()
     }
 
-    pub(super) fn granted(&self) -> TeamGrant {
+    pub(super) fn to_grant(&self) -> TeamGrant {
         let lanes = self.grant.as_ref().map(|grant| grant.lanes.clone()).unwrap_or_default();
         let mut variables = Vec::new();
         for ((need, lanes), &fence) in self.shape.needs.iter().zip(&lanes).zip(&self.fences) {
@@ -141,18 +146,20 @@ impl TeamTicket {
 }
 
 impl TicketRow {
-    /// None if it is damaged.
-    pub(super) fn read(&self) -> Option<TeamTicket> {
-        serde_json::from_str(&self.claim).ok()
+    /// Returns `None` if the ticket is damaged.
+    pub(super) fn parse(&self) -> Option<TeamTicket> {
+        serde_json::from_str(&self.json).ok()
     }
 }
 
-/// A budget alone is paid for at the grant, and keeps nobody out after it.
+/// Whether a holder of these needs keeps others out. A budget alone does not, since it is paid at the
+/// grant.
 pub(super) fn excludes_others(needs: &[Need]) -> bool {
     needs.iter().any(|need| need.limits.is_counted())
 }
 
-/// Machines share no monotonic clock, so the server's wall clock stands for it.
+/// Converts a time on the server to a `Moment`. Machines share no monotonic clock, so the server's wall
+/// clock stands in for one.
 pub(super) fn moment_at(time: Timestamp) -> Moment {
     Moment::from_nanos(0) + between(Timestamp::UNIX_EPOCH, time)
 }

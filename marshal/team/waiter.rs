@@ -1,34 +1,36 @@
-//! A run's place in its machine's line and in the team's at once.
+//! A run's place in its own machine's queue and in the team's at once.
 //!
-//! It takes the team's turn only when its machine is ready too, and then the machine's. While the team
-//! is in its way, it lets others on its machine pass. So it never holds one thing and waits for another.
+//! The run takes the team's grant only when its machine is ready too, and takes the local grant right
+//! afterwards. While the team blocks it, it lets others on its machine pass. So it never holds one
+//! resource while it waits for another.
 
 use std::time::Duration;
 
 use nix::poll::PollFd;
 
+use super::departure::Departure;
 use super::error::TeamError;
 use super::guard::{JointGuard, TeamSlot};
 use super::link::LeaseLink;
-use super::messages::{Assignment, GrantMode, LeaseReport, Order};
+use super::messages::{GrantMode, LeaseCommand, LeaseReport, LeaseSetup};
 use super::server::Server;
-use super::ticket::{Applicant, TeamGrant, excludes_others};
+use super::ticket::{TeamGrant, TeamRequest, excludes_others};
 use crate::model::{Blocked, Moment, Problem, Ticket, Wait};
-use crate::policy::{Heartbeat, RunEnd};
+use crate::policy::Heartbeat;
 use crate::queue::{self, Queue, Request, WaitStatus, Waiter};
 use crate::sys::{TimeLimit, fail_point};
 
-/// How long marshal waits for the server to take a waiter into its line, or out of it.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long marshal waits for the server to add a waiter to its queue.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// A waiter in this machine's queue, and in the team's if its request has a need of the team's.
 pub(crate) struct JointWaiter {
-    /// It is dropped first, so that a run that has left this machine's line has left both.
-    team: Option<TeamWaiter>,
     local: Waiter,
+    team: Option<TeamWaiter>,
 }
 
 /// Why a wait has ended with neither a grant nor a refusal.
-pub(crate) enum WaitEnd {
+pub(crate) enum WaitError {
     Cancelled,
     Failed(Problem),
 }
@@ -37,25 +39,25 @@ struct TeamWaiter {
     queue: Queue,
     server: Server,
     timeout: Option<TimeLimit>,
-    /// None until the run is in its machine's line, which settles its id.
+    /// The lease holder is started only once the run is in its machine's queue, which fixes its id.
     link: Option<LeaseLink>,
-    awaits: Awaits,
-    /// The warden has been told to leave, and is waited for until then.
-    leaves_by: Option<Moment>,
+    waiting_for: WaitingFor,
+    /// Set while the answer to `join_team_queue` is outstanding.
+    join_deadline: Option<Moment>,
 }
 
-enum Awaits {
-    /// With what the warden was last told of the obstacle.
-    Machine(Option<Blocked>),
-    /// The warden has been told to take the turn.
+enum WaitingFor {
+    /// This machine's resources. The value is the reason that the lease holder was last told.
+    LocalQueue(Option<Blocked>),
+    /// The lease holder's answer, after it was told to take the grant.
     Answer,
-    Team(Wait),
-    /// The team's turn is taken.
+    TeamQueue(Wait),
+    /// The local grant, now that the team's has been taken.
     LocalGrant(TeamGrant),
 }
 
 impl JointWaiter {
-    /// `server` is needed if the request has a need of the team's.
+    /// Makes a waiter that is in no queue yet. A request with a need of the team's requires a `server`.
     pub(crate) fn new(queue: &Queue, server: Option<&Server>, request: &Request) -> Result<Self, Problem> {
         let local = Waiter::new(queue, request)?;
         let team = match (local.ticket().owner.team_needs.first(), server) {
@@ -66,34 +68,51 @@ impl JointWaiter {
                 server: server.clone(),
                 timeout: request.longest_wait().map(TimeLimit::new),
                 link: None,
-                awaits: Awaits::Machine(None),
-                leaves_by: None,
+                waiting_for: WaitingFor::LocalQueue(None),
+                join_deadline: None,
             }),
         };
         Ok(Self { local, team })
     }
 
-    /// On this machine.
+    /// The run's ticket on this machine.
     pub(crate) fn ticket(&self) -> &Ticket {
         self.local.ticket()
     }
 
-    /// Takes its place in its machine's line, so that a slot which is about to be freed is kept for it.
-    pub(crate) fn join(&mut self) {
+    /// Joins this machine's queue without asking for a grant, so that a slot which is about to be freed is
+    /// reserved for this waiter. If that fails, the first `advance` joins.
+    pub(crate) fn join_local_queue(&mut self) {
         self.local.join();
     }
 
-    /// The same in the team's line, after `join`. If this fails, its first look does the same.
-    pub(crate) fn join_the_team(&mut self) {
-        if let Some(team) = self.team.as_mut().filter(|_| self.local.is_in_line())
-            && let Ok(link) = team.stand(GrantMode::Join, self.local.ticket())
+    /// Begins to join the team's queue in the same way. Call it after `join_local_queue`.
+    pub(crate) fn join_team_queue(&mut self) {
+        if let Some(team) = &mut self.team
+            && self.local.is_in_line()
+            && team.set_mode(GrantMode::Join, self.local.ticket()).is_ok()
         {
-            link.await_by(Moment::now() + PATIENCE, |report| (*report == LeaseReport::Joined).then_some(()));
+            team.join_deadline = Some(Moment::now() + JOIN_TIMEOUT);
         }
     }
 
-    /// Call it when one of its descriptors is ready, with `woken`, and at `wake_at`.
-    pub(crate) fn advance(&mut self, woken: bool) -> Result<WaitStatus<JointGuard>, WaitEnd> {
+    /// Checks whether the lease holder has answered `join_team_queue`, or has run out of time to.
+    pub(crate) fn update_join(&mut self) {
+        if let Some(TeamWaiter { link: Some(link), join_deadline, .. }) = &mut self.team {
+            let reports = &mut link.reports;
+            join_deadline
+                .take_if(|due| reports.has_message() || reports.is_closed() || *due <= Moment::now());
+        }
+    }
+
+    /// While the answer to `join_team_queue` is outstanding, returns what to poll for it and until when.
+    pub(crate) fn pending_join(&self) -> Option<(PollFd<'_>, Moment)> {
+        let team = self.team.as_ref()?;
+        Some((team.link.as_ref()?.poll_fd()?, team.join_deadline?))
+    }
+
+    /// Moves the wait along. Call it at `wake_at`, and with `woken` when one of `poll_fds` is ready.
+    pub(crate) fn advance(&mut self, woken: bool) -> Result<WaitStatus<JointGuard>, WaitError> {
         match &mut self.team {
             Some(team) => team.advance(&mut self.local, woken),
             None => Ok(self.local.advance(woken)?.map(|local| JointGuard { local, team: None })),
@@ -105,71 +124,81 @@ impl JointWaiter {
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
-        let Some(TeamWaiter { link: Some(link), awaits, .. }) = &self.team else {
-            return self.local.wake_at();
-        };
-        link.wake_at().unwrap_or(match awaits {
-            Awaits::Machine(_) | Awaits::LocalGrant(_) => self.local.wake_at(),
-            Awaits::Answer | Awaits::Team(_) => Heartbeat::WAITER.next_after(Moment::now()),
-        })
+        match self.team.as_ref().map(|team| &team.waiting_for) {
+            Some(WaitingFor::Answer | WaitingFor::TeamQueue(_)) => {
+                Heartbeat::WAITER.next_after(Moment::now())
+            }
+            Some(WaitingFor::LocalQueue(_) | WaitingFor::LocalGrant(_)) | None => self.local.wake_at(),
+        }
     }
 
-    /// Takes them all out of their lines, and only then looks for whom to wake.
-    pub(crate) fn leave_together<'a>(waiters: impl Iterator<Item = &'a mut Self>) {
-        Waiter::leave_together(waiters.map(|waiter| {
-            waiter.team.iter_mut().for_each(TeamWaiter::begin_to_leave);
-            &mut waiter.local
-        }));
+    /// Takes all the waiters out of this machine's queue, and only then works out whom to wake.
+    pub(crate) fn leave_local_queue_together<'a>(waiters: impl Iterator<Item = &'a mut Self>) {
+        Waiter::leave_together(waiters.map(|waiter| &mut waiter.local));
+    }
+
+    /// Begins to leave both queues. A waiter that has been granted has nothing left to leave.
+    pub(crate) fn leave(self) -> Departure {
+        Departure::of_waiter(self.local, self.team.and_then(|team| team.link))
     }
 }
 
 impl TeamWaiter {
-    fn advance(&mut self, local: &mut Waiter, mut woken: bool) -> Result<WaitStatus<JointGuard>, WaitEnd> {
-        while let Some(report) = self.link.as_mut().and_then(LeaseLink::take) {
+    fn advance(&mut self, local: &mut Waiter, mut woken: bool) -> Result<WaitStatus<JointGuard>, WaitError> {
+        while let Some(report) = self.link.as_mut().and_then(|link| link.reports.try_receive()) {
             woken = true;
+            let was_blocked_by_team = matches!(self.waiting_for, WaitingFor::TeamQueue(_));
             match report {
                 LeaseReport::Waiting(wait) => {
-                    if !matches!(self.awaits, Awaits::Team(_)) {
+                    if !was_blocked_by_team {
+                        tracing::debug!(reason = wait.blocked.kind(), "waiting in the team's queue");
                         local.stand_aside()?;
                     }
-                    self.awaits = Awaits::Team(wait);
+                    self.waiting_for = WaitingFor::TeamQueue(wait);
                 }
-                LeaseReport::Ready if matches!(self.awaits, Awaits::Team(_)) => {
-                    self.awaits = Awaits::Machine(None)
-                }
+                LeaseReport::Ready if was_blocked_by_team => self.waiting_for = WaitingFor::LocalQueue(None),
                 LeaseReport::Granted(grant) => {
                     fail_point::reach("team-grant");
-                    self.awaits = Awaits::LocalGrant(grant);
+                    tracing::debug!(variables = ?grant.variables, "granted by the team's queue");
+                    self.waiting_for = WaitingFor::LocalGrant(grant);
                 }
                 LeaseReport::Refused(blocked) => return Ok(WaitStatus::Refused(blocked)),
-                LeaseReport::Cancelled => return Err(WaitEnd::Cancelled),
+                LeaseReport::Cancelled => return Err(WaitError::Cancelled),
                 LeaseReport::Failed(error) => return Err(error.into()),
                 _ => {}
             }
         }
-        if self.link.as_ref().is_some_and(LeaseLink::has_ended) {
-            return Err(TeamError::NoWarden("its process is gone".to_owned()).into());
+        if self.link.as_ref().is_some_and(|link| link.reports.is_closed()) {
+            return Err(TeamError::NoLeaseHolder("its process is gone".to_owned()).into());
         }
-        match &self.awaits {
-            Awaits::Machine(_) => self.await_machine(local, woken),
-            Awaits::Answer => Ok(local.idle(woken).map(|()| WaitStatus::Asleep)?),
-            Awaits::Team(wait) => {
+        match &self.waiting_for {
+            WaitingFor::LocalQueue(_) => self.check_local_queue(local, woken),
+            WaitingFor::Answer => {
+                local.idle(woken)?;
+                Ok(WaitStatus::Asleep)
+            }
+            WaitingFor::TeamQueue(wait) => {
                 local.idle(woken)?;
                 Ok(if woken { WaitStatus::Waiting(wait.clone()) } else { WaitStatus::Asleep })
             }
-            Awaits::LocalGrant(grant) => self.take_local_grant(local, grant.clone()),
+            WaitingFor::LocalGrant(grant) => self.take_local_grant(local, grant.clone()),
         }
     }
 
-    fn await_machine(&mut self, local: &mut Waiter, woken: bool) -> Result<WaitStatus<JointGuard>, WaitEnd> {
+    /// Asks the team for the grant once this machine could give its own.
+    fn check_local_queue(
+        &mut self,
+        local: &mut Waiter,
+        woken: bool,
+    ) -> Result<WaitStatus<JointGuard>, WaitError> {
         Ok(match local.peek(woken)? {
             WaitStatus::Granted(()) => {
-                self.stand(GrantMode::Take, local.ticket())?;
-                self.awaits = Awaits::Answer;
+                self.set_mode(GrantMode::Take, local.ticket())?;
+                self.waiting_for = WaitingFor::Answer;
                 WaitStatus::Asleep
             }
             WaitStatus::Waiting(wait) => {
-                self.note_held_up(&wait.blocked, local)?;
+                self.report_blocked_locally(&wait.blocked, local)?;
                 WaitStatus::Waiting(wait)
             }
             WaitStatus::Asleep => WaitStatus::Asleep,
@@ -181,81 +210,65 @@ impl TeamWaiter {
         &mut self,
         local: &mut Waiter,
         TeamGrant { lanes, variables }: TeamGrant,
-    ) -> Result<WaitStatus<JointGuard>, WaitEnd> {
-        let turn = local.advance_beside(lanes)?;
-        let grace = excludes_others(&local.ticket().owner.team_needs).then(|| self.server.lease.grace());
-        // Another has come first on this machine, while the server was asked.
-        if let WaitStatus::Waiting(wait) = &turn {
-            self.link.iter().for_each(|link| link.send(&Order::GiveBack));
-            self.note_held_up(&wait.blocked, local)?;
+    ) -> Result<WaitStatus<JointGuard>, WaitError> {
+        let status = local.advance_beside(lanes)?;
+        // Another run came first on this machine while the server was being asked.
+        if let (WaitStatus::Waiting(wait), Some(link)) = (&status, &self.link) {
+            link.send(LeaseCommand::GiveBack);
+            self.report_blocked_locally(&wait.blocked, local)?;
         }
-        Ok(turn.map(|local| JointGuard {
+        let grace = excludes_others(&local.ticket().owner.team_needs).then(|| self.server.lease.grace());
+        Ok(status.map(|local| JointGuard {
             local,
             team: self.link.take().map(|link| TeamSlot::new(link, variables, grace)),
         }))
     }
 
-    fn note_held_up(&mut self, obstacle: &Blocked, local: &Waiter) -> Result<(), TeamError> {
-        let obstacle = without_details(obstacle);
-        if local.is_in_line() && !matches!(&self.awaits, Awaits::Machine(Some(told)) if *told == obstacle) {
-            self.stand(GrantMode::HeldUp(Box::new(obstacle.clone())), local.ticket())?;
-            self.awaits = Awaits::Machine(Some(obstacle));
+    /// Tells the team that the run waits on its own machine, so that others there may pass it.
+    fn report_blocked_locally(&mut self, reason: &Blocked, local: &Waiter) -> Result<(), TeamError> {
+        let reason = without_details(reason);
+        let is_known = matches!(&self.waiting_for, WaitingFor::LocalQueue(Some(known)) if *known == reason);
+        if local.is_in_line() && !is_known {
+            self.set_mode(GrantMode::BlockedLocally(Box::new(reason.clone())), local.ticket())?;
+            self.waiting_for = WaitingFor::LocalQueue(Some(reason));
         }
         Ok(())
     }
 
-    /// Starts the warden, if there is none yet.
-    fn stand(&mut self, stance: GrantMode, local: &Ticket) -> Result<&mut LeaseLink, TeamError> {
-        let link = match self.link.take() {
-            Some(link) => {
-                link.send(&Order::Stand(stance));
-                Ok(link)
-            }
-            None => LeaseLink::start(Assignment {
-                server: self.server.clone(),
-                applicant: Applicant::of(local, &self.queue),
-                stance,
-                longest_wait: self.timeout.map(TimeLimit::left),
-                has_local_needs: !local.needs().is_empty(),
-            }),
-        };
-        Ok(self.link.insert(link.map_err(|cause| TeamError::NoWarden(cause.to_string()))?))
-    }
-
-    fn begin_to_leave(&mut self) {
-        if let (Some(link), None) = (&self.link, self.leaves_by) {
-            link.send(&Order::Leave(RunEnd::NeverStarted));
-            self.leaves_by = Some(Moment::now() + PATIENCE);
+    /// Tells the lease holder the mode, and starts the lease holder if there is none yet.
+    fn set_mode(&mut self, mode: GrantMode, local: &Ticket) -> Result<(), TeamError> {
+        if let Some(link) = &self.link {
+            link.send(LeaseCommand::SetMode(mode));
+            return Ok(());
         }
+        let link = LeaseLink::start(LeaseSetup {
+            server: self.server.clone(),
+            request: TeamRequest::new(local, &self.queue),
+            mode,
+            longest_wait: self.timeout.map(TimeLimit::left),
+            has_local_needs: !local.needs().is_empty(),
+        });
+        self.link = Some(link.map_err(|cause| TeamError::NoLeaseHolder(cause.to_string()))?);
+        Ok(())
     }
 }
 
-/// So that whoever looks next finds it gone. If the server is slow, the warden goes on trying.
-impl Drop for TeamWaiter {
-    fn drop(&mut self) {
-        self.begin_to_leave();
-        if let Some((link, deadline)) = self.link.as_mut().zip(self.leaves_by) {
-            link.await_by(deadline, |report| matches!(report, LeaseReport::Left(_)).then_some(()));
-        }
-    }
-}
-
-/// Who else runs on this machine is none of the team's business, and changes too often to be written there.
-fn without_details(obstacle: &Blocked) -> Blocked {
-    match obstacle.clone() {
+/// Leaves out who else runs on this machine. That is private, and changes too often to write to the server.
+fn without_details(reason: &Blocked) -> Blocked {
+    match reason.clone() {
         Blocked::NotReady { resource, until, .. } => Blocked::not_ready(resource, until, None),
         exhausted @ Blocked::BudgetExhausted { .. } => exhausted,
         other => Blocked::no_capacity(other.resource(), Vec::new()),
     }
 }
 
-impl From<queue::Error> for WaitEnd {
+impl From<queue::Error> for WaitError {
     fn from(error: queue::Error) -> Self {
         if matches!(error, queue::Error::Cancelled) { Self::Cancelled } else { Self::Failed(error.into()) }
     }
 }
 
-impl From<TeamError> for WaitEnd {
+impl From<TeamError> for WaitError {
     fn from(error: TeamError) -> Self {
         Self::Failed(error.into())
     }

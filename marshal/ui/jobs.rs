@@ -12,7 +12,7 @@ use super::shell::{Palette, Shell, Tone, say};
 use super::table::{Squeeze, Table, faint, plain};
 use super::{reason, text};
 use crate::exec::Surface;
-use crate::jobs::submit::Attached;
+use crate::jobs::submit::FollowedJob;
 use crate::jobs::{State, StoredJob};
 use crate::model::{Ending, Outcome, Problem, Result};
 use crate::ops::follow::{Followed, Follower};
@@ -50,7 +50,7 @@ pub(super) fn table(jobs: &[JobReply], palette: Palette, indent: usize) -> Strin
 }
 
 /// Says which job a run follows. One that `outlives` its caller goes on without it.
-pub(crate) fn announce(shell: Shell, attached: &Attached, outlives: bool) {
+pub(crate) fn announce(shell: Shell, attached: &FollowedJob, outlives: bool) {
     let what = match (attached.is_joined(), outlives) {
         (true, _) if !attached.job.is_in_flight() => {
             "which did the same on these same files, and whose result nobody has had"

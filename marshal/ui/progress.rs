@@ -52,6 +52,7 @@ pub(crate) fn surface(shell: Shell) -> Surface {
     let can_draw = !shell.quiet
         && io::stdout().is_terminal()
         && takes_escapes()
+        && !crate::sys::debug_log::is_on()
         && std::env::var_os(CAPTURED_VARIABLE).is_none()
         && is_in_foreground();
     if can_draw { Surface::Bars } else { Surface::Plain }

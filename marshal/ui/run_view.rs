@@ -211,12 +211,12 @@ impl Observer for RunView<'_> {
             Event::Changed(activity) if activity.wait().is_some() => self.progress.set(activity),
             Event::Changed(activity) => self.start(activity),
             Event::Progressed(activity) => self.progress.set(activity),
-            Event::Silent(step) => self.finish_output(step),
-            Event::Restored(left_in) => self.progress.reset_terminal(left_in),
+            Event::OutputEnded(step) => self.finish_output(step),
+            Event::TerminalRestored(left_in) => self.progress.reset_terminal(left_in),
             Event::Ready { step, after } => self.ready(step, after),
             Event::Ended(report) => self.end(report),
-            Event::Unrecorded { step, cause } => self.unrecorded(step, cause),
-            Event::Drifted { step, debit } => self.progress.shell().warn(&Problem::new(format!(
+            Event::NotStamped { step, cause } => self.unrecorded(step, cause),
+            Event::CostDrifted { step, debit } => self.progress.shell().warn(&Problem::new(format!(
                 "`{}` was estimated to cost {} of `{}`, and cost {}",
                 self.plan.steps[step].label, debit.estimate, debit.resource, debit.actual
             ))),
@@ -227,7 +227,7 @@ impl Observer for RunView<'_> {
             }
             Event::Suspending => self.progress.clear_bars(),
             Event::Finished if self.verbosity == Verbosity::Steps => self.summarise(),
-            Event::Finished | Event::Asked | Event::Settling => {}
+            Event::Finished | Event::RecordRequested | Event::BaselineRecorded => {}
         }
     }
 

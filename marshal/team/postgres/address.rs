@@ -1,4 +1,5 @@
-//! A connection URL, with the meaning that psql gives it. No error quotes it, since it may hold a password.
+//! Parsing a connection URL, with the meaning that psql gives it. No error quotes the URL, since it may
+//! hold a password.
 
 use std::error::Error;
 use std::fmt;
@@ -23,7 +24,7 @@ impl Address {
     pub(super) fn parse(url: &str) -> Result<Self, String> {
         let rest = SCHEMES.iter().find_map(|scheme| url.strip_prefix(scheme));
         let rest = rest.ok_or("it does not begin with postgres:// or postgresql://")?;
-        // Else a part of the password could be taken for the host, and be shown.
+        // Without this check, a part of the password could be taken for the host and be shown.
         if rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(['@', '/', '?'])) {
             return Err("in a name or a password, write `@` as %40, `/` as %2F and `?` as %3F".to_owned());
         }
@@ -56,38 +57,38 @@ impl Address {
             return Err("it has a host before its path, so the port goes there too".to_owned());
         }
 
-        let (wire, verification) = match (mode.as_deref(), &tls.authority) {
+        let (ssl_mode, verification) = match (mode.as_deref(), &tls.authority) {
             (Some("disable"), _) => (SslMode::Disable, Verification::None),
             (Some("verify-full"), _) | (None, Authority::System) => (SslMode::Require, Verification::Host),
             (Some("verify-ca"), _) | (Some("require"), Authority::File(_) | Authority::System) => {
                 (SslMode::Require, Verification::Issuer)
             }
-            (Some("require"), Authority::Usual) => (SslMode::Require, Verification::None),
-            (Some("allow" | "prefer") | None, Authority::Usual) => (SslMode::Prefer, Verification::None),
+            (Some("require"), Authority::Default) => (SslMode::Require, Verification::None),
+            (Some("allow" | "prefer") | None, Authority::Default) => (SslMode::Prefer, Verification::None),
             (Some("allow" | "prefer") | None, _) => (SslMode::Prefer, Verification::Issuer),
             (Some(_), _) => {
                 return Err("`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full"
                     .to_owned());
             }
         };
-        config.ssl_mode(wire);
-        fill_in(&mut config);
+        config.ssl_mode(ssl_mode);
+        apply_defaults(&mut config);
         Ok(Self { config, tls: TlsSettings { verification, ..tls } })
     }
 
-    /// Whether it leads over a network to a server whose certificate is not verified.
+    /// Whether the connection would cross a network to a server whose certificate is not verified.
     pub(super) fn is_exposed(&self) -> bool {
-        let is_here = |host: &Host| match host {
+        let is_local = |host: &Host| match host {
             Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
             Host::Unix(_) => true,
         };
         let is_verified =
             self.tls.verification != Verification::None && self.config.get_ssl_mode() == SslMode::Require;
-        !is_verified && !self.config.get_hosts().iter().all(is_here)
+        !is_verified && !self.config.get_hosts().iter().all(is_local)
     }
 }
 
-fn fill_in(config: &mut Config) {
+fn apply_defaults(config: &mut Config) {
     if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
         SOCKET_FOLDERS.iter().for_each(|folder| _ = config.host_path(folder));
     }
@@ -99,7 +100,7 @@ fn fill_in(config: &mut Config) {
     }
 }
 
-/// The first host, its port and the database.
+/// Shows the first host, its port and the database.
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.config.get_hosts().first(), self.config.get_hostaddrs().first()) {
@@ -119,7 +120,7 @@ mod tests {
 
     #[test]
     fn each_sslmode_means_what_it_does_to_psql() {
-        for (query, wire, verification, is_exposed) in [
+        for (query, ssl_mode, verification, is_exposed) in [
             ("", SslMode::Prefer, Verification::None, true),
             ("sslmode=disable&sslrootcert=ca.pem", SslMode::Disable, Verification::None, true),
             ("sslmode=require", SslMode::Require, Verification::None, true),
@@ -132,7 +133,7 @@ mod tests {
             let address =
                 Address::parse(&format!("postgresql://me:p%40ss@db.example:6543/ci?{query}")).unwrap();
             let found = (address.config.get_ssl_mode(), address.tls.verification, address.is_exposed());
-            assert_eq!(found, (wire, verification, is_exposed), "{query}");
+            assert_eq!(found, (ssl_mode, verification, is_exposed), "{query}");
             assert_eq!(address.config.get_password(), Some(&b"p@ss"[..]));
             assert_eq!(address.to_string(), "db.example:6543/ci");
         }

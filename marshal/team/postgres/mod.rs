@@ -16,11 +16,11 @@ use tokio_postgres::{AsyncMessage, Client};
 use crate::team::error::TeamError;
 use address::Address;
 
-/// How long the server's goodbye is awaited.
-const GOODBYE: Duration = Duration::from_millis(50);
+/// How long a dropped connection may take to close cleanly.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(50);
 
 pub(super) struct Connection {
-    /// Before `driver`, which ends once this is dropped.
+    /// This field comes before `driver`, whose task ends only once the client has been dropped.
     client: Client,
     driver: Driver,
     server: String,
@@ -37,7 +37,7 @@ impl Connection {
     /// `on_notice` gets the payload of each notice on a channel that is listened to, from another thread.
     pub(super) fn open(
         url: &str,
-        patience: Duration,
+        timeout: Duration,
         on_notice: impl Fn(&str) + Send + 'static,
     ) -> Result<Self, TeamError> {
         let mut address = Address::parse(url).map_err(TeamError::BadUrl)?;
@@ -49,11 +49,11 @@ impl Connection {
             .map_err(|cause| TeamError::Unusable { server: server.clone(), cause: cause.to_string() })?;
         let mut driver = Driver { runtime: Some(runtime), task: None };
 
-        // A host or an address that is silent must leave time for the next.
-        let for_each = address.config.get_connect_timeout().copied().unwrap_or(patience / 2);
-        let hosts = u32::try_from(address.config.connect_timeout(for_each).get_hosts().len()).unwrap_or(1);
-        let patience = for_each.saturating_mul(hosts.max(1) + 1);
-        let (client, mut socket) = driver.finish(address.config.connect(tls), patience, &server)?;
+        // A host that does not answer must leave time to try the next.
+        let per_host = address.config.get_connect_timeout().copied().unwrap_or(timeout / 2);
+        let hosts = u32::try_from(address.config.connect_timeout(per_host).get_hosts().len()).unwrap_or(1);
+        let timeout = per_host.saturating_mul(hosts.max(1) + 1);
+        let (client, mut socket) = driver.finish(address.config.connect(tls), timeout, &server)?;
         let drive = async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notification(notice) = message {
@@ -65,22 +65,22 @@ impl Connection {
         Ok(Self { client, driver, server, is_exposed: address.is_exposed() })
     }
 
-    /// Its host, port and database.
+    /// The server's host, port and database.
     pub(super) fn server(&self) -> &str {
         &self.server
     }
 
-    /// Whether it crosses a network to a server whose certificate is not verified.
+    /// Whether the connection crosses a network to a server whose certificate is not verified.
     pub(super) fn is_exposed(&self) -> bool {
         self.is_exposed
     }
 
-    /// The first column of the first row, in one round trip and one transaction.
+    /// Runs one statement in one round trip, and returns the first column of its first row.
     pub(super) fn query(
         &self,
         statement: &'static str,
         parameters: &[&str],
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Option<String>, TeamError> {
         let typed: Vec<_> = parameters.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
         let first_value = async {
@@ -92,12 +92,12 @@ impl Connection {
                 }
             }
         };
-        self.driver.finish(first_value, patience, &self.server)
+        self.driver.finish(first_value, timeout, &self.server)
     }
 
-    /// Its statements are one transaction.
-    pub(super) fn run_script(&self, script: &str, patience: Duration) -> Result<(), TeamError> {
-        self.driver.finish(self.client.batch_execute(script), patience, &self.server)
+    /// Runs several statements as one transaction.
+    pub(super) fn run_script(&self, script: &str, timeout: Duration) -> Result<(), TeamError> {
+        self.driver.finish(self.client.batch_execute(script), timeout, &self.server)
     }
 }
 
@@ -105,24 +105,28 @@ impl Driver {
     fn finish<T>(
         &self,
         work: impl Future<Output = Result<T, tokio_postgres::Error>>,
-        patience: Duration,
+        timeout: Duration,
         server: &str,
     ) -> Result<T, TeamError> {
-        match self.within(work, patience) {
-            Some(result) => result.map_err(|error| failure::explain(&error, server.to_owned())),
+        match self.run_within(work, timeout) {
+            Some(result) => result.map_err(|error| failure::classify(&error, server.to_owned())),
             None => Err(TeamError::Down { server: server.to_owned(), cause: "it timed out".to_owned() }),
         }
     }
 
-    fn within<T>(&self, work: impl Future<Output = T>, patience: Duration) -> Option<T> {
-        self.runtime.as_ref()?.block_on(async { tokio::time::timeout(patience, work).await }).ok()
+    fn run_within<T>(&self, work: impl Future<Output = T>, timeout: Duration) -> Option<T> {
+        self.runtime.as_ref()?.block_on(async { tokio::time::timeout(timeout, work).await }).ok()
     }
 }
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        self.task.take().map(|task| self.within(task, GOODBYE));
+        if let Some(task) = self.task.take() {
+            self.run_within(task, CLOSE_TIMEOUT);
+        }
         // A name lookup that hangs must not be waited for.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }

@@ -16,7 +16,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 pub(super) struct TlsSettings {
     pub(super) verification: Verification,
     pub(super) authority: Authority,
-    /// The client's own, with its key.
+    /// The client's own certificate, and its key.
     pub(super) certificate: Option<PathBuf>,
     pub(super) key: Option<PathBuf>,
 }
@@ -26,16 +26,16 @@ pub(super) enum Verification {
     #[default]
     None,
     Issuer,
-    /// The issuer, and that the certificate is for this host.
+    /// Both the issuer and the host name are checked.
     Host,
 }
 
 /// Who may have issued the server's certificate.
 #[derive(Default)]
 pub(super) enum Authority {
-    /// Those in `~/.postgresql/root.crt`, or with no such file the system's.
+    /// The authorities in `~/.postgresql/root.crt`, or the system's if there is no such file.
     #[default]
-    Usual,
+    Default,
     System,
     File(PathBuf),
 }
@@ -48,7 +48,8 @@ struct Verifier {
 }
 
 pub(super) fn connector(settings: &TlsSettings) -> Result<MakeRustlsConnect, String> {
-    // It has no post-quantum key exchange. The one that has would add a large C library to every run.
+    // The ring provider has no post-quantum key exchange. The provider that has one would add a large C
+    // library to every run.
     #[allow(deprecated)]
     let provider = ring::default_provider();
     let (verification, trusted) = match (settings.verification, settings.authority.file()) {
@@ -73,7 +74,7 @@ pub(super) fn connector(settings: &TlsSettings) -> Result<MakeRustlsConnect, Str
         }
         None => builder.with_no_client_auth(),
     };
-    // `sslnegotiation=direct` needs it.
+    // `sslnegotiation=direct` needs this protocol name.
     config.alpn_protocols.push(b"postgresql".to_vec());
     Ok(MakeRustlsConnect::new(config))
 }
@@ -81,7 +82,7 @@ pub(super) fn connector(settings: &TlsSettings) -> Result<MakeRustlsConnect, Str
 impl Authority {
     fn file(&self) -> Option<PathBuf> {
         match self {
-            Self::Usual => {
+            Self::Default => {
                 Some(std::env::home_dir()?.join(".postgresql/root.crt")).filter(|file| file.exists())
             }
             Self::System => None,
@@ -104,15 +105,15 @@ fn cannot_read(file: &Path, cause: impl std::fmt::Display) -> String {
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        certificate: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
         host: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let parsed = ParsedCertificate::try_from(own)?;
+        let parsed = ParsedCertificate::try_from(certificate)?;
         // A self-signed certificate is trusted by being listed itself.
-        if self.verification != Verification::None && !self.trusted.contains(own) {
+        if self.verification != Verification::None && !self.trusted.contains(certificate) {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(self.trusted.iter().cloned());
             verify_server_cert_signed_by_trust_anchor(

@@ -14,38 +14,47 @@ use crate::config::{Probe, Service, value};
 use crate::model::{Moment, Problem, Result};
 use crate::process::child::Exit;
 use crate::process::{Slots, signals};
+use crate::sys::Backoff;
 use crate::sys::stdio::Stream;
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(50);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-/// A longer time between two looks had a suspension in it.
-const LONGEST_LAP: Duration = Duration::from_secs(1);
+/// A longer time between two checks means that marshal was suspended, which does not count against the
+/// service.
+const MAX_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Runs a service's `ready` probe until it passes or its time is up.
 pub(super) struct ReadyWatch {
-    sign: Sign,
+    state: ProbeState,
     timeout: Duration,
     spent: Duration,
-    looked: Moment,
-    pause: Duration,
+    last_checked: Moment,
+    backoff: Backoff,
+    next_check: Moment,
 }
 
-enum Sign {
-    Seen,
+enum ProbeState {
+    Passed,
     Port(u16),
-    /// With the end of what each stream has shown so far.
+    /// The text to wait for, and each stream's most recent output, in which a match may have begun.
     Log(String, Box<[(StripBytes, Vec<u8>); 2]>),
-    /// With the attempt that is going.
+    /// The probe's command, and the pid of the attempt that is running.
     Run(Box<Command>, Option<Pid>),
 }
 
 impl ReadyWatch {
-    /// Call it just before the service starts. `surround` gives a probe the service's folder and variables.
-    pub(super) fn new(service: &Service, slots: &Slots, surround: impl FnOnce(&mut Command)) -> Result<Self> {
-        let sign = match &service.probe {
-            None => Sign::Seen,
-            Some(Probe::Log(text)) => Sign::Log(text.clone(), Box::default()),
+    /// Call this just before the service starts. `set_environment` gives a probe the service's folder and
+    /// variables.
+    pub(super) fn new(
+        service: &Service,
+        slots: &Slots,
+        set_environment: impl FnOnce(&mut Command),
+    ) -> Result<Self> {
+        let state = match &service.probe {
+            None => ProbeState::Passed,
+            Some(Probe::Log(text)) => ProbeState::Log(text.clone(), Box::default()),
             Some(Probe::Port(port)) => {
                 match value::port(&port.filled(slots)).map_err(Problem::new)? {
                     port if is_open(port) => {
@@ -54,71 +63,77 @@ impl ReadyWatch {
                         ));
                         return Err(problem.help("end what listens there, or let the service need a resource that stands for the port"));
                     }
-                    port => Sign::Port(port),
+                    port => ProbeState::Port(port),
                 }
             }
             Some(Probe::Run(words)) => {
                 let mut command = Command::new(&words[0]);
-                surround(command.args(&words[1..]));
+                set_environment(command.args(&words[1..]));
                 command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-                signals::spare(&mut command);
+                signals::ignore_earlier_signal(&mut command);
                 signals::restore_for(&mut command);
-                Sign::Run(Box::new(command), None)
+                ProbeState::Run(Box::new(command), None)
             }
         };
+        let mut backoff = Backoff::doubling(FIRST_PAUSE, LONGEST_PAUSE);
+        let now = Moment::now();
+        let next_check = now + backoff.next_pause();
         Ok(Self {
-            sign,
+            state,
             timeout: service.timeout,
             spent: Duration::ZERO,
-            looked: Moment::now(),
-            pause: FIRST_PAUSE,
+            last_checked: now,
+            backoff,
+            next_check,
         })
     }
 
-    /// Colours are left out, and the text may come in pieces.
-    pub(super) fn note_output(&mut self, stream: Stream, bytes: &[u8]) {
-        let Sign::Log(text, streams) = &mut self.sign else { return };
-        let (plain, shown) = &mut streams[usize::from(stream == Stream::Err)];
-        shown.extend(plain.strip_next(bytes).flatten());
-        if shown.windows(text.len()).any(|window| window == text.as_bytes()) {
-            self.sign = Sign::Seen;
+    /// Looks for the text in the service's output. Colours are ignored, and the text may come in pieces.
+    pub(super) fn on_output(&mut self, stream: Stream, bytes: &[u8]) {
+        let ProbeState::Log(text, streams) = &mut self.state else { return };
+        let (plain, recent) = &mut streams[usize::from(stream == Stream::Err)];
+        recent.extend(plain.strip_next(bytes).flatten());
+        if recent.windows(text.len()).any(|window| window == text.as_bytes()) {
+            self.state = ProbeState::Passed;
         } else {
-            shown.drain(..shown.len().saturating_sub(text.len()));
+            recent.drain(..recent.len().saturating_sub(text.len()));
         }
     }
 
-    /// Call it for every child that is reaped.
-    pub(super) fn note_exit(&mut self, pid: Pid, exit: Exit) {
-        if let Sign::Run(_, attempt) = &mut self.sign
+    /// Takes in the exit of any child of marshal's, which may be the probe.
+    pub(super) fn on_child_exit(&mut self, pid: Pid, exit: Exit) {
+        if let ProbeState::Run(_, attempt) = &mut self.state
             && attempt.take_if(|attempt| *attempt == pid).is_some()
         {
-            // A group's id is not given away while anything is left in it.
+            // This ends what the probe left behind. A group's id is not reused while any process is in it.
             let _ = killpg(pid, Signal::SIGKILL);
             if exit.status.success() {
-                self.sign = Sign::Seen;
+                self.state = ProbeState::Passed;
             }
         }
     }
 
-    pub(super) fn has_seen_it(&self) -> bool {
-        matches!(self.sign, Sign::Seen)
+    pub(super) fn has_passed(&self) -> bool {
+        matches!(self.state, ProbeState::Passed)
     }
 
-    /// Whether it is ready. The error says why it never will be. Time does not count while it `is_building`.
-    pub(super) fn look(&mut self, is_building: bool) -> Result<bool, String> {
+    /// Says whether the service is ready. An error says why it never will be. Time does not count while it
+    /// `is_building`.
+    pub(super) fn check(&mut self, is_building: bool) -> Result<bool, String> {
         let is_due = Moment::now() >= self.wake_at();
         if is_due {
-            let lap = std::mem::replace(&mut self.looked, Moment::now()).elapsed().min(LONGEST_LAP);
-            self.spent += if is_building { Duration::ZERO } else { lap };
-            self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+            let interval =
+                std::mem::replace(&mut self.last_checked, Moment::now()).elapsed().min(MAX_INTERVAL);
+            self.spent += if is_building { Duration::ZERO } else { interval };
+            self.next_check = self.last_checked + self.backoff.next_pause();
         }
-        let missing = match &mut self.sign {
-            Sign::Seen => return Ok(true),
+        let missing = match &mut self.state {
+            ProbeState::Passed => return Ok(true),
             _ if !is_due => return Ok(false),
-            Sign::Port(port) if is_open(*port) => return Ok(true),
-            Sign::Port(_) => "its port did not open",
-            Sign::Log(..) => "it did not print the text",
-            Sign::Run(command, attempt) => {
+            ProbeState::Port(port) if is_open(*port) => return Ok(true),
+            ProbeState::Port(_) => "its port did not open",
+            ProbeState::Log(..) => "it did not print the text",
+            ProbeState::Run(command, attempt) => {
                 if attempt.is_none() {
                     *attempt =
                         start(command).map_err(|cause| format!("its `ready` command cannot run: {cause}"))?;
@@ -133,20 +148,20 @@ impl ReadyWatch {
     }
 
     pub(super) fn wake_at(&self) -> Moment {
-        self.looked + self.pause
+        self.next_check
     }
 }
 
-impl Drop for Sign {
+impl Drop for ProbeState {
     fn drop(&mut self) {
-        // It has not been reaped, so the pid is still its own.
+        // The attempt has not been reaped, so the pid is still its own.
         if let Self::Run(_, Some(attempt)) = self {
             let _ = killpg(*attempt, Signal::SIGKILL);
         }
     }
 }
 
-/// None if the machine has no process to spare just now.
+/// Starts an attempt. Returns `None` if the machine has no process to spare just now.
 fn start(command: &mut Command) -> io::Result<Option<Pid>> {
     match command.spawn() {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),

@@ -5,28 +5,30 @@ use std::process::Command;
 
 use nix::poll::PollFd;
 
-use super::event::{Observer, Surface};
 use crate::config::Probe;
+use crate::exec::event::{Observer, Surface};
 use crate::plan::Step;
 use crate::process::capture::{BUFFER_BYTES, Capture, Chunk};
 use crate::process::child;
 use crate::process::terminal::{self, Terminal};
 use crate::sys::stdio::{self, Stream};
 
-/// Set for a command whose terminal is a pseudo-terminal of marshal's, where a nested run must not draw.
+/// This is set for a command whose terminal is one of marshal's pseudo-terminals, where a nested run must
+/// not draw bars.
 pub(crate) const CAPTURED_VARIABLE: &str = "MARSHAL_CAPTURED";
 
-/// More than a pipe holds. What comes after it is a daemon's, and its keeper's to read.
-const LAST_BYTES: usize = 2 << 20;
+/// This is more than a pipe holds. Output beyond it comes from a daemon, and is left to the output drainer.
+const MAX_BYTES_AFTER_EXIT: usize = 2 << 20;
 
 const BOTH: [Stream; 2] = [Stream::Out, Stream::Err];
 
+/// The captured streams of one command. A stream that is not captured is inherited from marshal.
 pub(super) struct Output {
     captures: Vec<(Stream, Capture)>,
-    /// Empty if nothing is captured. On the stack it would cost every run its page faults.
+    /// The buffer is empty if nothing is captured. On the stack it would cost every run its page faults.
     buffer: Vec<u8>,
-    /// Once the command has ended, this much more is taken even if it cannot be written yet.
-    last_bytes: Option<usize>,
+    /// Once the command has ended, this much more is read even if it cannot be written yet.
+    bytes_left_after_exit: Option<usize>,
 }
 
 impl Output {
@@ -38,15 +40,15 @@ impl Output {
     ) -> io::Result<Self> {
         let captures = capture(command, step, surface, repeats_last_lines)?;
         let buffer = vec![0; if captures.is_empty() { 0 } else { BUFFER_BYTES }];
-        Ok(Self { captures, buffer, last_bytes: None })
+        Ok(Self { captures, buffer, bytes_left_after_exit: None })
     }
 
     pub(super) fn is_captured(&self) -> bool {
         !self.captures.is_empty()
     }
 
-    pub(super) fn note_exit(&mut self) {
-        self.last_bytes.get_or_insert(LAST_BYTES);
+    pub(super) fn on_exit(&mut self) {
+        self.bytes_left_after_exit.get_or_insert(MAX_BYTES_AFTER_EXIT);
     }
 
     /// A stream that is backed up is not read, so the command blocks as it would without marshal.
@@ -59,31 +61,33 @@ impl Output {
         self.captures.iter().for_each(|(_, capture)| capture.resize_like(Stream::Out.descriptor()));
     }
 
-    /// Passes on one read of each stream, or after the exit all that is there.
+    /// Passes on one read of each stream, or all that is left once the command has exited. `inspect` sees
+    /// the bytes too.
     pub(super) fn relay(
         &mut self,
         step: usize,
         observer: &mut dyn Observer,
         terminal: Option<&Terminal>,
-        mut see: impl FnMut(Stream, &[u8]),
+        mut inspect: impl FnMut(Stream, &[u8]),
     ) {
-        let Self { captures, buffer, last_bytes } = self;
+        let Self { captures, buffer, bytes_left_after_exit } = self;
         let has_ended = |(stream, capture): &mut (Stream, Capture)| {
-            let mut is_first = !stdio::is_backed_up(*stream);
-            while std::mem::take(&mut is_first) || last_bytes.is_some_and(|left| left > 0) {
+            let mut may_read = !stdio::is_backed_up(*stream);
+            while may_read || bytes_left_after_exit.is_some_and(|left| left > 0) {
+                may_read = false;
                 let bytes = match capture.read(buffer) {
                     Chunk::Bytes(bytes) => bytes,
                     Chunk::NotYet => return false,
                     Chunk::End => return true,
                 };
-                *last_bytes = last_bytes.map(|left| left.saturating_sub(bytes.len()));
-                see(*stream, bytes);
+                *bytes_left_after_exit = bytes_left_after_exit.map(|left| left.saturating_sub(bytes.len()));
+                inspect(*stream, bytes);
                 let mut passed = Ok(());
                 let mut pass = || passed = observer.output(step, *stream, bytes);
-                // The answer comes to the real terminal, and this command would read the other.
-                match terminal.filter(|_| terminal::queries(bytes).next().is_some() && capture.is_read_from())
-                {
-                    Some(terminal) => capture.answer(&terminal.answer_to(pass)),
+                // The answer to a terminal query would go to the real terminal, while the command reads its
+                // pseudo-terminal. So marshal carries it over.
+                match terminal.filter(|_| terminal::queries(bytes).next().is_some() && capture.reads_keys()) {
+                    Some(terminal) => capture.send_input(&terminal.answer_to(pass)),
                     None => pass(),
                 }
                 if passed.is_err_and(|error| error.kind() == ErrorKind::BrokenPipe) {
@@ -96,6 +100,7 @@ impl Output {
     }
 }
 
+/// Decides which streams are captured, and how.
 fn capture(
     command: &mut Command,
     step: &Step,
@@ -106,7 +111,7 @@ fn capture(
         Surface::Bars if !step.interactive => {
             // A pager would wait for keys behind the bars.
             command.envs([(CAPTURED_VARIABLE, "1"), ("PAGER", "cat"), ("GIT_PAGER", "cat")]);
-            // Cargo keeps its count to itself when it believes that it runs in CI.
+            // Cargo shows no progress when it believes that it runs in CI, and the bar needs its count.
             if step.workspace.is_some() && std::env::var_os("CI").is_some() {
                 command.envs([("CARGO_TERM_PROGRESS_WHEN", "always"), ("CARGO_TERM_PROGRESS_WIDTH", "80")]);
             }
@@ -115,19 +120,19 @@ fn capture(
         Surface::Plain if !step.alone => return pipes(command, &BOTH),
         Surface::Log => Capture::pipe(Stream::Out.descriptor())?,
         Surface::Bars | Surface::Plain => {
-            let is_seen = |stream: &Stream| {
+            let must_be_seen = |stream: &Stream| {
                 matches!(step.probe(), Some(Probe::Log(_)))
                     || (repeats_last_lines && !step.interactive && stream.plain_target().is_some())
             };
-            let seen: Vec<Stream> = BOTH.into_iter().filter(is_seen).collect();
-            if seen.len() < BOTH.len() {
+            let captured: Vec<Stream> = BOTH.into_iter().filter(must_be_seen).collect();
+            if captured.len() < BOTH.len() {
                 child::keep_closed(command, &[1, 2]);
             }
             // Two pipes would lose the order of what goes to one place.
-            if seen.len() < BOTH.len()
+            if captured.len() < BOTH.len()
                 || Stream::Out.plain_target().is_none_or(|out| Some(out) != Stream::Err.plain_target())
             {
-                return pipes(command, &seen);
+                return pipes(command, &captured);
             }
             Capture::pipe(Stream::Out.descriptor())?
         }

@@ -1,0 +1,90 @@
+//! Building the `Command` for a step: its program, folder and variables, and its ties to its slots.
+
+use std::ffi::OsStr;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use crate::cache::{WarmTerms, prelude};
+use crate::exec::event::Surface;
+use crate::model::Result;
+use crate::plan::{Step, WarmStart};
+use crate::process::{CALLED_FROM_VARIABLE, Invocation, Slots, child};
+use crate::sys::platform;
+use crate::team::JointGuard;
+
+/// All that a step's command is started with.
+pub(crate) struct Launch<'a> {
+    pub(crate) step: &'a Step,
+    pub(crate) invocation: &'a Invocation,
+    pub(crate) guard: &'a JointGuard,
+    /// The slots of the steps that this step cleans up after, nearest first.
+    pub(crate) cleaning_up_after: &'a [&'a JointGuard],
+    pub(crate) services: &'a [&'a JointGuard],
+    pub(crate) slots: Slots,
+    pub(crate) called_from: &'a OsStr,
+    pub(crate) surface: Surface,
+    pub(crate) has_stdin: bool,
+    pub(crate) repeats_last_lines: bool,
+    pub(crate) is_quiet: bool,
+}
+
+impl Launch<'_> {
+    /// The command with its arguments and its stdin.
+    pub(super) fn command(&self) -> Command {
+        let mut command = self.program();
+        command.args(&self.invocation.args);
+        if self.step.is_shimmed {
+            platform::kill_when_parent_dies(&mut command);
+        }
+        if self.step.alone && self.has_stdin {
+            child::keep_closed(&mut command, &[0]);
+        } else {
+            command.stdin(Stdio::null());
+        }
+        command
+    }
+
+    /// Gives a command the step's folder and variables. A service's `ready` probe gets them too.
+    pub(super) fn set_environment(&self, command: &mut Command) {
+        let folder = self.invocation.folder();
+        command.current_dir(folder);
+        if self.step.name.is_some() {
+            command.env("PWD", folder.canonicalize().as_deref().unwrap_or(folder));
+        }
+        command.env(CALLED_FROM_VARIABLE, self.called_from).envs(self.invocation.variables(&self.slots));
+        command.envs(self.slots.iter().map(|(name, lane)| (name, lane.to_string())));
+    }
+
+    /// Keeps every slot that the command runs in taken for as long as it lives, even if marshal is killed.
+    pub(super) fn hold_slots_for(&self, command: &mut Command) -> Result<()> {
+        // The step's own slot comes last, so that its variables win.
+        let own_and_outer = self.cleaning_up_after.iter().rev().chain([&self.guard]);
+        for guard in own_and_outer.clone() {
+            guard.hold_slot_for(command)?;
+        }
+        for guard in own_and_outer.chain(self.services) {
+            guard.hold_lease_for(command, self.guard.id())?;
+        }
+        Ok(())
+    }
+
+    /// The program itself, or a warm start that then becomes the program.
+    fn program(&self) -> Command {
+        let program = self.invocation.program.as_os_str();
+        // Behind a shim, the program must see the name that was typed, and not the path that was found.
+        let name = match Path::new(program).file_name() {
+            Some(file_name) if self.step.is_shimmed => file_name,
+            _ => program,
+        };
+        if let Some(planned) = self.step.warm_start.clone().filter(WarmStart::is_due)
+            && let Ok(command) =
+                prelude::command(&WarmTerms { planned, is_quiet: self.is_quiet }, program, name)
+        {
+            return command;
+        }
+        let mut command = Command::new(program);
+        command.arg0(name);
+        command
+    }
+}

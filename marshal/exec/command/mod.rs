@@ -1,0 +1,11 @@
+//! One step's command: starting it, passing on its output, and ending its process tree.
+
+mod compile_watch;
+mod launch;
+mod output;
+mod readiness;
+mod running_command;
+
+pub(super) use launch::Launch;
+pub(crate) use output::CAPTURED_VARIABLE;
+pub(super) use running_command::{CommandEnd, RunningCommand};

@@ -1,0 +1,344 @@
+//! A step's command, from its start until nothing of it is left to wait for.
+
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::poll::PollFd;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::compile_watch::{self, CompileWatch};
+use super::launch::Launch;
+use super::output::Output;
+use super::readiness::ReadyWatch;
+use crate::exec::event::Observer;
+use crate::model::{Ending, Moment, Problem, Result, exit};
+use crate::pace::lending::Borrower;
+use crate::pace::usage_monitor::{Measurements, UsageMonitor};
+use crate::plan::explain_spawn_failure;
+use crate::process::child::Exit;
+use crate::process::run_limit::RunLimit;
+use crate::process::signals::{self, Reach};
+use crate::process::terminal::Terminal;
+use crate::process::tree::{self, Orphans, Tree};
+use crate::process::watchdog::Watchdog;
+use crate::queue::Queue;
+
+/// How long output is awaited from a process that outlives the command, such as a `tee` that it wrote through.
+const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
+
+/// A command's process tree, with everything that watches it.
+pub(crate) struct RunningCommand {
+    tree: Tree,
+    pub(crate) began: Moment,
+    limit: Option<RunLimit>,
+    /// A service's watchdog ends it if marshal is killed.
+    _watchdog: Option<Watchdog>,
+    output: Output,
+    borrower: Option<Borrower>,
+    /// This is `None` once the step has given up its slot.
+    usage_monitor: Option<UsageMonitor>,
+    /// How the command ended and when, once it has been reaped.
+    exit: Option<(Exit, Moment)>,
+    is_interrupted: bool,
+    /// Once marshal has told the command to end, this is the ending to report in place of its exit status.
+    terminated_as: Option<Ending>,
+    /// This is set for `cargo run` until it has compiled.
+    compile_watch: Option<CompileWatch>,
+    /// This is set for a service until it is ready.
+    ready_watch: Option<ReadyWatch>,
+    leftovers: Leftovers,
+}
+
+/// What becomes of the rest of the tree when the command ends by itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leftovers {
+    LiveOn,
+    /// The command is a service, which must leave nothing behind that holds its port.
+    MustEnd,
+    AreEnding,
+}
+
+/// How a command ended, and the CPU time that it used.
+pub(crate) struct CommandEnd {
+    pub(crate) ending: Ending,
+    pub(crate) cpu: Duration,
+}
+
+impl RunningCommand {
+    pub(crate) fn start(queue: &Queue, launch: &Launch) -> Result<Self> {
+        let &Launch { step, invocation, guard, .. } = launch;
+        let cannot = |what, cause| Problem::new(format!("cannot {what} of `{}`: {cause}", step.label));
+        let ready_watch = match &step.service {
+            Some(service) => {
+                Some(ReadyWatch::new(service, &launch.slots, |probe| launch.set_environment(probe))?)
+            }
+            None => None,
+        };
+
+        let mut command = launch.command();
+        let output = Output::connect(&mut command, step, launch.surface, launch.repeats_last_lines)
+            .map_err(|cause| cannot("capture the output", cause))?;
+        launch.set_environment(&mut command);
+        let compile_watch = step.cargo_run.is_some().then(|| CompileWatch::new(&mut command));
+        let mut usage_monitor = UsageMonitor::new(queue, step, invocation, guard.ticket(), &mut command);
+        let borrower = Borrower::join(queue, step, invocation, &usage_monitor, &mut command);
+        let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
+        let limit = limit.transpose().map_err(|cause| cannot("watch the `max-run`", cause))?;
+        let mut watchdog = None;
+        if !step.users().is_empty() {
+            // In a process group of its own, a service survives Ctrl-C until its dependents have cleaned up.
+            let started = Watchdog::start(Duration::ZERO, guard.id(), command.process_group(0));
+            watchdog = Some(started.map_err(|cause| cannot("watch the tree", cause))?);
+        }
+        if step.is_clean_up() {
+            signals::ignore_earlier_signal(&mut command);
+        }
+        signals::restore_for(&mut command);
+        launch.hold_slots_for(&mut command)?;
+
+        let child = command.spawn().map_err(|cause| explain_spawn_failure(invocation, &cause))?;
+        let orphans = if step.alone { Orphans::Include } else { Orphans::Ignore };
+        let tree = Tree::new(Pid::from_raw(child.id().cast_signed()), guard.id(), orphans);
+        let began = Moment::now();
+        usage_monitor.begin();
+        Ok(Self {
+            tree,
+            began,
+            limit,
+            _watchdog: watchdog,
+            output,
+            borrower,
+            usage_monitor: Some(usage_monitor),
+            exit: None,
+            is_interrupted: false,
+            terminated_as: None,
+            compile_watch,
+            leftovers: if step.service.is_some() { Leftovers::MustEnd } else { Leftovers::LiveOn },
+            ready_watch,
+        })
+    }
+
+    /// Measures the command, enforces its `max-run` and passes on its output. Once the command and its
+    /// leftovers are over, every call returns its end.
+    pub(crate) fn advance(
+        &mut self,
+        step: usize,
+        observer: &mut dyn Observer,
+        terminal: Option<&Terminal>,
+    ) -> Option<CommandEnd> {
+        // A fresh measurement may find time for which the command was held back, which does not count.
+        let seems_late = self.is_late();
+        if seems_late || self.usage_monitor.as_ref().is_some_and(|monitor| monitor.wake_at() <= Moment::now())
+        {
+            self.measure();
+        }
+        if seems_late && self.is_late() {
+            tracing::debug!(pid = %self.pid(), "ending a command that has reached its `max-run`");
+            self.terminate(Signal::SIGTERM, Ending::OVERRAN);
+        }
+        if let (Some(borrower), Some(monitor)) = (&mut self.borrower, &self.usage_monitor) {
+            borrower.balance(monitor);
+        }
+
+        let awaits_tree =
+            (self.is_terminating() || self.leftovers == Leftovers::AreEnding) && !self.tree.is_gone();
+        let exit = if awaits_tree { None } else { self.exit };
+        if exit.is_some() {
+            self.output.on_exit();
+        }
+        self.output.relay(step, observer, terminal, |stream, bytes| {
+            if let Some(watch) = &mut self.ready_watch {
+                watch.on_output(stream, bytes);
+            }
+        });
+
+        let (Exit { status, cpu, .. }, exited_at) = exit?;
+        if self.awaits_leftovers(exited_at.elapsed()) {
+            return None;
+        }
+        if self.leftovers == Leftovers::MustEnd && !self.is_terminating() {
+            self.leftovers = Leftovers::AreEnding;
+            self.tree.terminate(Signal::SIGTERM);
+            return None;
+        }
+        Some(CommandEnd { ending: self.terminated_as.clone().unwrap_or_else(|| ending_of(status)), cpu })
+    }
+
+    pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.output.poll_fds()
+    }
+
+    pub(crate) fn wake_at(&self) -> Option<Moment> {
+        let now = Moment::now();
+        let mut due = Vec::from_iter(self.borrower.as_ref().map(Borrower::wake_at));
+        due.extend(self.limit.as_ref().map(|limit| now + limit.next_check()));
+        if self.compile_watch.is_some() {
+            due.push(now + compile_watch::CHECK_INTERVAL);
+        }
+        if self.exit.is_none() {
+            due.extend(self.usage_monitor.as_ref().map(UsageMonitor::wake_at));
+        }
+        if self.is_up() {
+            due.extend(self.ready_watch.as_ref().map(ReadyWatch::wake_at));
+        } else {
+            due.push(now + tree::RESCAN_INTERVAL);
+        }
+        due.into_iter().min()
+    }
+
+    /// Returns `None` once the command has been reaped, since its pid may have been reused.
+    pub(crate) fn tree(&self) -> Option<&Tree> {
+        self.exit.is_none().then_some(&self.tree)
+    }
+
+    pub(crate) fn pid(&self) -> Pid {
+        self.tree.root()
+    }
+
+    pub(crate) fn is_terminating(&self) -> bool {
+        self.terminated_as.is_some()
+    }
+
+    /// Whether the command still runs, and marshal has not told it to end.
+    pub(crate) fn is_up(&self) -> bool {
+        self.exit.is_none() && !self.is_terminating()
+    }
+
+    /// Whether the command is up, and has not had Ctrl-C either.
+    pub(crate) fn is_undisturbed(&self) -> bool {
+        self.is_up() && !self.is_interrupted
+    }
+
+    /// Takes in the exit of any child of marshal's, which may be this command or its `ready` probe.
+    pub(crate) fn on_child_exit(&mut self, pid: Pid, exit: Exit) {
+        if let Some(watch) = &mut self.ready_watch {
+            watch.on_child_exit(pid, exit);
+        }
+        if self.exit.is_none() && pid == self.pid() {
+            self.is_interrupted |= exit.status.signal() == Some(Signal::SIGINT as i32);
+            self.exit = Some((exit, Moment::now()));
+        }
+    }
+
+    pub(crate) fn include_orphans(&mut self) {
+        self.tree.include_orphans();
+    }
+
+    pub(crate) fn record_group_signal(&mut self, signal: Signal) {
+        self.tree.record_group_signal(signal);
+    }
+
+    /// Signals the whole tree, unless the command has already ended by itself. The first `ending` counts.
+    pub(crate) fn terminate(&mut self, signal: Signal, ending: Ending) {
+        if self.exit.is_none() || self.is_interrupted || self.is_terminating() {
+            self.terminated_as.get_or_insert(ending);
+            self.tree.terminate(signal);
+        }
+    }
+
+    /// Has the tree dead by `kill_at`, even if the command itself is over. Repeated calls signal it only once.
+    pub(crate) fn terminate_by(&mut self, kill_at: Moment, ending: Ending) {
+        if !self.is_terminating() {
+            self.terminated_as = Some(ending);
+            self.tree.terminate(Signal::SIGTERM);
+        }
+        self.tree.kill_by(kill_at);
+    }
+
+    /// Gives the command a signal, without expecting it to end.
+    pub(crate) fn pass_on(&self, signal: Signal, reach: Reach) {
+        if let Some(tree) = self.tree() {
+            tree.pass_on(signal, reach);
+        }
+    }
+
+    pub(crate) fn interrupt(&mut self, signal: Signal) {
+        self.is_interrupted = true;
+        self.pass_on(signal, Reach::Group);
+    }
+
+    pub(crate) fn resize(&mut self, reach: Reach) {
+        if self.output.is_captured() && reach == Reach::Group {
+            self.output.resize();
+            // The terminal's own signal came while the pseudo-terminal still had the old size.
+            for member in self.tree.members() {
+                let _ = kill(member.pid, Signal::SIGWINCH);
+            }
+        } else {
+            self.pass_on(Signal::SIGWINCH, reach);
+        }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.ready_watch.as_ref().is_none_or(ReadyWatch::has_passed)
+    }
+
+    /// Returns `true` once, when the service becomes ready. An error says why it never will.
+    pub(crate) fn has_just_become_ready(&mut self) -> Result<bool, String> {
+        let is_held_back = self.usage_monitor.as_ref().is_some_and(|monitor| monitor.yields_to.is_some());
+        let is_building = self.compile_watch.is_some() || is_held_back;
+        let Some(watch) = &mut self.ready_watch else { return Ok(false) };
+        let is_ready = watch.check(is_building)?;
+        if is_ready {
+            self.ready_watch = None;
+        }
+        Ok(is_ready)
+    }
+
+    /// Returns `true` once, when `cargo run` has started the program that it built.
+    pub(crate) fn has_just_compiled(&mut self) -> bool {
+        self.compile_watch.take_if(|watch| watch.has_compiled(&mut self.tree)).is_some()
+    }
+
+    pub(crate) fn usage_monitor(&self) -> Option<&UsageMonitor> {
+        self.usage_monitor.as_ref()
+    }
+
+    /// Puts the command's compilers ahead of all others, for `bump`.
+    pub(crate) fn move_to_front(&mut self) {
+        if let Some(monitor) = &mut self.usage_monitor {
+            monitor.move_to_front();
+        }
+    }
+
+    pub(crate) fn stop_borrowing(&mut self) {
+        if let Some(borrower) = self.borrower.take() {
+            borrower.stop_borrowing();
+        }
+    }
+
+    /// Stops measuring. Only the first call returns the measurements.
+    pub(crate) fn finish_measuring(&mut self) -> Option<Measurements> {
+        Some(self.usage_monitor.take()?.finish(self.exit.map(|(exit, _)| exit)))
+    }
+
+    fn is_late(&mut self) -> bool {
+        self.limit.as_mut().is_some_and(RunLimit::is_up) && self.is_up()
+    }
+
+    fn measure(&mut self) {
+        let (Some(monitor), None) = (&mut self.usage_monitor, self.exit) else { return };
+        let held_back_before = monitor.held_back;
+        monitor.measure(self.tree.roots());
+        if let Some(limit) = &mut self.limit
+            && monitor.held_back > held_back_before
+        {
+            limit.give_back(monitor.held_back - held_back_before);
+        }
+    }
+
+    /// Whether what the command left behind may still be writing, or is still cleaning up after Ctrl-C.
+    fn awaits_leftovers(&mut self, since_exit: Duration) -> bool {
+        (since_exit < LATE_OUTPUT_WAIT && self.output.is_captured())
+            || (since_exit < tree::GRACE_PERIOD && self.is_interrupted && self.tree.is_cleaning_up())
+    }
+}
+
+fn ending_of(status: ExitStatus) -> Ending {
+    match status.signal() {
+        Some(signal) => Ending::signalled(signal),
+        None => Ending::exited(status.code().map_or(exit::ERROR, |code| code as u8)),
+    }
+}

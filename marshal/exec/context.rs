@@ -1,0 +1,82 @@
+//! What all the steps of one run share.
+
+use super::event::{Event, Observer};
+use super::job::Job;
+use super::job_control::JobControl;
+use super::stop::Stop;
+use crate::history::Forecast;
+use crate::model::{Moment, Problem};
+use crate::plan::Plan;
+use crate::process::signals::Signals;
+use crate::queue::Queue;
+use crate::sys::stdio::Outbox;
+
+/// The run's inputs, and the parts of the process that only exist once, such as its signals and terminal.
+pub(crate) struct RunContext<'a> {
+    pub(super) queue: &'a Queue,
+    pub(super) plan: &'a Plan,
+    pub(super) observer: &'a mut dyn Observer,
+    pub(super) job: Option<Job>,
+    pub(super) signals: Signals,
+    pub(super) outbox: Outbox,
+    pub(super) job_control: JobControl,
+    pub(super) forecast: Forecast<'a>,
+    /// Every step is ranked in the queue as if it had arrived at this time.
+    pub(super) began: Moment,
+    /// Why the run is ending early, and when it was first told to.
+    stop: Option<(Stop, Moment)>,
+    /// The time at which output that nobody reads is given up. It is set once something was told to end.
+    pub(super) output_deadline: Option<Moment>,
+}
+
+impl<'a> RunContext<'a> {
+    pub(super) fn new(
+        queue: &'a Queue,
+        plan: &'a Plan,
+        observer: &'a mut dyn Observer,
+        job: Option<Job>,
+        signals: Signals,
+    ) -> Self {
+        Self {
+            queue,
+            plan,
+            observer,
+            job,
+            signals,
+            outbox: Outbox::open(),
+            job_control: JobControl::default(),
+            forecast: Forecast::new(queue),
+            began: Moment::now(),
+            stop: None,
+            output_deadline: None,
+        }
+    }
+
+    pub(super) fn stop(&self) -> Option<Stop> {
+        self.stop.map(|(stop, _)| stop)
+    }
+
+    pub(super) fn stopped_at(&self) -> Option<Moment> {
+        self.stop.map(|(_, moment)| moment)
+    }
+
+    /// Records that the run must end early.
+    pub(super) fn request_stop(&mut self, cause: Stop) {
+        tracing::debug!(?cause, "the run was told to stop");
+        match &mut self.stop {
+            None => self.stop = Some((cause, Moment::now())),
+            // A command may survive Ctrl-C, so a later cause is the one that ends the run.
+            Some((earlier @ Stop::Keyboard(_), _)) => *earlier = cause,
+            Some(_) => {}
+        }
+    }
+
+    /// Whether the run is a job that has yet to record its baseline.
+    pub(super) fn is_joinable(&self) -> bool {
+        self.job.as_ref().is_some_and(Job::is_joinable)
+    }
+
+    pub(super) fn warn(&mut self, warning: &Problem) {
+        self.observer.notify(Event::Warning(warning));
+    }
+}

@@ -1,0 +1,18 @@
+//! One step's way from its beginning to its end.
+//!
+//! `step_run.rs` has the state machine. The other files each hold one stage's data, or one thing that a
+//! step owns.
+
+mod context;
+mod draining;
+mod leases;
+mod queued;
+mod running;
+mod slot;
+mod stage;
+mod step_run;
+
+pub(super) use context::{RelatedSlots, StepContext, StepEvent};
+pub(super) use draining::OUTPUT_TIMEOUT;
+pub(super) use stage::{HandOverNeed, Stage};
+pub(super) use step_run::StepRun;

@@ -1,0 +1,164 @@
+//! A step that is waiting in the queue, and the history record of its wait.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::context::StepContext;
+use crate::exec::context::RunContext;
+use crate::exec::event::{Event, Surface};
+use crate::model::{Activity, HistoryKey, Moment, Phase, Points, Result, Run, Ticket, Wait};
+use crate::pace::usage_estimate;
+use crate::plan::Step;
+use crate::policy;
+use crate::queue::WaitStatus;
+use crate::team::{Departure, JointGuard, JointWaiter, WaitError};
+
+/// Only the front of a queue is woken when a holder changes. Other waiters read the queue this often, so
+/// that the reason they show stays true.
+const REFRESH_UNDER_BARS: Duration = Duration::from_millis(500);
+const REFRESH_IN_PLAIN_TEXT: Duration = Duration::from_secs(29);
+
+pub(crate) struct Queued {
+    step: usize,
+    pub(super) waiter: JointWaiter,
+    record: Box<Run>,
+    /// When this step began to wait. Its ticket has an earlier time, which is when the whole run began.
+    arrived: Moment,
+    last_updated: Moment,
+}
+
+impl Queued {
+    /// Makes the step's ticket, which is not in the queue yet.
+    pub(super) fn new(index: usize, context: &StepContext) -> Result<Box<Self>> {
+        let RunContext { queue, plan, job, began, .. } = &*context.run;
+        let step = &plan.steps[index];
+        let history_key = usage_estimate::subject(step);
+        // The nanoseconds keep steps that wait side by side in the order of the plan.
+        let since = *began + Duration::from_nanos(index as u64);
+        let names = step.name.iter().chain(&plan.named);
+        let mut request = usage_estimate::request(queue, step, &history_key).since(since).known_as(names);
+        if let Some(job) = job {
+            let awaited_by = job.lifetime.awaited_by().iter().copied();
+            request = request.for_job(job.id, job.lifetime.ancestors()).awaited_by(awaited_by);
+        }
+        if step.is_clean_up() {
+            let tickets = context.related.cleaning_up_after.iter().map(|guard| guard.id());
+            request = request.cleaning_up_after(tickets.collect());
+        }
+        request = request.awaited_by(context.related.awaited_by.iter().copied());
+
+        let waiter = JointWaiter::new(queue, plan.server.as_ref(), &request)?;
+        let record = Box::new(new_record(waiter.ticket(), step, history_key));
+        let arrived = Moment::now();
+        Ok(Box::new(Self { step: index, waiter, record, arrived, last_updated: arrived }))
+    }
+
+    pub(super) fn has_been_blocked(&self) -> bool {
+        self.record.blocked.is_some()
+    }
+
+    /// Moves the wait along, and tells the observer why the step still waits.
+    pub(super) fn advance(
+        &mut self,
+        is_woken: bool,
+        run: &mut RunContext,
+    ) -> Result<WaitStatus<JointGuard>, WaitError> {
+        let refresh =
+            if run.observer.surface() == Surface::Bars { REFRESH_UNDER_BARS } else { REFRESH_IN_PLAIN_TEXT };
+        let status = self.waiter.advance(is_woken || self.last_updated.elapsed() >= refresh)?;
+        if !matches!(status, WaitStatus::Asleep) {
+            self.update_record();
+        }
+        match &status {
+            WaitStatus::Granted(_) => self.record.granted = true,
+            WaitStatus::Waiting(wait) => {
+                self.record.blocked = Some(wait.blocked.clone());
+                self.report_wait(wait.clone(), is_woken, run);
+            }
+            WaitStatus::Refused(blocked) => self.record.blocked = Some(blocked.clone()),
+            WaitStatus::Asleep => {}
+        }
+        Ok(status)
+    }
+
+    /// Ends the wait, and begins to leave the queue unless the step was granted.
+    pub(super) fn finish(mut self) -> (Box<Run>, Departure) {
+        self.update_record();
+        (self.record, self.waiter.leave())
+    }
+
+    fn report_wait(&self, wait: Wait, was_woken: bool, run: &mut RunContext) {
+        let phase = Phase::Waiting { wait: Box::new(wait), max_wait: run.plan.steps[self.step].max_wait };
+        let mut activity = activity(self.step, &self.record, self.record.queued, phase);
+        // A waiter is woken when a slot changes hands, and reading history for an estimate would slow that.
+        let surface = run.observer.surface();
+        if surface == Surface::Bars || (surface == Surface::Plain && !was_woken) {
+            activity.expected_end = run.forecast.end_of(&activity, &self.record.cwd);
+        }
+        run.observer.notify(Event::Changed(&activity));
+    }
+
+    /// Counts the time since the last update as spent waiting for the resource that was short.
+    fn update_record(&mut self) {
+        let record = &mut self.record;
+        let waited_ms = milliseconds(self.arrived.elapsed());
+        if let Some(blocked) = &record.blocked {
+            *record.waited_for_ms.entry(blocked.resource().to_owned()).or_default() +=
+                waited_ms - record.waited_ms;
+        }
+        record.waited_ms = waited_ms;
+        // Joining the queue may have changed the ticket's id, and `bump` its priority.
+        let name = self.waiter.ticket().name;
+        let rank = policy::rank(&name, Moment::now());
+        record.id = name.id.to_string();
+        record.rank = Points { priority: rank.priority, aged: rank.aged };
+        self.last_updated = Moment::now();
+    }
+}
+
+fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> Run {
+    let owner = &ticket.owner;
+    Run {
+        id: ticket.id().to_string(),
+        label: owner.label.clone(),
+        step: step.name.clone(),
+        part_of: owner.names.iter().filter(|&name| Some(name) != step.name.as_ref()).cloned().collect(),
+        cwd: owner.cwd.clone().unwrap_or_default(),
+        provenance: owner.provenance.clone(),
+        job: owner.job,
+        resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
+        queued: owner.since,
+        granted: false,
+        rank: Points::default(),
+        blocked: None,
+        waited_ms: 0,
+        paced_ms: 0,
+        waited_for_ms: Default::default(),
+        ran_ms: None,
+        cpu_ms: None,
+        peak_bytes: None,
+        compiled: None,
+        subject: Some(history_key),
+        budgets: Vec::new(),
+        ending: None,
+    }
+}
+
+/// Describes for the observer a phase of the step that began at `since`.
+pub(super) fn activity(step: usize, record: &Run, since: Timestamp, phase: Phase) -> Activity {
+    Activity {
+        step,
+        label: record.label.clone(),
+        ticket: record.id.clone(),
+        since,
+        phase,
+        yields_to: None,
+        held_back: Duration::ZERO,
+        expected_end: None,
+    }
+}
+
+pub(super) fn milliseconds(length: Duration) -> u64 {
+    u64::try_from(length.as_millis()).unwrap_or(u64::MAX)
+}

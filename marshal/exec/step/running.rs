@@ -1,0 +1,280 @@
+//! A step whose command is running: starting it, ending it when the plan no longer wants it, and noticing
+//! when a service is ready or has gone down.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use nix::sys::signal::Signal;
+
+use super::context::StepContext;
+use super::leases::{self, LeaseCheck};
+use super::queued::{activity, milliseconds};
+use super::slot::Slot;
+use crate::exec::command::{CommandEnd, Launch, RunningCommand};
+use crate::exec::context::RunContext;
+use crate::exec::event::{Event, StepResult, Surface};
+use crate::exec::schedule::{Milestones, Unwanted};
+use crate::files::up_to_date::UpToDateCheck;
+use crate::history::store;
+use crate::model::{Activity, BUILD, Blocked, Ending, MEMORY, Moment, Phase, Problem, Result, Run};
+use crate::pace::usage_monitor::Measurements;
+use crate::plan::{CargoRun, Step};
+use crate::policy::RunEnd;
+use crate::sys::fail_point;
+use crate::team::{JointGuard, LeaseLoss};
+
+/// A progress bar gets a new estimate this often, since its command may outlast the last one.
+const ESTIMATE_INTERVAL: Duration = Duration::from_millis(450);
+
+pub(crate) struct Running {
+    pub(super) command: RunningCommand,
+    pub(super) record: Box<Run>,
+    /// What the observer was last told, and when.
+    activity: Activity,
+    last_reported: Moment,
+    /// Why marshal is ending the command, if the plan is the reason.
+    unwanted: Option<Unwanted>,
+    /// This is set for a service that ended too soon, and so has failed whatever its exit code.
+    service_fault: Option<&'static str>,
+    lease_check: LeaseCheck,
+}
+
+impl Running {
+    /// Starts the command in the slot `guard`. A failure gives the record back.
+    pub(super) fn start(
+        index: usize,
+        record: Box<Run>,
+        guard: &JointGuard,
+        check: Option<&mut UpToDateCheck>,
+        context: &mut StepContext,
+    ) -> Result<Box<Self>, (Box<Run>, Box<Problem>)> {
+        // The observer hears first, so that it can clear its bars away from an interactive command.
+        let activity = activity(index, &record, Timestamp::now(), Phase::Running);
+        context.run.observer.notify(Event::Changed(&activity));
+        store::add(context.run.queue, &record);
+
+        let command = match launch(&context.run.plan.steps[index], guard, check, context) {
+            Ok(command) => command,
+            Err(problem) => return Err((record, Box::new(problem))),
+        };
+        fail_point::reach("spawn");
+        context.run.job_control.after_start();
+        Ok(Box::new(Self {
+            command,
+            record,
+            activity,
+            last_reported: Moment::now(),
+            unwanted: None,
+            service_fault: None,
+            lease_check: LeaseCheck::default(),
+        }))
+    }
+
+    /// Looks after the command. Returns the step's result once nothing of the command is left to wait for.
+    pub(super) fn advance(
+        &mut self,
+        slot: &mut Slot,
+        milestones: &mut Milestones,
+        context: &mut StepContext,
+    ) -> Option<StepResult> {
+        let index = self.activity.step;
+        let step = &context.run.plan.steps[index];
+        self.terminate_if_unwanted(context);
+        let loss = leases::first_loss(slot, context);
+        if let Some(loss) = &loss {
+            self.command.terminate_by(loss.kill_at, Ending::lost_turn(&loss.cause));
+        }
+        let end = self.command.advance(index, context.run.observer, context.run.job_control.terminal());
+        if step.service.is_some() {
+            self.watch_service(milestones, context);
+        }
+        let Some(end) = end else {
+            if self.command.has_just_compiled() {
+                milestones.has_compiled = true;
+                if step.cargo_run == Some(CargoRun::FreesItsNeeds) {
+                    tracing::debug!("`cargo run` has compiled, so its slot is freed");
+                    self.command.stop_borrowing();
+                    self.record_usage();
+                    slot.release(RunEnd::Ran, context.run);
+                }
+            }
+            self.report_progress(context.run);
+            return None;
+        };
+        if !self.lease_check.is_complete(slot, context) {
+            return None;
+        }
+        Some(self.finish(end, loss, slot, context))
+    }
+
+    fn finish(
+        &mut self,
+        CommandEnd { mut ending, cpu }: CommandEnd,
+        loss: Option<LeaseLoss>,
+        slot: &mut Slot,
+        context: &mut StepContext,
+    ) -> StepResult {
+        let index = self.activity.step;
+        let run = &mut *context.run;
+        let has_other_steps = run.plan.steps.len() > 1;
+        let left_in = run.job_control.after_end(self.command.pid(), &ending, has_other_steps);
+        let killed_at_bytes = self.record_usage();
+        if !self.command.is_terminating() {
+            ending.killed_at_bytes = killed_at_bytes;
+        }
+        self.record.cpu_ms = Some(milliseconds(cpu));
+        // With no later step to hand over to, other runs need not wait for this step's output and report.
+        if !needs_slot_after_command(&run.plan.steps[index]) && !context.schedule.has_pending() {
+            slot.release(RunEnd::Ran, run);
+        }
+        run.observer.notify(Event::OutputEnded(index));
+        if let Some(left_in) = left_in {
+            run.observer.notify(Event::TerminalRestored(left_in));
+        }
+        match (loss, self.unwanted, self.service_fault) {
+            (Some(loss), ..) => StepResult::Ended(Ending::lost_turn(&loss.cause)),
+            (None, Some(Unwanted::Unused), _) => StepResult::Stopped,
+            (None, Some(_), _) => StepResult::CutShort(ending),
+            (None, None, Some(fault)) => StepResult::Ended(ending.with_error(fault.to_owned())),
+            (None, None, None) => StepResult::Ended(ending),
+        }
+    }
+
+    fn terminate_if_unwanted(&mut self, context: &StepContext) {
+        if !self.command.is_undisturbed() {
+            return;
+        }
+        let unwanted = context.schedule.unwanted(self.activity.step);
+        let ending = match unwanted {
+            None | Some(Unwanted::Halted) => return,
+            Some(Unwanted::Unused) => Ending::SUCCESS,
+            Some(Unwanted::FailFast) => Ending::CANCELLED,
+            Some(Unwanted::ServiceDown(service)) => {
+                let label = &context.run.plan.steps[service].label;
+                Ending::SUCCESS.with_error(format!("its service `{label}` is down"))
+            }
+        };
+        tracing::debug!(step = self.record.step, reason = ?unwanted, "ending a command that is no longer wanted");
+        self.command.terminate(Signal::SIGTERM, ending);
+        self.unwanted = unwanted;
+    }
+
+    fn watch_service(&mut self, milestones: &mut Milestones, context: &mut StepContext) {
+        let index = self.activity.step;
+        let command = &mut self.command;
+        if command.is_up() {
+            match command.has_just_become_ready() {
+                Ok(false) => {}
+                Ok(true) => {
+                    milestones.is_ready = true;
+                    context.run.observer.notify(Event::Ready { step: index, after: command.began.elapsed() });
+                }
+                Err(cause) => command.terminate(Signal::SIGTERM, Ending::SUCCESS.with_error(cause)),
+            }
+        }
+        if command.is_up() || milestones.is_down || self.unwanted == Some(Unwanted::Unused) {
+            return;
+        }
+        milestones.is_down = true;
+        let never_became_ready = !command.is_ready() && context.run.stop().is_none();
+        if !command.is_terminating() && (context.schedule.is_needed(index) || never_became_ready) {
+            self.service_fault = Some(if command.is_ready() {
+                "the service ended while it was needed"
+            } else {
+                "the service ended before it was ready"
+            });
+        }
+    }
+
+    fn report_progress(&mut self, run: &mut RunContext) {
+        let has_bar =
+            run.observer.surface() == Surface::Bars && !run.plan.steps[self.activity.step].interactive;
+        let has_changed = self.update_pacing();
+        if has_changed || (has_bar && self.last_reported.elapsed() >= ESTIMATE_INTERVAL) {
+            if has_bar {
+                self.activity.expected_end = run.forecast.end_of(&self.activity, &self.record.cwd);
+            }
+            run.observer.notify(Event::Progressed(&self.activity));
+            self.last_reported = Moment::now();
+        }
+    }
+
+    /// Copies into the activity what the step's compilers are waiting for, and says whether that changed.
+    fn update_pacing(&mut self) -> bool {
+        let monitor = self.command.usage_monitor();
+        let reason = monitor.and_then(|monitor| monitor.yields_to.as_ref());
+        if reason == self.activity.yields_to.as_deref() {
+            return false;
+        }
+        self.activity.yields_to = reason.cloned().map(Box::new);
+        if let Some(monitor) = monitor {
+            self.activity.held_back = monitor.held_back;
+        }
+        match reason {
+            Some(reason) => {
+                let behind: Vec<&str> = reason.holders().iter().map(|holder| holder.id.as_str()).collect();
+                tracing::debug!(resource = reason.resource(), ?behind, "the step's compilers are held back");
+                self.record.blocked = Some(reason.clone());
+            }
+            None => tracing::debug!("the step's compilers may go on"),
+        }
+        true
+    }
+
+    /// Stops measuring, and writes the figures into the record. Returns the peak memory if the command was
+    /// killed for lack of memory.
+    fn record_usage(&mut self) -> Option<u64> {
+        let Measurements { held_back, peak_bytes, compiled, ran_out_of_memory } =
+            self.command.finish_measuring()?;
+        let record = &mut self.record;
+        record.ran_ms = Some(milliseconds(self.command.began.elapsed().saturating_sub(held_back)));
+        record.peak_bytes = Some(peak_bytes);
+        record.compiled = compiled;
+        record.paced_ms = milliseconds(held_back);
+        if record.paced_ms > 0 {
+            let was_short_of_memory = record.blocked.as_ref().map(Blocked::resource) == Some(MEMORY);
+            let resource = if was_short_of_memory { MEMORY } else { BUILD };
+            *record.waited_for_ms.entry(resource.to_owned()).or_default() += record.paced_ms;
+            record.waited_ms += record.paced_ms;
+        }
+        ran_out_of_memory.then_some(peak_bytes)
+    }
+}
+
+/// Whether the step's slot is still needed after its command: for clean-up steps, dependents or a stamp.
+pub(super) fn needs_slot_after_command(step: &Step) -> bool {
+    !step.links.clean_up.is_empty() || !step.users().is_empty() || step.tracked.is_some()
+}
+
+fn launch(
+    step: &Step,
+    guard: &JointGuard,
+    check: Option<&mut UpToDateCheck>,
+    StepContext { run, related, .. }: &mut StepContext,
+) -> Result<RunningCommand> {
+    let invocation =
+        step.invocation.as_ref().ok_or_else(|| Problem::new("a group has no command to start"))?;
+    if let Some(target) = &step.shared_target
+        && let Some(warning) = target.take_over(run.queue, guard.id())?
+    {
+        run.warn(&warning);
+    }
+    if let Some(check) = check {
+        check.begin_run()?;
+    }
+    run.job_control.before_start();
+    let launch = Launch {
+        step,
+        invocation,
+        guard,
+        cleaning_up_after: &related.cleaning_up_after,
+        services: &related.services,
+        slots: related.variables(Some(guard)),
+        called_from: &run.plan.called_from,
+        surface: run.observer.surface(),
+        has_stdin: run.job.as_ref().is_none_or(|job| job.has_stdin),
+        repeats_last_lines: run.observer.repeats_last_lines(),
+        is_quiet: run.observer.is_quiet(),
+    };
+    RunningCommand::start(run.queue, &launch)
+}

@@ -1,0 +1,437 @@
+//! The state machine of one step.
+//!
+//! Each private method handles one [`Stage`] and returns the next. Where the next stage has nothing to wait
+//! for, the method calls its handler directly. They are in the order that a step goes through them.
+
+use std::time::Duration;
+
+use super::context::{StepContext, StepEvent};
+use super::draining::Draining;
+use super::leases::{self, LeaseCheck};
+use super::queued::Queued;
+use super::running::{Running, needs_slot_after_command};
+use super::slot::Slot;
+use super::stage::{Checking, FinishedWait, Stage};
+use crate::exec::context::RunContext;
+use crate::exec::event::{Event, StepReport, StepResult};
+use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, Verdict};
+use crate::exec::task::Task;
+use crate::files::up_to_date::UpToDateCheck;
+use crate::history::store;
+use crate::model::{Blocked, Ending, Moment, Problem, Run, Staleness};
+use crate::plan::Step;
+use crate::policy::RunEnd;
+use crate::queue::WaitStatus;
+use crate::sys::fail_point;
+use crate::team::{JointGuard, WaitError};
+
+/// The longest that a finished step keeps its slot while the next steps' files are read.
+const MAX_HAND_OVER: Duration = Duration::from_secs(2);
+
+/// One step of a plan that has begun. It owns its ticket, its command and its up-to-date check.
+pub(crate) struct StepRun<'a> {
+    /// The step's position in the plan.
+    pub(crate) index: usize,
+    step: &'a Step,
+    pub(crate) stage: Stage,
+    pub(crate) slot: Slot,
+    /// One of the descriptors of the step's ticket was ready after the last sleep.
+    pub(crate) is_woken: bool,
+    milestones: Milestones,
+    /// The check that found the step out of date. It writes the stamp if the step passes.
+    check: Option<Box<UpToDateCheck>>,
+    /// The step is a clean-up step that the user has insisted on ending.
+    is_cancelled: bool,
+    /// The step's last line of history, while that waits for the costs that are known at the release.
+    unwritten_record: Option<Box<Run>>,
+}
+
+impl<'a> StepRun<'a> {
+    pub(crate) fn new(index: usize, step: &'a Step) -> Self {
+        Self {
+            index,
+            step,
+            stage: Stage::New,
+            slot: Slot::new(index),
+            is_woken: false,
+            milestones: Milestones::default(),
+            check: None,
+            is_cancelled: false,
+            unwritten_record: None,
+        }
+    }
+
+    pub(crate) fn begin(&mut self, context: &mut StepContext) {
+        self.stage = match self.step.up_to_date_check(context.run.queue, context.run.plan.force) {
+            Some(check) => self.start_check(Box::new(check), None, context),
+            None => self.enqueue(context),
+        };
+    }
+
+    /// Ends the step as not admitted, without its ever joining the queue.
+    pub(crate) fn refuse(&mut self, reason: Blocked, context: &mut StepContext) {
+        let mut record =
+            Queued::new(self.index, context).ok().map(|queued| self.leave_queue(*queued, context));
+        if let Some(record) = &mut record {
+            record.blocked = Some(reason.clone());
+        }
+        self.stage = self.end(StepResult::Ended(Ending::not_admitted(reason)), record, context);
+    }
+
+    /// Does whatever the step can do without waiting.
+    pub(crate) fn advance(&mut self, context: &mut StepContext) {
+        self.slot.advance(context.run);
+        self.write_history_if_complete(context.run);
+        self.stage = match std::mem::replace(&mut self.stage, Stage::New) {
+            Stage::Checking(checking) => self.finish_check(checking, context),
+            Stage::AwaitingBaseline(check, wait) => self.await_baseline(check, wait, context),
+            Stage::Joining(queued) => self.join(queued, context),
+            Stage::Queued(queued) => self.wait(queued, context),
+            Stage::Starting(record, lease_check) => self.start(record, lease_check, context),
+            Stage::Running(running) => self.watch(running, context),
+            Stage::Draining(draining) => self.drain(draining, context),
+            Stage::Holding(verdict) => self.hold(verdict, context),
+            Stage::Stamping(task) => self.finish_stamp(task, context),
+            idle @ (Stage::New | Stage::HandingOver { .. } | Stage::Done(_)) => idle,
+        };
+        self.is_woken = false;
+    }
+
+    /// Frees the slot of a step that is handing over.
+    pub(crate) fn hand_over(&mut self, context: &mut StepContext) {
+        if let Stage::HandingOver { verdict, .. } = self.stage {
+            self.slot.release(RunEnd::Ran, context.run);
+            self.write_history_if_complete(context.run);
+            self.stage = Stage::Done(verdict);
+        }
+    }
+
+    pub(crate) fn status(&self) -> StepStatus {
+        let is_handing_over = matches!(self.stage, Stage::HandingOver { .. });
+        let has_team_slot = self.slot.guard().is_some_and(JointGuard::has_team_slot);
+        let leaving = if self.slot.is_departing() || (is_handing_over && has_team_slot) {
+            Leaving::TeamQueue
+        } else if is_handing_over {
+            Leaving::LocalQueue
+        } else {
+            Leaving::Nothing
+        };
+        StepStatus { progress: self.stage.progress(), milestones: self.milestones, leaving }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        matches!(self.stage, Stage::Done(_)) && self.slot.is_empty()
+    }
+
+    pub(crate) fn wake_at(&self, run: &RunContext) -> Option<Moment> {
+        self.stage.wake_at(run).into_iter().chain(self.slot.wake_at()).min()
+    }
+
+    /// Whether the step must not start, if it has not yet.
+    pub(crate) fn is_called_off(&self, schedule: &Schedule) -> bool {
+        self.is_cancelled || schedule.unwanted(self.index).is_some()
+    }
+
+    pub(crate) fn cancel_if_clean_up(&mut self) {
+        self.is_cancelled |= self.step.is_clean_up();
+    }
+
+    /// Whether a stop of the run ends the command at once. A clean-up step goes on, and a service is ended
+    /// after its dependents.
+    pub(crate) fn ends_with_the_run(&self) -> bool {
+        self.is_cancelled || (!self.step.is_clean_up() && self.step.users().is_empty())
+    }
+
+    pub(crate) fn runs_without_slot(&self) -> bool {
+        matches!(self.stage, Stage::Running(_)) && self.slot.guard().is_none()
+    }
+
+    fn start_check(
+        &mut self,
+        mut check: Box<UpToDateCheck>,
+        wait: Option<FinishedWait>,
+        context: &mut StepContext,
+    ) -> Stage {
+        check.set_lanes(&context.related.variables(self.slot.guard()));
+        let task = Task::spawn(move || {
+            let result = check.run();
+            if result.is_ok() {
+                check.save_hashes();
+            }
+            (check, result)
+        });
+        let began_while_joinable = context.run.is_joinable();
+        match task {
+            Ok(task) => Stage::Checking(Box::new(Checking { task, wait, began_while_joinable })),
+            Err(cause) => self.fail(cannot_read_files(&cause), wait.map(|wait| wait.record), context),
+        }
+    }
+
+    fn finish_check(&mut self, checking: Box<Checking>, context: &mut StepContext) -> Stage {
+        if self.is_called_off(context.schedule) {
+            return self.call_off(checking.wait.map(|wait| wait.record), context);
+        }
+        if !checking.task.is_done() {
+            return Stage::Checking(checking);
+        }
+        let Checking { task, wait, began_while_joinable } = *checking;
+        let (check, result) = task.join();
+        if let Err(reason) = result {
+            tracing::debug!(step = self.step.name, ?reason, "the step is not up to date");
+            self.check = Some(check);
+            return match wait {
+                None => self.enqueue(context),
+                Some(wait) => self.after_wait(wait, context),
+            };
+        }
+        if began_while_joinable {
+            return self.await_baseline(check, wait, context);
+        }
+        tracing::debug!(step = self.step.name, "the step is up to date");
+        self.slot.release(RunEnd::NeverStarted, context.run);
+        let waited = Duration::from_millis(wait.map_or(0, |wait| wait.record.waited_ms));
+        self.report(StepReport { waited, ..StepReport::new(self.index, StepResult::UpToDate) }, None, context)
+    }
+
+    fn await_baseline(
+        &mut self,
+        check: Box<UpToDateCheck>,
+        wait: Option<FinishedWait>,
+        context: &mut StepContext,
+    ) -> Stage {
+        if self.is_called_off(context.schedule) {
+            return self.call_off(wait.map(|wait| wait.record), context);
+        }
+        if context.run.is_joinable() {
+            context.events.push(StepEvent::NeedsBaseline);
+            return Stage::AwaitingBaseline(check, wait);
+        }
+        self.start_check(check, wait, context)
+    }
+
+    fn enqueue(&mut self, context: &mut StepContext) -> Stage {
+        let mut queued = match Queued::new(self.index, context) {
+            Ok(queued) => queued,
+            Err(problem) => return self.fail(problem, None, context),
+        };
+        // Joining before the earlier steps have left keeps their slots for this run.
+        let leaving = context.schedule.leaving();
+        if leaving >= Leaving::LocalQueue {
+            queued.waiter.join_local_queue();
+        }
+        if leaving == Leaving::TeamQueue {
+            queued.waiter.join_team_queue();
+        }
+        self.join(queued, context)
+    }
+
+    fn join(&mut self, mut queued: Box<Queued>, context: &mut StepContext) -> Stage {
+        queued.waiter.update_join();
+        let must_wait = context.schedule.leaving() != Leaving::Nothing || context.run.signals.are_unread();
+        if must_wait && !self.is_called_off(context.schedule) {
+            return Stage::Joining(queued);
+        }
+        self.wait(queued, context)
+    }
+
+    fn wait(&mut self, mut queued: Box<Queued>, context: &mut StepContext) -> Stage {
+        if self.is_called_off(context.schedule) {
+            let record = self.leave_queue(*queued, context);
+            return self.call_off(Some(record), context);
+        }
+        if let Some(problem) = self.lost_lease(context) {
+            let record = self.leave_queue(*queued, context);
+            return self.fail(problem, Some(record), context);
+        }
+        // Each waiter may wait a moment for the queue's lock, and a signal must not wait for them all.
+        if context.run.signals.are_unread() {
+            return Stage::Queued(queued);
+        }
+        let has_waited = queued.has_been_blocked();
+        let refusal = match queued.advance(self.is_woken, context.run) {
+            Ok(WaitStatus::Asleep | WaitStatus::Waiting(_)) => return Stage::Queued(queued),
+            Ok(WaitStatus::Granted(guard)) => {
+                self.slot.hold(guard);
+                None
+            }
+            Ok(WaitStatus::Refused(reason)) => Some(Box::new(reason)),
+            Err(WaitError::Cancelled) => {
+                context.events.push(StepEvent::Cancelled);
+                let record = self.leave_queue(*queued, context);
+                return self.end(StepResult::Ended(Ending::CANCELLED), Some(record), context);
+            }
+            Err(WaitError::Failed(problem)) => {
+                let record = self.leave_queue(*queued, context);
+                return self.fail(problem, Some(record), context);
+            }
+        };
+        let wait = FinishedWait { record: self.leave_queue(*queued, context), refusal };
+        // A step that names its lane could not be found up to date before it had one.
+        match self.check.take_if(|check| has_waited || check.unknown_lane().is_some()) {
+            Some(check) => self.start_check(check, Some(wait), context),
+            None => self.after_wait(wait, context),
+        }
+    }
+
+    fn leave_queue(&mut self, queued: Queued, context: &mut StepContext) -> Box<Run> {
+        let (record, departure) = queued.finish();
+        self.slot.depart(departure, context.run);
+        record
+    }
+
+    fn after_wait(
+        &mut self,
+        FinishedWait { record, refusal }: FinishedWait,
+        context: &mut StepContext,
+    ) -> Stage {
+        match refusal {
+            Some(reason) => self.end(StepResult::Ended(Ending::not_admitted(*reason)), Some(record), context),
+            None => self.start(record, LeaseCheck::default(), context),
+        }
+    }
+
+    fn start(&mut self, record: Box<Run>, mut lease_check: LeaseCheck, context: &mut StepContext) -> Stage {
+        if self.is_called_off(context.schedule) {
+            return self.call_off(Some(record), context);
+        }
+        if context.run.is_joinable() {
+            context.events.push(StepEvent::NeedsBaseline);
+            return Stage::Starting(record, lease_check);
+        }
+        if !lease_check.is_complete(&self.slot, context) {
+            return Stage::Starting(record, lease_check);
+        }
+        if let Some(problem) = self.lost_lease(context) {
+            return self.fail(problem, Some(record), context);
+        }
+        let Some(guard) = self.slot.guard() else { return self.call_off(Some(record), context) };
+        match Running::start(self.index, record, guard, self.check.as_deref_mut(), context) {
+            Ok(running) => {
+                tracing::debug!(step = self.step.name, pid = %running.command.pid(), "started the command");
+                self.milestones.has_started = true;
+                Stage::Running(running)
+            }
+            Err((record, problem)) => self.fail(*problem, Some(record), context),
+        }
+    }
+
+    fn lost_lease(&self, context: &StepContext) -> Option<Problem> {
+        let cause = leases::first_loss(&self.slot, context)?.cause;
+        Some(Problem::new(format!("`{}` is not started, since its turn is lost: {cause}", self.step.label)))
+    }
+
+    fn watch(&mut self, mut running: Box<Running>, context: &mut StepContext) -> Stage {
+        match running.advance(&mut self.slot, &mut self.milestones, context) {
+            Some(result) => self.drain(Draining::new(self.index, running.record, result), context),
+            None => Stage::Running(running),
+        }
+    }
+
+    fn drain(&mut self, mut draining: Box<Draining>, context: &mut StepContext) -> Stage {
+        if !draining.is_over(context.run) {
+            // A slow reader must not keep other runs waiting.
+            if !needs_slot_after_command(self.step) {
+                self.slot.release(RunEnd::Ran, context.run);
+            }
+            return Stage::Draining(draining);
+        }
+        let (record, result) = draining.finish(context.run);
+        fail_point::reach("record");
+        self.end(result, Some(record), context)
+    }
+
+    /// Ends a step that the run no longer wants, and whose command has not started.
+    fn call_off(&mut self, record: Option<Box<Run>>, context: &mut StepContext) -> Stage {
+        self.slot.release(RunEnd::NeverStarted, context.run);
+        let result = context.run.stop().map_or(StepResult::Skipped, |stop| StepResult::Ended(stop.ending()));
+        self.end(result, record, context)
+    }
+
+    /// Ends a step whose command could not be started.
+    fn fail(&mut self, problem: Problem, record: Option<Box<Run>>, context: &mut StepContext) -> Stage {
+        self.slot.release(RunEnd::NeverStarted, context.run);
+        let result = StepResult::Ended(Ending::not_started(&problem.message));
+        self.report(
+            StepReport { problem: Some(problem), ..StepReport::new(self.index, result) },
+            record,
+            context,
+        )
+    }
+
+    fn end(&mut self, result: StepResult, record: Option<Box<Run>>, context: &mut StepContext) -> Stage {
+        self.report(StepReport::new(self.index, result), record, context)
+    }
+
+    /// Tells history, the observer and the runner how the step ended. Every step comes through here once.
+    fn report(
+        &mut self,
+        mut report: StepReport,
+        record: Option<Box<Run>>,
+        context: &mut StepContext,
+    ) -> Stage {
+        let ending = report.result.ending();
+        tracing::debug!(step = self.step.name, exit_code = ending.exit_code, "the step has ended");
+        let verdict = if ending.is_success() { Verdict::Passed } else { Verdict::NotPassed };
+        self.milestones.is_down |= verdict == Verdict::NotPassed;
+        if let Some(mut record) = record {
+            report.waited = Duration::from_millis(record.waited_ms);
+            report.ran = record.ran_ms.map(Duration::from_millis);
+            record.ending = Some(ending);
+            self.unwritten_record = Some(record);
+            self.write_history_if_complete(context.run);
+        }
+        if !self.milestones.has_started {
+            self.check = None;
+        }
+        context.run.observer.notify(Event::Ended(&report));
+        context.events.push(StepEvent::Ended(Box::new(report)));
+        self.hold(verdict, context)
+    }
+
+    fn hold(&mut self, own: Verdict, context: &mut StepContext) -> Stage {
+        let Some(verdict) = context.schedule.final_verdict(self.index, own, self.milestones) else {
+            return Stage::Holding(own);
+        };
+        // A command may exit with 0 when it is interrupted, so a run that was stopped gets no stamp.
+        if let Some(mut check) = self.check.take()
+            && verdict == Verdict::Passed
+            && context.run.stop().is_none()
+        {
+            match Task::spawn(move || check.write_stamp()) {
+                Ok(task) => return Stage::Stamping(task),
+                Err(cause) => context.run.warn(&cannot_read_files(&cause)),
+            }
+        }
+        self.done(verdict)
+    }
+
+    fn finish_stamp(&mut self, task: Task<Result<(), Staleness>>, context: &mut StepContext) -> Stage {
+        if task.is_done() {
+            if let Err(cause) = task.join() {
+                context.run.observer.notify(Event::NotStamped { step: self.index, cause: &cause });
+            }
+        } else if context.run.stop().is_none() {
+            return Stage::Stamping(task);
+        }
+        self.done(Verdict::Passed)
+    }
+
+    fn done(&self, verdict: Verdict) -> Stage {
+        match self.slot.guard() {
+            Some(_) => Stage::HandingOver { verdict, deadline: Moment::now() + MAX_HAND_OVER },
+            None => Stage::Done(verdict),
+        }
+    }
+
+    fn write_history_if_complete(&mut self, run: &RunContext) {
+        let costs_are_known = !self.step.spends() || self.slot.is_empty();
+        if costs_are_known && let Some(mut record) = self.unwritten_record.take() {
+            record.budgets = std::mem::take(&mut self.slot.costs);
+            store::add(run.queue, &record);
+        }
+    }
+}
+
+fn cannot_read_files(cause: &std::io::Error) -> Problem {
+    Problem::new(format!("cannot start to read a step's files: {cause}"))
+}
