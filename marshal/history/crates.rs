@@ -13,20 +13,19 @@ impl Record for CratePeaks {
     const VERSION: u64 = 1;
 }
 
-/// A record that cannot be read says nothing.
+/// The peaks that are stored under `key`. A record that cannot be read counts as empty.
 pub(crate) fn peaks(queue: &Queue, key: Uuid) -> CratePeaks {
     record::read(queue.folder(), &path(queue, key)).ok().flatten().unwrap_or_default()
 }
 
-/// An error is dropped, since learning must never fail a build.
+/// Updates the peaks under `key`. An error is ignored, since learning must never fail a build.
 pub(crate) fn learn(queue: &Queue, key: Uuid, change: impl FnOnce(CratePeaks) -> CratePeaks) {
     let path = path(queue, key);
-    match record::read(queue.folder(), &path) {
-        Err(StateError::Newer { .. }) => {}
-        known => {
-            _ = record::replace(&path, &change(known.ok().flatten().unwrap_or_default()), Survives::Crash)
-        }
-    }
+    let known = match record::read(queue.folder(), &path) {
+        Err(StateError::Newer { .. }) => return,
+        read => read.ok().flatten().unwrap_or_default(),
+    };
+    let _ = record::replace(&path, &change(known), Survives::Crash);
 }
 
 fn path(queue: &Queue, key: Uuid) -> StatePath {

@@ -1,4 +1,5 @@
-//! Estimates from past runs. With no such runs, there is no estimate.
+//! Estimates of when a wait or a run will end, made from past runs. Work that has never run gets no
+//! estimate.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -11,18 +12,19 @@ use crate::model::{Activity, HistoryKey, Party, Ticket, Wait, between};
 use crate::policy::RunHistory;
 use crate::queue::Queue;
 
-/// Further back than this, an estimate is worth less than reading the line costs.
-const FURTHEST_PLACE: usize = 32;
+/// Further back in the queue than this, an estimate is not worth the cost of reading all the tickets ahead.
+const MAX_PLACE: usize = 32;
 
+/// Makes estimates, and reads the history of each step only once.
 pub(crate) struct Forecast<'a> {
     queue: &'a Queue,
-    /// By label and folder.
-    known: RefCell<HashMap<(String, String), (HistoryKey, RunHistory)>>,
+    /// The past runs of each label and folder that has been asked about.
+    cache: RefCell<HashMap<(String, String), (HistoryKey, RunHistory)>>,
 }
 
 impl<'a> Forecast<'a> {
     pub(crate) fn new(queue: &'a Queue) -> Self {
-        Self { queue, known: RefCell::default() }
+        Self { queue, cache: RefCell::default() }
     }
 
     /// When a wait or a run that began in `cwd` is likely to end.
@@ -48,7 +50,7 @@ impl<'a> Forecast<'a> {
                 .is_some()
         };
         if wait.blocked.ends().is_some()
-            || wait.place > FURTHEST_PLACE
+            || wait.place > MAX_PLACE
             || !wait.blocked.holders().iter().all(is_known)
         {
             return wait.blocked.ends();
@@ -57,12 +59,12 @@ impl<'a> Forecast<'a> {
     }
 
     fn usual_length(&self, label: &str, cwd: &str, began: Option<Timestamp>) -> Option<Duration> {
-        let mut known = self.known.borrow_mut();
-        let (subject, past) = known.entry((label.to_owned(), cwd.to_owned())).or_insert_with(|| {
-            let subject = past_runs::subject_at(cwd.as_ref());
-            let past = past_runs::of_step(self.queue, label, &subject);
-            (subject, past)
+        let mut cache = self.cache.borrow_mut();
+        let (key, past) = cache.entry((label.to_owned(), cwd.to_owned())).or_insert_with(|| {
+            let key = past_runs::subject_at(cwd.as_ref());
+            let past = past_runs::of_step(self.queue, label, &key);
+            (key, past)
         });
-        past.usual_length(subject, began.map_or(Duration::ZERO, |began| between(began, Timestamp::now())))
+        past.usual_length(key, began.map_or(Duration::ZERO, |began| between(began, Timestamp::now())))
     }
 }

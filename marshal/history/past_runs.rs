@@ -9,7 +9,7 @@ use crate::policy::RunHistory;
 use crate::queue::Queue;
 use crate::sys::git;
 
-/// Of a run that is started in `cwd`, with any arguments.
+/// The history key of a run that is started in `cwd`, which matches any arguments.
 pub(crate) fn subject_at(cwd: &Path) -> HistoryKey {
     let checkout = git::worktree_root(cwd);
     let project = checkout.map_or(cwd.to_owned(), git::common_folder);
@@ -20,19 +20,18 @@ pub(crate) fn subject_at(cwd: &Path) -> HistoryKey {
     }
 }
 
+/// The recent runs with this label in the same project.
 pub(crate) fn of_step(queue: &Queue, label: &str, subject: &HistoryKey) -> RunHistory {
-    let (runs, mut by_folder) = (store::labelled(queue, label), HashMap::new());
-    // Earlier releases stored only the folder.
-    let with_subject = |run: Run| {
-        let of_folder =
-            || by_folder.entry(run.cwd.clone()).or_insert_with(|| subject_at(run.cwd.as_ref())).clone();
-        (run.subject.clone().unwrap_or_else(of_folder), run)
-    };
-    let alike: Vec<(HistoryKey, Run)> = runs
-        .into_iter()
-        .rev()
-        .map(with_subject)
-        .filter(|(past, _)| past.project == subject.project)
-        .collect();
-    RunHistory::new(alike.iter().map(|(subject, run)| (run, subject)))
+    let mut keys_by_folder = HashMap::new();
+    let mut same_project: Vec<(HistoryKey, Run)> = Vec::new();
+    for run in store::labelled(queue, label).into_iter().rev() {
+        // An old line of history has only its folder.
+        let key = run.subject.clone().unwrap_or_else(|| {
+            keys_by_folder.entry(run.cwd.clone()).or_insert_with(|| subject_at(run.cwd.as_ref())).clone()
+        });
+        if key.project == subject.project {
+            same_project.push((key, run));
+        }
+    }
+    RunHistory::new(same_project.iter().map(|(subject, run)| (run, subject)))
 }

@@ -1,4 +1,4 @@
-//! `history/<day>.jsonl`: a line at each grant or refusal, and a fuller one when the run ends.
+//! `history/<day>.jsonl`: one line when a run is granted or refused, and a fuller one when it ends.
 //!
 //! A run only ever appends, so it costs the same however long the history is.
 
@@ -17,15 +17,16 @@ use crate::sys::{StateError, StatePath};
 
 const FOLDER: &str = "history";
 const RECENT_BYTES: u64 = 512 * 1024;
-/// How far back a step's past runs are sought, and how many of them are enough.
+/// How far back a step's past runs are searched for.
 const SEARCHED_BYTES: u64 = 4 << 20;
-const MOST_FOUND: usize = 256;
+/// This many past runs are enough for an estimate.
+const MAX_FOUND: usize = 256;
 
 impl Record for Run {
     const VERSION: u64 = 1;
 }
 
-/// An error is dropped, since history must never fail a run.
+/// Appends a line. An error is ignored, since history must never fail a run.
 pub(crate) fn add(queue: &Queue, run: &Run) {
     let _ = append(queue, run);
 }
@@ -42,19 +43,19 @@ fn append(queue: &Queue, run: &Run) -> io::Result<()> {
     file.write_all(&line)
 }
 
-/// Gives `visit` each run since `since`, once. Only those that have yet to end are kept in memory
-/// meanwhile. Returns a warning if a newer release wrote some.
+/// Gives `visit` each run since `since`, once. Only the runs whose last line has yet to be read are kept in
+/// memory. Returns a warning if a newer release wrote some of the lines.
 pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) -> Result<Option<Problem>> {
-    let mut unended: HashMap<String, Run> = HashMap::new();
+    let mut unfinished: HashMap<String, Run> = HashMap::new();
     let mut newer = None;
     for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
         let path = path(queue, date);
         for line in lines(queue, date, u64::MAX) {
             match record::decode::<Run>(&line, path.shown()) {
                 Ok(run) if run.queued < since => {}
-                Ok(run) if run.ending.is_none() => drop(unended.insert(run.id.clone(), run)),
+                Ok(run) if run.ending.is_none() => drop(unfinished.insert(run.id.clone(), run)),
                 Ok(run) => {
-                    unended.remove(&run.id);
+                    unfinished.remove(&run.id);
                     visit(run);
                 }
                 Err(error @ StateError::Newer { .. }) => newer = Some(error.into()),
@@ -62,11 +63,11 @@ pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) 
             }
         }
     }
-    unended.into_values().for_each(visit);
+    unfinished.into_values().for_each(visit);
     Ok(newer)
 }
 
-/// The lines of the last some hundreds of runs, newest first. It costs the same however long the history is.
+/// The lines of the last few hundred runs, newest first. This costs the same however long the history is.
 pub(crate) fn recent(queue: &Queue) -> Vec<Run> {
     latest(queue, RECENT_BYTES, |_| true, usize::MAX)
 }
@@ -78,10 +79,11 @@ pub(super) fn labelled(queue: &Queue, label: &str) -> Vec<Run> {
         line.split_once("\"label\":").is_some_and(|(_, rest)| rest.trim_start().starts_with(&quoted))
             && !line.ends_with("\"ending\":null}")
     };
-    latest(queue, SEARCHED_BYTES, is_wanted, MOST_FOUND)
+    latest(queue, SEARCHED_BYTES, is_wanted, MAX_FOUND)
 }
 
-fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, most: usize) -> Vec<Run> {
+/// The wanted lines among the last `bytes` of history, newest first.
+fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, max_runs: usize) -> Vec<Run> {
     let mut runs = Vec::new();
     for date in days(queue).unwrap_or_default().into_iter().rev() {
         let mut wanted = VecDeque::new();
@@ -89,12 +91,12 @@ fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, most:
             bytes = bytes.saturating_sub(line.len() as u64 + 1);
             if str::from_utf8(&line).is_ok_and(&is_wanted) {
                 wanted.push_front(line);
-                wanted.truncate(most - runs.len());
+                wanted.truncate(max_runs - runs.len());
             }
         }
         let path = path(queue, date);
         runs.extend(wanted.iter().filter_map(|line| record::decode(line, path.shown()).ok()));
-        if bytes == 0 || runs.len() == most {
+        if bytes == 0 || runs.len() == max_runs {
             break;
         }
     }

@@ -1,4 +1,4 @@
-//! Sums over past runs.
+//! Sums over past runs, for `history` and `report`.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::past_runs;
 use crate::model::{Outcome, Run};
 
+/// The sums of one label's runs in one project.
 #[derive(Default, Serialize)]
 pub(crate) struct StepTotals {
     pub(crate) label: String,
@@ -20,10 +21,11 @@ pub(crate) struct StepTotals {
     pub(crate) ran_ms: u64,
     pub(crate) median_ran_ms: Option<u64>,
     pub(crate) cpu_ms: u64,
-    /// The highest of any run.
+    /// The highest peak of any run.
     pub(crate) peak_bytes: Option<u64>,
 }
 
+/// The sums of the runs that needed one resource.
 #[derive(Default)]
 pub(crate) struct ResourceTotals {
     pub(crate) name: String,
@@ -33,7 +35,8 @@ pub(crate) struct ResourceTotals {
     pub(crate) waited_ms: u64,
 }
 
-/// Remembers the project of each folder, for runs that stored none. All the worktrees of a repository are one.
+/// A cache of each folder's project, for runs that stored none. All the worktrees of a repository are one
+/// project.
 #[derive(Default)]
 struct Projects(RefCell<HashMap<String, String>>);
 
@@ -47,18 +50,18 @@ impl Projects {
     }
 }
 
-/// How often each length has occurred, which takes less room than a list of them.
+/// How often each length has occurred, which takes less memory than a list of them.
 #[derive(Default)]
-struct Lengths(BTreeMap<u64, usize>);
+struct Histogram(BTreeMap<u64, usize>);
 
 /// Sums for each label in each project, gathered a run at a time.
 #[derive(Default)]
-pub(crate) struct ByStep {
+pub(crate) struct StepTotalsBuilder {
     projects: Projects,
-    groups: BTreeMap<(String, String), (StepTotals, Lengths)>,
+    groups: BTreeMap<(String, String), (StepTotals, Histogram)>,
 }
 
-impl Lengths {
+impl Histogram {
     fn add(&mut self, length: u64) {
         *self.0.entry(length).or_default() += 1;
     }
@@ -69,7 +72,7 @@ impl Lengths {
     }
 }
 
-impl ByStep {
+impl StepTotalsBuilder {
     pub(crate) fn add(&mut self, run: &Run) {
         let (sums, lengths) = self.groups.entry((self.projects.of(run), run.label.clone())).or_default();
         let has_failed =
@@ -81,10 +84,12 @@ impl ByStep {
         sums.ran_ms = sums.ran_ms.saturating_add(run.ran_ms.unwrap_or(0));
         sums.cpu_ms = sums.cpu_ms.saturating_add(run.cpu_ms.unwrap_or(0));
         sums.peak_bytes = sums.peak_bytes.max(run.peak_bytes);
-        run.ran_ms.into_iter().for_each(|length| lengths.add(length));
+        if let Some(length) = run.ran_ms {
+            lengths.add(length);
+        }
     }
 
-    /// Those that took the most time come first.
+    /// Returns the totals, with the steps that took the most time first.
     pub(crate) fn finish(self) -> Vec<StepTotals> {
         let mut totals = Vec::new();
         for ((project, label), (sums, lengths)) in self.groups {
@@ -96,12 +101,12 @@ impl ByStep {
 }
 
 pub(crate) fn by_step(runs: &[Run]) -> Vec<StepTotals> {
-    let mut totals = ByStep::default();
+    let mut totals = StepTotalsBuilder::default();
     runs.iter().for_each(|run| totals.add(run));
     totals.finish()
 }
 
-/// Those that cost the most waiting come first.
+/// The totals of each resource, with those that cost the most waiting first.
 pub(crate) fn by_resource(runs: &[Run]) -> Vec<ResourceTotals> {
     let mut totals: BTreeMap<&str, ResourceTotals> = BTreeMap::new();
     for run in runs {

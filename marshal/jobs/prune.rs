@@ -63,7 +63,7 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             Err(_) => false,
         };
         // The folder is hidden first, so that nobody reads half a job.
-        let draft = folder.beside(format!(".{id}"));
+        let draft = folder.sibling(format!(".{id}"));
         if has_ended && matches!(Log::unless_open(&folder.join(LOG), || folder.rename(&draft)), Some(Ok(())))
         {
             let _ = jobs.wake_pipe_path(id).remove();

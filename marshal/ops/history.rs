@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::Caller;
 use super::fields::EndingFields;
 use crate::history::store;
-use crate::history::totals::{ByStep, StepTotals};
+use crate::history::totals::{StepTotals, StepTotalsBuilder};
 use crate::model::{Blocked, Cost, Points, Problem, Provenance, Result, Run, run_id};
 
 /// The runs that were asked for.
@@ -99,7 +99,7 @@ pub(crate) fn newest(
 
 /// The newest `limit` runs, and as many steps' totals over all of them.
 pub(crate) fn history(caller: &Caller, filter: &RunFilter, limit: usize) -> Result<HistoryReply> {
-    let mut totals = ByStep::default();
+    let mut totals = StepTotalsBuilder::default();
     let past = newest(caller, filter, limit, |run| totals.add(run))?;
     Ok(HistoryReply { past, steps: totals.finish().into_iter().take(limit).collect() })
 }

@@ -1,5 +1,5 @@
-//! What this process was started with, noted before Rust's start-up changes it. That ignores SIGPIPE,
-//! and opens `/dev/null` for a closed stdin, stdout or stderr.
+//! The state that this process was started with, recorded before Rust's start-up code changes it. That code
+//! ignores SIGPIPE, and opens `/dev/null` for a closed stdin, stdout or stderr.
 
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
@@ -14,7 +14,7 @@ static CLOSED: AtomicU8 = AtomicU8::new(0);
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
 #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static BEFORE_MAIN: extern "C" fn() = note;
+static BEFORE_MAIN: extern "C" fn() = record_initial_state;
 
 pub(crate) fn ignored_sigpipe() -> bool {
     IGNORED_SIGPIPE.load(Relaxed)
@@ -24,7 +24,7 @@ pub(crate) fn was_closed(descriptor: RawFd) -> bool {
     CLOSED.load(Relaxed) & 1 << descriptor != 0
 }
 
-extern "C" fn note() {
+extern "C" fn record_initial_state() {
     let mut before = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action the call only fills `before`, and all zeros is a valid action.
     let before = unsafe {

@@ -17,7 +17,8 @@ impl Moment {
         Self::now().since(self)
     }
 
-    /// Rounded up, so that a sleeper never wakes just short of the moment and spins.
+    /// The time until this moment, as `poll` takes it. It is rounded up, so that a sleeper never wakes just
+    /// short of the moment and spins.
     pub(crate) fn poll_timeout(self) -> PollTimeout {
         let milliseconds = self.since(Self::now()).as_micros().div_ceil(1000);
         PollTimeout::try_from(milliseconds).unwrap_or(PollTimeout::MAX)
@@ -30,7 +31,8 @@ impl Clocks {
     }
 }
 
-/// A length of time that is running out. Time asleep does not count, though on macOS a `Moment` counts it.
+/// A length of time that is running out. Time for which the machine sleeps does not count, although on
+/// macOS a `Moment` counts it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TimeLimit {
     pub(crate) length: Duration,
@@ -51,7 +53,8 @@ impl TimeLimit {
     }
 }
 
-/// The time since boot, sleep included, since a lease runs out on the server meanwhile.
+/// The time since boot, including any sleep of the machine, since a lease goes on running out on the server
+/// meanwhile.
 pub(crate) fn since_boot() -> Duration {
     #[cfg(target_os = "linux")]
     let clock = ClockId::CLOCK_BOOTTIME;

@@ -1,4 +1,4 @@
-//! Places where a test can make marshal die. Release builds hold none of this.
+//! Points at which a test can make marshal die. A release build has none of this.
 
 /// Dies as if by `kill -9` when `MARSHAL_FAIL_AT` names this point.
 #[inline]

@@ -1,4 +1,4 @@
-//! Disks, paths and descriptors.
+//! Small helpers for disks, paths and descriptors.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -9,7 +9,7 @@ use nix::libc;
 /// Shells take the low descriptors for themselves, and Node closes them.
 const HIGH_DESCRIPTOR: libc::c_int = 100;
 
-/// What a user may still write to the disk that `folder` is on, or will be on once it is made.
+/// The bytes that a user may still write to the disk that `folder` is on, or will be on once it is made.
 pub(crate) fn free_disk(folder: &Path) -> Option<u64> {
     let disk = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok())?;
     u64::try_from(u128::from(disk.blocks_available()) * disk.fragment_size() as u128).ok()
@@ -25,7 +25,8 @@ pub(crate) fn with_tilde(path: impl AsRef<Path>) -> String {
     }
 }
 
-/// For a descriptor that a command inherits. It stays as it is if the limit on descriptors is too low.
+/// Moves a descriptor that a command will inherit to a high number. It stays where it is if the limit on
+/// descriptors is too low.
 pub(crate) fn move_high(file: File) -> File {
     // SAFETY: the descriptor is open, and `F_DUPFD_CLOEXEC` takes an integer.
     match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR) } {

@@ -1,3 +1,5 @@
+//! Finding the state folder.
+
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +14,7 @@ pub(crate) const FOLDER_VARIABLE: &str = "MARSHAL_DIR";
 #[derive(Debug, Clone)]
 pub(crate) struct StateFolder {
     path: PathBuf,
-    /// It is not the default, so a command must be told where it is.
+    /// The folder is not the default one, so a command must be told where it is.
     is_chosen: bool,
 }
 

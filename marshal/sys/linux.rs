@@ -1,4 +1,4 @@
-//! What Linux does its own way.
+//! The Linux side of `platform`: processes, memory and file systems, mostly read from `/proc`.
 
 use std::ffi::OsString;
 use std::fs;
@@ -21,8 +21,8 @@ use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessU
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1024;
 
-/// What a version of cgroups calls its files.
-struct GroupFiles {
+/// The names that one version of cgroups gives its memory files.
+struct CgroupFiles {
     mount: &'static str,
     limit: &'static str,
     usage: &'static str,
@@ -30,13 +30,13 @@ struct GroupFiles {
     cache: [&'static str; 2],
 }
 
-const CGROUP_1: GroupFiles = GroupFiles {
+const CGROUP_1: CgroupFiles = CgroupFiles {
     mount: "/sys/fs/cgroup/memory",
     limit: "memory.limit_in_bytes",
     usage: "memory.usage_in_bytes",
     cache: ["total_active_file ", "total_inactive_file "],
 };
-const CGROUP_2: GroupFiles = GroupFiles {
+const CGROUP_2: CgroupFiles = CgroupFiles {
     mount: "/sys/fs/cgroup",
     limit: "memory.max",
     usage: "memory.current",
@@ -64,7 +64,7 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
             // A zombie with threads is a process whose first thread alone has ended.
             'Z' | 'X' if stat.num_threads <= 1 => ProcessState::Ended,
             'T' => ProcessState::Stopped,
-            _ => ProcessState::Going,
+            _ => ProcessState::Running,
         },
         ignores_interrupt: stat.sigignore & 1 << (libc::SIGINT - 1) != 0,
         follows_window_size: stat.sigcatch & 1 << (libc::SIGWINCH - 1) != 0,
@@ -72,7 +72,8 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
     })
 }
 
-/// Its memory is its resident size, since the proportional one costs a thousand times as much to read.
+/// What a process uses. Its memory is its resident size, since the proportional size costs a thousand times
+/// as much to read.
 pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     let folder = proc_folder::of(pid)?;
     let stat = Stat::from_file(folder.join("stat")).ok()?;
@@ -106,7 +107,7 @@ fn children_of(thread: &Path) -> Vec<Pid> {
     listed.split_whitespace().filter_map(|child| child.parse().ok()).filter_map(proc_folder::pid_of).collect()
 }
 
-/// With the program's name first.
+/// A process's arguments, with the program's name first.
 pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
     process_info::words(&contents(pid, "cmdline"))
 }
@@ -115,7 +116,7 @@ pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
     fs::read_link(proc_folder::of(pid)?.join("cwd")).ok()
 }
 
-/// Empty if the process is gone, or is another user's.
+/// A process's environment, which is empty if the process is gone or is another user's.
 pub(crate) fn environment(pid: Pid) -> Environment {
     Environment(contents(pid, "environ"))
 }
@@ -124,23 +125,26 @@ fn contents(pid: Pid, file: &str) -> Vec<u8> {
     proc_folder::of(pid).and_then(|folder| fs::read(folder.join(file)).ok()).unwrap_or_default()
 }
 
-/// None in the machine's own. A pid means nothing in another.
+/// The id of this process's PID namespace, or `None` in the machine's own. A pid means nothing in another
+/// namespace.
 pub(crate) fn pid_namespace() -> Option<u64> {
     proc_folder::own_namespace()
 }
 
 /// Whether this process is in a PID namespace that was made for one command, and ends with it.
 ///
-/// A container's first process leads a session, and a sandbox's is in that of whoever started it.
+/// A container's first process leads a session, while a sandbox's first process is in the session of
+/// whoever started it.
 pub(crate) fn is_in_passing_namespace() -> bool {
-    const OF_SANDBOXES: [&str; 3] = ["bwrap", "codex-linux-sandbox", "cargo-marshal"];
+    const SANDBOX_PROGRAMS: [&str; 3] = ["bwrap", "codex-linux-sandbox", "cargo-marshal"];
 
     let first = Pid::from_raw(1);
-    let is_a_sandboxes = |name: &OsString| OF_SANDBOXES.iter().any(|known| Path::new(name).ends_with(known));
+    let is_sandbox_program =
+        |name: &OsString| SANDBOX_PROGRAMS.iter().any(|known| Path::new(name).ends_with(known));
     pid_namespace().is_some()
         && (proc_folder::is_foreign()
             || getsid(Some(first)) == Ok(Pid::from_raw(0))
-            || arguments(first).first().is_some_and(is_a_sandboxes))
+            || arguments(first).first().is_some_and(is_sandbox_program))
 }
 
 /// Makes this process the parent of each descendant whose own parent ends.
@@ -156,7 +160,7 @@ pub(crate) fn path_of(file: BorrowedFd) -> Option<PathBuf> {
     fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
 }
 
-/// It names this binary even after a build has replaced the file.
+/// A path to this binary that still works after a build has replaced the file.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())
 }
@@ -167,28 +171,28 @@ pub(crate) fn kill_when_parent_dies(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
 }
 
-/// From a signal's `si_code` and `si_pid`.
+/// Whether a signal came from the terminal, going by its `si_code` and `si_pid`.
 pub(crate) fn is_from_terminal(code: libc::c_int, _: Pid) -> bool {
     code == libc::SI_KERNEL
 }
 
-/// RAM, or the smallest limit on this process's cgroups if that is less.
+/// The machine's RAM, or the smallest limit on this process's cgroups if that is less.
 pub(crate) fn memory_bytes() -> Option<u64> {
     let limits =
         memory_groups().into_iter().filter_map(|(folder, files)| number_in(&folder.join(files.limit), ""));
     limits.chain(meminfo("MemTotal:")).min()
 }
 
-/// What can be had without swapping, on the machine and within each of those limits.
+/// The memory that can be had without swapping, on the machine and within each cgroup's limit.
 pub(crate) fn free_memory() -> Option<u64> {
     let total = meminfo("MemTotal:")?;
-    let left_in = |(folder, files): (PathBuf, &GroupFiles)| {
+    let free_in = |(folder, files): (PathBuf, &CgroupFiles)| {
         let limit = number_in(&folder.join(files.limit), "").filter(|&limit| limit < total)?;
         let cache: u64 =
             files.cache.iter().filter_map(|name| number_in(&folder.join("memory.stat"), name)).sum();
         Some(limit.saturating_sub(number_in(&folder.join(files.usage), "")?.saturating_sub(cache)))
     };
-    memory_groups().into_iter().filter_map(left_in).chain(meminfo("MemAvailable:")).min()
+    memory_groups().into_iter().filter_map(free_in).chain(meminfo("MemAvailable:")).min()
 }
 
 /// How many processes the kernel has killed for memory, in any cgroup.
@@ -197,7 +201,7 @@ pub(crate) fn memory_kills() -> Option<u64> {
 }
 
 /// Each memory cgroup that this process is in, with those above it.
-fn memory_groups() -> Vec<(PathBuf, &'static GroupFiles)> {
+fn memory_groups() -> Vec<(PathBuf, &'static CgroupFiles)> {
     let mut found = Vec::new();
     for group in Process::myself().and_then(|process| process.cgroups()).into_iter().flatten() {
         let files = match group.hierarchy {
@@ -221,7 +225,8 @@ fn number_in(file: &Path, prefix: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(prefix))?.split_whitespace().next()?.parse().ok()
 }
 
-/// These files have no size, so a buffer that had to grow would take many reads.
+/// Reads a file of `/proc` or `/sys`. Those report no size, so a buffer that had to grow would take many
+/// reads.
 fn read_small(file: &Path) -> Option<String> {
     let mut text = String::with_capacity(8192);
     fs::File::open(file).ok()?.take(u64::MAX).read_to_string(&mut text).ok().map(|_| text)

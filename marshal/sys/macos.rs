@@ -1,4 +1,4 @@
-//! What macOS does its own way.
+//! The macOS side of `platform`: processes, memory and file systems, from `libproc` and `sysctl`.
 
 use std::ffi::{CStr, OsString};
 use std::io;
@@ -16,16 +16,16 @@ use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessU
 
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1;
-const MOST_CHILDREN: usize = 1024;
+const MAX_CHILDREN: usize = 1024;
 /// Pids on macOS have five digits at most.
-const MOST_PROCESSES: usize = 100_000;
+const MAX_PROCESSES: usize = 100_000;
 /// `ARG_MAX`, which bounds the arguments and the environment together.
-const LONGEST_ARGUMENTS: usize = 1 << 20;
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 /// The terminal of a process that has none.
 const NO_DEVICE: u32 = u32::MAX;
 
 pub(crate) fn pids() -> impl Iterator<Item = Pid> {
-    let mut pids: Vec<libc::pid_t> = vec![0; MOST_PROCESSES];
+    let mut pids: Vec<libc::pid_t> = vec![0; MAX_PROCESSES];
     // SAFETY: the buffer is as many bytes long as the call is told.
     let count = unsafe {
         libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(pids.as_slice()) as libc::c_int)
@@ -34,7 +34,7 @@ pub(crate) fn pids() -> impl Iterator<Item = Pid> {
 }
 
 pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
-    let info = listed(pid)?;
+    let info = bsd_info(pid)?;
     Some(ProcessInfo {
         pid,
         parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
@@ -43,16 +43,16 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
         state: match info.pbi_status {
             libc::SZOMB => ProcessState::Ended,
             libc::SSTOP => ProcessState::Stopped,
-            _ => ProcessState::Going,
+            _ => ProcessState::Running,
         },
-        // This call says neither.
+        // macOS does not report either of these, so each gets the value that is safer to assume.
         ignores_interrupt: false,
         follows_window_size: true,
         started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
     })
 }
 
-fn listed(pid: Pid) -> Option<libc::proc_bsdinfo> {
+fn bsd_info(pid: Pid) -> Option<libc::proc_bsdinfo> {
     // SAFETY: that is the flavour's type, and all zeros is valid for it.
     unsafe { info(pid, libc::PROC_PIDTBSDINFO) }
 }
@@ -70,7 +70,7 @@ unsafe fn info<T>(pid: Pid, flavour: libc::c_int) -> Option<T> {
     (written == size).then_some(info)
 }
 
-/// Its memory is its physical footprint, which counts compressed pages.
+/// What a process uses. Its memory is its physical footprint, which counts compressed pages.
 pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     let mut used = MaybeUninit::<libc::rusage_info_v2>::zeroed();
     // SAFETY: the buffer is of the version that is asked for, and all zeros is valid for it.
@@ -92,7 +92,7 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
 }
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
-    let mut pids: Vec<libc::pid_t> = vec![0; MOST_CHILDREN];
+    let mut pids: Vec<libc::pid_t> = vec![0; MAX_CHILDREN];
     let size = size_of_val(pids.as_slice()) as libc::c_int;
     // SAFETY: the buffer is as many bytes long as the call is told.
     let count = unsafe { libc::proc_listchildpids(pid.as_raw(), pids.as_mut_ptr().cast(), size) };
@@ -102,23 +102,23 @@ pub(crate) fn children(pid: Pid) -> Vec<Pid> {
 pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
     // SAFETY: that is the flavour's type, and all zeros is valid for it.
     let paths: libc::proc_vnodepathinfo = unsafe { info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
-    let bytes = paths.pvi_cdir.vip_path.as_flattened().iter().map(|sign| sign.cast_unsigned());
+    let bytes = paths.pvi_cdir.vip_path.as_flattened().iter().map(|byte| byte.cast_unsigned());
     Some(OsString::from_vec(bytes.take_while(|&byte| byte != 0).collect()).into())
 }
 
-/// Empty if the process is gone, or is another user's.
+/// A process's environment, which is empty if the process is gone or is another user's.
 pub(crate) fn environment(pid: Pid) -> Environment {
     Environment(arguments_and_environment(pid).1)
 }
 
-/// With the program's name first.
+/// A process's arguments, with the program's name first.
 pub(crate) fn arguments(pid: Pid) -> Vec<OsString> {
     process_info::words(&arguments_and_environment(pid).0)
 }
 
 fn arguments_and_environment(pid: Pid) -> (Vec<u8>, Vec<u8>) {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.as_raw()];
-    let (mut bytes, mut length) = (vec![0_u8; LONGEST_ARGUMENTS], LONGEST_ARGUMENTS);
+    let (mut bytes, mut length) = (vec![0_u8; MAX_ARGUMENT_BYTES], MAX_ARGUMENT_BYTES);
     // SAFETY: the name has three parts, the buffer is `length` bytes long, and nothing is set.
     let result = unsafe {
         libc::sysctl(
@@ -171,14 +171,16 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 /// macOS has no way to have a command killed when this process is.
 pub(crate) fn kill_when_parent_dies(_: &mut std::process::Command) {}
 
-/// From a signal's `si_code` and `si_pid`. macOS names whoever wrote the key to the terminal as the
-/// sender. An emulator is outside the session, and has no terminal of its own or else started ours.
+/// Whether a signal came from the terminal, going by its `si_code` and `si_pid`.
+///
+/// macOS names whoever wrote the key to the terminal as the sender. A terminal emulator is outside the
+/// session, and either has no terminal of its own or started ours.
 pub(crate) fn is_from_terminal(_: libc::c_int, sender: Pid) -> bool {
     let is_in_foreground = std::fs::File::open("/dev/tty").is_ok_and(|tty| tcgetpgrp(tty) == Ok(getpgrp()));
     let parent = |&pid: &Pid| process(pid).map(|found| found.parent).filter(|parent| parent.as_raw() > 1);
     let is_ancestor = std::iter::successors(Some(Pid::parent()), parent).any(|pid| pid == sender);
     let is_emulator = getsid(Some(sender)) != getsid(None)
-        && (is_ancestor || listed(sender).is_some_and(|info| info.e_tdev == NO_DEVICE));
+        && (is_ancestor || bsd_info(sender).is_some_and(|info| info.e_tdev == NO_DEVICE));
     sender.as_raw() == 0 || (is_in_foreground && is_emulator)
 }
 
@@ -189,7 +191,7 @@ pub(crate) fn memory_bytes() -> Option<u64> {
     u64::try_from(pages).ok()?.checked_mul(u64::try_from(page_size).ok()?)
 }
 
-/// The kernel gives it as a percentage.
+/// The memory that is free, which the kernel gives as a percentage.
 pub(crate) fn free_memory() -> Option<u64> {
     Some(memory_bytes()? / 100 * system_number(c"kern.memorystatus_level")?)
 }
@@ -199,7 +201,7 @@ pub(crate) fn memory_kills() -> Option<u64> {
     None
 }
 
-/// A setting of four or eight bytes. Every Mac is little-endian, so either reads as a `u64`.
+/// Reads a `sysctl` number of four or eight bytes. Every Mac is little-endian, so either reads as a `u64`.
 fn system_number(name: &CStr) -> Option<u64> {
     let (mut number, mut size) = (0_u64, size_of::<u64>());
     // SAFETY: the name ends in a NUL, the buffer is `size` bytes long, and nothing is set.

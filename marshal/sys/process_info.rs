@@ -1,3 +1,5 @@
+//! What the kernel says about a process, in a form that is the same on every system.
+
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
@@ -9,7 +11,7 @@ pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
 
 /// Cargo sets it for each compiler, and not for a build script or a program.
 pub(crate) const CRATE_VARIABLE: &str = "CARGO_CRATE_NAME";
-/// Set under a warm start's trial of a cargo command. It names the file that a refused compiler leaves.
+/// This is set during a warm start's trial run of cargo. It names the file that a refused compiler leaves.
 pub(crate) const TRIAL_VARIABLE: &str = "MARSHAL_TRIAL";
 
 /// A process, as the kernel lists it.
@@ -21,23 +23,23 @@ pub(crate) struct ProcessInfo {
     pub(crate) session: Pid,
     pub(crate) state: ProcessState,
     pub(crate) ignores_interrupt: bool,
-    /// It catches SIGWINCH, as a pager or an editor does.
+    /// The process catches SIGWINCH, as a pager or an editor does.
     pub(crate) follows_window_size: bool,
-    /// With the pid, this tells a process from a later one that has the same number.
+    /// The start time, which tells a process from a later one that has the same pid.
     pub(crate) started: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ProcessState {
-    Going,
+    Running,
     Stopped,
-    /// It waits to be reaped.
+    /// The process is a zombie, which waits to be reaped.
     Ended,
 }
 
 /// What one process uses.
 pub(crate) struct ProcessUsage {
-    /// With that of the children that it has waited for.
+    /// This includes the CPU time of the children that it has waited for.
     pub(crate) cpu: Duration,
     pub(crate) bytes: u64,
     pub(crate) is_runnable: bool,
@@ -49,7 +51,8 @@ pub(crate) struct ProcessUsage {
 pub(crate) struct Environment(pub(super) Vec<u8>);
 
 impl ProcessInfo {
-    /// The clock is coarse, and within one tick the pids rise.
+    /// Whether this process started later. The clock is coarse, so within one tick the higher pid counts as
+    /// later.
     pub(crate) fn is_younger_than(&self, other: &Self) -> bool {
         (self.started, self.pid) > (other.started, other.pid)
     }
@@ -64,7 +67,7 @@ impl Environment {
     }
 }
 
-/// Words that each end in a NUL.
+/// Splits a list of words that each end in a NUL.
 pub(super) fn words(bytes: &[u8]) -> Vec<OsString> {
     let words = bytes.strip_suffix(&[0]).into_iter().flat_map(|all| all.split(|&byte| byte == 0));
     words.map(|word| OsStr::from_bytes(word).to_owned()).collect()

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{StateError, StateFolder, StatePath, Survives};
 use crate::model::Extensible;
 
-/// A larger file is cut off there, and so reads as damaged.
-const LARGEST: u64 = 64 << 20;
+/// A larger file is cut off at this size, and so reads as damaged.
+const MAX_BYTES: u64 = 64 << 20;
 
 /// A stored format.
 pub(crate) trait Record: Serialize + DeserializeOwned {
@@ -35,14 +35,14 @@ struct WithVersion<'a, T> {
     record: &'a T,
 }
 
-/// One line of JSON, with its newline.
+/// Encodes a record as one line of JSON, with its version and its newline.
 pub(crate) fn encode<T: Record>(record: &T) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(&WithVersion { version: T::VERSION, record })?;
     line.push(b'\n');
     Ok(line)
 }
 
-/// Fields that this release does not know are left out. `path` is for the error.
+/// Decodes a record, ignoring any fields that this release does not know. `path` is only for the error.
 pub(crate) fn decode<T: Record>(bytes: &[u8], path: &Path) -> Result<T, StateError> {
     let damaged =
         |cause: serde_json::Error| StateError::Damaged { path: path.into(), cause: cause.to_string() };
@@ -57,18 +57,19 @@ pub(crate) fn decode<T: Record>(bytes: &[u8], path: &Path) -> Result<T, StateErr
 pub(crate) fn read<T: Record>(folder: &StateFolder, path: &StatePath) -> Result<Option<T>, StateError> {
     let Some(file) = path.open_if_present().map_err(|cause| folder.error(cause))? else { return Ok(None) };
     let mut bytes = Vec::with_capacity(2048);
-    file.take(LARGEST).read_to_end(&mut bytes).map_err(|cause| folder.error(cause))?;
+    file.take(MAX_BYTES).read_to_end(&mut bytes).map_err(|cause| folder.error(cause))?;
     decode(&bytes, path.shown()).map(Some)
 }
 
-/// The same, with the fields that this release does not know.
+/// Reads a record together with the fields that this release does not know, so that writing it back keeps
+/// them.
 pub(crate) fn read_for_rewrite<T: Record>(
     folder: &StateFolder,
     path: &StatePath,
 ) -> Result<Option<Extensible<T>>, StateError> {
     let mut found: Option<Extensible<T>> = read(folder, path)?;
     if let Some(record) = &mut found {
-        // `encode` writes this one.
+        // `encode` writes the version, which must not appear twice.
         record.unknown.shift_remove("version");
     }
     Ok(found)

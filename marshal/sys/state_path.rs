@@ -1,7 +1,7 @@
-//! The only way to a file of the state folder.
+//! Paths in the state folder, and the only way to open them.
 //!
-//! A sandbox may write that folder, so any name in it may be a link to a file that the sandbox may not
-//! touch. Each part of a path is opened by itself, and no link is followed.
+//! A sandbox may write that folder, so any name in it may be a link to a file that the sandbox must not
+//! touch. So each part of a path is opened by itself, and no link is followed.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -22,13 +22,15 @@ use uuid::Uuid;
 
 const NEW: OFlag = OFlag::O_RDWR.union(OFlag::O_CREAT).union(OFlag::O_EXCL);
 const PRIVATE_FILE: Mode = Mode::S_IRUSR.union(Mode::S_IWUSR);
-/// Marshal's own folders are flat, so this only ends the walk of one that was planted.
-const DEEPEST: usize = 16;
+/// Marshal's own folders are flat, so this limit only ends the walk of a tree that something else put
+/// there.
+const MAX_DEPTH: usize = 16;
 
+/// A path whose parts inside the state folder are never followed if they are links.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct StatePath {
-    whole: PathBuf,
-    /// How many of its last parts lie within the folder.
+    full_path: PathBuf,
+    /// How many of the path's last parts lie inside the state folder.
     depth: usize,
 }
 
@@ -42,20 +44,20 @@ pub(crate) enum Survives {
 impl StatePath {
     /// A folder that the user has named, and that may itself be a link.
     pub(crate) fn trusted(folder: impl Into<PathBuf>) -> Self {
-        Self { whole: folder.into(), depth: 0 }
+        Self { full_path: folder.into(), depth: 0 }
     }
 
     pub(crate) fn join(&self, name: impl AsRef<Path>) -> Self {
-        Self { whole: self.whole.join(&name), depth: self.depth + name.as_ref().iter().count() }
+        Self { full_path: self.full_path.join(&name), depth: self.depth + name.as_ref().iter().count() }
     }
 
-    pub(crate) fn beside(&self, name: impl AsRef<OsStr>) -> Self {
-        Self { whole: self.whole.with_file_name(name), depth: self.depth }
+    pub(crate) fn sibling(&self, name: impl AsRef<OsStr>) -> Self {
+        Self { full_path: self.full_path.with_file_name(name), depth: self.depth }
     }
 
-    /// For messages and replies. Opening it would follow links.
+    /// The plain path, for messages and replies only. Opening it would follow links.
     pub(crate) fn shown(&self) -> &Path {
-        &self.whole
+        &self.full_path
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -72,7 +74,7 @@ impl StatePath {
         Timestamp::new(found.st_mtime, found.st_mtime_nsec.try_into().ok()?).ok()
     }
 
-    /// For reading or locking a file or a folder. It does not block on a FIFO.
+    /// Opens a file or a folder for reading or locking. This does not block on a FIFO.
     pub(crate) fn open(&self) -> io::Result<File> {
         self.open_with(OFlag::O_RDONLY | OFlag::O_NONBLOCK)
     }
@@ -96,11 +98,12 @@ impl StatePath {
         self.open_for_writing(OFlag::O_APPEND)
     }
 
+    /// Creates a file that must not exist yet, and its folder if that is missing.
     pub(crate) fn create_new(&self) -> io::Result<File> {
         self.making_parent(|| self.open_with(NEW))
     }
 
-    /// As `create_new`, in a folder that must still be there.
+    /// Creates a file that must not exist yet, in a folder that must still be there.
     pub(crate) fn open_new(&self) -> io::Result<File> {
         self.open_with(NEW).inspect(|_| self.give_to_owner())
     }
@@ -109,7 +112,7 @@ impl StatePath {
         let file = self.open_with(flags)?;
         let found = file.metadata()?;
         let is_ours = found.file_type().is_fifo() && found.nlink() <= 1;
-        if is_ours { Ok(file) } else { Err(self.planted()) }
+        if is_ours { Ok(file) } else { Err(self.unexpected_file()) }
     }
 
     pub(crate) fn make_fifo(&self) -> io::Result<()> {
@@ -123,7 +126,7 @@ impl StatePath {
         self.making_parent(|| self.at(make))
     }
 
-    /// One that only its owner may see, unless it is there already.
+    /// Makes a folder that only its owner may see, unless it is there already.
     pub(crate) fn make_folder(&self) -> io::Result<()> {
         self.making_parent(|| match self.at(|folder, name| Ok(mkdirat(folder, name, Mode::S_IRWXU)?)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => self.open_folder().map(drop),
@@ -147,9 +150,9 @@ impl StatePath {
         Ok(names)
     }
 
-    /// Readers see the old contents or the new, never a part.
+    /// Replaces the file by a rename, so that readers see the old contents or the new, and never a part.
     pub(crate) fn replace(&self, contents: &[u8], survives: Survives) -> io::Result<()> {
-        let draft = self.beside(format!(".tmp{:x}", Uuid::new_v4().as_u64_pair().1));
+        let draft = self.sibling(format!(".tmp{:x}", Uuid::new_v4().as_u64_pair().1));
         let mut file = draft.create_new()?;
         let mut publish = || {
             file.write_all(contents)?;
@@ -170,7 +173,8 @@ impl StatePath {
         self.at(|from_folder, from| to.at(|to_folder, to| Ok(renameat(from_folder, from, to_folder, to)?)))
     }
 
-    /// Makes something here, and its folder only if that proves missing: the usual case costs one try.
+    /// Calls `make`, and if that finds the parent folder missing, makes the folder and calls it again. The
+    /// usual case thus costs one try.
     pub(crate) fn making_parent<T>(&self, make: impl Fn() -> io::Result<T>) -> io::Result<T> {
         let made = match (make(), self.parent()) {
             (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => {
@@ -187,7 +191,7 @@ impl StatePath {
     }
 
     pub(crate) fn remove_tree(&self) -> io::Result<()> {
-        if self.depth >= DEEPEST || self.open_folder().is_err() {
+        if self.depth >= MAX_DEPTH || self.open_folder().is_err() {
             return self.remove();
         }
         self.names()?.iter().try_for_each(|name| self.join(name).remove_tree())?;
@@ -197,8 +201,8 @@ impl StatePath {
     fn open_for_writing(&self, flags: OFlag) -> io::Result<File> {
         let file = self.open_with(OFlag::O_RDWR | flags)?;
         let found = file.metadata()?;
-        // With a second name it may be any file of the user's.
-        if found.is_file() && found.nlink() <= 1 { Ok(file) } else { Err(self.planted()) }
+        // A file with a second hard link could be any file of the user's.
+        if found.is_file() && found.nlink() <= 1 { Ok(file) } else { Err(self.unexpected_file()) }
     }
 
     fn open_folder(&self) -> io::Result<File> {
@@ -208,46 +212,48 @@ impl StatePath {
     fn open_with(&self, flags: OFlag) -> io::Result<File> {
         let no_link = if self.depth == 0 { OFlag::empty() } else { OFlag::O_NOFOLLOW };
         let flags = flags | no_link | OFlag::O_CLOEXEC | OFlag::O_NOCTTY;
-        // One call does where the whole path has no link, as it seldom has.
+        // One call is enough if no part of the path is a link, which is the usual case.
         #[cfg(target_os = "linux")]
         if self.depth > 1 {
             use nix::fcntl::{OpenHow, ResolveFlag, openat2};
 
             let mode = if flags.contains(OFlag::O_CREAT) { PRIVATE_FILE } else { Mode::empty() };
             let how = OpenHow::new().flags(flags).mode(mode).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-            if let Ok(opened) = openat2(AT_FDCWD, &self.whole, how) {
+            if let Ok(opened) = openat2(AT_FDCWD, &self.full_path, how) {
                 return Ok(opened.into());
             }
         }
         self.at(|folder, name| match openat(folder, name, flags, PRIVATE_FILE) {
-            Err(Errno::ELOOP) if self.depth > 0 => Err(self.planted()),
+            Err(Errno::ELOOP) if self.depth > 0 => Err(self.unexpected_file()),
             opened => Ok(opened?.into()),
         })
     }
 
-    /// Gives `act` a folder, and a name in it of which only the last part may be planted.
-    fn at<T>(&self, act: impl FnOnce(BorrowedFd, &Path) -> io::Result<T>) -> io::Result<T> {
-        match self.whole.file_name().filter(|_| self.depth > 1).and_then(|name| Some((self.parent()?, name)))
-        {
-            Some((parent, name)) => act(parent.open_folder()?.as_fd(), name.as_ref()),
-            None => act(AT_FDCWD, &self.whole),
+    /// Opens the parent folder without following links, and gives `action` that folder and the name in it.
+    fn at<T>(&self, action: impl FnOnce(BorrowedFd, &Path) -> io::Result<T>) -> io::Result<T> {
+        match (self.parent(), self.full_path.file_name()) {
+            (Some(parent), Some(name)) if self.depth > 1 => {
+                action(parent.open_folder()?.as_fd(), name.as_ref())
+            }
+            _ => action(AT_FDCWD, &self.full_path),
         }
     }
 
     fn parent(&self) -> Option<Self> {
-        let whole = self.whole.parent().filter(|parent| !parent.as_os_str().is_empty())?;
-        Some(Self { whole: whole.into(), depth: self.depth.saturating_sub(1) })
+        let full_path = self.full_path.parent().filter(|parent| !parent.as_os_str().is_empty())?;
+        Some(Self { full_path: full_path.into(), depth: self.depth.saturating_sub(1) })
     }
 
-    /// What root makes in a user's folder, through sudo or from a container, must stay usable by that user.
+    /// Gives a new file to the folder's owner. What root makes in a user's folder, through sudo or from a
+    /// container, must stay usable by that user.
     fn give_to_owner(&self) {
-        let is_roots_alone = |made: FileStat| {
+        let is_only_roots = |made: FileStat| {
             made.st_uid == 0 && (made.st_mode & libc::S_IFMT == libc::S_IFDIR || made.st_nlink == 1)
         };
         if geteuid().is_root()
-            && let Some(folder) = self.whole.parent().and_then(|parent| fs::metadata(parent).ok())
+            && let Some(folder) = self.full_path.parent().and_then(|parent| fs::metadata(parent).ok())
             && folder.uid() != 0
-            && self.stat().is_ok_and(is_roots_alone)
+            && self.stat().is_ok_and(is_only_roots)
         {
             let (user, group) = (Some(folder.uid().into()), Some(folder.gid().into()));
             let _ = self
@@ -255,10 +261,10 @@ impl StatePath {
         }
     }
 
-    fn planted(&self) -> io::Error {
+    fn unexpected_file(&self) -> io::Error {
         io::Error::other(format!(
             "`{}` is a link, or not the kind of file that belongs there",
-            self.whole.display()
+            self.full_path.display()
         ))
     }
 }

@@ -1,6 +1,6 @@
 //! Writing to stdout and stderr, unbuffered.
 //!
-//! While an `Outbox` is open no write blocks: what does not fit waits there. So a reader who has
+//! While an [`Outbox`] is open, no write blocks: what does not fit is queued there. So a reader that has
 //! stopped reading cannot keep a run from its signals and time limits.
 
 use std::cell::RefCell;
@@ -28,24 +28,25 @@ pub(crate) enum Stream {
     Err,
 }
 
-/// Whose bytes they are.
+/// Who wrote some output. A step has not passed until all of its own is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Author {
     Marshal,
     Step(usize),
 }
 
-/// Dropping it drops what has not been written.
+/// The queue of output that is waiting to be written. Dropping it drops what is still there.
 pub(crate) struct Outbox(());
 
 #[derive(Default)]
 struct Pending {
     sinks: Vec<Sink>,
-    /// The first failed write of each author, other than to a reader who had left.
+    /// The first failed write of each author. A reader that has left does not count as a failure.
     losses: BTreeMap<Author, io::Error>,
 }
 
-/// Stdout, stderr, or both if they are one pipe or terminal, where their order matters.
+/// One destination of output. Stdout and stderr share one if they are the same pipe or terminal, where
+/// their order matters.
 struct Sink {
     streams: Vec<Stream>,
     identity: Option<(libc::dev_t, libc::ino_t)>,
@@ -56,14 +57,16 @@ struct Sink {
 
 enum SinkKind {
     File,
-    /// Opened afresh, since making the caller's descriptor non-blocking would reach the commands.
+    /// The terminal is opened afresh, since making the caller's descriptor non-blocking would affect the
+    /// commands too.
     Terminal(File),
     Pipe,
-    /// The caller had closed it, and it is now `/dev/null`.
+    /// The caller had closed the descriptor, and it is now `/dev/null`.
     Closed,
 }
 
-/// With an outbox open, the only error is a reader who has left. The others are kept for the author.
+/// Writes to a stream. While an outbox is open, the only error is a reader that has left. Other errors are
+/// returned by [`Outbox::close`].
 pub(crate) fn write(stream: Stream, author: Author, mut bytes: &[u8]) -> io::Result<()> {
     if let Some(sent) = PENDING.with_borrow_mut(|pending| Some(pending.as_mut()?.send(stream, author, bytes)))
     {
@@ -83,20 +86,20 @@ pub(crate) fn write(stream: Stream, author: Author, mut bytes: &[u8]) -> io::Res
 
 /// Whether bytes for the stream wait in the outbox.
 pub(crate) fn is_backed_up(stream: Stream) -> bool {
-    let holds_some = |sink: &Sink| sink.streams.contains(&stream) && !sink.waiting.is_empty();
-    with_pending(|pending| pending.sinks.iter().any(holds_some))
+    let has_queued = |sink: &Sink| sink.streams.contains(&stream) && !sink.waiting.is_empty();
+    with_pending(|pending| pending.sinks.iter().any(has_queued))
 }
 
 /// Keeps the kernel from stopping this process for using a terminal that a command has taken.
-pub(crate) fn even_in_background<T>(act: impl FnOnce() -> T) -> T {
+pub(crate) fn even_in_background<T>(action: impl FnOnce() -> T) -> T {
     let before = SigSet::from(Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let result = act();
+    let result = action();
     let _ = before.and_then(|before| before.thread_set_mask());
     result
 }
 
-fn with_pending<T: Default>(act: impl FnOnce(&mut Pending) -> T) -> T {
-    PENDING.with_borrow_mut(|pending| pending.as_mut().map(act).unwrap_or_default())
+fn with_pending<T: Default>(action: impl FnOnce(&mut Pending) -> T) -> T {
+    PENDING.with_borrow_mut(|pending| pending.as_mut().map(action).unwrap_or_default())
 }
 
 impl Stream {
@@ -106,7 +109,8 @@ impl Stream {
         unsafe { BorrowedFd::borrow_raw(number) }
     }
 
-    /// The file or pipe that it leads to. None if that is a terminal or another device, or it is closed.
+    /// The device and inode of the file or pipe that the stream leads to. Returns `None` for a terminal or
+    /// another device, and for a closed stream.
     pub(crate) fn plain_target(self) -> Option<(libc::dev_t, libc::ino_t)> {
         let stat =
             fstat(self.descriptor()).ok().filter(|stat| stat.st_mode & libc::S_IFMT != libc::S_IFCHR)?;
@@ -129,11 +133,12 @@ impl Outbox {
         with_pending(|Pending { sinks, losses }| sinks.iter_mut().for_each(|sink| sink.flush(losses)));
     }
 
-    /// One for each stream that is backed up.
+    /// A descriptor to poll for each stream that is backed up.
     pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
         [Stream::Out, Stream::Err].into_iter().filter(|&stream| is_backed_up(stream)).map(Stream::poll_fd)
     }
 
+    /// Whether any of the author's output has yet to be written.
     pub(crate) fn holds(&self, author: Author) -> bool {
         with_pending(|pending| {
             pending.sinks.iter().flat_map(|sink| &sink.waiting).any(|(by, _)| *by == author)

@@ -1,4 +1,5 @@
-//! A FIFO that its owner sleeps on. Others write to it, or watch it to learn of the owner's end.
+//! Wake pipes: FIFOs that a waiter, a holder or a job sleeps on. Others write to one to send its owner a
+//! message, or watch it to learn when the owner has gone.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,13 +10,13 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::StatePath;
 
-/// What a ring means.
+/// A message of one byte.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum WakeMessage {
-    /// Look at the queue again. It grants nothing.
+    /// Read the queue again. This grants nothing by itself.
     Wake = b'i',
-    /// Go to the front.
+    /// Move to the front of the queue.
     Bump = b'b',
     Cancel = b'c',
 }
@@ -29,7 +30,8 @@ impl WakePipe {
         Self::open(path)
     }
 
-    /// Both ends at once: reading never meets an end of file, and writing never raises SIGPIPE.
+    /// Opens both ends at once, so that reading never meets an end of file, and writing never raises
+    /// SIGPIPE.
     pub(crate) fn open(path: &StatePath) -> io::Result<Self> {
         path.open_fifo(OFlag::O_RDWR | OFlag::O_NONBLOCK).map(Self)
     }
@@ -38,27 +40,28 @@ impl WakePipe {
         self.0.try_clone().map(Self)
     }
 
-    /// A failure is ignored: a bell that is gone has no owner, and one that is full has been rung.
+    /// Sends a message. A failure is ignored, since a pipe that is gone has no owner, and the owner of a
+    /// full one will wake anyway.
     pub(crate) fn ring(path: &StatePath, ring: WakeMessage) {
-        if let Ok(mut bell) = Self::open(path) {
-            let _ = bell.0.write(&[ring as u8]);
+        if let Ok(mut pipe) = Self::open(path) {
+            let _ = pipe.0.write(&[ring as u8]);
         }
     }
 
-    /// Whether the bell has an owner, who has taken every ring.
+    /// Whether the pipe has an owner who has read every message.
     pub(crate) fn result_delivered(path: &StatePath) -> bool {
-        let is_empty = |bell: Self| poll(&mut [bell.poll_fd()], PollTimeout::ZERO) == Ok(0);
+        let is_empty = |pipe: Self| poll(&mut [pipe.poll_fd()], PollTimeout::ZERO) == Ok(0);
         WakePipeWatch::open(path).is_ok() && Self::open(path).is_ok_and(is_empty)
     }
 
-    /// Takes every ring so far. A cancel outweighs the others.
+    /// Reads every message so far, and returns the most important: a cancel, then a bump, then a wake-up.
     pub(crate) fn take(&self) -> Option<WakeMessage> {
-        let mut rings = Vec::new();
+        let mut bytes = Vec::new();
         // The read ends in `WouldBlock`, and keeps what came before.
-        let _ = (&self.0).read_to_end(&mut rings);
+        let _ = (&self.0).read_to_end(&mut bytes);
         [WakeMessage::Cancel, WakeMessage::Bump, WakeMessage::Wake]
             .into_iter()
-            .find(|&ring| rings.contains(&(ring as u8)))
+            .find(|&ring| bytes.contains(&(ring as u8)))
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {
@@ -66,15 +69,16 @@ impl WakePipe {
     }
 }
 
-/// The writing end of another's bell. Linux flags it with `POLLERR` when the owner's end closes.
+/// The writing end of another process's wake pipe. Linux flags it with `POLLERR` when the owner's end
+/// closes.
 #[derive(Debug)]
 pub(crate) struct WakePipeWatch(File);
 
 impl WakePipeWatch {
-    /// Other kernels say nothing to a writer that asks for no event, so a timer is needed there.
+    /// Other kernels report nothing to a writer that asks for no event, so a timer is needed there.
     pub(crate) const IS_RELIABLE: bool = cfg!(target_os = "linux");
 
-    /// Fails if the owner has already gone.
+    /// This fails if the owner has already gone.
     pub(crate) fn open(path: &StatePath) -> io::Result<Self> {
         path.open_fifo(OFlag::O_WRONLY | OFlag::O_NONBLOCK).map(Self)
     }

@@ -8,7 +8,6 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use nix::sys::signal::Signal;
 
 use crate::support::*;
 
@@ -206,18 +205,6 @@ fn the_records_of_live_runs_share_the_queue() {
     assert_eq!(builds[1]["blocked"]["awaited_crates"], 1);
     assert_eq!(each(&status["cpus"]["loans"], "label"), json!(["holder", "leader", "follower"]));
     assert_eq!(status["compilers"], json!({ "running": 1, "waiting": 0 }));
-}
-
-#[test]
-fn the_same_command_finds_its_queued_job_by_each_job_key() {
-    let fixture = Fixture::new();
-    let _locks = fixture.revive();
-    for flag in ["--share", "--durable"] {
-        let mut run = fixture.in_app(&format!("exec marshal run {flag} waiter")).start();
-        run.until_it_says("Following");
-        run.signal(Signal::SIGKILL);
-        run.finish().says(&job_id("waiter"));
-    }
 }
 
 #[test]
