@@ -28,7 +28,7 @@ impl WarmUp<'_> {
             let build_times = Vec::from_iter(units.iter().map(|unit| unit.build_time()));
             if count_crates(&units) == 0 || !policy::is_quicker_to_copy(bytes, &build_times, self.cpus) {
                 let crates = count_crates(&units);
-                tracing::debug!(worktree = %from.display(), crates, bytes, "passed over a worktree that has too little to be worth copying");
+                tracing::debug!(worktree = %from.display(), crates, bytes, "copying would save no time");
                 continue;
             }
             let (needed, free) = (policy::room_to_copy(bytes, min_free), free_disk(&staging)?);

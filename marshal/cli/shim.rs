@@ -57,8 +57,8 @@ impl ShimArgs {
     }
 }
 
-/// Acts as the shim for `program`. If the command is not queued, or queueing it fails, this process becomes the
-/// real program.
+/// Acts as the shim for `program`. If the command is not queued, or queueing it fails, this process becomes
+/// the real program.
 pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
     let call = ShimCall::enter(program, args)?;
     match run_if_queued(program, &call.real, args) {

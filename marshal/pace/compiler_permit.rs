@@ -18,8 +18,8 @@ pub(super) struct CompilerPermit<'a> {
 }
 
 impl<'a> CompilerPermit<'a> {
-    /// Waits until the compiler may start. Returns `None` as soon as the compiler cannot be paced, because its
-    /// run's marshal is gone or the state folder is unusable.
+    /// Waits until the compiler may start. Returns `None` as soon as the compiler cannot be paced, because
+    /// its run's marshal is gone or the state folder is unusable.
     pub(super) fn wait(folder: &'a StateFolder, kind: CompileKind, expected_bytes: u64) -> Option<Self> {
         let run = paced_ancestor(folder)?;
         let now = Moment::now();

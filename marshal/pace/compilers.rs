@@ -37,7 +37,7 @@ pub(super) fn registry(folder: &StateFolder) -> LiveRegistry<Compiler> {
     LiveRegistry::new(folder, PACE_FOLDER, "compilers")
 }
 
-/// Takes the lock that makes one step of reading a snapshot, deciding and starting. Returns `None` on a time-out.
+/// Takes the lock under which a compiler reads a snapshot, decides and starts. Returns `None` on a time-out.
 pub(super) fn lock(folder: &StateFolder) -> Option<Lock> {
     Lock::take(folder, &format!("{PACE_FOLDER}/lock"), LOCK_TIMEOUT).ok()
 }

@@ -18,8 +18,8 @@ use crate::sys::files::move_high;
 /// The variables that can name a jobserver, in the order in which cargo reads them.
 const VARIABLES: [&str; 3] = ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"];
 
-/// Marshal's end of the pipe. It is opened separately so that it never blocks, whatever flags the command sets
-/// on its own ends.
+/// Marshal's end of the pipe. It is opened separately so that it never blocks, whatever flags the command
+/// sets on its own ends.
 pub(super) struct TokenPipe(File);
 
 impl TokenPipe {

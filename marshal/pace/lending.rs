@@ -25,8 +25,8 @@ const TICK: Duration = Duration::from_millis(50);
 const HELD_BACK_TICK: Duration = Duration::from_millis(500);
 /// After giving CPUs back, a step does not ask again for this long.
 const COOL_DOWN: Duration = Duration::from_millis(250);
-/// After this long, the lock's holder must be stopped or starved. It is better to lend a CPU twice for one tick
-/// than to lend none.
+/// After this long, the lock's holder must be stopped or starved. It is better to lend a CPU twice for one
+/// tick than to lend none.
 const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
 
 impl Record for Loan {
@@ -55,8 +55,8 @@ pub(crate) fn loans(queue: &Queue) -> Vec<Loan> {
 }
 
 impl Borrower {
-    /// Gives `command` a jobserver. Returns `None` if the step borrows nothing, in which case it runs as it would
-    /// without marshal.
+    /// Gives `command` a jobserver. Returns `None` if the step borrows nothing, in which case it runs as it
+    /// would without marshal.
     pub(crate) fn join(
         queue: &Queue,
         step: &Step,

@@ -1,8 +1,8 @@
 //! Measures running steps, and shares the CPUs and the memory among them.
 //!
-//! There are two mechanisms. Cargo calls this binary as its compiler `wrapper`, which waits for a permit before
-//! each compile. And `lending` gives a step spare CPUs through a jobserver. Both rely on what `usage_monitor`
-//! publishes, and both leave their decisions to `policy`.
+//! There are two mechanisms. Cargo calls this binary as its compiler `wrapper`, which waits for a permit
+//! before each compile. And `lending` gives a step spare CPUs through a jobserver. Both rely on what
+//! `usage_monitor` publishes, and both leave their decisions to `policy`.
 
 mod compilation;
 mod compiler_permit;

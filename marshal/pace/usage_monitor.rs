@@ -26,8 +26,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(60);
 /// Measures the process tree of one step's command.
 pub(crate) struct UsageMonitor {
     queue: Queue,
-    /// The step's entry in the live registry. It is posted at the first measurement, unless others depend on it
-    /// from the start.
+    /// The step's entry in the live registry. It is posted at the first measurement, unless others depend on
+    /// it from the start.
     entry: Option<OwnEntry<RunUsage>>,
     pub(super) usage: RunUsage,
     meter: Meter,
@@ -38,8 +38,8 @@ pub(crate) struct UsageMonitor {
     totals: CompileTotals,
     /// Whether the run is still in its first seconds of compiling.
     pub(super) is_early: bool,
-    /// How long each run had been held back at the last measurement. This covers the step's own run, and any other
-    /// that has compilers in its tree.
+    /// How long each run had been held back at the last measurement. This covers the step's own run, and any
+    /// other that has compilers in its tree.
     seen_held_back: BTreeMap<TicketId, Duration>,
     /// The total time in which no compiler in the tree was allowed to run.
     pub(crate) held_back: Duration,
@@ -180,8 +180,8 @@ impl UsageMonitor {
         }
     }
 
-    /// Reads how the compilers are being paced. The `compiling` runs are those with compilers in the step's tree,
-    /// which may be its own run, a nested run or an enclosing one.
+    /// Reads how the compilers are being paced. The `compiling` runs are those with compilers in the step's
+    /// tree, which may be its own run, a nested run or an enclosing one.
     fn read_pacing(&mut self, compiling: Vec<TicketId>) {
         let own_run = self.usage.ticket;
         let pacing = self.usage.pacing;

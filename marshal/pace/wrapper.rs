@@ -1,7 +1,7 @@
 //! What this binary does when cargo calls it in place of the compiler.
 //!
-//! The wrapper stays alive as the compiler's parent, for two reasons. It holds the lane itself, so that a server
-//! which the compiler leaves behind cannot inherit it. And it measures the compiler's peak memory.
+//! The wrapper stays alive as the compiler's parent, for two reasons. It holds the lane itself, so that a
+//! server which the compiler leaves behind cannot inherit it. And it measures the compiler's peak memory.
 //!
 //! Nothing here may log, because cargo stores the wrapper's stderr and replays it in later builds.
 

@@ -1,7 +1,8 @@
 //! Makes cargo call this binary for each compile, and lets that call find the user's own compiler wrapper.
 //!
-//! The wrapper's path carries all that the wrapper must know, because a tool may pass on cargo's variables and
-//! drop marshal's. If the user has no wrapper, the path is that of this binary, so no file can go missing.
+//! The wrapper's path carries all that the wrapper must know, because a tool may pass on cargo's variables
+//! and drop marshal's. If the user has no wrapper, the path is that of this binary, so no file can go
+//! missing.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -28,8 +29,8 @@ const OVERRIDE_VARIABLE: &str = "RUSTC_WRAPPER";
 const CONFIG_VARIABLE: &str = "CARGO_BUILD_RUSTC_WRAPPER";
 /// A path with this before its file name is marshal's wrapper. It does not change where the path leads.
 const MARKER: &str = "/././";
-/// The name of a symlink beside the wrapper's link. It leads to the user's wrapper, or to itself if the user has
-/// turned wrappers off.
+/// The name of a symlink beside the wrapper's link. It leads to the user's wrapper, or to itself if the user
+/// has turned wrappers off.
 const USERS_LINK: &str = ".users";
 
 /// The program that would have wrapped the compiler without marshal.
@@ -66,7 +67,8 @@ pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Comm
     }
 }
 
-/// Returns the program other than marshal that would wrap the command's compilers, if this process started it.
+/// Returns the program other than marshal that would wrap the command's compilers, if this process started
+/// it.
 pub(crate) fn users_wrapper(command: &CargoInvocation) -> Option<OsString> {
     let invocation = command.invocation();
     let explicit =
@@ -127,8 +129,9 @@ impl UsersWrapper {
         Some(format!("{}{MARKER}{}", path.parent()?.to_str()?, path.file_name()?.to_str()?))
     }
 
-    /// Makes a link to `binary` that is named after the user's wrapper, because the `cc` crate recognizes sccache
-    /// by its name. The link is never in the state folder, since cargo runs it and a sandbox may write there.
+    /// Makes a link to `binary` that is named after the user's wrapper, because the `cc` crate recognizes
+    /// sccache by its name. The link is never in the state folder, since cargo runs it and a sandbox may
+    /// write there.
     fn make_link(&self, binary: &Path) -> Option<PathBuf> {
         let in_cache = cache_folder().and_then(|cache| self.make_link_in(&cache, binary));
         in_cache.or_else(|| self.make_link_in(&sandbox_folder()?, binary))
@@ -167,7 +170,8 @@ pub(crate) fn cache_folder() -> Option<PathBuf> {
     Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
 }
 
-/// Returns a folder for the links of a sandbox, which cannot write to the cache. Nothing outside a sandbox uses it.
+/// Returns a folder for the links of a sandbox, which cannot write to the cache. Nothing outside a sandbox
+/// uses it.
 fn sandbox_folder() -> Option<PathBuf> {
     if !agent::is_sandboxed() {
         return None;

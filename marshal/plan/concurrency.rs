@@ -54,8 +54,8 @@ fn stays_up_until_end_of(service: &Step, other: usize, order: &Precedence) -> bo
 
 /// Returns the persistent services in a group that must end before the group's clean-up starts.
 ///
-/// A service is left out if later work waits for the group. The service stays up for that work, so waiting for
-/// it to end would be a deadlock.
+/// A service is left out if later work waits for the group. The service stays up for that work, so waiting
+/// for it to end would be a deadlock.
 fn services_to_outlast(steps: &[Step], group: usize, order: &Precedence) -> Vec<usize> {
     let has_later_work = |service: usize| {
         (group..steps.len()).filter(|&later| order.precedes(group, later)).any(|later| {
@@ -83,7 +83,8 @@ impl Precedence {
                     *precedes |= precedes_direct;
                 }
             }
-            // Waiting for a step includes waiting for its clean-up, except that a service only has to be ready.
+            // Waiting for a step includes waiting for its clean-up, except that a service only has to be
+            // ready.
             for direct in step.waits_for().filter(|&direct| steps[direct].service.is_none()) {
                 row[steps[direct].links.clean_up.clone()].fill(true);
             }

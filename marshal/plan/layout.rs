@@ -81,7 +81,8 @@ impl<'a> Layout<'a> {
 
     /// Gives the flow a node for each root and each dependency that has to run.
     fn collect_nodes(&self, flow: &mut Flow<'a>) {
-        // A step that a `finally` lists runs even if it has run before, since it may be one that resets something.
+        // A step that a `finally` lists runs even if it has run before, since it may be one that resets
+        // something.
         for call in reachable(&flow.roots, |call| self.calls(self.declared(call).members())) {
             if self.declared(call).service.is_none() {
                 flow.already_done.remove(&call);

@@ -1,8 +1,8 @@
 //! Turns the config and a command line into a plan: a graph of step instances.
 //!
 //! `planner` is the entry point. It has `layout` decide which instances run and in what order, and
-//! `step_builder` turn each into a `Step`. Then `concurrency` and `service_dependents` add what depends on the
-//! plan as a whole. Steps refer to each other by their indexes in the plan.
+//! `step_builder` turn each into a `Step`. Then `concurrency` and `service_dependents` add what depends on
+//! the plan as a whole. Steps refer to each other by their indexes in the plan.
 
 mod concurrency;
 mod flow;

@@ -1,4 +1,5 @@
-//! Resolves what a step or a flag asks for into needs, and works out what else the queue must know of a command.
+//! Resolves what a step or a flag asks for into needs, and works out what else the queue must know of a
+//! command.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -37,8 +38,8 @@ impl<'a> NeedResolver<'a> {
         Self { config, metadata: HashMap::new() }
     }
 
-    /// Returns the needs, without duplicates. A `capacity` overrules the declared one, and a resource that has
-    /// neither has a capacity of 1.
+    /// Returns the needs, without duplicates. A `capacity` overrules the declared one, and a resource that
+    /// has neither has a capacity of 1.
     pub(super) fn resolve(
         &mut self,
         declared_needs: &[DeclaredNeed],
@@ -101,7 +102,8 @@ impl<'a> NeedResolver<'a> {
         })
     }
 
-    /// Returns how the step is measured and paced, or `None` if only its declared needs decide when it starts.
+    /// Returns how the step is measured and paced, or `None` if only its declared needs decide when it
+    /// starts.
     pub(super) fn measured(
         &self,
         declared_needs: &[DeclaredNeed],
@@ -128,8 +130,8 @@ impl<'a> NeedResolver<'a> {
         Some(Measured { memory_capacity, needs_its_peak, paced })
     }
 
-    /// Says where a limit on free disk space is measured. That is the command's working folder, unless cargo's
-    /// settings move the build elsewhere.
+    /// Says where a limit on free disk space is measured. That is the command's working folder, unless
+    /// cargo's settings move the build elsewhere.
     pub(super) fn set_min_free_folders(&mut self, limits: &mut Limits, command: Option<&CargoInvocation>) {
         if limits.min_free.disk.is_none() {
             return;

@@ -342,7 +342,8 @@ impl<'a> Planner<'a> {
 impl Overrides {
     fn apply(&self, step: &mut Step) {
         step.priority = self.priority.unwrap_or(step.priority);
-        // The time limits are meant for the work. They neither call off its clean-up nor cut its service short.
+        // The time limits are meant for the work. They neither call off its clean-up nor cut its service
+        // short.
         if !step.is_clean_up() {
             step.max_wait = self.max_wait.or(step.max_wait);
         }

@@ -98,12 +98,13 @@ pub(crate) struct Links {
     pub(crate) owner: Option<usize>,
     /// The steps of this step's `finally`, including their own clean-up steps.
     pub(crate) clean_up: Range<usize>,
-    /// For a group with a `finally`, the steps in it. The group counts as started once any of them has started.
+    /// For a group with a `finally`, the steps in it. The group counts as started once any of them has
+    /// started.
     pub(crate) members: Vec<usize>,
 }
 
-/// The settings of a step whose measured usage affects when steps start. Such a step has `build` on `auto`, or
-/// asks for `memory = "auto"`.
+/// The settings of a step whose measured usage affects when steps start. Such a step has `build` on `auto`,
+/// or asks for `memory = "auto"`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Measured {
     pub(crate) memory_capacity: Option<u64>,
@@ -144,8 +145,8 @@ pub(crate) enum CargoRun {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Jobserver {
     pub(crate) cpus: u32,
-    /// Whether `MAKEFLAGS` offers the jobserver too. Cargo does not need that, because it decides by itself which
-    /// of its children may run make in parallel.
+    /// Whether `MAKEFLAGS` offers the jobserver too. Cargo does not need that, because it decides by itself
+    /// which of its children may run make in parallel.
     pub(crate) for_make: bool,
 }
 
@@ -168,7 +169,8 @@ impl Plan {
         self.steps.iter().filter(|step| step.invocation.is_some()).nth(1).is_some()
     }
 
-    /// Returns the steps that `step` directly waits for, with each group replaced by the steps that it waits for.
+    /// Returns the steps that `step` directly waits for, with each group replaced by the steps that it waits
+    /// for.
     pub(crate) fn commands_before(&self, step: usize) -> BTreeSet<usize> {
         let mut found = BTreeSet::new();
         let mut to_visit = Vec::from_iter(self.steps[step].waits_for());
@@ -188,7 +190,7 @@ impl Plan {
 }
 
 impl Links {
-    /// Returns the step that this one cleans up after, then the step that that one cleans up after, and so on.
+    /// Returns the steps that this one cleans up after, directly or not, nearest first.
     pub(super) fn cleaned_up_steps(&self, steps: &[Step]) -> impl Iterator<Item = usize> {
         std::iter::successors(self.owner, |&index| steps[index].links.owner)
     }

@@ -1,5 +1,5 @@
-//! The coding agents that `setup` knows. Each needs the shims on its `PATH`, and a sandbox that may write to the
-//! state folder.
+//! The coding agents that `setup` knows. Each needs the shims on its `PATH`, and a sandbox that may write to
+//! the state folder.
 
 use std::path::{Path, PathBuf};
 
@@ -56,7 +56,8 @@ impl Agent {
         self.folder(home).is_dir() || !link::on_path(self.program()).is_empty()
     }
 
-    /// Returns the setting that puts the `shims` folder on `PATH`, and the one that makes the `state` folder writable.
+    /// Returns the setting that puts the `shims` folder on `PATH`, and the one that makes the `state` folder
+    /// writable.
     pub(super) fn required_settings(self, shims: &str, state: &str) -> [RequiredSetting; 2] {
         let keys = |path: &str| path.split('.').map(str::to_owned).collect();
         match self {

@@ -25,6 +25,8 @@ use crate::team::{SCHEMA_VERSION, ServerReport, Team};
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Less waiting than this in a week is not worth a warning.
 const NOTICEABLE: Duration = Duration::from_millis(500);
+const WARM_START_ADVICE: &str =
+    "if you trust what is built in all of them, put `warm-start = true` at the top of a marshal.toml";
 
 /// The result of one check.
 #[derive(Serialize)]
@@ -218,11 +220,13 @@ fn check_warm_start(config: &Config) -> Option<Finding> {
         return None;
     }
     let (message, fix) = match config.warm_start {
-        DeclaredWarmStart::On { .. } => (format!("the {worktrees} worktrees share compiled dependencies"), None),
+        DeclaredWarmStart::On { .. } => {
+            (format!("the {worktrees} worktrees share compiled dependencies"), None)
+        }
         DeclaredWarmStart::Off => ("it is turned off".to_owned(), None),
         DeclaredWarmStart::Unsaid => (
             format!("each of the {worktrees} worktrees compiles the same dependencies for itself"),
-            Some("if you trust what is built in all of them, put `warm-start = true` at the top of a marshal.toml".to_owned()),
+            Some(WARM_START_ADVICE.to_owned()),
         ),
     };
     Some(Finding { check: "warm start", verdict: Health::Ok, message, fix })

@@ -35,7 +35,8 @@ impl Folders {
         })
     }
 
-    /// Fails if the state folder holds anything but marshal's state, because sandboxes may write to all of it.
+    /// Fails if the state folder holds anything but marshal's state, because sandboxes may write to all of
+    /// it.
     pub(super) fn check_state_folder_is_separate(&self) -> Result<()> {
         let mut protected = vec![self.home.clone(), self.shims.clone().into()];
         protected.extend(std::env::current_exe().into_iter().chain(profile::files(&self.home)));

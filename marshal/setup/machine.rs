@@ -69,7 +69,8 @@ impl Proposal {
 
     pub(crate) fn for_undo() -> Result<Self> {
         let Receipt { shims, mut files } = Receipt::read()?;
-        // The marked block can be removed without a receipt, as from a profile that came from another machine.
+        // The marked block can be removed without a receipt, as from a profile that came from another
+        // machine.
         for path in std::env::home_dir().iter().flat_map(|home| profile::files(home)) {
             if files.iter().all(|file| resolve_links(&file.path) != resolve_links(&path)) {
                 files.push(TouchedFile::new(&path, None));
@@ -88,8 +89,8 @@ impl Proposal {
 
     /// Makes each change that can be made, and returns the result of each.
     pub(crate) fn apply(&self, queue: &Queue) -> Result<Vec<Result<()>>> {
-        // Another `setup` may be running, or may have run while this one was waiting for the user's answer. So
-        // the home folder is locked, and the receipt is read again.
+        // Another `setup` may be running, or may have run while this one was waiting for the user's answer.
+        // So the home folder is locked, and the receipt is read again.
         let home = std::env::home_dir().and_then(|home| File::open(home).ok());
         if let Some(home) = &home {
             let _ = home.lock();
@@ -121,7 +122,8 @@ impl Proposal {
 impl Alteration {
     /// Makes the change and updates `receipt`, which stays as it was if the change fails.
     ///
-    /// An addition is saved in the receipt before it is made, so that no crash leaves one that cannot be undone.
+    /// An addition is saved in the receipt before it is made, so that no crash leaves one that cannot be
+    /// undone.
     fn apply(&self, receipt: &mut Receipt, queue: &Queue) -> Result<()> {
         let mut updated = receipt.clone();
         match self {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 const BOM: char = '\u{feff}';
 
-/// A settings file that is being edited. A path is the list of keys that lead from the top of the file to a value.
+/// A settings file that is being edited. A path is the list of keys that lead from the top of the file to a
+/// value.
 ///
 /// A method that edits returns `None` if the file has no value of the right kind at the path.
 pub(super) trait Settings {
@@ -79,8 +80,8 @@ pub(super) fn edit_text(
     Ok(Some(restore_encoding(&after, original).into_bytes()))
 }
 
-/// Gives `edited` the byte order mark and the line endings of `original`. In a file with mixed line endings, a
-/// line that ended in LF still does.
+/// Gives `edited` the byte order mark and the line endings of `original`. In a file with mixed line endings,
+/// a line that ended in LF still does.
 fn restore_encoding(edited: &str, original: &str) -> String {
     let has_crlf = original.contains("\r\n");
     let original_lines: HashSet<&str> = original.split_inclusive('\n').collect();
@@ -142,7 +143,8 @@ impl RequiredSetting {
 }
 
 impl Addition {
-    /// Removes what is left of the setting, and each table or list that was created for it and has become empty.
+    /// Removes what is left of the setting, and each table or list that was created for it and has become
+    /// empty.
     pub(super) fn undo(&self, settings: &mut dyn Settings) {
         let path = self.setting.path();
         match (&self.setting, settings.get(path)) {

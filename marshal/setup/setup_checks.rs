@@ -113,8 +113,8 @@ fn check_file(file: &Path, agent: Option<Agent>, folders: &Folders, what: &str) 
     }
 }
 
-/// Returns a program whose folder is missing from the `PATH` in Codex's settings. That `PATH` is a copy, so it
-/// can go out of date, as when a new version of Node is installed.
+/// Returns a program whose folder is missing from the `PATH` in Codex's settings. That `PATH` is a copy, so
+/// it can go out of date, as when a new version of Node is installed.
 fn missing_from_codex_path(file: &Path) -> Option<&'static str> {
     let bytes = user_file::read(file).ok()??;
     let settings =

@@ -47,8 +47,8 @@ const LIFECYCLE_SCRIPTS: [&str; 9] = [
     "dependencies",
 ];
 
-/// Returns the folder of the `marshal.toml` that applies to `folder`, or else that of the highest manifest in its
-/// git worktree.
+/// Returns the folder of the `marshal.toml` that applies to `folder`, or else that of the highest manifest in
+/// its git worktree.
 pub(crate) fn project_root(folder: &Path) -> &Path {
     if worktree_root(folder).is_none() {
         return folder;

@@ -1,5 +1,5 @@
-//! Edits a settings file in TOML, and keeps its comments and its layout. Only strings and lists of strings can
-//! be written.
+//! Edits a settings file in TOML, and keeps its comments and its layout. Only strings and lists of strings
+//! can be written.
 
 use serde_json::Value;
 use toml_edit::{Array, DocumentMut, Item, Table};
@@ -60,8 +60,8 @@ impl Settings for TomlSettings {
         Some(())
     }
 
-    /// In a list of several lines, the item goes first. A comment after the last item belongs to the list's end,
-    /// so appending would move it away from that item.
+    /// In a list of several lines, the item goes first. A comment after the last item belongs to the list's
+    /// end, so appending would move it away from that item.
     fn push(&mut self, list: &[String], item: &Value) -> Option<()> {
         let list = self.item_mut(list)?.as_array_mut()?;
         let mut item = toml_edit::Value::from(item.as_str()?);

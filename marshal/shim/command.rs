@@ -73,7 +73,8 @@ impl ShimCommand {
         }
     }
 
-    /// Returns whether the command runs a script that serves or watches. This reads `package.json`, so ask last.
+    /// Returns whether the command runs a script that serves or watches. This reads `package.json`, so ask
+    /// last.
     pub(super) fn runs_endless_script(&self) -> bool {
         let invocation = self.command.invocation();
         script_call(self.program, invocation)
@@ -81,7 +82,8 @@ impl ShimCommand {
     }
 }
 
-/// Returns whether a subcommand or its arguments suggest a server or a watcher, as `watch` and `xtask serve` do.
+/// Returns whether a subcommand or its arguments suggest a server or a watcher, as `watch` and `xtask serve`
+/// do.
 fn looks_endless(subcommand: &str, args: &[&str]) -> bool {
     let mut operands = std::iter::once(&subcommand).chain(args).filter(|word| !word.starts_with('-'));
     operands.any(|word| long_running::has_endless_name(word)) || long_running::has_watch_flag(args)

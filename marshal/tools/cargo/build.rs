@@ -89,7 +89,8 @@ impl<'a> CargoBuild<'a> {
         cargo_home(self.command.invocation())
     }
 
-    /// Returns the packages that a `[patch]` table replaces, in the workspace's manifest or in cargo's config.
+    /// Returns the packages that a `[patch]` table replaces, in the workspace's manifest or in cargo's
+    /// config.
     pub(crate) fn patched_packages(&self, workspace: &Path) -> BTreeSet<String> {
         let text = std::fs::read_to_string(workspace.join("Cargo.toml")).unwrap_or_default();
         let Manifest { patch } = toml::from_str(&text).unwrap_or_default();

@@ -57,7 +57,8 @@ impl CargoInvocation {
         self.invocation.is_cargo()
     }
 
-    /// Returns the subcommand after aliases, or `None` if the command only prints help, a list or the version.
+    /// Returns the subcommand after aliases, or `None` if the command only prints help, a list or the
+    /// version.
     pub(crate) fn subcommand(&self) -> Option<&str> {
         if self.args.only_prints_information() { None } else { self.args.subcommand() }
     }
@@ -177,7 +178,8 @@ impl CargoInvocation {
         }
         let target_dir = self.args.value(Flag::TargetDir);
         if let Some(folder) = target_dir {
-            // `cargo metadata` has no `--target-dir`, and the variable alone would lose to an earlier `--config`.
+            // `cargo metadata` has no `--target-dir`, and the variable alone would lose to an earlier
+            // `--config`.
             let setting = format!("build.target-dir={}", serde_json::Value::from(folder));
             global_args.extend(["--config".into(), setting.into()]);
         }

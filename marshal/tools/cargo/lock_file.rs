@@ -76,7 +76,8 @@ impl LockedPackage {
     }
 }
 
-/// Compares package names regardless of case, and of `-` or `_`, since people also write a name as code imports it.
+/// Compares package names regardless of case, and of `-` or `_`, since people also write a name as code
+/// imports it.
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
     let normalize = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
     left.bytes().map(normalize).eq(right.bytes().map(normalize))

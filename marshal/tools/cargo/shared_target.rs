@@ -172,7 +172,8 @@ impl SharedTarget {
         let other = with_tilde(other);
         let folder = with_tilde(&self.folder);
         let message = format!(
-            "`{name}` was also built into {folder} from {other}, and cargo may take that build for this checkout's"
+            "`{name}` was also built into {folder} from {other}, \
+             and cargo may take that build for this checkout's"
         );
         Problem::new(message).help(format!(
             "give each checkout its own target folder, or have the step need a resource with \

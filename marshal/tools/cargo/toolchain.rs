@@ -12,8 +12,8 @@ pub(crate) enum Rustup {
     NotWorthAsking,
 }
 
-/// Removes `CARGO`, and the toolchain that rustup chose for the current folder. That choice would overrule the
-/// `rust-toolchain.toml` in a step's own folder. A toolchain that the user chose stays.
+/// Removes `CARGO`, and the toolchain that rustup chose for the current folder. That choice would overrule
+/// the `rust-toolchain.toml` in a step's own folder. A toolchain that the user chose stays.
 ///
 /// # Safety
 ///

@@ -75,7 +75,8 @@ impl Package {
             return Err(Problem::cannot("read", path, "it is larger than the limit of 16 MiB"));
         }
         let text = String::from_utf8_lossy(&bytes);
-        // A field that is not needed stays text, since JavaScript allows numbers and strings that Rust does not.
+        // A field that is not needed stays text, since JavaScript allows numbers and strings that Rust does
+        // not.
         let fields: HashMap<String, &RawValue> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|cause| Problem::cannot("read", path, cause))?;
         let field = |name: &str| {
@@ -133,8 +134,8 @@ impl Packages {
         package.as_ref().map_err(Problem::clone)?.require_script(script)
     }
 
-    /// Returns every script of the nearest package as `name=text`. A step depends on them all, since one script
-    /// may run another.
+    /// Returns every script of the nearest package as `name=text`. A step depends on them all, since one
+    /// script may run another.
     pub(crate) fn scripts(&mut self, folder: &Path) -> Vec<String> {
         let package = self.nearest.entry(folder.to_owned()).or_insert_with(|| Package::nearest(folder));
         package.iter().flat_map(Package::scripts).map(|(name, script)| format!("{name}={script}")).collect()
@@ -144,7 +145,8 @@ impl Packages {
     pub(crate) fn command(&mut self, folder: &Path, script: &str, extra: &[OsString]) -> Vec<OsString> {
         let manager = *self.managers.entry(folder.to_owned()).or_insert_with(|| find_manager(folder));
         let mut words: Vec<OsString> = vec![manager.program().into(), "run".into(), script.into()];
-        // npm keeps the arguments before a `--` for itself, whereas pnpm would pass the `--` on to the script.
+        // npm keeps the arguments before a `--` for itself, whereas pnpm would pass the `--` on to the
+        // script.
         if manager == Manager::Npm && !extra.is_empty() {
             words.push("--".into());
         }
