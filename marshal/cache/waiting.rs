@@ -5,11 +5,12 @@ use std::io;
 use std::time::{Duration, SystemTime};
 
 use super::attempt::WarmUp;
-use crate::model::{Blocked, Clocks, Moment, Party, WarmWait};
+use crate::model::{Clocks, Moment, Party, WaitReason, WarmWait};
 use crate::pace::compilers::PaceReader;
 use crate::policy::warm_start as policy;
 use crate::policy::warm_start::{Offer, Pulse};
-use crate::queue::live_registry::{LiveRegistry, OwnEntry, WARM_FOLDER};
+use crate::queue::live_registry::{LiveRegistry, OwnEntry};
+use crate::sys::StateEntry;
 use crate::sys::files::with_tilde;
 use crate::sys::lock::Lock;
 
@@ -27,7 +28,11 @@ impl WarmUp<'_> {
         self.refresh();
         loop {
             // Of several that start together, one claims the build before the next one looks.
-            let lock = Lock::take(self.queue.folder(), &format!("{WARM_FOLDER}/lock"), LOCK_TIMEOUT);
+            let lock = Lock::take(
+                self.queue.folder(),
+                &self.queue.folder().join(StateEntry::WarmStarts).join("lock"),
+                LOCK_TIMEOUT,
+            );
             let may_wait = max_wait.is_none_or(|limit| began.elapsed() < limit);
             let Some((index, blocked)) = may_wait.then(|| self.sibling_to_await()).flatten() else {
                 return self.claim();
@@ -39,11 +44,11 @@ impl WarmUp<'_> {
                 None => note = LiveRegistry::of_warm_waits(self.queue.folder()).post(&wait),
             }
             self.siblings[index].vet(&mut self.wanted);
-            std::thread::sleep(LOOK);
+            crate::sys::Backoff::fixed(LOOK).sleep();
         }
     }
 
-    fn sibling_to_await(&mut self) -> Option<(usize, Blocked)> {
+    fn sibling_to_await(&mut self) -> Option<(usize, WaitReason)> {
         let (holders, look) =
             (self.queue.holders().unwrap_or_default(), PaceReader::take(self.queue.folder()));
         let (mut offers, mut awaited) = (Vec::new(), Vec::new());
@@ -88,12 +93,7 @@ impl WarmUp<'_> {
             let label = format!("cargo in {}", with_tilde(&self.siblings[index].site.worktree));
             Party::unknown(String::new(), label, now.wall)
         };
-        Some((
-            index,
-            Blocked::being_compiled(
-                crates,
-                builder.map_or_else(plain_cargo, |builder| builder.party(None, now)),
-            ),
-        ))
+        let builders = vec![builder.map_or_else(plain_cargo, |builder| builder.party(None, now))];
+        Some((index, WaitReason::AwaitingCrates { crates, builders }))
     }
 }

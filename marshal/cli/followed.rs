@@ -6,7 +6,7 @@ use super::logs::skip_to_tail;
 use crate::jobs::sharing::Submitted;
 use crate::jobs::submit::FollowedJob;
 use crate::jobs::{State, StoredJob};
-use crate::model::{Blocked, Ending, Outcome, Problem, Result, exit};
+use crate::model::{Ending, Problem, Result, WaitReason, exit};
 use crate::ops;
 use crate::ops::follow::{Followed, Patience, copy, follow};
 use crate::ops::jobs::JobReply;
@@ -82,9 +82,7 @@ impl FollowedRun<'_> {
             drop(view);
             return self.refuse(blocked.clone()).map(Some);
         }
-        if is_a_guest
-            && (job.state == State::Dead || ending.is_some_and(|it| it.outcome == Outcome::NotAdmitted))
-        {
+        if is_a_guest && (job.state == State::Dead || ending.is_some_and(Ending::was_not_admitted)) {
             drop(view);
             shell.note("the job that this run had joined has come to nothing, so it asks again");
             return Ok(None);
@@ -114,13 +112,13 @@ impl FollowedRun<'_> {
         if self.format.json {
             self.context.shell.json(&JobReply::from(job))?;
         }
-        Ok(exit::GOES_ON)
+        Ok(exit::STILL_RUNNING)
     }
 
-    fn refuse(&self, blocked: Blocked) -> Result<u8> {
+    fn refuse(&self, blocked: WaitReason) -> Result<u8> {
         let refusal = reason::refusal(&self.plan.label, &blocked);
         self.context.shell.error(&match blocked {
-            Blocked::Cycle { .. } => refusal.help("inside a step, leave out `--durable` and `--share`"),
+            WaitReason::Cycle { .. } => refusal.help("inside a step, leave out `--durable` and `--share`"),
             _ => refusal,
         });
         conclude(self.context.shell, &self.format, &Ending::not_admitted(blocked))
@@ -129,7 +127,7 @@ impl FollowedRun<'_> {
 
 /// Prints a refusal if JSON is asked for, and returns the exit code.
 pub(super) fn conclude(shell: Shell, format: &Format, ending: &Ending) -> Result<u8> {
-    if let Some(blocked) = ending.blocked.as_ref().filter(|_| format.json) {
+    if let Some(blocked) = ending.refusal().filter(|_| format.json) {
         shell.json(blocked)?;
     }
     Ok(ending.exit_code)

@@ -94,7 +94,7 @@ fn run(plan: &Plan) -> Result<u8> {
     if let Some(problem) = finished.reports.into_iter().find_map(|report| report.problem) {
         return Err(problem);
     }
-    let commands_signal = finished.ending.signal.and_then(|signal| Signal::try_from(signal).ok());
+    let commands_signal = finished.ending.signal().and_then(|signal| Signal::try_from(signal).ok());
     if let Some(signal) = finished.signal.or(commands_signal) {
         signals::die_by(signal);
     }

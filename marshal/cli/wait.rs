@@ -58,7 +58,7 @@ impl WaitArgs {
         }
         // After a time-out the caller asks again, and must then hear of every failure.
         if waited.iter().any(StoredJob::is_in_flight) {
-            return Ok(exit::GOES_ON);
+            return Ok(exit::STILL_RUNNING);
         }
         waited.iter().try_for_each(|job| wait::note_told(caller, job))?;
         Ok(waited

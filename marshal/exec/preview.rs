@@ -1,6 +1,6 @@
 //! What a plan would do if it began now, for `why` and a dry run. Nothing here changes anything.
 
-use crate::model::{Blocked, Result, Staleness};
+use crate::model::{Result, Staleness, WaitReason};
 use crate::pace::usage_estimate;
 use crate::plan::{Plan, Step};
 use crate::policy::BudgetWait;
@@ -26,9 +26,9 @@ pub(crate) enum Prediction {
     UpToDate,
     /// The step cleans up after a step that would not start.
     NotNeeded,
-    Waits(Blocked),
+    Waits(WaitReason),
     /// The whole run is refused for its budget.
-    Refused(Blocked),
+    Refused(WaitReason),
 }
 
 pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
@@ -58,7 +58,7 @@ pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
         let Some(preview) = previews.iter_mut().find(|preview| preview.step == index) else { continue };
         match preview.prediction {
             _ if is_too_long => preview.prediction = Prediction::Refused(blocked),
-            Prediction::Starts | Prediction::Waits(Blocked::Behind { .. }) => {
+            Prediction::Starts | Prediction::Waits(WaitReason::Behind { .. }) => {
                 preview.prediction = Prediction::Waits(blocked)
             }
             _ => {}

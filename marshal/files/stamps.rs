@@ -10,10 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Digest, FileRole, Stamp};
 use crate::queue::Queue;
+use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
 use crate::sys::{StateError, StatePath, Survives};
-
-pub(crate) const FOLDER: &str = "stamps";
 
 /// The files in the state folder that belong to one step in one checkout.
 pub(crate) struct StampFiles {
@@ -124,6 +123,6 @@ impl StampFiles {
     }
 
     fn path(&self, extension: &str) -> StatePath {
-        self.queue.folder().join(format!("{FOLDER}/{}.{extension}", self.key))
+        self.queue.folder().join(StateEntry::Stamps).join(format!("{}.{extension}", self.key))
     }
 }

@@ -4,10 +4,9 @@ use uuid::Uuid;
 
 use crate::policy::CratePeaks;
 use crate::queue::Queue;
+use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
 use crate::sys::{StateError, StatePath, Survives};
-
-pub(crate) const FOLDER: &str = "crates";
 
 impl Record for CratePeaks {
     const VERSION: u64 = 1;
@@ -29,5 +28,5 @@ pub(crate) fn learn(queue: &Queue, key: Uuid, change: impl FnOnce(CratePeaks) ->
 }
 
 fn path(queue: &Queue, key: Uuid) -> StatePath {
-    queue.folder().join(format!("{FOLDER}/{}.json", key.simple()))
+    queue.folder().join(StateEntry::CratePeaks).join(format!("{}.json", key.simple()))
 }

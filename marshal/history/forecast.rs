@@ -49,11 +49,11 @@ impl<'a> Forecast<'a> {
                 .and_then(|cwd| self.usual_length(&holder.label, cwd, Some(holder.since)))
                 .is_some()
         };
-        if wait.blocked.ends().is_some()
+        if wait.blocked.known_end().is_some()
             || wait.place > MAX_PLACE
             || !wait.blocked.holders().iter().all(is_known)
         {
-            return wait.blocked.ends();
+            return wait.blocked.known_end();
         }
         self.queue.expected_start(ticket.parse().ok()?, usual_length).ok()?
     }

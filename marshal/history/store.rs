@@ -12,10 +12,10 @@ use jiff::tz::Offset;
 
 use crate::model::{Problem, Result, Run};
 use crate::queue::Queue;
+use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
 use crate::sys::{StateError, StatePath};
 
-const FOLDER: &str = "history";
 const RECENT_BYTES: u64 = 512 * 1024;
 /// How far back a step's past runs are searched for.
 const SEARCHED_BYTES: u64 = 4 << 20;
@@ -118,7 +118,7 @@ fn lines(queue: &Queue, date: Date, last_bytes: u64) -> impl Iterator<Item = Vec
 }
 
 fn days(queue: &Queue) -> Result<Vec<Date>> {
-    let names = queue.folder().list(FOLDER)?;
+    let names = queue.folder().list(StateEntry::History)?;
     let mut days: Vec<Date> =
         names.iter().filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).collect();
     days.sort_unstable();
@@ -130,5 +130,5 @@ fn day(moment: Timestamp) -> Date {
 }
 
 fn path(queue: &Queue, date: Date) -> StatePath {
-    queue.folder().join(format!("{FOLDER}/{date}.jsonl"))
+    queue.folder().join(StateEntry::History).join(format!("{date}.jsonl"))
 }

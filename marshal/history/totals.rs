@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::past_runs;
-use crate::model::{Outcome, Run};
+use crate::model::{Ending, Run};
 
 /// The sums of one label's runs in one project.
 #[derive(Default, Serialize)]
@@ -128,5 +128,5 @@ pub(crate) fn by_resource(runs: &[Run]) -> Vec<ResourceTotals> {
 }
 
 fn was_refused(run: &Run) -> bool {
-    run.ending.as_ref().is_some_and(|ending| ending.outcome == Outcome::NotAdmitted)
+    run.ending.as_ref().is_some_and(Ending::was_not_admitted)
 }

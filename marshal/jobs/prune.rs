@@ -8,14 +8,13 @@ use serde::Serialize;
 
 use super::log::Log;
 use super::record::LOG;
-use super::results;
-use super::store::{JOBS, JobStore};
-use crate::files::stamps;
-use crate::history::{crates, store};
+use super::store::JobStore;
+use crate::history::store;
 use crate::model::Result;
 use crate::process::helper::{self, Role};
 use crate::queue::{Error, Queue};
 use crate::sys::lock::has_owner;
+use crate::sys::{EntryKind, StateEntry};
 use crate::sys::{FOLDER_VARIABLE, StatePath};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -36,7 +35,7 @@ pub(crate) struct Pruned {
 
 /// Returns `true` once a day. A new state folder has nothing to prune, and only starts the count.
 pub(crate) fn is_due(queue: &Queue) -> bool {
-    let marker = queue.folder().join("pruned");
+    let marker = queue.folder().join(StateEntry::LastPruned);
     if age(&marker).is_some_and(|age| age <= DAY) {
         return false;
     }
@@ -50,7 +49,7 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
     let cutoff = older_than.map(|length| Timestamp::now().checked_sub(length).unwrap_or(Timestamp::MIN));
     let jobs = JobStore(queue);
     let mut pruned = Pruned { jobs: 0, history_days: store::prune(queue, cutoff)?, left_unknown: 0 };
-    for id in jobs.ids(JOBS)? {
+    for id in jobs.ids(StateEntry::Jobs)? {
         let folder = jobs.folder(id);
         let has_ended = match jobs.classify(&folder) {
             Ok(job) if job.lives() || cutoff.is_some_and(|cutoff| job.status.heartbeat >= cutoff) => false,
@@ -76,19 +75,19 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             }
         }
     }
-    for name in queue.folder().list(JOBS)? {
-        let draft = queue.folder().join(JOBS).join(&name);
+    for name in queue.folder().list(StateEntry::Jobs)? {
+        let draft = queue.folder().join(StateEntry::Jobs).join(&name);
         let id = name.to_str().and_then(|name| name.strip_prefix('.')?.parse().ok());
         if let Some(id) = id.filter(|_| is_abandoned(&draft, Some(DRAFT_AGE))) {
             let _ = jobs.wake_pipe_path(id).remove();
             let _ = draft.remove_tree();
         }
     }
-    for folder in [crates::FOLDER, stamps::FOLDER, results::NEWEST] {
+    for &folder in StateEntry::ALL.iter().filter(|entry| entry.kind() == EntryKind::CacheFolder) {
         for name in queue.folder().list(folder)? {
-            let learned = queue.folder().join(folder).join(name);
-            if older_than.is_none_or(|length| age(&learned).is_some_and(|age| age > length)) {
-                let _ = learned.remove();
+            let cached = queue.folder().join(folder).join(name);
+            if older_than.is_none_or(|length| age(&cached).is_some_and(|age| age > length)) {
+                let _ = cached.remove();
             }
         }
     }

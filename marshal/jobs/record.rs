@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
 use crate::model::activity::Activity;
-use crate::model::{Blocked, Digest, Ending, Need, Outcome, Provenance, between, exit};
+use crate::model::{Digest, Ending, Need, Outcome, Provenance, WaitReason, between, exit};
 use crate::policy::Heartbeat;
 use crate::sys::StatePath;
 use crate::sys::record::Record;
@@ -152,7 +152,7 @@ impl StoredJob {
     pub(crate) fn exit_code(&self) -> u8 {
         match (self.state, &self.status.ending) {
             (State::Completed, Some(ending)) => ending.exit_code,
-            (State::InFlight(_), _) => exit::GOES_ON,
+            (State::InFlight(_), _) => exit::STILL_RUNNING,
             (State::Unknown, _) => exit::ERROR,
             _ => exit::DEAD,
         }
@@ -167,15 +167,16 @@ impl StoredJob {
     /// Whether a later release has written a state, an outcome or a refusal that this one does not know.
     pub(super) fn has_unknown_result(&self) -> bool {
         let is_unknown = |ending: &Ending| {
-            ending.outcome == Outcome::Unknown || matches!(ending.blocked, Some(Blocked::Unknown { .. }))
+            matches!(ending.outcome, Outcome::Unknown { .. })
+                || matches!(ending.refusal(), Some(WaitReason::Unknown { .. }))
         };
         self.state == State::Unknown || self.status.ending.as_ref().is_some_and(is_unknown)
     }
 
     /// What the job waits for, or what it was refused for.
-    pub(crate) fn blocked(&self) -> Option<&Blocked> {
+    pub(crate) fn blocked(&self) -> Option<&WaitReason> {
         let waiting =
             if self.is_in_flight() { self.status.active.iter().find_map(Activity::blocked) } else { None };
-        waiting.or_else(|| self.status.ending.as_ref()?.blocked.as_ref())
+        waiting.or_else(|| self.status.ending.as_ref()?.refusal())
     }
 }

@@ -8,10 +8,10 @@ use super::log::Log;
 use super::record::{LOG, StoredJob};
 use super::store::JobStore;
 use crate::model::Digest;
+use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
 use crate::sys::{StatePath, Survives};
 
-pub(super) const NEWEST: &str = "newest";
 /// This empty file shows that someone has been given the job's result.
 const DELIVERED: &str = "heard";
 
@@ -117,6 +117,6 @@ impl JobStore<'_> {
     }
 
     fn newest_path(self, share_key: Digest) -> StatePath {
-        self.0.folder().join(format!("{NEWEST}/{share_key}.json"))
+        self.0.folder().join(StateEntry::NewestJobs).join(format!("{share_key}.json"))
     }
 }

@@ -12,11 +12,12 @@ use super::results::Since;
 use super::store::JobStore;
 use super::submit::{FollowedJob, launch};
 use crate::exec::JobLifetime;
-use crate::model::{Blocked, Clocks, Need, Problem, Result, Ticket, exit};
+use crate::model::{Clocks, Need, Problem, Result, Ticket, WaitReason, exit};
 use crate::plan::Plan;
 use crate::policy::{self, CheckoutState, MatchingJob};
 use crate::queue::Queue;
 use crate::queue::places::Sighting;
+use crate::sys::StateEntry;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 
 /// What became of a submission.
@@ -27,7 +28,7 @@ pub(crate) enum Submitted {
     /// An identical job has started, and a second could repeat its effects.
     AlreadyStarted(StoredJob, CheckoutState),
     /// The job and its caller would wait for each other, or the job would have to wait and may not.
-    Refused(Blocked),
+    Refused(WaitReason),
 }
 
 pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
@@ -110,7 +111,7 @@ fn has_its_outputs(queue: &Queue, plan: &Plan) -> bool {
     producers.filter_map(|step| step.up_to_date_check(queue, false)).all(|mut check| check.run().is_ok())
 }
 
-fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<Blocked> {
+fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<WaitReason> {
     let mut needs: Vec<Need> = plan.needs().cloned().collect();
     needs.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
     policy::through_job(&needs.iter().collect::<Vec<_>>(), callers, Clocks::now())
@@ -131,7 +132,7 @@ fn find_matches(
 ) -> Result<(Lock, Vec<(StoredJob, MatchingJob)>)> {
     let mut states: HashMap<Uuid, CheckoutState> = HashMap::new();
     loop {
-        let lock = Lock::take(queue.folder(), "durable.lock", LOCK_TIMEOUT)?;
+        let lock = Lock::take(queue.folder(), &queue.folder().join(StateEntry::SharingLock), LOCK_TIMEOUT)?;
         let jobs = find()?;
         let matches: Vec<_> =
             jobs.iter().map(|job| classify(queue, job, states.get(&job.id()).copied())).collect();

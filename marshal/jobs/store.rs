@@ -18,13 +18,12 @@ use super::record::{Description, LOG, Progress, State, Status, StoredJob};
 use crate::model::activity::Phase;
 use crate::model::{Ending, Extensible, Problem, Result};
 use crate::queue::{Error, Queue};
+use crate::sys::StateEntry;
 use crate::sys::lock::has_owner;
 use crate::sys::record::{self, Record};
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 use crate::sys::{Backoff, StateError, StateFolder, StatePath, Survives};
 
-pub(super) const JOBS: &str = "jobs";
-const ACTIVE: &str = "active";
 const DESCRIPTION: &str = "job.json";
 const STATUS: &str = "status.json";
 /// This file is removed at the end, so that a job which has filled the disk can still record how it ended.
@@ -61,7 +60,7 @@ impl JobStore<'_> {
     /// Builds the job's folder under a hidden name, with its lock held, and then publishes it by a rename.
     pub(crate) fn create(self, description: &Description) -> Result<OpenJob> {
         let id = description.id;
-        let draft = self.0.folder().join(format!("{JOBS}/.{id}"));
+        let draft = self.0.folder().join(StateEntry::Jobs).join(format!(".{id}"));
         let create = || {
             draft.make_folder()?;
             let lock = draft.open()?;
@@ -126,7 +125,7 @@ impl JobStore<'_> {
             return Ok(folder.into_iter().map(StatePath::trusted).collect());
         }
         let ids = self
-            .ids(JOBS)?
+            .ids(StateEntry::Jobs)?
             .into_iter()
             .filter(|id| !prefix.is_empty() && id.to_string().as_bytes().starts_with(prefix));
         Ok(ids.map(|id| self.folder(id)).collect())
@@ -135,7 +134,7 @@ impl JobStore<'_> {
     /// The description of every job, oldest first, and the jobs whose description cannot be read.
     pub(crate) fn descriptions(self) -> Result<(Vec<Description>, Vec<UnreadableJob>)> {
         let (mut all, mut unreadable) = (Vec::<Description>::new(), Vec::new());
-        for (id, folder) in self.ids(JOBS)?.into_iter().map(|id| (id, self.folder(id))) {
+        for (id, folder) in self.ids(StateEntry::Jobs)?.into_iter().map(|id| (id, self.folder(id))) {
             let repaired = |_| self.read(&folder).map(|job| job.description);
             match self.required(&folder.join(DESCRIPTION)).or_else(repaired) {
                 Ok(description) => all.push(Description { id, ..description }),
@@ -168,7 +167,7 @@ impl JobStore<'_> {
 
     /// A living job whose record is damaged, and that could be the one that `is_wanted`.
     pub(crate) fn damaged_match(self, is_wanted: impl Fn(&Description) -> bool) -> Result<Option<Uuid>> {
-        for id in self.ids(ACTIVE)? {
+        for id in self.ids(StateEntry::ActiveJobs)? {
             let folder = self.folder(id);
             let description = self.required::<Description>(&folder.join(DESCRIPTION));
             let could_match = description.ok().is_none_or(|description| is_wanted(&description));
@@ -243,15 +242,18 @@ impl JobStore<'_> {
             serde_json::from_slice(&text).ok().map(|Dated { created }| created)
         };
         // Jobs with no date sort first, so that they are read in full and their problem is reported.
-        let mut dated: Vec<_> =
-            self.ids(JOBS)?.into_iter().map(|id| (created(id).map(std::cmp::Reverse), id)).collect();
+        let mut dated: Vec<_> = self
+            .ids(StateEntry::Jobs)?
+            .into_iter()
+            .map(|id| (created(id).map(std::cmp::Reverse), id))
+            .collect();
         dated.sort_unstable();
         Ok(self.read_many(dated.into_iter().map(|(_, id)| id), limit))
     }
 
     /// The jobs whose supervisor or command lives, oldest first.
     pub(crate) fn living(self) -> Result<(Vec<StoredJob>, Vec<Problem>)> {
-        let (mut jobs, problems) = self.read_many(self.ids(ACTIVE)?.into_iter(), usize::MAX);
+        let (mut jobs, problems) = self.read_many(self.ids(StateEntry::ActiveJobs)?.into_iter(), usize::MAX);
         jobs.retain(StoredJob::lives);
         jobs.sort_by_key(|job| job.description.created);
         Ok((jobs, problems))
@@ -282,17 +284,17 @@ impl JobStore<'_> {
             .ok_or_else(|| Error::Damaged { path: path.shown().into(), cause: "it is missing".into() })
     }
 
-    pub(super) fn ids(self, subfolder: &str) -> Result<Vec<Uuid>> {
+    pub(super) fn ids(self, subfolder: StateEntry) -> Result<Vec<Uuid>> {
         let names = self.0.folder().list(subfolder)?;
         Ok(names.iter().filter_map(|name| Uuid::try_parse_ascii(name.as_encoded_bytes()).ok()).collect())
     }
 
     pub(crate) fn folder(self, id: Uuid) -> StatePath {
-        self.0.folder().join(format!("{JOBS}/{id}"))
+        self.0.folder().join(StateEntry::Jobs).join(id.to_string())
     }
 
     pub(super) fn wake_pipe_path(self, id: Uuid) -> StatePath {
-        self.0.folder().join(format!("{ACTIVE}/{id}"))
+        self.0.folder().join(StateEntry::ActiveJobs).join(id.to_string())
     }
 }
 

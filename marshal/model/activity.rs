@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::refusal::{Blocked, Wait};
+use super::{Wait, WaitReason};
 
 /// A step that is waiting or running.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(crate) struct Activity {
     pub(crate) phase: Phase,
     /// For a running step that is held back, why none of its compilers may start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) yields_to: Option<Box<Blocked>>,
+    pub(crate) yields_to: Option<Box<WaitReason>>,
     /// How long the step has been held back in all, with compilers waiting and none running.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(crate) held_back: Duration,
@@ -52,7 +52,7 @@ impl Activity {
     }
 
     /// Returns what the step is waiting for, either in the queue or with its compilers.
-    pub(crate) fn blocked(&self) -> Option<&Blocked> {
+    pub(crate) fn blocked(&self) -> Option<&WaitReason> {
         self.wait().map(|wait| &wait.blocked).or(self.yields_to.as_deref())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Blocked, Resource};
+use super::{Resource, WaitReason};
 
 /// The record that `close` leaves. Holders may finish, but nobody new is admitted to the resource.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,11 @@ impl ClosedGate {
     }
 
     /// Returns the reason that a waiter at this gate is given.
-    pub(crate) fn refusal(&self) -> Blocked {
-        Blocked::not_ready(self.resource.name.clone(), self.until, self.reason.clone())
+    pub(crate) fn refusal(&self) -> WaitReason {
+        WaitReason::Closed {
+            resource: self.resource.name.clone(),
+            until: self.until,
+            reason: self.reason.clone(),
+        }
     }
 }

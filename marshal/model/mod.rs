@@ -4,6 +4,7 @@
 //! serialized names are part of the formats in `docs/state.md`.
 
 pub(crate) mod activity;
+mod blocked;
 mod budget;
 mod compiler;
 mod ending;
@@ -15,28 +16,31 @@ mod lanes;
 mod limits;
 mod loan;
 mod need;
+mod party;
 #[cfg(feature = "cli")]
 mod password;
 #[cfg(feature = "cli")]
 mod problem;
 mod provenance;
-mod refusal;
 mod resource;
 mod run;
+mod stored_ending;
 mod ticket;
 mod ticket_name;
 mod time;
 mod usage;
+mod wait_reason;
 
+pub use blocked::Blocked;
 pub use limits::Window;
 pub use need::Need;
-pub use refusal::{Blocked, Party};
+pub use party::Party;
 pub use resource::Scope;
 
 pub(crate) use activity::{Activity, Phase};
 pub(crate) use budget::{Settled, WindowUse};
 pub(crate) use compiler::{CompileKind, CompileTotals, Compiler};
-pub(crate) use ending::{Ending, Outcome, exit};
+pub(crate) use ending::{Ending, Fault, FaultKind, Outcome, exit};
 pub(crate) use extensible::Extensible;
 #[cfg(feature = "cli")]
 pub(crate) use freshness::{Digest, FileChange, FileRole, Recipe, Staleness, Stamp, Success};
@@ -45,15 +49,17 @@ pub(crate) use lanes::LaneSet;
 pub(crate) use limits::{Limits, Measure, MinFree, Period, millionths};
 pub(crate) use loan::{Loan, PacedLoan};
 pub(crate) use need::{Demand, FENCE_PREFIX, SLOT_PREFIX};
+pub(crate) use party::run_id;
 #[cfg(feature = "cli")]
 pub(crate) use password::without_passwords;
 #[cfg(feature = "cli")]
 pub(crate) use problem::{Location, Problem, Result, Source, nearest};
 pub(crate) use provenance::Provenance;
-pub(crate) use refusal::{Wait, run_id};
 pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
 pub(crate) use run::{Compiled, Cost, HistoryKey, Level, Points, Run};
+pub(crate) use stored_ending::OutcomeName;
 pub(crate) use ticket::{Granted, Owner, Shape, Ticket};
 pub(crate) use ticket_name::{Mask, Seniority, ShapeHash, Stage, TicketId, TicketName};
 pub(crate) use time::{Clocks, Moment, between};
 pub(crate) use usage::{MemoryDemand, Pacing, RunUsage, Usage, UsageEstimate, WarmWait, WorkKind, Workload};
+pub(crate) use wait_reason::{Wait, WaitReason};

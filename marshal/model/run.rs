@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Blocked, Ending, Provenance, Settled, WindowUse};
+use super::{Ending, Provenance, Settled, WaitReason, WindowUse};
 use crate::pick::Amount;
 
 /// One line of history.
@@ -28,7 +28,7 @@ pub(crate) struct Run {
     pub(crate) granted: bool,
     pub(crate) rank: Points,
     /// What the step last waited for.
-    pub(crate) blocked: Option<Blocked>,
+    pub(crate) blocked: Option<WaitReason>,
     /// How long it waited, both in the queue and later with its compilers held back.
     pub(crate) waited_ms: u64,
     /// The part of `waited_ms` in which its compilers were held back. It is not included in `ran_ms`.

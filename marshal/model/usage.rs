@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Blocked, Moment, Seniority, TicketId};
+use super::{Moment, Seniority, TicketId, WaitReason};
 
 /// What a tree of processes used when it was last measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub(crate) struct RunUsage {
 pub(crate) struct WarmWait {
     /// The runs that the command is nested in.
     pub(crate) runs: Vec<TicketId>,
-    pub(crate) blocked: Blocked,
+    pub(crate) blocked: WaitReason,
 }
 
 /// What a run has been doing.

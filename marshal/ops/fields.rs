@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{AnyScope, Ending, Outcome, Resource};
+use crate::model::{AnyScope, Ending, OutcomeName, Resource};
 
 #[derive(Serialize)]
 pub(crate) struct ResourceFields {
@@ -15,7 +15,7 @@ pub(crate) struct ResourceFields {
 /// The first three are null until there is an ending.
 #[derive(Serialize)]
 pub(super) struct EndingFields {
-    outcome: Option<Outcome>,
+    outcome: Option<OutcomeName>,
     exit_code: Option<u8>,
     signal: Option<i32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -31,9 +31,9 @@ impl From<Resource> for ResourceFields {
 impl EndingFields {
     pub(super) fn of(ending: Option<&Ending>) -> Self {
         Self {
-            outcome: ending.map(|ending| ending.outcome),
+            outcome: ending.map(|ending| ending.outcome.name()),
             exit_code: ending.map(|ending| ending.exit_code),
-            signal: ending.and_then(|ending| ending.signal),
+            signal: ending.and_then(Ending::signal),
             out_of_memory: ending.is_some_and(|ending| ending.killed_at_bytes.is_some()),
         }
     }

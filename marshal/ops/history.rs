@@ -12,7 +12,7 @@ use super::Caller;
 use super::fields::EndingFields;
 use crate::history::store;
 use crate::history::totals::{StepTotals, StepTotalsBuilder};
-use crate::model::{Blocked, Cost, Points, Problem, Provenance, Result, Run, run_id};
+use crate::model::{Cost, Points, Problem, Provenance, Result, Run, WaitReason, run_id};
 
 /// The runs that were asked for.
 pub(crate) struct PastRuns {
@@ -48,7 +48,7 @@ struct RunReply<'a> {
     queued: Timestamp,
     granted: bool,
     rank: Points,
-    blocked: Option<&'a Blocked>,
+    blocked: Option<&'a WaitReason>,
     waited_ms: u64,
     paced_ms: u64,
     waited_for_ms: &'a BTreeMap<String, u64>,

@@ -12,7 +12,7 @@ use super::{Caller, lookup};
 use crate::jobs::log::Log;
 use crate::jobs::prune::{self, Pruned};
 use crate::jobs::{JobStore, State, StoredJob};
-use crate::model::{Blocked, Ending, Problem, Provenance, Result};
+use crate::model::{Ending, Problem, Provenance, Result, WaitReason};
 use crate::sys::StatePath;
 
 #[derive(Serialize)]
@@ -32,7 +32,7 @@ pub(crate) struct JobReply {
     pub(crate) state: State,
     #[serde(flatten)]
     ending_fields: EndingFields,
-    blocked: Option<Blocked>,
+    blocked: Option<WaitReason>,
     error: Option<String>,
     pub(crate) label: String,
     resources: Vec<String>,
@@ -79,7 +79,7 @@ impl From<&StoredJob> for JobReply {
             state: job.state,
             ending_fields: EndingFields::of(status.ending.as_ref()),
             blocked: job.blocked().cloned(),
-            error: status.ending.as_ref().and_then(|ending| ending.error.clone()),
+            error: status.ending.as_ref().and_then(Ending::error_message),
             label: description.label.clone(),
             resources,
             cwd: description.cwd.clone(),

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Caller;
 use crate::exec::preview::{self, Prediction, StepPreview};
-use crate::model::{Blocked, FileChange, FileRole, Measure, Need, Result, Staleness};
+use crate::model::{FileChange, FileRole, Measure, Need, Result, Staleness, WaitReason};
 use crate::pick::Amount;
 use crate::plan::Plan;
 
@@ -30,7 +30,7 @@ pub(crate) struct PlannedStep {
     variables: Vec<String>,
     pub(crate) would: Would,
     pub(crate) changed: Option<Changed>,
-    pub(crate) blocked: Option<Blocked>,
+    pub(crate) blocked: Option<WaitReason>,
     #[serde(skip)]
     pub(crate) comes_later: bool,
 }

@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::ResourceFields;
 use super::usage::{HolderStatus, UsageQuery};
 use crate::config::value;
-use crate::model::{Blocked, ClosedGate, LaneSet, Limits, Measure, Need, Party, Resource, WindowUse, run_id};
+use crate::model::{
+    ClosedGate, LaneSet, Limits, Measure, Need, Party, Resource, WaitReason, WindowUse, run_id,
+};
 use crate::pick::Amount;
 use crate::policy::{self, FreeSpace, UnitLimit};
 use crate::queue::{Inspection, Waiting, measure_free_space};
@@ -26,7 +28,7 @@ pub(crate) struct ResourceStatus {
     pub(crate) windows: Vec<WindowStatus>,
     pub(crate) gate: Option<GateStatus>,
     /// The refusal, while less is free than its `min-free-memory` or `min-free-disk`, or its server cannot be asked.
-    pub(crate) not_ready: Option<Blocked>,
+    pub(crate) not_ready: Option<WaitReason>,
     #[serde(skip)]
     pub(crate) measure: Measure,
     /// Borrowed units count once. On `auto`, only those of busy holders count.
@@ -40,7 +42,7 @@ pub(crate) struct WaiterStatus {
     pub(crate) party: Party,
     run: String,
     /// None if it is suspended or about to start.
-    pub(crate) blocked: Option<Blocked>,
+    pub(crate) blocked: Option<WaitReason>,
     pub(crate) suspended: bool,
     /// It is in the team's line, and its obstacle is on its own machine.
     #[serde(skip)]
@@ -61,7 +63,7 @@ pub(crate) struct GateStatus {
     until: Option<Timestamp>,
     reason: Option<String>,
     #[serde(skip)]
-    pub(crate) refusal: Blocked,
+    pub(crate) refusal: WaitReason,
 }
 
 /// All that is said of one resource.

@@ -2,7 +2,7 @@
 
 use super::resource_status::ResourceStatus;
 use super::usage::{HolderStatus, UsageQuery};
-use crate::model::{Blocked, Need, Problem};
+use crate::model::{Need, Problem, WaitReason};
 use crate::queue::Inspection;
 use crate::team::{ResourceQueue, Server, TeamQueue};
 
@@ -22,7 +22,11 @@ pub(super) fn resources(
     };
     let obstacle = |name: &str| {
         let outage = team.as_ref().and_then(|team| team.outage(name));
-        outage.or(Some(Blocked::not_ready(name.to_owned(), None, Some(problem.message.clone()))))
+        outage.or(Some(WaitReason::Closed {
+            resource: name.to_owned(),
+            until: None,
+            reason: Some(problem.message.clone()),
+        }))
     };
     for waiter in local.waiters.iter_mut().filter(|waiter| waiter.suspended) {
         if let Some(need) = waiter.ticket.owner.team_needs.first() {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::model::{Blocked, Clocks, Party, Resource, RunUsage, Ticket};
+use crate::model::{Clocks, Party, Resource, RunUsage, Ticket, WaitReason};
 use crate::pace::compilers::PaceReader;
 use crate::policy;
 use crate::queue::Queue;
@@ -28,7 +28,7 @@ pub(crate) struct HolderStatus {
     pub(crate) cpus: Option<f64>,
     pub(crate) memory_bytes: Option<u64>,
     /// Whom its compilers yield to.
-    pub(crate) blocked: Option<Blocked>,
+    pub(crate) blocked: Option<WaitReason>,
 }
 
 #[derive(Clone, Copy, Serialize)]

@@ -6,7 +6,7 @@ use super::Caller;
 use super::preview::{PlannedStep, Would, dry_run};
 use super::run::Work;
 use crate::exec::preview;
-use crate::model::{Blocked, Problem, Result};
+use crate::model::{Problem, Result, WaitReason};
 use crate::plan::Planner;
 use crate::team::Queues;
 
@@ -24,7 +24,7 @@ pub(crate) struct WhyReply {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(crate) enum WhyObstacle {
-    Some(Box<Blocked>),
+    Some(Box<WaitReason>),
     None {
         /// Null, where a refusal has its kind.
         kind: (),

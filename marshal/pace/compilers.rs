@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::model::{BUILD, Blocked, Clocks, CompileTotals, Compiler, Moment, RunUsage, TicketId};
+use crate::model::{BUILD, Clocks, CompileTotals, Compiler, Moment, RunUsage, TicketId, WaitReason};
 use crate::policy::{self, Hindrance, PaceSnapshot};
 use crate::queue::Queue;
-use crate::queue::live_registry::{LiveEntry, LiveRegistry, PACE_FOLDER};
+use crate::queue::live_registry::{LiveEntry, LiveRegistry};
+use crate::sys::StateEntry;
 use crate::sys::lock::Lock;
 use crate::sys::record::{self, Record};
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
@@ -34,16 +35,16 @@ pub(crate) struct PaceReader<'a> {
 }
 
 pub(super) fn registry(folder: &StateFolder) -> LiveRegistry<Compiler> {
-    LiveRegistry::new(folder, PACE_FOLDER, "compilers")
+    LiveRegistry::new(folder, StateEntry::Pacing, "compilers")
 }
 
 /// Takes the lock under which a compiler reads a snapshot, decides and starts. Returns `None` on a time-out.
 pub(super) fn lock(folder: &StateFolder) -> Option<Lock> {
-    Lock::take(folder, &format!("{PACE_FOLDER}/lock"), LOCK_TIMEOUT).ok()
+    Lock::take(folder, &folder.join(StateEntry::Pacing).join("lock"), LOCK_TIMEOUT).ok()
 }
 
 pub(super) fn wake_pipe_path(folder: &StateFolder, lane: u32) -> StatePath {
-    folder.join(format!("{PACE_FOLDER}/bell.{lane}"))
+    folder.join(StateEntry::Pacing).join(format!("bell.{lane}"))
 }
 
 impl<'a> PaceReader<'a> {
@@ -89,7 +90,7 @@ impl<'a> PaceReader<'a> {
     }
 
     /// Returns why none of the run's compilers is running, if one of them is waiting.
-    pub(crate) fn reason(&self, queue: &Queue, run: TicketId) -> Option<Blocked> {
+    pub(crate) fn reason(&self, queue: &Queue, run: TicketId) -> Option<WaitReason> {
         let Hindrance { memory, runs } = self.snapshot.hindrance(run)?;
         let holders = queue.holders().unwrap_or_default();
         let now = Clocks::now();
@@ -101,8 +102,12 @@ impl<'a> PaceReader<'a> {
         };
         let parties = runs.iter().filter_map(party).collect();
         Some(match memory {
-            Some(shortage) => Blocked::no_memory(shortage.wanted, shortage.free, parties),
-            None => Blocked::no_capacity(BUILD, parties),
+            Some(shortage) => WaitReason::NoMemory {
+                wanted_bytes: shortage.wanted,
+                free_bytes: shortage.free,
+                holders: parties,
+            },
+            None => WaitReason::full(BUILD, parties),
         })
     }
 }
@@ -115,5 +120,5 @@ fn read_totals(folder: &StateFolder, run: &LiveEntry<RunUsage>) -> Option<Compil
 }
 
 fn totals_path(folder: &StateFolder, run_lane: u32) -> StatePath {
-    folder.join(format!("{PACE_FOLDER}/tally.{run_lane}"))
+    folder.join(StateEntry::Pacing).join(format!("tally.{run_lane}"))
 }

@@ -14,11 +14,11 @@ use crate::policy::{self, Borrowing, Heartbeat, LoanChange};
 use crate::process::Invocation;
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveRegistry, OwnEntry};
+use crate::sys::StateEntry;
 use crate::sys::StateFolder;
 use crate::sys::lock::Lock;
 use crate::sys::record::Record;
 
-const FOLDER: &str = "cpus";
 /// How often a borrower reconsiders its loan.
 const TICK: Duration = Duration::from_millis(50);
 /// A step that is held back has no use for a token, and its ticks would cost the run that it yields to.
@@ -86,7 +86,7 @@ impl Borrower {
         };
         let entry = registry(&folder).post(&loan)?;
         let pipe = TokenPipe::offer(
-            &folder.join(format!("{FOLDER}/{ticket}")),
+            &folder.join(StateEntry::CpuLoans).join(ticket.to_string()),
             command,
             invocation,
             settings.for_make,
@@ -118,7 +118,8 @@ impl Borrower {
             return;
         }
         self.next_tick = now + if monitor.yields_to.is_some() { HELD_BACK_TICK } else { TICK };
-        let _lock = Lock::take(&self.folder, &format!("{FOLDER}/lock"), LOCK_TIMEOUT);
+        let _lock =
+            Lock::take(&self.folder, &self.folder.join(StateEntry::CpuLoans).join("lock"), LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);
         others.retain(|other| other.ticket != self.loan.ticket);
         let unused = self.pipe.unused();
@@ -164,7 +165,7 @@ impl Borrower {
 }
 
 fn registry(folder: &StateFolder) -> LiveRegistry<Loan> {
-    LiveRegistry::new(folder, FOLDER, "borrowers")
+    LiveRegistry::new(folder, StateEntry::CpuLoans, "borrowers")
 }
 
 fn read_loans(folder: &StateFolder) -> Vec<Loan> {

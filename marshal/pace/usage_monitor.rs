@@ -9,7 +9,8 @@ use nix::unistd::Pid;
 use super::compilers::{self, PaceReader};
 use super::wrapper_path;
 use crate::model::{
-    Blocked, CompileTotals, Compiled, Compiler, Moment, Pacing, RunUsage, Ticket, TicketId, Usage, Workload,
+    CompileTotals, Compiled, Compiler, Moment, Pacing, RunUsage, Ticket, TicketId, Usage, WaitReason,
+    Workload,
 };
 use crate::plan::Step;
 use crate::policy::{Heartbeat, Meter};
@@ -17,7 +18,7 @@ use crate::process::child::Exit;
 use crate::process::{Invocation, usage};
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry, OwnEntry};
-use crate::sys::platform;
+use crate::sys::{Backoff, platform};
 
 /// The time before the first measurement, so that a shorter command costs none. The pause then doubles each
 /// time, up to the heartbeat's period.
@@ -32,6 +33,7 @@ pub(crate) struct UsageMonitor {
     pub(super) usage: RunUsage,
     meter: Meter,
     pause: Duration,
+    backoff: Backoff,
     memory_capacity: Option<u64>,
     /// The peak memory of the tree without its compilers.
     own_peak_bytes: u64,
@@ -44,7 +46,7 @@ pub(crate) struct UsageMonitor {
     /// The total time in which no compiler in the tree was allowed to run.
     pub(crate) held_back: Duration,
     /// Why the step is being held back, if it is.
-    pub(crate) yields_to: Option<Blocked>,
+    pub(crate) yields_to: Option<WaitReason>,
 }
 
 /// The final measurements of a command.
@@ -95,6 +97,7 @@ impl UsageMonitor {
             usage,
             meter: Meter::new(now, None),
             pause: FIRST_PAUSE,
+            backoff: Backoff::doubling(FIRST_PAUSE * 2, Heartbeat::USAGE.period()),
             memory_capacity,
             own_peak_bytes: 0,
             totals: CompileTotals::empty(ticket.id()),
@@ -131,7 +134,7 @@ impl UsageMonitor {
         reading.whole.is_compiling |= self.totals != totals_before;
 
         self.meter.add(reading.whole, Moment::now());
-        self.pause = (self.pause * 2).min(Heartbeat::USAGE.period());
+        self.pause = self.backoff.next_pause();
         self.usage.tree = self.meter.usage;
         self.usage.work = self.meter.workload();
         self.usage.own_bytes = reading.whole.bytes.saturating_sub(reading.compilers_bytes);

@@ -50,7 +50,7 @@ impl Role {
         match self {
             Self::OutputDrainer => "__drain",
             Self::Watchdog => "__watch",
-            Self::LeaseHolder => "__warden",
+            Self::LeaseHolder => "__lease-holder",
             Self::Supervisor => "__supervise",
             Self::Pruner => "__prune",
         }

@@ -20,7 +20,7 @@ impl Queue {
         loop {
             match waiter.advance(woken)? {
                 WaitStatus::Granted(guard) => return Ok(guard),
-                WaitStatus::Refused(blocked) => return Err(Error::Refused(Box::new(blocked))),
+                WaitStatus::Refused(blocked) => return Err(Error::Refused(Box::new(blocked.into()))),
                 WaitStatus::Waiting(_) | WaitStatus::Asleep => woken = waiter.sleep(),
             }
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Error;
+use crate::sys::StateEntry;
 use crate::sys::lock::Lock;
 use crate::sys::{StateError, StateFolder};
 
@@ -36,6 +37,6 @@ impl Queue {
 
     /// Takes the queue's lock. It makes reading the queue, deciding and taking a grant one atomic step.
     pub(super) fn lock(&self, timeout: Duration) -> Result<Lock, StateError> {
-        Lock::take(&self.folder, "lock", timeout)
+        Lock::take(&self.folder, &self.folder.join(StateEntry::QueueLock), timeout)
     }
 }

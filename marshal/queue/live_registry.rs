@@ -6,13 +6,12 @@
 use std::io;
 use std::marker::PhantomData;
 
-use crate::model::{Blocked, RunUsage, TicketId, WarmWait};
+use crate::model::{RunUsage, TicketId, WaitReason, WarmWait};
 use crate::permit::{Holder, Lanes, Permit};
+use crate::sys::StateEntry;
 use crate::sys::StateFolder;
 use crate::sys::record::{self, Record};
 
-pub(crate) const PACE_FOLDER: &str = "pace";
-pub(crate) const WARM_FOLDER: &str = "warm";
 /// How many entries one registry may have.
 const MAX_ENTRIES: u32 = 4096;
 
@@ -48,24 +47,24 @@ pub(crate) struct LiveEntry<T> {
 impl LiveRegistry<RunUsage> {
     /// Opens the registry in which running steps publish their usage.
     pub(crate) fn of_runs(folder: &StateFolder) -> Self {
-        Self::new(folder, PACE_FOLDER, "runs")
+        Self::new(folder, StateEntry::Pacing, "runs")
     }
 }
 
 impl LiveRegistry<WarmWait> {
     /// Opens the registry of the cargo commands that wait for another worktree's build.
     pub(crate) fn of_warm_waits(folder: &StateFolder) -> Self {
-        Self::new(folder, WARM_FOLDER, "waits")
+        Self::new(folder, StateEntry::WarmStarts, "waits")
     }
 
     /// Returns what a cargo command inside `run` is waiting for, if one is.
-    pub(crate) fn within(&self, run: TicketId) -> Option<Blocked> {
+    pub(crate) fn within(&self, run: TicketId) -> Option<WaitReason> {
         self.records().into_iter().find(|wait| wait.runs.contains(&run)).map(|wait| wait.blocked)
     }
 }
 
 impl<T: Record> LiveRegistry<T> {
-    pub(crate) fn new(folder: &StateFolder, subfolder: &str, key: &str) -> Self {
+    pub(crate) fn new(folder: &StateFolder, subfolder: StateEntry, key: &str) -> Self {
         Self { lanes: Lanes::within(folder.join(subfolder), key, MAX_ENTRIES), kind: PhantomData }
     }
 

@@ -13,13 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Queue;
 use crate::model::{AnyScope, Resource, Scope};
+use crate::sys::StateEntry;
 use crate::sys::StateError;
 use crate::sys::Survives;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 use crate::sys::record::{self, Record};
-
-pub(super) const FOLDER: &str = "places";
-pub(super) const LOCK: &str = "places.lock";
 
 /// Whether to record a folder that has not been seen before.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,8 +55,8 @@ impl Queue {
 
     /// Removes the records of folders that have been moved or deleted.
     pub(crate) fn forget_stale_places(&self) -> Result<(), StateError> {
-        for name in self.folder().list(FOLDER)? {
-            let file = self.folder().join(FOLDER).join(&name);
+        for name in self.folder().list(StateEntry::Places)? {
+            let file = self.folder().join(StateEntry::Places).join(&name);
             let identity = name.to_string_lossy();
             if let Ok(Some(seen)) = record::read::<FirstSeen>(self.folder(), &file)
                 && seen.is_stale(identity.trim_end_matches(".json"))
@@ -77,7 +75,7 @@ impl Queue {
         identity: &str,
         sighting: Sighting,
     ) -> Result<Option<String>, StateError> {
-        let file = self.folder().join(format!("{FOLDER}/{identity}.json"));
+        let file = self.folder().join(StateEntry::Places).join(format!("{identity}.json"));
         let read = || match record::read::<FirstSeen>(self.folder(), &file) {
             Ok(Some(seen)) if seen.path == own_path || !seen.is_stale(identity) => Ok(Some(seen.path)),
             Ok(_) | Err(StateError::Damaged { .. }) => Ok(None),
@@ -88,7 +86,7 @@ impl Queue {
             return Ok(known);
         }
         // Another process may be recording the same folder, so read again under the lock.
-        let _lock = Lock::take(self.folder(), LOCK, LOCK_TIMEOUT)?;
+        let _lock = Lock::take(self.folder(), &self.folder().join(StateEntry::PlacesLock), LOCK_TIMEOUT)?;
         let known = read()?;
         if known.is_none() {
             let seen = FirstSeen { path: own_path.to_owned(), mounts: own_mount_namespace() };

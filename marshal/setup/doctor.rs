@@ -12,7 +12,7 @@ use super::setup_checks;
 use crate::config::{Config, DeclaredWarmStart, Project, ResourceKey, value};
 use crate::history::store;
 use crate::jobs::JobStore;
-use crate::model::{BUILD, Blocked, Problem, Result, Run};
+use crate::model::{BUILD, Problem, Result, Run, WaitReason};
 use crate::permit::Lanes;
 use crate::process::lookup;
 use crate::queue::{Queue, faults};
@@ -110,7 +110,7 @@ fn check_sandbox(reaches_the_queue: bool) -> Result<String> {
 
 /// Checks that both kinds of lock keep out a second holder, and that a FIFO can be made.
 fn check_locks(queue: &Queue) -> Result<String> {
-    let scratch = queue.folder().join(format!(".probe{}", Uuid::new_v4().simple()));
+    let scratch = queue.folder().root().join(format!(".probe{}", Uuid::new_v4().simple()));
     let probe = || -> io::Result<bool> {
         let file = scratch.join("lock").create_new()?;
         file.try_lock()?;
@@ -192,7 +192,15 @@ fn check_build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>
     let mut runs = 0;
     let mut waited = Duration::ZERO;
     let add_run = |run: Run| {
-        let is_full = matches!(run.blocked, Some(Blocked::NoCapacity { .. } | Blocked::Behind { .. }));
+        let is_full = matches!(
+            run.blocked,
+            Some(
+                WaitReason::Full { .. }
+                    | WaitReason::NoMemory { .. }
+                    | WaitReason::AwaitingCrates { .. }
+                    | WaitReason::Behind { .. }
+            )
+        );
         let queued_ms = run.waited_for_ms.get(BUILD).map_or(0, |total| total.saturating_sub(run.paced_ms));
         if is_full && queued_ms > 0 {
             runs += 1;

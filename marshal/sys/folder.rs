@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
-use super::{StateError, StatePath};
+use super::{StateEntry, StateError, StatePath};
 
 pub(crate) const FOLDER_VARIABLE: &str = "MARSHAL_DIR";
 
@@ -45,8 +45,8 @@ impl StateFolder {
         StatePath::trusted(&self.path)
     }
 
-    pub(crate) fn join(&self, name: impl AsRef<Path>) -> StatePath {
-        self.root().join(name)
+    pub(crate) fn join(&self, entry: StateEntry) -> StatePath {
+        self.root().join(entry.name())
     }
 
     pub(crate) fn error(&self, cause: impl Into<io::Error>) -> StateError {
@@ -54,7 +54,7 @@ impl StateFolder {
     }
 
     /// The names in a subfolder. One that does not exist yet is empty.
-    pub(crate) fn list(&self, subfolder: &str) -> Result<Vec<OsString>, StateError> {
+    pub(crate) fn list(&self, subfolder: StateEntry) -> Result<Vec<OsString>, StateError> {
         self.join(subfolder).names().map_err(|cause| self.error(cause))
     }
 }

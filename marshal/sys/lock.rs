@@ -23,8 +23,11 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    pub(crate) fn take(folder: &StateFolder, name: &str, timeout: Duration) -> Result<Self, StateError> {
-        let path = folder.join(name);
+    pub(crate) fn take(
+        folder: &StateFolder,
+        path: &StatePath,
+        timeout: Duration,
+    ) -> Result<Self, StateError> {
         let file = path.open_or_create().map_err(|cause| folder.error(cause))?;
         let stops = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
         let signals_before =
@@ -99,7 +102,7 @@ mod tests {
     fn a_lock_names_its_holder() {
         let temporary = tempfile::tempdir().unwrap();
         let folder = StateFolder::at(temporary.path()).unwrap();
-        let lock = Lock::take(&folder, "lock", LOCK_TIMEOUT).unwrap();
+        let lock = Lock::take(&folder, &folder.root().join("lock"), LOCK_TIMEOUT).unwrap();
         assert_eq!(holder_of(&temporary.path().join("lock")), Some(std::process::id()));
         drop(lock);
         assert_eq!(holder_of(&temporary.path().join("lock")), None);

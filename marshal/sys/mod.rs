@@ -22,6 +22,7 @@ pub(crate) mod platform;
 mod proc_folder;
 pub(crate) mod process_info;
 pub(crate) mod record;
+mod state_entry;
 mod state_path;
 #[cfg(feature = "cli")]
 pub(crate) mod stdio;
@@ -31,4 +32,5 @@ pub(crate) use backoff::Backoff;
 pub(crate) use clock::{TimeLimit, since_boot};
 pub(crate) use error::StateError;
 pub(crate) use folder::{FOLDER_VARIABLE, StateFolder};
+pub(crate) use state_entry::{EntryKind, FileUse, StateEntry};
 pub(crate) use state_path::{StatePath, Survives};

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::error::TeamError;
 use super::store::Team;
 use super::ticket::TeamRequest;
-use crate::model::{Blocked, ClosedGate, Limits, Resource, Ticket, TicketId, WindowUse, run_id};
+use crate::model::{ClosedGate, Limits, Resource, Ticket, TicketId, WaitReason, WindowUse, run_id};
 use crate::pick::Amount;
 use crate::policy::{self, Answer, BudgetWait};
 use crate::queue::{Inspection, Request, waiters};
@@ -44,7 +44,7 @@ impl Team {
     }
 
     /// What each request would wait for in the team's queue, if they all joined it now.
-    pub(super) fn why(&mut self, requests: &[TeamRequest]) -> Result<Vec<Option<Blocked>>, TeamError> {
+    pub(super) fn why(&mut self, requests: &[TeamRequest]) -> Result<Vec<Option<WaitReason>>, TeamError> {
         let state = self.read()?;
         let stored_tickets: Vec<_> =
             requests.iter().map(|request| request.to_team_ticket(self.server.lease, state.now)).collect();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Blocked, Problem};
+use crate::model::{Problem, WaitReason};
 
 /// Why the team's server gave no answer. `server` is its host, port and database, and never its URL.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -38,17 +38,9 @@ impl TeamError {
     }
 
     /// Turns an outage into a reason to wait for `resource`. Any other error stays an error.
-    pub(crate) fn into_wait_reason(self, resource: &str) -> Result<Blocked, Self> {
+    pub(crate) fn into_wait_reason(self, resource: &str) -> Result<WaitReason, Self> {
         let Self::Down { server, cause } = self else { return Err(self) };
-        Ok(Blocked::NotReady {
-            resource: resource.to_owned(),
-            until: None,
-            reason: Some(cause),
-            lock_held_by: None,
-            min_free_bytes: None,
-            free_bytes: None,
-            server: Some(server),
-        })
+        Ok(WaitReason::ServerDown { resource: resource.to_owned(), server, cause })
     }
 }
 

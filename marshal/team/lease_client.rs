@@ -14,7 +14,7 @@ use super::messages::{GrantMode, LeaseReport, LeaseSetup};
 use super::state::TeamState;
 use super::store::{Renewal, STATEMENT_TIMEOUT, Team};
 use super::ticket::{TeamRequest, TeamTicket};
-use crate::model::{Blocked, Moment, Wait, between};
+use crate::model::{Moment, Wait, WaitReason, between};
 use crate::policy::{Answer, Lease, RunEnd};
 use crate::process::channel;
 use crate::process::tree::has_stopped;
@@ -271,7 +271,7 @@ impl QueueEntry {
             }
             Answer::Admit(_) => decided(LeaseReport::Ready),
             Answer::Wait(delay) => {
-                let unblocked_in = delay.wait.blocked.ends().map(|end| between(state.now.wall, end));
+                let unblocked_in = delay.wait.blocked.known_end().map(|end| between(state.now.wall, end));
                 Decision { unblocked_in, ..decided(LeaseReport::Waiting(delay.wait)) }
             }
             Answer::Refuse(blocked) => return decided(LeaseReport::Refused(blocked)),
@@ -282,7 +282,7 @@ impl QueueEntry {
             }
         };
         let blocked_locally = match (&self.mode, &decision.report) {
-            (GrantMode::BlockedLocally(reason), LeaseReport::Ready) => Some(Blocked::clone(reason)),
+            (GrantMode::BlockedLocally(reason), LeaseReport::Ready) => Some(WaitReason::clone(reason)),
             _ => None,
         };
         state.put(id, ticket.name.priority, &TeamTicket { blocked_locally, is_suspended, ..stored });

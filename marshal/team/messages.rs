@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::TeamError;
 use super::server::Server;
 use super::ticket::{TeamGrant, TeamRequest};
-use crate::model::{Blocked, Moment, Settled, Wait};
+use crate::model::{Moment, Settled, Wait, WaitReason};
 use crate::policy::RunEnd;
 
 /// What marshal tells the lease holder to do.
@@ -45,7 +45,7 @@ pub(super) enum GrantMode {
     /// Report `Ready`. The run has let others pass it on its own machine, so it must check there first.
     Ask,
     /// Report `Ready`, and let others on the team pass, since the run waits for this on its own machine.
-    BlockedLocally(Box<Blocked>),
+    BlockedLocally(Box<WaitReason>),
 }
 
 /// What the lease holder tells marshal.
@@ -56,7 +56,7 @@ pub(super) enum LeaseReport {
     /// The team's queue could admit the run, and nothing has been taken.
     Ready,
     Granted(TeamGrant),
-    Refused(Blocked),
+    Refused(WaitReason),
     Cancelled,
     Failed(TeamError),
     Lost(LeaseLoss),

@@ -10,7 +10,7 @@ use super::error::TeamError;
 use super::server::Server;
 use super::store::Team;
 use super::ticket::TeamRequest;
-use crate::model::{Blocked, ClosedGate, Limits, Problem, Resource, Result, Ticket, TicketId, WindowUse};
+use crate::model::{ClosedGate, Limits, Problem, Resource, Result, Ticket, TicketId, WaitReason, WindowUse};
 use crate::pick::Amount;
 use crate::policy::BudgetWait;
 use crate::queue::places::Sighting;
@@ -22,7 +22,7 @@ pub(crate) trait ResourceQueue {
     fn inspect(&mut self) -> Result<Inspection>;
 
     /// What each request would wait for, if they were all made now.
-    fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<Blocked>>>;
+    fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>>;
 
     /// Which of the requests would wait for a budget, if they were made one after another.
     fn budget_waits(&mut self, requests: &[Request]) -> Result<Vec<BudgetWait>>;
@@ -91,7 +91,7 @@ impl Queues {
     }
 
     /// What each request would wait for. A local reason comes first, as it does for a run that may not wait.
-    pub(crate) fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<Blocked>>> {
+    pub(crate) fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>> {
         let mut reasons = vec![None; requests.len()];
         for queue in &mut self.0 {
             for (first, found) in reasons.iter_mut().zip(queue.why(requests)?) {
@@ -117,7 +117,7 @@ impl ResourceQueue for Queue {
         Ok(Queue::inspect(self)?)
     }
 
-    fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<Blocked>>> {
+    fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>> {
         Ok(Queue::why(self, requests)?)
     }
 
@@ -161,7 +161,7 @@ impl TeamQueue {
     }
 
     /// If the last question found the server down, returns that as a reason to wait for `resource`.
-    pub(crate) fn outage(&self, resource: &str) -> Option<Blocked> {
+    pub(crate) fn outage(&self, resource: &str) -> Option<WaitReason> {
         self.failure.clone()?.into_wait_reason(resource).ok()
     }
 
@@ -189,7 +189,7 @@ impl ResourceQueue for TeamQueue {
         Ok(self.ask(Team::inspect)?)
     }
 
-    fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<Blocked>>> {
+    fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>> {
         if requests.iter().all(|request| request.sides().1.is_empty()) {
             return Ok(vec![None; requests.len()]);
         }

@@ -6,8 +6,8 @@ use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Blocked, Clocks, Granted, LaneSet, Mask, Moment, Need, Owner, Provenance, Resource, Shape, ShapeHash,
-    Ticket, TicketId, TicketName, between, without_passwords,
+    Clocks, Granted, LaneSet, Mask, Moment, Need, Owner, Provenance, Resource, Shape, ShapeHash, Ticket,
+    TicketId, TicketName, WaitReason, between, without_passwords,
 };
 use crate::policy::Lease;
 use crate::queue::Queue;
@@ -25,7 +25,7 @@ pub(super) struct TeamTicket {
     pub(super) fences: Vec<u64>,
     /// What the run waits for on its own machine.
     #[serde(rename = "held_up")]
-    pub(super) blocked_locally: Option<Blocked>,
+    pub(super) blocked_locally: Option<WaitReason>,
     pub(super) is_suspended: bool,
     /// The enclosing runs that hold something on its own machine, which the search for cycles needs.
     #[serde(default)]

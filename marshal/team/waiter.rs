@@ -15,7 +15,7 @@ use super::link::LeaseLink;
 use super::messages::{GrantMode, LeaseCommand, LeaseReport, LeaseSetup};
 use super::server::Server;
 use super::ticket::{TeamGrant, TeamRequest, excludes_others};
-use crate::model::{Blocked, Moment, Problem, Ticket, Wait};
+use crate::model::{Moment, Problem, Ticket, Wait, WaitReason};
 use crate::policy::Heartbeat;
 use crate::queue::{self, Queue, Request, WaitStatus, Waiter};
 use crate::sys::{TimeLimit, fail_point};
@@ -48,7 +48,7 @@ struct TeamWaiter {
 
 enum WaitingFor {
     /// This machine's resources. The value is the reason that the lease holder was last told.
-    LocalQueue(Option<Blocked>),
+    LocalQueue(Option<WaitReason>),
     /// The lease holder's answer, after it was told to take the grant.
     Answer,
     TeamQueue(Wait),
@@ -225,7 +225,7 @@ impl TeamWaiter {
     }
 
     /// Tells the team that the run waits on its own machine, so that others there may pass it.
-    fn report_blocked_locally(&mut self, reason: &Blocked, local: &Waiter) -> Result<(), TeamError> {
+    fn report_blocked_locally(&mut self, reason: &WaitReason, local: &Waiter) -> Result<(), TeamError> {
         let reason = without_details(reason);
         let is_known = matches!(&self.waiting_for, WaitingFor::LocalQueue(Some(known)) if *known == reason);
         if local.is_in_line() && !is_known {
@@ -254,11 +254,15 @@ impl TeamWaiter {
 }
 
 /// Leaves out who else runs on this machine. That is private, and changes too often to write to the server.
-fn without_details(reason: &Blocked) -> Blocked {
-    match reason.clone() {
-        Blocked::NotReady { resource, until, .. } => Blocked::not_ready(resource, until, None),
-        exhausted @ Blocked::BudgetExhausted { .. } => exhausted,
-        other => Blocked::no_capacity(other.resource(), Vec::new()),
+fn without_details(reason: &WaitReason) -> WaitReason {
+    match reason {
+        WaitReason::BudgetExhausted { .. } => reason.clone(),
+        _ if reason.is_unavailable() => WaitReason::Closed {
+            resource: reason.resource().to_owned(),
+            until: reason.known_end(),
+            reason: None,
+        },
+        _ => WaitReason::full(reason.resource(), Vec::new()),
     }
 }
 

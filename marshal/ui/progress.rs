@@ -223,7 +223,7 @@ impl ShownStep {
         let so_far =
             self.told.as_ref().map(|_| format!(" after {}", text::rough_length(self.began.elapsed())));
         let left = self.activity.expected_end.map(|end| between(Timestamp::now(), end));
-        let estimate = left.filter(|left| left.as_secs() > 0 && wait.blocked.ends().is_none());
+        let estimate = left.filter(|left| left.as_secs() > 0 && wait.blocked.known_end().is_none());
         Some(format!(
             "{label}, {} in line{}{}: {}",
             text::ordinal(wait.place),

@@ -3,80 +3,80 @@
 use super::identity;
 use super::shell::Tone;
 use super::text::{self, shortened};
-use crate::model::{Blocked, Ending, FileChange, FileRole, Outcome, Party, Problem, Staleness};
+use crate::model::{Ending, FaultKind, FileChange, FileRole, Outcome, Party, Problem, Staleness, WaitReason};
 use crate::sys::files::with_tilde;
 
 pub(super) const UPGRADE: &str = "a newer cargo marshal wrote this; upgrade to read it";
 const MOST_NAMED: usize = 3;
 const LONGEST_LABEL: usize = 60;
 
-pub(crate) fn sentence(blocked: &Blocked) -> String {
+pub(crate) fn sentence(blocked: &WaitReason) -> String {
     match blocked {
-        Blocked::NoCapacity { holders, awaited_crates: Some(crates), .. } => {
+        WaitReason::AwaitingCrates { crates, builders } => {
             format!(
-                "it will take {} that {} is compiling",
-                text::counted(*crates, "more crate"),
-                parties(holders)
+                "waiting to reuse {} that {} is compiling",
+                text::counted(*crates, "crate"),
+                parties(builders)
             )
         }
-        Blocked::NoCapacity { holders, wanted_bytes: Some(wanted), free_bytes: Some(free), .. } => {
-            let wants = if *wanted == 0 {
+        WaitReason::NoMemory { wanted_bytes, free_bytes, holders } => {
+            let wants = if *wanted_bytes == 0 {
                 "there is no memory to spare".to_owned()
             } else {
-                format!("it needs {} of memory, and {} is left", text::size(*wanted), text::size(*free))
+                format!(
+                    "it needs {} of memory, and {} is left",
+                    text::size(*wanted_bytes),
+                    text::size(*free_bytes)
+                )
             };
             if holders.is_empty() { wants } else { format!("{wants} beside {}", parties(holders)) }
         }
-        Blocked::NoCapacity { resource, holders, .. } if holders.is_empty() => {
-            format!("`{resource}` is full")
-        }
-        Blocked::NoCapacity { resource, holders, .. } => {
-            format!("`{resource}` is held by {}", parties(holders))
-        }
-        Blocked::ResourceHeld { resource, by } => format!("`{resource}` is held by {}", party(by)),
-        Blocked::NotReady { lock_held_by: Some(0), .. } => {
-            "a stopped process has the queue's lock".to_owned()
-        }
-        Blocked::NotReady { lock_held_by: Some(pid), .. } => {
+        WaitReason::Full { resource, holders } if holders.is_empty() => format!("`{resource}` is full"),
+        WaitReason::Full { resource, holders } => format!("`{resource}` is held by {}", parties(holders)),
+        WaitReason::Held { resource, by } => format!("`{resource}` is held by {}", party(by)),
+        WaitReason::LockStuck { pid: None, .. } => "a stopped process has the queue's lock".to_owned(),
+        WaitReason::LockStuck { pid: Some(pid), .. } => {
             format!("pid {pid} has the queue's lock, and does not move")
         }
-        Blocked::NotReady { resource, reason, server: Some(server), .. } => {
-            let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-            format!("`{resource}` is on the team's server {server}, which does not answer{reason}")
+        WaitReason::ServerDown { resource, server, cause } => {
+            format!("`{resource}` is on the team's server {server}, which does not answer: {cause}")
         }
-        Blocked::NotReady { resource, until, reason, .. } => {
+        WaitReason::LowFreeSpace { resource, description, .. } => {
+            format!("`{resource}` is closed: {description}")
+        }
+        WaitReason::Closed { resource, until, reason } => {
             let until = until.map(|until| format!(" until {}", text::upcoming(until))).unwrap_or_default();
             let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             format!("`{resource}` is closed{until}{reason}")
         }
-        Blocked::BudgetExhausted { resource, resets } => {
+        WaitReason::BudgetExhausted { resource, resets } => {
             format!(
                 "the budget of `{resource}` has too little left until it resets at {}",
                 text::upcoming(*resets)
             )
         }
-        Blocked::Behind { resource, by } => {
+        WaitReason::Behind { resource, by } => {
             format!("`{resource}` is kept for an earlier waiter, {}", party(by))
         }
-        Blocked::Cycle { resource, by, inside } if by.id == inside.id => {
+        WaitReason::Cycle { resource, by, inside } if by.id == inside.id => {
             format!("`{resource}` is held by {}, which is waiting for this very run", party(by))
         }
-        Blocked::Cycle { resource, by, inside } => format!(
+        WaitReason::Cycle { resource, by, inside } => format!(
             "`{resource}` is held by {}, which waits in a cycle for {}, the run that this one is inside",
             party(by),
             party(inside)
         ),
-        Blocked::Unknown { resource } => {
+        WaitReason::Unknown { resource } => {
             format!("`{resource}` is not available, for a reason unknown to this release")
         }
     }
 }
 
 /// Why none of a running step's compilers can go.
-pub(super) fn yielding(blocked: &Blocked) -> String {
+pub(super) fn yielding(blocked: &WaitReason) -> String {
     match blocked.holders() {
-        _ if matches!(blocked, Blocked::NoCapacity { awaited_crates: Some(_), .. }) => sentence(blocked),
-        _ if blocked.is_of_free_space() => format!("its next compiler waits: {}", sentence(blocked)),
+        _ if matches!(blocked, WaitReason::AwaitingCrates { .. }) => sentence(blocked),
+        _ if blocked.is_about_free_space() => format!("its next compiler waits: {}", sentence(blocked)),
         [] => "its compilers wait for a free CPU".to_owned(),
         others => format!("its compilers yield to {}", parties(others)),
     }
@@ -113,51 +113,54 @@ fn file_change(change: &FileChange) -> String {
 }
 
 /// The sentence, and what a person can do about it.
-pub(crate) fn refusal(label: &str, blocked: &Blocked) -> Problem {
+pub(crate) fn refusal(label: &str, blocked: &WaitReason) -> Problem {
     let help = match blocked {
-        Blocked::NoCapacity { .. } | Blocked::ResourceHeld { .. } | Blocked::Behind { .. } => {
+        WaitReason::Full { .. }
+        | WaitReason::NoMemory { .. }
+        | WaitReason::AwaitingCrates { .. }
+        | WaitReason::Held { .. }
+        | WaitReason::Behind { .. } => {
             "wait longer with `--timeout`, or see who is ahead with `cargo marshal status`".to_owned()
         }
-        Blocked::NotReady { lock_held_by: Some(pid), .. } => Problem::stopped_holder_help(*pid),
-        Blocked::NotReady { server: Some(_), .. } => {
+        WaitReason::LockStuck { pid, .. } => Problem::stopped_holder_help(pid.unwrap_or(0)),
+        WaitReason::ServerDown { .. } => {
             "wait longer with `--timeout`, or check the server with `cargo marshal doctor`".to_owned()
         }
-        Blocked::NotReady { free_bytes: Some(_), .. } => {
-            "free some, or wait longer with `--timeout`".to_owned()
-        }
-        Blocked::NotReady { resource, .. } => {
+        WaitReason::LowFreeSpace { .. } => "free some, or wait longer with `--timeout`".to_owned(),
+        WaitReason::Closed { resource, .. } => {
             format!("wait longer with `--timeout`, or run `cargo marshal open {resource}`")
         }
-        Blocked::BudgetExhausted { .. } => {
+        WaitReason::BudgetExhausted { .. } => {
             "to wait for the reset, give a `--timeout` that reaches it".to_owned()
         }
-        Blocked::Cycle { resource, .. } => {
+        WaitReason::Cycle { resource, .. } => {
             format!("let only one of the two need `{resource}`, or raise its capacity")
         }
-        Blocked::Unknown { .. } => UPGRADE.to_owned(),
+        WaitReason::Unknown { .. } => UPGRADE.to_owned(),
     };
     Problem::new(format!("`{}` was not admitted: {}", shortened(label, LONGEST_LABEL), sentence(blocked)))
         .help(help)
 }
 
 /// The obstacle in a few words that stay true once it has passed.
-pub(super) fn brief(blocked: &Blocked) -> String {
+pub(super) fn brief(blocked: &WaitReason) -> String {
     match blocked {
-        Blocked::NotReady { lock_held_by: Some(_), .. } => "the queue's lock".to_owned(),
-        Blocked::NotReady { server: Some(_), .. } => "the team's server".to_owned(),
+        WaitReason::LockStuck { .. } => "the queue's lock".to_owned(),
+        WaitReason::ServerDown { .. } => "the team's server".to_owned(),
         _ => format!("{} ({})", blocked.resource(), blocked.kind()),
     }
 }
 
 /// What must change for it to be a new reason. Ages do not count.
-pub(super) fn key(blocked: &Blocked) -> String {
+pub(super) fn key(blocked: &WaitReason) -> String {
     let parties = match blocked {
-        Blocked::NoCapacity { holders, .. } => holders.as_slice(),
-        Blocked::ResourceHeld { by, .. } | Blocked::Behind { by, .. } => std::slice::from_ref(by),
-        Blocked::NotReady { resource, min_free_bytes: Some(least), .. } => {
-            return format!("{resource} {least}");
-        }
-        Blocked::NotReady { server: Some(server), .. } => return server.clone(),
+        WaitReason::Full { .. }
+        | WaitReason::NoMemory { .. }
+        | WaitReason::AwaitingCrates { .. }
+        | WaitReason::Held { .. } => blocked.holders(),
+        WaitReason::Behind { by, .. } => std::slice::from_ref(by),
+        WaitReason::LowFreeSpace { resource, min_bytes, .. } => return format!("{resource} {min_bytes}"),
+        WaitReason::ServerDown { server, .. } => return server.clone(),
         other => return format!("{other:?}"),
     };
     let ids: Vec<&str> = parties.iter().map(|party| party.id.as_str()).collect();
@@ -165,7 +168,7 @@ pub(super) fn key(blocked: &Blocked) -> String {
 }
 
 /// Those with a compiler going change all the time, so only the most senior counts.
-pub(super) fn key_of_yielding(blocked: &Blocked) -> String {
+pub(super) fn key_of_yielding(blocked: &WaitReason) -> String {
     format!("{} {:?}", blocked.resource(), blocked.holders().first().map(|party| &party.id))
 }
 
@@ -173,8 +176,11 @@ pub(super) fn key_of_yielding(blocked: &Blocked) -> String {
 pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
     let short = shortened(label, LONGEST_LABEL);
     if let Some(peak) = ending.killed_at_bytes {
-        let what =
-            if ending.outcome == Outcome::Signalled { "was" } else { "failed, since a process of it was" };
+        let what = if matches!(ending.outcome, Outcome::Signalled(_)) {
+            "was"
+        } else {
+            "failed, since a process of it was"
+        };
         let problem = Problem::new(format!(
             "`{short}` {what} killed for lack of memory, at a peak of {}",
             text::size(peak)
@@ -185,17 +191,17 @@ pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
             ),
         );
     }
-    Some(match ending.outcome {
-        Outcome::Exited => Problem::new(format!("`{short}` failed: {}", ending.error.as_ref()?)),
-        Outcome::Signalled if ending.is_interrupt() => return None,
-        Outcome::NotAdmitted => refusal(label, ending.blocked.as_ref()?),
-        Outcome::NotStarted => Problem::new(ending.error.as_ref()?),
-        Outcome::Signalled => {
-            Problem::new(format!("`{short}` was ended by {}", text::signal(ending.signal?)))
+    Some(match &ending.outcome {
+        Outcome::Exited => Problem::new(format!("`{short}` failed: {}", ending.error_message()?)),
+        Outcome::Signalled(_) if ending.is_interrupt() => return None,
+        Outcome::NotAdmitted(reason) => refusal(label, reason),
+        Outcome::NotStarted(message) => Problem::new(message),
+        Outcome::Signalled(signal) => {
+            Problem::new(format!("`{short}` was ended by {}", text::signal(*signal)))
         }
         Outcome::Cancelled => Problem::new(format!("`{short}` was cancelled")),
         Outcome::Overran => Problem::new(format!("`{short}` ran past its `max-run`, and was ended")),
-        Outcome::Unknown => {
+        Outcome::Unknown { .. } => {
             Problem::new(format!("`{short}` ended in a way unknown to this release")).help(UPGRADE)
         }
     })
@@ -206,19 +212,21 @@ pub(super) fn result(ending: &Ending) -> (Tone, String) {
     match ending.outcome {
         Outcome::Exited if ending.is_success() => (Tone::Good, "ok".to_owned()),
         _ if ending.killed_at_bytes.is_some() => (Tone::Bad, "out of memory".to_owned()),
-        Outcome::Exited | Outcome::Signalled if ending.is_interrupt() => {
+        Outcome::Exited | Outcome::Signalled(_) if ending.is_interrupt() => {
             (Tone::Caution, "interrupted".to_owned())
         }
-        Outcome::Exited if ending.has_lost_output() => (Tone::Bad, "output lost".to_owned()),
-        Outcome::Exited if ending.has_lost_turn() => (Tone::Bad, "turn lost".to_owned()),
-        Outcome::Exited if ending.error.is_some() => (Tone::Bad, "service down".to_owned()),
-        Outcome::Exited => (Tone::Bad, format!("exit {}", ending.exit_code)),
-        Outcome::Signalled => (Tone::Bad, text::signal(ending.signal.unwrap_or(0))),
-        Outcome::NotAdmitted => (Tone::Caution, "not admitted".to_owned()),
-        Outcome::NotStarted => (Tone::Bad, "not started".to_owned()),
+        Outcome::Exited => match ending.faults.first().map(|fault| fault.kind) {
+            Some(FaultKind::OutputLost) => (Tone::Bad, "output lost".to_owned()),
+            Some(FaultKind::LeaseLost) => (Tone::Bad, "turn lost".to_owned()),
+            Some(FaultKind::ServiceDown) => (Tone::Bad, "service down".to_owned()),
+            Some(FaultKind::Unknown) | None => (Tone::Bad, format!("exit {}", ending.exit_code)),
+        },
+        Outcome::Signalled(signal) => (Tone::Bad, text::signal(signal)),
+        Outcome::NotAdmitted(_) => (Tone::Caution, "not admitted".to_owned()),
+        Outcome::NotStarted(_) => (Tone::Bad, "not started".to_owned()),
         Outcome::Cancelled => (Tone::Caution, "cancelled".to_owned()),
         Outcome::Overran => (Tone::Bad, "overran".to_owned()),
-        Outcome::Unknown => (Tone::Caution, "unknown".to_owned()),
+        Outcome::Unknown { .. } => (Tone::Caution, "unknown".to_owned()),
     }
 }
 

@@ -139,14 +139,14 @@ impl<'a> RunView<'a> {
         let is_told = |ending: &&Ending| match self.verbosity {
             _ if ending.outcome == Outcome::Exited || ending.killed_at_bytes.is_some() => true,
             // A shell says nothing of a closed pipe either.
-            Verbosity::Wrapper => ending.signal != Some(nix::libc::SIGPIPE),
+            Verbosity::Wrapper => ending.signal() != Some(nix::libc::SIGPIPE),
             Verbosity::Steps => true,
             Verbosity::Shim => ending.outcome == Outcome::Cancelled,
-            Verbosity::Record => ending.outcome == Outcome::NotStarted,
+            Verbosity::Record => matches!(ending.outcome, Outcome::NotStarted(_)),
         };
         let told = match &report.result {
             StepResult::Ended(ending) => Some(ending).filter(is_told),
-            StepResult::CutShort(ending) => Some(ending).filter(|ending| ending.error.is_some()),
+            StepResult::CutShort(ending) => Some(ending).filter(|ending| !ending.faults.is_empty()),
             StepResult::UpToDate if self.verbosity == Verbosity::Record => {
                 self.progress.shell().status(Tone::Good, "Up to date", label);
                 None
@@ -158,7 +158,7 @@ impl<'a> RunView<'a> {
         {
             self.progress.shell().error(&problem);
         } else if self.verbosity == Verbosity::Wrapper
-            && told.is_some_and(|one| one.signal.is_some() && one.is_interrupt())
+            && told.is_some_and(|one| one.signal().is_some() && one.is_interrupt())
         {
             self.progress.shell().status(Tone::Caution, "Interrupted", &text::shortened(label, WIDEST_LABEL));
         }

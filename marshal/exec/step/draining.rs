@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::exec::context::RunContext;
 use crate::exec::event::StepResult;
-use crate::model::{Moment, Outcome, Run};
+use crate::model::{Fault, Moment, Outcome, Run};
 use crate::sys::stdio::Author;
 
 /// How long output waits for a reader once its step or the whole run has been told to end.
@@ -41,7 +41,9 @@ impl Draining {
     pub(super) fn finish(self, run: &RunContext) -> (Box<Run>, StepResult) {
         let result = match (run.outbox.close(self.author), self.result) {
             (Ok(()), result) | (Err(_), result @ StepResult::CutShort(_)) => result,
-            (Err(cause), result) => StepResult::Ended(result.ending().with_lost_output(&cause.to_string())),
+            (Err(cause), result) => {
+                StepResult::Ended(result.ending().with_fault(Fault::output_lost(&cause.to_string())))
+            }
         };
         (self.record, result)
     }

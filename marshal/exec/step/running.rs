@@ -16,7 +16,7 @@ use crate::exec::event::{Event, StepResult, Surface};
 use crate::exec::schedule::{Milestones, Unwanted};
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Activity, BUILD, Blocked, Ending, MEMORY, Moment, Phase, Problem, Result, Run};
+use crate::model::{Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, Run, WaitReason};
 use crate::pace::usage_monitor::Measurements;
 use crate::plan::{CargoRun, Step};
 use crate::policy::RunEnd;
@@ -82,7 +82,7 @@ impl Running {
         self.terminate_if_unwanted(context);
         let loss = leases::first_loss(slot, context);
         if let Some(loss) = &loss {
-            self.command.terminate_by(loss.kill_at, Ending::lost_turn(&loss.cause));
+            self.command.terminate_by(loss.kill_at, Ending::failed(Fault::lease_lost(&loss.cause)));
         }
         let end = self.command.advance(index, context.run.observer, context.run.job_control.terminal());
         if step.service.is_some() {
@@ -132,10 +132,10 @@ impl Running {
             run.observer.notify(Event::TerminalRestored(left_in));
         }
         match (loss, self.unwanted, self.service_fault) {
-            (Some(loss), ..) => StepResult::Ended(Ending::lost_turn(&loss.cause)),
+            (Some(loss), ..) => StepResult::Ended(Ending::failed(Fault::lease_lost(&loss.cause))),
             (None, Some(Unwanted::Unused), _) => StepResult::Stopped,
             (None, Some(_), _) => StepResult::CutShort(ending),
-            (None, None, Some(fault)) => StepResult::Ended(ending.with_error(fault.to_owned())),
+            (None, None, Some(fault)) => StepResult::Ended(ending.with_fault(Fault::service_down(fault))),
             (None, None, None) => StepResult::Ended(ending),
         }
     }
@@ -151,7 +151,7 @@ impl Running {
             Some(Unwanted::FailFast) => Ending::CANCELLED,
             Some(Unwanted::ServiceDown(service)) => {
                 let label = &context.run.plan.steps[service].label;
-                Ending::SUCCESS.with_error(format!("its service `{label}` is down"))
+                Ending::failed(Fault::service_down(format!("its service `{label}` is down")))
             }
         };
         tracing::debug!(step = self.record.step, reason = ?unwanted, "ending a command that is no longer wanted");
@@ -169,7 +169,7 @@ impl Running {
                     milestones.is_ready = true;
                     context.run.observer.notify(Event::Ready { step: index, after: command.began.elapsed() });
                 }
-                Err(cause) => command.terminate(Signal::SIGTERM, Ending::SUCCESS.with_error(cause)),
+                Err(cause) => command.terminate(Signal::SIGTERM, Ending::failed(Fault::service_down(cause))),
             }
         }
         if command.is_up() || milestones.is_down || self.unwanted == Some(Unwanted::Unused) {
@@ -232,7 +232,7 @@ impl Running {
         record.compiled = compiled;
         record.paced_ms = milliseconds(held_back);
         if record.paced_ms > 0 {
-            let was_short_of_memory = record.blocked.as_ref().map(Blocked::resource) == Some(MEMORY);
+            let was_short_of_memory = record.blocked.as_ref().map(WaitReason::resource) == Some(MEMORY);
             let resource = if was_short_of_memory { MEMORY } else { BUILD };
             *record.waited_for_ms.entry(resource.to_owned()).or_default() += record.paced_ms;
             record.waited_ms += record.paced_ms;

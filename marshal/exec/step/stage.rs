@@ -11,7 +11,7 @@ use crate::exec::context::RunContext;
 use crate::exec::schedule::{Progress, Verdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
-use crate::model::{Blocked, Moment, Run, Staleness};
+use crate::model::{Moment, Run, Staleness, WaitReason};
 use crate::team::JointWaiter;
 
 /// Where a step stands. The variants are in the order that a step goes through them, but few have them all.
@@ -55,7 +55,7 @@ pub(crate) struct Checking {
 /// A wait that has ended in a grant or a refusal.
 pub(crate) struct FinishedWait {
     pub(super) record: Box<Run>,
-    pub(super) refusal: Option<Box<Blocked>>,
+    pub(super) refusal: Option<Box<WaitReason>>,
 }
 
 /// What a step needs of the steps that are handing over. Of several needs, the greatest decides.

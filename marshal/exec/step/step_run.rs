@@ -18,7 +18,7 @@ use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, Verdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Blocked, Ending, Moment, Problem, Run, Staleness};
+use crate::model::{Ending, Moment, Problem, Run, Staleness, WaitReason};
 use crate::plan::Step;
 use crate::policy::RunEnd;
 use crate::queue::WaitStatus;
@@ -69,7 +69,7 @@ impl<'a> StepRun<'a> {
     }
 
     /// Ends the step as not admitted, without its ever joining the queue.
-    pub(crate) fn refuse(&mut self, reason: Blocked, context: &mut StepContext) {
+    pub(crate) fn refuse(&mut self, reason: WaitReason, context: &mut StepContext) {
         let mut record =
             Queued::new(self.index, context).ok().map(|queued| self.leave_queue(*queued, context));
         if let Some(record) = &mut record {

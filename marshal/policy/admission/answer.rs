@@ -6,7 +6,9 @@
 
 use super::decision::{QueueDecision, QueueEntry, Shortfall};
 use super::{Snapshot, UnreadTickets, UnreadableRecord, Verdict, cycle, decide, wake};
-use crate::model::{Blocked, Clocks, Extensible, Granted, LaneSet, Moment, Resource, Ticket, TicketId, Wait};
+use crate::model::{
+    Clocks, Extensible, Granted, LaneSet, Moment, Resource, Ticket, TicketId, Wait, WaitReason,
+};
 use crate::policy::budgets::Ledger;
 
 /// How many holders and waiters one queue may have in all.
@@ -31,7 +33,7 @@ pub(crate) enum Answer {
     /// Stay in the queue.
     Wait(WaitInstructions),
     /// Leave the queue, because the wait could not end before the deadline, or at all.
-    Refuse(Blocked),
+    Refuse(WaitReason),
     /// Report that this record cannot be read.
     Unreadable(UnreadableRecord),
     /// The snapshot has no active waiter with the asker's id.
@@ -88,7 +90,7 @@ pub(crate) fn answer(snapshot: &Snapshot, asker: &Asker) -> Result<Answer, Unrea
             let short_of = shortfall.resource.clone();
             if asker.short_of.is_some_and(|before| *before != short_of) {
                 wake.extend(wake::next_waiter_for_each_need(&decision, ticket));
-            } else if asker.was_rung && blocked.is_of_free_space() {
+            } else if asker.was_rung && blocked.is_about_free_space() {
                 // The process that woke this waiter may not see the shortage, as from another container.
                 // The two would then wake each other without end.
                 wake.clear();
@@ -114,9 +116,9 @@ pub(crate) fn is_overfull(snapshot: &Snapshot) -> Result<bool, UnreadTickets> {
 }
 
 /// Returns whether the wait is known to be endless, or to last until the deadline.
-pub(crate) fn must_give_up(blocked: &Blocked, deadline: Option<Moment>, now: Clocks) -> bool {
-    let earliest_start = blocked.ends().map_or(now.moment, |end| now.moment_of(end));
-    matches!(blocked, Blocked::Cycle { .. }) || deadline.is_some_and(|deadline| deadline <= earliest_start)
+pub(crate) fn must_give_up(blocked: &WaitReason, deadline: Option<Moment>, now: Clocks) -> bool {
+    let earliest_start = blocked.known_end().map_or(now.moment, |end| now.moment_of(end));
+    matches!(blocked, WaitReason::Cycle { .. }) || deadline.is_some_and(|deadline| deadline <= earliest_start)
 }
 
 fn admit(decision: &QueueDecision, ticket: &Ticket, lanes: &[LaneSet], mut wake: Vec<TicketId>) -> Admission {
@@ -137,11 +139,11 @@ fn admit(decision: &QueueDecision, ticket: &Ticket, lanes: &[LaneSet], mut wake:
 fn reason_to_give_up(
     decision: &QueueDecision,
     ticket: &Ticket,
-    first: &Blocked,
+    first: &WaitReason,
     deadline: Option<Moment>,
-) -> Option<Blocked> {
+) -> Option<WaitReason> {
     let now = decision.snapshot.now;
-    if !matches!(first, Blocked::Cycle { .. })
+    if !matches!(first, WaitReason::Cycle { .. })
         && let Some(longest) = decision.last_obstacle_to_end(ticket)
         && must_give_up(&longest, deadline, now)
     {

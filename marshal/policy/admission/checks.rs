@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::reservations::Reservations;
 use super::{FreeSpace, Snapshot, measured};
-use crate::model::{Blocked, ClosedGate, MEMORY, Need, Resource, Shape, Ticket};
+use crate::model::{ClosedGate, MEMORY, Need, Resource, Shape, Ticket, WaitReason};
 use crate::pick::checks::{self, Units};
 use crate::policy::usage::MemoryShortage;
 
@@ -39,7 +39,7 @@ pub(super) enum CheckKind {
 #[derive(Debug, Clone)]
 pub(super) enum Obstacle<'a> {
     /// A gate is closed, or less memory or disk is free than the resource's minimum.
-    Closed(Box<Blocked>),
+    Closed(Box<WaitReason>),
     /// The amount does not fit the budget until it resets.
     BudgetExhausted { resets: Timestamp },
     /// An exclusive resource is held or reserved.
@@ -150,32 +150,29 @@ pub(super) fn run_unit_checks<'a>(shape: &'a Shape, reservations: &Reservations)
 
 /// Returns the reason to wait if less memory or disk is free than the need's `min-free-*` settings demand.
 /// A figure that could not be measured blocks nobody.
-pub(crate) fn too_little_free(need: &Need, free: &FreeSpace) -> Option<Blocked> {
+pub(crate) fn too_little_free(need: &Need, free: &FreeSpace) -> Option<WaitReason> {
     let minimum = &need.limits.min_free;
-    let not_ready = |subject: &str, key: &str, min_bytes: u64, free_bytes: u64| Blocked::NotReady {
+    let too_low = |subject: &str, key: &str, min_bytes: u64, free_bytes: u64| WaitReason::LowFreeSpace {
         resource: need.name().to_owned(),
-        until: None,
-        reason: Some(format!(
+        description: format!(
             "{subject} has {} free, and `min-free-{key}` is {}",
             ByteSize(free_bytes),
             ByteSize(min_bytes)
-        )),
-        lock_held_by: None,
-        min_free_bytes: Some(min_bytes),
-        free_bytes: Some(free_bytes),
-        server: None,
+        ),
+        min_bytes,
+        free_bytes,
     };
     if let (Some(min_bytes), Some(free_bytes)) = (minimum.memory, free.memory)
         && free_bytes < min_bytes
     {
-        return Some(not_ready("the machine", "memory", min_bytes, free_bytes));
+        return Some(too_low("the machine", "memory", min_bytes, free_bytes));
     }
     let min_bytes = minimum.disk?;
     for folder in &minimum.folders {
         if let Some(&free_bytes) = free.disks.get(folder)
             && free_bytes < min_bytes
         {
-            return Some(not_ready(&format!("the disk of {folder}"), "disk", min_bytes, free_bytes));
+            return Some(too_low(&format!("the disk of {folder}"), "disk", min_bytes, free_bytes));
         }
     }
     None

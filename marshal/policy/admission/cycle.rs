@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use super::decision::QueueDecision;
 use super::reservations::Reservations;
 use super::{Snapshot, checks};
-use crate::model::{Blocked, Clocks, Need, Party, Shape, Ticket, TicketId};
+use crate::model::{Clocks, Need, Party, Shape, Ticket, TicketId, WaitReason};
 
 /// A waiter, with the holders that cannot end before it has.
 #[derive(Clone)]
@@ -32,7 +32,7 @@ struct Deadlock<'a> {
 /// Returns the deadlock that `ticket` is in, if it is a nested run or a job that a run waits for.
 ///
 /// What this machine's runs hold and need of the team's resources is counted too.
-pub(super) fn through_nesting(ticket: &Ticket, decision: &QueueDecision) -> Option<Blocked> {
+pub(super) fn through_nesting(ticket: &Ticket, decision: &QueueDecision) -> Option<WaitReason> {
     let Snapshot { line, holders, now, .. } = decision.snapshot;
     if !ticket.name.has_ancestors {
         return None;
@@ -57,7 +57,7 @@ pub(super) fn through_nesting(ticket: &Ticket, decision: &QueueDecision) -> Opti
         Some(ancestor.party(Some(&ancestor.needs().first()?.resource), *now))
     };
     let inside = asker.awaited_by.iter().find_map(as_party)?;
-    Some(Blocked::Cycle { resource: need.name().to_owned(), by: holder.unwrap_or(inside.clone()), inside })
+    Some(WaitReason::Cycle { resource: need.name().to_owned(), by: holder.unwrap_or(inside.clone()), inside })
 }
 
 /// Returns the deadlock that the holders `callers` would be in if they waited for a job with `needs`.
@@ -65,7 +65,7 @@ pub(super) fn through_nesting(ticket: &Ticket, decision: &QueueDecision) -> Opti
 /// A job borrows nothing from its callers. It cannot count on spare units either: their holders may be
 /// waiting for jobs too, and a plain `wait` does not show in the queue. So the job is checked as if it
 /// needed sole use of each limited resource that a caller holds.
-pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> Option<Blocked> {
+pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> Option<WaitReason> {
     let callers: Vec<Ticket> = callers.iter().map(Ticket::with_team_needs).collect();
     callers.iter().find_map(|caller| {
         let is_contested = |held: &&Need| {
@@ -81,7 +81,7 @@ pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> O
         };
         let job = AwaitedWaiter::new(&shape, &[]);
         let Deadlock { need, holder } = find_deadlock(&job, vec![job.clone()], &callers, now)?;
-        holder.map(|by| Blocked::Cycle { resource: need.name().to_owned(), inside: by.clone(), by })
+        holder.map(|by| WaitReason::Cycle { resource: need.name().to_owned(), inside: by.clone(), by })
     })
 }
 

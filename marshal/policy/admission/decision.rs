@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use super::checks::{self, Check, CheckKind, Obstacle};
 use super::reservations::Reservations;
 use super::{InLine, Snapshot, UnreadTickets, UnreadableRecord, WaiterState, measured, order};
-use crate::model::{Blocked, Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId};
+use crate::model::{Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId, WaitReason};
 use crate::policy::Heartbeat;
 
 /// The result of a pass: a verdict for every waiter.
@@ -47,7 +47,7 @@ pub(crate) enum Verdict<'a> {
     /// The waiter has failed a check.
     Blocked(Shortfall<'a>),
     /// The team's queue could admit the waiter, but this obstacle blocks it on its own machine.
-    BlockedLocally(&'a Blocked),
+    BlockedLocally(&'a WaitReason),
     /// The waiter's heartbeat has stopped. Others pass it, and nothing is reserved for it.
     Suspended,
     /// The ticket cannot be read, and its process must rewrite it.
@@ -167,7 +167,7 @@ impl<'a> Pass<'a> {
         };
         // Gates and budgets are checked before any units, whether they are the machine's or the team's. So
         // a waiter that one of them blocks gets no reservation here.
-        if !matches!(local_obstacle, Blocked::NotReady { .. } | Blocked::BudgetExhausted { .. }) {
+        if !local_obstacle.is_unavailable() && !matches!(local_obstacle, WaitReason::BudgetExhausted { .. }) {
             self.reserve(ticket, checks);
         }
         Verdict::BlockedLocally(local_obstacle)

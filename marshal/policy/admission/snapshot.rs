@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Blocked, Clocks, ClosedGate, Extensible, Mask, Moment, Party, Resource, RunUsage, Ticket, TicketId,
-    TicketName,
+    Clocks, ClosedGate, Extensible, Mask, Moment, Party, Resource, RunUsage, Ticket, TicketId, TicketName,
+    WaitReason,
 };
 use crate::policy::budgets::Ledger;
 
@@ -26,7 +26,7 @@ pub(crate) struct Snapshot {
     pub(crate) usage: Vec<RunUsage>,
     pub(crate) free: FreeSpace,
     /// In the team's queue, the obstacle that blocks each waiter on its own machine.
-    pub(crate) held_up: BTreeMap<TicketId, Blocked>,
+    pub(crate) held_up: BTreeMap<TicketId, WaitReason>,
     /// In the team's queue, the runs that waiters are nested in. Those may hold something on their own
     /// machines, which the server cannot see.
     pub(crate) holders_elsewhere: BTreeSet<TicketId>,

@@ -60,8 +60,8 @@ fn simulate(
         let has_end = |holder: &Party| holder.id.parse().is_ok_and(|id| ends.contains_key(&id));
         // A gate or a budget has a known end, which is the estimate. Behind a holder with no known end
         // there is none.
-        if blocked.ends().is_some() || !blocked.holders().iter().all(has_end) {
-            return blocked.ends();
+        if blocked.known_end().is_some() || !blocked.holders().iter().all(has_end) {
+            return blocked.known_end();
         }
         let with_grant = |entry: &QueueEntry| match &entry.verdict {
             Verdict::Ready(lanes) => Some((entry.index, decision.grant(lanes))),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Ledger;
-use crate::model::{Blocked, Need, between};
+use crate::model::{Need, WaitReason, between};
 use crate::pick::Amount;
 
 /// A step that must wait for a reset, once the steps before it have spent their estimates.
@@ -16,7 +16,7 @@ use crate::pick::Amount;
 pub(crate) struct BudgetWait {
     /// The step's index among those that were asked about.
     pub(crate) index: usize,
-    pub(crate) blocked: Blocked,
+    pub(crate) blocked: WaitReason,
     /// What this step and those before it cost of the exhausted budget.
     pub(crate) total: Amount,
     /// Whether the reset lies past the step's longest wait. If so, the forecast ends with this step.
@@ -42,7 +42,7 @@ pub(crate) fn budget_waits(
             let is_too_long = max_wait.is_some_and(|longest| longest <= between(now, resets));
             waits.push(BudgetWait {
                 index,
-                blocked: Blocked::BudgetExhausted { resource: exhausted.name().to_owned(), resets },
+                blocked: WaitReason::BudgetExhausted { resource: exhausted.name().to_owned(), resets },
                 total: so_far.map(|need| need.demand.amount).fold(Amount::ZERO, Amount::saturating_add),
                 is_too_long,
             });

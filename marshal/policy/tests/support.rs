@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{
-    Blocked, Clocks, ClosedGate, Mask, Moment, Need, Owner, Resource, Shape, ShapeHash, Ticket, TicketId,
-    TicketName, Window,
+    Clocks, ClosedGate, Mask, Moment, Need, Owner, Resource, Shape, ShapeHash, Ticket, TicketId, TicketName,
+    WaitReason, Window,
 };
 use crate::policy::{
     self, Admission, Answer, Asker, InLine, RunEnd, Snapshot, UnreadTickets, Verdict, WaitInstructions,
@@ -265,10 +265,10 @@ impl Machine {
 }
 
 /// Summarizes a reason as in `no-capacity r 1 2`: its kind, its resource, and the runs that it names.
-pub fn summary(blocked: &Blocked) -> String {
+pub fn summary(blocked: &WaitReason) -> String {
     let named = match blocked {
-        Blocked::Behind { by, .. } => vec![by],
-        Blocked::Cycle { by, inside, .. } => vec![by, inside],
+        WaitReason::Behind { by, .. } => vec![by],
+        WaitReason::Cycle { by, inside, .. } => vec![by, inside],
         _ => blocked.holders().iter().collect(),
     };
     let labels = named.iter().map(|party| party.label.as_str());

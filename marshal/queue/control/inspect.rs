@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::{Blocked, Clocks, ClosedGate, Party, Stage, Ticket, TicketId};
+use crate::model::{Clocks, ClosedGate, Party, Stage, Ticket, TicketId, WaitReason};
 use crate::policy::{
     self, Answer, Asker, BudgetWait, Ledger, Snapshot, UnreadTickets, UnreadableRecord, Verdict,
 };
@@ -34,7 +34,7 @@ pub(crate) struct Inspection {
 pub(crate) struct Waiting {
     pub(crate) ticket: Ticket,
     /// What blocks it, or `None` if it is suspended or about to start.
-    pub(crate) blocked: Option<Blocked>,
+    pub(crate) blocked: Option<WaitReason>,
     pub(crate) suspended: bool,
 }
 
@@ -80,7 +80,7 @@ impl Queue {
     }
 
     /// Returns what each request would wait for, if they were all made now.
-    pub(crate) fn why(&self, requests: &[Request]) -> Result<Vec<Option<Blocked>>, Error> {
+    pub(crate) fn why(&self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>, Error> {
         let issue = |request| self.issue(request, Sighting::Forgotten);
         let tickets: Vec<Ticket> = requests.iter().map(issue).collect::<Result<_, _>>()?;
         let _lock = self.lock_if_free();
@@ -148,7 +148,7 @@ pub(crate) fn waiters(snapshot: &Snapshot) -> Result<Vec<Waiting>, UnreadTickets
         let (blocked, suspended) = match &entry.verdict {
             Verdict::Ready(_) => (None, false),
             Verdict::Blocked(shortfall) => (Some(decision.reason(shortfall)), false),
-            Verdict::BlockedLocally(obstacle) => (Some(Blocked::clone(obstacle)), false),
+            Verdict::BlockedLocally(obstacle) => (Some(WaitReason::clone(obstacle)), false),
             Verdict::Suspended => (None, true),
             Verdict::Damaged | Verdict::Unreadable(_) => continue,
         };

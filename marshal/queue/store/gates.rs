@@ -3,10 +3,9 @@
 use std::io;
 
 use crate::model::{ClosedGate, Extensible, Resource};
+use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
 use crate::sys::{StateError, StateFolder, StatePath, Survives};
-
-const FOLDER: &str = "gates";
 
 impl Record for ClosedGate {
     const VERSION: u64 = 1;
@@ -22,9 +21,9 @@ pub(crate) fn read(
 
 /// Reads every gate, including expired ones. A gate that cannot be read does not hide the others.
 pub(crate) fn read_all(folder: &StateFolder) -> Result<Vec<Result<ClosedGate, StateError>>, StateError> {
-    let mut names = folder.list(FOLDER)?;
+    let mut names = folder.list(StateEntry::Gates)?;
     names.retain(|name| name.as_encoded_bytes().ends_with(b".json"));
-    let read = |name| record::read(folder, &folder.join(FOLDER).join(name)).transpose();
+    let read = |name| record::read(folder, &folder.join(StateEntry::Gates).join(name)).transpose();
     Ok(names.into_iter().filter_map(read).collect())
 }
 
@@ -41,5 +40,5 @@ pub(crate) fn remove(folder: &StateFolder, resource: &Resource) -> Result<(), St
 }
 
 fn path(folder: &StateFolder, resource: &Resource) -> StatePath {
-    folder.join(format!("{FOLDER}/{}.json", resource.digest().simple()))
+    folder.join(StateEntry::Gates).join(format!("{}.json", resource.digest().simple()))
 }

@@ -7,6 +7,7 @@ use crate::model::{Extensible, TicketId};
 use crate::pick::Amount;
 use crate::policy::Ledger;
 use crate::queue::Queue;
+use crate::sys::StateEntry;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 use crate::sys::record::{self, Record};
 use crate::sys::{StateError, StateFolder, StatePath, Survives};
@@ -69,5 +70,5 @@ pub(crate) fn report(
 }
 
 fn path(folder: &StateFolder) -> StatePath {
-    folder.join("ledger.json")
+    folder.join(StateEntry::Ledger)
 }

@@ -4,6 +4,7 @@
 //! holder's command locks a file in `commands/`.
 
 use crate::model::{Stage, TicketId, TicketName};
+use crate::sys::StateEntry;
 use crate::sys::{StateError, StateFolder, StatePath};
 
 /// The location of a ticket's file.
@@ -33,10 +34,9 @@ impl TicketFile {
     }
 
     pub(crate) fn path(&self, folder: &StateFolder) -> StatePath {
-        let path = format!("{}/{}", subfolder(self.stage), self.name);
-        folder.join(match &self.more_fields {
-            Some(more_fields) => format!("{path}.{more_fields}"),
-            None => path,
+        folder.join(subfolder(self.stage)).join(match &self.more_fields {
+            Some(more_fields) => format!("{}.{more_fields}", self.name),
+            None => self.name.to_string(),
         })
     }
 
@@ -64,18 +64,18 @@ pub(crate) fn list(folder: &StateFolder, stage: Stage) -> Result<Listing, StateE
     Ok(listing)
 }
 
-fn subfolder(stage: Stage) -> &'static str {
+fn subfolder(stage: Stage) -> StateEntry {
     match stage {
-        Stage::Waiting => "tickets",
-        Stage::Held => "held",
+        Stage::Waiting => StateEntry::WaitingTickets,
+        Stage::Held => StateEntry::HeldTickets,
     }
 }
 
 /// Returns the file that a holder's command keeps locked while it runs.
 pub(crate) fn command_path(folder: &StateFolder, id: TicketId) -> StatePath {
-    folder.join(format!("commands/{id}"))
+    folder.join(StateEntry::CommandLocks).join(id.to_string())
 }
 
 pub(crate) fn wake_pipe_path(folder: &StateFolder, id: TicketId) -> StatePath {
-    folder.join(format!("bells/{id}"))
+    folder.join(StateEntry::WakePipes).join(id.to_string())
 }

@@ -7,6 +7,7 @@ use std::fs::File;
 
 use crate::model::Moment;
 use crate::queue::store::liveness;
+use crate::sys::StateEntry;
 use crate::sys::StateFolder;
 
 /// The file `pulse`, which is opened when it is first needed.
@@ -20,7 +21,7 @@ impl SharedHeartbeat {
     /// cannot be opened, every waiter counts as the first.
     pub(super) fn try_be_first(&mut self, folder: &StateFolder, heartbeat: Moment) -> bool {
         if self.file.is_none() {
-            self.file = folder.join("pulse").open_or_create().ok();
+            self.file = folder.join(StateEntry::SharedHeartbeat).open_or_create().ok();
         }
         let Some(file) = &self.file else { return true };
         let is_first = liveness::read_heartbeat(file) != Some(heartbeat);

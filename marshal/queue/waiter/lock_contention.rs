@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::model::{Blocked, Moment};
+use crate::model::{Moment, WaitReason};
 use crate::queue::Error;
 use crate::sys::lock;
 
@@ -39,15 +39,7 @@ impl LockContention {
     }
 
     /// Describes the lock as the obstacle of a waiter for `resource`.
-    pub(super) fn reason(self, resource: String, path: PathBuf) -> Blocked {
-        Blocked::NotReady {
-            resource,
-            until: None,
-            reason: Some(Error::LockStuck(path).to_string()),
-            lock_held_by: Some(self.holder.unwrap_or(0)),
-            min_free_bytes: None,
-            free_bytes: None,
-            server: None,
-        }
+    pub(super) fn reason(self, resource: String, path: PathBuf) -> WaitReason {
+        WaitReason::LockStuck { resource, description: Error::LockStuck(path).to_string(), pid: self.holder }
     }
 }

@@ -33,7 +33,7 @@ use crate::model::{Clocks, Granted, LaneSet, Moment, Resource, Ticket, TicketId,
 use crate::policy::{self, Admission, Answer, Asker, Heartbeat, WaitInstructions};
 use crate::sys::lock::Lock;
 use crate::sys::wake_pipe::{WakeMessage, WakePipe, WakePipeWatch};
-use crate::sys::{StateError, TimeLimit, fail_point};
+use crate::sys::{Backoff, StateError, TimeLimit, fail_point};
 use heartbeat::SharedHeartbeat;
 use lock_contention::LockContention;
 
@@ -65,7 +65,7 @@ pub(crate) struct Waiter {
     watches: Vec<WakePipeWatch>,
     /// When it next reads the queue, if it has to poll.
     retry_at: Option<Moment>,
-    retry_pause: Duration,
+    retry: Backoff,
     /// Set for as long as its attempts to take the queue's lock keep failing.
     lock_contention: Option<LockContention>,
     /// Whether it has been asked to move to the front, and has not done so yet.
@@ -88,7 +88,7 @@ impl Waiter {
             obstacle_ends: None,
             watches: Vec::new(),
             retry_at: Some(now),
-            retry_pause: FIRST_RETRY,
+            retry: Backoff::doubling(FIRST_RETRY, SLOWEST_RETRY),
             lock_contention: None,
             is_bumped: false,
         })
@@ -338,17 +338,16 @@ impl Waiter {
     fn prepare_to_sleep(&mut self, wait: &Wait, to_watch: &[TicketId]) {
         let open = |&id| WakePipeWatch::open(&wake_pipe_path(self.queue.folder(), id)).ok();
         self.watches = to_watch.iter().take(MAX_WATCHES).filter_map(open).collect();
-        self.obstacle_ends = wait.blocked.ends();
+        self.obstacle_ends = wait.blocked.known_end();
         // A command that has outlived its marshal has no wake pipe to watch. Where watching is unreliable,
         // only the first waiter polls.
         let watches_all =
             self.watches.len() == to_watch.len() && (WakePipeWatch::IS_RELIABLE || wait.place > 1);
         if watches_all {
             self.retry_at = None;
-            self.retry_pause = FIRST_RETRY;
+            self.retry.reset();
         } else {
-            self.retry_at = Some(Moment::now() + self.retry_pause);
-            self.retry_pause = (self.retry_pause * 2).min(SLOWEST_RETRY);
+            self.retry_at = Some(Moment::now() + self.retry.next_pause());
         }
     }
 

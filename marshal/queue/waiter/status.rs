@@ -1,6 +1,6 @@
 //! The outcome of advancing a waiter.
 
-use crate::model::{Blocked, Wait};
+use crate::model::{Wait, WaitReason};
 use crate::queue::Guard;
 
 /// Where a waiter stands after it was advanced. `G` is what a grant yields.
@@ -11,7 +11,7 @@ pub(crate) enum WaitStatus<G = Guard> {
     /// The waiter did not read the queue, so there is no news.
     Asleep,
     /// The waiter has given up, because of this obstacle.
-    Refused(Blocked),
+    Refused(WaitReason),
 }
 
 impl<G> WaitStatus<G> {

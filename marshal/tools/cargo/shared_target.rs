@@ -18,6 +18,7 @@ use super::build_dir::{BuildDir, FINGERPRINTS, entries, name_and_hash, profiles}
 use super::lock_file::LockFile;
 use crate::model::{Problem, Result, TicketId};
 use crate::queue::Queue;
+use crate::sys::StateEntry;
 use crate::sys::files::with_tilde;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 use crate::sys::record::{self, Record};
@@ -84,9 +85,9 @@ impl SharedTarget {
     ///
     /// Returns a warning if another checkout's build has to stay, or was removed and may be missed.
     pub(crate) fn take_over(&self, queue: &Queue, ticket: TicketId) -> Result<Option<Problem>> {
-        let _lock = Lock::take(queue.folder(), "targets.lock", LOCK_TIMEOUT)?;
+        let _lock = Lock::take(queue.folder(), &queue.folder().join(StateEntry::TargetsLock), LOCK_TIMEOUT)?;
         let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, self.folder.as_os_str().as_encoded_bytes());
-        let file = queue.folder().join(format!("targets/{}.json", digest.simple()));
+        let file = queue.folder().join(StateEntry::Targets).join(format!("{}.json", digest.simple()));
         let mut builders: Builders = match record::read(queue.folder(), &file) {
             Err(StateError::Damaged { .. }) => Builders::default(),
             read => read?.unwrap_or_default(),

@@ -31,7 +31,7 @@ fn a_build_says_whom_it_waits_for_and_the_wait_is_not_run_time() {
     let world = Siblings::new("a b");
     let mut first = world.start_paused_build("a", "hold", RUN);
     let mut second =
-        follower(&world, "b", &format!("it will take 1 more crate {WAITS} {}", world.path("../a").display()));
+        follower(&world, "b", &format!("waiting to reuse 1 crate {WAITS} {}", world.path("../a").display()));
     let holders = world.resource("build")["holders"].clone();
     let waiting = holders.as_array().unwrap().iter().find(|holder| holder["pid"] == second.pid()).unwrap();
     assert_eq!((&waiting["state"], &waiting["blocked"]["awaited_crates"]), (&json!("yielding"), &json!(1)));
@@ -51,7 +51,7 @@ fn a_build_says_whom_it_waits_for_and_the_wait_is_not_run_time() {
 fn one_waiter_takes_over_from_a_sibling_that_is_killed_and_the_other_waits_for_that_one() {
     let world = Siblings::new("a b c");
     let first = world.start_paused_build("a", "hold", RUN);
-    let others = ["b", "c"].map(|name| follower(&world, name, &format!("1 more crate {WAITS}")));
+    let others = ["b", "c"].map(|name| follower(&world, name, &format!("1 crate {WAITS}")));
     first.signal_group(Signal::SIGKILL);
     let messages = others.map(|mut run| run.finish().passes().prints(Siblings::PRINTS).stderr).concat();
     assert_eq!(
@@ -64,7 +64,7 @@ fn one_waiter_takes_over_from_a_sibling_that_is_killed_and_the_other_waits_for_t
 #[test]
 fn a_build_takes_over_from_a_sibling_that_fails_is_suspended_or_vanishes() {
     let world = Siblings::new("a b c d e f");
-    let words = format!("1 more crate {WAITS}");
+    let words = format!("1 crate {WAITS}");
     let mut first = world.start_paused_build("a", "hold", &format!("FAIL=1 {RUN}"));
     let mut second = follower(&world, "b", &words);
     world.release("a");
@@ -101,9 +101,12 @@ fn a_build_does_not_wait_past_its_time_out_or_for_what_it_cannot_use() {
     let _first = world.start_paused_build("a", "hold", RUN);
     world
         .passes_in("b", "RUSTFLAGS='--cfg flag' marshal run app")
-        .never_mentions("will take")
+        .never_mentions("waiting to reuse")
         .shows("flag=true");
-    world.passes_in("c", "marshal run --no-wait app").never_mentions("will take").prints(Siblings::PRINTS);
+    world
+        .passes_in("c", "marshal run --no-wait app")
+        .never_mentions("waiting to reuse")
+        .prints(Siblings::PRINTS);
 }
 
 #[test]
@@ -151,7 +154,7 @@ fn a_build_does_not_wait_for_units_that_an_earlier_build_left_unfinished() {
     world.sh("rm a.pid").finish().passes();
     let plain = world.start_paused_build("a", "spin", &format!("exec {unrelated}"));
     world.passes_in("a", "find target -type d -exec touch -t 200101010000 {} +");
-    world.app("b").never_mentions("will take");
+    world.app("b").never_mentions("waiting to reuse");
     drop(plain);
 
     world
@@ -161,7 +164,7 @@ fn a_build_does_not_wait_for_units_that_an_earlier_build_left_unfinished() {
     let _busy =
         world.start_paused_build("a", "spin", &format!("exec marshal run --resource build -- {unrelated}"));
     assert!(world.has("../a/target/debug/.marshal/builder.json"));
-    world.app("c").never_mentions("will take");
+    world.app("c").never_mentions("waiting to reuse");
 }
 
 #[test]
@@ -172,6 +175,6 @@ fn a_cargo_in_a_script_keeps_to_its_steps_time_out() {
     world.append("../b/marshal.toml", "steps.script.shell = 'cargo run'");
     world
         .passes_in("b", ". ../profile; marshal run --timeout 5s script")
-        .says("will take")
+        .says("waiting to reuse")
         .prints(Siblings::PRINTS);
 }

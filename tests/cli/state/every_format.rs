@@ -8,7 +8,6 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-
 use crate::support::*;
 
 /// The folder in which the fixture was written.

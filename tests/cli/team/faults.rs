@@ -12,7 +12,7 @@ fn lease_holder_pid(marshal: &Process) -> i32 {
     let listed =
         std::process::Command::new("ps").args(["-A", "-o", "pid=,ppid=,args="]).output().unwrap().stdout;
     let is_lease_holder =
-        |words: &Vec<&str>| words[1] == marshal.pid().to_string() && words.contains(&"__warden");
+        |words: &Vec<&str>| words[1] == marshal.pid().to_string() && words.contains(&"__lease-holder");
     let listed = String::from_utf8_lossy(&listed);
     listed.lines().map(|line| line.split_whitespace().collect()).find(is_lease_holder).unwrap()[0]
         .parse()

@@ -195,7 +195,7 @@ fn the_password_is_in_no_message_record_or_process_list() {
     team.command("ps")
         .args(["-A", "-ww", "-o", "args="])
         .finish()
-        .shows("__warden")
+        .shows("__lease-holder")
         .never_mentions(&password);
     drop(waiter);
     team.release("job");

@@ -1,6 +1,6 @@
 //! Examples of nested runs: what they borrow, and which of their waits are deadlocks.
 
-use crate::model::{Blocked, Need};
+use crate::model::{Need, WaitReason};
 use crate::policy::tests::support::*;
 use crate::policy::{self, Answer};
 
@@ -84,7 +84,7 @@ fn a_wait_is_a_cycle_only_if_no_holder_in_its_way_can_end() {
     assert_eq!([4, 6].map(|waiter| machine.reason(waiter)), ["cycle b 1 0", "cycle a 0 2"]);
     // The cycle is the reason even where a gate also outlasts the deadline.
     let answer = machine.close("b", Some(HOUR)).answer_with(4, Some(START.moment + MINUTE), None);
-    assert!(matches!(answer, Answer::Refuse(Blocked::Cycle { .. })));
+    assert!(matches!(answer, Answer::Refuse(WaitReason::Cycle { .. })));
     machine.pass(HOUR, &[]);
     assert_eq!(machine.wait(7, &[single("b")]).reason(7), "no-capacity b 1");
 }

@@ -1,14 +1,14 @@
 //! Examples of the team's queue, whose waiters may also be blocked on their own machines.
 
-use crate::model::Blocked;
+use crate::model::WaitReason;
 use crate::policy::tests::support::*;
 
 #[test]
 fn a_waiter_that_is_blocked_locally_has_a_reservation_unless_a_gate_or_a_budget_blocks_it() {
-    let exhausted = Blocked::BudgetExhausted { resource: "here".into(), resets: START.wall + HOUR };
+    let exhausted = WaitReason::BudgetExhausted { resource: "here".into(), resets: START.wall + HOUR };
     for (obstacle, is_reserved) in [
-        (Blocked::no_capacity("here", Vec::new()), true),
-        (Blocked::not_ready("here".into(), None, None), false),
+        (WaitReason::full("here", Vec::new()), true),
+        (WaitReason::Closed { resource: "here".into(), until: None, reason: None }, false),
         (exhausted, false),
     ] {
         let mut machine = Machine::new();
@@ -28,7 +28,7 @@ fn reservations_do_not_bind_a_run_inside_one_that_holds_something_elsewhere() {
     let mut inner = ticket(2, &[db()]);
     inner.shape.ancestors.push(id(7));
     machine.wait(1, &[db()]).arrive(inner);
-    machine.0.held_up.insert(id(1), Blocked::no_capacity("here", Vec::new()));
+    machine.0.held_up.insert(id(1), WaitReason::full("here", Vec::new()));
     assert_eq!(machine.reason(2), "behind db 1");
     machine.0.holders_elsewhere.insert(id(7));
     assert!(machine.is_ready(2));

@@ -1,10 +1,11 @@
-//! The reasons for which a request waits or is refused, and the runs that those reasons name.
+//! The documented form of a reason to wait, which the library returns and which all JSON has.
+//!
+//! Marshal itself works with `WaitReason`, which has a variant for each case.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::{BUILD, MEMORY, Provenance};
+use super::Party;
 
 /// Why a request cannot start now. As JSON it is the refusal that the command line prints.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,14 +98,6 @@ pub enum Blocked {
     },
 }
 
-/// Why a waiter waits, and its position in the queue.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Wait {
-    pub(crate) blocked: Blocked,
-    /// Its position among the waiters for the resource that blocks it, counting from 1.
-    pub(crate) place: usize,
-}
-
 impl Blocked {
     /// Returns the name of the resource that is the obstacle.
     pub fn resource(&self) -> &str {
@@ -131,127 +124,6 @@ impl Blocked {
             Self::Unknown { .. } => "unknown",
         }
     }
-
-    pub(crate) fn not_ready(resource: String, until: Option<Timestamp>, reason: Option<String>) -> Self {
-        Self::NotReady {
-            resource,
-            until,
-            reason,
-            lock_held_by: None,
-            min_free_bytes: None,
-            free_bytes: None,
-            server: None,
-        }
-    }
-
-    pub(crate) fn no_capacity(resource: &str, holders: Vec<Party>) -> Self {
-        Self::NoCapacity {
-            resource: resource.to_owned(),
-            holders,
-            wanted_bytes: None,
-            free_bytes: None,
-            awaited_crates: None,
-        }
-    }
-
-    /// Builds the reason of a warm start that waits for the run `by` to compile this many `crates`.
-    pub(crate) fn being_compiled(crates: usize, by: Party) -> Self {
-        Self::NoCapacity {
-            resource: BUILD.to_owned(),
-            holders: vec![by],
-            wanted_bytes: None,
-            free_bytes: None,
-            awaited_crates: Some(crates),
-        }
-    }
-
-    pub(crate) fn no_memory(wanted: u64, free: u64, holders: Vec<Party>) -> Self {
-        Self::NoCapacity {
-            resource: MEMORY.to_owned(),
-            holders,
-            wanted_bytes: Some(wanted),
-            free_bytes: Some(free),
-            awaited_crates: None,
-        }
-    }
-
-    /// Returns the holders that the reason names as the obstacle.
-    pub(crate) fn holders(&self) -> &[Party] {
-        match self {
-            Self::NoCapacity { holders, .. } => holders,
-            Self::ResourceHeld { by, .. } => std::slice::from_ref(by),
-            _ => &[],
-        }
-    }
-
-    /// Returns whether memory or disk space is short. A process in another container may see different
-    /// figures.
-    pub(crate) fn is_of_free_space(&self) -> bool {
-        matches!(
-            self,
-            Self::NoCapacity { free_bytes: Some(_), .. } | Self::NotReady { free_bytes: Some(_), .. }
-        )
-    }
-
-    /// Returns when the obstacle goes away by itself, if that is known.
-    pub(crate) fn ends(&self) -> Option<Timestamp> {
-        match self {
-            Self::NotReady { until, .. } => *until,
-            Self::BudgetExhausted { resets, .. } => Some(*resets),
-            _ => None,
-        }
-    }
-}
-
-/// A holder or a waiter, as a reason describes it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Party {
-    /// The ticket's id, which `cargo marshal cancel` takes.
-    pub id: String,
-    /// What it is doing.
-    pub label: String,
-    /// The id of the process that owns the ticket, in that process's own PID namespace.
-    pub pid: u32,
-    /// When it was granted or, for a waiter, when it began to wait.
-    pub since: Timestamp,
-    /// How many units it has or wants.
-    pub units: u64,
-    /// The folder that it was started in.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cwd: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) job: Option<Uuid>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) pid_namespace: Option<u64>,
-    #[serde(flatten)]
-    pub(crate) provenance: Box<Provenance>,
-}
-
-impl Party {
-    /// Describes a run of which nothing is known but an id and a label.
-    pub(crate) fn unknown(id: String, label: String, since: Timestamp) -> Self {
-        Self {
-            id,
-            label,
-            pid: 0,
-            since,
-            units: 0,
-            cwd: None,
-            job: None,
-            pid_namespace: None,
-            provenance: Box::default(),
-        }
-    }
-
-    pub(crate) fn run_id(&self) -> String {
-        run_id(self.job, &self.id)
-    }
-}
-
-/// Returns the id by which every command shows a run: its job's if it has one, and otherwise its ticket's.
-pub(crate) fn run_id(job: Option<Uuid>, ticket: &str) -> String {
-    job.map_or_else(|| ticket.to_owned(), String::from)
 }
 
 /// Serializes `Blocked::Unknown`. Any unknown `kind` is read as it, and it is written as `unknown`.

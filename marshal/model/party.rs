@@ -1,0 +1,58 @@
+//! A holder or a waiter, as a reason to wait names it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Provenance;
+
+/// A holder or a waiter, as a reason describes it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Party {
+    /// The ticket's id, which `cargo marshal cancel` takes.
+    pub id: String,
+    /// What it is doing.
+    pub label: String,
+    /// The id of the process that owns the ticket, in that process's own PID namespace.
+    pub pid: u32,
+    /// When it was granted or, for a waiter, when it began to wait.
+    pub since: Timestamp,
+    /// How many units it has or wants.
+    pub units: u64,
+    /// The folder that it was started in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pid_namespace: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) provenance: Box<Provenance>,
+}
+
+impl Party {
+    /// Describes a run of which nothing is known but an id and a label.
+    pub(crate) fn unknown(id: String, label: String, since: Timestamp) -> Self {
+        Self {
+            id,
+            label,
+            pid: 0,
+            since,
+            units: 0,
+            cwd: None,
+            job: None,
+            pid_namespace: None,
+            provenance: Box::default(),
+        }
+    }
+
+    pub(crate) fn run_id(&self) -> String {
+        run_id(self.job, &self.id)
+    }
+}
+
+/// Returns the id by which every command shows a run: its job's if it has one, and otherwise its ticket's.
+pub(crate) fn run_id(job: Option<Uuid>, ticket: &str) -> String {
+    job.map_or_else(|| ticket.to_owned(), String::from)
+}
