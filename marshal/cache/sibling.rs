@@ -13,7 +13,7 @@ use super::unit::{Fingerprint, FinishedUnit, UnitKind};
 use super::variables::CargoVariables;
 use super::vetting::{Flaw, Vetting};
 use crate::model::Digest;
-use crate::policy::warm_start::{self, Fitness, Stocked};
+use crate::policy::warm_start::{self, BuiltUnit, Reusability};
 use crate::sys::lock::is_locked;
 use crate::tools::cargo::build::CargoBuild;
 use crate::tools::cargo::build_dir::CARGO_LOCK_FILES;
@@ -58,7 +58,7 @@ pub(super) struct SiblingProspect<'a> {
 
 impl Sibling {
     pub(super) fn new(site: BuildSite, wanted: &WantedUnits, own: &Holdings) -> Self {
-        let theirs = LockFile::of(&site.workspace);
+        let theirs = LockFile::read(&site.workspace);
         let moved_on = theirs.iter().flat_map(|theirs| wanted.lock.at_other_commits(theirs));
         let built_apart = built_apart(&site.folder, own).map(|id| id.package.as_str());
         let differing = moved_on.chain(built_apart).map(str::to_owned).collect();
@@ -181,7 +181,7 @@ impl Sibling {
         let other_compilers: BTreeSet<u64> =
             other_compilers.map(|(id, _)| self.finished[id].compiler).collect();
         let built_apart: BTreeSet<&UnitId> = built_apart(&self.site.folder, own).collect();
-        let stocked = |fingerprint: &Fingerprint, fitness| Stocked {
+        let stocked = |fingerprint: &Fingerprint, fitness| BuiltUnit {
             fingerprint: fingerprint.hash,
             built_on: fingerprint.built_on.clone(),
             fitness,
@@ -192,14 +192,17 @@ impl Sibling {
             let is_free =
                 !own.built_on.contains(&fingerprint.hash) && !other_compilers.contains(&fingerprint.compiler);
             let unit = self.vetted.get(id).and_then(|vetted| vetted.as_ref().ok()).filter(|_| is_free);
-            stock.push(stocked(fingerprint, if unit.is_some() { Fitness::Takeable } else { Fitness::Unfit }));
+            stock.push(stocked(
+                fingerprint,
+                if unit.is_some() { Reusability::Takeable } else { Reusability::Unfit },
+            ));
             units.push(unit);
         }
         for (id, (fingerprint, _)) in &own.units {
             let is_as_vetted = self.finished.get(id) == Some(fingerprint) && !built_apart.contains(id);
             stock.push(stocked(
                 fingerprint,
-                if is_as_vetted { Fitness::AlreadyTaken } else { Fitness::Unfit },
+                if is_as_vetted { Reusability::AlreadyTaken } else { Reusability::Unfit },
             ));
         }
         warm_start::takeable(&stock).into_iter().filter_map(|index| *units.get(index)?).collect()

@@ -104,7 +104,7 @@ fn identify(wrapper: OsString, worktree: &Path) -> Option<Digest> {
     let contents = Some(path)
         .filter(|path| path.is_absolute() && real_path(path).starts_with(worktree))
         .and_then(|path| fs::read(path).ok());
-    Some(Digest::of([contents.as_deref().unwrap_or(wrapper.as_encoded_bytes())]))
+    Some(Digest::from_parts([contents.as_deref().unwrap_or(wrapper.as_encoded_bytes())]))
 }
 
 fn pointed_to(worktree: &Path) -> Option<PathBuf> {

@@ -63,7 +63,7 @@ fn is_cold(site: &BuildSite, siblings: &[BuildSite], build: &CargoBuild) -> bool
 /// None if there is nothing that it could take.
 fn wanted(trial: Trial, site: &BuildSite, build: &CargoBuild, except: &[String]) -> Option<WantedUnits> {
     // The trial has brought the lock file up to date.
-    let lock = LockFile::of(&site.workspace)?;
+    let lock = LockFile::read(&site.workspace)?;
     let excepted = lock.names().filter(|locked| except.iter().any(|name| same_name(name, locked)));
     let mut left_out = build.patched_packages(&site.workspace);
     left_out.extend(lock.local().chain(lock.replaced()).chain(excepted).map(str::to_owned));

@@ -49,5 +49,5 @@ impl CargoVariables {
 }
 
 fn digest(value: &OsStr) -> Digest {
-    Digest::of([value.as_encoded_bytes()])
+    Digest::from_parts([value.as_encoded_bytes()])
 }

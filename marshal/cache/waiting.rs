@@ -8,7 +8,7 @@ use super::attempt::WarmUp;
 use crate::model::{Clocks, Moment, Party, WaitReason, WarmWait};
 use crate::pace::compilers::PaceReader;
 use crate::policy::warm_start as policy;
-use crate::policy::warm_start::{Offer, Pulse};
+use crate::policy::warm_start::{Offer, SiblingActivity};
 use crate::queue::live_registry::{LiveRegistry, OwnEntry};
 use crate::sys::StateEntry;
 use crate::sys::files::with_tilde;
@@ -41,7 +41,7 @@ impl WarmUp<'_> {
             let wait = WarmWait { runs: self.runs.clone(), blocked };
             match &note {
                 Some(note) => note.rewrite(&wait),
-                None => note = LiveRegistry::of_warm_waits(self.queue.folder()).post(&wait),
+                None => note = LiveRegistry::warm_waits(self.queue.folder()).publish(&wait),
             }
             self.siblings[index].vet(&mut self.wanted);
             crate::sys::Backoff::fixed(LOOK).sleep();
@@ -50,7 +50,7 @@ impl WarmUp<'_> {
 
     fn sibling_to_await(&mut self) -> Option<(usize, WaitReason)> {
         let (holders, look) =
-            (self.queue.holders().unwrap_or_default(), PaceReader::take(self.queue.folder()));
+            (self.queue.holders().unwrap_or_default(), PaceReader::read(self.queue.folder()));
         let (mut offers, mut awaited) = (Vec::new(), Vec::new());
         for sibling in &mut self.siblings {
             // Asked first, so that nothing is missed that it finishes just before it ends.
@@ -70,10 +70,10 @@ impl WarmUp<'_> {
             });
 
             let is_starting = claim.is_some_and(|(_, age)| policy::is_starting(*age));
-            let pulse = builder.map_or(Pulse::Unknown, |builder| {
+            let pulse = builder.map_or(SiblingActivity::Unknown, |builder| {
                 policy::pulse(&look.snapshot, builder.id(), self.runs.first().copied())
             });
-            if pulse == Pulse::Working || is_starting {
+            if pulse == SiblingActivity::Working || is_starting {
                 sibling.last_sign_of_life = SystemTime::now();
             }
             offers.push(Offer {

@@ -29,9 +29,9 @@ pub(super) struct FollowedRun<'a> {
 impl FollowedRun<'_> {
     pub(super) fn execute(&self) -> Result<u8> {
         let &Context { shell, ref caller } = self.context;
-        let short_life = ops::run::short_life();
-        shell.warn_of_each(short_life.iter().filter(|_| self.how == Following::Durable));
-        shell.warn_of_each(ops::run::unread_input().iter().filter(|_| self.how != Following::Bound));
+        let sandbox_warning = ops::run::sandbox_warning();
+        shell.warn_of_each(sandbox_warning.iter().filter(|_| self.how == Following::Durable));
+        shell.warn_of_each(ops::run::unread_input_warning().iter().filter(|_| self.how != Following::Bound));
         loop {
             let mut attached = match ops::run::submit(caller, self.plan, self.how)? {
                 Submitted::Follow(attached) => attached,
@@ -46,7 +46,7 @@ impl FollowedRun<'_> {
                 Submitted::Refused(blocked) => return self.refuse(blocked),
             };
             if self.tail.is_none() {
-                jobs::announce(shell, &attached, short_life.is_none());
+                jobs::announce(shell, &attached, sandbox_warning.is_none());
             }
             if let Some(code) = self.see_through(&mut attached)? {
                 return Ok(code);

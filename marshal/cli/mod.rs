@@ -59,7 +59,7 @@ pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = std::env::args_os().collect();
     let mut shell = None;
     let role = words.get(1).and_then(|word| Role::from_argument(word));
-    let result = match (words.first().and_then(|name| ShimProgram::at(name)), words.as_slice()) {
+    let result = match (words.first().and_then(|name| ShimProgram::from_path(name)), words.as_slice()) {
         (Some(program), [_, args @ ..]) => shim::act_as(program, args),
         (_, [_, compiler, args @ ..]) if trial::is_under_way() => warm_start::as_compiler(compiler, args),
         (_, [_, hidden, rest @ ..]) if hidden == prelude::WARM_START => warm_start::before_cargo(rest),

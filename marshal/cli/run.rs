@@ -11,7 +11,7 @@ use super::followed::{FollowedRun, conclude};
 use crate::config::value;
 use crate::model::{Problem, Result, exit};
 use crate::ops;
-use crate::ops::run::{Following, Work};
+use crate::ops::run::{Following, RunRequest};
 use crate::plan::{OnFailure, Overrides};
 use crate::process::signals;
 use crate::ui::{self, RunView, Verbosity};
@@ -107,7 +107,7 @@ impl RunArgs {
             context.reply(&format, &ops::preview::dry_run(caller, &plan)?, ui::plan::steps)?;
             Ok(exit::SUCCESS)
         } else if self.detach {
-            shell.warn_of_each(&ops::run::short_life());
+            shell.warn_of_each(&ops::run::sandbox_warning());
             let reply = ops::run::detach(caller, &plan)?;
             if self.json {
                 shell.json(&reply)?
@@ -126,8 +126,8 @@ impl RunArgs {
         }
     }
 
-    fn work(&self) -> Work {
-        Work {
+    fn work(&self) -> RunRequest {
+        RunRequest {
             steps: self.steps.clone(),
             resources: self.wanted.resources.clone(),
             capacity: self.wanted.capacity,

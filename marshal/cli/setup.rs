@@ -2,7 +2,7 @@ use clap::Args;
 
 use super::context::Context;
 use crate::model::{Problem, Result, exit};
-use crate::ops::setup::{Direction, carry_out, propose};
+use crate::ops::setup::{Direction, apply, propose};
 use crate::ui;
 
 #[derive(Args)]
@@ -30,7 +30,7 @@ impl SetupArgs {
             if !(self.yes || proposal.changes.is_empty() || ui::setup::is_agreed()) {
                 return Err(Problem::new("nothing was changed").help("answer `y`, or give `--yes`"));
             }
-            let results = carry_out(caller, &proposal)?;
+            let results = apply(caller, &proposal)?;
             ui::setup::report(shell, &proposal, &results, direction);
             has_failed |= results.iter().any(Result::is_err);
         }

@@ -5,7 +5,7 @@ use super::candidates;
 use super::context::Context;
 use super::flags::{Format, Wanted};
 use crate::model::{Result, exit};
-use crate::ops::run::Work;
+use crate::ops::run::RunRequest;
 use crate::ops::why::{WhyObstacle, why};
 use crate::plan::Overrides;
 use crate::ui;
@@ -27,8 +27,13 @@ impl WhyArgs {
     pub(super) fn execute(self, context: &Context) -> Result<u8> {
         let Wanted { resources, capacity, priority } = self.wanted;
         let overrides = Overrides { priority, ..Overrides::default() };
-        let work =
-            Work { steps: Vec::from_iter(self.step), resources, capacity, words: Vec::new(), overrides };
+        let work = RunRequest {
+            steps: Vec::from_iter(self.step),
+            resources,
+            capacity,
+            words: Vec::new(),
+            overrides,
+        };
         let (reply, warnings) = why(&context.caller, work)?;
         context.shell.warn_of_each(&warnings);
         context.reply(&self.format, &reply, ui::plan::why)?;

@@ -24,7 +24,7 @@ use crate::model::{Result, Source};
 pub(crate) const FILE_NAME: &str = "marshal.toml";
 const MAX_STEPS: usize = 1000;
 /// The limit on `cpus`. A jobserver has a token for each CPU, and the tokens must fit in its pipe.
-pub(crate) const MOST_CPUS: u32 = 4096;
+pub(crate) const MAX_CPUS: u32 = 4096;
 
 /// The configuration of cargo marshal.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -59,8 +59,8 @@ parsed_type! {
     /// The value of `cpus`.
     CpuCount(u32),
     parse: |text| match value::count(text)? {
-        cpus @ ..=MOST_CPUS => Ok(cpus),
-        _ => Err(format!("the most is {MOST_CPUS}")),
+        cpus @ ..=MAX_CPUS => Ok(cpus),
+        _ => Err(format!("the most is {MAX_CPUS}")),
     },
     schema: json_schema!({ "type": "integer", "minimum": 1 }),
 }

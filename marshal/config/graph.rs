@@ -8,12 +8,12 @@ use crate::model::Result;
 /// Refuses unknown step names and cycles anywhere in the file.
 pub(super) fn check(steps: &[DeclaredStep]) -> Result<()> {
     let states = vec![VisitState::Unvisited; steps.len()];
-    let mut search = DepthFirstSearch { steps, indexes: by_name(steps), states, path: Vec::new() };
+    let mut search = DepthFirstSearch { steps, indexes: indexes_by_name(steps), states, path: Vec::new() };
     (0..steps.len()).try_for_each(|index| search.visit(index))
 }
 
 /// Maps each step's name to its index in `steps`.
-pub(crate) fn by_name(steps: &[DeclaredStep]) -> HashMap<&str, usize> {
+pub(crate) fn indexes_by_name(steps: &[DeclaredStep]) -> HashMap<&str, usize> {
     steps.iter().enumerate().map(|(index, step)| (step.name.as_str(), index)).collect()
 }
 
@@ -41,7 +41,7 @@ impl DepthFirstSearch<'_> {
         let step = &self.steps[index];
         self.states[index] = VisitState::OnPath;
         self.path.push(&step.name);
-        for (name, location) in step.other_steps() {
+        for (name, location) in step.referenced_steps() {
             let Some(&other) = self.indexes.get(name.as_str()) else {
                 let names = self.steps.iter().map(|step| step.name.as_str());
                 return Err(location.problem(format!("there is no step `{name}`")).suggest(name, names));

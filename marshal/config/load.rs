@@ -61,7 +61,7 @@ impl Config {
             None => find_project(&here),
         };
         tracing::debug!(?project, "chose the project");
-        let mut config = Self::bare(here, project);
+        let mut config = Self::without_files(here, project);
         if matches!(config.project, Project::Cargo | Project::Node(_)) {
             config.resources.push(DeclaredResource::built_in_build());
         }
@@ -92,14 +92,14 @@ impl Config {
 
     /// Returns `false` if neither file can have `key`. This only searches their text, which costs far less
     /// than loading them.
-    pub(crate) fn may_have(key: &str, here: &Path) -> bool {
+    pub(crate) fn may_have_key(key: &str, here: &Path) -> bool {
         let project_file = if let Project::File(path) = find_project(here) { Some(path) } else { None };
         let mentions_key = |path: PathBuf| source::read(&path).is_ok_and(|file| file.text.contains(key));
         project_file.into_iter().chain(user_file_path()).any(mentions_key)
     }
 
     /// Returns the config that applies before any file is read.
-    pub(crate) fn bare(here: PathBuf, project: Project) -> Self {
+    pub(crate) fn without_files(here: PathBuf, project: Project) -> Self {
         Self {
             here,
             project,
@@ -110,7 +110,7 @@ impl Config {
             cpus: Cpus(None),
             shim: ShimRules::default(),
             team: TeamTable::default(),
-            warm_start: DeclaredWarmStart::Unsaid,
+            warm_start: DeclaredWarmStart::Unset,
         }
     }
 
@@ -150,25 +150,25 @@ impl Config {
         let shared = self.resources.iter().find(|resource| resource.is_shared_with_team())?;
         match self.server() {
             Some(_) => None,
-            None => Some(Server::is_missing_for(&shared.name)),
+            None => Some(Server::missing_for(&shared.name)),
         }
     }
 
     /// Returns the server that `needs` require, or `None` if none of them is for a team's resource.
     pub(crate) fn server_for<'a>(&self, needs: impl IntoIterator<Item = &'a Need>) -> Result<Option<Server>> {
-        let Some(shared) = needs.into_iter().find(|need| need.resource.is_the_teams()) else {
+        let Some(shared) = needs.into_iter().find(|need| need.resource.is_team_wide()) else {
             return Ok(None);
         };
         match self.server() {
             Some(server) => Ok(Some(server)),
-            None => Err(Server::is_missing_for(shared.name())),
+            None => Err(Server::missing_for(shared.name())),
         }
     }
 
     /// Returns a warning for each package in `warm-start.except` that is not in `Cargo.lock`. The user's own
     /// file is not checked, since it serves other projects too.
-    pub(crate) fn unknown_exceptions(&self) -> Vec<Problem> {
-        let Some(lock) = LockFile::of(self.root()) else { return Vec::new() };
+    pub(crate) fn warn_of_unknown_exceptions(&self) -> Vec<Problem> {
+        let Some(lock) = LockFile::read(self.root()) else { return Vec::new() };
         let exceptions = self.warm_start.exceptions().unwrap_or_default().iter();
         exceptions
             .filter(|(_, location)| Some(&location.source.path) != self.user_file.as_ref())

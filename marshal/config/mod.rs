@@ -36,7 +36,7 @@ pub(crate) mod variables;
 mod warm_start;
 mod words;
 
-pub(crate) use file::{FILE_NAME, MOST_CPUS};
+pub(crate) use file::{FILE_NAME, MAX_CPUS};
 pub(crate) use load::{Config, NO_PROJECT, Project, checkout_of, team_server, user_file_path};
 pub(crate) use resource::DeclaredResource;
 pub(crate) use resource_table::ResourceKey;

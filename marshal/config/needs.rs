@@ -10,7 +10,7 @@ use super::field_types::{Named, Number, parsed_type};
 use super::resource::DeclaredNeed;
 use super::value::{self, Quantity};
 use crate::model::{Result, Source};
-use crate::policy::MOST_NEEDS;
+use crate::policy::MAX_NEEDS;
 
 /// One resource's name, a list of names, or a table that says how much of each resource is needed.
 #[derive(Deserialize, JsonSchema)]
@@ -18,7 +18,7 @@ use crate::policy::MOST_NEEDS;
 pub(super) enum Needs {
     String(Located<ResourceName>),
     Array(Vec<Located<ResourceName>>),
-    #[schemars(extend("maxProperties" = MOST_NEEDS))]
+    #[schemars(extend("maxProperties" = MAX_NEEDS))]
     Table(Named<NeedValue>),
 }
 
@@ -61,8 +61,8 @@ impl Needs {
                 entries.into_iter().map(|(name, value)| need_from_entry(name, value, source)).collect()
             }
         };
-        match needs.get(MOST_NEEDS).and_then(|extra| extra.location.as_ref()) {
-            Some(extra) => Err(extra.problem(format!("a step may have at most {MOST_NEEDS} needs"))),
+        match needs.get(MAX_NEEDS).and_then(|extra| extra.location.as_ref()) {
+            Some(extra) => Err(extra.problem(format!("a step may have at most {MAX_NEEDS} needs"))),
             None => Ok(needs),
         }
     }

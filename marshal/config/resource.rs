@@ -168,7 +168,7 @@ impl DeclaredResource {
         Limits {
             measure: self.measure(),
             capacity,
-            turns: busy_slots,
+            busy_slots,
             min_free: self.min_free(),
             exclusive: self.is_exclusive(),
             windows: windows.iter().filter_map(|window| window.value.to_window()).collect(),
@@ -209,7 +209,7 @@ impl DeclaredResource {
             Units::Exactly(units) => demand.units = units,
             Units::All => {
                 // To exclude every other run, busy or not, `auto` is treated as a fixed capacity.
-                limits.capacity = limits.capacity.or(limits.turns.take());
+                limits.capacity = limits.capacity.or(limits.busy_slots.take());
                 match limits.capacity {
                     Some(capacity) => demand.units = capacity,
                     // To hold all of a resource that has no capacity is to hold it alone.
@@ -217,7 +217,7 @@ impl DeclaredResource {
                 }
             }
         }
-        let resource = Resource { name: self.name.clone(), scope: self.scope().clone(), place: None };
+        let resource = Resource { name: self.name.clone(), scope: self.scope().clone(), folder: None };
         let need = Need { resource, limits, demand };
         policy::check_need(&need).map_err(|message| {
             let problem = Problem::new(message).at(declared.location.as_ref());
@@ -306,7 +306,7 @@ impl DeclaredResource {
 
 impl DeclaredNeed {
     /// Returns a need of one unit of `build`.
-    pub(crate) fn of_build() -> Self {
+    pub(crate) fn one_build_unit() -> Self {
         Self { resource: BUILD.to_owned(), ..Self::default() }
     }
 

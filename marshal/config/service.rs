@@ -63,9 +63,9 @@ pub(crate) struct Service {
     pub(crate) probe: Option<Probe>,
     pub(crate) timeout: Duration,
     /// The indexes in the plan of the steps that depend on the service.
-    pub(crate) users: Vec<usize>,
+    pub(crate) dependents: Vec<usize>,
     /// Whether the service is persistent: it outlasts its dependents, and runs until the run is stopped.
-    pub(crate) is_kept: bool,
+    pub(crate) is_persistent: bool,
 }
 
 /// How a service shows that it is ready.
@@ -98,7 +98,7 @@ impl DeclaredService {
                 Some(Probe::Port(port))
             }
         };
-        Ok(Service { probe, timeout: self.timeout, users: Vec::new(), is_kept: false })
+        Ok(Service { probe, timeout: self.timeout, dependents: Vec::new(), is_persistent: false })
     }
 }
 

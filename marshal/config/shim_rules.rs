@@ -35,7 +35,7 @@ struct ShimRuleTable {
 
 /// The programs that a rule applies to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Family {
+pub(crate) enum ToolFamily {
     Cargo,
     /// npm, pnpm, yarn and bun share their rules.
     Npm,
@@ -47,15 +47,15 @@ pub(crate) struct ShimRules(pub(super) Vec<ShimRule>);
 
 /// The rule for one cargo command or alias, or for one script.
 pub(crate) struct ShimRule {
-    family: Family,
+    family: ToolFamily,
     pub(super) name: String,
     /// This is `None` if the command runs at once, without being queued.
-    pub(crate) terms: Option<Terms>,
+    pub(crate) terms: Option<QueueSettings>,
 }
 
 /// The needs and the priority with which a shim queues a command.
 #[derive(Clone, Default)]
-pub(crate) struct Terms {
+pub(crate) struct QueueSettings {
     /// `None` means one unit of `build`.
     pub(crate) needs: Option<Vec<DeclaredNeed>>,
     pub(crate) priority: i32,
@@ -64,7 +64,7 @@ pub(crate) struct Terms {
 impl ShimRules {
     pub(super) fn new(table: ShimTable, source: &Rc<Source>) -> Result<Self> {
         let mut rules = Vec::new();
-        for (family, Named(entries)) in [(Family::Cargo, table.cargo), (Family::Npm, table.npm)] {
+        for (family, Named(entries)) in [(ToolFamily::Cargo, table.cargo), (ToolFamily::Npm, table.npm)] {
             for (name, rule) in entries {
                 rules.push(ShimRule::new(family, name, rule, source)?);
             }
@@ -73,14 +73,14 @@ impl ShimRules {
     }
 
     /// Returns the rule for the first of `names` that has one.
-    pub(crate) fn find(&self, family: Family, names: &[String]) -> Option<&ShimRule> {
+    pub(crate) fn find(&self, family: ToolFamily, names: &[String]) -> Option<&ShimRule> {
         names.iter().find_map(|name| self.0.iter().rfind(|rule| rule.family == family && rule.name == *name))
     }
 }
 
 impl ShimRule {
     fn new(
-        family: Family,
+        family: ToolFamily,
         name: String,
         rule: Located<Switch<ShimRuleTable>>,
         source: &Rc<Source>,
@@ -92,7 +92,7 @@ impl ShimRule {
         }
         let help = "write true, false, or a table with `needs` or `priority`";
         let terms = match rule.into_settings(&name, help, source)? {
-            Some(table) => Some(Terms {
+            Some(table) => Some(QueueSettings {
                 needs: table.needs.map(|needs| needs.into_declared(source)).transpose()?,
                 priority: table.priority.map_or(0, |priority| priority.0),
             }),

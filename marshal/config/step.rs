@@ -193,7 +193,7 @@ impl DeclaredStep {
     }
 
     /// Returns every step name in this step's `after`, `sequence` and `finally`.
-    pub(crate) fn other_steps(&self) -> impl Iterator<Item = &(String, Location)> {
+    pub(crate) fn referenced_steps(&self) -> impl Iterator<Item = &(String, Location)> {
         self.after.iter().chain(&self.sequence).chain(&self.finally)
     }
 
@@ -208,7 +208,7 @@ impl DeclaredStep {
     }
 
     fn built_in(name: &str, action: Action) -> Self {
-        Self { name: name.to_owned(), action, needs: vec![DeclaredNeed::of_build()], ..Self::default() }
+        Self { name: name.to_owned(), action, needs: vec![DeclaredNeed::one_build_unit()], ..Self::default() }
     }
 }
 

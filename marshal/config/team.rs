@@ -36,7 +36,7 @@ impl TeamTable {
     pub(super) fn server(&self) -> Option<Server> {
         let from_variable = std::env::var_os(URL_VARIABLE).map(|url| url.to_string_lossy().into_owned());
         let url = from_variable.iter().chain(&self.url).map(|url| url.trim()).find(|url| !url.is_empty())?;
-        Some(Server::new(url.to_owned(), self.lease.map_or(Lease::USUAL, |lease| lease.0)))
+        Some(Server::new(url.to_owned(), self.lease.map_or(Lease::DEFAULT, |lease| lease.0)))
     }
 }
 

@@ -27,7 +27,7 @@ pub(crate) struct DeclaredFiles {
 }
 
 /// The inputs of a step other than its files.
-pub(crate) struct Given<'a> {
+pub(crate) struct RecipeInputs<'a> {
     pub(crate) invocation: &'a Invocation,
     /// The arguments after `--`.
     pub(crate) extra: &'a [OsString],
@@ -52,7 +52,7 @@ impl DeclaredFiles {
     }
 
     /// Returns a warning if no glob in `sources` selects files, because such a step is never skipped.
-    pub(crate) fn lack_of_sources(&self) -> Option<Problem> {
+    pub(crate) fn warn_if_no_sources(&self) -> Option<Problem> {
         if self.has_sources() {
             return None;
         }
@@ -62,7 +62,7 @@ impl DeclaredFiles {
 
     /// Returns what the up-to-date check compares, or `None` if the step is never skipped. The path of the
     /// config `file` and the step's `name` together identify the step on this machine.
-    pub(crate) fn plan(&self, file: &Path, name: &str, given: &Given) -> Option<TrackedFiles> {
+    pub(crate) fn plan(&self, file: &Path, name: &str, given: &RecipeInputs) -> Option<TrackedFiles> {
         if !self.has_sources() {
             return None;
         }
@@ -77,7 +77,7 @@ impl DeclaredFiles {
         }
         let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
         Some(TrackedFiles {
-            key: Digest::of([file.as_os_str().as_encoded_bytes(), name.as_bytes()]),
+            key: Digest::from_parts([file.as_os_str().as_encoded_bytes(), name.as_bytes()]),
             recipe: self.recipe(given),
             // Fences are left out, since a fence is new in every run and does not affect the result.
             slots: (given.slots.iter())
@@ -94,32 +94,32 @@ impl DeclaredFiles {
     }
 
     /// Hashes the step's definition, its extra arguments and each of its variables.
-    fn recipe(&self, given: &Given) -> Recipe {
+    fn recipe(&self, given: &RecipeInputs) -> Recipe {
         let mut variables = Vec::new();
         for (name, value) in given.variables {
             let callers_value = std::env::var_os(name).unwrap_or_default();
             let value = value.as_ref().map_or(callers_value.as_encoded_bytes(), Expanded::as_bytes);
-            variables.push((name.clone(), Digest::of([name.as_bytes(), value])));
+            variables.push((name.clone(), Digest::from_parts([name.as_bytes(), value])));
         }
         if self.mentions(CALLED_FROM_VARIABLE, given) {
             let folder = given.called_from.as_os_str().as_encoded_bytes();
-            variables.push((CALLED_FROM_VARIABLE.to_owned(), Digest::of([folder])));
+            variables.push((CALLED_FROM_VARIABLE.to_owned(), Digest::from_parts([folder])));
         }
         let texts = self.definition.iter().chain(&given.scripts).map(String::as_bytes);
         Recipe {
-            definition: Digest::of(texts.chain([given.invocation.program.as_encoded_bytes()])),
-            arguments: Digest::of(given.extra.iter().map(|word| word.as_encoded_bytes())),
+            definition: Digest::from_parts(texts.chain([given.invocation.program.as_encoded_bytes()])),
+            arguments: Digest::from_parts(given.extra.iter().map(|word| word.as_encoded_bytes())),
             variables: variables.into_iter().collect(),
         }
     }
 
     /// Returns whether the step's definition, or a script that it may run, contains the name of `variable`.
-    fn mentions(&self, variable: &str, given: &Given) -> bool {
+    fn mentions(&self, variable: &str, given: &RecipeInputs) -> bool {
         self.definition.iter().chain(&given.scripts).any(|text| text.contains(variable))
     }
 
     /// Returns whether the step uses the variable `slot`, directly or in the value of another variable.
-    fn uses_slot(&self, slot: &str, given: &Given) -> bool {
+    fn uses_slot(&self, slot: &str, given: &RecipeInputs) -> bool {
         let mut values = given.variables.iter().filter_map(|(_, value)| value.as_ref());
         self.mentions(slot, given) || values.any(|value| value.has_the_slot(slot))
     }

@@ -122,7 +122,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Formats a length of time in a form that [`duration`] parses, such as "5h", "7d" or "1m30s".
-pub(crate) fn written(length: Duration) -> String {
+pub(crate) fn format_duration(length: Duration) -> String {
     let mut text = String::new();
     let mut millis_left = length.as_millis();
     for (unit, unit_millis) in [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)] {

@@ -107,7 +107,7 @@ impl<'a> StepVariables<'a> {
 
     /// Expands every declared variable. A value is `None` if the caller's own value wins over a `dotenv`
     /// file.
-    pub(crate) fn all(&mut self) -> Result<Vec<(String, Option<Expanded>)>> {
+    pub(crate) fn expand_all(&mut self) -> Result<Vec<(String, Option<Expanded>)>> {
         let mut variables = Vec::new();
         for name in std::mem::take(&mut self.names) {
             let value = self.declared_value(&name, self.layers.len())?;

@@ -22,7 +22,7 @@ pub(super) struct WarmStartTable {
 /// What the config files say about warm starts.
 pub(crate) enum DeclaredWarmStart {
     /// Neither file has the key.
-    Unsaid,
+    Unset,
     Off,
     On {
         except: Vec<(String, Location)>,
@@ -31,7 +31,7 @@ pub(crate) enum DeclaredWarmStart {
 
 impl DeclaredWarmStart {
     pub(super) fn new(switch: Option<Located<Switch<WarmStartTable>>>, source: &Rc<Source>) -> Result<Self> {
-        let Some(switch) = switch else { return Ok(Self::Unsaid) };
+        let Some(switch) = switch else { return Ok(Self::Unset) };
         let help = "write true, false, or `{ except = [\"name\"] }`";
         let Some(table) = switch.into_settings("warm-start", help, source)? else { return Ok(Self::Off) };
         let names = table.except.with_locations(source);
@@ -43,7 +43,7 @@ impl DeclaredWarmStart {
     pub(super) fn overlay(&mut self, later: Self) {
         match (&mut *self, later) {
             (Self::On { except }, Self::On { except: more }) => except.extend(more),
-            (Self::Off, _) | (_, Self::Unsaid) => {}
+            (Self::Off, _) | (_, Self::Unset) => {}
             (_, later) => *self = later,
         }
     }

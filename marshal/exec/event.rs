@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use crate::model::{Activity, Ending, Problem, Settled, Staleness};
+use crate::model::{Activity, Ending, Problem, Settlement, Staleness};
 use crate::process::terminal::LeftIn;
 use crate::sys::stdio::Stream;
 
@@ -43,7 +43,7 @@ pub(crate) enum Event<'a> {
     /// A budget's actual cost was far from its estimate.
     CostDrifted {
         step: usize,
-        debit: &'a Settled,
+        debit: &'a Settlement,
     },
     Warning(&'a Problem),
     /// Someone could not read the job's record, and asks for it to be written again.

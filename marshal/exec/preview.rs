@@ -69,13 +69,13 @@ pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
 
 /// The request that the step would make of the queue.
 pub(crate) fn request(queue: &Queue, step: &Step) -> Request {
-    usage_estimate::request(queue, step, &usage_estimate::subject(step))
+    usage_estimate::request(queue, step, &usage_estimate::history_key(step))
 }
 
 /// Finds a step that could not get its budget in time. If the ledger cannot be read, each step reports that
 /// when it is its turn.
 pub(super) fn budget_refusal(queue: &Queue, plan: &Plan) -> Option<BudgetWait> {
-    if !plan.has_several_commands() || !plan.steps.iter().any(Step::spends) {
+    if !plan.has_several_commands() || !plan.steps.iter().any(Step::spends_budget) {
         return None;
     }
     let refusal = |waits: Vec<BudgetWait>| waits.into_iter().find(|wait| wait.is_too_long);
@@ -91,7 +91,7 @@ fn budget_waits(queues: &mut Queues, plan: &Plan, previews: &[StepPreview]) -> R
         .iter()
         .filter(|preview| preview.prediction == Prediction::Starts)
         .map(|preview| preview.step)
-        .filter(|&step| plan.steps[step].spends())
+        .filter(|&step| plan.steps[step].spends_budget())
         .collect();
     if steps.is_empty() {
         return Ok(Vec::new());
@@ -106,12 +106,14 @@ fn check_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
     // For each step: whether it would start, and whether it or any before it would.
     let (mut starts, mut has_work): (Vec<bool>, Vec<bool>) = Default::default();
     for (index, step) in plan.steps.iter().enumerate() {
-        let comes_later = step.waits_for().chain(step.links.owner).any(|earlier| has_work[earlier]);
+        let comes_later = step.waits_for().chain(step.links.cleans_up_after).any(|earlier| has_work[earlier]);
         if step.invocation.is_none() {
             starts.push(step.links.members.iter().any(|&member| starts[member]));
         } else {
             let (prediction, staleness) = match step.up_to_date_check(queue, plan.force) {
-                _ if step.links.owner.is_some_and(|owner| !starts[owner]) => (Prediction::NotNeeded, None),
+                _ if step.links.cleans_up_after.is_some_and(|owner| !starts[owner]) => {
+                    (Prediction::NotNeeded, None)
+                }
                 Some(mut check) => match check.run() {
                     Ok(()) => (Prediction::UpToDate, None),
                     Err(cause) => (Prediction::Starts, Some(cause)),

@@ -228,7 +228,8 @@ impl<'a> Runner<'a> {
             StepEvent::NeedsLeaseConfirmation => {
                 let plan = self.context.plan;
                 let services = plan.steps[index].links.services.iter().copied();
-                let lenders: Vec<usize> = plan.owners_of(index).chain(services).chain([index]).collect();
+                let lenders: Vec<usize> =
+                    plan.cleaned_up_steps(index).chain(services).chain([index]).collect();
                 for step in self.steps.iter_mut().filter(|step| lenders.contains(&step.index)) {
                     step.slot.request_confirmation();
                 }
@@ -297,7 +298,7 @@ impl<'a> Runner<'a> {
             self.reports.iter().filter(|report| !steps[report.step].is_clean_up()).collect();
         let all_ran = work.iter().all(|report| report.ran.is_some() || report.result == StepResult::UpToDate);
         let exited_alone = |last: &&StepReport| {
-            steps[last.step].alone
+            steps[last.step].runs_alone
                 && matches!(&last.result, StepResult::Ended(ending) if ending.outcome == Outcome::Exited)
         };
         all_ran && work.last().is_some_and(exited_alone)

@@ -167,7 +167,7 @@ impl<'a> Schedule<'a> {
         // A clean-up step goes on without the services that it inherits from the step it cleans up after.
         let is_lost = |&&service: &&usize| {
             self.statuses[service].milestones.is_down
-                && self.plan.steps[service].links.owner == step.links.owner
+                && self.plan.steps[service].links.cleans_up_after == step.links.cleans_up_after
         };
         if let Some(&service) = step.links.services.iter().find(is_lost) {
             return Some(Unwanted::ServiceDown(service));
@@ -190,11 +190,11 @@ impl<'a> Schedule<'a> {
     ) -> Option<Verdict> {
         let step = &self.plan.steps[index];
         let mut clean_up = step.links.clean_up.clone();
-        if !self.are_done(step.users()) || !clean_up.clone().all(|other| self.is_done(other)) {
+        if !self.are_done(step.dependents()) || !clean_up.clone().all(|other| self.is_done(other)) {
             return None;
         }
         let is_failed_clean_up = |other: usize| {
-            self.plan.steps[other].links.owner == Some(index)
+            self.plan.steps[other].links.cleans_up_after == Some(index)
                 && self.progress(other) == Progress::Done(Verdict::NotPassed)
         };
         // The clean-up of a step that never started is skipped, which is not a failure.
@@ -209,10 +209,10 @@ impl<'a> Schedule<'a> {
     pub(super) fn is_needed(&self, service: usize) -> bool {
         let steps = &self.plan.steps;
         let waits_for_its_end = |dependent: usize| {
-            self.plan.owners_of(dependent).any(|owner| steps[owner].outlasts.contains(&service))
+            self.plan.cleaned_up_steps(dependent).any(|owner| steps[owner].outlasts.contains(&service))
         };
         steps[service]
-            .users()
+            .dependents()
             .iter()
             .any(|&dependent| !self.is_done(dependent) && !waits_for_its_end(dependent))
     }
@@ -275,12 +275,12 @@ impl<'a> Schedule<'a> {
             return None;
         }
         // A clean-up step runs once the step that it cleans up after has ended, if that ever started.
-        if let Some(owner) = step.links.owner {
+        if let Some(owner) = step.links.cleans_up_after {
             match self.progress(owner) {
                 Progress::Ended(_) if !self.statuses[owner].milestones.has_started => {
                     return Some(Next::Skip(index));
                 }
-                Progress::Ended(_) if self.are_done(self.plan.steps[owner].users()) => {}
+                Progress::Ended(_) if self.are_done(self.plan.steps[owner].dependents()) => {}
                 Progress::Done(_) => return Some(Next::Skip(index)),
                 _ => return None,
             }
@@ -318,7 +318,7 @@ impl<'a> Schedule<'a> {
 
     fn is_unused_service(&self, index: usize) -> bool {
         let step = &self.plan.steps[index];
-        step.service.is_some() && (!step.is_kept() || self.is_halted) && !self.is_needed(index)
+        step.service.is_some() && (!step.is_persistent() || self.is_halted) && !self.is_needed(index)
     }
 
     fn has_ended(&self, index: usize) -> bool {

@@ -33,7 +33,7 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
             self.handle_signal(received);
         }
         // Every wake pipe is read even after a cancel, since one left unread would keep the loop awake.
-        let job_message = self.context.job.as_ref().and_then(|job| job.wake_pipe.take());
+        let job_message = self.context.job.as_ref().and_then(|job| job.wake_pipe.take_message());
         if job_message == Some(WakeMessage::Wake) {
             self.context.observer.notify(Event::RecordRequested);
         }

@@ -66,7 +66,7 @@ impl FileSnapshot {
 
     pub(crate) fn combined_metadata_hash(snapshots: &[Self]) -> Digest {
         let files = snapshots.iter().flat_map(|snapshot| &snapshot.files);
-        Digest::of(files.map(|file| file.metadata_hash.as_bytes()))
+        Digest::from_parts(files.map(|file| file.metadata_hash.as_bytes()))
     }
 
     /// Hashes one file's path, its bytes as they are now, and whether it can be executed. A FIFO or a device
@@ -102,7 +102,7 @@ impl FileState {
         let parts = [path.as_os_str().as_encoded_bytes(), times.as_flattened(), identity.as_flattened()];
         Ok(Some(Self {
             path: path.to_owned(),
-            metadata_hash: Digest::of(parts),
+            metadata_hash: Digest::from_parts(parts),
             is_settled: is_settled(&file, now),
             is_folder: file.is_dir(),
             is_placeholder: file.file_type().is_char_device()

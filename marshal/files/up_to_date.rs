@@ -68,7 +68,7 @@ impl UpToDateCheck {
     pub(crate) fn set_lanes(&mut self, granted: &Slots) {
         let TrackedFiles { slots, recipe, .. } = &mut self.tracked;
         for (name, lane) in granted.iter().filter(|(name, _)| slots.contains(name)) {
-            recipe.variables.insert(name.clone(), Digest::of([&lane.to_le_bytes()[..]]));
+            recipe.variables.insert(name.clone(), Digest::from_parts([&lane.to_le_bytes()[..]]));
         }
     }
 
@@ -212,7 +212,7 @@ fn unusable(error: StateError) -> Staleness {
 }
 
 fn combined_content_hash(files: &[HashedFile]) -> Digest {
-    Digest::of(files.iter().map(|file| file.content.as_bytes()))
+    Digest::from_parts(files.iter().map(|file| file.content.as_bytes()))
 }
 
 fn by_path(files: &[HashedFile]) -> BTreeMap<Cow<'_, str>, Digest> {

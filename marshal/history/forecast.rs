@@ -50,7 +50,7 @@ impl<'a> Forecast<'a> {
                 .is_some()
         };
         if wait.blocked.known_end().is_some()
-            || wait.place > MAX_PLACE
+            || wait.position > MAX_PLACE
             || !wait.blocked.holders().iter().all(is_known)
         {
             return wait.blocked.known_end();
@@ -61,7 +61,7 @@ impl<'a> Forecast<'a> {
     fn usual_length(&self, label: &str, cwd: &str, began: Option<Timestamp>) -> Option<Duration> {
         let mut cache = self.cache.borrow_mut();
         let (key, past) = cache.entry((label.to_owned(), cwd.to_owned())).or_insert_with(|| {
-            let key = past_runs::subject_at(cwd.as_ref());
+            let key = past_runs::history_key_at(cwd.as_ref());
             let past = past_runs::of_step(self.queue, label, &key);
             (key, past)
         });

@@ -10,7 +10,7 @@ use crate::queue::Queue;
 use crate::sys::git;
 
 /// The history key of a run that is started in `cwd`, which matches any arguments.
-pub(crate) fn subject_at(cwd: &Path) -> HistoryKey {
+pub(crate) fn history_key_at(cwd: &Path) -> HistoryKey {
     let checkout = git::worktree_root(cwd);
     let project = checkout.map_or(cwd.to_owned(), git::common_folder);
     HistoryKey {
@@ -26,8 +26,8 @@ pub(crate) fn of_step(queue: &Queue, label: &str, subject: &HistoryKey) -> RunHi
     let mut same_project: Vec<(HistoryKey, Run)> = Vec::new();
     for run in store::labelled(queue, label).into_iter().rev() {
         // An old line of history has only its folder.
-        let key = run.subject.clone().unwrap_or_else(|| {
-            keys_by_folder.entry(run.cwd.clone()).or_insert_with(|| subject_at(run.cwd.as_ref())).clone()
+        let key = run.history_key.clone().unwrap_or_else(|| {
+            keys_by_folder.entry(run.cwd.clone()).or_insert_with(|| history_key_at(run.cwd.as_ref())).clone()
         });
         if key.project == subject.project {
             same_project.push((key, run));

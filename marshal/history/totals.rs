@@ -42,10 +42,10 @@ struct Projects(RefCell<HashMap<String, String>>);
 
 impl Projects {
     fn of(&self, run: &Run) -> String {
-        if let Some(subject) = &run.subject {
+        if let Some(subject) = &run.history_key {
             return subject.project.clone();
         }
-        let find = || past_runs::subject_at(run.cwd.as_ref()).project;
+        let find = || past_runs::history_key_at(run.cwd.as_ref()).project;
         self.0.borrow_mut().entry(run.cwd.clone()).or_insert_with(find).clone()
     }
 }

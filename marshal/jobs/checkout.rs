@@ -158,7 +158,7 @@ fn capture_worktree(worktree: &Path, state_folder: &Path, snapshots: &mut Vec<Fi
     if worktree.starts_with(state_folder) || common_folder(worktree).starts_with(state_folder) {
         return None;
     }
-    let mut paths = git::list(worktree)?;
+    let mut paths = git::list_files(worktree)?;
     paths.retain(|path| !path.starts_with(state_folder));
     let mut snapshot = FileSnapshot::capture(worktree, &paths).ok()?;
     // Claude Code's sandbox puts placeholders over `.bashrc`, `.mcp.json` and the like, which come and go

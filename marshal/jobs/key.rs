@@ -101,7 +101,7 @@ pub(super) fn share_key(plan: &Plan) -> Option<Digest> {
         .collect();
     let all =
         serde_json::to_vec(&(&plan.called_from, work, plan.on_failure, plan.force, environment)).ok()?;
-    Some(Digest::of([all.as_slice()]))
+    Some(Digest::from_parts([all.as_slice()]))
 }
 
 /// The key for `--durable`: a hash of the folder, the work and the environment, by which a retry finds its job.

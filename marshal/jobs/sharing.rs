@@ -16,7 +16,7 @@ use crate::model::{Clocks, Need, Problem, Result, Ticket, WaitReason, exit};
 use crate::plan::Plan;
 use crate::policy::{self, CheckoutState, MatchingJob};
 use crate::queue::Queue;
-use crate::queue::places::Sighting;
+use crate::queue::places::NewPlace;
 use crate::sys::StateEntry;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 
@@ -48,7 +48,7 @@ pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
     tracing::debug!(identical_jobs = matches.len(), "no identical job forbids a retry");
     let may_wait = plan.steps.iter().any(|step| step.max_wait != Some(Duration::ZERO));
     let is_second = !matches.is_empty();
-    match matches.into_iter().find(|(_, matching)| *matching == MatchingJob::InLine) {
+    match matches.into_iter().find(|(_, matching)| *matching == MatchingJob::Queued) {
         Some((job, _)) => match job.blocked() {
             Some(blocked) if !may_wait => Ok(Submitted::Refused(blocked.clone())),
             _ => FollowedJob::join(job).map(Submitted::Follow),
@@ -90,7 +90,7 @@ pub(crate) fn share(queue: &Queue, plan: &Plan) -> Result<Submitted> {
         tracing::debug!(job = %job.id(), state = ?matching, "found an identical job");
     }
     let can_be_joined = |(job, matching): &(StoredJob, MatchingJob)| {
-        matching.answers() && (job.is_in_flight() || store.take_result(job.id()))
+        matching.can_share_result() && (job.is_in_flight() || store.take_result(job.id()))
     };
     match matches.into_iter().find(can_be_joined) {
         Some((job, _)) => FollowedJob::join(job).map(Submitted::Follow),
@@ -113,8 +113,8 @@ fn has_its_outputs(queue: &Queue, plan: &Plan) -> bool {
 
 fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<WaitReason> {
     let mut needs: Vec<Need> = plan.needs().cloned().collect();
-    needs.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
-    policy::through_job(&needs.iter().collect::<Vec<_>>(), callers, Clocks::now())
+    needs.iter_mut().for_each(|need| queue.canonicalize_place(&mut need.resource, NewPlace::Ignore));
+    policy::deadlock_through_job(&needs.iter().collect::<Vec<_>>(), callers, Clocks::now())
 }
 
 fn living(queue: &Queue, is_wanted: impl Fn(&Description) -> bool) -> Result<Vec<StoredJob>> {
@@ -151,15 +151,15 @@ fn find_matches(
 /// Returns `None` if the answer depends on the job's `checkout`, which has not been compared yet.
 fn classify(queue: &Queue, job: &StoredJob, checkout: Option<CheckoutState>) -> Option<MatchingJob> {
     if job.is_queued() {
-        Some(MatchingJob::InLine)
+        Some(MatchingJob::Queued)
     } else if job.is_in_flight() {
         checkout.map(MatchingJob::Running)
     } else if job.lives() {
         checkout.map(MatchingJob::Orphaned)
     } else if job.has_verdict() && !JobStore(queue).result_delivered(job.id()) {
-        checkout.map(MatchingJob::Unheard)
+        checkout.map(MatchingJob::ResultUndelivered)
     } else {
-        Some(MatchingJob::Over)
+        Some(MatchingJob::Ended)
     }
 }
 

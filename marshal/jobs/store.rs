@@ -192,7 +192,7 @@ impl JobStore<'_> {
                 // The supervisor's last write may have come since the first read.
                 return self.classify(folder);
             }
-            WakePipe::ring(&self.wake_pipe_path(id), WakeMessage::Wake);
+            WakePipe::send(&self.wake_pipe_path(id), WakeMessage::Wake);
             if !retry.sleep() {
                 return read;
             }
@@ -260,7 +260,7 @@ impl JobStore<'_> {
     }
 
     pub(crate) fn ask_to_cancel(self, id: Uuid) {
-        WakePipe::ring(&self.wake_pipe_path(id), WakeMessage::Cancel);
+        WakePipe::send(&self.wake_pipe_path(id), WakeMessage::Cancel);
     }
 
     fn read_many(self, ids: impl Iterator<Item = Uuid>, limit: usize) -> (Vec<StoredJob>, Vec<Problem>) {

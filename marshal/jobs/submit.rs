@@ -169,13 +169,13 @@ fn describe(plan: &Plan, lifetime: &JobLifetime) -> Description {
             needs.push(need.clone());
         }
     }
-    let (team_needs, needs) = needs.into_iter().partition(|need| need.resource.is_the_teams());
+    let (team_needs, needs) = needs.into_iter().partition(|need| need.resource.is_team_wide());
     Description {
         id: Uuid::new_v4(),
         created: Timestamp::now(),
         label: plan.label.clone(),
         cwd: std::env::current_dir().unwrap_or_default().to_string_lossy().into_owned(),
-        steps: plan.named.clone(),
+        steps: plan.requested.clone(),
         argv,
         needs,
         team_needs,

@@ -19,8 +19,8 @@ pub(crate) struct Activity {
     pub(crate) since: Timestamp,
     pub(crate) phase: Phase,
     /// For a running step that is held back, why none of its compilers may start.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) yields_to: Option<Box<WaitReason>>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "yields_to")]
+    pub(crate) held_back_by: Option<Box<WaitReason>>,
     /// How long the step has been held back in all, with compilers waiting and none running.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(crate) held_back: Duration,
@@ -53,6 +53,6 @@ impl Activity {
 
     /// Returns what the step is waiting for, either in the queue or with its compilers.
     pub(crate) fn blocked(&self) -> Option<&WaitReason> {
-        self.wait().map(|wait| &wait.blocked).or(self.yields_to.as_deref())
+        self.wait().map(|wait| &wait.blocked).or(self.held_back_by.as_deref())
     }
 }

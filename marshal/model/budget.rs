@@ -18,7 +18,7 @@ pub(crate) struct WindowUse {
 
 /// What one run finally cost of one budget.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Settled {
+pub(crate) struct Settlement {
     pub(crate) resource: String,
     #[serde(with = "millionths")]
     pub(crate) estimate: Amount,
@@ -30,7 +30,7 @@ pub(crate) struct Settled {
     pub(crate) windows: Vec<WindowUse>,
 }
 
-impl Settled {
+impl Settlement {
     pub(crate) fn is_overspent(&self) -> bool {
         self.actual > self.estimate
     }

@@ -17,7 +17,8 @@ pub(crate) struct Compiler {
     pub(crate) arrived: Moment,
     /// Whether it has asked for a permit and been denied. Until then it has only just arrived, and does not
     /// count as held back.
-    pub(crate) was_turned_away: bool,
+    #[serde(rename = "was_turned_away")]
+    pub(crate) was_denied: bool,
     /// When it got its permit, or `None` while it waits.
     pub(crate) started: Option<Moment>,
     pub(crate) usage: Usage,

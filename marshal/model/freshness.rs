@@ -86,7 +86,7 @@ impl FileChange {
 impl Digest {
     /// Hashes a list of parts. Each part's length is hashed too, so the same bytes split differently give a
     /// different digest.
-    pub(crate) fn of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+    pub(crate) fn from_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
         // Hashing one long buffer is several times faster than hashing many short ones.
         let mut whole = Vec::new();
         for part in parts {

@@ -17,7 +17,7 @@ pub(crate) struct Limits {
     pub(crate) capacity: Option<u64>,
     /// How many busy slots there are. This takes the place of a capacity, and limits only how many holders
     /// may be busy at once. Holders that sleep do not count.
-    pub(crate) turns: Option<u64>,
+    pub(crate) busy_slots: Option<u64>,
     /// Whether the resource has at most one holder.
     pub(crate) exclusive: bool,
     pub(crate) min_free: MinFree,
@@ -71,7 +71,7 @@ impl Limits {
     pub(crate) const NONE: Self = Self {
         measure: Measure::Count,
         capacity: None,
-        turns: None,
+        busy_slots: None,
         exclusive: false,
         min_free: MinFree { memory: None, disk: None, folders: Vec::new() },
         windows: Vec::new(),
@@ -85,7 +85,7 @@ impl Limits {
 
     /// Returns the capacity, or else the number of busy slots.
     pub(crate) fn nominal_capacity(&self) -> Option<u64> {
-        self.capacity.or(self.turns)
+        self.capacity.or(self.busy_slots)
     }
 
     pub(crate) fn is_budget(&self) -> bool {

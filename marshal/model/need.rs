@@ -46,8 +46,8 @@ struct StoredNeed {
     amount: Amount,
     windows: Vec<Window>,
     tolerance: f64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    turns: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "turns")]
+    busy_slots: Option<u64>,
     #[serde(default, skip_serializing_if = "MinFree::is_unset")]
     min_free: MinFree,
 }
@@ -101,7 +101,7 @@ impl Need {
     /// Returns the name of the variable that tells the command its lane. Returns `None` if the resource has
     /// no limit or is measured in bytes, since a lane then means nothing.
     pub(crate) fn slot_variable(&self) -> Option<String> {
-        let has_lanes = self.limits.is_counted() || self.limits.turns.is_some();
+        let has_lanes = self.limits.is_counted() || self.limits.busy_slots.is_some();
         if has_lanes && self.limits.measure == Measure::Count {
             Some(self.variable(SLOT_PREFIX))
         } else {
@@ -111,7 +111,7 @@ impl Need {
 
     /// Returns the name of the variable that tells the command its fence, if the resource is the team's.
     pub(crate) fn fence_variable(&self) -> Option<String> {
-        self.resource.is_the_teams().then(|| self.variable(FENCE_PREFIX))
+        self.resource.is_team_wide().then(|| self.variable(FENCE_PREFIX))
     }
 
     /// Returns the names of the variables whose values are known only once the need is granted.
@@ -146,18 +146,29 @@ impl From<StoredNeed> for Need {
             amount,
             windows,
             tolerance,
-            turns,
+            busy_slots,
             min_free,
         } = stored;
-        let limits = Limits { measure, capacity, turns, exclusive, min_free, windows, tolerance };
+        let limits = Limits { measure, capacity, busy_slots, exclusive, min_free, windows, tolerance };
         Self { resource, limits, demand: Demand { units, amount } }
     }
 }
 
 impl From<Need> for StoredNeed {
     fn from(Need { resource, limits, demand }: Need) -> Self {
-        let Limits { measure, capacity, turns, exclusive, min_free, windows, tolerance } = limits;
+        let Limits { measure, capacity, busy_slots, exclusive, min_free, windows, tolerance } = limits;
         let Demand { units, amount } = demand;
-        Self { resource, units, measure, capacity, exclusive, amount, windows, tolerance, turns, min_free }
+        Self {
+            resource,
+            units,
+            measure,
+            capacity,
+            exclusive,
+            amount,
+            windows,
+            tolerance,
+            busy_slots,
+            min_free,
+        }
     }
 }

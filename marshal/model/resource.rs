@@ -15,7 +15,8 @@ pub(crate) struct Resource {
     pub(crate) scope: AnyScope,
     /// The folder that the scope refers to, such as the worktree's root. The machine and team scopes have
     /// none.
-    pub(crate) place: Option<String>,
+    #[serde(rename = "place")]
+    pub(crate) folder: Option<String>,
 }
 
 /// The group of callers that share a resource.
@@ -47,21 +48,21 @@ pub(crate) enum AnyScope {
 
 impl Resource {
     pub(crate) fn machine_wide(name: impl Into<String>) -> Self {
-        Self { name: name.into(), scope: AnyScope::Known(Scope::Machine), place: None }
+        Self { name: name.into(), scope: AnyScope::Known(Scope::Machine), folder: None }
     }
 
-    pub(crate) fn of_the_team(name: impl Into<String>) -> Self {
-        Self { name: name.into(), scope: AnyScope::Team, place: None }
+    pub(crate) fn team_wide(name: impl Into<String>) -> Self {
+        Self { name: name.into(), scope: AnyScope::Team, folder: None }
     }
 
-    pub(crate) fn is_the_teams(&self) -> bool {
+    pub(crate) fn is_team_wide(&self) -> bool {
         self.scope == AnyScope::Team
     }
 
     /// Returns the hash that stands for the resource in file names, so that its own name never becomes part
     /// of a path.
     pub(crate) fn digest(&self) -> Uuid {
-        let identity = [&self.name, self.scope.name(), self.place.as_deref().unwrap_or_default()].join("\0");
+        let identity = [&self.name, self.scope.name(), self.folder.as_deref().unwrap_or_default()].join("\0");
         Uuid::new_v5(&Uuid::NAMESPACE_OID, identity.as_bytes())
     }
 }
@@ -96,7 +97,7 @@ impl AnyScope {
     }
 
     /// Returns the name to show to users, which is `unknown` for a later release's scope.
-    pub(crate) fn shown(&self) -> &str {
+    pub(crate) fn display_name(&self) -> &str {
         if matches!(self, Self::Unknown(_)) { "unknown" } else { self.name() }
     }
 }

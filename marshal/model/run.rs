@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Ending, Provenance, Settled, WaitReason, WindowUse};
+use super::{Ending, Provenance, Settlement, WaitReason, WindowUse};
 use crate::pick::Amount;
 
 /// One line of history.
@@ -26,7 +26,7 @@ pub(crate) struct Run {
     pub(crate) resources: Vec<String>,
     pub(crate) queued: Timestamp,
     pub(crate) granted: bool,
-    pub(crate) rank: Points,
+    pub(crate) rank: RankPoints,
     /// What the step last waited for.
     pub(crate) blocked: Option<WaitReason>,
     /// How long it waited, both in the queue and later with its compilers held back.
@@ -42,9 +42,10 @@ pub(crate) struct Run {
     pub(crate) peak_bytes: Option<u64>,
     /// What it used apart from its paced compilers, or `None` if it had none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) compiled: Option<Compiled>,
+    pub(crate) compiled: Option<UsageBesideCompilers>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) subject: Option<HistoryKey>,
+    #[serde(rename = "subject")]
+    pub(crate) history_key: Option<HistoryKey>,
     pub(crate) budgets: Vec<Cost>,
     /// How it ended. It is `None` while the step runs, and stays so if its marshal was killed.
     pub(crate) ending: Option<Ending>,
@@ -52,7 +53,7 @@ pub(crate) struct Run {
 
 /// What a run with paced compilers used apart from them.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Compiled {
+pub(crate) struct UsageBesideCompilers {
     /// Its peak memory, without that of the compilers.
     pub(crate) own_peak_bytes: u64,
     /// The CPU time that it used after its last compiler.
@@ -71,7 +72,7 @@ pub(crate) struct HistoryKey {
 
 /// The two parts of a waiter's rank at the end of its wait.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct Points {
+pub(crate) struct RankPoints {
     pub(crate) priority: i64,
     /// The points that it earned by waiting.
     pub(crate) aged: i64,
@@ -83,12 +84,12 @@ pub(crate) struct Cost {
     pub(crate) resource: String,
     pub(crate) estimate: Amount,
     pub(crate) actual: Amount,
-    pub(crate) windows: Vec<Level>,
+    pub(crate) windows: Vec<WindowLevel>,
 }
 
 /// The state of a budget window just after a run was settled.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Level {
+pub(crate) struct WindowLevel {
     pub(crate) every_ms: u64,
     pub(crate) limit: Amount,
     pub(crate) spent: Amount,
@@ -101,7 +102,7 @@ impl Run {
     }
 
     /// Returns when the step's wait in the queue ended.
-    pub(crate) fn decided(&self) -> Timestamp {
+    pub(crate) fn wait_ended(&self) -> Timestamp {
         let waited = SignedDuration::from_millis(
             i64::try_from(self.waited_ms.saturating_sub(self.paced_ms)).unwrap_or(0),
         );
@@ -109,9 +110,9 @@ impl Run {
     }
 }
 
-impl From<Settled> for Cost {
-    fn from(Settled { resource, estimate, actual, windows, .. }: Settled) -> Self {
-        let level = |WindowUse { window, spent, resets }| Level {
+impl From<Settlement> for Cost {
+    fn from(Settlement { resource, estimate, actual, windows, .. }: Settlement) -> Self {
+        let level = |WindowUse { window, spent, resets }| WindowLevel {
             every_ms: window.period.every_ms.unsigned_abs(),
             limit: window.limit,
             spent,

@@ -17,7 +17,7 @@ use super::{
 pub(crate) struct Ticket {
     pub(crate) name: TicketName,
     pub(crate) shape: Shape,
-    pub(crate) owner: Owner,
+    pub(crate) owner: TicketOwner,
     pub(crate) grant: Option<Granted>,
 }
 
@@ -33,13 +33,13 @@ pub(crate) struct Shape {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) awaited_by: Vec<TicketId>,
     /// What the run is expected to use, if it is admitted by measurement.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) outlook: Option<UsageEstimate>,
+    #[serde(default, skip_serializing_if = "Option::is_none", rename = "outlook")]
+    pub(crate) usage_estimate: Option<UsageEstimate>,
 }
 
 /// The process that owns a ticket, and what it says about its run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Owner {
+pub(crate) struct TicketOwner {
     pub(crate) label: String,
     pub(crate) pid: u32,
     pub(crate) since: Timestamp,
@@ -73,12 +73,12 @@ pub(crate) struct Granted {
     pub(crate) moment: Moment,
     /// The lanes for each of `Shape::needs`, in the same order.
     pub(crate) lanes: Vec<LaneSet>,
-    /// The lanes for each of `Owner::team_needs`, in the same order.
+    /// The lanes for each of `TicketOwner::team_needs`, in the same order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_lanes: Vec<LaneSet>,
 }
 
-impl Owner {
+impl TicketOwner {
     /// Returns the PID namespace and the pid, which together identify the process.
     pub(crate) fn process(&self) -> (Option<u64>, u32) {
         (self.pid_namespace, self.pid)
@@ -88,18 +88,18 @@ impl Owner {
 impl Shape {
     /// Returns the runs that wait directly for this one: its ancestors, nearest first, and then
     /// `awaited_by`.
-    pub(crate) fn enclosing(&self) -> impl Iterator<Item = TicketId> {
+    pub(crate) fn awaiting_runs(&self) -> impl Iterator<Item = TicketId> {
         self.ancestors.iter().chain(&self.awaited_by).copied()
     }
 
     /// Returns whether the run starts without waiting for a busy slot.
     pub(crate) fn skips_busy_slot(&self) -> bool {
-        self.outlook.is_some_and(|estimate| estimate.skips_turn)
+        self.usage_estimate.is_some_and(|estimate| estimate.skips_busy_slot)
     }
 
     /// Returns the memory that must be free for the run to start, if it waits for any.
     pub(crate) fn memory(&self) -> Option<MemoryDemand> {
-        self.outlook?.memory
+        self.usage_estimate?.memory
     }
 
     /// Returns the run's expected peak memory: the learned one, or else the declared one, or else 0.
@@ -110,7 +110,7 @@ impl Shape {
 
     /// Returns whether admitting the run depends on what the holders are using now.
     pub(crate) fn is_measured(&self) -> bool {
-        self.outlook.is_some_and(|estimate| !estimate.skips_turn || estimate.memory.is_some())
+        self.usage_estimate.is_some_and(|estimate| !estimate.skips_busy_slot || estimate.memory.is_some())
     }
 }
 

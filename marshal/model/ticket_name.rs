@@ -21,7 +21,7 @@ pub(crate) struct TicketName {
     /// Whether any run waits for this one, as an ancestor or through `Shape::awaited_by`.
     pub(crate) has_ancestors: bool,
     pub(crate) shape: ShapeHash,
-    pub(crate) mask: Mask,
+    pub(crate) mask: ResourceMask,
 }
 
 /// The two values that decide which of two runs goes first.
@@ -45,7 +45,7 @@ pub(crate) struct ShapeHash(u64);
 /// share a bit, so it can only show that a ticket does not need one. It is all that is known of the needs
 /// of a ticket that is unread or damaged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Mask(u64);
+pub(crate) struct ResourceMask(u64);
 
 /// Which folder a ticket is in. The rename from the waiters' folder to the holders' is the grant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -68,7 +68,7 @@ impl TicketName {
             priority: u32::try_from(hex()?).ok()?.cast_signed(),
             has_ancestors: hex()? != 0,
             shape: ShapeHash(hex()?),
-            mask: Mask(hex()?),
+            mask: ResourceMask(hex()?),
         };
         Some((name, fields.next()))
     }
@@ -81,7 +81,8 @@ impl TicketName {
 /// Writes the file name. This is a stored format: other processes rebuild the path from the parsed fields.
 impl fmt::Display for TicketName {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { id, since, priority, has_ancestors, shape: ShapeHash(shape), mask: Mask(mask) } = self;
+        let Self { id, since, priority, has_ancestors, shape: ShapeHash(shape), mask: ResourceMask(mask) } =
+            self;
         let since = since.nanos();
         let has_ancestors = u8::from(*has_ancestors);
         write!(out, "{id}.{since:x}.{priority:x}.{has_ancestors}.{shape:x}.{mask:x}")
@@ -131,15 +132,15 @@ impl TryFrom<String> for TicketId {
 }
 
 impl ShapeHash {
-    pub(crate) fn of(line: &[u8]) -> Self {
+    pub(crate) fn from_line(line: &[u8]) -> Self {
         Self(Uuid::new_v5(&Uuid::NAMESPACE_OID, line).as_u64_pair().1)
     }
 }
 
-impl Mask {
+impl ResourceMask {
     pub(crate) const EVERYTHING: Self = Self(u64::MAX);
 
-    pub(crate) fn of<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Self {
+    pub(crate) fn from_resources<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Self {
         Self(resources.into_iter().fold(0, |mask, resource| mask | 1 << (resource.digest().as_u128() % 64)))
     }
 

@@ -28,7 +28,8 @@ pub(crate) struct RunUsage {
     /// The peak that `own_bytes` is expected to reach.
     pub(crate) expected_bytes: u64,
     /// How many more bytes its running compilers will use at their expected peaks.
-    pub(crate) compilers_to_grow: u64,
+    #[serde(rename = "compilers_to_grow")]
+    pub(crate) compiler_growth: u64,
     pub(crate) work: Workload,
     /// How its compilers are paced, or `None` if they are not.
     pub(crate) pacing: Option<Pacing>,
@@ -78,7 +79,8 @@ pub(crate) enum WorkKind {
 pub(crate) struct UsageEstimate {
     /// Whether the run starts without waiting for a busy slot. A short run does, and so does cargo, whose
     /// compilers wait for permits instead.
-    pub(crate) skips_turn: bool,
+    #[serde(rename = "skips_turn")]
+    pub(crate) skips_busy_slot: bool,
     /// The memory that must be free for it, or `None` if it starts however little is free.
     pub(crate) memory: Option<MemoryDemand>,
 }

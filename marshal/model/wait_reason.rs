@@ -40,7 +40,8 @@ pub(crate) enum WaitReason {
 pub(crate) struct Wait {
     pub(crate) blocked: WaitReason,
     /// Its position among the waiters for the resource that blocks it, counting from 1.
-    pub(crate) place: usize,
+    #[serde(rename = "place")]
+    pub(crate) position: usize,
 }
 
 impl WaitReason {

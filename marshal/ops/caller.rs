@@ -36,6 +36,6 @@ impl Caller {
 
     /// The server of `resource`, which is the team's.
     pub(super) fn team_for(&self, resource: &str) -> Result<Team> {
-        team_server()?.map(Team::new).ok_or_else(|| Server::is_missing_for(resource))
+        team_server()?.map(Team::new).ok_or_else(|| Server::missing_for(resource))
     }
 }

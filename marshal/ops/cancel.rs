@@ -59,7 +59,7 @@ pub(crate) fn cancel(caller: &Caller, wanted: &OsStr) -> Result<CancelReply> {
 /// Returns once the ticket is gone. With `WakeMessage::Wake`, its command is ended only if its owner does not answer.
 fn end_ticket(queue: &Queue, id: TicketId, ring: WakeMessage) -> Result<()> {
     let mut began = Moment::now();
-    queue.ring(id, ring);
+    queue.send_message(id, ring);
     let mut ending: Option<Tree> = None;
     loop {
         let is_overdue = began.elapsed() > ANSWER_TIMEOUT;
@@ -74,7 +74,7 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: WakeMessage) -> Result<()> {
                     team::take_out_of_line(id);
                 }
             }
-            CancelProgress::Unheard if is_overdue && ending.is_none() => {
+            CancelProgress::Unresponsive if is_overdue && ending.is_none() => {
                 // The kernel names the process that has the command's lock, at this moment.
                 let command = queue.command_pid(id)?.filter(|&pid| pid > 0).map(Pid::from_raw);
                 match command {
@@ -91,7 +91,7 @@ fn end_ticket(queue: &Queue, id: TicketId, ring: WakeMessage) -> Result<()> {
             // A clean-up takes as long as it takes, so long as its owner still answers.
             CancelProgress::Ending if is_overdue && is_cleaning_up(queue, id)? => {
                 began = Moment::now();
-                queue.ring(id, WakeMessage::Wake);
+                queue.send_message(id, WakeMessage::Wake);
             }
             _ if began.elapsed() > END_TIMEOUT => return Err(unanswered(&id)),
             _ => {}

@@ -23,7 +23,7 @@ pub(super) struct EndingFields {
 }
 
 impl From<Resource> for ResourceFields {
-    fn from(Resource { name, scope, place }: Resource) -> Self {
+    fn from(Resource { name, scope, folder: place }: Resource) -> Self {
         Self { name, scope, place }
     }
 }
@@ -40,5 +40,5 @@ impl EndingFields {
 }
 
 fn shown<S: Serializer>(scope: &AnyScope, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(scope.shown())
+    serializer.serialize_str(scope.display_name())
 }

@@ -12,7 +12,7 @@ use super::Caller;
 use super::fields::EndingFields;
 use crate::history::store;
 use crate::history::totals::{StepTotals, StepTotalsBuilder};
-use crate::model::{Cost, Points, Problem, Provenance, Result, Run, WaitReason, run_id};
+use crate::model::{Cost, Problem, Provenance, RankPoints, Result, Run, WaitReason, run_id};
 
 /// The runs that were asked for.
 pub(crate) struct PastRuns {
@@ -47,7 +47,7 @@ struct RunReply<'a> {
     resources: &'a [String],
     queued: Timestamp,
     granted: bool,
-    rank: Points,
+    rank: RankPoints,
     blocked: Option<&'a WaitReason>,
     waited_ms: u64,
     paced_ms: u64,

@@ -89,7 +89,7 @@ pub(super) fn live(queue: &Queue) -> Result<Vec<Ticket>> {
 
 fn by_id(queue: &Queue, wanted: &OsStr, jobs: Vec<StatePath>) -> Result<Option<Meant>> {
     let name = wanted.to_string_lossy();
-    let tickets = if name.is_empty() { Vec::new() } else { queue.tickets_starting(&name)? };
+    let tickets = if name.is_empty() { Vec::new() } else { queue.tickets_with_prefix(&name)? };
     match (jobs.as_slice(), tickets.as_slice()) {
         ([folder], []) => Ok(Some(Meant::Job(folder.clone()))),
         ([], &[ticket]) => Ok(Some(Meant::Live(ticket))),

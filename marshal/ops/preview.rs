@@ -94,7 +94,7 @@ impl PlannedStep {
             cwd: invocation.cwd.to_string_lossy().into_owned(),
             needs: step.needs.iter().map(PlannedNeed::from).collect(),
             after: plan.commands_before(index).into_iter().map(label).collect(),
-            cleans_up: step.links.owner.map(label),
+            cleans_up: step.links.cleans_up_after.map(label),
             service: step.service.is_some(),
             variables: invocation.env.iter().map(|(name, _)| name.clone()).collect(),
             would,

@@ -83,7 +83,8 @@ pub(crate) struct WindowSettings {
 pub(crate) fn list(caller: &Caller) -> Result<ListReply> {
     let config = caller.config()?;
     let mut planner = Planner::new(&config, Overrides::default());
-    let steps = config.steps()?.iter().map(|step| StepSummary::new(step, planner.command_of(step))).collect();
+    let steps =
+        config.steps()?.iter().map(|step| StepSummary::new(step, planner.command_text(step))).collect();
     Ok(ListReply { steps, project: config.project.clone() })
 }
 
@@ -130,14 +131,14 @@ impl StepSummary {
 impl ResourceSettings {
     fn new(declared: &DeclaredResource, resource: Resource, limits: &Limits) -> Self {
         let window = |&Window { limit, period, .. }: &Window| WindowSettings {
-            every: value::written(period.every()),
+            every: value::format_duration(period.every()),
             limit,
             from: period.from,
         };
         Self {
             resource: resource.into(),
             capacity: limits.nominal_capacity(),
-            auto: limits.turns.is_some(),
+            auto: limits.busy_slots.is_some(),
             min_free_memory: limits.min_free.memory,
             min_free_disk: limits.min_free.disk,
             exclusive: limits.exclusive,

@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::model::{Limits, Problem, Resource, Result, Ticket};
 use crate::pick::Amount;
 use crate::plan::{Overrides, Planner};
-use crate::queue::places::Sighting;
+use crate::queue::places::NewPlace;
 use crate::team::Spent;
 
 pub(crate) struct CloseReply {
@@ -65,6 +65,6 @@ pub(crate) fn spend(caller: &Caller, name: &str, amount: Amount) -> Result<Spent
 
 fn resolve(caller: &Caller, config: &Config, name: &str) -> Result<(Resource, Limits)> {
     let (mut resource, limits) = Planner::new(config, Overrides::default()).resource(name)?;
-    caller.queue()?.identify(&mut resource, Sighting::Recorded);
+    caller.queue()?.canonicalize_place(&mut resource, NewPlace::Record);
     Ok((resource, limits))
 }

@@ -46,7 +46,7 @@ pub(crate) struct WaiterStatus {
     pub(crate) suspended: bool,
     /// It is in the team's line, and its obstacle is on its own machine.
     #[serde(skip)]
-    pub(crate) is_held_up: bool,
+    pub(crate) is_blocked_locally: bool,
 }
 
 #[derive(Serialize)]
@@ -122,7 +122,7 @@ impl ResourceStatus {
             run: run_id(ticket.owner.job, &ticket.id().to_string()),
             blocked: blocked.clone(),
             suspended: *suspended,
-            is_held_up: resource.is_the_teams()
+            is_blocked_locally: resource.is_team_wide()
                 && blocked
                     .as_ref()
                     .is_some_and(|it| ticket.needs().iter().all(|need| need.name() != it.resource())),
@@ -134,7 +134,7 @@ impl ResourceStatus {
         let governing =
             if mentions.in_use.is_empty() { mentions.declared.as_slice() } else { &mentions.in_use };
         let auto = governing.iter().all(|need| !need.limits.is_counted())
-            && governing.iter().any(|need| need.limits.turns.is_some());
+            && governing.iter().any(|need| need.limits.busy_slots.is_some());
         let counting = holders.clone().filter(|holder| !auto || usage.uses_busy_slot(holder));
         let held = counting.flat_map(|holder| holder.held()).filter(|(need, _)| need.resource == *resource);
         let too_little_free = |need: &Need| {
@@ -146,7 +146,7 @@ impl ResourceStatus {
             resource: resource.clone().into(),
             auto,
             not_ready: mentions.needs().find_map(too_little_free),
-            capacity: UnitLimit::shown(governing),
+            capacity: UnitLimit::displayed_capacity(governing),
             holders: holders.map(|holder| usage.holder(holder, Some(resource), now)).collect(),
             waiters: waiters.map(waiter_status).collect(),
             windows: windows.into_iter().map(WindowStatus::from).collect(),
@@ -159,7 +159,7 @@ impl ResourceStatus {
 
 impl From<WindowUse> for WindowStatus {
     fn from(WindowUse { window, spent, resets }: WindowUse) -> Self {
-        Self { every: value::written(window.period.every()), limit: window.limit, spent, resets }
+        Self { every: value::format_duration(window.period.every()), limit: window.limit, spent, resets }
     }
 }
 

@@ -20,7 +20,7 @@ use crate::plan::{Overrides, Plan, Planner};
 use crate::sys::platform;
 
 /// What a command line asks to have run.
-pub(crate) struct Work {
+pub(crate) struct RunRequest {
     pub(crate) steps: Vec<String>,
     /// The values of the `--resource` flags.
     pub(crate) resources: Vec<String>,
@@ -49,15 +49,15 @@ pub(crate) struct DetachReply {
     pid: Option<u32>,
 }
 
-pub(crate) fn plan(caller: &Caller, work: Work) -> Result<Plan> {
+pub(crate) fn plan(caller: &Caller, work: RunRequest) -> Result<Plan> {
     let config = caller.config()?;
     let mut planner = Planner::new(&config, work.overrides);
     let misuse =
         |message| Err(Problem::new(message).help("as in `cargo marshal run --resource NAME -- COMMAND`"));
     match (work.resources.as_slice(), work.steps.as_slice(), work.words.as_slice()) {
         ([], [], _) => misuse("a command needs a `--resource` to take turns on"),
-        ([], steps, extra) => planner.steps(steps, extra),
-        (resources, [], command @ [_, ..]) => planner.command(resources, work.capacity, command),
+        ([], steps, extra) => planner.plan_steps(steps, extra),
+        (resources, [], command @ [_, ..]) => planner.plan_command(resources, work.capacity, command),
         _ => misuse("`--resource` goes with a command after `--`, and with no step"),
     }
 }
@@ -89,7 +89,7 @@ pub(crate) fn submit(caller: &Caller, plan: &Plan, how: Following) -> Result<Sub
 }
 
 /// Returns a warning if a job cannot outlive its caller here.
-pub(crate) fn short_life() -> Option<Problem> {
+pub(crate) fn sandbox_warning() -> Option<Problem> {
     if !platform::is_in_passing_namespace() {
         return None;
     }
@@ -100,7 +100,7 @@ pub(crate) fn short_life() -> Option<Problem> {
 }
 
 /// Returns a warning if input is waiting on stdin, because a job will never get it.
-pub(crate) fn unread_input() -> Option<Problem> {
+pub(crate) fn unread_input_warning() -> Option<Problem> {
     let stdin = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
     let metadata = stdin.metadata().ok()?;
     let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];

@@ -68,7 +68,7 @@ pub(crate) fn propose(caller: &Caller, direction: Direction) -> Result<Proposal>
     }
 }
 
-pub(crate) fn carry_out(caller: &Caller, proposal: &Proposal) -> Result<Vec<Result<()>>> {
+pub(crate) fn apply(caller: &Caller, proposal: &Proposal) -> Result<Vec<Result<()>>> {
     proposal.apply(&caller.queue()?)
 }
 

@@ -12,7 +12,7 @@ use crate::model::{Demand, Loan, MEMORY, Need, Problem, Result, Ticket, TicketId
 use crate::pace::lending;
 use crate::plan::{Overrides, Planner};
 use crate::queue::Queue;
-use crate::queue::places::Sighting;
+use crate::queue::places::NewPlace;
 use crate::team::TeamQueue;
 
 /// What to show. It is worked out once, so that `--watch` can ask again cheaply.
@@ -66,7 +66,7 @@ impl StatusQuery {
             // The queue is worth seeing even from a project whose file is broken.
             Err(problem) if caller.config_file.is_none() => {
                 warnings.push(problem);
-                Config::bare(Default::default(), Project::None)
+                Config::without_files(Default::default(), Project::None)
             }
             loaded => loaded?,
         };
@@ -84,7 +84,7 @@ impl StatusQuery {
             }
         }
         let queue = caller.queue()?;
-        declared.iter_mut().for_each(|need| queue.identify(&mut need.resource, Sighting::Forgotten));
+        declared.iter_mut().for_each(|need| queue.canonicalize_place(&mut need.resource, NewPlace::Ignore));
         let team = config.server().map(|server| TeamQueue::new(server, queue.clone()));
         Ok(Self { queue, declared, cpus: config.cpus.count(), only, team, warnings })
     }
@@ -94,7 +94,7 @@ impl StatusQuery {
         let (mut jobs, mut warnings) = JobStore(&self.queue).living()?;
         let usage = UsageQuery::new(&self.queue, inspection.now);
         let (mut shared, local): (Vec<Need>, Vec<Need>) =
-            self.declared.iter().cloned().partition(|need| need.resource.is_the_teams());
+            self.declared.iter().cloned().partition(|need| need.resource.is_team_wide());
         let is_asked_for = |ticket: &&Ticket| {
             self.only.as_ref().is_none_or(|name| ticket.all_needs().any(|need| need.name() == name))
         };

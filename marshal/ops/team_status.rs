@@ -18,7 +18,7 @@ pub(super) fn resources(
     let problem = match team.as_mut().map(|team| team.inspect()) {
         Some(Ok(shared)) => return (as_found(shared, known, local, usage), None),
         Some(Err(problem)) => problem,
-        None => Server::is_missing_for(first.name()),
+        None => Server::missing_for(first.name()),
     };
     let obstacle = |name: &str| {
         let outage = team.as_ref().and_then(|team| team.outage(name));

@@ -56,7 +56,7 @@ pub(crate) struct MemoryStatus {
 
 impl<'a> UsageQuery<'a> {
     pub(super) fn new(queue: &'a Queue, now: Clocks) -> Self {
-        Self { queue, now, look: PaceReader::take(queue.folder()) }
+        Self { queue, now, look: PaceReader::read(queue.folder()) }
     }
 
     /// `now` is by the clock of the ticket's own line.
@@ -66,7 +66,7 @@ impl<'a> UsageQuery<'a> {
         let Some(RunUsage { tree, .. }) = self.of(ticket) else { return unmeasured };
         let blocked = self.look.reason(self.queue, ticket.id());
         let blocked =
-            blocked.or_else(|| LiveRegistry::of_warm_waits(self.queue.folder()).within(ticket.id()));
+            blocked.or_else(|| LiveRegistry::warm_waits(self.queue.folder()).wait_inside(ticket.id()));
         let state = match blocked {
             _ if policy::is_suspended(tree, self.now.moment) => HolderState::Suspended,
             Some(_) => HolderState::Yielding,

@@ -66,7 +66,7 @@ pub(crate) fn all(caller: &Caller) -> Result<Vec<KeptJob>> {
             was_repeated,
         };
         if !around.contains(&job.id())
-            && (job.lives() || ended.still_counts(|| comparer.compare(&job, since)))
+            && (job.lives() || ended.should_report(|| comparer.compare(&job, since)))
         {
             jobs.push(KeptJob { _log: job.lives().then(|| store.open_log(&folder).ok()).flatten(), job });
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Caller;
 use super::preview::{PlannedStep, Would, dry_run};
-use super::run::Work;
+use super::run::RunRequest;
 use crate::exec::preview;
 use crate::model::{Problem, Result, WaitReason};
 use crate::plan::Planner;
@@ -32,18 +32,19 @@ pub(crate) enum WhyObstacle {
 }
 
 /// Of the step that `work` names, or with none of its resources. Warnings come with it.
-pub(crate) fn why(caller: &Caller, work: Work) -> Result<(WhyReply, Vec<Problem>)> {
+pub(crate) fn why(caller: &Caller, work: RunRequest) -> Result<(WhyReply, Vec<Problem>)> {
     let config = caller.config()?;
     let mut planner = Planner::new(&config, work.overrides);
     let (blocked, steps) = if work.steps.is_empty() {
-        let (step, queue) = (planner.any_command(&work.resources, work.capacity)?, caller.queue()?);
+        let (step, queue) = (planner.step_with_needs(&work.resources, work.capacity)?, caller.queue()?);
         let mut lines = Queues::new(&queue, config.server_for(&step.needs)?);
         (lines.why(&[preview::request(&queue, &step)])?.pop().flatten(), None)
     } else {
-        let steps = dry_run(caller, &planner.steps(&work.steps, &[])?)?.steps;
+        let steps = dry_run(caller, &planner.plan_steps(&work.steps, &[])?)?.steps;
         // A refusal matters most, and then the obstacle of the named step, which is the last.
-        let held_up = steps.iter().filter(|step| step.blocked.is_some());
-        let worst = held_up.max_by_key(|step| (step.would == Would::BeRefused, step.cleans_up.is_none()));
+        let blocked_locally = steps.iter().filter(|step| step.blocked.is_some());
+        let worst =
+            blocked_locally.max_by_key(|step| (step.would == Would::BeRefused, step.cleans_up.is_none()));
         (worst.and_then(|step| step.blocked.clone()), Some(steps))
     };
     let obstacle =

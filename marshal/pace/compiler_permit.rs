@@ -28,17 +28,17 @@ impl<'a> CompilerPermit<'a> {
             kind,
             expected_bytes,
             arrived: now,
-            was_turned_away: false,
+            was_denied: false,
             started: None,
             usage: Usage::at_start(now),
         };
         let mut lock = compilers::lock(folder);
-        let mut permit = Self { folder, entry: compilers::registry(folder).post(&compiler)?, compiler };
+        let mut permit = Self { folder, entry: compilers::registry(folder).publish(&compiler)?, compiler };
         let wake_pipe_path = compilers::wake_pipe_path(folder, permit.entry.lane());
         let wake_pipe =
             WakePipe::open(&wake_pipe_path).or_else(|_| WakePipe::create(&wake_pipe_path)).ok()?;
         loop {
-            let mut reader = PaceReader::take(folder);
+            let mut reader = PaceReader::read(folder);
             let own_index = reader.compiler_index(permit.entry.lane())?;
             if !reader.is_paced(run) || permit.entry.was_deleted() {
                 return None;
@@ -49,15 +49,15 @@ impl<'a> CompilerPermit<'a> {
                 reader.save_totals(reader.snapshot.after_start(run));
                 return Some(permit);
             }
-            if !permit.compiler.was_turned_away {
-                permit.compiler.was_turned_away = true;
+            if !permit.compiler.was_denied {
+                permit.compiler.was_denied = true;
                 permit.entry.rewrite(&permit.compiler);
             }
             drop(lock);
             let heartbeat = Heartbeat::USAGE.next_after(reader.snapshot.now);
             let wake_at = reader.snapshot.next_gap_end().map_or(heartbeat, |end| end.min(heartbeat));
             let _ = poll(&mut [wake_pipe.poll_fd()], wake_at.poll_timeout());
-            wake_pipe.take();
+            wake_pipe.take_message();
             permit.report(Usage::at_start(Moment::now()));
             lock = compilers::lock(folder);
         }
@@ -77,7 +77,7 @@ impl<'a> CompilerPermit<'a> {
         }
         let lock = compilers::lock(self.folder);
         drop(self.entry);
-        let mut reader = PaceReader::take(self.folder);
+        let mut reader = PaceReader::read(self.folder);
         let mut totals = reader.snapshot.after_end(&self.compiler);
         totals.ran_out_of_memory |= ran_out_of_memory;
         reader.save_totals(totals);
@@ -88,7 +88,7 @@ impl<'a> CompilerPermit<'a> {
 
 /// Returns the nearest enclosing run that is paced.
 fn paced_ancestor(folder: &StateFolder) -> Option<TicketId> {
-    let runs = LiveRegistry::of_runs(folder).records();
+    let runs = LiveRegistry::run_usage(folder).records();
     let is_paced = |id: &TicketId| runs.iter().any(|run| run.ticket == *id && run.pacing.is_some());
     inherited_ancestors().into_iter().find(is_paced)
 }

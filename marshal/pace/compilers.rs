@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::{BUILD, Clocks, CompileTotals, Compiler, Moment, RunUsage, TicketId, WaitReason};
-use crate::policy::{self, Hindrance, PaceSnapshot};
+use crate::policy::{self, CompilerObstacle, PaceSnapshot};
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry};
 use crate::sys::StateEntry;
@@ -48,16 +48,16 @@ pub(super) fn wake_pipe_path(folder: &StateFolder, lane: u32) -> StatePath {
 }
 
 impl<'a> PaceReader<'a> {
-    pub(crate) fn take(folder: &'a StateFolder) -> Self {
-        let runs = LiveRegistry::of_runs(folder).notes();
-        let compilers = registry(folder).notes();
+    pub(crate) fn read(folder: &'a StateFolder) -> Self {
+        let runs = LiveRegistry::run_usage(folder).entries();
+        let compilers = registry(folder).entries();
         let someone_waits = compilers.iter().any(|entry| entry.record.started.is_none());
         Self {
             folder,
             run_lanes: runs.iter().map(|entry| entry.lane).collect(),
             compiler_lanes: compilers.iter().map(|entry| entry.lane).collect(),
             snapshot: PaceSnapshot {
-                tallies: runs.iter().filter_map(|run| read_totals(folder, run)).collect(),
+                compile_totals: runs.iter().filter_map(|run| read_totals(folder, run)).collect(),
                 runs: runs.into_iter().map(|entry| entry.record).collect(),
                 compilers: compilers.into_iter().map(|entry| entry.record).collect(),
                 free_bytes: if someone_waits { platform::free_memory() } else { None },
@@ -79,19 +79,19 @@ impl<'a> PaceReader<'a> {
         if let Some(index) = self.snapshot.runs.iter().position(|run| run.ticket == totals.run) {
             let _ =
                 record::replace(&totals_path(self.folder, self.run_lanes[index]), &totals, Survives::Crash);
-            self.snapshot.set_tally(totals);
+            self.snapshot.set_totals(totals);
         }
     }
 
     pub(super) fn wake_those_who_can_start(&self) {
         for index in policy::compilers_to_wake(&self.snapshot) {
-            WakePipe::ring(&wake_pipe_path(self.folder, self.compiler_lanes[index]), WakeMessage::Wake);
+            WakePipe::send(&wake_pipe_path(self.folder, self.compiler_lanes[index]), WakeMessage::Wake);
         }
     }
 
     /// Returns why none of the run's compilers is running, if one of them is waiting.
     pub(crate) fn reason(&self, queue: &Queue, run: TicketId) -> Option<WaitReason> {
-        let Hindrance { memory, runs } = self.snapshot.hindrance(run)?;
+        let CompilerObstacle { memory, runs } = self.snapshot.obstacle_of(run)?;
         let holders = queue.holders().unwrap_or_default();
         let now = Clocks::now();
         let party = |id: &TicketId| {

@@ -10,7 +10,7 @@ use std::process::Command;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
 
-use crate::config::MOST_CPUS;
+use crate::config::MAX_CPUS;
 use crate::process::Invocation;
 use crate::sys::StatePath;
 use crate::sys::files::move_high;
@@ -69,7 +69,7 @@ impl TokenPipe {
     /// Counts the unused tokens by taking them out and putting them back, because on macOS `FIONREAD` gives 0
     /// for this pipe.
     pub(super) fn unused(&self) -> u32 {
-        self.put(self.take(MOST_CPUS))
+        self.put(self.take(MAX_CPUS))
     }
 }
 

@@ -57,7 +57,7 @@ pub(crate) fn loans(queue: &Queue) -> Vec<Loan> {
 impl Borrower {
     /// Gives `command` a jobserver. Returns `None` if the step borrows nothing, in which case it runs as it
     /// would without marshal.
-    pub(crate) fn join(
+    pub(crate) fn start(
         queue: &Queue,
         step: &Step,
         invocation: &Invocation,
@@ -84,7 +84,7 @@ impl Borrower {
             wants_more: true,
             paced: None,
         };
-        let entry = registry(&folder).post(&loan)?;
+        let entry = registry(&folder).publish(&loan)?;
         let pipe = TokenPipe::offer(
             &folder.join(StateEntry::CpuLoans).join(ticket.to_string()),
             command,
@@ -117,7 +117,7 @@ impl Borrower {
         if now < self.next_tick {
             return;
         }
-        self.next_tick = now + if monitor.yields_to.is_some() { HELD_BACK_TICK } else { TICK };
+        self.next_tick = now + if monitor.held_back_by.is_some() { HELD_BACK_TICK } else { TICK };
         let _lock =
             Lock::take(&self.folder, &self.folder.join(StateEntry::CpuLoans).join("lock"), LOCK_TIMEOUT);
         let mut others = read_loans(&self.folder);

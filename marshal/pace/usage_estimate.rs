@@ -11,8 +11,8 @@ use crate::process::Invocation;
 use crate::queue::{Queue, Request};
 
 /// Returns the key under which the step's runs are kept in the run history.
-pub(crate) fn subject(step: &Step) -> HistoryKey {
-    let place = past_runs::subject_at(&std::env::current_dir().unwrap_or_default());
+pub(crate) fn history_key(step: &Step) -> HistoryKey {
+    let place = past_runs::history_key_at(&std::env::current_dir().unwrap_or_default());
     // The hash must be the same in every worktree, and whether a shim or a step runs the command.
     let hash_command = |invocation: &Invocation| {
         let folder = invocation.folder().strip_prefix(&place.checkout).unwrap_or(invocation.folder());
@@ -31,7 +31,7 @@ pub(crate) fn request(queue: &Queue, step: &Step, history_key: &HistoryKey) -> R
     let kind = step.paced().map_or(WorkKind::Other, |paced| paced.kind);
     // A plain build needs no busy slot and no history, because each of its compilers waits for a permit.
     if kind == WorkKind::Cargo && !measured.needs_its_peak {
-        return request.with_outlook(UsageEstimate { skips_turn: true, memory: None });
+        return request.with_usage_estimate(UsageEstimate { skips_busy_slot: true, memory: None });
     }
     let past = past_runs::of_step(queue, &step.label, history_key);
     let bytes = past.peak_bytes(history_key);
@@ -39,5 +39,5 @@ pub(crate) fn request(queue: &Queue, step: &Step, history_key: &HistoryKey) -> R
     let demand =
         if declares_memory { None } else { Some(MemoryDemand { bytes, capacity: measured.memory_capacity }) };
     let request = if measured.needs_its_peak { request.with_memory(bytes) } else { request };
-    request.with_outlook(past.outlook(history_key, kind, demand))
+    request.with_usage_estimate(past.usage_estimate(history_key, kind, demand))
 }

@@ -9,8 +9,8 @@ use nix::unistd::Pid;
 use super::compilers::{self, PaceReader};
 use super::wrapper_path;
 use crate::model::{
-    CompileTotals, Compiled, Compiler, Moment, Pacing, RunUsage, Ticket, TicketId, Usage, WaitReason,
-    Workload,
+    CompileTotals, Compiler, Moment, Pacing, RunUsage, Ticket, TicketId, Usage, UsageBesideCompilers,
+    WaitReason, Workload,
 };
 use crate::plan::Step;
 use crate::policy::{Heartbeat, Meter};
@@ -46,7 +46,7 @@ pub(crate) struct UsageMonitor {
     /// The total time in which no compiler in the tree was allowed to run.
     pub(crate) held_back: Duration,
     /// Why the step is being held back, if it is.
-    pub(crate) yields_to: Option<WaitReason>,
+    pub(crate) held_back_by: Option<WaitReason>,
 }
 
 /// The final measurements of a command.
@@ -54,7 +54,7 @@ pub(crate) struct UsageMonitor {
 pub(crate) struct Measurements {
     pub(crate) held_back: Duration,
     pub(crate) peak_bytes: u64,
-    pub(crate) compiled: Option<Compiled>,
+    pub(crate) compiled: Option<UsageBesideCompilers>,
     /// Whether the command failed because one of its processes was killed for lack of memory.
     pub(crate) ran_out_of_memory: bool,
 }
@@ -77,12 +77,15 @@ impl UsageMonitor {
             tree: Usage::at_start(now),
             own_bytes: 0,
             expected_bytes: ticket.shape.expected_bytes(),
-            compilers_to_grow: 0,
+            compiler_growth: 0,
             work: Workload::Light,
             pacing: step.paced().map(|paced| Pacing { seniority, cpus: paced.cpus, memory_capacity }),
         };
-        let entry =
-            if step.measured.is_some() { LiveRegistry::of_runs(queue.folder()).post(&usage) } else { None };
+        let entry = if step.measured.is_some() {
+            LiveRegistry::run_usage(queue.folder()).publish(&usage)
+        } else {
+            None
+        };
         match step.paced() {
             Some(paced) if entry.is_some() => wrapper_path::install(paced, invocation, command),
             Some(_) => tracing::debug!(
@@ -104,7 +107,7 @@ impl UsageMonitor {
             is_early: true,
             seen_held_back: BTreeMap::from([(ticket.id(), Duration::ZERO)]),
             held_back: Duration::ZERO,
-            yields_to: None,
+            held_back_by: None,
         }
     }
 
@@ -121,15 +124,15 @@ impl UsageMonitor {
     pub(crate) fn measure(&mut self, roots: Vec<Pid>) {
         let was_busy = self.usage.tree.is_busy;
         let totals_before = self.totals.clone();
-        let all_compilers = compilers::registry(self.queue.folder()).notes();
+        let all_compilers = compilers::registry(self.queue.folder()).entries();
         let pid = |entry: &LiveEntry<Compiler>| Pid::from_raw(entry.pid.cast_signed());
         let mut reading = usage::read(roots, &all_compilers.iter().map(pid).collect::<Vec<_>>());
         let in_the_tree = all_compilers.iter().filter(|entry| reading.compilers.contains(&pid(entry)));
         self.read_pacing(in_the_tree.map(|entry| entry.record.run).collect());
-        if let Some(blocked) = LiveRegistry::of_warm_waits(self.queue.folder()).within(self.usage.ticket) {
+        if let Some(blocked) = LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket) {
             // Time spent suspended by Ctrl-Z does not count, so no more than one pause is added.
             self.held_back += self.meter.usage.heartbeat.elapsed().min(self.pause);
-            self.yields_to = Some(blocked);
+            self.held_back_by = Some(blocked);
         }
         reading.whole.is_compiling |= self.totals != totals_before;
 
@@ -141,7 +144,7 @@ impl UsageMonitor {
         self.own_peak_bytes = self.own_peak_bytes.max(self.usage.own_bytes);
         self.publish();
         if was_busy && !self.usage.tree.is_busy && self.usage.pacing.is_some() {
-            self.queue.wake_those_who_can_go();
+            self.queue.wake_ready_waiters();
         }
     }
 
@@ -151,7 +154,7 @@ impl UsageMonitor {
         if let Ok(priority) = self.queue.front_priority(self.usage.ticket, pacing.seniority) {
             pacing.seniority.priority = priority;
             self.publish();
-            PaceReader::take(self.queue.folder()).wake_those_who_can_start();
+            PaceReader::read(self.queue.folder()).wake_those_who_can_start();
         }
     }
 
@@ -162,12 +165,12 @@ impl UsageMonitor {
         self.entry = None;
         // The lanes that were reserved for the step's next compilers have come free.
         if self.totals.last_end.is_some() {
-            PaceReader::take(self.queue.folder()).wake_those_who_can_start();
+            PaceReader::read(self.queue.folder()).wake_those_who_can_start();
         }
         let cpu = exit.map_or(self.meter.cpu(), |exit| exit.cpu);
         let cpu_at_last_compile =
             if self.totals == totals_before { self.meter.cpu_when_compiling } else { Some(cpu) };
-        let compiled = cpu_at_last_compile.map(|cpu_then| Compiled {
+        let compiled = cpu_at_last_compile.map(|cpu_then| UsageBesideCompilers {
             own_peak_bytes: self.own_peak_bytes,
             late_cpu_ms: u64::try_from(cpu.saturating_sub(cpu_then).as_millis()).unwrap_or(u64::MAX),
         });
@@ -188,11 +191,11 @@ impl UsageMonitor {
     fn read_pacing(&mut self, compiling: Vec<TicketId>) {
         let own_run = self.usage.ticket;
         let pacing = self.usage.pacing;
-        self.yields_to = None;
+        self.held_back_by = None;
         if pacing.is_none() && compiling.is_empty() {
             return;
         }
-        let reader = PaceReader::take(self.queue.folder());
+        let reader = PaceReader::read(self.queue.folder());
         let snapshot = &reader.snapshot;
         self.seen_held_back.retain(|run, _| *run == own_run || compiling.contains(run));
         let newly_held_back = |run: TicketId| {
@@ -204,16 +207,16 @@ impl UsageMonitor {
         };
         self.held_back +=
             compiling.into_iter().chain([own_run]).map(newly_held_back).max().unwrap_or_default();
-        self.totals = snapshot.tally(own_run);
-        self.yields_to = reader.reason(&self.queue, own_run);
+        self.totals = snapshot.totals_of(own_run);
+        self.held_back_by = reader.reason(&self.queue, own_run);
         self.is_early = pacing.is_some_and(|pacing| snapshot.is_early(own_run, pacing.cpus));
-        self.usage.compilers_to_grow = snapshot.to_grow(|compiler| compiler.run == own_run);
+        self.usage.compiler_growth = snapshot.expected_growth(|compiler| compiler.run == own_run);
     }
 
     fn publish(&mut self) {
         match &self.entry {
             Some(entry) if !entry.was_deleted() => entry.rewrite(&self.usage),
-            _ => self.entry = LiveRegistry::of_runs(self.queue.folder()).post(&self.usage),
+            _ => self.entry = LiveRegistry::run_usage(self.queue.folder()).publish(&self.usage),
         }
     }
 }

@@ -64,7 +64,7 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
     permit.release(ran_out_of_memory);
     if (exit.status.success() || ran_out_of_memory) && !has_server {
         crates::learn(queue, compilation.key, |known| {
-            known.after(compilation.kind, meter.peak_bytes, ran_out_of_memory)
+            known.with_compile(compilation.kind, meter.peak_bytes, ran_out_of_memory)
         });
     }
     Ok(exit.status)

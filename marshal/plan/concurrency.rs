@@ -29,7 +29,7 @@ pub(super) fn mark_overlaps(steps: &mut [Step]) {
                 || order.precedes(index.min(other), index.max(other))
                 || steps[index].excludes(&steps[other])
         };
-        steps[index].alone =
+        steps[index].runs_alone =
             steps[index].interactive || (!overlaps_a_service[index] && (0..steps.len()).all(never_overlaps));
     }
 }
@@ -39,8 +39,8 @@ fn may_run_beside(steps: &[Step], service: usize, other: usize, order: &Preceden
     if other == service || steps[other].invocation.is_none() || order.precedes(other, service) {
         return false;
     }
-    let dependents = steps[service].users();
-    let starts_after_service_stops = !steps[service].is_kept()
+    let dependents = steps[service].dependents();
+    let starts_after_service_stops = !steps[service].is_persistent()
         && !dependents.contains(&other)
         && dependents.iter().all(|&dependent| order.precedes(dependent, other));
     !starts_after_service_stops && !steps[service].links.clean_up.contains(&other)
@@ -48,8 +48,11 @@ fn may_run_beside(steps: &[Step], service: usize, other: usize, order: &Preceden
 
 /// Returns whether the service, once it has started, cannot be stopped before the step `other` has ended.
 fn stays_up_until_end_of(service: &Step, other: usize, order: &Precedence) -> bool {
-    service.is_kept()
-        || service.users().iter().any(|&dependent| dependent == other || order.precedes(other, dependent))
+    service.is_persistent()
+        || service
+            .dependents()
+            .iter()
+            .any(|&dependent| dependent == other || order.precedes(other, dependent))
 }
 
 /// Returns the persistent services in a group that must end before the group's clean-up starts.
@@ -66,7 +69,7 @@ fn services_to_outlast(steps: &[Step], group: usize, order: &Precedence) -> Vec<
         })
     };
     let members = steps[group].links.members.iter().copied();
-    members.filter(|&member| steps[member].is_kept() && !has_later_work(member)).collect()
+    members.filter(|&member| steps[member].is_persistent() && !has_later_work(member)).collect()
 }
 
 /// Says for each step which of the earlier steps have ended, or are ready, by the time that it starts.
@@ -77,7 +80,7 @@ impl Precedence {
         let mut rows: Vec<Vec<bool>> = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             let mut row = vec![false; index];
-            for direct in step.waits_for().chain(step.links.owner) {
+            for direct in step.waits_for().chain(step.links.cleans_up_after) {
                 row[direct] = true;
                 for (precedes, precedes_direct) in row.iter_mut().zip(&rows[direct]) {
                     *precedes |= precedes_direct;

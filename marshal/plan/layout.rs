@@ -42,7 +42,7 @@ struct SequenceEntry<'a> {
 
 impl<'a> Layout<'a> {
     pub(super) fn new(steps: &'a [DeclaredStep]) -> Self {
-        Self { steps, by_name: graph::by_name(steps), placed: Vec::new(), indexes: BTreeMap::new() }
+        Self { steps, by_name: graph::indexes_by_name(steps), placed: Vec::new(), indexes: BTreeMap::new() }
     }
 
     /// Returns the index of the declared step that has this name.
@@ -199,7 +199,7 @@ impl<'a> Layout<'a> {
             after: flow.prerequisites(call).iter().filter_map(index_of).collect(),
             follows: node.follows.as_ref().and_then(index_of),
             services: services.into_iter().collect(),
-            owner: flow.context.cleans_up_after(),
+            cleans_up_after: flow.context.cleans_up_after(),
             clean_up: 0..0,
             members: members.iter().filter_map(index_of).collect(),
         }

@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::value::{self, DeclaredCapacity};
 use crate::model::{AnyScope, Limits, MEMORY, Need, Problem, Resource, Result, Scope, WorkKind, nearest};
-use crate::queue::{place_of, placed};
+use crate::queue::{placed, scope_folder};
 use crate::sys::cargo::{metadata_command, read_metadata};
 use crate::sys::git::other_worktrees;
 use crate::tools::cargo::build::CargoBuild;
@@ -84,11 +84,11 @@ impl<'a> NeedResolver<'a> {
     ) -> Result<ScopedResources> {
         let name = &declared.name;
         let &AnyScope::Known(scope) = declared.scope() else {
-            return Ok(ScopedResources { main: Resource::of_the_team(name), separate_target: None });
+            return Ok(ScopedResources { main: Resource::team_wide(name), separate_target: None });
         };
         if scope != Scope::TargetDir {
             let root = self.config.root();
-            let main = placed(name, scope, root, place_of(scope, root))?;
+            let main = placed(name, scope, root, scope_folder(scope, root))?;
             return Ok(ScopedResources { main, separate_target: None });
         }
         let (build_path, separate_target) = match self.build_dir(command) {
@@ -111,7 +111,7 @@ impl<'a> NeedResolver<'a> {
         command: Option<&CargoInvocation>,
     ) -> Option<Measured> {
         let needs_its_peak = declared_needs.iter().any(DeclaredNeed::is_learned);
-        let is_paced = needs.iter().any(|need| need.limits.turns.is_some());
+        let is_paced = needs.iter().any(|need| need.limits.busy_slots.is_some());
         if !needs_its_peak && !is_paced {
             return None;
         }

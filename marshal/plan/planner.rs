@@ -13,7 +13,7 @@ use super::step_builder::{DEFAULT_MAX_WAIT, StepBuilder};
 use super::types::{CargoRun, OnFailure, Plan, Step, WarmStart};
 use super::{concurrency, needs, preflight, script_warnings, service_dependents};
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
-use crate::config::shim_rules::Terms;
+use crate::config::shim_rules::QueueSettings;
 use crate::config::tracking::DeclaredFiles;
 use crate::config::value::DeclaredCapacity;
 use crate::config::{Action, Config, DeclaredStep};
@@ -38,7 +38,7 @@ pub(crate) struct ShimStep {
     /// The command, with the path of the real program behind the shim.
     pub(crate) command: CargoInvocation,
     /// The needs and the priority from the `[shim]` table.
-    pub(crate) terms: Terms,
+    pub(crate) terms: QueueSettings,
     /// This is set if the command compiles a program and then runs it, perhaps for ever.
     pub(crate) cargo_run: Option<CargoRun>,
 }
@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans the named steps and all that they depend on. With `extra_args`, exactly one step must be named.
-    pub(crate) fn steps(&mut self, names: &[String], extra_args: &[OsString]) -> Result<Plan> {
+    pub(crate) fn plan_steps(&mut self, names: &[String], extra_args: &[OsString]) -> Result<Plan> {
         let declared = self.config.steps()?;
         let mut layout = Layout::new(declared);
         let mut requested = Vec::new();
@@ -84,16 +84,16 @@ impl<'a> Planner<'a> {
                     if is_the_only_request { label.clone() } else { format!("{label}: {}", step.label) };
             }
             // If no other step could start meanwhile, nothing needs to know when `cargo run` has compiled.
-            if step.alone && step.service.is_none() {
+            if step.runs_alone && step.service.is_none() {
                 step.cargo_run = None;
             }
             tracing::debug!(
                 index,
                 step = %placed.declared.name,
                 waits_for = ?Vec::from_iter(step.waits_for()),
-                cleans_up_after = step.links.owner,
+                cleans_up_after = step.links.cleans_up_after,
                 workspace = step.workspace,
-                alone = step.alone,
+                alone = step.runs_alone,
                 "placed a step in the plan"
             );
         }
@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans one command, with the needs that its `--resource NAME[=N]` flags and `--capacity` ask for.
-    pub(crate) fn command(
+    pub(crate) fn plan_command(
         &mut self,
         resource_flags: &[String],
         capacity: Option<DeclaredCapacity>,
@@ -116,7 +116,7 @@ impl<'a> Planner<'a> {
 
     /// Plans a command that a shim queues. Its wait has no time limit.
     pub(crate) fn shimmed(&mut self, ShimStep { command, terms, cargo_run }: ShimStep) -> Result<Plan> {
-        let needs = terms.needs.unwrap_or_else(|| vec![DeclaredNeed::of_build()]);
+        let needs = terms.needs.unwrap_or_else(|| vec![DeclaredNeed::one_build_unit()]);
         let invocation = command.invocation();
         let typed_program = Path::new(&invocation.program).file_name().unwrap_or_default();
         let label = command_line(std::iter::once(typed_program).chain(invocation.words().skip(1)));
@@ -137,7 +137,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Returns a step with these needs and no command, for asking what any such command would wait for.
-    pub(crate) fn any_command(
+    pub(crate) fn step_with_needs(
         &mut self,
         resource_flags: &[String],
         capacity: Option<DeclaredCapacity>,
@@ -153,15 +153,15 @@ impl<'a> Planner<'a> {
         let declared = self.config.steps()?;
         self.warnings.extend(self.config.variables.warnings());
         self.warnings.extend(self.config.missing_server());
-        self.warnings.extend(self.config.unknown_exceptions());
+        self.warnings.extend(self.config.warn_of_unknown_exceptions());
         for step in declared {
             self.warn_about_scripts(step, Scripts::All);
             self.warnings.extend(step.variables.warnings());
-            self.warnings.extend(step.files.as_ref().and_then(DeclaredFiles::lack_of_sources));
+            self.warnings.extend(step.files.as_ref().and_then(DeclaredFiles::warn_if_no_sources));
         }
         // A step that another one refers to is checked as part of that one's plan.
         let referenced: HashSet<&String> =
-            declared.iter().flat_map(DeclaredStep::other_steps).map(|(name, _)| name).collect();
+            declared.iter().flat_map(DeclaredStep::referenced_steps).map(|(name, _)| name).collect();
         let mut layout = Layout::new(declared);
         let mut problems = Vec::new();
         for (index, _) in declared.iter().enumerate().filter(|(_, step)| !referenced.contains(&step.name)) {
@@ -181,7 +181,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Returns the step's command as a person would type it, or `None` for a group.
-    pub(crate) fn command_of(&mut self, declared: &DeclaredStep) -> Option<String> {
+    pub(crate) fn command_text(&mut self, declared: &DeclaredStep) -> Option<String> {
         self.builder.as_typed(declared, &[])
     }
 
@@ -299,7 +299,7 @@ impl<'a> Planner<'a> {
             invocation: Some(invocation.clone()),
             as_typed: Some(command_line(invocation.words())),
             interactive: true,
-            alone: true,
+            runs_alone: true,
             ..self.empty_step()
         };
         self.builder.add_needs(&mut step, needs, capacity, Some(command))?;
@@ -329,7 +329,7 @@ impl<'a> Planner<'a> {
         Ok(Plan {
             server: self.config.server_for(steps.iter().flat_map(|step| &step.needs))?,
             label: self.overrides.label.clone().unwrap_or(default_label),
-            named,
+            requested: named,
             steps,
             on_failure: self.overrides.on_failure,
             force: self.overrides.force,
@@ -347,7 +347,7 @@ impl Overrides {
         if !step.is_clean_up() {
             step.max_wait = self.max_wait.or(step.max_wait);
         }
-        if step.users().is_empty() || step.is_kept() {
+        if step.dependents().is_empty() || step.is_persistent() {
             step.max_run = self.max_run.or(step.max_run);
         }
     }

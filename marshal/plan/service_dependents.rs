@@ -13,15 +13,15 @@ pub(super) fn record_dependents(steps: &mut [Step], placed: &[PlacedStep]) {
         }
         for &index in &links.services {
             if let Some(service) = &mut steps[index].service {
-                service.users.push(dependent);
+                service.dependents.push(dependent);
             }
         }
     }
     for (step, PlacedStep { links, is_requested, .. }) in steps.iter_mut().zip(placed) {
         let Some(service) = &mut step.service else { continue };
         let serves_only_clean_up =
-            service.users.iter().all(|&dependent| placed[dependent].links.owner.is_some());
-        service.is_kept = links.owner.is_none() && (*is_requested || serves_only_clean_up);
+            service.dependents.iter().all(|&dependent| placed[dependent].links.cleans_up_after.is_some());
+        service.is_persistent = links.cleans_up_after.is_none() && (*is_requested || serves_only_clean_up);
     }
 }
 
@@ -29,7 +29,7 @@ pub(super) fn record_dependents(steps: &mut [Step], placed: &[PlacedStep]) {
 pub(super) fn check_for_deadlock(steps: &[Step], placed: &[PlacedStep]) -> Result<()> {
     for (index, step) in steps.iter().enumerate() {
         let PlacedStep { declared, links, .. } = &placed[index];
-        if step.service.is_some() && step.is_clean_up() && step.users().is_empty() {
+        if step.service.is_some() && step.is_clean_up() && step.dependents().is_empty() {
             let problem = Problem::new(format!(
                 "the service `{}` is in a `finally`, where no step is after it",
                 declared.name

@@ -12,7 +12,7 @@ use super::types::{CargoRun, Jobserver, Step};
 use super::{preflight, script_warnings};
 use crate::config::dotenv::DotenvFiles;
 use crate::config::resource::DeclaredNeed;
-use crate::config::tracking::Given;
+use crate::config::tracking::RecipeInputs;
 use crate::config::value::DeclaredCapacity;
 use crate::config::variables::StepVariables;
 use crate::config::{Action, Config, DeclaredStep, Project};
@@ -85,7 +85,7 @@ impl<'a> StepBuilder<'a> {
             declared: instance.call.declared,
             extra_args: extra_args.to_vec(),
             slot_variables,
-            has_prerequisite: !links.after.is_empty() || links.owner.is_some(),
+            has_prerequisite: !links.after.is_empty() || links.cleans_up_after.is_some(),
             follows_another: links.follows.is_some(),
         };
         let result = self.built.remove(&inputs).unwrap_or_else(|| self.build_uncached(declared, &inputs));
@@ -119,8 +119,9 @@ impl<'a> StepBuilder<'a> {
     pub(super) fn standalone_command(&mut self, declared: &DeclaredStep) -> Option<CargoInvocation> {
         let mut invocation = self.invocation(declared, &[])?;
         let slot_variables = self.own_slot_variables(declared);
-        let values =
-            self.variables(declared, &invocation, &slot_variables).and_then(|mut variables| variables.all());
+        let values = self
+            .variables(declared, &invocation, &slot_variables)
+            .and_then(|mut variables| variables.expand_all());
         invocation.env = variables_with_values(&values.unwrap_or_default());
         Some(CargoInvocation::new(invocation))
     }
@@ -168,7 +169,7 @@ impl<'a> StepBuilder<'a> {
             return Ok(BuiltStep { step, cargo: None });
         };
         let mut variables = self.variables(declared, &invocation, slot_variables)?;
-        let values = variables.all()?;
+        let values = variables.expand_all()?;
         step.service = declared.service.as_ref().map(|service| service.plan(&mut variables)).transpose()?;
         invocation.env = variables_with_values(&values);
         self.check_can_start(declared, &invocation, inputs)?;
@@ -180,7 +181,7 @@ impl<'a> StepBuilder<'a> {
         if let (Some(files), Project::File(file)) = (&declared.files, &self.config.project) {
             let is_npm = matches!(declared.action, Action::Npm(_));
             let scripts = if is_npm { self.packages.scripts(invocation.folder()) } else { Vec::new() };
-            let given = Given {
+            let given = RecipeInputs {
                 invocation: &invocation,
                 extra: extra_args,
                 variables: &values,

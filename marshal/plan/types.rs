@@ -21,7 +21,7 @@ use crate::tools::cargo::SharedTarget;
 pub(crate) struct Plan {
     pub(crate) label: String,
     /// The names of the steps that were asked for. This is empty if the plan wraps a command.
-    pub(crate) named: Vec<String>,
+    pub(crate) requested: Vec<String>,
     /// Each step comes after all those that it waits for.
     pub(crate) steps: Vec<Step>,
     pub(crate) on_failure: OnFailure,
@@ -65,7 +65,7 @@ pub(crate) struct Step {
     /// `cargo` steps that have the same number build the same workspace.
     pub(crate) workspace: Option<usize>,
     /// Whether it is certain that no other step of the plan runs at the same time.
-    pub(crate) alone: bool,
+    pub(crate) runs_alone: bool,
     /// Whether a shim queued the command. The caller then believes that marshal is the program itself, and
     /// expects a SIGKILL of marshal to end the program.
     pub(crate) is_shimmed: bool,
@@ -95,7 +95,7 @@ pub(crate) struct Links {
     /// The services that this step uses, which stay up until it has ended.
     pub(crate) services: Vec<usize>,
     /// For a clean-up step, the step that it cleans up after.
-    pub(crate) owner: Option<usize>,
+    pub(crate) cleans_up_after: Option<usize>,
     /// The steps of this step's `finally`, including their own clean-up steps.
     pub(crate) clean_up: Range<usize>,
     /// For a group with a `finally`, the steps in it. The group counts as started once any of them has
@@ -152,7 +152,7 @@ pub(crate) struct Jobserver {
 
 impl Plan {
     pub(crate) fn wraps_command(&self) -> bool {
-        self.named.is_empty()
+        self.requested.is_empty()
     }
 
     pub(crate) fn needs(&self) -> impl Iterator<Item = &Need> {
@@ -184,7 +184,7 @@ impl Plan {
     }
 
     /// Returns the steps that `step` cleans up after, nearest first.
-    pub(crate) fn owners_of(&self, step: usize) -> impl Iterator<Item = usize> {
+    pub(crate) fn cleaned_up_steps(&self, step: usize) -> impl Iterator<Item = usize> {
         self.steps[step].links.cleaned_up_steps(&self.steps)
     }
 }
@@ -192,7 +192,7 @@ impl Plan {
 impl Links {
     /// Returns the steps that this one cleans up after, directly or not, nearest first.
     pub(super) fn cleaned_up_steps(&self, steps: &[Step]) -> impl Iterator<Item = usize> {
-        std::iter::successors(self.owner, |&index| steps[index].links.owner)
+        std::iter::successors(self.cleans_up_after, |&index| steps[index].links.cleans_up_after)
     }
 }
 
@@ -214,7 +214,7 @@ impl Step {
     }
 
     /// Returns whether the step spends from a budget.
-    pub(crate) fn spends(&self) -> bool {
+    pub(crate) fn spends_budget(&self) -> bool {
         self.needs.iter().any(|need| need.limits.is_budget())
     }
 
@@ -238,17 +238,17 @@ impl Step {
     }
 
     pub(crate) fn is_clean_up(&self) -> bool {
-        self.links.owner.is_some()
+        self.links.cleans_up_after.is_some()
     }
 
     /// Returns the dependents of a service. Any other step has none.
-    pub(crate) fn users(&self) -> &[usize] {
-        self.service.as_ref().map_or(&[], |service| &service.users)
+    pub(crate) fn dependents(&self) -> &[usize] {
+        self.service.as_ref().map_or(&[], |service| &service.dependents)
     }
 
     /// Returns whether the step is a persistent service, which runs until it is stopped.
-    pub(crate) fn is_kept(&self) -> bool {
-        self.service.as_ref().is_some_and(|service| service.is_kept)
+    pub(crate) fn is_persistent(&self) -> bool {
+        self.service.as_ref().is_some_and(|service| service.is_persistent)
     }
 
     pub(crate) fn probe(&self) -> Option<&Probe> {

@@ -14,14 +14,14 @@ pub(crate) enum CheckoutState {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum MatchingJob {
     /// The job is still in the queue, so it has read no file yet.
-    InLine,
+    Queued,
     Running(CheckoutState),
     /// The job's command is alive, but has no supervisor to record its result.
     Orphaned(CheckoutState),
     /// The job has ended, and its result has not been delivered to anyone.
-    Unheard(CheckoutState),
+    ResultUndelivered(CheckoutState),
     /// The job has ended, and has no undelivered result.
-    Over,
+    Ended,
 }
 
 /// A job that has ended, as `wait --all` finds it.
@@ -35,10 +35,12 @@ pub(crate) struct EndedJob {
 
 impl MatchingJob {
     /// Returns whether `--share` may use this job's result.
-    pub(crate) fn answers(self) -> bool {
+    pub(crate) fn can_share_result(self) -> bool {
         matches!(
             self,
-            Self::InLine | Self::Running(CheckoutState::Unchanged) | Self::Unheard(CheckoutState::Unchanged)
+            Self::Queued
+                | Self::Running(CheckoutState::Unchanged)
+                | Self::ResultUndelivered(CheckoutState::Unchanged)
         )
     }
 
@@ -55,7 +57,7 @@ impl EndedJob {
     /// A result is out of date once two of these are true: it was delivered, the work was repeated, and the
     /// checkout has changed. Without a verdict, one is enough. `checkout` reads files, so it is called only
     /// if it decides the answer.
-    pub(crate) fn still_counts(&self, checkout: impl FnOnce() -> CheckoutState) -> bool {
+    pub(crate) fn should_report(&self, checkout: impl FnOnce() -> CheckoutState) -> bool {
         match (self.result_delivered, self.was_repeated) {
             (false, false) => true,
             (true, true) => false,
@@ -71,11 +73,18 @@ mod tests {
 
     #[test]
     fn a_job_that_has_started_answers_only_for_an_unchanged_checkout() {
-        let answers =
-            |job: fn(_) -> MatchingJob| [Unchanged, Changed, Unknown].map(|state| job(state).answers());
-        assert_eq!([MatchingJob::Running, MatchingJob::Unheard].map(answers), [[true, false, false]; 2]);
+        let answers = |job: fn(_) -> MatchingJob| {
+            [Unchanged, Changed, Unknown].map(|state| job(state).can_share_result())
+        };
+        assert_eq!(
+            [MatchingJob::Running, MatchingJob::ResultUndelivered].map(answers),
+            [[true, false, false]; 2]
+        );
         assert_eq!(answers(MatchingJob::Orphaned), [false; 3]);
-        assert_eq!([MatchingJob::InLine, MatchingJob::Over].map(MatchingJob::answers), [true, false]);
+        assert_eq!(
+            [MatchingJob::Queued, MatchingJob::Ended].map(MatchingJob::can_share_result),
+            [true, false]
+        );
     }
 
     #[test]
@@ -83,7 +92,7 @@ mod tests {
         for reasons in 0..8_u8 {
             let [result_delivered, was_repeated, has_changed] = [1, 2, 4].map(|bit| reasons & bit != 0);
             let job = EndedJob { has_verdict: true, result_delivered, was_repeated };
-            let counts = job.still_counts(|| if has_changed { Changed } else { Unknown });
+            let counts = job.should_report(|| if has_changed { Changed } else { Unknown });
             assert_eq!(counts, reasons.count_ones() < 2, "{reasons:03b}");
         }
     }

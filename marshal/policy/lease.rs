@@ -16,7 +16,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     /// The default lease, which is long enough to outlast a restart of the server.
-    pub(crate) const USUAL: Self = Self { milliseconds: 30_000 };
+    pub(crate) const DEFAULT: Self = Self { milliseconds: 30_000 };
 
     pub(crate) fn new(length: Duration) -> Result<Self, String> {
         match u64::try_from(length.as_millis()) {
@@ -47,7 +47,7 @@ impl Lease {
 
     /// Returns whether a waiter with this much of its lease `left` has missed two renewals. Others pass
     /// such a waiter.
-    pub(crate) fn is_silent(self, left: Duration) -> bool {
+    pub(crate) fn has_missed_renewals(self, left: Duration) -> bool {
         left < self.length() * 3 / 5
     }
 
@@ -72,8 +72,8 @@ mod tests {
         for lease in [3, 30, 3600].map(|seconds| Lease::new(Duration::from_secs(seconds)).unwrap()) {
             assert!(lease.renewal_pause() + lease.length() / 2 + lease.retry_pause() < lease.safe_for());
             assert_eq!(lease.safe_for() + lease.grace() + lease.length() / 10, lease.length());
-            assert!(!lease.is_silent(lease.length() - lease.poll_pause() * 2));
-            assert!(lease.is_silent(lease.length() - lease.poll_pause() * 3));
+            assert!(!lease.has_missed_renewals(lease.length() - lease.poll_pause() * 2));
+            assert!(lease.has_missed_renewals(lease.length() - lease.poll_pause() * 3));
         }
         assert!([2, 3601].iter().all(|&seconds| Lease::new(Duration::from_secs(seconds)).is_err()));
     }

@@ -30,10 +30,10 @@ pub(crate) mod warm_start;
 mod tests;
 
 pub(crate) use admission::{
-    Admission, Answer, Asker, DamagedHolder, FreeSpace, InLine, MAX_TICKETS, MOST_NEEDS, Snapshot, UnitLimit,
+    Admission, Answer, Asker, DamagedHolder, FreeSpace, InLine, MAX_NEEDS, MAX_TICKETS, Snapshot, UnitLimit,
     UnreadTickets, UnreadableRecord, Verdict, WaitInstructions, WaiterState, after_leaving, answer,
-    check_need, check_needs, decide, expected_start, first_that_never_fits, is_closed, is_overfull,
-    must_give_up, through_job, too_little_free, users_of, uses_busy_slot,
+    check_need, check_needs, deadlock_through_job, decide, expected_start, first_that_never_fits, is_closed,
+    is_overfull, must_give_up, too_little_free, uses_busy_slot, waiters_for,
 };
 pub(crate) use budgets::{BudgetWait, Ledger, RunEnd, TicketProbe, budget_waits};
 #[cfg(feature = "cli")]
@@ -43,6 +43,8 @@ pub(crate) use heartbeat::Heartbeat;
 pub(crate) use job_sharing::{CheckoutState, EndedJob, MatchingJob};
 #[cfg(feature = "cli")]
 pub(crate) use lease::Lease;
-pub(crate) use pacing::{Borrowing, Hindrance, LoanChange, PaceSnapshot, compilers_to_wake, pace, rebalance};
+pub(crate) use pacing::{
+    Borrowing, CompilerObstacle, LoanChange, PaceSnapshot, compilers_to_wake, pace, rebalance,
+};
 pub(crate) use seniority::{front_priority, rank};
 pub(crate) use usage::{CratePeaks, Failure, Meter, Reading, RunHistory, is_suspended, outermost};

@@ -27,16 +27,16 @@ const MIN_FREE_BYTES: u64 = 256 << 20;
 
 /// A unit that the build needs, and that has been built either here or in the sibling.
 #[derive(Debug, Clone)]
-pub(crate) struct Stocked {
+pub(crate) struct BuiltUnit {
     pub(crate) fingerprint: u64,
     /// The fingerprints of the units that it was built against.
     pub(crate) built_on: Vec<u64>,
-    pub(crate) fitness: Fitness,
+    pub(crate) fitness: Reusability,
 }
 
 /// Whether a unit of the sibling can be used in this worktree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fitness {
+pub(crate) enum Reusability {
     /// The unit can be copied, provided that its dependencies can.
     Takeable,
     /// This worktree already has exactly the files that the sibling has.
@@ -57,12 +57,12 @@ pub(crate) struct Offer {
     pub(crate) is_compiling: bool,
     /// The time since the sibling last finished a unit or was seen working.
     pub(crate) silence: Duration,
-    pub(crate) pulse: Pulse,
+    pub(crate) pulse: SiblingActivity,
 }
 
 /// Whether the run that builds in a sibling is making progress.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pulse {
+pub(crate) enum SiblingActivity {
     Working,
     Suspended,
     Unknown,
@@ -83,15 +83,16 @@ pub(crate) fn is_starting(age: Duration) -> bool {
 ///
 /// A compiled crate works only with exactly the files that it was compiled against. So a unit is copied
 /// only if all its dependencies are the sibling's too, and two builds of one are never mixed.
-pub(crate) fn takeable(stock: &[Stocked]) -> Vec<usize> {
+pub(crate) fn takeable(stock: &[BuiltUnit]) -> Vec<usize> {
     // This counts the units of each fingerprint that are not here yet. Two runs of one build script can
     // have the same fingerprint, and then both must be here.
     let mut missing: BTreeMap<u64, usize> = BTreeMap::new();
     for unit in stock {
-        *missing.entry(unit.fingerprint).or_default() += usize::from(unit.fitness != Fitness::AlreadyTaken);
+        *missing.entry(unit.fingerprint).or_default() +=
+            usize::from(unit.fitness != Reusability::AlreadyTaken);
     }
     let mut remaining: Vec<usize> =
-        (0..stock.len()).filter(|&index| stock[index].fitness == Fitness::Takeable).collect();
+        (0..stock.len()).filter(|&index| stock[index].fitness == Reusability::Takeable).collect();
     let mut order = Vec::new();
     loop {
         let is_ready = |&index: &usize| {
@@ -115,7 +116,8 @@ pub(crate) fn sibling_to_await(offers: &[Offer]) -> Option<usize> {
     let most_ready = offers.iter().map(|offer| offer.ready).max()?;
     let is_worth_it = |(_, offer): &(usize, &Offer)| {
         let eventually = offer.ready + offer.coming;
-        let is_alive = offer.is_compiling && offer.pulse != Pulse::Suspended && offer.silence < MAX_SILENCE;
+        let is_alive =
+            offer.is_compiling && offer.pulse != SiblingActivity::Suspended && offer.silence < MAX_SILENCE;
         is_alive && eventually > most_ready && eventually * 2 >= offer.lacking
     };
     let best = offers.iter().enumerate().filter(is_worth_it);
@@ -126,20 +128,20 @@ pub(crate) fn sibling_to_await(offers: &[Offer]) -> Option<usize> {
 ///
 /// A run that is held back counts as working if it is the more senior, since the compilers of `own` would
 /// be held back too.
-pub(crate) fn pulse(snapshot: &PaceSnapshot, run: TicketId, own: Option<TicketId>) -> Pulse {
+pub(crate) fn pulse(snapshot: &PaceSnapshot, run: TicketId, own: Option<TicketId>) -> SiblingActivity {
     let usage = |run: TicketId| snapshot.runs.iter().find(|usage| usage.ticket == run);
     let arrival = |run: TicketId| Some(effective_arrival(usage(run)?.pacing?.seniority));
     match usage(run) {
-        Some(usage) if is_suspended(&usage.tree, snapshot.now) => Pulse::Suspended,
+        Some(usage) if is_suspended(&usage.tree, snapshot.now) => SiblingActivity::Suspended,
         Some(_) if snapshot.held_back_since(run).is_some() => {
             if arrival(run) <= own.and_then(arrival) {
-                Pulse::Working
+                SiblingActivity::Working
             } else {
-                Pulse::Unknown
+                SiblingActivity::Unknown
             }
         }
-        Some(usage) if usage.tree.is_busy => Pulse::Working,
-        _ => Pulse::Unknown,
+        Some(usage) if usage.tree.is_busy => SiblingActivity::Working,
+        _ => SiblingActivity::Unknown,
     }
 }
 

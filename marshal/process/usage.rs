@@ -51,6 +51,6 @@ pub(crate) fn note_exit(meter: &mut Meter, exit: Exit, capacity: Option<u64>) ->
         && meter.ran_out_of_memory(Failure {
             by_sigkill: exit.status.signal() == Some(libc::SIGKILL),
             memory_kills: platform::memory_kills(),
-            room_bytes: capacity.into_iter().chain(platform::free_memory()).min(),
+            available_bytes: capacity.into_iter().chain(platform::free_memory()).min(),
         })
 }

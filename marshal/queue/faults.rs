@@ -31,7 +31,7 @@ pub(crate) fn find(state: &Path) -> Vec<Problem> {
 
 /// Returns an entry of `state` if that folder has nothing of marshal's in it. Such a folder must be meant
 /// for something else.
-pub(crate) fn stranger_in(state: &Path) -> Option<PathBuf> {
+pub(crate) fn foreign_entry(state: &Path) -> Option<PathBuf> {
     let first = fs::read_dir(state).ok()?.flatten().next()?;
     let is_state_folder = StateEntry::ALL.iter().any(|entry| state.join(entry.name()).exists());
     if is_state_folder { None } else { Some(first.path()) }

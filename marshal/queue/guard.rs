@@ -13,7 +13,7 @@ use super::Error;
 use super::own_ticket::{OnDrop, OwnTicket};
 use super::store::ticket_file::command_path;
 use super::store::{ledger, liveness};
-use crate::model::{Moment, Need, Settled, Ticket, TicketId};
+use crate::model::{Moment, Need, Settlement, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
 use crate::sys::files::move_high;
@@ -116,7 +116,7 @@ impl Guard {
     }
 
     /// Empties the wake pipe, and returns the most important message that was in it.
-    pub(crate) fn hear(&self) -> Option<WakeMessage> {
+    pub(crate) fn take_message(&self) -> Option<WakeMessage> {
         self.own.take_message()
     }
 
@@ -125,13 +125,13 @@ impl Guard {
     }
 
     /// Frees the slot, and returns the final cost for each budget.
-    pub(crate) fn release(mut self, end: RunEnd) -> Result<Vec<Settled>, Error> {
+    pub(crate) fn release(mut self, end: RunEnd) -> Result<Vec<Settlement>, Error> {
         self.settle(end)
     }
 
     /// Settles the ticket's debits. If this fails, whoever next reads the ledger finds the ticket gone and
     /// settles them.
-    fn settle(&mut self, end: RunEnd) -> Result<Vec<Settled>, Error> {
+    fn settle(&mut self, end: RunEnd) -> Result<Vec<Settlement>, Error> {
         self.is_released = true;
         if !std::mem::take(&mut self.has_debits) {
             return Ok(Vec::new());
@@ -139,10 +139,10 @@ impl Guard {
         let OwnTicket { queue, ticket, .. } = &*self.own;
         let lock = queue.lock(LOCK_TIMEOUT)?;
         let mut ledger = ledger::read(queue.folder())?;
-        let settled = ledger.settle_own(ticket, end, Timestamp::now());
+        let settled = ledger.settle_with_windows(ticket, end, Timestamp::now());
         ledger::write(queue.folder(), &mut ledger, &lock)?;
         fail_point::reach("settle");
-        self.own.is_overspent = settled.iter().any(Settled::is_overspent);
+        self.own.is_overspent = settled.iter().any(Settlement::is_overspent);
         Ok(settled)
     }
 }

@@ -46,19 +46,19 @@ pub(crate) struct LiveEntry<T> {
 
 impl LiveRegistry<RunUsage> {
     /// Opens the registry in which running steps publish their usage.
-    pub(crate) fn of_runs(folder: &StateFolder) -> Self {
+    pub(crate) fn run_usage(folder: &StateFolder) -> Self {
         Self::new(folder, StateEntry::Pacing, "runs")
     }
 }
 
 impl LiveRegistry<WarmWait> {
     /// Opens the registry of the cargo commands that wait for another worktree's build.
-    pub(crate) fn of_warm_waits(folder: &StateFolder) -> Self {
+    pub(crate) fn warm_waits(folder: &StateFolder) -> Self {
         Self::new(folder, StateEntry::WarmStarts, "waits")
     }
 
     /// Returns what a cargo command inside `run` is waiting for, if one is.
-    pub(crate) fn within(&self, run: TicketId) -> Option<WaitReason> {
+    pub(crate) fn wait_inside(&self, run: TicketId) -> Option<WaitReason> {
         self.records().into_iter().find(|wait| wait.runs.contains(&run)).map(|wait| wait.blocked)
     }
 }
@@ -69,13 +69,13 @@ impl<T: Record> LiveRegistry<T> {
     }
 
     /// Publishes `record`. Returns `None` if the registry is full or cannot be written.
-    pub(crate) fn post(&self, record: &T) -> Option<OwnEntry<T>> {
+    pub(crate) fn publish(&self, record: &T) -> Option<OwnEntry<T>> {
         let permit = self.lanes.try_acquire(&encode(record).ok()?).ok()?.ok()?;
         Some(OwnEntry { permit, kind: PhantomData })
     }
 
     /// Returns the live entries. Those that cannot be read are left out.
-    pub(crate) fn notes(&self) -> Vec<LiveEntry<T>> {
+    pub(crate) fn entries(&self) -> Vec<LiveEntry<T>> {
         let mut entries = self.read_entries();
         // An entry is rewritten in place, so it may have been read half written.
         if entries.iter().any(Option::is_none) {
@@ -94,7 +94,7 @@ impl<T: Record> LiveRegistry<T> {
     }
 
     pub(crate) fn records(&self) -> Vec<T> {
-        self.notes().into_iter().map(|entry| entry.record).collect()
+        self.entries().into_iter().map(|entry| entry.record).collect()
     }
 }
 

@@ -67,6 +67,6 @@ pub use request::Request;
 pub(crate) use control::{CancelProgress, Inspection, Waiting, waiters};
 pub(crate) use new_ticket::provenance;
 pub(crate) use request::inherited_ancestors;
-pub(crate) use scope::{place_of, placed};
+pub(crate) use scope::{placed, scope_folder};
 pub(crate) use store::snapshot_reader::measure_free_space;
 pub(crate) use waiter::{WaitStatus, Waiter};

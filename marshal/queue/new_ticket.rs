@@ -6,18 +6,20 @@ use std::path::Path;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::places::Sighting;
+use super::places::NewPlace;
 use super::{Error, Queue, Request};
-use crate::model::{Mask, Moment, Need, Owner, Provenance, Shape, ShapeHash, Ticket, TicketId, TicketName};
+use crate::model::{
+    Moment, Need, Provenance, ResourceMask, Shape, ShapeHash, Ticket, TicketId, TicketName, TicketOwner,
+};
 use crate::sys::{agent, git, platform, record};
 
 impl Queue {
     /// Checks a request and makes its ticket. The ticket is not in the queue yet.
-    pub(crate) fn issue(&self, request: &Request, sighting: Sighting) -> Result<Ticket, Error> {
+    pub(crate) fn new_ticket(&self, request: &Request, sighting: NewPlace) -> Result<Ticket, Error> {
         request.check()?;
-        let (mut needs, team_needs) = request.sides();
+        let (mut needs, team_needs) = request.local_and_team_needs();
         for need in &mut needs {
-            self.identify(&mut need.resource, sighting);
+            self.canonicalize_place(&mut need.resource, sighting);
         }
         // A clean-up step is nested in the steps that it cleans up after.
         let mut ancestors = request.cleans_up_after.clone().unwrap_or_default();
@@ -32,7 +34,7 @@ impl Queue {
             needs,
             ancestors,
             awaited_by: request.awaited_by.clone(),
-            outlook: request.usage_estimate,
+            usage_estimate: request.usage_estimate,
         };
         Ok(new_ticket(request, shape, team_needs).map_err(|cause| self.folder().error(cause))?)
     }
@@ -43,12 +45,12 @@ fn new_ticket(request: &Request, shape: Shape, team_needs: Vec<Need>) -> io::Res
         id: random_id(),
         since: request.since.unwrap_or_else(Moment::now),
         priority: request.priority,
-        has_ancestors: shape.enclosing().next().is_some(),
-        shape: ShapeHash::of(&record::encode(&shape)?),
-        mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
+        has_ancestors: shape.awaiting_runs().next().is_some(),
+        shape: ShapeHash::from_line(&record::encode(&shape)?),
+        mask: ResourceMask::from_resources(shape.needs.iter().map(|need| &need.resource)),
     };
     let folder = std::env::current_dir().ok();
-    let owner = Owner {
+    let owner = TicketOwner {
         label: request.label.clone(),
         pid: std::process::id(),
         since: Timestamp::now(),

@@ -171,7 +171,7 @@ impl OwnTicket {
 
     /// Empties the wake pipe, and returns the most important message that was in it.
     pub(super) fn take_message(&self) -> Option<WakeMessage> {
-        self.wake_pipe.as_ref().and_then(WakePipe::take)
+        self.wake_pipe.as_ref().and_then(WakePipe::take_message)
     }
 
     /// Raises a waiter's priority above all others. That renames its file, since the order of the queue is

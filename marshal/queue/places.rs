@@ -21,11 +21,11 @@ use crate::sys::record::{self, Record};
 
 /// Whether to record a folder that has not been seen before.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sighting {
+pub(crate) enum NewPlace {
     /// Record it.
-    Recorded,
+    Record,
     /// Write nothing, as for a command that only inspects the queue.
-    Forgotten,
+    Ignore,
 }
 
 /// The stored record of one folder.
@@ -43,9 +43,9 @@ impl Record for FirstSeen {
 impl Queue {
     /// Replaces the resource's path with the one at which its folder was first seen. If anything goes
     /// wrong, the resource keeps its own path.
-    pub(crate) fn identify(&self, resource: &mut Resource, sighting: Sighting) {
+    pub(crate) fn canonicalize_place(&self, resource: &mut Resource, sighting: NewPlace) {
         if matches!(resource.scope, AnyScope::Known(Scope::Repo | Scope::Checkout))
-            && let Some(path) = &mut resource.place
+            && let Some(path) = &mut resource.folder
             && let Some(identity) = identity(&*path)
             && let Ok(Some(first)) = self.first_path(path, &identity, sighting)
         {
@@ -73,7 +73,7 @@ impl Queue {
         &self,
         own_path: &str,
         identity: &str,
-        sighting: Sighting,
+        sighting: NewPlace,
     ) -> Result<Option<String>, StateError> {
         let file = self.folder().join(StateEntry::Places).join(format!("{identity}.json"));
         let read = || match record::read::<FirstSeen>(self.folder(), &file) {
@@ -82,7 +82,7 @@ impl Queue {
             Err(error) => Err(error),
         };
         let known = read()?;
-        if known.is_some() || sighting == Sighting::Forgotten {
+        if known.is_some() || sighting == NewPlace::Ignore {
             return Ok(known);
         }
         // Another process may be recording the same folder, so read again under the lock.

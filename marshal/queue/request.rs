@@ -81,7 +81,7 @@ impl Request {
     }
 
     /// Sets the names by which commands can refer to the request.
-    pub(crate) fn known_as<'a>(self, names: impl Iterator<Item = &'a String>) -> Self {
+    pub(crate) fn with_names<'a>(self, names: impl Iterator<Item = &'a String>) -> Self {
         Self { names: Vec::from_iter(BTreeSet::from_iter(names.cloned())), ..self }
     }
 
@@ -101,7 +101,7 @@ impl Request {
         Self { cleans_up_after: Some(steps), ..self }
     }
 
-    pub(crate) fn with_outlook(self, usage_estimate: UsageEstimate) -> Self {
+    pub(crate) fn with_usage_estimate(self, usage_estimate: UsageEstimate) -> Self {
         Self { usage_estimate: Some(usage_estimate), ..self }
     }
 
@@ -114,8 +114,8 @@ impl Request {
     }
 
     /// Splits the needs into those of this machine's queue and those of the team's.
-    pub(crate) fn sides(&self) -> (Vec<Need>, Vec<Need>) {
-        self.needs.iter().cloned().partition(|need| !need.resource.is_the_teams())
+    pub(crate) fn local_and_team_needs(&self) -> (Vec<Need>, Vec<Need>) {
+        self.needs.iter().cloned().partition(|need| !need.resource.is_team_wide())
     }
 
     pub(crate) fn longest_wait(&self) -> Option<Duration> {

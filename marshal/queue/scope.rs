@@ -10,14 +10,14 @@ impl Need {
     /// Shares the resource only with callers that are in the same `scope` as `folder`.
     pub fn scope(self, scope: Scope, folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
-        let resource = placed(self.name(), scope, folder, place_of(scope, folder))?;
+        let resource = placed(self.name(), scope, folder, scope_folder(scope, folder))?;
         Ok(Self { resource, ..self })
     }
 }
 
 /// Returns the folder that stands for `scope` as seen from `folder`, or `None` for the whole machine.
 /// Outside a git repository, the repository and the checkout are `folder` itself.
-pub(crate) fn place_of(scope: Scope, folder: &Path) -> Result<Option<PathBuf>, String> {
+pub(crate) fn scope_folder(scope: Scope, folder: &Path) -> Result<Option<PathBuf>, String> {
     let real_folder = || folder.canonicalize().map_err(|error| error.to_string());
     Ok(Some(match scope {
         Scope::Machine => return Ok(None),
@@ -35,7 +35,7 @@ pub(crate) fn place_of(scope: Scope, folder: &Path) -> Result<Option<PathBuf>, S
     }))
 }
 
-/// Builds the resource `name` from `place`, which is the result of `place_of(scope, folder)`.
+/// Builds the resource `name` from `place`, which is the result of `scope_folder(scope, folder)`.
 pub(crate) fn placed(
     name: &str,
     scope: Scope,
@@ -46,7 +46,7 @@ pub(crate) fn placed(
     match place {
         Ok(place) => {
             let place = place.map(|place| place.to_string_lossy().into_owned());
-            Ok(Resource { name, scope: AnyScope::Known(scope), place })
+            Ok(Resource { name, scope: AnyScope::Known(scope), folder: place })
         }
         Err(cause) => Err(Error::Scope { resource: name, folder: folder.into(), cause }),
     }

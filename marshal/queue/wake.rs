@@ -14,7 +14,7 @@ use crate::sys::{StateError, StateFolder};
 impl Queue {
     /// Wakes the waiters that can start, after a run has stopped counting against them without leaving the
     /// queue. If this fails, the waiter that reads the queue on the next heartbeat wakes them.
-    pub(crate) fn wake_those_who_can_go(&self) {
+    pub(crate) fn wake_ready_waiters(&self) {
         let _ = after_leaving(self.folder(), None);
     }
 }
@@ -33,13 +33,13 @@ pub(super) fn after_leaving(folder: &StateFolder, overspent: Option<&Ticket>) ->
 /// Wakes every waiter that may need `resource`.
 pub(super) fn waiters_for(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
     let waiters = ticket_file::list(folder, Stage::Waiting)?.tickets;
-    wake_all(folder, &policy::users_of(resource, waiters.iter().map(|file| file.name)));
+    wake_all(folder, &policy::waiters_for(resource, waiters.iter().map(|file| file.name)));
     Ok(())
 }
 
 pub(super) fn wake_all(folder: &StateFolder, tickets: &[TicketId]) {
     for &id in tickets {
-        WakePipe::ring(&wake_pipe_path(folder, id), WakeMessage::Wake);
+        WakePipe::send(&wake_pipe_path(folder, id), WakeMessage::Wake);
     }
     if !tickets.is_empty() {
         debug!(?tickets, "woke waiters");

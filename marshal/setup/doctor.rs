@@ -213,7 +213,7 @@ fn check_build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>
     } else {
         let cost = format!(
             "{} in {runs} of the last 7 days' runs",
-            value::written(Duration::from_secs(waited.as_secs().max(1)))
+            value::format_duration(Duration::from_secs(waited.as_secs().max(1)))
         );
         Err(Problem::new(format!("{file} gives it a fixed capacity, and waiting for it has cost {cost}"))
             .help("set its `capacity = \"auto\"`, with which short work seldom waits"))
@@ -232,7 +232,7 @@ fn check_warm_start(config: &Config) -> Option<Finding> {
             (format!("the {worktrees} worktrees share compiled dependencies"), None)
         }
         DeclaredWarmStart::Off => ("it is turned off".to_owned(), None),
-        DeclaredWarmStart::Unsaid => (
+        DeclaredWarmStart::Unset => (
             format!("each of the {worktrees} worktrees compiles the same dependencies for itself"),
             Some(WARM_START_ADVICE.to_owned()),
         ),

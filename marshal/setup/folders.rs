@@ -42,7 +42,7 @@ impl Folders {
         protected.extend(std::env::current_exe().into_iter().chain(profile::files(&self.home)));
         protected.extend(Agent::ALL.map(|agent| agent.settings_file(&self.home)));
         protected.extend(user_file_path().into_iter().chain(cache_folder()));
-        protected.extend(faults::stranger_in(self.state.as_ref()));
+        protected.extend(faults::foreign_entry(self.state.as_ref()));
         match protected.iter().find(|path| resolve_links(path).starts_with(&self.state)) {
             Some(path) => Err(Problem::new(format!(
                 "the state folder `{}` holds `{}`, which no sandbox may write",

@@ -17,7 +17,7 @@ use crate::shim::link;
 /// The changes that `setup` shows to the user before it makes them.
 #[derive(Default)]
 pub(crate) struct Proposal {
-    pub(crate) changes: Vec<Alteration>,
+    pub(crate) changes: Vec<Change>,
     /// Why some files have to be left alone.
     pub(crate) problems: Vec<Problem>,
     /// The files in the receipt that have nothing left to undo.
@@ -25,17 +25,17 @@ pub(crate) struct Proposal {
 }
 
 /// One change to the machine.
-pub(crate) enum Alteration {
+pub(crate) enum Change {
     /// The state folder is created early, because a sandbox can be given only a folder that exists.
     MakeStateFolder(PathBuf),
     /// Installs a shim.
-    Link(PathBuf),
+    InstallShim(PathBuf),
     /// Removes a shim.
-    Unlink(PathBuf),
+    RemoveShim(PathBuf),
     /// Adds marshal's settings to a file.
-    Add(FileEdit, Box<TouchedFile>),
+    AddSettings(FileEdit, Box<TouchedFile>),
     /// Removes marshal's settings from a file.
-    TakeOut(FileEdit, Box<TouchedFile>),
+    RemoveSettings(FileEdit, Box<TouchedFile>),
 }
 
 impl Proposal {
@@ -46,13 +46,13 @@ impl Proposal {
         Receipt::read()?;
         let mut proposal = Self::default();
         if !queue.path().exists() {
-            proposal.changes.push(Alteration::MakeStateFolder(queue.path().into()));
+            proposal.changes.push(Change::MakeStateFolder(queue.path().into()));
         }
         let own_binary = std::env::current_exe().ok();
         for program in link::programs_to_shim() {
             let link = Path::new(&folders.shims).join(program.name());
             if link.canonicalize().ok() != own_binary {
-                proposal.changes.push(Alteration::Link(link));
+                proposal.changes.push(Change::InstallShim(link));
             }
         }
 
@@ -83,7 +83,7 @@ impl Proposal {
                 removal => proposal.add(removal),
             }
         }
-        proposal.changes.extend(shims.into_iter().filter(|link| link.is_symlink()).map(Alteration::Unlink));
+        proposal.changes.extend(shims.into_iter().filter(|link| link.is_symlink()).map(Change::RemoveShim));
         Ok(proposal)
     }
 
@@ -110,7 +110,7 @@ impl Proposal {
         Ok(results)
     }
 
-    fn add(&mut self, change: Result<Option<Alteration>>) {
+    fn add(&mut self, change: Result<Option<Change>>) {
         match change {
             Ok(Some(change)) => self.changes.push(change),
             Ok(None) => {}
@@ -119,7 +119,7 @@ impl Proposal {
     }
 }
 
-impl Alteration {
+impl Change {
     /// Makes the change and updates `receipt`, which stays as it was if the change fails.
     ///
     /// An addition is saved in the receipt before it is made, so that no crash leaves one that cannot be
@@ -130,23 +130,23 @@ impl Alteration {
             Self::MakeStateFolder(_) => {
                 queue.folder().root().make_folder().map_err(|cause| queue.folder().error(cause))?;
             }
-            Self::Link(link) => {
+            Self::InstallShim(link) => {
                 if link.symlink_metadata().is_err() && !updated.shims.contains(link) {
                     updated.shims.push(link.clone());
                 }
                 updated.save()?;
                 link::install(link)?;
             }
-            Self::Unlink(link) => {
+            Self::RemoveShim(link) => {
                 updated.shims.retain(|shim| shim != link);
                 link::uninstall(link)?;
             }
-            Self::Add(edit, touched) => {
+            Self::AddSettings(edit, touched) => {
                 updated.record(TouchedFile::clone(touched));
                 updated.save()?;
                 edit.apply()?;
             }
-            Self::TakeOut(edit, touched) => {
+            Self::RemoveSettings(edit, touched) => {
                 updated.files.retain(|file| file.path != edit.path);
                 edit.apply()?;
                 if touched.folder_was_created
@@ -167,7 +167,7 @@ pub(super) fn propose_addition(
     path: &Path,
     agent: Option<Agent>,
     folders: &Folders,
-) -> Result<Option<Alteration>> {
+) -> Result<Option<Change>> {
     let before = user_file::read(path)?;
     let text = before.as_deref().unwrap_or_default();
     let mut touched = TouchedFile { was_created: before.is_none(), ..TouchedFile::new(path, agent) };
@@ -186,11 +186,11 @@ pub(super) fn propose_addition(
     let Some(after) = edited.filter(|after| after != text) else { return Ok(None) };
     touched.reversal = Some(ReverseDiff::new(text, &after));
     let edit = FileEdit { path: path.to_owned(), before, after: Some(after) };
-    Ok(Some(Alteration::Add(edit, Box::new(touched))))
+    Ok(Some(Change::AddSettings(edit, Box::new(touched))))
 }
 
 /// Returns the edit that undoes `setup` in a file, or `None` if there is nothing left to undo.
-fn propose_removal(touched: &TouchedFile) -> Result<Option<Alteration>> {
+fn propose_removal(touched: &TouchedFile) -> Result<Option<Change>> {
     let Some(before) = user_file::read(&touched.path)? else { return Ok(None) };
     let undo_additions = |settings: &mut dyn Settings| {
         for addition in touched.additions.iter().rev() {
@@ -211,7 +211,7 @@ fn propose_removal(touched: &TouchedFile) -> Result<Option<Alteration>> {
     let should_delete = touched.was_created && is_empty && !touched.path.is_symlink();
     let after = if should_delete { None } else { Some(after) };
     let edit = FileEdit { path: touched.path.clone(), before: Some(before), after };
-    Ok(Some(Alteration::TakeOut(edit, Box::new(touched.clone()))))
+    Ok(Some(Change::RemoveSettings(edit, Box::new(touched.clone()))))
 }
 
 fn left_alone(path: &Path, cause: &str) -> Problem {

@@ -35,12 +35,12 @@ impl ReverseDiff {
             (DiffTag::Equal, _, kept) => OriginalPiece::Kept(kept),
             (_, lost, _) => OriginalPiece::Lost(original[lost].to_owned()),
         });
-        Self { edited: Digest::of([edited]), pieces: pieces.collect() }
+        Self { edited: Digest::from_parts([edited]), pieces: pieces.collect() }
     }
 
     /// Returns the original, or `None` if anyone has changed the file since the edit.
     pub(super) fn restore(&self, current: &[u8]) -> Option<Vec<u8>> {
-        if Digest::of([current]) != self.edited {
+        if Digest::from_parts([current]) != self.edited {
             return None;
         }
         let mut original = Vec::new();

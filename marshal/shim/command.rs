@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use super::program::ShimProgram;
 use crate::config::Config;
-use crate::config::shim_rules::{Family, Terms};
+use crate::config::shim_rules::{QueueSettings, ToolFamily};
 use crate::plan::CargoRun;
 use crate::process::Invocation;
 use crate::tools::cargo::CargoInvocation;
@@ -64,11 +64,11 @@ impl ShimCommand {
     }
 
     /// Returns the needs and the priority with which the rules queue the command, or `None` if they do not.
-    pub(super) fn terms(&self, config: &Config) -> Option<Terms> {
-        let family = if self.program == ShimProgram::Cargo { Family::Cargo } else { Family::Npm };
+    pub(super) fn terms(&self, config: &Config) -> Option<QueueSettings> {
+        let family = if self.program == ShimProgram::Cargo { ToolFamily::Cargo } else { ToolFamily::Npm };
         match config.shim.find(family, &self.rule_names) {
             Some(rule) => rule.terms.clone(),
-            None if self.is_heavy => Some(Terms::default()),
+            None if self.is_heavy => Some(QueueSettings::default()),
             None => None,
         }
     }

@@ -41,8 +41,8 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
     };
 
     // Searching the config files for a key costs much less than parsing them.
-    let may_start_warm = || program == ShimProgram::Cargo && Config::may_have("warm-start", &folder);
-    if !Config::may_have("shim", &folder) {
+    let may_start_warm = || program == ShimProgram::Cargo && Config::may_have_key("warm-start", &folder);
+    if !Config::may_have_key("shim", &folder) {
         if !command.is_heavy {
             return pass_through("it is not queued by default, and there are no rules");
         }

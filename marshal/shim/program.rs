@@ -17,7 +17,7 @@ impl ShimProgram {
     }
 
     /// Returns the program that `path` is named after.
-    pub(crate) fn at(path: &OsStr) -> Option<Self> {
+    pub(crate) fn from_path(path: &OsStr) -> Option<Self> {
         Self::all().find(|program| Path::new(path).ends_with(program.name()))
     }
 

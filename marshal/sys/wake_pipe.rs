@@ -42,20 +42,20 @@ impl WakePipe {
 
     /// Sends a message. A failure is ignored, since a pipe that is gone has no owner, and the owner of a
     /// full one will wake anyway.
-    pub(crate) fn ring(path: &StatePath, ring: WakeMessage) {
+    pub(crate) fn send(path: &StatePath, ring: WakeMessage) {
         if let Ok(mut pipe) = Self::open(path) {
             let _ = pipe.0.write(&[ring as u8]);
         }
     }
 
     /// Whether the pipe has an owner who has read every message.
-    pub(crate) fn result_delivered(path: &StatePath) -> bool {
+    pub(crate) fn is_drained(path: &StatePath) -> bool {
         let is_empty = |pipe: Self| poll(&mut [pipe.poll_fd()], PollTimeout::ZERO) == Ok(0);
         WakePipeWatch::open(path).is_ok() && Self::open(path).is_ok_and(is_empty)
     }
 
     /// Reads every message so far, and returns the most important: a cancel, then a bump, then a wake-up.
-    pub(crate) fn take(&self) -> Option<WakeMessage> {
+    pub(crate) fn take_message(&self) -> Option<WakeMessage> {
         let mut bytes = Vec::new();
         // The read ends in `WouldBlock`, and keeps what came before.
         let _ = (&self.0).read_to_end(&mut bytes);

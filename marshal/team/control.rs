@@ -56,15 +56,17 @@ impl Team {
         let reason = |(ticket, stored)| match state.answer(ticket, stored, &arrivals, None) {
             Answer::Wait(delay) => Some(delay.wait.blocked),
             Answer::Refuse(blocked) => Some(blocked),
-            Answer::Admit(_) | Answer::Unreadable(_) | Answer::NotInLine => None,
+            Answer::Admit(_) | Answer::Unreadable(_) | Answer::NotQueued => None,
         };
         Ok(arrivals.iter().zip(&stored_tickets).map(reason).collect())
     }
 
     /// Which of the requests would wait for a budget of the team's, if they were made one after another.
     pub(crate) fn budget_waits(&mut self, requests: &[Request]) -> Result<Vec<BudgetWait>, TeamError> {
-        let steps: Vec<_> =
-            requests.iter().map(|request| (request.sides().1, request.longest_wait())).collect();
+        let steps: Vec<_> = requests
+            .iter()
+            .map(|request| (request.local_and_team_needs().1, request.longest_wait()))
+            .collect();
         let state = self.read()?;
         Ok(policy::budget_waits(state.ledger().clone(), &steps, state.now.wall))
     }
@@ -154,7 +156,7 @@ impl Team {
     }
 
     pub(crate) fn move_to_front(&mut self, id: TicketId) -> Result<(), TeamError> {
-        let waiting = self.read()?.snapshot(&[]).line;
+        let waiting = self.read()?.snapshot(&[]).waiters;
         let (own, others): (Vec<_>, Vec<_>) =
             waiting.iter().map(|waiter| waiter.name).partition(|name| name.id == id);
         let Some(own) = own.first() else { return Ok(()) };

@@ -9,7 +9,7 @@ use nix::poll::PollFd;
 
 use super::link::{LEASE_HOLDER_GONE, LeaseLink};
 use super::messages::{LeaseCommand, LeaseReport};
-use crate::model::{Moment, Problem, Settled};
+use crate::model::{Moment, Problem, Settlement};
 use crate::policy::RunEnd;
 use crate::queue::{Guard, Waiter};
 
@@ -22,7 +22,7 @@ pub(crate) struct Departure {
     /// This is `None` once the lease holder has answered, or has run out of time to.
     link: Option<LeaseLink>,
     deadline: Moment,
-    team_result: Result<Vec<Settled>, String>,
+    team_result: Result<Vec<Settlement>, String>,
     local: LocalTicket,
 }
 
@@ -37,7 +37,7 @@ enum LocalTicket {
 /// What a departure came to.
 #[derive(Default)]
 pub(crate) struct Released {
-    pub(crate) debits: Vec<Settled>,
+    pub(crate) debits: Vec<Settlement>,
     pub(crate) warnings: Vec<Problem>,
 }
 

@@ -92,7 +92,7 @@ impl JointGuard {
     /// Reads the lease holder's reports, and the wake pipe if `woken`. A cancel from another machine is
     /// returned like one from this machine.
     pub(crate) fn read_messages(&mut self, woken: bool) -> Option<WakeMessage> {
-        let message = if woken { self.local.hear() } else { None };
+        let message = if woken { self.local.take_message() } else { None };
         let Some(slot) = &mut self.team else { return message };
         slot.read_reports();
         if std::mem::take(&mut slot.is_cancelled) { Some(WakeMessage::Cancel) } else { message }

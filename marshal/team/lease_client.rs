@@ -161,7 +161,7 @@ impl LeaseClient {
                     (LeaseReport::Refused(outage), Duration::ZERO)
                 }
                 Ok(outage) => {
-                    (LeaseReport::Waiting(Wait { blocked: outage, place: 1 }), self.retry.next_pause())
+                    (LeaseReport::Waiting(Wait { blocked: outage, position: 1 }), self.retry.next_pause())
                 }
                 Err(error) => (LeaseReport::Failed(error), Duration::ZERO),
             },
@@ -275,7 +275,7 @@ impl QueueEntry {
                 Decision { unblocked_in, ..decided(LeaseReport::Waiting(delay.wait)) }
             }
             Answer::Refuse(blocked) => return decided(LeaseReport::Refused(blocked)),
-            Answer::Unreadable(_) | Answer::NotInLine => {
+            Answer::Unreadable(_) | Answer::NotQueued => {
                 return decided(LeaseReport::Failed(TeamError::NoLeaseHolder(
                     "it is not in line".to_owned(),
                 )));

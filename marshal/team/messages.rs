@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::TeamError;
 use super::server::Server;
 use super::ticket::{TeamGrant, TeamRequest};
-use crate::model::{Moment, Settled, Wait, WaitReason};
+use crate::model::{Moment, Settlement, Wait, WaitReason};
 use crate::policy::RunEnd;
 
 /// What marshal tells the lease holder to do.
@@ -62,7 +62,7 @@ pub(super) enum LeaseReport {
     Lost(LeaseLoss),
     Confirmed,
     /// The ticket is off the server, and these are its settled debits.
-    Left(Result<Vec<Settled>, TeamError>),
+    Left(Result<Vec<Settlement>, TeamError>),
 }
 
 /// The news that a lease is no longer safe, so that another machine may be given the resource.

@@ -13,7 +13,7 @@ use super::ticket::TeamRequest;
 use crate::model::{ClosedGate, Limits, Problem, Resource, Result, Ticket, TicketId, WaitReason, WindowUse};
 use crate::pick::Amount;
 use crate::policy::BudgetWait;
-use crate::queue::places::Sighting;
+use crate::queue::places::NewPlace;
 use crate::queue::{Inspection, Queue, Request};
 
 /// What can be asked of a queue from outside. Each queue answers only for the needs that are its own.
@@ -74,10 +74,10 @@ pub(crate) fn queue_of(
     local: Queue,
     server: impl FnOnce() -> Result<Option<Server>>,
 ) -> Result<Box<dyn ResourceQueue>> {
-    if !resource.is_the_teams() {
+    if !resource.is_team_wide() {
         return Ok(Box::new(local));
     }
-    let server = server()?.ok_or_else(|| Server::is_missing_for(&resource.name))?;
+    let server = server()?.ok_or_else(|| Server::missing_for(&resource.name))?;
     Ok(Box::new(TeamQueue::new(server, local)))
 }
 
@@ -190,10 +190,10 @@ impl ResourceQueue for TeamQueue {
     }
 
     fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>> {
-        if requests.iter().all(|request| request.sides().1.is_empty()) {
+        if requests.iter().all(|request| request.local_and_team_needs().1.is_empty()) {
             return Ok(vec![None; requests.len()]);
         }
-        let issue = |request| self.local.issue(request, Sighting::Forgotten);
+        let issue = |request| self.local.new_ticket(request, NewPlace::Ignore);
         let tickets: Vec<Ticket> = requests.iter().map(issue).collect::<Result<_, _>>()?;
         let team_requests: Vec<_> =
             tickets.iter().map(|ticket| TeamRequest::new(ticket, &self.local)).collect();
@@ -207,7 +207,11 @@ impl ResourceQueue for TeamQueue {
     }
 
     fn budget_waits(&mut self, requests: &[Request]) -> Result<Vec<BudgetWait>> {
-        if !requests.iter().flat_map(|request| request.sides().1).any(|need| need.limits.is_budget()) {
+        if !requests
+            .iter()
+            .flat_map(|request| request.local_and_team_needs().1)
+            .any(|need| need.limits.is_budget())
+        {
             return Ok(Vec::new());
         }
         match self.ask(|team| team.budget_waits(requests)) {

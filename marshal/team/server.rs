@@ -25,7 +25,7 @@ impl Server {
     }
 
     /// The error for a team resource when no server is set.
-    pub(crate) fn is_missing_for(resource: &str) -> Problem {
+    pub(crate) fn missing_for(resource: &str) -> Problem {
         Problem::new(format!("`{resource}` is shared with a team, and no server is set"))
             .help(Self::HOW_TO_SET)
     }

@@ -8,7 +8,8 @@ use uuid::Uuid;
 
 use super::ticket::{TeamTicket, TicketRow, moment_at};
 use crate::model::{
-    Clocks, ClosedGate, Extensible, Mask, Moment, Need, Resource, Settled, Ticket, TicketId, between,
+    Clocks, ClosedGate, Extensible, Moment, Need, Resource, ResourceMask, Settlement, Ticket, TicketId,
+    between,
 };
 use crate::policy::{self, Admission, Answer, Asker, DamagedHolder, InLine, Ledger, RunEnd, Snapshot};
 
@@ -110,7 +111,7 @@ impl TeamState {
             let Some(stored) = stored else {
                 snapshot
                     .damaged_holders
-                    .push(DamagedHolder { id: row.id.to_string(), mask: Mask::EVERYTHING });
+                    .push(DamagedHolder { id: row.id.to_string(), mask: ResourceMask::EVERYTHING });
                 continue;
             };
             let ticket = stored.to_ticket(row.id, row.priority);
@@ -119,16 +120,16 @@ impl TeamState {
                 continue;
             }
             let is_passed_over =
-                stored.is_suspended || stored.lease.is_silent(between(self.now.wall, row.expires));
-            snapshot.line.push(InLine::live(
+                stored.is_suspended || stored.lease.has_missed_renewals(between(self.now.wall, row.expires));
+            snapshot.waiters.push(InLine::live(
                 ticket,
                 if is_passed_over { Moment::from_nanos(0) } else { self.now.moment },
             ));
             snapshot.holders_elsewhere.extend(stored.outer_holders);
-            snapshot.held_up.extend(stored.blocked_locally.map(|reason| (row.id, reason)));
+            snapshot.blocked_locally.extend(stored.blocked_locally.map(|reason| (row.id, reason)));
         }
-        snapshot.line.extend(arrivals.iter().map(|ticket| InLine::live(ticket.clone(), self.now.moment)));
-        for waiter in snapshot.line.iter().filter_map(InLine::ticket) {
+        snapshot.waiters.extend(arrivals.iter().map(|ticket| InLine::live(ticket.clone(), self.now.moment)));
+        for waiter in snapshot.waiters.iter().filter_map(InLine::ticket) {
             snapshot.gates.extend(waiter.needs().iter().map(|need| (need.resource.clone(), None)));
         }
         snapshot.gates.extend(self.gates().map(|gate| (gate.resource.clone(), Some(gate.clone()))));
@@ -147,9 +148,9 @@ impl TeamState {
         let mut snapshot = self.snapshot(arrivals);
         snapshot.holders_elsewhere.extend(&stored.outer_holders);
         let deadline = time_left.map(|time_left| self.now.moment + time_left);
-        let asker = Asker { id: ticket.id(), deadline, short_of: None, was_rung: false };
+        let asker = Asker { id: ticket.id(), deadline, short_of: None, was_woken: false };
         // `policy` never asks for more, since every ticket of the snapshot has been read.
-        policy::answer(&snapshot, &asker).unwrap_or(Answer::NotInLine)
+        policy::answer(&snapshot, &asker).unwrap_or(Answer::NotQueued)
     }
 
     pub(super) fn to_wake(&self) -> Vec<TicketId> {
@@ -202,12 +203,12 @@ impl TeamState {
 
     /// Removes a ticket and settles its debits. This forces a write even if there is no such row, so that
     /// an earlier write which is still on its way finds a new revision and fails.
-    pub(super) fn leave(&mut self, ticket: &Ticket, end: RunEnd) -> Vec<Settled> {
-        let settled = self.book.ledger.settle_own(ticket, end, self.now.wall);
+    pub(super) fn leave(&mut self, ticket: &Ticket, end: RunEnd) -> Vec<Settlement> {
+        let settled = self.book.ledger.settle_with_windows(ticket, end, self.now.wall);
         self.rows.retain(|row| row.id != ticket.id());
         self.edits.removed.push(ticket.id());
         self.edits.must_be_written = true;
-        if settled.iter().any(Settled::is_overspent) {
+        if settled.iter().any(Settlement::is_overspent) {
             self.edits.wake = policy::after_leaving(&self.snapshot(&[]), Some(ticket)).unwrap_or_default();
         }
         settled
@@ -240,8 +241,8 @@ impl TeamState {
     }
 
     fn wake_waiters_of(&mut self, resource: &Resource) {
-        let line = self.snapshot(&[]).line;
-        self.edits.wake.extend(policy::users_of(resource, line.iter().map(|waiter| waiter.name)));
+        let line = self.snapshot(&[]).waiters;
+        self.edits.wake.extend(policy::waiters_for(resource, line.iter().map(|waiter| waiter.name)));
         self.edits.must_be_written = true;
     }
 
@@ -251,7 +252,7 @@ impl TeamState {
         let SharedRecords { ledger, gates, receipts } = &mut self.book.known;
         let long_lapsed = self.rows.extract_if(.., |row| between(row.expires, now) > LAPSED_TICKET_LIFETIME);
         self.edits.removed.extend(long_lapsed.map(|row| row.id));
-        self.edits.must_be_written = ledger.follow_the_clock(now);
+        self.edits.must_be_written = ledger.adjust_to_clock(now);
         for id in ledger.unsettled() {
             let row = self.rows.iter().find(|row| row.id == id);
             if row.is_none_or(|row| row.expires <= now && ledger.has_reported(id)) {

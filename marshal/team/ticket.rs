@@ -6,8 +6,8 @@ use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Clocks, Granted, LaneSet, Mask, Moment, Need, Owner, Provenance, Resource, Shape, ShapeHash, Ticket,
-    TicketId, TicketName, WaitReason, between, without_passwords,
+    Clocks, Granted, LaneSet, Moment, Need, Provenance, Resource, ResourceMask, Shape, ShapeHash, Ticket,
+    TicketId, TicketName, TicketOwner, WaitReason, between, without_passwords,
 };
 use crate::policy::Lease;
 use crate::queue::Queue;
@@ -16,7 +16,7 @@ use crate::queue::Queue;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct TeamTicket {
     pub(super) shape: Shape,
-    pub(super) owner: Owner,
+    pub(super) owner: TicketOwner,
     /// The time that orders it in the queue, as nanoseconds since 1970.
     pub(super) since: Moment,
     pub(super) lease: Lease,
@@ -46,7 +46,7 @@ pub(super) struct TeamRequest {
     pub(super) id: TicketId,
     pub(super) priority: i32,
     shape: Shape,
-    owner: Owner,
+    owner: TicketOwner,
     since: Moment,
     arrived: Moment,
     outer_holders: Vec<TicketId>,
@@ -67,15 +67,18 @@ pub(super) struct TicketRow {
 impl TeamRequest {
     /// Makes the request from the run's ticket on its own machine.
     pub(super) fn new(local: &Ticket, queue: &Queue) -> Self {
-        let mut owner = Owner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
-        let shape =
-            Shape { needs: std::mem::take(&mut owner.team_needs), outlook: None, ..local.shape.clone() };
+        let mut owner = TicketOwner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
+        let shape = Shape {
+            needs: std::mem::take(&mut owner.team_needs),
+            usage_estimate: None,
+            ..local.shape.clone()
+        };
         let TicketName { id, priority, since, .. } = local.name;
-        let is_nested = shape.enclosing().next().is_some();
+        let is_nested = shape.awaiting_runs().next().is_some();
         let holders = if is_nested { queue.holders().unwrap_or_default() } else { Vec::new() };
         let holds =
             |id: &TicketId| holders.iter().any(|holder| holder.id() == *id && !holder.needs().is_empty());
-        let outer_holders = shape.enclosing().filter(holds).collect();
+        let outer_holders = shape.awaiting_runs().filter(holds).collect();
         Self { id, priority, shape, owner, since, arrived: Moment::now(), outer_holders }
     }
 
@@ -99,7 +102,7 @@ impl TeamRequest {
         let arrived = now.wall.checked_sub(self.arrived.elapsed()).unwrap_or(now.wall);
         TeamTicket {
             shape: self.shape.clone(),
-            owner: Owner { since: arrived, provenance, ..self.owner.clone() },
+            owner: TicketOwner { since: arrived, provenance, ..self.owner.clone() },
             since: moment_at(now.wall.checked_sub(self.since.elapsed()).unwrap_or(now.wall)),
             lease,
             grant: None,
@@ -119,9 +122,9 @@ impl TeamTicket {
             id,
             since,
             priority,
-            has_ancestors: shape.enclosing().next().is_some(),
-            shape: ShapeHash::of(&serde_json::to_vec(&shape).unwrap_or_default()),
-            mask: Mask::of(shape.needs.iter().map(|need| &need.resource)),
+            has_ancestors: shape.awaiting_runs().next().is_some(),
+            shape: ShapeHash::from_line(&serde_json::to_vec(&shape).unwrap_or_default()),
+            mask: ResourceMask::from_resources(shape.needs.iter().map(|need| &need.resource)),
         };
         Ticket { name, shape, owner, grant }
     }

@@ -62,7 +62,7 @@ impl JointWaiter {
         let local = Waiter::new(queue, request)?;
         let team = match (local.ticket().owner.team_needs.first(), server) {
             (None, _) => None,
-            (Some(need), None) => return Err(Server::is_missing_for(need.name())),
+            (Some(need), None) => return Err(Server::missing_for(need.name())),
             (Some(_), Some(server)) => Some(TeamWaiter {
                 queue: queue.clone(),
                 server: server.clone(),
@@ -83,13 +83,13 @@ impl JointWaiter {
     /// Joins this machine's queue without asking for a grant, so that a slot which is about to be freed is
     /// reserved for this waiter. If that fails, the first `advance` joins.
     pub(crate) fn join_local_queue(&mut self) {
-        self.local.join();
+        self.local.enqueue();
     }
 
     /// Begins to join the team's queue in the same way. Call it after `join_local_queue`.
     pub(crate) fn join_team_queue(&mut self) {
         if let Some(team) = &mut self.team
-            && self.local.is_in_line()
+            && self.local.is_queued()
             && team.set_mode(GrantMode::Join, self.local.ticket()).is_ok()
         {
             team.join_deadline = Some(Moment::now() + JOIN_TIMEOUT);
@@ -152,7 +152,7 @@ impl TeamWaiter {
                 LeaseReport::Waiting(wait) => {
                     if !was_blocked_by_team {
                         tracing::debug!(reason = wait.blocked.kind(), "waiting in the team's queue");
-                        local.stand_aside()?;
+                        local.let_others_pass()?;
                     }
                     self.waiting_for = WaitingFor::TeamQueue(wait);
                 }
@@ -174,11 +174,11 @@ impl TeamWaiter {
         match &self.waiting_for {
             WaitingFor::LocalQueue(_) => self.check_local_queue(local, woken),
             WaitingFor::Answer => {
-                local.idle(woken)?;
+                local.handle_messages(woken)?;
                 Ok(WaitStatus::Asleep)
             }
             WaitingFor::TeamQueue(wait) => {
-                local.idle(woken)?;
+                local.handle_messages(woken)?;
                 Ok(if woken { WaitStatus::Waiting(wait.clone()) } else { WaitStatus::Asleep })
             }
             WaitingFor::LocalGrant(grant) => self.take_local_grant(local, grant.clone()),
@@ -191,7 +191,7 @@ impl TeamWaiter {
         local: &mut Waiter,
         woken: bool,
     ) -> Result<WaitStatus<JointGuard>, WaitError> {
-        Ok(match local.peek(woken)? {
+        Ok(match local.advance_without_taking(woken)? {
             WaitStatus::Granted(()) => {
                 self.set_mode(GrantMode::Take, local.ticket())?;
                 self.waiting_for = WaitingFor::Answer;
@@ -211,7 +211,7 @@ impl TeamWaiter {
         local: &mut Waiter,
         TeamGrant { lanes, variables }: TeamGrant,
     ) -> Result<WaitStatus<JointGuard>, WaitError> {
-        let status = local.advance_beside(lanes)?;
+        let status = local.advance_with_team_lanes(lanes)?;
         // Another run came first on this machine while the server was being asked.
         if let (WaitStatus::Waiting(wait), Some(link)) = (&status, &self.link) {
             link.send(LeaseCommand::GiveBack);
@@ -228,7 +228,7 @@ impl TeamWaiter {
     fn report_blocked_locally(&mut self, reason: &WaitReason, local: &Waiter) -> Result<(), TeamError> {
         let reason = without_details(reason);
         let is_known = matches!(&self.waiting_for, WaitingFor::LocalQueue(Some(known)) if *known == reason);
-        if local.is_in_line() && !is_known {
+        if local.is_queued() && !is_known {
             self.set_mode(GrantMode::BlockedLocally(Box::new(reason.clone())), local.ticket())?;
             self.waiting_for = WaitingFor::LocalQueue(Some(reason));
         }

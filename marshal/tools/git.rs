@@ -10,7 +10,7 @@ const HOOK_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE",
 
 /// Returns the tracked files, and the untracked ones that are not ignored. A nested repository is one entry.
 /// Returns `None` if git fails.
-pub(crate) fn list(worktree: &Path) -> Option<Vec<PathBuf>> {
+pub(crate) fn list_files(worktree: &Path) -> Option<Vec<PathBuf>> {
     let output =
         git(worktree).args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).output().ok()?;
     if !output.status.success() {

@@ -42,7 +42,7 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
     for row in rows {
         let (tone, verb) = match row.activity.phase {
             Phase::Waiting { .. } => (Tone::Caution, "Waiting"),
-            Phase::Running if row.activity.yields_to.is_some() => (Tone::Caution, "Waiting"),
+            Phase::Running if row.activity.held_back_by.is_some() => (Tone::Caution, "Waiting"),
             Phase::Running => (Tone::Busy, "Running"),
             Phase::Unknown(_) => (Tone::Caution, "Unknown"),
         };
@@ -53,7 +53,7 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
         lines.push(format!("{verb} {label} {bar}{words}"));
 
         let in_line = row.activity.wait().map(|wait| reason::sentence(&wait.blocked));
-        if let Some(reason) = in_line.or_else(|| row.activity.yields_to.as_deref().map(reason::yielding)) {
+        if let Some(reason) = in_line.or_else(|| row.activity.held_back_by.as_deref().map(reason::yielding)) {
             let indent = if size.columns >= WIDE { verb_width + 1 } else { 2 };
             let reason = text::wrapped(&reason, columns.saturating_sub(indent));
             let set_in = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
@@ -80,7 +80,7 @@ fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
     let of_usual = usual.map(|usual| format!(" of ~{}", rough_length(usual))).unwrap_or_default();
     match (&row.activity.phase, row.units) {
         (Phase::Waiting { wait, max_wait }, _) => {
-            let place = text::ordinal(wait.place);
+            let place = text::ordinal(wait.position);
             let place = if is_wide { format!("{place} in line") } else { place };
             match (left.filter(|left| !left.is_zero()), max_wait) {
                 (Some(left), _) => (Some(share(left)), format!("{place}, starts in ~{}", rough_length(left))),

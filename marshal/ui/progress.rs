@@ -89,7 +89,7 @@ impl ProgressDisplay {
             }
         };
         let in_line = activity.wait().map(|wait| reason::key(&wait.blocked));
-        let reason_key = in_line.or_else(|| activity.yields_to.as_deref().map(reason::key_of_yielding));
+        let reason_key = in_line.or_else(|| activity.held_back_by.as_deref().map(reason::key_of_yielding));
         let activity = activity.clone();
         self.entries
             .insert(activity.step, ShownStep { activity, began, units, has_bar, updated, reason_key, told });
@@ -199,13 +199,13 @@ impl ShownStep {
     fn tell(&mut self, shell: Shell) -> Option<Duration> {
         let key = self.reason_key.as_ref()?;
         let held_back = self.activity.held_back + self.updated.elapsed();
-        if self.activity.yields_to.is_some() && held_back < WORTH_A_LINE {
+        if self.activity.held_back_by.is_some() && held_back < WORTH_A_LINE {
             return Some(WORTH_A_LINE - held_back);
         }
         if self.told.as_ref().is_none_or(|(told, when)| told != key || when.elapsed() >= REMINDER) {
             let message = self.line(held_back)?;
             // Cargo may have its own bar on this row, and draws it again.
-            if self.activity.yields_to.is_some() && !shell.quiet && takes_escapes() {
+            if self.activity.held_back_by.is_some() && !shell.quiet && takes_escapes() {
                 say("\r\x1b[K");
             }
             shell.status(Tone::Caution, "Waiting", &message);
@@ -217,7 +217,7 @@ impl ShownStep {
     fn line(&self, held_back: Duration) -> Option<String> {
         let label = text::shortened(&self.activity.label, 60);
         let Some(wait) = self.activity.wait() else {
-            let reason = reason::yielding(self.activity.yields_to.as_deref()?);
+            let reason = reason::yielding(self.activity.held_back_by.as_deref()?);
             return Some(format!("{label}, for {} so far: {reason}", text::rough_length(held_back)));
         };
         let so_far =
@@ -226,7 +226,7 @@ impl ShownStep {
         let estimate = left.filter(|left| left.as_secs() > 0 && wait.blocked.known_end().is_none());
         Some(format!(
             "{label}, {} in line{}{}: {}",
-            text::ordinal(wait.place),
+            text::ordinal(wait.position),
             so_far.unwrap_or_default(),
             estimate.map(|left| format!(", starts in ~{}", text::rough_length(left))).unwrap_or_default(),
             reason::sentence(&wait.blocked)

@@ -114,7 +114,7 @@ fn what_it_does(step: &StepSummary) -> String {
 fn setting(key: ResourceKey, settings: &ResourceSettings) -> String {
     match key {
         ResourceKey::Capacity => match settings.capacity {
-            Some(turns) if settings.auto => format!("auto: {turns} busy at once"),
+            Some(busy_slots) if settings.auto => format!("auto: {busy_slots} busy at once"),
             Some(capacity) => text::units(capacity, settings.measure),
             None => "unlimited".to_owned(),
         },
@@ -128,8 +128,8 @@ fn setting(key: ResourceKey, settings: &ResourceSettings) -> String {
             windows.collect::<Vec<_>>().join(", ")
         }
         ResourceKey::Scope => match &settings.resource.place {
-            Some(place) => format!("{} {}", settings.resource.scope.shown(), with_tilde(place)),
-            None => settings.resource.scope.shown().to_owned(),
+            Some(place) => format!("{} {}", settings.resource.scope.display_name(), with_tilde(place)),
+            None => settings.resource.scope.display_name().to_owned(),
         },
     }
 }

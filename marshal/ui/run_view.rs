@@ -118,7 +118,7 @@ impl<'a> RunView<'a> {
         let palette = if stream == Stream::Out { self.shell.out } else { self.shell.err };
         let prefix = palette.paint(Tone::Faint, &format!("{} | ", self.padded_label(step)));
         match self.surface {
-            Surface::Bars if self.plan.steps[step].alone => Relay::Lone(Box::new(LoneOutput::new())),
+            Surface::Bars if self.plan.steps[step].runs_alone => Relay::Lone(Box::new(LoneOutput::new())),
             Surface::Bars => Relay::Rows(Box::new(Rows::new(prefix, Size::of(&Term::stdout())))),
             Surface::Plain | Surface::Log => Relay::Lines { prefix, unfinished: Vec::new() },
         }
@@ -176,7 +176,7 @@ impl<'a> RunView<'a> {
     fn ready(&mut self, step: usize, after: Duration) {
         self.progress.drop_bar(step);
         let service = &self.plan.steps[step];
-        let kept = if service.is_kept() { "; it runs until it is stopped" } else { "" };
+        let kept = if service.is_persistent() { "; it runs until it is stopped" } else { "" };
         let message =
             format!("{}, after {}{kept}", text::shortened(&service.label, WIDEST_LABEL), text::length(after));
         self.progress.shell().status(Tone::Good, "Ready", &message);
@@ -235,7 +235,7 @@ impl Observer for RunView<'_> {
         if self.repeats_last_lines() {
             self.summary.note_output(step, bytes);
         }
-        if self.plan.steps[step].alone && self.surface != Surface::Bars {
+        if self.plan.steps[step].runs_alone && self.surface != Surface::Bars {
             return self.progress.output(stream, Author::Step(step), bytes);
         }
         let mut relay = self.relays.remove(&(step, stream)).unwrap_or_else(|| self.new_relay(step, stream));

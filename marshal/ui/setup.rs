@@ -8,7 +8,7 @@ use similar::{ChangeTag, TextDiff};
 use super::shell::{Palette, Shell, Tone, say};
 use crate::model::Result;
 use crate::ops::setup::Direction;
-use crate::setup::machine::{Alteration, Proposal};
+use crate::setup::machine::{Change, Proposal};
 use crate::setup::user_file::FileEdit;
 use crate::sys::files::with_tilde;
 
@@ -19,7 +19,7 @@ pub(crate) fn show(shell: Shell, proposal: &Proposal) -> Result<()> {
     for change in &proposal.changes {
         let (verb, _, path) = words(change);
         shell.print(&(shell.out.paint(Tone::Strong, &format!("{verb} {}", with_tilde(path))) + "\n"))?;
-        if let Alteration::Add(edit, _) | Alteration::TakeOut(edit, _) = change {
+        if let Change::AddSettings(edit, _) | Change::RemoveSettings(edit, _) = change {
             shell.print(&difference(edit, shell.out))?;
         }
     }
@@ -56,12 +56,12 @@ pub(crate) fn report(shell: Shell, proposal: &Proposal, results: &[Result<()>], 
 }
 
 /// Its verb before and after, and what it changes.
-fn words(change: &Alteration) -> (&'static str, &'static str, &Path) {
+fn words(change: &Change) -> (&'static str, &'static str, &Path) {
     match change {
-        Alteration::MakeStateFolder(path) => ("create the state folder", "Created", path),
-        Alteration::Link(path) => ("install the shim", "Installed", path),
-        Alteration::Unlink(path) => ("remove the shim", "Removed", path),
-        Alteration::Add(edit, _) | Alteration::TakeOut(edit, _) => match (&edit.before, &edit.after) {
+        Change::MakeStateFolder(path) => ("create the state folder", "Created", path),
+        Change::InstallShim(path) => ("install the shim", "Installed", path),
+        Change::RemoveShim(path) => ("remove the shim", "Removed", path),
+        Change::AddSettings(edit, _) | Change::RemoveSettings(edit, _) => match (&edit.before, &edit.after) {
             (None, _) => ("create", "Created", &edit.path),
             (_, None) => ("remove", "Removed", &edit.path),
             _ => ("edit", "Edited", &edit.path),

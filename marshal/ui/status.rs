@@ -78,9 +78,9 @@ fn headline(status: &ResourceStatus) -> String {
     let units = |count| text::units(count, status.measure);
     let mut parts = match status.capacity {
         _ if status.resource.scope == AnyScope::Team && status.not_ready.is_some() => Vec::new(),
-        Some(turns) if status.auto => {
+        Some(busy_slots) if status.auto => {
             vec![format!(
-                "auto: {}, {} of {turns} turns taken",
+                "auto: {}, {} of {busy_slots} turns taken",
                 text::counted(status.holders.len(), "holder"),
                 status.held
             )]
@@ -118,7 +118,9 @@ fn details(status: &ResourceStatus, palette: Palette) -> String {
         }
     };
     let of_waiter = |waiter: &WaiterStatus| match &waiter.blocked {
-        Some(blocked) if waiter.is_held_up => format!("on its own machine, {}", reason::sentence(blocked)),
+        Some(blocked) if waiter.is_blocked_locally => {
+            format!("on its own machine, {}", reason::sentence(blocked))
+        }
         Some(blocked) => reason::sentence(blocked),
         None if waiter.suspended => "suspended, so others pass it".to_owned(),
         None => "about to start".to_owned(),

@@ -37,7 +37,7 @@ impl Launch<'_> {
         if self.step.is_shimmed {
             platform::kill_when_parent_dies(&mut command);
         }
-        if self.step.alone && self.has_stdin {
+        if self.step.runs_alone && self.has_stdin {
             child::keep_closed(&mut command, &[0]);
         } else {
             command.stdin(Stdio::null());

@@ -117,7 +117,7 @@ fn capture(
             }
             Capture::terminal(Stream::Out.descriptor())?
         }
-        Surface::Plain if !step.alone => return pipes(command, &BOTH),
+        Surface::Plain if !step.runs_alone => return pipes(command, &BOTH),
         Surface::Log => Capture::pipe(Stream::Out.descriptor())?,
         Surface::Bars | Surface::Plain => {
             let must_be_seen = |stream: &Stream| {

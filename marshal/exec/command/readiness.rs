@@ -144,7 +144,7 @@ impl ReadyWatch {
         if self.spent < self.timeout {
             return Ok(false);
         }
-        Err(format!("it was not ready within {}: {missing}", value::written(self.timeout)))
+        Err(format!("it was not ready within {}: {missing}", value::format_duration(self.timeout)))
     }
 
     pub(super) fn wake_at(&self) -> Moment {

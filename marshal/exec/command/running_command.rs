@@ -83,11 +83,11 @@ impl RunningCommand {
         launch.set_environment(&mut command);
         let compile_watch = step.cargo_run.is_some().then(|| CompileWatch::new(&mut command));
         let mut usage_monitor = UsageMonitor::new(queue, step, invocation, guard.ticket(), &mut command);
-        let borrower = Borrower::join(queue, step, invocation, &usage_monitor, &mut command);
+        let borrower = Borrower::start(queue, step, invocation, &usage_monitor, &mut command);
         let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
         let limit = limit.transpose().map_err(|cause| cannot("watch the `max-run`", cause))?;
         let mut watchdog = None;
-        if !step.users().is_empty() {
+        if !step.dependents().is_empty() {
             // In a process group of its own, a service survives Ctrl-C until its dependents have cleaned up.
             let started = Watchdog::start(Duration::ZERO, guard.id(), command.process_group(0));
             watchdog = Some(started.map_err(|cause| cannot("watch the tree", cause))?);
@@ -99,7 +99,7 @@ impl RunningCommand {
         launch.hold_slots_for(&mut command)?;
 
         let child = command.spawn().map_err(|cause| explain_spawn_failure(invocation, &cause))?;
-        let orphans = if step.alone { Orphans::Include } else { Orphans::Ignore };
+        let orphans = if step.runs_alone { Orphans::Include } else { Orphans::Ignore };
         let tree = Tree::new(Pid::from_raw(child.id().cast_signed()), guard.id(), orphans);
         let began = Moment::now();
         usage_monitor.begin();
@@ -277,7 +277,7 @@ impl RunningCommand {
 
     /// Returns `true` once, when the service becomes ready. An error says why it never will.
     pub(crate) fn has_just_become_ready(&mut self) -> Result<bool, String> {
-        let is_held_back = self.usage_monitor.as_ref().is_some_and(|monitor| monitor.yields_to.is_some());
+        let is_held_back = self.usage_monitor.as_ref().is_some_and(|monitor| monitor.held_back_by.is_some());
         let is_building = self.compile_watch.is_some() || is_held_back;
         let Some(watch) = &mut self.ready_watch else { return Ok(false) };
         let is_ready = watch.check(is_building)?;

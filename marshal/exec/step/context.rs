@@ -40,7 +40,7 @@ impl<'s> RelatedSlots<'s> {
     pub(crate) fn new(plan: &Plan, index: usize, slot_of: impl Fn(usize) -> Option<&'s JointGuard>) -> Self {
         let step = &plan.steps[index];
         Self {
-            cleaning_up_after: plan.owners_of(index).filter_map(&slot_of).collect(),
+            cleaning_up_after: plan.cleaned_up_steps(index).filter_map(&slot_of).collect(),
             services: step.links.services.iter().copied().filter_map(&slot_of).collect(),
             awaited_by: step.awaited_by.iter().copied().filter_map(&slot_of).map(JointGuard::id).collect(),
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::context::StepContext;
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, Surface};
-use crate::model::{Activity, HistoryKey, Moment, Phase, Points, Result, Run, Ticket, Wait};
+use crate::model::{Activity, HistoryKey, Moment, Phase, RankPoints, Result, Run, Ticket, Wait};
 use crate::pace::usage_estimate;
 use crate::plan::Step;
 use crate::policy;
@@ -33,11 +33,11 @@ impl Queued {
     pub(super) fn new(index: usize, context: &StepContext) -> Result<Box<Self>> {
         let RunContext { queue, plan, job, began, .. } = &*context.run;
         let step = &plan.steps[index];
-        let history_key = usage_estimate::subject(step);
+        let history_key = usage_estimate::history_key(step);
         // The nanoseconds keep steps that wait side by side in the order of the plan.
         let since = *began + Duration::from_nanos(index as u64);
-        let names = step.name.iter().chain(&plan.named);
-        let mut request = usage_estimate::request(queue, step, &history_key).since(since).known_as(names);
+        let names = step.name.iter().chain(&plan.requested);
+        let mut request = usage_estimate::request(queue, step, &history_key).since(since).with_names(names);
         if let Some(job) = job {
             let awaited_by = job.lifetime.awaited_by().iter().copied();
             request = request.for_job(job.id, job.lifetime.ancestors()).awaited_by(awaited_by);
@@ -112,7 +112,7 @@ impl Queued {
         let name = self.waiter.ticket().name;
         let rank = policy::rank(&name, Moment::now());
         record.id = name.id.to_string();
-        record.rank = Points { priority: rank.priority, aged: rank.aged };
+        record.rank = RankPoints { priority: rank.priority, aged: rank.aged };
         self.last_updated = Moment::now();
     }
 }
@@ -130,7 +130,7 @@ fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> Run {
         resources: step.needs.iter().map(|need| need.name().to_owned()).collect(),
         queued: owner.since,
         granted: false,
-        rank: Points::default(),
+        rank: RankPoints::default(),
         blocked: None,
         waited_ms: 0,
         paced_ms: 0,
@@ -139,7 +139,7 @@ fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> Run {
         cpu_ms: None,
         peak_bytes: None,
         compiled: None,
-        subject: Some(history_key),
+        history_key: Some(history_key),
         budgets: Vec::new(),
         ending: None,
     }
@@ -153,7 +153,7 @@ pub(super) fn activity(step: usize, record: &Run, since: Timestamp, phase: Phase
         ticket: record.id.clone(),
         since,
         phase,
-        yields_to: None,
+        held_back_by: None,
         held_back: Duration::ZERO,
         expected_end: None,
     }

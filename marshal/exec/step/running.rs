@@ -202,11 +202,11 @@ impl Running {
     /// Copies into the activity what the step's compilers are waiting for, and says whether that changed.
     fn update_pacing(&mut self) -> bool {
         let monitor = self.command.usage_monitor();
-        let reason = monitor.and_then(|monitor| monitor.yields_to.as_ref());
-        if reason == self.activity.yields_to.as_deref() {
+        let reason = monitor.and_then(|monitor| monitor.held_back_by.as_ref());
+        if reason == self.activity.held_back_by.as_deref() {
             return false;
         }
-        self.activity.yields_to = reason.cloned().map(Box::new);
+        self.activity.held_back_by = reason.cloned().map(Box::new);
         if let Some(monitor) = monitor {
             self.activity.held_back = monitor.held_back;
         }
@@ -243,7 +243,7 @@ impl Running {
 
 /// Whether the step's slot is still needed after its command: for clean-up steps, dependents or a stamp.
 pub(super) fn needs_slot_after_command(step: &Step) -> bool {
-    !step.links.clean_up.is_empty() || !step.users().is_empty() || step.tracked.is_some()
+    !step.links.clean_up.is_empty() || !step.dependents().is_empty() || step.tracked.is_some()
 }
 
 fn launch(

@@ -139,7 +139,7 @@ impl<'a> StepRun<'a> {
     /// Whether a stop of the run ends the command at once. A clean-up step goes on, and a service is ended
     /// after its dependents.
     pub(crate) fn ends_with_the_run(&self) -> bool {
-        self.is_cancelled || (!self.step.is_clean_up() && self.step.users().is_empty())
+        self.is_cancelled || (!self.step.is_clean_up() && self.step.dependents().is_empty())
     }
 
     pub(crate) fn runs_without_slot(&self) -> bool {
@@ -424,7 +424,7 @@ impl<'a> StepRun<'a> {
     }
 
     fn write_history_if_complete(&mut self, run: &RunContext) {
-        let costs_are_known = !self.step.spends() || self.slot.is_empty();
+        let costs_are_known = !self.step.spends_budget() || self.slot.is_empty();
         if costs_are_known && let Some(mut record) = self.unwritten_record.take() {
             record.budgets = std::mem::take(&mut self.slot.costs);
             store::add(run.queue, &record);

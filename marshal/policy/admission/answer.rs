@@ -22,7 +22,7 @@ pub(crate) struct Asker<'a> {
     /// The resource that the waiter was short of in its previous answer.
     pub(crate) short_of: Option<&'a Resource>,
     /// Whether the waiter asks because another process woke it, and not because of a heartbeat.
-    pub(crate) was_rung: bool,
+    pub(crate) was_woken: bool,
 }
 
 /// What a waiter must do now.
@@ -37,7 +37,7 @@ pub(crate) enum Answer {
     /// Report that this record cannot be read.
     Unreadable(UnreadableRecord),
     /// The snapshot has no active waiter with the asker's id.
-    NotInLine,
+    NotQueued,
 }
 
 /// What an admitted waiter must store, and whom it must wake.
@@ -66,7 +66,7 @@ pub(crate) fn answer(snapshot: &Snapshot, asker: &Asker) -> Result<Answer, Unrea
     let decision = decide(snapshot)?;
     let (Some(ticket), Some((ahead, own))) = (snapshot.waiter(asker.id), decision.split_at_waiter(asker.id))
     else {
-        return Ok(Answer::NotInLine);
+        return Ok(Answer::NotQueued);
     };
     let mut wake = wake::waiters_that_must_act(&decision);
     wake.retain(|id| *id != asker.id);
@@ -90,23 +90,23 @@ pub(crate) fn answer(snapshot: &Snapshot, asker: &Asker) -> Result<Answer, Unrea
             let short_of = shortfall.resource.clone();
             if asker.short_of.is_some_and(|before| *before != short_of) {
                 wake.extend(wake::next_waiter_for_each_need(&decision, ticket));
-            } else if asker.was_rung && blocked.is_about_free_space() {
+            } else if asker.was_woken && blocked.is_about_free_space() {
                 // The process that woke this waiter may not see the shortage, as from another container.
                 // The two would then wake each other without end.
                 wake.clear();
             }
-            let wait = Wait { blocked, place: position_for(ahead, &short_of) };
+            let wait = Wait { blocked, position: position_for(ahead, &short_of) };
             let watch = tickets_to_watch(snapshot, ahead, shortfall)?;
             Answer::Wait(WaitInstructions { wait, short_of, watch, wake })
         }
         Verdict::Unreadable(record) => Answer::Unreadable(record.clone()),
-        Verdict::BlockedLocally(_) | Verdict::Suspended | Verdict::Damaged => Answer::NotInLine,
+        Verdict::BlockedLocally(_) | Verdict::Suspended | Verdict::Damaged => Answer::NotQueued,
     })
 }
 
 /// Returns whether the queue has too many tickets. The snapshot must include the newcomer's.
 pub(crate) fn is_overfull(snapshot: &Snapshot) -> Result<bool, UnreadTickets> {
-    let waiters = snapshot.line.iter().filter(|waiter| !waiter.is_gone()).count();
+    let waiters = snapshot.waiters.iter().filter(|waiter| !waiter.is_gone()).count();
     if waiters + snapshot.holders.len() <= MAX_TICKETS {
         return Ok(false);
     }
@@ -175,7 +175,7 @@ fn tickets_to_watch(
         }
         // The previous waiter may prove to be dead, suspended or damaged. Asking for one more ticket for
         // each that has proved so keeps the rounds few.
-        let gone = snapshot.line.iter().filter(|waiter| waiter.is_gone()).count();
+        let gone = snapshot.waiters.iter().filter(|waiter| waiter.is_gone()).count();
         let passed_over =
             ahead.iter().filter(|entry| matches!(entry.verdict, Verdict::Suspended | Verdict::Damaged));
         let quota = 1 + gone + passed_over.count();

@@ -76,11 +76,12 @@ pub(super) fn run_all<'a>(
     let shape = &ticket.shape;
     let mut checks = run_gate_and_budget_checks(shape, reservations, snapshot)?;
     checks.extend(run_unit_checks(shape, reservations));
-    for need in shape.needs.iter().filter(|need| need.limits.turns.is_some()) {
+    for need in shape.needs.iter().filter(|need| need.limits.busy_slots.is_some()) {
         let busy = measured::busy_slot_blockers(ticket, need, reservations, snapshot);
         checks.push(Check { need, kind: CheckKind::BusySlot, obstacle: busy.map(Obstacle::NoBusySlot) });
     }
-    if let Some(need) = shape.needs.iter().find(|need| need.limits.turns.is_some() || need.name() == MEMORY)
+    if let Some(need) =
+        shape.needs.iter().find(|need| need.limits.busy_slots.is_some() || need.name() == MEMORY)
         && let Some((shortage, blockers)) = measured::memory_blockers(ticket, reservations, snapshot)
     {
         let obstacle = Some(Obstacle::NoMemory(shortage, blockers));

@@ -33,7 +33,7 @@ struct Deadlock<'a> {
 ///
 /// What this machine's runs hold and need of the team's resources is counted too.
 pub(super) fn through_nesting(ticket: &Ticket, decision: &QueueDecision) -> Option<WaitReason> {
-    let Snapshot { line, holders, now, .. } = decision.snapshot;
+    let Snapshot { waiters: line, holders, now, .. } = decision.snapshot;
     if !ticket.name.has_ancestors {
         return None;
     }
@@ -65,7 +65,7 @@ pub(super) fn through_nesting(ticket: &Ticket, decision: &QueueDecision) -> Opti
 /// A job borrows nothing from its callers. It cannot count on spare units either: their holders may be
 /// waiting for jobs too, and a plain `wait` does not show in the queue. So the job is checked as if it
 /// needed sole use of each limited resource that a caller holds.
-pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> Option<WaitReason> {
+pub(crate) fn deadlock_through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> Option<WaitReason> {
     let callers: Vec<Ticket> = callers.iter().map(Ticket::with_team_needs).collect();
     callers.iter().find_map(|caller| {
         let is_contested = |held: &&Need| {
@@ -77,7 +77,7 @@ pub(crate) fn through_job(needs: &[&Need], callers: &[Ticket], now: Clocks) -> O
             needs: for_sole_use.collect(),
             ancestors: Vec::new(),
             awaited_by: vec![caller.id()],
-            outlook: None,
+            usage_estimate: None,
         };
         let job = AwaitedWaiter::new(&shape, &[]);
         let Deadlock { need, holder } = find_deadlock(&job, vec![job.clone()], &callers, now)?;
@@ -89,11 +89,13 @@ impl<'a> AwaitedWaiter<'a> {
     /// Follows the waits outward from `shape`. For example, a run that waits for an ancestor's job waits
     /// for this waiter as well.
     fn new(shape: &'a Shape, holders: &[Ticket]) -> Self {
-        let mut awaited_by: Vec<TicketId> = shape.enclosing().collect();
+        let mut awaited_by: Vec<TicketId> = shape.awaiting_runs().collect();
         let mut next = 0;
         while let Some(&id) = awaited_by.get(next) {
-            let further =
-                holders.iter().filter(|holder| holder.id() == id).flat_map(|holder| holder.shape.enclosing());
+            let further = holders
+                .iter()
+                .filter(|holder| holder.id() == id)
+                .flat_map(|holder| holder.shape.awaiting_runs());
             let unseen: Vec<TicketId> = further.filter(|id| !awaited_by.contains(id)).collect();
             awaited_by.extend(unseen);
             next += 1;

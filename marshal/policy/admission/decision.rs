@@ -78,7 +78,7 @@ pub(crate) fn decide(snapshot: &Snapshot) -> Result<QueueDecision<'_>, UnreadTic
     let mut pass = Pass { snapshot, reservations: holders.clone(), holders, blocked_shapes: BTreeMap::new() };
     let mut entries = Vec::with_capacity(order.len());
     for (position, &index) in order.iter().enumerate() {
-        let waiter = &snapshot.line[index];
+        let waiter = &snapshot.waiters[index];
         let Some(verdict) = pass.verdict(waiter) else {
             return Err(pass.next_to_read(&order[position..]));
         };
@@ -162,7 +162,7 @@ impl<'a> Pass<'a> {
     }
 
     fn after_passing(&mut self, ticket: &'a Ticket, checks: &[Check<'a>]) -> Verdict<'a> {
-        let Some(local_obstacle) = self.snapshot.held_up.get(&ticket.id()) else {
+        let Some(local_obstacle) = self.snapshot.blocked_locally.get(&ticket.id()) else {
             return Verdict::Ready(self.reservations.add_ready_waiter(ticket));
         };
         // Gates and budgets are checked before any units, whether they are the machine's or the team's. So
@@ -216,7 +216,7 @@ impl<'a> Pass<'a> {
     /// as many as have been read already. The total doubles with each round, so even a queue full of dead
     /// tickets takes few rounds.
     fn next_to_read(&self, remaining: &[usize]) -> UnreadTickets {
-        let waiters = &self.snapshot.line;
+        let waiters = &self.snapshot.waiters;
         let mut quotas: BTreeMap<ShapeHash, usize> = BTreeMap::new();
         for waiter in waiters.iter().filter(|waiter| !waiter.is_unread()) {
             *quotas.entry(waiter.name.shape).or_default() += 1;

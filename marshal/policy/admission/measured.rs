@@ -33,7 +33,7 @@ pub(super) fn busy_slot_blockers<'a>(
     snapshot: &Snapshot,
 ) -> Option<Vec<&'a Ticket>> {
     let shape = &ticket.shape;
-    if need.limits.turns.is_none() || shape.skips_busy_slot() {
+    if need.limits.busy_slots.is_none() || shape.skips_busy_slot() {
         return None;
     }
     let pool = reservations.lane_pool(shape, need);
@@ -67,13 +67,14 @@ pub(super) fn memory_blockers<'a>(
     snapshot: &Snapshot,
 ) -> Option<(MemoryShortage, Vec<&'a Ticket>)> {
     let demand = ticket.shape.memory()?;
-    let others =
-        reservations.holders_and_ready().filter(|other| !ticket.shape.enclosing().any(|id| id == other.id()));
+    let others = reservations
+        .holders_and_ready()
+        .filter(|other| !ticket.shape.awaiting_runs().any(|id| id == other.id()));
     let reserved = if is_small(ticket) { 0 } else { reservations.memory_reserved_ahead_of(&ticket.shape) };
 
     let used_by = |other: &Ticket| snapshot.usage_of(other.id()).map_or(0, |usage| usage.own_bytes);
     let run_growth = others.clone().map(|other| other.shape.expected_bytes().saturating_sub(used_by(other)));
-    let compiler_growth = snapshot.usage.iter().map(|run| run.compilers_to_grow);
+    let compiler_growth = snapshot.usage.iter().map(|run| run.compiler_growth);
     let memory = MemoryUse {
         in_use: outermost(&snapshot.usage).map(|run| run.tree.bytes).fold(0, u64::saturating_add),
         expected_growth: run_growth.chain(compiler_growth).fold(reserved, u64::saturating_add),
@@ -86,7 +87,7 @@ pub(super) fn memory_blockers<'a>(
             // Small runs bypass the queue, so a wait for those that arrive later might never end.
             return is_active && other.name.since < ticket.name.since;
         }
-        let is_accounted_for = other.shape.outlook.is_some() || other.shape.expected_bytes() > 0;
+        let is_accounted_for = other.shape.usage_estimate.is_some() || other.shape.expected_bytes() > 0;
         let is_large = other.shape.expected_bytes().max(used_by(other)) > demand.bytes / SMALL_DIVISOR;
         // A sleeping holder may be waiting for a nested run that waits for this waiter's ancestor. So a
         // waiter that a holder awaits never waits for a sleeper.

@@ -31,11 +31,11 @@ pub(crate) use answer::{
     Admission, Answer, Asker, MAX_TICKETS, WaitInstructions, answer, is_overfull, must_give_up,
 };
 pub(crate) use checks::{UnreadableRecord, is_closed, too_little_free};
-pub(crate) use cycle::through_job;
+pub(crate) use cycle::deadlock_through_job;
 pub(crate) use decision::{Verdict, decide};
 pub(crate) use measured::uses_busy_slot;
 pub(crate) use snapshot::{DamagedHolder, FreeSpace, InLine, Snapshot, UnreadTickets, WaiterState};
 pub(crate) use start_estimate::expected_start;
 pub(crate) use unit_limit::UnitLimit;
-pub(crate) use validity::{MOST_NEEDS, check_need, check_needs, first_that_never_fits};
-pub(crate) use wake::{after_leaving, users_of};
+pub(crate) use validity::{MAX_NEEDS, check_need, check_needs, first_that_never_fits};
+pub(crate) use wake::{after_leaving, waiters_for};

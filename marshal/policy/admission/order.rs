@@ -17,7 +17,7 @@ use crate::policy::seniority::rank;
 /// Returns the indexes of the waiters in `Snapshot::line`, in order. Those that are gone are left out.
 pub(super) fn sort_waiters(snapshot: &Snapshot, holders: &Reservations) -> Result<Vec<usize>, UnreadTickets> {
     let nested = nested_shapes(snapshot, holders)?;
-    let waiters = &snapshot.line;
+    let waiters = &snapshot.waiters;
     let mut order: Vec<usize> = (0..waiters.len()).filter(|&index| !waiters[index].is_gone()).collect();
     order.sort_by_key(|&index| {
         let name = &waiters[index].name;
@@ -34,7 +34,8 @@ fn nested_shapes(
     snapshot: &Snapshot,
     holders: &Reservations,
 ) -> Result<BTreeMap<ShapeHash, bool>, UnreadTickets> {
-    let with_ancestors = || snapshot.line.iter().enumerate().filter(|(_, waiter)| waiter.name.has_ancestors);
+    let with_ancestors =
+        || snapshot.waiters.iter().enumerate().filter(|(_, waiter)| waiter.name.has_ancestors);
     let mut nested = BTreeMap::new();
     // The quota is how many tickets of each unknown shape to ask for. It grows with each ticket that has
     // proved to be dead or damaged, which keeps the rounds few.

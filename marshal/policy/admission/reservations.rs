@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::lane_pool::{LanePool, LaneReservation};
 use super::{DamagedHolder, UnitLimit};
-use crate::model::{Clocks, LaneSet, Mask, Need, Party, Resource, Shape, Ticket, TicketId};
+use crate::model::{Clocks, LaneSet, Need, Party, Resource, ResourceMask, Shape, Ticket, TicketId};
 use crate::pick::Amount;
 
 /// Everything that is held or reserved at one point in a pass through the queue.
@@ -116,7 +116,7 @@ impl<'a> Reservations<'a> {
     /// through `Shape::awaited_by`.
     pub(super) fn is_awaited(&self, shape: &Shape) -> bool {
         let holds_elsewhere = |id| self.holding_elsewhere.is_some_and(|holders| holders.contains(&id));
-        shape.enclosing().any(|id| self.holding.contains(&id) || holds_elsewhere(id))
+        shape.awaiting_runs().any(|id| self.holding.contains(&id) || holds_elsewhere(id))
     }
 
     /// Returns how much of `resource` a waiter of this shape must leave for earlier waiters.
@@ -143,7 +143,7 @@ impl<'a> Reservations<'a> {
     /// Returns the tickets that have lanes of `resource`, except the runs that wait for this waiter.
     pub(super) fn competing_tickets(&self, shape: &Shape, resource: &Resource) -> Vec<&'a Ticket> {
         let tickets = self.lanes_of(resource).iter().map(|reservation| reservation.ticket);
-        tickets.filter(|ticket| !shape.enclosing().any(|id| id == ticket.id())).collect()
+        tickets.filter(|ticket| !shape.awaiting_runs().any(|id| id == ticket.id())).collect()
     }
 
     /// Returns the lanes from which a waiter of this shape can meet `need`.
@@ -168,7 +168,9 @@ impl<'a> Reservations<'a> {
 
     /// Returns a holder whose ticket is damaged and that may hold `resource`.
     pub(super) fn damaged_holder(&self, resource: &Resource) -> Option<&DamagedHolder> {
-        self.damaged_holders.iter().find(|holder| holder.mask.overlaps(Mask::of([resource])))
+        self.damaged_holders
+            .iter()
+            .find(|holder| holder.mask.overlaps(ResourceMask::from_resources([resource])))
     }
 
     /// Describes the runs that a need competes with: any damaged holder first, then the rest by age.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{
-    Clocks, ClosedGate, Extensible, Mask, Moment, Party, Resource, RunUsage, Ticket, TicketId, TicketName,
-    WaitReason,
+    Clocks, ClosedGate, Extensible, Moment, Party, Resource, ResourceMask, RunUsage, Ticket, TicketId,
+    TicketName, WaitReason,
 };
 use crate::policy::budgets::Ledger;
 
@@ -16,7 +16,7 @@ pub(crate) struct Snapshot {
     pub(crate) holders: Vec<Ticket>,
     pub(crate) damaged_holders: Vec<DamagedHolder>,
     /// The waiters, in any order.
-    pub(crate) line: Vec<InLine>,
+    pub(crate) waiters: Vec<InLine>,
     /// The gate of each resource that a waiter needs. The value is `None` if the resource has no gate, and
     /// the key is missing if its gate could not be read.
     pub(crate) gates: BTreeMap<Resource, Option<ClosedGate>>,
@@ -26,7 +26,7 @@ pub(crate) struct Snapshot {
     pub(crate) usage: Vec<RunUsage>,
     pub(crate) free: FreeSpace,
     /// In the team's queue, the obstacle that blocks each waiter on its own machine.
-    pub(crate) held_up: BTreeMap<TicketId, WaitReason>,
+    pub(crate) blocked_locally: BTreeMap<TicketId, WaitReason>,
     /// In the team's queue, the runs that waiters are nested in. Those may hold something on their own
     /// machines, which the server cannot see.
     pub(crate) holders_elsewhere: BTreeSet<TicketId>,
@@ -47,7 +47,7 @@ pub(crate) struct FreeSpace {
 pub(crate) struct DamagedHolder {
     /// The ticket's id, or its whole file name if that is damaged too.
     pub(crate) id: String,
-    pub(crate) mask: Mask,
+    pub(crate) mask: ResourceMask,
 }
 
 /// A waiter in a snapshot: its file name, and whatever else has been read.
@@ -80,12 +80,12 @@ impl Snapshot {
             now,
             holders: Vec::new(),
             damaged_holders: Vec::new(),
-            line: Vec::new(),
+            waiters: Vec::new(),
             gates: BTreeMap::new(),
             ledger: None,
             usage: Vec::new(),
             free: FreeSpace::default(),
-            held_up: BTreeMap::new(),
+            blocked_locally: BTreeMap::new(),
             holders_elsewhere: BTreeSet::new(),
         }
     }
@@ -96,12 +96,13 @@ impl Snapshot {
 
     /// Returns the ticket of the waiter `id`, if it has been read and is live.
     pub(crate) fn waiter(&self, id: TicketId) -> Option<&Ticket> {
-        self.line.iter().find(|waiter| waiter.name.id == id)?.ticket()
+        self.waiters.iter().find(|waiter| waiter.name.id == id)?.ticket()
     }
 
     /// Fails with the waiters that have not been read, if there are any.
     pub(crate) fn require_all_read(&self) -> Result<(), UnreadTickets> {
-        let unread: Vec<usize> = (0..self.line.len()).filter(|&index| self.line[index].is_unread()).collect();
+        let unread: Vec<usize> =
+            (0..self.waiters.len()).filter(|&index| self.waiters[index].is_unread()).collect();
         if unread.is_empty() { Ok(()) } else { Err(UnreadTickets(unread)) }
     }
 }

@@ -34,7 +34,7 @@ pub(crate) fn expected_start(
         return Err(UnreadTickets(unread));
     }
     let line = relevant.iter().map(|entry| entry.waiter.clone()).collect();
-    Ok(simulate(Snapshot { line, ..snapshot.clone() }, id, usual_length))
+    Ok(simulate(Snapshot { waiters: line, ..snapshot.clone() }, id, usual_length))
 }
 
 fn simulate(
@@ -84,7 +84,7 @@ fn simulate(
 
 /// Turns the waiter at `index` into a holder, and debits its budgets.
 fn admit_waiter(snapshot: &mut Snapshot, index: usize, grant: Granted) -> Option<&Ticket> {
-    let holder = Ticket { grant: Some(grant), ..snapshot.line.swap_remove(index).ticket()?.clone() };
+    let holder = Ticket { grant: Some(grant), ..snapshot.waiters.swap_remove(index).ticket()?.clone() };
     if let Some(ledger) = &mut snapshot.ledger {
         ledger.debit(&holder, snapshot.now.wall);
     }

@@ -18,7 +18,7 @@ impl UnitLimit {
     /// Returns the stricter of this limit and the `declared` one, field by field.
     pub(super) fn tightened_by(self, declared: &Limits) -> Self {
         let capacity = [self.capacity, declared.capacity].into_iter().flatten().min();
-        let busy_slots = [self.busy_slots, declared.turns].into_iter().flatten().min();
+        let busy_slots = [self.busy_slots, declared.busy_slots].into_iter().flatten().min();
         Self { capacity, busy_slots, exclusive: self.exclusive || declared.exclusive }
     }
 
@@ -29,7 +29,7 @@ impl UnitLimit {
 
     /// Returns the capacity to show to users, given all the `needs` of one resource. It is 1 if any of them
     /// wants sole use of a single unit, since that leaves room for no more.
-    pub(crate) fn shown(needs: &[&Need]) -> Option<u64> {
+    pub(crate) fn displayed_capacity(needs: &[&Need]) -> Option<u64> {
         if needs.iter().any(|need| need.limits.exclusive && need.demand.units == 1) {
             return Some(1);
         }

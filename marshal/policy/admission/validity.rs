@@ -6,13 +6,13 @@ use crate::pick::Amount;
 use crate::pick::checks::{Allowance, Units, exhausted_until};
 
 /// How many needs one run may have.
-pub(crate) const MOST_NEEDS: usize = 64;
+pub(crate) const MAX_NEEDS: usize = 64;
 const MAX_NAME_BYTES: usize = 4096;
 
 /// Checks all the needs of one run. The error is a message for the user.
 pub(crate) fn check_needs(needs: &[Need]) -> Result<(), String> {
-    if needs.len() > MOST_NEEDS {
-        return Err(format!("a run may have at most {MOST_NEEDS} needs"));
+    if needs.len() > MAX_NEEDS {
+        return Err(format!("a run may have at most {MAX_NEEDS} needs"));
     }
     for (index, need) in needs.iter().enumerate() {
         if need.name().len() > MAX_NAME_BYTES {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::decision::{QueueDecision, QueueEntry};
 use super::{Snapshot, UnreadTickets, Verdict, decide};
-use crate::model::{Mask, Need, Resource, Ticket, TicketId, TicketName};
+use crate::model::{Need, Resource, ResourceMask, Ticket, TicketId, TicketName};
 use crate::pick::Amount;
 use crate::policy::budgets::Ledger;
 
@@ -27,8 +27,8 @@ pub(crate) fn after_leaving(
 
 /// Returns every waiter that may need `resource`, judging by file names alone. These are the ones to wake
 /// after `close`, `open` or `spend` has changed its gate or its budget.
-pub(crate) fn users_of(resource: &Resource, waiters: impl Iterator<Item = TicketName>) -> Vec<TicketId> {
-    let mask = Mask::of([resource]);
+pub(crate) fn waiters_for(resource: &Resource, waiters: impl Iterator<Item = TicketName>) -> Vec<TicketId> {
+    let mask = ResourceMask::from_resources([resource]);
     waiters.filter(|name| name.mask.overlaps(mask)).map(|name| name.id).collect()
 }
 

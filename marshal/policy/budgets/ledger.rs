@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Extensible, Limits, Need, Period, Resource, Settled, Stage, Ticket, TicketId, Window, WindowUse,
+    Extensible, Limits, Need, Period, Resource, Settlement, Stage, Ticket, TicketId, Window, WindowUse,
     millionths,
 };
 use crate::pick::checks::{self, Allowance};
@@ -144,14 +144,19 @@ impl Ledger {
     }
 
     /// Replaces each of the ticket's estimates with what the run cost.
-    pub(crate) fn settle(&mut self, ticket: TicketId, end: RunEnd, now: Timestamp) -> Vec<Settled> {
+    pub(crate) fn settle(&mut self, ticket: TicketId, end: RunEnd, now: Timestamp) -> Vec<Settlement> {
         let debits: Vec<_> = self.debits.extract_if(.., |debit| debit.ticket == ticket).collect();
         debits.iter().map(|debit| self.settle_debit(debit, end, now)).collect()
     }
 
     /// Settles like `settle`, and also returns the state of each budget's windows afterwards. That needs
     /// the limits in the ticket, which the ledger does not store.
-    pub(crate) fn settle_own(&mut self, ticket: &Ticket, end: RunEnd, now: Timestamp) -> Vec<Settled> {
+    pub(crate) fn settle_with_windows(
+        &mut self,
+        ticket: &Ticket,
+        end: RunEnd,
+        now: Timestamp,
+    ) -> Vec<Settlement> {
         let mut settled = self.settle(ticket.id(), end, now);
         for debit in &mut settled {
             let need = ticket.budgets().filter(|need| need.name() == debit.resource);
@@ -188,7 +193,7 @@ impl Ledger {
     ///
     /// A window that starts in the future moves to the present, with what it has spent, so that none ends
     /// later than its length from now. It moves back if the clock returns to its first period.
-    pub(crate) fn follow_the_clock(&mut self, now: Timestamp) -> bool {
+    pub(crate) fn adjust_to_clock(&mut self, now: Timestamp) -> bool {
         let now_ms = now.as_millisecond();
         let mut has_moved = false;
         for spending in &mut self.windows {
@@ -250,7 +255,7 @@ impl Ledger {
 
     /// Corrects the windows for one debit. An overrun is charged to the current windows. A refund goes only
     /// to the windows that were debited, so that it creates no allowance in a later one.
-    fn settle_debit(&mut self, debit: &Debit, end: RunEnd, now: Timestamp) -> Settled {
+    fn settle_debit(&mut self, debit: &Debit, end: RunEnd, now: Timestamp) -> Settlement {
         let resource = &debit.resource;
         let estimate = debit.estimate;
         let actual = match end {
@@ -273,7 +278,13 @@ impl Ledger {
         }
         let has_drifted = pick::reconcile(&[], estimate, actual, debit.tolerance).beyond_tolerance;
         let beyond_tolerance = end == RunEnd::Ran && has_drifted;
-        Settled { resource: resource.name.clone(), estimate, actual, beyond_tolerance, windows: Vec::new() }
+        Settlement {
+            resource: resource.name.clone(),
+            estimate,
+            actual,
+            beyond_tolerance,
+            windows: Vec::new(),
+        }
     }
 
     /// Returns the window that `now` falls in, and opens a new one if the last has ended.

@@ -9,5 +9,5 @@ mod permits;
 mod snapshot;
 
 pub(crate) use lending::{Borrowing, LoanChange, rebalance};
-pub(crate) use permits::{Hindrance, compilers_to_wake, pace};
+pub(crate) use permits::{CompilerObstacle, compilers_to_wake, pace};
 pub(crate) use snapshot::PaceSnapshot;

@@ -22,7 +22,7 @@ use crate::policy::usage::{MemoryShortage, MemoryUse, is_working, outermost};
 
 /// What keeps a compiler waiting.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Hindrance {
+pub(crate) struct CompilerObstacle {
     /// The memory that the compiler lacks, or `None` if it lacks a permit.
     pub(crate) memory: Option<MemoryShortage>,
     /// The other runs that it yields to, the most senior first.
@@ -30,7 +30,7 @@ pub(crate) struct Hindrance {
 }
 
 /// A waiting compiler's index in the snapshot, and what keeps it waiting. With `None` it may start.
-pub(crate) type CompilerVerdict = (usize, Option<Hindrance>);
+pub(crate) type CompilerVerdict = (usize, Option<CompilerObstacle>);
 
 /// A run that competes for permits, as it stands at one point in the pass.
 #[derive(Clone, Copy)]
@@ -93,15 +93,15 @@ pub(crate) fn pace(snapshot: &PaceSnapshot) -> Vec<CompilerVerdict> {
 pub(crate) fn compilers_to_wake(snapshot: &PaceSnapshot) -> BTreeSet<usize> {
     let after_gaps = PaceSnapshot { now: snapshot.now + GAP, ..snapshot.clone() };
     let verdicts = pace(snapshot).into_iter().chain(pace(&after_gaps));
-    verdicts.filter(|(_, hindrance)| hindrance.is_none()).map(|(index, _)| index).collect()
+    verdicts.filter(|(_, obstacle_of)| obstacle_of.is_none()).map(|(index, _)| index).collect()
 }
 
 impl PaceSnapshot {
     /// Returns what keeps the run's first waiting compiler waiting, if the run is held back.
-    pub(crate) fn hindrance(&self, run: TicketId) -> Option<Hindrance> {
+    pub(crate) fn obstacle_of(&self, run: TicketId) -> Option<CompilerObstacle> {
         self.held_back_since(run)?;
-        let (_, hindrance) = pace(self).into_iter().find(|&(index, _)| self.compilers[index].run == run)?;
-        hindrance
+        let (_, obstacle_of) = pace(self).into_iter().find(|&(index, _)| self.compilers[index].run == run)?;
+        obstacle_of
     }
 }
 
@@ -117,7 +117,7 @@ impl<'a> PacedRun<'a> {
         let seniority = seniorities.min_by_key(|&seniority| effective_arrival(seniority))?;
 
         let running = snapshot.compilers_of(usage.ticket).filter(|compiler| snapshot.has_permit(compiler));
-        let gap_starts = snapshot.tally(usage.ticket).gaps;
+        let gap_starts = snapshot.totals_of(usage.ticket).gaps;
         Some(Self {
             usage,
             pacing: Pacing { seniority, ..own_pacing },
@@ -144,16 +144,16 @@ impl<'a> Pass<'a> {
     }
 
     /// Counts the compiler as running if it may start, and otherwise returns what it waits for.
-    fn try_start(&mut self, run_index: usize, compiler_index: usize) -> Option<Hindrance> {
+    fn try_start(&mut self, run_index: usize, compiler_index: usize) -> Option<CompilerObstacle> {
         let own = self.runs[run_index];
         let compiler = &self.snapshot.compilers[compiler_index];
         if !self.has_free_permit(own, compiler) {
-            return Some(Hindrance { memory: None, runs: self.runs_in_the_way(own) });
+            return Some(CompilerObstacle { memory: None, runs: self.runs_in_the_way(own) });
         }
-        if let Some(hindrance) = self.memory_hindrance(own, compiler) {
+        if let Some(obstacle_of) = self.memory_hindrance(own, compiler) {
             self.reserved_bytes = self.reserved_bytes.saturating_add(compiler.expected_bytes);
             self.reserved_for.push(own.usage.ticket);
-            return Some(hindrance);
+            return Some(obstacle_of);
         }
         self.starting_bytes = self.starting_bytes.saturating_add(compiler.expected_bytes);
         self.runs[run_index].running += 1;
@@ -183,7 +183,7 @@ impl<'a> Pass<'a> {
 
     /// Returns the hindrance if the compiler does not fit in memory. When nothing else is working, the
     /// compiler starts whatever it needs, since waiting would free nothing.
-    fn memory_hindrance(&self, own: PacedRun, compiler: &Compiler) -> Option<Hindrance> {
+    fn memory_hindrance(&self, own: PacedRun, compiler: &Compiler) -> Option<CompilerObstacle> {
         let PaceSnapshot { now, runs, compilers, free_bytes, .. } = self.snapshot;
         let is_unrelated =
             |run: &&RunUsage| run.ticket != own.usage.ticket && !own.usage.ancestors.contains(&run.ticket);
@@ -193,7 +193,7 @@ impl<'a> Pass<'a> {
         let used_by_compilers = compilers.iter().map(|compiler| compiler.usage.bytes);
         let run_growth =
             runs.iter().filter(is_unrelated).map(|run| run.expected_bytes.saturating_sub(run.own_bytes));
-        let compiler_growth = [self.snapshot.to_grow(|_| true), self.starting_bytes, reserved];
+        let compiler_growth = [self.snapshot.expected_growth(|_| true), self.starting_bytes, reserved];
         let memory = MemoryUse {
             in_use: used_by_runs.chain(used_by_compilers).fold(0, u64::saturating_add),
             expected_growth: run_growth.chain(compiler_growth).fold(0, u64::saturating_add),
@@ -209,7 +209,7 @@ impl<'a> Pass<'a> {
         if self.running() == 0 && reserved == 0 && working.is_empty() {
             return None;
         }
-        Some(Hindrance { memory: Some(shortage), runs: [self.runs_in_the_way(own), working].concat() })
+        Some(CompilerObstacle { memory: Some(shortage), runs: [self.runs_in_the_way(own), working].concat() })
     }
 
     /// Returns how many permits are occupied.

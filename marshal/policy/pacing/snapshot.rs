@@ -23,7 +23,7 @@ pub(crate) struct PaceSnapshot {
     pub(crate) now: Moment,
     pub(crate) runs: Vec<RunUsage>,
     /// The compile totals of the runs that have any.
-    pub(crate) tallies: Vec<CompileTotals>,
+    pub(crate) compile_totals: Vec<CompileTotals>,
     /// The compilers that are running or waiting.
     pub(crate) compilers: Vec<Compiler>,
     /// The machine's free memory, if it is known.
@@ -34,47 +34,47 @@ impl PaceSnapshot {
     /// Returns whether the run is still within the allowance that lets its compilers go first.
     pub(crate) fn is_early(&self, run: TicketId, cpus: u32) -> bool {
         let running = self.compilers_of(run).map(|compiler| weighted_time(compiler, self.now));
-        let spent = running.fold(self.tally(run).spent, Duration::saturating_add);
+        let spent = running.fold(self.totals_of(run).spent, Duration::saturating_add);
         spent < EARLY_ALLOWANCE.saturating_mul(extra_permits(cpus))
     }
 
     /// Returns since when the run has been held back, or `None` if it is not held back now.
     pub(crate) fn held_back_since(&self, run: TicketId) -> Option<Moment> {
         let mut waiting = self.waiting(run).map(|index| &self.compilers[index]);
-        let first_denied = waiting.find(|compiler| compiler.was_turned_away)?.arrived;
+        let first_denied = waiting.find(|compiler| compiler.was_denied)?.arrived;
         if self.compilers_of(run).any(|compiler| compiler.started.is_some()) {
             return None;
         }
-        Some(self.tally(run).last_end.map_or(first_denied, |end| end.max(first_denied)))
+        Some(self.totals_of(run).last_end.map_or(first_denied, |end| end.max(first_denied)))
     }
 
     /// Returns how long the run has been held back in all, up to now.
     pub(crate) fn held_back(&self, run: TicketId) -> Duration {
         let ongoing = self.held_back_since(run).map_or(Duration::ZERO, |since| self.now.since(since));
-        self.tally(run).held_back.saturating_add(ongoing)
+        self.totals_of(run).held_back.saturating_add(ongoing)
     }
 
     /// Returns when the next permit that is reserved for a gap between compilers becomes free.
     pub(crate) fn next_gap_end(&self) -> Option<Moment> {
-        let ends = self.tallies.iter().flat_map(|totals| &totals.gaps).map(|&start| start + GAP);
+        let ends = self.compile_totals.iter().flat_map(|totals| &totals.gaps).map(|&start| start + GAP);
         ends.filter(|&end| end > self.now).min()
     }
 
     /// Returns the run's compile totals, which are empty if it has recorded none.
-    pub(crate) fn tally(&self, run: TicketId) -> CompileTotals {
-        let recorded = self.tallies.iter().find(|totals| totals.run == run);
+    pub(crate) fn totals_of(&self, run: TicketId) -> CompileTotals {
+        let recorded = self.compile_totals.iter().find(|totals| totals.run == run);
         recorded.cloned().unwrap_or_else(|| CompileTotals::empty(run))
     }
 
-    pub(crate) fn set_tally(&mut self, totals: CompileTotals) {
-        self.tallies.retain(|other| other.run != totals.run);
-        self.tallies.push(totals);
+    pub(crate) fn set_totals(&mut self, totals: CompileTotals) {
+        self.compile_totals.retain(|other| other.run != totals.run);
+        self.compile_totals.push(totals);
     }
 
     /// Returns what the run's totals become when one of its waiting compilers starts. That compiler takes
     /// the oldest permit that is reserved for the run.
     pub(crate) fn after_start(&self, run: TicketId) -> CompileTotals {
-        let mut totals = CompileTotals { held_back: self.held_back(run), ..self.tally(run) };
+        let mut totals = CompileTotals { held_back: self.held_back(run), ..self.totals_of(run) };
         totals.gaps.retain(|&start| start + GAP > self.now);
         totals.gaps.pop();
         totals
@@ -82,7 +82,7 @@ impl PaceSnapshot {
 
     /// Returns what the totals of the compiler's run become when the compiler ends.
     pub(crate) fn after_end(&self, compiler: &Compiler) -> CompileTotals {
-        let mut totals = self.tally(compiler.run);
+        let mut totals = self.totals_of(compiler.run);
         totals.spent = totals.spent.saturating_add(weighted_time(compiler, self.now));
         totals.last_end = Some(self.now);
         totals.gaps.insert(0, self.now);
@@ -90,7 +90,7 @@ impl PaceSnapshot {
     }
 
     /// Returns how many bytes the selected compilers that hold a permit will grow to reach their peaks.
-    pub(crate) fn to_grow(&self, is_selected: impl Fn(&&Compiler) -> bool) -> u64 {
+    pub(crate) fn expected_growth(&self, is_selected: impl Fn(&&Compiler) -> bool) -> u64 {
         let running = self.compilers.iter().filter(is_selected).filter(|compiler| self.has_permit(compiler));
         let growth = running.map(|compiler| compiler.expected_bytes.saturating_sub(compiler.usage.bytes));
         growth.fold(0, u64::saturating_add)

@@ -127,15 +127,15 @@ fn a_clock_set_back_creates_no_allowance() {
 fn a_window_from_the_future_moves_to_the_present_with_its_debits_and_back() {
     let (mut ledger, need) = debited();
     let resets = |ledger: &Ledger, second| ledger.usages(&need.resource, &need.limits, at(second))[0].resets;
-    assert!(!ledger.follow_the_clock(at(1000)));
-    assert!(ledger.follow_the_clock(at(10)));
+    assert!(!ledger.adjust_to_clock(at(1000)));
+    assert!(ledger.adjust_to_clock(at(10)));
     assert_eq!((spent(&ledger, &need, 10), resets(&ledger, 10)), (vec![4.0], Some(at(70))));
 
     let mut refunded = ledger.clone();
     refunded.settle(id(1), RunEnd::NeverStarted, at(11));
     assert_eq!(spent(&refunded, &need, 11), [0.0]);
 
-    assert!(ledger.follow_the_clock(at(1001)));
+    assert!(ledger.adjust_to_clock(at(1001)));
     assert_eq!((spent(&ledger, &need, 1001), resets(&ledger, 1001)), (vec![4.0], Some(at(1060))));
 }
 

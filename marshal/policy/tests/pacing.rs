@@ -18,7 +18,7 @@ pub fn paced_run(number: usize, cpus: u32) -> RunUsage {
         tree: Usage::at_start(START.moment),
         own_bytes: 0,
         expected_bytes: 0,
-        compilers_to_grow: 0,
+        compiler_growth: 0,
         work: Workload::Compiling,
         pacing: Some(Pacing { seniority, cpus, memory_capacity: Some(100) }),
     }
@@ -27,15 +27,7 @@ pub fn paced_run(number: usize, cpus: u32) -> RunUsage {
 /// Returns a compiler that has asked for a permit and been denied.
 pub fn denied_compiler(run: usize, kind: CompileKind, now: Moment) -> Compiler {
     let usage = Usage::at_start(now);
-    Compiler {
-        run: id(run),
-        kind,
-        expected_bytes: 0,
-        arrived: now,
-        was_turned_away: true,
-        started: None,
-        usage,
-    }
+    Compiler { run: id(run), kind, expected_bytes: 0, arrived: now, was_denied: true, started: None, usage }
 }
 
 /// The paced runs and the compilers of one machine.
@@ -48,7 +40,7 @@ impl Compilers {
         Self(PaceSnapshot {
             now: START.moment,
             runs: (1..10).map(|number| paced_run(number, 2)).collect(),
-            tallies: (1..=not_early).map(spent).collect(),
+            compile_totals: (1..=not_early).map(spent).collect(),
             compilers: Vec::new(),
             free_bytes: None,
         })
@@ -68,7 +60,7 @@ impl Compilers {
 
     /// Returns the run of each compiler that may start now.
     fn starting(&self) -> Vec<usize> {
-        let verdicts = policy::pace(&self.0).into_iter().filter(|(_, hindrance)| hindrance.is_none());
+        let verdicts = policy::pace(&self.0).into_iter().filter(|(_, obstacle_of)| obstacle_of.is_none());
         verdicts.map(|(index, _)| number(self.0.compilers[index].run)).collect()
     }
 }
@@ -80,7 +72,7 @@ fn permits_go_to_the_oldest_run_unless_priority_says_otherwise() {
         machine.add_waiting(run);
     }
     assert_eq!(machine.starting(), [1, 2]);
-    assert_eq!(numbers(&machine.0.hindrance(id(3)).unwrap().runs), [1, 2]);
+    assert_eq!(numbers(&machine.0.obstacle_of(id(3)).unwrap().runs), [1, 2]);
 
     let seniorities = |machine: &Compilers| {
         machine.0.runs.iter().map(|run| run.pacing.unwrap().seniority).collect::<Vec<_>>()
@@ -96,7 +88,7 @@ fn a_permit_stays_reserved_while_cargo_starts_its_next_compiler() {
     let mut machine = Compilers::new(2);
     let ended = machine.add_running(1).clone();
     machine.add_waiting(2);
-    machine.0.tallies[0] = machine.0.after_end(&ended);
+    machine.0.compile_totals[0] = machine.0.after_end(&ended);
     assert_eq!(machine.starting(), [0; 0]);
     assert_eq!(Vec::from_iter(policy::compilers_to_wake(&machine.0)), [1]);
 
@@ -188,7 +180,7 @@ fn a_run_is_held_back_only_while_none_of_its_compilers_runs() {
     assert_eq!(machine.0.held_back_since(id(1)), None);
 
     machine.0.compilers.remove(0);
-    machine.0.tallies[0] = machine.0.after_end(&running);
+    machine.0.compile_totals[0] = machine.0.after_end(&running);
     machine.0.now = machine.0.now + SECOND / 4;
     assert_eq!(machine.0.after_start(id(1)).held_back, SECOND / 4);
 }
@@ -196,7 +188,7 @@ fn a_run_is_held_back_only_while_none_of_its_compilers_runs() {
 #[test]
 fn a_compiler_that_has_not_been_denied_is_not_held_back() {
     let mut machine = Compilers::new(1);
-    machine.add_waiting(1).was_turned_away = false;
+    machine.add_waiting(1).was_denied = false;
     machine.0.now = START.moment + SECOND / 2;
     assert_eq!(machine.0.held_back(id(1)), Duration::ZERO);
     assert_eq!(machine.0.after_start(id(1)).held_back, Duration::ZERO);
@@ -230,7 +222,7 @@ fn a_kill_by_the_kernel_is_blamed_on_a_tree_that_shrank_or_failed_just_then() {
         meter.ran_out_of_memory(Failure {
             by_sigkill: false,
             memory_kills: Some(kills_at_exit),
-            room_bytes: None,
+            available_bytes: None,
         })
     };
     assert!(is_blamed(&[(90, 0)], 1));
@@ -250,9 +242,12 @@ fn a_nested_run_has_the_seniority_of_its_ancestor() {
 
 #[test]
 fn a_crates_peak_rises_at_once_and_fades_and_a_kill_raises_it_further() {
-    let cold = CratePeaks::default().after(FirstBuild, 800, false);
+    let cold = CratePeaks::default().with_compile(FirstBuild, 800, false);
     assert_eq!([FirstBuild, Rebuild].map(|kind| cold.expected(kind)), [800, 800]);
-    assert_eq!([FirstBuild, Rebuild].map(|kind| cold.after(Rebuild, 100, false).expected(kind)), [800, 100]);
-    assert_eq!(cold.after(FirstBuild, 100, false).expected(FirstBuild), 600);
-    assert_eq!(cold.after(FirstBuild, 800, true).expected(FirstBuild), 1200);
+    assert_eq!(
+        [FirstBuild, Rebuild].map(|kind| cold.with_compile(Rebuild, 100, false).expected(kind)),
+        [800, 100]
+    );
+    assert_eq!(cold.with_compile(FirstBuild, 100, false).expected(FirstBuild), 600);
+    assert_eq!(cold.with_compile(FirstBuild, 800, true).expected(FirstBuild), 1200);
 }

@@ -5,7 +5,7 @@ use crate::model::{Digest, FileChange, Need, Recipe, Staleness, Stamp, Success};
 use crate::policy::{self, Ledger};
 
 fn digest(text: &str) -> Digest {
-    Digest::of([text.as_bytes()])
+    Digest::from_parts([text.as_bytes()])
 }
 
 #[test]
@@ -63,5 +63,5 @@ fn a_rename_is_an_addition_and_a_removal() {
         policy::file_changes(&before, &now),
         [FileChange::Edited("b".into()), FileChange::Added("d".into()), FileChange::Removed("c".into())]
     );
-    assert_ne!(Digest::of([&b"ab"[..], b"c"]), Digest::of([&b"a"[..], b"bc"]));
+    assert_ne!(Digest::from_parts([&b"ab"[..], b"c"]), Digest::from_parts([&b"a"[..], b"bc"]));
 }

@@ -143,7 +143,7 @@ fn answers(machine: &Machine, ask: impl Fn(usize) -> Answer) -> BTreeMap<usize, 
     let summarize = |waiter| match ask(waiter) {
         Answer::Admit(admission) => format!("{:?}", admission.grant.lanes),
         Answer::Wait(instructions) => {
-            format!("{} {}", instructions.wait.blocked.kind(), instructions.wait.place)
+            format!("{} {}", instructions.wait.blocked.kind(), instructions.wait.position)
         }
         Answer::Refuse(blocked) => blocked.kind().to_owned(),
         other => panic!("{other:?}"),
@@ -232,15 +232,15 @@ proptest! {
         let machine = play(&history, |_| {});
         let mut shuffled = machine.clone();
         shuffled.0.holders.reverse();
-        for (index, other) in swaps.iter().enumerate().take(machine.0.line.len()) {
-            shuffled.0.line.swap(index, other.index(machine.0.line.len()));
+        for (index, other) in swaps.iter().enumerate().take(machine.0.waiters.len()) {
+            shuffled.0.waiters.swap(index, other.index(machine.0.waiters.len()));
         }
         let order_of = |snapshot: &_| policy::decide(snapshot).map(|decision| decision.entries.iter().map(|entry| number(entry.id())).collect::<Vec<_>>());
         for waiter in machine.waiting() {
             prop_assert_eq!(ask_lazily(&shuffled.0, Some(id(waiter)), order_of).answer, machine.order());
         }
 
-        let with_all_read = |waiter| policy::answer(&machine.0, &Asker { id: id(waiter), deadline: None, short_of: None, was_rung: false }).unwrap();
+        let with_all_read = |waiter| policy::answer(&machine.0, &Asker { id: id(waiter), deadline: None, short_of: None, was_woken: false }).unwrap();
         prop_assert_eq!(answers(&machine, |waiter| shuffled.answer(waiter)), answers(&machine, with_all_read));
         // `status` reads every ticket, and must agree too.
         for entry in policy::decide(&machine.0).unwrap().entries {

@@ -109,7 +109,7 @@ impl Simulation {
             pace: PaceSnapshot {
                 now: START.moment,
                 runs: Vec::new(),
-                tallies: Vec::new(),
+                compile_totals: Vec::new(),
                 compilers: Vec::new(),
                 free_bytes: None,
             },
@@ -178,11 +178,11 @@ impl Simulation {
         if self.rule == Rule::Paced && !starting.is_empty() {
             let verdicts = policy::pace(&self.pace).into_iter();
             starting =
-                verdicts.filter(|(_, hindrance)| hindrance.is_none()).map(|(index, _)| index).collect();
+                verdicts.filter(|(_, obstacle_of)| obstacle_of.is_none()).map(|(index, _)| index).collect();
         }
         for index in starting {
             let totals = self.pace.after_start(self.pace.compilers[index].run);
-            self.pace.set_tally(totals);
+            self.pace.set_totals(totals);
             self.pace.compilers[index].started = Some(self.pace.now);
         }
     }
@@ -212,7 +212,7 @@ impl Simulation {
             if self.work_left[index].is_zero() {
                 self.work_left.remove(index);
                 let ended = self.pace.compilers.remove(index);
-                self.pace.set_tally(self.pace.after_end(&ended));
+                self.pace.set_totals(self.pace.after_end(&ended));
             }
         }
         self.end_builds();
@@ -226,7 +226,7 @@ impl Simulation {
         };
         for active in self.active.extract_if(.., is_over).collect::<Vec<_>>() {
             self.pace.runs.retain(|run| number(run.ticket) != active.run);
-            self.pace.tallies.retain(|totals| number(totals.run) != active.run);
+            self.pace.compile_totals.retain(|totals| number(totals.run) != active.run);
             self.agents[active.agent].1 = Some(self.now);
             self.figures.waits.push(active.held_back.as_secs_f64());
             let lengths =

@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::model::{
-    Clocks, ClosedGate, Mask, Moment, Need, Owner, Resource, Shape, ShapeHash, Ticket, TicketId, TicketName,
-    WaitReason, Window,
+    Clocks, ClosedGate, Moment, Need, Resource, ResourceMask, Shape, ShapeHash, Ticket, TicketId, TicketName,
+    TicketOwner, WaitReason, Window,
 };
 use crate::policy::{
     self, Admission, Answer, Asker, InLine, RunEnd, Snapshot, UnreadTickets, Verdict, WaitInstructions,
@@ -62,17 +62,17 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         needs: needs.to_vec(),
         ancestors: ancestors.iter().copied().map(id).collect(),
         awaited_by: Vec::new(),
-        outlook: None,
+        usage_estimate: None,
     };
     let name = TicketName {
         id: id(number),
         since: START.moment,
         priority: 0,
         has_ancestors: !ancestors.is_empty(),
-        shape: ShapeHash::of(&serde_json::to_vec(&shape).unwrap()),
-        mask: Mask::of(needs.iter().map(|need| &need.resource)),
+        shape: ShapeHash::from_line(&serde_json::to_vec(&shape).unwrap()),
+        mask: ResourceMask::from_resources(needs.iter().map(|need| &need.resource)),
     };
-    let owner = Owner {
+    let owner = TicketOwner {
         label: number.to_string(),
         pid: 1,
         since: START.wall,
@@ -103,7 +103,7 @@ pub fn ask_lazily<T>(
     question: impl Fn(&Snapshot) -> Result<T, UnreadTickets>,
 ) -> Asked<T> {
     let mut snapshot = full.clone();
-    for waiter in snapshot.line.iter_mut().filter(|waiter| Some(waiter.name.id) != own) {
+    for waiter in snapshot.waiters.iter_mut().filter(|waiter| Some(waiter.name.id) != own) {
         waiter.state = WaiterState::Unread;
     }
     let mut tickets_read = 0;
@@ -114,8 +114,8 @@ pub fn ask_lazily<T>(
         };
         assert!(!indexes.is_empty());
         for index in indexes {
-            assert!(snapshot.line[index].is_unread());
-            snapshot.line[index] = full.line[index].clone();
+            assert!(snapshot.waiters[index].is_unread());
+            snapshot.waiters[index] = full.waiters[index].clone();
             tickets_read += 1;
         }
     }
@@ -138,7 +138,7 @@ impl Machine {
         for need in ticket.needs() {
             self.0.gates.entry(need.resource.clone()).or_default();
         }
-        self.0.line.push(InLine::live(ticket, now.moment));
+        self.0.waiters.push(InLine::live(ticket, now.moment));
         self
     }
 
@@ -159,7 +159,7 @@ impl Machine {
         deadline: Option<Moment>,
         short_of: Option<&Resource>,
     ) -> Answer {
-        let asker = Asker { id: id(number), deadline, short_of, was_rung: false };
+        let asker = Asker { id: id(number), deadline, short_of, was_woken: false };
         ask_lazily(&self.0, Some(asker.id), |snapshot| policy::answer(snapshot, &asker)).answer
     }
 
@@ -201,7 +201,7 @@ impl Machine {
 
     /// Takes a waiter or a holder out of the queue.
     pub fn leave(&mut self, number: usize) -> Ticket {
-        let Snapshot { line, holders, ledger, now, .. } = &mut self.0;
+        let Snapshot { waiters: line, holders, ledger, now, .. } = &mut self.0;
         if let Some(waiter) = line.extract_if(.., |waiter| waiter.name.id == id(number)).next() {
             return waiter.ticket().unwrap().clone();
         }
@@ -224,7 +224,7 @@ impl Machine {
     }
 
     pub fn state_of(&mut self, number: usize) -> &mut WaiterState {
-        &mut self.0.line.iter_mut().find(|waiter| waiter.name.id == id(number)).unwrap().state
+        &mut self.0.waiters.iter_mut().find(|waiter| waiter.name.id == id(number)).unwrap().state
     }
 
     pub fn close(&mut self, name: &str, length: Option<Duration>) -> &mut Self {
@@ -239,7 +239,7 @@ impl Machine {
     pub fn pass(&mut self, length: Duration, stopped: &[usize]) -> &mut Self {
         let now = Clocks { moment: self.0.now.moment + length, wall: self.0.now.wall + length };
         self.0.now = now;
-        for waiter in self.0.line.iter_mut().filter(|waiter| !stopped.contains(&number(waiter.name.id))) {
+        for waiter in self.0.waiters.iter_mut().filter(|waiter| !stopped.contains(&number(waiter.name.id))) {
             if let WaiterState::Live { heartbeat, .. } = &mut waiter.state {
                 *heartbeat = now.moment;
             }
@@ -248,7 +248,7 @@ impl Machine {
     }
 
     pub fn waiting(&self) -> Vec<usize> {
-        self.0.line.iter().map(|waiter| number(waiter.name.id)).collect()
+        self.0.waiters.iter().map(|waiter| number(waiter.name.id)).collect()
     }
 
     pub fn first_ready(&self) -> Option<usize> {

@@ -10,7 +10,7 @@ use super::pacing::{denied_compiler, paced_run};
 use super::support::*;
 use crate::model::CompileKind;
 use crate::policy::PaceSnapshot;
-use crate::policy::warm_start::Fitness::{AlreadyTaken, Takeable, Unfit};
+use crate::policy::warm_start::Reusability::{AlreadyTaken, Takeable, Unfit};
 use crate::policy::warm_start::*;
 
 const MIB: u64 = 1 << 20;
@@ -20,11 +20,11 @@ const BUILDING: Offer = Offer {
     coming: 90,
     is_compiling: true,
     silence: Duration::ZERO,
-    pulse: Pulse::Working,
+    pulse: SiblingActivity::Working,
 };
 
-fn unit(fingerprint: u64, built_on: &[u64], fitness: Fitness) -> Stocked {
-    Stocked { fingerprint, built_on: built_on.to_vec(), fitness }
+fn unit(fingerprint: u64, built_on: &[u64], fitness: Reusability) -> BuiltUnit {
+    BuiltUnit { fingerprint, built_on: built_on.to_vec(), fitness }
 }
 
 #[test]
@@ -51,8 +51,8 @@ fn a_build_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other(
     let not_worth_it = [
         Offer { coming: 39, ..BUILDING },
         Offer { is_compiling: false, ..BUILDING },
-        Offer { pulse: Pulse::Suspended, ..BUILDING },
-        Offer { silence: Duration::from_secs(30), pulse: Pulse::Unknown, ..BUILDING },
+        Offer { pulse: SiblingActivity::Suspended, ..BUILDING },
+        Offer { silence: Duration::from_secs(30), pulse: SiblingActivity::Unknown, ..BUILDING },
         Offer { is_compiling: true, ..finished },
     ];
     for offer in not_worth_it {
@@ -66,15 +66,18 @@ fn a_held_back_sibling_counts_as_working_only_for_a_run_that_would_be_held_back_
     let waiting = denied_compiler(2, CompileKind::Dependency, now);
     let runs = (1..=3).map(|number| paced_run(number, 2)).collect();
     let mut snapshot =
-        PaceSnapshot { now, runs, tallies: Vec::new(), compilers: vec![waiting], free_bytes: None };
-    assert_eq!([1, 3].map(|own| pulse(&snapshot, id(2), Some(id(own)))), [Pulse::Unknown, Pulse::Working]);
+        PaceSnapshot { now, runs, compile_totals: Vec::new(), compilers: vec![waiting], free_bytes: None };
+    assert_eq!(
+        [1, 3].map(|own| pulse(&snapshot, id(2), Some(id(own)))),
+        [SiblingActivity::Unknown, SiblingActivity::Working]
+    );
     snapshot.runs[0].tree.is_busy = false;
     assert_eq!(
         [1, 3, 9].map(|run| pulse(&snapshot, id(run), None)),
-        [Pulse::Unknown, Pulse::Working, Pulse::Unknown]
+        [SiblingActivity::Unknown, SiblingActivity::Working, SiblingActivity::Unknown]
     );
     snapshot.now = now + HOUR;
-    assert_eq!(pulse(&snapshot, id(3), None), Pulse::Suspended);
+    assert_eq!(pulse(&snapshot, id(3), None), SiblingActivity::Suspended);
 }
 
 #[test]
@@ -95,7 +98,7 @@ proptest! {
     fn a_kill_after_any_unit_leaves_none_without_what_it_was_built_on(
         units in vec((0..12_u64, vec(0..12_u64, 0..3), prop::sample::select(vec![Takeable, Takeable, AlreadyTaken, Unfit])), 0..16)
     ) {
-        let stock: Vec<Stocked> = units.iter().map(|(hash, built_on, fitness)| unit(*hash, built_on, *fitness)).collect();
+        let stock: Vec<BuiltUnit> = units.iter().map(|(hash, built_on, fitness)| unit(*hash, built_on, *fitness)).collect();
         let order = takeable(&stock);
         let can_follow = |index: usize, done: &[usize]| {
             let is_here = |other: usize| stock[other].fitness == AlreadyTaken || done.contains(&other);

@@ -95,7 +95,7 @@ impl RunHistory {
     ///
     /// Cargo waits for neither, since its compilers are paced one by one. The exception is when the tests
     /// that it goes on to run are known to be heavy or large.
-    pub(crate) fn outlook(
+    pub(crate) fn usage_estimate(
         &self,
         key: &HistoryKey,
         kind: WorkKind,
@@ -107,7 +107,7 @@ impl RunHistory {
             WorkKind::Other => self.is_short(key),
         };
         let is_light_cargo = kind != WorkKind::Other && skips_busy_slot && memory.is_none_or(is_small_demand);
-        UsageEstimate { skips_turn: skips_busy_slot, memory: if is_light_cargo { None } else { memory } }
+        UsageEstimate { skips_busy_slot: skips_busy_slot, memory: if is_light_cargo { None } else { memory } }
     }
 
     fn is_short(&self, key: &HistoryKey) -> bool {
@@ -173,7 +173,7 @@ impl CratePeaks {
     }
 
     /// Records a compile. The expected peak rises to the new one at once, and falls by at most a quarter.
-    pub(crate) fn after(mut self, kind: CompileKind, peak_bytes: u64, was_killed: bool) -> Self {
+    pub(crate) fn with_compile(mut self, kind: CompileKind, peak_bytes: u64, was_killed: bool) -> Self {
         let known = if kind == CompileKind::Rebuild { &mut self.rebuild } else { &mut self.first_build };
         *known = Some(corrected_peak(peak_bytes, was_killed).max(known.unwrap_or(0) / 4 * 3));
         self

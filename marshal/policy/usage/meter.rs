@@ -55,7 +55,7 @@ pub(crate) struct Failure {
     pub(crate) by_sigkill: bool,
     pub(crate) memory_kills: Option<u64>,
     /// The most memory that the command could have had.
-    pub(crate) room_bytes: Option<u64>,
+    pub(crate) available_bytes: Option<u64>,
 }
 
 impl Meter {
@@ -112,7 +112,7 @@ impl Meter {
     /// Returns whether the command failed for lack of memory. A killer outside the kernel leaves no count,
     /// so a SIGKILL near the limit is also taken for such a kill.
     pub(crate) fn ran_out_of_memory(&self, failure: Failure) -> bool {
-        let was_near_limit = failure.room_bytes.is_some_and(|room| self.peak_bytes >= room / 10 * 9);
+        let was_near_limit = failure.available_bytes.is_some_and(|room| self.peak_bytes >= room / 10 * 9);
         self.shrank_at_a_kill
             || self.has_new_kill(failure.memory_kills)
             || (failure.by_sigkill && was_near_limit)

@@ -10,7 +10,7 @@ use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 
 impl Queue {
     pub(crate) fn ask_to_bump(&self, id: TicketId) {
-        WakePipe::ring(&wake_pipe_path(self.folder(), id), WakeMessage::Bump);
+        WakePipe::send(&wake_pipe_path(self.folder(), id), WakeMessage::Bump);
     }
 
     /// Returns the priority that puts the run `id` ahead of every other waiter and paced run.
@@ -27,7 +27,7 @@ impl Queue {
     /// Returns the seniority of every run that competes with others: the waiters and the paced runs.
     fn seniorities(&self) -> Result<Vec<(TicketId, Seniority)>, StateError> {
         let waiters = ticket_file::list(self.folder(), Stage::Waiting)?.tickets;
-        let runs = LiveRegistry::of_runs(self.folder()).records();
+        let runs = LiveRegistry::run_usage(self.folder()).records();
         let paced = runs.iter().filter_map(|run| Some((run.ticket, run.pacing?.seniority)));
         Ok(waiters.iter().map(|file| (file.name.id, file.name.seniority())).chain(paced).collect())
     }

@@ -21,12 +21,12 @@ pub(crate) enum CancelProgress {
     Ending,
     /// The holder has not read the message. Its process is stopped or dead, or is a program that does not
     /// read its wake pipe.
-    Unheard,
+    Unresponsive,
 }
 
 impl Queue {
     /// Returns the live tickets whose ids begin with `prefix`.
-    pub(crate) fn tickets_starting(&self, prefix: &str) -> Result<Vec<TicketId>, Error> {
+    pub(crate) fn tickets_with_prefix(&self, prefix: &str) -> Result<Vec<TicketId>, Error> {
         let live = self.live_tickets(|id| id.to_string().starts_with(prefix))?;
         let mut ids: Vec<TicketId> = live.iter().map(|file| file.id).collect();
         ids.dedup();
@@ -35,18 +35,18 @@ impl Queue {
 
     /// Sends a message to the ticket's process. It goes through the wake pipe and not by a signal, so that
     /// no stored pid has to be trusted.
-    pub(crate) fn ring(&self, id: TicketId, message: WakeMessage) {
-        WakePipe::ring(&wake_pipe_path(self.folder(), id), message);
+    pub(crate) fn send_message(&self, id: TicketId, message: WakeMessage) {
+        WakePipe::send(&wake_pipe_path(self.folder(), id), message);
     }
 
     pub(crate) fn cancel_progress(&self, id: TicketId) -> Result<CancelProgress, Error> {
         Ok(match self.live_tickets(|found| found == id)?.pop().map(|file| file.stage) {
             None => CancelProgress::Gone,
             Some(Stage::Waiting) => CancelProgress::StillWaiting,
-            Some(Stage::Held) if WakePipe::result_delivered(&wake_pipe_path(self.folder(), id)) => {
+            Some(Stage::Held) if WakePipe::is_drained(&wake_pipe_path(self.folder(), id)) => {
                 CancelProgress::Ending
             }
-            Some(Stage::Held) => CancelProgress::Unheard,
+            Some(Stage::Held) => CancelProgress::Unresponsive,
         })
     }
 

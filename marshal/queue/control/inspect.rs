@@ -8,7 +8,7 @@ use crate::model::{Clocks, ClosedGate, Party, Stage, Ticket, TicketId, WaitReaso
 use crate::policy::{
     self, Answer, Asker, BudgetWait, Ledger, Snapshot, UnreadTickets, UnreadableRecord, Verdict,
 };
-use crate::queue::places::Sighting;
+use crate::queue::places::NewPlace;
 use crate::queue::store::liveness::{self, Liveness};
 use crate::queue::store::snapshot_reader::SnapshotReader;
 use crate::queue::store::{gates, ledger, ticket_file};
@@ -81,7 +81,7 @@ impl Queue {
 
     /// Returns what each request would wait for, if they were all made now.
     pub(crate) fn why(&self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>, Error> {
-        let issue = |request| self.issue(request, Sighting::Forgotten);
+        let issue = |request| self.new_ticket(request, NewPlace::Ignore);
         let tickets: Vec<Ticket> = requests.iter().map(issue).collect::<Result<_, _>>()?;
         let _lock = self.lock_if_free();
         let mut reader = SnapshotReader::new(self.folder(), None)?;
@@ -89,9 +89,9 @@ impl Queue {
             reader.include(ticket);
         }
         let obstacle = |ticket: &Ticket| {
-            let asker = Asker { id: ticket.id(), deadline: None, short_of: None, was_rung: false };
+            let asker = Asker { id: ticket.id(), deadline: None, short_of: None, was_woken: false };
             match reader.ask(|snapshot| policy::answer(snapshot, &asker))? {
-                Answer::Admit(_) | Answer::NotInLine => Ok(None),
+                Answer::Admit(_) | Answer::NotQueued => Ok(None),
                 Answer::Wait(instructions) => Ok(Some(instructions.wait.blocked)),
                 Answer::Refuse(blocked) => Ok(Some(blocked)),
                 Answer::Unreadable(record) => Err(reader.take_error(&record).into()),
@@ -102,9 +102,10 @@ impl Queue {
 
     /// Returns which of the requests would wait for a budget, if they were made one after another.
     pub(crate) fn budget_waits(&self, requests: &[Request]) -> Result<Vec<BudgetWait>, Error> {
-        let mut steps: Vec<_> = requests.iter().map(|request| (request.sides().0, request.timeout)).collect();
+        let mut steps: Vec<_> =
+            requests.iter().map(|request| (request.local_and_team_needs().0, request.timeout)).collect();
         for need in steps.iter_mut().flat_map(|(needs, _)| needs) {
-            self.identify(&mut need.resource, Sighting::Forgotten);
+            self.canonicalize_place(&mut need.resource, NewPlace::Ignore);
         }
         Ok(policy::budget_waits(ledger::read_settled(self.folder(), None)?.known, &steps, Timestamp::now()))
     }

@@ -28,7 +28,7 @@ pub(crate) fn read_settled(
     lock: Option<&Lock>,
 ) -> Result<Extensible<Ledger>, StateError> {
     let mut ledger = read(folder)?;
-    let mut has_changed = ledger.follow_the_clock(Timestamp::now());
+    let mut has_changed = ledger.adjust_to_clock(Timestamp::now());
     let unsettled = ledger.unsettled();
     if !unsettled.is_empty() {
         let files = liveness::probe_all(folder, |id| unsettled.contains(&id))?;

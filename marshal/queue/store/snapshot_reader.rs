@@ -14,7 +14,7 @@ use tracing::debug;
 use super::liveness::{self, Liveness};
 use super::ticket_file::{self, Listing, TicketFile};
 use super::{gates, ledger};
-use crate::model::{Clocks, Mask, MinFree, Resource, Stage, Ticket, TicketId, TicketName};
+use crate::model::{Clocks, MinFree, Resource, ResourceMask, Stage, Ticket, TicketId, TicketName};
 use crate::policy::{
     DamagedHolder, FreeSpace, InLine, Snapshot, UnreadTickets, UnreadableRecord, WaiterState,
 };
@@ -57,7 +57,7 @@ impl<'a> SnapshotReader<'a> {
         let longer_names = longer.map(|file| (file.name.id, file.clone())).collect();
         let unread = |file: TicketFile| InLine { name: file.name, state: WaiterState::Unread };
         let snapshot =
-            Snapshot { line: tickets.into_iter().map(unread).collect(), ..Snapshot::empty(Clocks::now()) };
+            Snapshot { waiters: tickets.into_iter().map(unread).collect(), ..Snapshot::empty(Clocks::now()) };
 
         let mut reader =
             Self { folder, lock, snapshot, longer_names, errors: BTreeMap::new(), has_usage: false };
@@ -72,10 +72,10 @@ impl<'a> SnapshotReader<'a> {
     /// among the waiters. If it was not, the ticket is added as if it had just arrived.
     pub(crate) fn include(&mut self, ticket: &Ticket) -> bool {
         let own = InLine::live(ticket.clone(), self.snapshot.now.moment);
-        let listed = self.snapshot.line.iter().position(|waiter| waiter.name.id == ticket.id());
+        let listed = self.snapshot.waiters.iter().position(|waiter| waiter.name.id == ticket.id());
         match listed {
-            Some(index) => self.snapshot.line[index] = own,
-            None => self.snapshot.line.push(own),
+            Some(index) => self.snapshot.waiters[index] = own,
+            None => self.snapshot.waiters.push(own),
         }
         self.read_records_for(ticket);
         listed.is_some()
@@ -114,7 +114,7 @@ impl<'a> SnapshotReader<'a> {
                 // Not even its name can be read, so this holder could be holding anything.
                 let id = path.shown().file_name().unwrap_or_default().to_string_lossy().into_owned();
                 debug!(file = %id, "a live holder has a damaged name, and counts as holding everything");
-                self.snapshot.damaged_holders.push(DamagedHolder { id, mask: Mask::EVERYTHING });
+                self.snapshot.damaged_holders.push(DamagedHolder { id, mask: ResourceMask::EVERYTHING });
             }
         }
         let mut dead = Vec::new();
@@ -139,7 +139,7 @@ impl<'a> SnapshotReader<'a> {
     fn read_waiters(&mut self, indexes: Vec<usize>) -> Result<(), StateError> {
         let mut dead = Vec::new();
         for index in indexes {
-            let file = &self.waiter_file(self.snapshot.line[index].name);
+            let file = &self.waiter_file(self.snapshot.waiters[index].name);
             let state = match liveness::probe(self.folder, file)? {
                 Liveness::Live(live) => match unless_damaged(live.read())? {
                     Some(ticket) => {
@@ -157,7 +157,7 @@ impl<'a> SnapshotReader<'a> {
             if let WaiterState::Live { ticket, .. } = &state {
                 self.read_records_for(ticket);
             }
-            self.snapshot.line[index].state = state;
+            self.snapshot.waiters[index].state = state;
         }
         self.sweep(&dead);
         Ok(())
@@ -178,7 +178,7 @@ impl<'a> SnapshotReader<'a> {
         }
         if waiter.shape.is_measured() && !self.has_usage {
             self.has_usage = true;
-            self.snapshot.usage = LiveRegistry::of_runs(self.folder).records();
+            self.snapshot.usage = LiveRegistry::run_usage(self.folder).records();
             self.snapshot.free.memory = platform::free_memory();
         }
         if waiter.has_budget() {

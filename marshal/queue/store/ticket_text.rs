@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::ticket_file::TicketFile;
-use crate::model::{Granted, LaneSet, Owner, Shape, ShapeHash, Stage, Ticket};
+use crate::model::{Granted, LaneSet, Shape, ShapeHash, Stage, Ticket, TicketOwner};
 use crate::sys::StateError;
 use crate::sys::record::{self, Record};
 
@@ -16,7 +16,7 @@ impl Record for Shape {
     const VERSION: u64 = VERSION;
 }
 
-impl Record for Owner {
+impl Record for TicketOwner {
     const VERSION: u64 = VERSION;
 }
 
@@ -41,7 +41,7 @@ pub(crate) fn decode(file: &TicketFile, text: &[u8], path: &Path) -> Result<Tick
 
     let shape_line = next_line();
     let shape: Shape = record::decode(shape_line, path)?;
-    if ShapeHash::of(shape_line) != file.name.shape {
+    if ShapeHash::from_line(shape_line) != file.name.shape {
         return Err(damaged("its needs do not match its name"));
     }
     let owner = record::decode(next_line(), path)?;

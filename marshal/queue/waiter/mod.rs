@@ -25,7 +25,7 @@ use nix::poll::PollFd;
 use tracing::debug;
 
 use super::own_ticket::{OnDrop, OwnTicket};
-use super::places::Sighting;
+use super::places::NewPlace;
 use super::store::snapshot_reader::SnapshotReader;
 use super::store::ticket_file::wake_pipe_path;
 use super::{Error, Guard, Queue, Request, wake};
@@ -75,7 +75,7 @@ pub(crate) struct Waiter {
 impl Waiter {
     /// Makes the request's ticket. It enters the queue at the first `advance`, `peek` or `join`.
     pub(crate) fn new(queue: &Queue, request: &Request) -> Result<Self, Error> {
-        let ticket = queue.issue(request, Sighting::Recorded)?;
+        let ticket = queue.new_ticket(request, NewPlace::Record)?;
         let now = Moment::now();
         Ok(Self {
             queue: queue.clone(),
@@ -102,19 +102,19 @@ impl Waiter {
     }
 
     /// Advances a run to which the team's server has just granted `team_lanes`. It reads the queue at once.
-    pub(crate) fn advance_beside(&mut self, team_lanes: Vec<LaneSet>) -> Result<WaitStatus, Error> {
+    pub(crate) fn advance_with_team_lanes(&mut self, team_lanes: Vec<LaneSet>) -> Result<WaitStatus, Error> {
         self.advance_with(true, |_, own, admission, lock| take_grant(own, admission, team_lanes, lock))
     }
 
     /// Works like `advance`, but stays in the queue when it is admitted. If it then only idles, others pass
     /// it after two heartbeats.
-    pub(crate) fn peek(&mut self, woken: bool) -> Result<WaitStatus<()>, Error> {
+    pub(crate) fn advance_without_taking(&mut self, woken: bool) -> Result<WaitStatus<()>, Error> {
         self.advance_with(woken, |waiter, own, _, _| waiter.stay_queued(own))
     }
 
     /// Enters the queue without reading it, so that a slot which is about to be freed is reserved for this
     /// waiter. A failure is ignored, since the first `advance` tries again.
-    pub(crate) fn join(&mut self) {
+    pub(crate) fn enqueue(&mut self) {
         let Ok(lock) = self.queue.lock(LOCK_SLICE) else { return };
         if let Ok(own) = self.enqueue_or_repair(&lock)
             && own.write_heartbeat(Heartbeat::WAITER.last_by(Moment::now())).is_ok()
@@ -125,19 +125,19 @@ impl Waiter {
 
     /// Lets others pass at once, by making this waiter look suspended. It keeps its position, and takes
     /// that up again when it next reads the queue.
-    pub(crate) fn stand_aside(&mut self) -> Result<(), Error> {
+    pub(crate) fn let_others_pass(&mut self) -> Result<(), Error> {
         debug!(ticket = %self.ticket.id(), "letting later waiters pass");
         self.watches.clear();
         if let Some(own) = &self.own {
             own.write_heartbeat(Moment::from_nanos(0))?;
         }
-        self.queue.wake_those_who_can_go();
+        self.queue.wake_ready_waiters();
         Ok(())
     }
 
     /// Handles cancel and bump messages without trying to acquire anything. Call it in place of `advance`
     /// while the run waits for something else.
-    pub(crate) fn idle(&mut self, woken: bool) -> Result<(), Error> {
+    pub(crate) fn handle_messages(&mut self, woken: bool) -> Result<(), Error> {
         if self.receive_message(woken)?.is_some()
             && let Ok(lock) = self.queue.lock(LOCK_SLICE)
         {
@@ -178,7 +178,7 @@ impl Waiter {
         nix::poll::poll(&mut fds, self.wake_at().poll_timeout()).is_ok_and(|ready| ready > 0)
     }
 
-    pub(crate) fn is_in_line(&self) -> bool {
+    pub(crate) fn is_queued(&self) -> bool {
         self.own.is_some()
     }
 
@@ -235,7 +235,7 @@ impl Waiter {
             id,
             deadline: self.deadline(reader.snapshot.now),
             short_of: self.short_of.as_ref(),
-            was_rung: was_woken_by_another,
+            was_woken: was_woken_by_another,
         };
         let (status, to_wake) = match reader.ask(|snapshot| policy::answer(snapshot, &asker))? {
             Answer::Admit(mut admission) => {
@@ -247,7 +247,7 @@ impl Waiter {
                     ticket = %id,
                     reason = %wait.blocked.kind(),
                     resource = %wait.blocked.resource(),
-                    position = wait.place,
+                    position = wait.position,
                     watching = ?watch,
                     "waiting"
                 );
@@ -262,7 +262,7 @@ impl Waiter {
                 return Ok(WaitStatus::Refused(blocked));
             }
             Answer::Unreadable(record) => return Err(reader.take_error(&record).into()),
-            Answer::NotInLine => return Err(own.removal_error()),
+            Answer::NotQueued => return Err(own.removal_error()),
         };
         drop(lock);
         wake::wake_all(&folder, &to_wake);
@@ -342,7 +342,7 @@ impl Waiter {
         // A command that has outlived its marshal has no wake pipe to watch. Where watching is unreliable,
         // only the first waiter polls.
         let watches_all =
-            self.watches.len() == to_watch.len() && (WakePipeWatch::IS_RELIABLE || wait.place > 1);
+            self.watches.len() == to_watch.len() && (WakePipeWatch::IS_RELIABLE || wait.position > 1);
         if watches_all {
             self.retry_at = None;
             self.retry.reset();
@@ -373,7 +373,7 @@ impl Waiter {
             WaitStatus::Refused(blocked)
         } else if is_stuck {
             debug!(ticket = %id, holder_pid = contention.holder, "waiting: the queue's lock is stuck");
-            WaitStatus::Waiting(Wait { blocked, place: 1 })
+            WaitStatus::Waiting(Wait { blocked, position: 1 })
         } else {
             WaitStatus::Asleep
         }

@@ -23,7 +23,7 @@ struct LockedPackage {
 
 impl LockFile {
     /// Returns `None` if the file is missing or cannot be parsed.
-    pub(crate) fn of(workspace: &Path) -> Option<Self> {
+    pub(crate) fn read(workspace: &Path) -> Option<Self> {
         toml::from_str(&std::fs::read_to_string(workspace.join("Cargo.lock")).ok()?).ok()
     }
 

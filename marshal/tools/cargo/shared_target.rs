@@ -66,7 +66,7 @@ impl Record for Builders {
 impl SharedTarget {
     pub(crate) fn new(metadata: &Metadata, access: TargetAccess) -> Self {
         let checkout = metadata.workspace_root.as_std_path();
-        let lock_file = LockFile::of(checkout).unwrap_or_default();
+        let lock_file = LockFile::read(checkout).unwrap_or_default();
         let mut crates: BTreeSet<String> = lock_file.local().map(str::to_owned).collect();
         let mut artifacts = BTreeMap::new();
         for member in &metadata.packages {

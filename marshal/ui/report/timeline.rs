@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::axis::{Axis, Span};
 use super::html::escaped;
-use crate::config::value::written;
+use crate::config::value::format_duration;
 use crate::history::totals;
-use crate::model::{Level, Run};
+use crate::model::{Run, WindowLevel};
 use crate::sys::files::with_tilde;
 use crate::ui::shell::Tone;
 use crate::ui::{history, reason, text};
@@ -88,7 +88,7 @@ impl Timeline<'_> {
                 || run.blocked.as_ref().is_some_and(|blocked| blocked.resource() == name)
         };
         let waited = runs.iter().filter(|run| was_short(run)).map(|&run| {
-            let span = (run.queued.as_millisecond(), run.decided().as_millisecond());
+            let span = (run.queued.as_millisecond(), run.wait_ended().as_millisecond());
             Mark { span, class: if run.granted { "wait" } else { "refused" }, run }
         });
         let (ran, waited) = (self.rows("runs", ran.collect()), self.rows("waits", waited.collect()));
@@ -139,7 +139,7 @@ impl Timeline<'_> {
 
     /// For each window, its level after each run, under a line at its limit.
     fn budgets(&self, name: &str, runs: &[&Run]) -> String {
-        let mut windows: BTreeMap<u64, Vec<(i64, Level)>> = BTreeMap::new();
+        let mut windows: BTreeMap<u64, Vec<(i64, WindowLevel)>> = BTreeMap::new();
         for run in runs {
             for level in
                 run.budgets.iter().filter(|cost| cost.resource == name).flat_map(|cost| &cost.windows)
@@ -147,7 +147,7 @@ impl Timeline<'_> {
                 windows.entry(level.every_ms).or_default().push((running(run, self.live).1, *level));
             }
         }
-        let chart = |(every_ms, mut levels): (u64, Vec<(i64, Level)>)| {
+        let chart = |(every_ms, mut levels): (u64, Vec<(i64, WindowLevel)>)| {
             levels.sort_by_key(|(moment, _)| *moment);
             let (limit, peak) = (levels.last()?.1.limit, levels.iter().map(|(_, level)| level.spent).max()?);
             let top = limit.max(peak).to_f64().max(f64::MIN_POSITIVE);
@@ -169,7 +169,7 @@ impl Timeline<'_> {
                 "<div class=budget><p>limit {limit} per {}, at most {peak} spent</p>\
                  <svg viewBox=\"0 0 100 100\" preserveAspectRatio=none><path class=spent d=\"{path}H100V100\"/>\
                  <path class=limit d=\"M0 {:.1}H100\"/></svg></div>\n",
-                written(Duration::from_millis(every_ms)),
+                format_duration(Duration::from_millis(every_ms)),
                 height(limit.to_f64()),
             ))
         };
@@ -178,7 +178,7 @@ impl Timeline<'_> {
 }
 
 fn running(run: &Run, live: &HashSet<String>) -> Span {
-    let start = run.decided().as_millisecond();
+    let start = run.wait_ended().as_millisecond();
     let end = match run.ran_ms {
         Some(ran) => start.saturating_add_unsigned(ran.saturating_add(run.paced_ms)),
         None if live.contains(&run.id) => Timestamp::now().as_millisecond().max(start),

@@ -10,13 +10,13 @@ use crate::policy::tests::support::*;
 use crate::policy::{Answer, Asker, RunHistory};
 
 /// Returns a ticket for `build` on `auto`, on a machine with 2 busy slots and 160 bytes of memory.
-fn measured(number: usize, skips_turn: bool, bytes: Option<u64>, ancestors: &[usize]) -> Ticket {
+fn measured(number: usize, skips_busy_slot: bool, bytes: Option<u64>, ancestors: &[usize]) -> Ticket {
     let mut build = Need::new("build");
-    build.limits.turns = Some(2);
+    build.limits.busy_slots = Some(2);
     let mut ticket = nested(number, &[build], ancestors);
     let memory = bytes.map(|bytes| MemoryDemand { bytes, capacity: Some(160) });
-    ticket.shape.outlook = Some(UsageEstimate { skips_turn, memory });
-    ticket.name.shape = ShapeHash::of(&serde_json::to_vec(&ticket.shape).unwrap());
+    ticket.shape.usage_estimate = Some(UsageEstimate { skips_busy_slot, memory });
+    ticket.name.shape = ShapeHash::from_line(&serde_json::to_vec(&ticket.shape).unwrap());
     ticket
 }
 
@@ -115,8 +115,8 @@ fn a_waiter_that_is_woken_and_still_lacks_free_space_wakes_nobody_back() {
     let mut machine = Machine::new();
     machine.0.free.memory = Some(9);
     machine.wait(1, &[with_minimum]).wait(2, &[Need::new("r")]);
-    let woken = |was_rung| {
-        let asker = Asker { id: id(1), deadline: None, short_of: None, was_rung };
+    let woken = |was_woken| {
+        let asker = Asker { id: id(1), deadline: None, short_of: None, was_woken };
         let Ok(Answer::Wait(instructions)) = crate::policy::answer(&machine.0, &asker) else {
             panic!("it waits")
         };

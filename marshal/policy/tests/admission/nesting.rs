@@ -94,7 +94,7 @@ fn a_job_is_a_cycle_if_its_caller_holds_any_of_a_limited_resource_that_it_needs(
     let mut machine = Machine::new();
     machine.hold(0, &[Need::new("free"), counted("r", 1, 9)]).hold(1, &[db()]);
     let cycle = |need: Need| {
-        policy::through_job(&[&single("other"), &need], &machine.0.holders, START)
+        policy::deadlock_through_job(&[&single("other"), &need], &machine.0.holders, START)
             .map(|found| summary(&found))
     };
     assert_eq!(cycle(Need::new("r")).as_deref(), Some("cycle r 0 0"));

@@ -80,7 +80,7 @@ fn the_strictest_limit_of_the_holders_and_the_waiters_ahead_governs() {
     machine.hold(0, &[Need::new("db")]).wait(1, &[db()]).wait(2, &[Need::new("db")]);
     assert_eq!([1, 2].map(|waiter| machine.reason(waiter)), ["resource-held db 0", "behind db 1"]);
 
-    let shown = |needs: &[Need]| UnitLimit::shown(&needs.iter().collect::<Vec<_>>());
+    let shown = |needs: &[Need]| UnitLimit::displayed_capacity(&needs.iter().collect::<Vec<_>>());
     assert_eq!(shown(&[counted("r", 1, 5), counted("r", 2, 3).exclusive(), Need::new("r")]), Some(3));
     assert_eq!((shown(&[counted("db", 1, 5), db()]), shown(&[Need::new("r")])), (Some(1), None));
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Mask, Moment, Resource};
+use crate::model::{Moment, Resource, ResourceMask};
 use crate::policy::tests::support::*;
 use crate::policy::{self, Answer, DamagedHolder, Heartbeat, MAX_TICKETS, UnreadableRecord, WaiterState};
 
@@ -26,7 +26,7 @@ fn heartbeats_keep_to_a_grid_from_boot() {
 #[test]
 fn a_damaged_holder_has_all_of_what_it_may_hold_and_is_watched() {
     let mut machine = Machine::new();
-    let mask = Mask::of([&Resource::machine_wide("r")]);
+    let mask = ResourceMask::from_resources([&Resource::machine_wide("r")]);
     machine.0.damaged_holders.push(DamagedHolder { id: id(7).to_string(), mask });
     machine.wait(1, &[counted("r", 1, 9)]).wait(2, &[single("other")]);
     assert_eq!(machine.reason(1), "resource-held r a live run whose ticket is damaged");
@@ -50,7 +50,7 @@ fn an_unreadable_record_or_ticket_stops_only_its_own_waiter_who_is_woken() {
         matches!(machine.answer(2), Answer::Unreadable(UnreadableRecord::Gate(gate)) if gate.name == "gated")
     );
     assert_eq!(numbers(&machine.admit(4).wake), [1, 2, 3]);
-    assert!(matches!(machine.answer(4), Answer::NotInLine));
+    assert!(matches!(machine.answer(4), Answer::NotQueued));
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_long_queue_of_one_shape_is_decided_from_a_few_tickets() {
         machine.wait(waiter, &[db()]);
     }
     let cost = |machine: &Machine| {
-        let asker = policy::Asker { id: id(999), deadline: None, short_of: None, was_rung: false };
+        let asker = policy::Asker { id: id(999), deadline: None, short_of: None, was_woken: false };
         let asked = ask_lazily(&machine.0, Some(asker.id), |snapshot| policy::answer(snapshot, &asker));
         (asked.tickets_read, asked.rounds)
     };

@@ -14,7 +14,7 @@ fn a_waiter_that_is_blocked_locally_has_a_reservation_unless_a_gate_or_a_budget_
         let mut machine = Machine::new();
         machine.hold(0, &[db()]);
         machine.wait(1, &[db(), budget(6, 10)]).wait(2, &[db()]).wait(3, &[budget(5, 10)]);
-        machine.0.held_up.insert(id(1), obstacle);
+        machine.0.blocked_locally.insert(id(1), obstacle);
         assert_eq!(machine.leave_and_wake(0, false), if is_reserved { vec![] } else { vec![2, 3] });
         if is_reserved {
             assert_eq!([2, 3].map(|waiter| machine.reason(waiter)), ["behind db 1", "behind api 1"]);
@@ -28,7 +28,7 @@ fn reservations_do_not_bind_a_run_inside_one_that_holds_something_elsewhere() {
     let mut inner = ticket(2, &[db()]);
     inner.shape.ancestors.push(id(7));
     machine.wait(1, &[db()]).arrive(inner);
-    machine.0.held_up.insert(id(1), WaitReason::full("here", Vec::new()));
+    machine.0.blocked_locally.insert(id(1), WaitReason::full("here", Vec::new()));
     assert_eq!(machine.reason(2), "behind db 1");
     machine.0.holders_elsewhere.insert(id(7));
     assert!(machine.is_ready(2));

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use crate::model::{AnyScope, Measure, Need, Window};
 use crate::policy::tests::support::*;
-use crate::policy::{self, MOST_NEEDS};
+use crate::policy::{self, MAX_NEEDS};
 
 #[test]
 fn a_need_that_could_never_be_met_is_named() {
-    let many: Vec<Need> = (0..=MOST_NEEDS).map(|index| Need::new(index.to_string())).collect();
+    let many: Vec<Need> = (0..=MAX_NEEDS).map(|index| Need::new(index.to_string())).collect();
     let mut bytes = counted("memory", 3, 2);
     bytes.limits.measure = Measure::Bytes;
     let mut later_scope = db();

@@ -20,7 +20,7 @@ fn the_first_waiter_watches_all_in_its_way_and_each_other_the_live_waiter_before
     }
     *machine.state_of(9) = WaiterState::Gone;
     let watched =
-        |waiter| (numbers(&machine.instructions(waiter).watch), machine.instructions(waiter).wait.place);
+        |waiter| (numbers(&machine.instructions(waiter).watch), machine.instructions(waiter).wait.position);
     assert_eq!([7, 8, 10].map(watched), [(vec![0, 3, 5], 2), (vec![7], 3), (vec![8], 4)]);
 
     let mut machine = Machine::new();
@@ -72,5 +72,5 @@ fn a_debit_or_an_overrun_wakes_those_whose_amount_no_longer_fits() {
 #[test]
 fn a_change_to_a_gate_or_a_budget_wakes_those_that_may_need_the_resource() {
     let line = [ticket(1, &[db()]), ticket(2, &[single("r")]), ticket(3, &[single("r"), db()])];
-    assert_eq!(numbers(&policy::users_of(&db().resource, line.iter().map(|ticket| ticket.name))), [1, 3]);
+    assert_eq!(numbers(&policy::waiters_for(&db().resource, line.iter().map(|ticket| ticket.name))), [1, 3]);
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::state::{Action, Command, Event, Grant, RunState, Runs, State, Step, StoredLedger, members};
-use crate::model::{Extensible, Granted, Moment, Settled, Stage, Ticket, TicketId};
+use crate::model::{Extensible, Granted, Moment, Settlement, Stage, Ticket, TicketId};
 use crate::policy::tests::support::{MINUTE, START, ask_lazily, id};
 use crate::policy::{self, Answer, Asker, InLine, Ledger, RunEnd, Snapshot, TicketProbe, WaiterState};
 
@@ -184,8 +184,8 @@ impl System {
             Step::Settle => {
                 let mut ledger = state.ledger.read();
                 let settled = ledger.settle(id(me), RunEnd::Ran, START.wall);
-                state.runs[me].is_overspent =
-                    settled.iter().any(Settled::is_overspent) && !self.has(Defect::NoWakeAfterOverspending);
+                state.runs[me].is_overspent = settled.iter().any(Settlement::is_overspent)
+                    && !self.has(Defect::NoWakeAfterOverspending);
                 Step::WriteSettled(StoredLedger::new(ledger))
             }
             Step::WriteSettled(ledger) => {
@@ -251,7 +251,7 @@ impl System {
     pub fn answer(&self, state: &State, me: usize, holders: Runs) -> Answer {
         let line = state.runs_where(|run| run.file == Some(Stage::Waiting));
         let asker =
-            Asker { id: id(me), deadline: Some(START.moment + MINUTE), short_of: None, was_rung: false };
+            Asker { id: id(me), deadline: Some(START.moment + MINUTE), short_of: None, was_woken: false };
         let snapshot = self.snapshot(state, me, line, holders);
         ask_lazily(&snapshot, Some(asker.id), |snapshot| policy::answer(snapshot, &asker)).answer
     }
@@ -287,7 +287,7 @@ impl System {
         let needs = self.plans.iter().flat_map(|plan| plan.ticket.needs());
         Snapshot {
             holders: members(holders).map(|holder| self.ticket(state, holder)).collect(),
-            line: members(line).map(as_waiter).collect(),
+            waiters: members(line).map(as_waiter).collect(),
             gates: needs.map(|need| (need.resource.clone(), None)).collect(),
             ledger: Some(self.settled_ledger(state)),
             ..Snapshot::empty(START)
