@@ -3,7 +3,7 @@
 //! This is the library behind `cargo marshal`. Depend on it with `default-features = false` to
 //! leave out the command line.
 //!
-//! - [`queue`] waits in the same line as `cargo marshal run`.
+//! - [`queue`] waits in the same queue as `cargo marshal run`.
 //! - [`permit`] takes one of a number of lanes, and never waits.
 //! - [`pick`] is the decision alone, with no clock, files or processes.
 
@@ -19,10 +19,10 @@ mod sys;
 
 #[cfg(feature = "cli")]
 mod cache;
-/// The binary's entry point, and no part of the library's promises.
+/// The binary's entry point. It is not part of the library's stable interface.
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod cli;
+pub mod commands;
 #[cfg(feature = "cli")]
 mod config;
 #[cfg(feature = "cli")]
@@ -33,8 +33,6 @@ mod files;
 mod history;
 #[cfg(feature = "cli")]
 mod jobs;
-#[cfg(feature = "cli")]
-mod ops;
 #[cfg(feature = "cli")]
 mod pace;
 #[cfg(feature = "cli")]

@@ -1,5 +1,5 @@
 //! The `cargo-marshal` binary.
 
 fn main() -> std::process::ExitCode {
-    marshal::cli::main()
+    marshal::commands::main()
 }

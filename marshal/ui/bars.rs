@@ -1,4 +1,4 @@
-//! What a waiting or a running step looks like. indicatif draws each bar onto a canvas.
+//! Draws the bar of a step that waits or runs. indicatif draws each bar onto a canvas in memory.
 
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,27 +12,31 @@ use super::cargo_frames::CargoProgress;
 use super::reason;
 use super::screen::Size;
 use super::shell::{Palette, Tone, VERB_WIDTH};
-use super::text::{self, rough_length, shortened};
+use super::text::{self, rough_duration, shortened};
 use crate::model::{Activity, Phase, between};
 
-const WIDE: usize = 72;
-const NARROWEST_WITH_BAR: usize = 44;
-const MOST_REASON_ROWS: usize = 3;
+/// A terminal of this width gets cargo's alignment, longer bars and more words.
+const MIN_WIDE_COLUMNS: usize = 72;
+const MIN_COLUMNS_WITH_BAR: usize = 44;
+const MAX_REASON_ROWS: usize = 3;
+/// How often the marker moves in a bar whose progress is unknown.
 const MARKER_STEP: Duration = Duration::from_millis(200);
 
+/// What one bar shows.
 pub(super) struct Row<'a> {
     pub(super) activity: &'a Activity,
     pub(super) elapsed: Duration,
-    pub(super) units: Option<&'a CargoProgress>,
+    pub(super) cargo_progress: Option<&'a CargoProgress>,
 }
 
-/// The rows that fit, one for each step and more for each reason.
+/// Returns the lines to paint: one for each step, and more for its reason to wait. They take at most half of
+/// the screen.
 pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
-    // The last column would wrap.
+    // The last column is left free, since writing to it would wrap the line.
     let columns = size.columns.saturating_sub(1);
     let (verb_width, bar_width) = match size.columns {
-        WIDE.. => (VERB_WIDTH, 20),
-        NARROWEST_WITH_BAR.. => ("Waiting".len(), 10),
+        MIN_WIDE_COLUMNS.. => (VERB_WIDTH, 20),
+        MIN_COLUMNS_WITH_BAR.. => ("Waiting".len(), 10),
         _ => ("Waiting".len(), 0),
     };
     let label = |row: &Row| shortened(&row.activity.label, columns / 4);
@@ -46,49 +50,56 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
             Phase::Running => (Tone::Busy, "Running"),
             Phase::Unknown(_) => (Tone::Caution, "Unknown"),
         };
-        let (share, words) = progress(row, size.columns >= WIDE);
+        let (share, words) = progress(row, size.columns >= MIN_WIDE_COLUMNS);
         let verb = palette.paint(tone, &format!("{verb:>verb_width$}"));
         let label = pad_str(&label(row), label_width, console::Alignment::Left, None).into_owned();
         let bar = if bar_width == 0 { String::new() } else { draw(share, bar_width, row.elapsed) + " " };
         lines.push(format!("{verb} {label} {bar}{words}"));
 
-        let in_line = row.activity.wait().map(|wait| reason::sentence(&wait.blocked));
-        if let Some(reason) = in_line.or_else(|| row.activity.held_back_by.as_deref().map(reason::yielding)) {
-            let indent = if size.columns >= WIDE { verb_width + 1 } else { 2 };
+        let queue_reason = row.activity.wait().map(|wait| reason::sentence(&wait.blocked));
+        if let Some(reason) =
+            queue_reason.or_else(|| row.activity.held_back_by.as_deref().map(reason::yielding))
+        {
+            let indent = if size.columns >= MIN_WIDE_COLUMNS { verb_width + 1 } else { 2 };
             let reason = text::wrapped(&reason, columns.saturating_sub(indent));
-            let set_in = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
-            lines.extend(reason.iter().take(MOST_REASON_ROWS).map(set_in));
+            let indented = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
+            lines.extend(reason.iter().take(MAX_REASON_ROWS).map(indented));
         }
     }
     let room = (size.rows / 2).max(1);
     if lines.len() > room {
         lines.truncate(room.saturating_sub(1).max(1));
-        lines.extend(
-            (room > 1).then(|| format!("{:>verb_width$} {} in all", "…", text::counted(rows.len(), "step"))),
-        );
+        if room > 1 {
+            lines.push(format!("{:>verb_width$} {} in all", "…", text::counted(rows.len(), "step")));
+        }
     }
     lines.iter().map(|line| truncate_str(line, columns, "…").into_owned()).collect()
 }
 
-/// How far along it is, if that is known, and the words beside the bar.
+/// Returns the share that is done, if that is known, and the words that go beside the bar.
 fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
-    let elapsed = rough_length(row.elapsed);
+    let elapsed = rough_duration(row.elapsed);
     let left = row.activity.expected_end.map(|end| between(Timestamp::now(), end));
     let share = |left: Duration| row.elapsed.div_duration_f64(row.elapsed + left + Duration::from_nanos(1));
     let usual =
         row.activity.expected_end.map(|end| between(row.activity.since, end).max(Duration::from_secs(1)));
-    let of_usual = usual.map(|usual| format!(" of ~{}", rough_length(usual))).unwrap_or_default();
-    match (&row.activity.phase, row.units) {
+    let of_usual = usual.map(|usual| format!(" of ~{}", rough_duration(usual))).unwrap_or_default();
+    match (&row.activity.phase, row.cargo_progress) {
         (Phase::Waiting { wait, max_wait }, _) => {
-            let place = text::ordinal(wait.position);
-            let place = if is_wide { format!("{place} in line") } else { place };
+            let position = text::ordinal(wait.position);
+            let position = if is_wide { format!("{position} in line") } else { position };
             match (left.filter(|left| !left.is_zero()), max_wait) {
-                (Some(left), _) => (Some(share(left)), format!("{place}, starts in ~{}", rough_length(left))),
+                (Some(left), _) => {
+                    (Some(share(left)), format!("{position}, starts in ~{}", rough_duration(left)))
+                }
                 (None, Some(longest)) => (
                     None,
-                    format!("{place}, gives up in {}", rough_length(longest.saturating_sub(row.elapsed))),
+                    format!(
+                        "{position}, gives up in {}",
+                        rough_duration(longest.saturating_sub(row.elapsed))
+                    ),
                 ),
-                (None, None) => (None, format!("{place}, {elapsed}")),
+                (None, None) => (None, format!("{position}, {elapsed}")),
             }
         }
         (Phase::Running, Some(CargoProgress { done, total, names })) => (
@@ -100,8 +111,9 @@ fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
     }
 }
 
-/// With no share, a marker moves back and forth as time passes.
-pub(super) fn draw(share: Option<f64>, width: usize, elapsed: Duration) -> String {
+/// Draws a bar that is filled to `share`. If the share is unknown, a marker moves back and forth as time
+/// passes.
+pub(crate) fn draw(share: Option<f64>, width: usize, elapsed: Duration) -> String {
     const WHOLE: u64 = 10_000;
 
     let canvas = Canvas::default();

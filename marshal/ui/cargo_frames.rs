@@ -1,8 +1,10 @@
-//! Reads cargo's own bar. Its format is not promised, so whatever does not match passes as output.
+//! Reads the frames of cargo's own progress bar. Cargo does not promise their format, so whatever does not
+//! match is passed on as ordinary output.
 
 /// No frame is longer, even on a very wide terminal.
-const LONGEST_FRAME: usize = 2048;
+const MAX_FRAME_BYTES: usize = 2048;
 
+/// What one frame says: how many of cargo's units are done, and the names of the crates that are compiling.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct CargoProgress {
     pub(super) done: u32,
@@ -10,9 +12,9 @@ pub(super) struct CargoProgress {
     pub(super) names: String,
 }
 
-/// `Building [==>  ] 3/10: serde, regex`, which cargo ends with a carriage return.
-pub(super) fn units(frame: &[u8]) -> Option<CargoProgress> {
-    let text = plain(frame)?;
+/// Parses a frame such as `Building [==>  ] 3/10: serde, regex`, which cargo ends with a carriage return.
+pub(super) fn parse_frame(frame: &[u8]) -> Option<CargoProgress> {
+    let text = without_escapes(frame)?;
     let (_, counts) = text.trim().strip_prefix("Building [")?.split_once("] ")?;
     let (counts, names) = counts.split_once(':').unwrap_or((counts, ""));
     let (done, total) = counts.trim().split_once('/')?;
@@ -22,10 +24,10 @@ pub(super) fn units(frame: &[u8]) -> Option<CargoProgress> {
 
 /// Whether this line says that compiling is over, though tests may follow.
 pub(super) fn ends_build(line: &[u8]) -> bool {
-    plain(line).is_some_and(|text| text.trim_start().starts_with("Finished "))
+    without_escapes(line).is_some_and(|text| text.trim_start().starts_with("Finished "))
 }
 
-fn plain(bytes: &[u8]) -> Option<String> {
-    let text = str::from_utf8(bytes).ok().filter(|text| text.len() <= LONGEST_FRAME)?;
+fn without_escapes(bytes: &[u8]) -> Option<String> {
+    let text = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_FRAME_BYTES)?;
     Some(anstream::adapter::strip_str(text).to_string())
 }

@@ -1,4 +1,5 @@
-//! A lone step's output under its bar: left as it is, less cargo's own bar.
+//! The output of a step that runs alone, while marshal draws a bar for it. The output is passed on unchanged,
+//! except that the frames of cargo's own bar are taken out.
 
 use std::time::{Duration, Instant};
 
@@ -8,16 +9,17 @@ use super::cargo_frames::{self, CargoProgress};
 use crate::process::terminal::queries;
 
 /// A longer line is broken, so that memory stays flat.
-pub(super) const LONGEST_LINE: usize = 64 * 1024;
+pub(super) const MAX_LINE_BYTES: usize = 64 * 1024;
 /// An unfinished line that is no older than this may yet turn out to be a frame of cargo's bar.
-const HOLD: Duration = Duration::from_millis(40);
+const HOLD_TIME: Duration = Duration::from_millis(40);
 
 pub(super) struct LoneOutput {
     parser: Parser,
-    moves: CursorMoves,
+    cursor_moves: CursorMoves,
+    /// The line that has not ended yet, which is held back.
     unfinished: Vec<u8>,
     held_since: Instant,
-    pub(super) units: Option<CargoProgress>,
+    pub(super) cargo_progress: Option<CargoProgress>,
 }
 
 /// Whether a program has moved the cursor off its row, saved it, or asked where it is.
@@ -25,18 +27,26 @@ struct CursorMoves(bool);
 
 impl LoneOutput {
     pub(super) fn new() -> Self {
-        let (parser, moves) = (Parser::default(), CursorMoves(false));
-        Self { parser, moves, unfinished: Vec::new(), held_since: Instant::now(), units: None }
+        Self {
+            parser: Parser::default(),
+            cursor_moves: CursorMoves(false),
+            unfinished: Vec::new(),
+            held_since: Instant::now(),
+            cargo_progress: None,
+        }
     }
 
-    pub(super) fn has_the_screen(&self) -> bool {
-        self.moves.0
+    /// Whether the program has begun to draw on the screen itself.
+    pub(super) fn owns_screen(&self) -> bool {
+        self.cursor_moves.0
     }
 
-    /// Returns what can be written now.
-    pub(super) fn take(&mut self, bytes: &[u8]) -> Vec<u8> {
-        bytes.iter().for_each(|&byte| self.parser.advance(&mut self.moves, byte));
-        if self.has_the_screen() || queries(bytes).next().is_some() {
+    /// Takes more output, and returns what can be written at once.
+    pub(super) fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
+        for &byte in bytes {
+            self.parser.advance(&mut self.cursor_moves, byte);
+        }
+        if self.owns_screen() || queries(bytes).next().is_some() {
             return [&self.finish(), bytes].concat();
         }
         let mut ready = Vec::with_capacity(bytes.len());
@@ -46,22 +56,31 @@ impl LoneOutput {
                 self.held_since = Instant::now();
             }
             self.unfinished.extend_from_slice(piece);
-            if let Some(units) = self.unfinished.strip_suffix(b"\r").and_then(cargo_frames::units) {
-                self.units = Some(units);
+            if let Some(cargo_progress) =
+                self.unfinished.strip_suffix(b"\r").and_then(cargo_frames::parse_frame)
+            {
+                self.cargo_progress = Some(cargo_progress);
                 self.unfinished.clear();
-            } else if piece.last().is_some_and(ends_piece) || self.unfinished.len() >= LONGEST_LINE {
-                self.units.take_if(|_| cargo_frames::ends_build(&self.unfinished));
+            } else if piece.last().is_some_and(ends_piece) || self.unfinished.len() >= MAX_LINE_BYTES {
+                if self.cargo_progress.is_some() && cargo_frames::ends_build(&self.unfinished) {
+                    self.cargo_progress = None;
+                }
                 ready.append(&mut self.unfinished);
             }
         }
         ready
     }
 
-    /// When an unfinished line, such as a prompt, must be shown.
+    /// Returns how soon an unfinished line, such as a prompt, must be shown.
     pub(super) fn due_in(&self) -> Option<Duration> {
-        (!self.unfinished.is_empty()).then(|| HOLD.saturating_sub(self.held_since.elapsed()))
+        if self.unfinished.is_empty() {
+            None
+        } else {
+            Some(HOLD_TIME.saturating_sub(self.held_since.elapsed()))
+        }
     }
 
+    /// Returns all that is held back.
     pub(super) fn finish(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.unfinished)
     }
@@ -69,10 +88,10 @@ impl LoneOutput {
 
 impl Perform for CursorMoves {
     fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], _: bool, action: u8) {
-        let is_second_screen = || params.iter().any(|param| matches!(param, [47 | 1047 | 1049]));
+        let is_alternate_screen = || params.iter().any(|param| matches!(param, [47 | 1047 | 1049]));
         self.0 |= match intermediates {
             [] => b"ABEFHLMSTdfnrs".contains(&action),
-            _ => action == b'h' && is_second_screen(),
+            _ => action == b'h' && is_alternate_screen(),
         };
     }
 

@@ -1,30 +1,24 @@
-//! The only code that draws or prints for people.
+//! The drawing that commands share: bars, tables, the screen, safe text, reasons, and the view of a run.
+//!
+//! Text that only one command prints belongs to that command, in `commands`.
 
-mod bars;
+pub(crate) mod bars;
 mod cargo_frames;
 mod grid;
-pub(crate) mod history;
-mod identity;
-pub(crate) mod jobs;
+pub(crate) mod identity;
 mod lone;
-pub(crate) mod plan;
 mod progress;
-pub(crate) mod project;
 pub(crate) mod reason;
 mod relay;
-pub(crate) mod report;
 mod rows;
 mod run_view;
 mod screen;
-pub(crate) mod setup;
 mod shell;
-pub(crate) mod status;
 mod summary;
-mod table;
+pub(crate) mod table;
 pub(crate) mod text;
-pub(crate) mod warm_start;
 
-pub(crate) use progress::surface;
+pub(crate) use progress::{ProgressDisplay, choose_surface};
 pub(crate) use run_view::{RunView, Verbosity};
-pub(crate) use screen::Watch;
-pub(crate) use shell::{Shell, Tone};
+pub(crate) use screen::{Watch, page_width};
+pub(crate) use shell::{Palette, Shell, Tone, VERB_WIDTH, stdout_is_closed, write_stderr};

@@ -1,4 +1,5 @@
-//! The steps in flight: as bars on a terminal, and elsewhere as a line for each new reason.
+//! Shows the steps that wait or run. On a terminal each has a bar, and elsewhere a line is printed for each
+//! new reason to wait.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
@@ -10,45 +11,50 @@ use jiff::Timestamp;
 use super::bars::{self, Row};
 use super::cargo_frames::CargoProgress;
 use super::screen::{Screen, Size, is_in_foreground};
-use super::shell::{Shell, Tone, say};
+use super::shell::{Shell, Tone, write_stderr};
 use super::{lone, reason, text};
 use crate::exec::{CAPTURED_VARIABLE, Surface};
 use crate::model::{Activity, between};
 use crate::process::terminal::LeftIn;
 use crate::sys::stdio::{self, Author, Stream};
 
-const FRAME: Duration = Duration::from_millis(100);
-const REMINDER: Duration = Duration::from_secs(30);
+const FRAME_INTERVAL: Duration = Duration::from_millis(100);
+/// How often a reason that has not changed is printed again.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 /// Compilers wait briefly all the time, so a line is due only once a step has been held back this long.
-const WORTH_A_LINE: Duration = Duration::from_secs(1);
+const MIN_HELD_BACK_TO_ANNOUNCE: Duration = Duration::from_secs(1);
 
-pub(super) struct ProgressDisplay {
+pub(crate) struct ProgressDisplay {
     shell: Shell,
     surface: Surface,
     screen: Screen,
+    /// The steps that are shown, by their index in the plan.
     entries: BTreeMap<usize, ShownStep>,
+    /// The lines of the bars as they were last drawn.
     frame: Vec<String>,
     next_frame: Instant,
-    mid_line: bool,
+    /// Whether output has left text on the cursor's row, where no bar can be painted.
+    is_mid_line: bool,
 }
 
 struct ShownStep {
     activity: Activity,
-    /// On the monotonic clock, so that its age survives a jump of the other.
+    /// When the activity began. This is on the monotonic clock, so that its age survives a jump of the wall
+    /// clock.
     began: Instant,
-    units: Option<CargoProgress>,
-    /// If not, its command has the screen, and it gets lines as it would off a terminal.
+    cargo_progress: Option<CargoProgress>,
+    /// A step whose command draws on the screen itself has no bar, and gets lines as it would off a terminal.
     has_bar: bool,
     /// When its activity was set.
     updated: Instant,
-    /// Worked out when the activity is set, so that an idle waiter formats nothing on each beat.
+    /// This is worked out when the activity is set, so that an idle waiter formats nothing on each heartbeat.
     reason_key: Option<String>,
-    /// The key of the reason that was last given, and when.
-    told: Option<(String, Instant)>,
+    /// The key of the reason that was last printed, and when.
+    last_announced: Option<(String, Instant)>,
 }
 
-/// Bars need a terminal that can take them, and that is marshal's to draw on.
-pub(crate) fn surface(shell: Shell) -> Surface {
+/// Chooses bars only if there is a terminal that can show them, and that is marshal's to draw on.
+pub(crate) fn choose_surface(shell: Shell) -> Surface {
     let can_draw = !shell.quiet
         && io::stdout().is_terminal()
         && takes_escapes()
@@ -63,9 +69,9 @@ fn takes_escapes() -> bool {
 }
 
 impl ProgressDisplay {
-    pub(super) fn new(shell: Shell, surface: Surface) -> Self {
+    pub(crate) fn new(shell: Shell, surface: Surface) -> Self {
         // A step that ends within the first frame never flashes a bar.
-        let next_frame = Instant::now() + FRAME;
+        let next_frame = Instant::now() + FRAME_INTERVAL;
         Self {
             shell,
             surface,
@@ -73,26 +79,31 @@ impl ProgressDisplay {
             entries: BTreeMap::new(),
             frame: Vec::new(),
             next_frame,
-            mid_line: false,
+            is_mid_line: false,
         }
     }
 
-    pub(super) fn set(&mut self, activity: &Activity) {
+    /// Starts showing a step, or updates what is shown of it.
+    pub(crate) fn set(&mut self, activity: &Activity) {
         let before =
             self.entries.remove(&activity.step).filter(|entry| entry.activity.since == activity.since);
         let age = || between(activity.since, Timestamp::now());
         let updated = Instant::now();
-        let (began, units, has_bar, told) = match before {
-            Some(ShownStep { began, units, has_bar, told, .. }) => (began, units, has_bar, told),
+        let (began, cargo_progress, has_bar, last_announced) = match before {
+            Some(ShownStep { began, cargo_progress, has_bar, last_announced, .. }) => {
+                (began, cargo_progress, has_bar, last_announced)
+            }
             None => {
                 (updated.checked_sub(age()).unwrap_or(updated), None, self.surface == Surface::Bars, None)
             }
         };
-        let in_line = activity.wait().map(|wait| reason::key(&wait.blocked));
-        let reason_key = in_line.or_else(|| activity.held_back_by.as_deref().map(reason::key_of_yielding));
+        let queue_key = activity.wait().map(|wait| reason::waiting_key(&wait.blocked));
+        let reason_key = queue_key.or_else(|| activity.held_back_by.as_deref().map(reason::yielding_key));
         let activity = activity.clone();
-        self.entries
-            .insert(activity.step, ShownStep { activity, began, units, has_bar, updated, reason_key, told });
+        self.entries.insert(
+            activity.step,
+            ShownStep { activity, began, cargo_progress, has_bar, updated, reason_key, last_announced },
+        );
     }
 
     pub(super) fn drop_bar(&mut self, step: usize) {
@@ -102,11 +113,11 @@ impl ProgressDisplay {
         }
     }
 
-    pub(super) fn set_units(&mut self, step: usize, units: Option<&CargoProgress>) {
-        self.entries.entry(step).and_modify(|entry| entry.units = units.cloned());
+    pub(super) fn set_cargo_progress(&mut self, step: usize, cargo_progress: Option<&CargoProgress>) {
+        self.entries.entry(step).and_modify(|entry| entry.cargo_progress = cargo_progress.cloned());
     }
 
-    /// How long the step has been waiting, if it is.
+    /// Returns how long the step has been waiting, or `None` if it is not waiting.
     pub(super) fn waited(&self, step: usize) -> Option<Duration> {
         self.entries
             .get(&step)
@@ -114,7 +125,7 @@ impl ProgressDisplay {
             .map(|entry| entry.began.elapsed())
     }
 
-    pub(super) fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(usize) -> bool) {
         let before = self.entries.len();
         self.entries.retain(|step, _| keep(*step));
         if self.entries.len() < before {
@@ -123,27 +134,27 @@ impl ProgressDisplay {
         }
     }
 
-    /// Clears the way for a message, which starts on a row of its own.
-    pub(super) fn shell(&mut self) -> Shell {
+    /// Clears the bars, and returns the shell for a message, which then starts on a row of its own.
+    pub(crate) fn shell(&mut self) -> Shell {
         self.screen.clear();
-        if std::mem::take(&mut self.mid_line) {
-            say("\n");
+        if std::mem::take(&mut self.is_mid_line) {
+            write_stderr("\n");
         }
         self.shell
     }
 
-    pub(super) fn output(&mut self, stream: Stream, author: Author, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn output(&mut self, stream: Stream, author: Author, bytes: &[u8]) -> io::Result<()> {
         if self.surface == Surface::Bars && !bytes.is_empty() {
             self.screen.clear();
-            self.mid_line = lone::ends_mid_line(bytes, self.mid_line);
+            self.is_mid_line = lone::ends_mid_line(bytes, self.is_mid_line);
         }
         stdio::write(stream, author, bytes)
     }
 
-    /// The terminal has left `^C` on the cursor's row.
-    pub(super) fn note_echo(&mut self) {
+    /// Records that the terminal has echoed `^C` on the cursor's row.
+    pub(crate) fn record_echo(&mut self) {
         self.screen.clear();
-        self.mid_line = io::stderr().is_terminal();
+        self.is_mid_line = io::stderr().is_terminal();
     }
 
     /// Undoes what a command may have left of its drawing.
@@ -153,18 +164,19 @@ impl ProgressDisplay {
         }
     }
 
-    pub(super) fn clear_bars(&mut self) {
+    pub(crate) fn clear_bars(&mut self) {
         self.screen.clear();
     }
 
-    /// Returns how soon it should be called again.
-    pub(super) fn tick(&mut self) -> Option<Duration> {
+    /// Paints the bars and prints the lines that are due. Returns how soon it should be called again.
+    pub(crate) fn tick(&mut self) -> Option<Duration> {
         if self.surface == Surface::Log {
             return None;
         }
         let without_bar = self.entries.values_mut().filter(|entry| !entry.has_bar);
-        let next_line = without_bar.filter_map(|entry| entry.tell(self.shell)).min();
-        let next_frame = self.entries.values().any(|entry| entry.has_bar).then(|| self.paint());
+        let next_line = without_bar.filter_map(|entry| entry.announce_wait(self.shell)).min();
+        let has_bars = self.entries.values().any(|entry| entry.has_bar);
+        let next_frame = if has_bars { Some(self.paint()) } else { None };
         next_line.into_iter().chain(next_frame).min()
     }
 
@@ -175,13 +187,13 @@ impl ProgressDisplay {
                 .map(|entry| Row {
                     activity: &entry.activity,
                     elapsed: now - entry.began,
-                    units: entry.units.as_ref(),
+                    cargo_progress: entry.cargo_progress.as_ref(),
                 })
                 .collect();
-            self.frame = bars::frame(&rows, Size::of(&Term::stderr()), self.shell.err);
-            self.next_frame = now + FRAME;
+            self.frame = bars::frame(&rows, Size::measure(&Term::stderr()), self.shell.err);
+            self.next_frame = now + FRAME_INTERVAL;
         }
-        if !self.mid_line && !stdio::is_backed_up(Stream::Err) {
+        if !self.is_mid_line && !stdio::is_backed_up(Stream::Err) {
             self.screen.paint(self.frame.clone());
         }
         self.next_frame - now
@@ -195,41 +207,47 @@ impl Drop for ProgressDisplay {
 }
 
 impl ShownStep {
-    /// Says why it waits if that is new or has not been said for a while, and returns when it next will.
-    fn tell(&mut self, shell: Shell) -> Option<Duration> {
+    /// Says why the step waits, if that is new or has not been said for a while. Returns how soon the next
+    /// line is due.
+    fn announce_wait(&mut self, shell: Shell) -> Option<Duration> {
         let key = self.reason_key.as_ref()?;
         let held_back = self.activity.held_back + self.updated.elapsed();
-        if self.activity.held_back_by.is_some() && held_back < WORTH_A_LINE {
-            return Some(WORTH_A_LINE - held_back);
+        if self.activity.held_back_by.is_some() && held_back < MIN_HELD_BACK_TO_ANNOUNCE {
+            return Some(MIN_HELD_BACK_TO_ANNOUNCE - held_back);
         }
-        if self.told.as_ref().is_none_or(|(told, when)| told != key || when.elapsed() >= REMINDER) {
-            let message = self.line(held_back)?;
+        if self
+            .last_announced
+            .as_ref()
+            .is_none_or(|(last_key, when)| last_key != key || when.elapsed() >= REMINDER_INTERVAL)
+        {
+            let message = self.wait_message(held_back)?;
             // Cargo may have its own bar on this row, and draws it again.
             if self.activity.held_back_by.is_some() && !shell.quiet && takes_escapes() {
-                say("\r\x1b[K");
+                write_stderr("\r\x1b[K");
             }
             shell.status(Tone::Caution, "Waiting", &message);
-            self.told = Some((key.clone(), Instant::now()));
+            self.last_announced = Some((key.clone(), Instant::now()));
         }
-        self.told.as_ref().map(|(_, when)| REMINDER.saturating_sub(when.elapsed()))
+        self.last_announced.as_ref().map(|(_, when)| REMINDER_INTERVAL.saturating_sub(when.elapsed()))
     }
 
-    fn line(&self, held_back: Duration) -> Option<String> {
+    fn wait_message(&self, held_back: Duration) -> Option<String> {
         let label = text::shortened(&self.activity.label, 60);
         let Some(wait) = self.activity.wait() else {
             let reason = reason::yielding(self.activity.held_back_by.as_deref()?);
-            return Some(format!("{label}, for {} so far: {reason}", text::rough_length(held_back)));
+            return Some(format!("{label}, for {} so far: {reason}", text::rough_duration(held_back)));
         };
-        let so_far =
-            self.told.as_ref().map(|_| format!(" after {}", text::rough_length(self.began.elapsed())));
-        let left = self.activity.expected_end.map(|end| between(Timestamp::now(), end));
-        let estimate = left.filter(|left| left.as_secs() > 0 && wait.blocked.known_end().is_none());
-        Some(format!(
-            "{label}, {} in line{}{}: {}",
-            text::ordinal(wait.position),
-            so_far.unwrap_or_default(),
-            estimate.map(|left| format!(", starts in ~{}", text::rough_length(left))).unwrap_or_default(),
-            reason::sentence(&wait.blocked)
-        ))
+        let mut message = format!("{label}, {} in line", text::ordinal(wait.position));
+        if self.last_announced.is_some() {
+            message += &format!(" after {}", text::rough_duration(self.began.elapsed()));
+        }
+        // A reason with a known end gives that time itself.
+        if let Some(left) = self.activity.expected_end.map(|end| between(Timestamp::now(), end))
+            && left.as_secs() > 0
+            && wait.blocked.known_end().is_none()
+        {
+            message += &format!(", starts in ~{}", text::rough_duration(left));
+        }
+        Some(format!("{message}: {}", reason::sentence(&wait.blocked)))
     }
 }

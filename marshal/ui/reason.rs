@@ -1,4 +1,4 @@
-//! Why something waits or has ended, as one sentence.
+//! Puts into words why a step waits, why it is out of date, and how it ended.
 
 use super::identity;
 use super::shell::Tone;
@@ -6,10 +6,11 @@ use super::text::{self, shortened};
 use crate::model::{Ending, FaultKind, FileChange, FileRole, Outcome, Party, Problem, Staleness, WaitReason};
 use crate::sys::files::with_tilde;
 
-pub(super) const UPGRADE: &str = "a newer cargo marshal wrote this; upgrade to read it";
-const MOST_NAMED: usize = 3;
-const LONGEST_LABEL: usize = 60;
+pub(crate) const UPGRADE: &str = "a newer cargo marshal wrote this; upgrade to read it";
+const MAX_NAMED: usize = 3;
+const MAX_LABEL_WIDTH: usize = 60;
 
+/// Says why a waiter is not admitted.
 pub(crate) fn sentence(blocked: &WaitReason) -> String {
     match blocked {
         WaitReason::AwaitingCrates { crates, builders } => {
@@ -72,8 +73,8 @@ pub(crate) fn sentence(blocked: &WaitReason) -> String {
     }
 }
 
-/// Why none of a running step's compilers can go.
-pub(super) fn yielding(blocked: &WaitReason) -> String {
+/// Says why none of a running step's compilers can start.
+pub(crate) fn yielding(blocked: &WaitReason) -> String {
     match blocked.holders() {
         _ if matches!(blocked, WaitReason::AwaitingCrates { .. }) => sentence(blocked),
         _ if blocked.is_about_free_space() => format!("its next compiler waits: {}", sentence(blocked)),
@@ -82,8 +83,8 @@ pub(super) fn yielding(blocked: &WaitReason) -> String {
     }
 }
 
-/// Why a step is not up to date.
-pub(super) fn staleness(cause: &Staleness) -> String {
+/// Says why a step is not up to date.
+pub(crate) fn staleness(cause: &Staleness) -> String {
     let key = |role: &FileRole| if *role == FileRole::Source { "sources" } else { "outputs" };
     match cause {
         Staleness::Forced => "`--force` is given".to_owned(),
@@ -112,7 +113,7 @@ fn file_change(change: &FileChange) -> String {
     format!("`{}` was {verb}", change.path())
 }
 
-/// The sentence, and what a person can do about it.
+/// Returns the error for a run that was not admitted, with what the user can do about it.
 pub(crate) fn refusal(label: &str, blocked: &WaitReason) -> Problem {
     let help = match blocked {
         WaitReason::Full { .. }
@@ -138,12 +139,12 @@ pub(crate) fn refusal(label: &str, blocked: &WaitReason) -> Problem {
         }
         WaitReason::Unknown { .. } => UPGRADE.to_owned(),
     };
-    Problem::new(format!("`{}` was not admitted: {}", shortened(label, LONGEST_LABEL), sentence(blocked)))
+    Problem::new(format!("`{}` was not admitted: {}", shortened(label, MAX_LABEL_WIDTH), sentence(blocked)))
         .help(help)
 }
 
-/// The obstacle in a few words that stay true once it has passed.
-pub(super) fn brief(blocked: &WaitReason) -> String {
+/// Names the obstacle in a few words that stay true once it has passed, as the history needs.
+pub(crate) fn brief(blocked: &WaitReason) -> String {
     match blocked {
         WaitReason::LockStuck { .. } => "the queue's lock".to_owned(),
         WaitReason::ServerDown { .. } => "the team's server".to_owned(),
@@ -151,8 +152,8 @@ pub(super) fn brief(blocked: &WaitReason) -> String {
     }
 }
 
-/// What must change for it to be a new reason. Ages do not count.
-pub(super) fn key(blocked: &WaitReason) -> String {
+/// Returns a key that changes only when the reason is worth printing again. Ages are not part of it.
+pub(super) fn waiting_key(blocked: &WaitReason) -> String {
     let parties = match blocked {
         WaitReason::Full { .. }
         | WaitReason::NoMemory { .. }
@@ -167,14 +168,16 @@ pub(super) fn key(blocked: &WaitReason) -> String {
     format!("{} {} {ids:?}", blocked.kind(), blocked.resource())
 }
 
-/// Those with a compiler going change all the time, so only the most senior counts.
-pub(super) fn key_of_yielding(blocked: &WaitReason) -> String {
+/// Returns the same kind of key for compilers that yield. The runs that have a compiler going change all the
+/// time, so only the most senior one counts.
+pub(super) fn yielding_key(blocked: &WaitReason) -> String {
     format!("{} {:?}", blocked.resource(), blocked.holders().first().map(|party| &party.id))
 }
 
-/// What marshal says of an ending. It adds nothing to a command's own exit.
-pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
-    let short = shortened(label, LONGEST_LABEL);
+/// Returns the error that marshal prints for an ending. Returns `None` for an interrupt, and for a command's
+/// own exit, to which marshal has nothing to add.
+pub(crate) fn ending_problem(label: &str, ending: &Ending) -> Option<Problem> {
+    let short = shortened(label, MAX_LABEL_WIDTH);
     if let Some(peak) = ending.killed_at_bytes {
         let what = if matches!(ending.outcome, Outcome::Signalled(_)) {
             "was"
@@ -207,8 +210,8 @@ pub(super) fn of_ending(label: &str, ending: &Ending) -> Option<Problem> {
     })
 }
 
-/// An ending in a word or two.
-pub(super) fn result(ending: &Ending) -> (Tone, String) {
+/// Describes an ending in a word or two.
+pub(crate) fn short_result(ending: &Ending) -> (Tone, String) {
     match ending.outcome {
         Outcome::Exited if ending.is_success() => (Tone::Good, "ok".to_owned()),
         _ if ending.killed_at_bytes.is_some() => (Tone::Bad, "out of memory".to_owned()),
@@ -234,12 +237,16 @@ fn parties(all: &[Party]) -> String {
     first_few(all, party)
 }
 
-pub(super) fn first_few<T>(all: &[T], name: fn(&T) -> String) -> String {
-    let mut named: Vec<String> = all.iter().take(MOST_NAMED).map(name).collect();
-    named.extend((all.len() > MOST_NAMED).then(|| format!("{} more", all.len() - MOST_NAMED)));
+/// Lists the first few items, and says how many more there are.
+pub(crate) fn first_few<T>(all: &[T], name: fn(&T) -> String) -> String {
+    let mut named: Vec<String> = all.iter().take(MAX_NAMED).map(name).collect();
+    if all.len() > MAX_NAMED {
+        named.push(format!("{} more", all.len() - MAX_NAMED));
+    }
     named.join(" and ")
 }
 
+/// Names a holder or a waiter, with its folder, its process and its age.
 fn party(party: &Party) -> String {
     if party.pid == 0 {
         return party.label.clone();
@@ -251,7 +258,7 @@ fn party(party: &Party) -> String {
     let whose: String = whose.map(|part| part + ", ").collect();
     format!(
         "`{}`{place} ({whose}{process}, {})",
-        shortened(&party.label, LONGEST_LABEL),
+        shortened(&party.label, MAX_LABEL_WIDTH),
         text::age(party.since)
     )
 }

@@ -1,7 +1,8 @@
-//! The output of a step that shares a terminal with others: each line once it is final, under a prefix.
+//! The output of a step that shares a terminal with others. Each line is printed with a prefix once it is
+//! final.
 //!
-//! A program that redraws moves the cursor up, over what may by now be another step's lines. So it
-//! draws on a grid of its own, and no move of its reaches the terminal.
+//! A program that redraws moves the cursor up, over what may by now be another step's lines. So it draws on a
+//! grid of its own, and none of its cursor moves reach the terminal.
 
 use std::time::Duration;
 
@@ -13,13 +14,14 @@ use super::screen::Size;
 use crate::process::terminal::queries;
 
 /// How long a finished line waits in case it is drawn over.
-const HOLD: Duration = Duration::from_millis(100);
-/// The same while a program redraws. Vitest and nextest do so at least once a second.
-const REDRAW_HOLD: Duration = Duration::from_secs(3);
+const HOLD_TIME: Duration = Duration::from_millis(100);
+/// How long a finished line waits while the program redraws. Vitest and nextest redraw at least once a
+/// second.
+const REDRAW_HOLD_TIME: Duration = Duration::from_secs(3);
 /// A line of more rows is broken, so that memory stays flat.
-const MOST_ROWS: usize = 1024;
-/// The rows are looked over after this many bytes.
-const STRIDE: usize = 512;
+const MAX_LINE_ROWS: usize = 1024;
+/// Final lines are released after each chunk of this size, so that the grid stays small.
+const CHUNK_BYTES: usize = 512;
 
 pub(super) struct Rows {
     prefix: String,
@@ -36,63 +38,71 @@ impl Rows {
         self.grid.size = size;
     }
 
-    pub(super) fn units(&self) -> Option<&CargoProgress> {
-        self.grid.units.as_ref()
+    pub(super) fn cargo_progress(&self) -> Option<&CargoProgress> {
+        self.grid.cargo_progress.as_ref()
     }
 
-    /// Returns the lines that are final now, and any queries, which the terminal must answer.
-    pub(super) fn take(&mut self, bytes: &[u8]) -> Vec<u8> {
+    /// Takes more output. Returns the lines that have become final, and any queries, which the terminal must
+    /// answer.
+    pub(super) fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         let mut ready = Vec::new();
         self.release(&mut ready);
-        for stride in bytes.chunks(STRIDE) {
-            stride.iter().for_each(|&byte| self.draw(byte));
+        for chunk in bytes.chunks(CHUNK_BYTES) {
+            for &byte in chunk {
+                self.draw(byte);
+            }
             self.release(&mut ready);
         }
         ready.extend(queries(bytes).flatten());
         ready
     }
 
-    /// How soon the top line is final.
+    /// Returns how soon the top line is final, or `None` while the cursor is still on it.
     pub(super) fn due_in(&self) -> Option<Duration> {
-        let Grid { rows, row, size, settled, redrawn, .. } = &self.grid;
-        let length = self.top_line_length();
+        let Grid { rows, row, size, final_rows, last_moved_up, .. } = &self.grid;
+        let length = self.rows_in_top_line();
         if length > *row {
             return None;
         }
         // The cursor cannot reach above the window.
-        if length <= *settled || length + size.rows <= rows.len() {
+        if length <= *final_rows || length + size.rows <= rows.len() {
             return Some(Duration::ZERO);
         }
-        let hold = if redrawn.is_some_and(|when| when.elapsed() < REDRAW_HOLD) { REDRAW_HOLD } else { HOLD };
+        let hold = if last_moved_up.is_some_and(|when| when.elapsed() < REDRAW_HOLD_TIME) {
+            REDRAW_HOLD_TIME
+        } else {
+            HOLD_TIME
+        };
         Some(hold.saturating_sub(rows[length - 1].touched.elapsed()))
     }
 
     pub(super) fn finish(&mut self) -> Vec<u8> {
         self.grid.start_afresh();
-        self.take(&[])
+        self.feed(&[])
     }
 
     fn draw(&mut self, byte: u8) {
         self.parser.advance(&mut self.grid, byte);
         // The parser swallows the byte that cuts a UTF-8 sequence short, which may be a newline.
-        if std::mem::take(&mut self.grid.has_bad_sign) && !matches!(byte, 0x80..=0xbf) {
+        if std::mem::take(&mut self.grid.printed_replacement) && !matches!(byte, 0x80..=0xbf) {
             self.parser.advance(&mut self.grid, byte);
         }
     }
 
-    /// In rows.
-    fn top_line_length(&self) -> usize {
-        let ends_line = |index: &usize| !self.grid.rows[*index].wraps || index + 1 == self.grid.settled;
-        let held = self.grid.rows.len().min(MOST_ROWS);
+    fn rows_in_top_line(&self) -> usize {
+        let ends_line = |index: &usize| !self.grid.rows[*index].wraps || index + 1 == self.grid.final_rows;
+        let held = self.grid.rows.len().min(MAX_LINE_ROWS);
         (0..held).find(ends_line).map_or(held, |last| last + 1)
     }
 
     fn release(&mut self, ready: &mut Vec<u8>) {
         while self.due_in() == Some(Duration::ZERO) {
-            let line: Vec<_> = (0..self.top_line_length()).filter_map(|_| self.grid.pop()).collect();
+            let line: Vec<_> = (0..self.rows_in_top_line()).filter_map(|_| self.grid.pop()).collect();
             if line.iter().any(|row| !row.is_shown) {
                 ready.extend_from_slice(self.prefix.as_bytes());
-                line.into_iter().for_each(|row| ready.extend(row.trimmed().text().into_bytes()));
+                for row in line {
+                    ready.extend(row.trimmed().text().into_bytes());
+                }
                 // Another step may have turned off the terminal's own carriage returns.
                 ready.extend_from_slice(b"\r\n");
             }
@@ -106,7 +116,7 @@ mod tests {
 
     fn shown(output: impl AsRef<[u8]>) -> String {
         let mut rows = Rows::new("| ".to_owned(), Size { rows: 5, columns: 10 });
-        let ready = [rows.take(output.as_ref()), rows.finish()].concat();
+        let ready = [rows.feed(output.as_ref()), rows.finish()].concat();
         String::from_utf8(ready).unwrap().replace("\r\n", "\n")
     }
 
@@ -139,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn rows_and_signs_are_inserted_and_deleted() {
+    fn rows_and_characters_are_inserted_and_deleted() {
         assert_eq!(shown("one\nFAIL a\n\x1b[1A\x1b[Ltwo\n\nend"), "| one\n| two\n| FAIL a\n| end\n");
         assert_eq!(
             shown("one\nbar\ntwo\n\x1b[2A\x1b[M\nend\x1b[9B\x1b[9M").trim_end_matches("| \n"),
@@ -149,7 +159,7 @@ mod tests {
     }
 
     #[test]
-    fn a_byte_that_is_no_utf_8_costs_no_other() {
+    fn an_invalid_utf_8_byte_does_not_swallow_the_next_byte() {
         assert_eq!(shown(b"caf\xe9\n\xe9t\xe9\xc3\xa9"), "| caf\u{fffd}\n| \u{fffd}t\u{fffd}é\n");
         assert_eq!(shown("\u{fffd}a"), "| \u{fffd}a\n");
     }

@@ -20,27 +20,30 @@ use crate::plan::Plan;
 use crate::process::command_line;
 use crate::sys::stdio::{Author, Stream};
 
-const WIDEST_LABEL: usize = 40;
+const MAX_LABEL_WIDTH: usize = 40;
 
 /// How much marshal says beside the commands' own output.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verbosity {
-    /// Each step's start, and a summary.
+    /// Marshal announces each step's start, and prints a summary.
     Steps,
-    /// Waits, and endings that the command did not choose.
+    /// Marshal wraps one command, and reports only waits and endings that the command did not choose.
     Wrapper,
-    /// Waits alone.
+    /// A shim reports only waits and a cancellation.
     Shim,
-    /// Only why a command could not start: the record of a one-step job says the rest.
-    Record,
+    /// The log of a one-step job gets only why its command could not start, since the job's record says the
+    /// rest.
+    JobLog,
 }
 
+/// The observer that prints a run's events and passes on its output.
 pub(crate) struct RunView<'a> {
     plan: &'a Plan,
     shell: Shell,
     surface: Surface,
     verbosity: Verbosity,
     progress: ProgressDisplay,
+    /// A relay for each stream of each step, by the index of the step.
     relays: BTreeMap<(usize, Stream), Relay>,
     summary: Summary,
     label_width: usize,
@@ -48,9 +51,9 @@ pub(crate) struct RunView<'a> {
 }
 
 impl Verbosity {
-    pub(crate) fn of(plan: &Plan, surface: Surface) -> Self {
+    pub(crate) fn for_plan(plan: &Plan, surface: Surface) -> Self {
         match surface {
-            Surface::Log if plan.steps.len() == 1 => Self::Record,
+            Surface::Log if plan.steps.len() == 1 => Self::JobLog,
             _ if plan.wraps_command() => Self::Wrapper,
             _ => Self::Steps,
         }
@@ -61,7 +64,7 @@ impl<'a> RunView<'a> {
     pub(crate) fn new(shell: Shell, plan: &'a Plan, surface: Surface, verbosity: Verbosity) -> Self {
         let labels = plan.steps.iter().filter(|step| step.invocation.is_some());
         let label_width =
-            labels.map(|step| measure_text_width(&step.label)).max().unwrap_or(0).min(WIDEST_LABEL);
+            labels.map(|step| measure_text_width(&step.label)).max().unwrap_or(0).min(MAX_LABEL_WIDTH);
         let progress = ProgressDisplay::new(shell, surface);
         Self {
             plan,
@@ -77,15 +80,15 @@ impl<'a> RunView<'a> {
     }
 
     fn padded_label(&self, step: usize) -> String {
-        let label = text::shortened(&self.plan.steps[step].label, WIDEST_LABEL);
+        let label = text::shortened(&self.plan.steps[step].label, MAX_LABEL_WIDTH);
         pad_str(&label, self.label_width, Alignment::Left, None).into_owned()
     }
 
-    fn start(&mut self, activity: &Activity) {
+    fn show_start(&mut self, activity: &Activity) {
         let step = &self.plan.steps[activity.step];
         let waited = self.progress.waited(activity.step);
         self.progress.retain(|other| other != activity.step);
-        let label = text::shortened(&step.label, WIDEST_LABEL);
+        let label = text::shortened(&step.label, MAX_LABEL_WIDTH);
         match (self.verbosity, &step.invocation, waited) {
             (Verbosity::Steps, Some(invocation), _) => {
                 let command = if invocation.is_script() {
@@ -103,7 +106,7 @@ impl<'a> RunView<'a> {
                 self.progress.shell().status(
                     Tone::Good,
                     "Starting",
-                    &format!("{label}, after {} in line", text::length(waited)),
+                    &format!("{label}, after {} in line", text::duration(waited)),
                 );
             }
             _ => {}
@@ -119,7 +122,7 @@ impl<'a> RunView<'a> {
         let prefix = palette.paint(Tone::Faint, &format!("{} | ", self.padded_label(step)));
         match self.surface {
             Surface::Bars if self.plan.steps[step].runs_alone => Relay::Lone(Box::new(LoneOutput::new())),
-            Surface::Bars => Relay::Rows(Box::new(Rows::new(prefix, Size::of(&Term::stdout())))),
+            Surface::Bars => Relay::Rows(Box::new(Rows::new(prefix, Size::measure(&Term::stdout())))),
             Surface::Plain | Surface::Log => Relay::Lines { prefix, unfinished: Vec::new() },
         }
     }
@@ -133,56 +136,64 @@ impl<'a> RunView<'a> {
         self.progress.retain(|other| other != step);
     }
 
-    fn end(&mut self, report: &StepReport) {
+    fn show_end(&mut self, report: &StepReport) {
         self.progress.retain(|other| other != report.step);
         let label = &self.plan.steps[report.step].label;
-        let is_told = |ending: &&Ending| match self.verbosity {
+        let should_report = |ending: &&Ending| match self.verbosity {
             _ if ending.outcome == Outcome::Exited || ending.killed_at_bytes.is_some() => true,
             // A shell says nothing of a closed pipe either.
             Verbosity::Wrapper => ending.signal() != Some(nix::libc::SIGPIPE),
             Verbosity::Steps => true,
             Verbosity::Shim => ending.outcome == Outcome::Cancelled,
-            Verbosity::Record => matches!(ending.outcome, Outcome::NotStarted(_)),
+            Verbosity::JobLog => matches!(ending.outcome, Outcome::NotStarted(_)),
         };
-        let told = match &report.result {
-            StepResult::Ended(ending) => Some(ending).filter(is_told),
+        let reported = match &report.result {
+            StepResult::Ended(ending) => Some(ending).filter(should_report),
             StepResult::CutShort(ending) => Some(ending).filter(|ending| !ending.faults.is_empty()),
-            StepResult::UpToDate if self.verbosity == Verbosity::Record => {
+            StepResult::UpToDate if self.verbosity == Verbosity::JobLog => {
                 self.progress.shell().status(Tone::Good, "Up to date", label);
                 None
             }
             StepResult::UpToDate | StepResult::Stopped | StepResult::Skipped => None,
         };
-        if let Some(problem) =
-            told.and_then(|ending| report.problem.clone().or_else(|| reason::of_ending(label, ending)))
+        if let Some(problem) = reported
+            .and_then(|ending| report.problem.clone().or_else(|| reason::ending_problem(label, ending)))
         {
             self.progress.shell().error(&problem);
         } else if self.verbosity == Verbosity::Wrapper
-            && told.is_some_and(|one| one.signal().is_some() && one.is_interrupt())
+            && reported.is_some_and(|ending| ending.signal().is_some() && ending.is_interrupt())
         {
-            self.progress.shell().status(Tone::Caution, "Interrupted", &text::shortened(label, WIDEST_LABEL));
+            self.progress.shell().status(
+                Tone::Caution,
+                "Interrupted",
+                &text::shortened(label, MAX_LABEL_WIDTH),
+            );
         }
-        self.summary.note_end(report);
+        self.summary.record_end(report);
     }
 
-    fn summarise(&mut self) {
+    fn show_summary(&mut self) {
         let shell = self.progress.shell();
-        self.summary.list(shell, |step| self.padded_label(step));
+        self.summary.print_steps(shell, |step| self.padded_label(step));
         if self.repeats_last_lines() {
-            self.summary.repeat_failure(shell, |step| self.padded_label(step));
+            self.summary.print_failure(shell, |step| self.padded_label(step));
         }
     }
 
-    fn ready(&mut self, step: usize, after: Duration) {
+    fn show_ready(&mut self, step: usize, after: Duration) {
         self.progress.drop_bar(step);
         let service = &self.plan.steps[step];
-        let kept = if service.is_persistent() { "; it runs until it is stopped" } else { "" };
-        let message =
-            format!("{}, after {}{kept}", text::shortened(&service.label, WIDEST_LABEL), text::length(after));
+        let remark = if service.is_persistent() { "; it runs until it is stopped" } else { "" };
+        let message = format!(
+            "{}, after {}{remark}",
+            text::shortened(&service.label, MAX_LABEL_WIDTH),
+            text::duration(after)
+        );
         self.progress.shell().status(Tone::Good, "Ready", &message);
     }
 
-    fn unrecorded(&mut self, step: usize, cause: &Staleness) {
+    /// Says why a step that passed got no stamp, and so will not be skipped next time.
+    fn warn_not_stamped(&mut self, step: usize, cause: &Staleness) {
         let (label, why) = (&self.plan.steps[step].label, reason::staleness(cause));
         match cause {
             Staleness::Files(..) | Staleness::Overlapped => {
@@ -209,13 +220,13 @@ impl Observer for RunView<'_> {
     fn notify(&mut self, event: Event<'_>) {
         match event {
             Event::Changed(activity) if activity.wait().is_some() => self.progress.set(activity),
-            Event::Changed(activity) => self.start(activity),
+            Event::Changed(activity) => self.show_start(activity),
             Event::Progressed(activity) => self.progress.set(activity),
             Event::OutputEnded(step) => self.finish_output(step),
             Event::TerminalRestored(left_in) => self.progress.reset_terminal(left_in),
-            Event::Ready { step, after } => self.ready(step, after),
-            Event::Ended(report) => self.end(report),
-            Event::NotStamped { step, cause } => self.unrecorded(step, cause),
+            Event::Ready { step, after } => self.show_ready(step, after),
+            Event::Ended(report) => self.show_end(report),
+            Event::NotStamped { step, cause } => self.warn_not_stamped(step, cause),
             Event::CostDrifted { step, debit } => self.progress.shell().warn(&Problem::new(format!(
                 "`{}` was estimated to cost {} of `{}`, and cost {}",
                 self.plan.steps[step].label, debit.estimate, debit.resource, debit.actual
@@ -223,28 +234,28 @@ impl Observer for RunView<'_> {
             Event::Warning(problem) => self.progress.shell().warn(problem),
             Event::Interrupted => {
                 self.summary.is_interrupted = true;
-                self.progress.note_echo();
+                self.progress.record_echo();
             }
             Event::Suspending => self.progress.clear_bars(),
-            Event::Finished if self.verbosity == Verbosity::Steps => self.summarise(),
+            Event::Finished if self.verbosity == Verbosity::Steps => self.show_summary(),
             Event::Finished | Event::RecordRequested | Event::BaselineRecorded => {}
         }
     }
 
     fn output(&mut self, step: usize, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         if self.repeats_last_lines() {
-            self.summary.note_output(step, bytes);
+            self.summary.record_output(step, bytes);
         }
         if self.plan.steps[step].runs_alone && self.surface != Surface::Bars {
             return self.progress.output(stream, Author::Step(step), bytes);
         }
         let mut relay = self.relays.remove(&(step, stream)).unwrap_or_else(|| self.new_relay(step, stream));
         if let Relay::Rows(rows) = &mut relay {
-            rows.resize(Size::of(&Term::stdout()));
+            rows.resize(Size::measure(&Term::stdout()));
         }
-        let ready = relay.take(bytes);
-        self.progress.set_units(step, relay.units());
-        if relay.has_the_screen() {
+        let ready = relay.feed(bytes);
+        self.progress.set_cargo_progress(step, relay.cargo_progress());
+        if relay.owns_screen() {
             self.progress.drop_bar(step);
         }
         self.relays.insert((step, stream), relay);
@@ -254,7 +265,7 @@ impl Observer for RunView<'_> {
     fn tick(&mut self) -> Option<Duration> {
         for (&(step, stream), relay) in &mut self.relays {
             if relay.due_in() == Some(Duration::ZERO) {
-                let _ = self.progress.output(stream, Author::Step(step), &relay.take_due());
+                let _ = self.progress.output(stream, Author::Step(step), &relay.flush_due());
             }
         }
         self.relays.values().filter_map(Relay::due_in).chain(self.progress.tick()).min()

@@ -1,13 +1,13 @@
-//! Painting on a terminal that other programs also write to.
+//! Paints on a terminal that other programs also write to.
 //!
-//! Bars lie below the cursor, which is never hidden and always put back. So a prompt on `/dev/tty`,
-//! an echoed key or a kill at any moment leaves the terminal in order.
+//! Bars lie below the cursor, which is never hidden and is always put back. So a prompt on `/dev/tty`, an
+//! echoed key or a kill at any moment leaves the terminal in order.
 
 use std::io::{self, IsTerminal};
 
 use console::Term;
 
-use super::shell::{Shell, say};
+use super::shell::{Shell, write_stderr};
 use crate::model::Result;
 use crate::process::terminal::LeftIn;
 
@@ -18,10 +18,10 @@ const DOWN_SCROLLING: &str = "\x0b";
 const NEXT_ROW: &str = "\x1b[B\r";
 const CLEAR_ROW: &str = "\x1b[K";
 const CLEAR_BELOW: &str = "\x1b[J";
-/// Plain colours, a visible cursor, lines that wrap, and no update held back.
+/// This restores plain colours, a visible cursor and lines that wrap, and ends any synchronized update.
 const PLAIN: &str = "\x1b[0m\x1b[?25h\x1b[?7h\x1b[?2026l";
-/// Leaving the second screen moves the cursor unless it was entered, so it is entered first. Then no
-/// reports of the mouse, focus or pastes, and the usual cursor keys.
+/// This leaves the alternate screen. Leaving it moves the cursor unless it was entered, so it is entered
+/// first. The rest turns off reports of the mouse, focus and pastes, and restores the usual cursor keys.
 const MAIN_SCREEN: &str =
     "\x1b[?1049h\x1b[?1049l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>";
 
@@ -31,13 +31,14 @@ pub(super) struct Size {
     pub(super) columns: usize,
 }
 
+/// The rows below the cursor, where the bars are painted.
 #[derive(Default)]
 pub(super) struct Screen {
     painted: Vec<String>,
 }
 
 impl Size {
-    pub(super) fn of(terminal: &Term) -> Self {
+    pub(super) fn measure(terminal: &Term) -> Self {
         let (rows, columns) = terminal.size();
         Self { rows: rows.into(), columns: columns.into() }
     }
@@ -49,39 +50,47 @@ impl Screen {
             self.clear();
         } else if lines != self.painted && is_in_foreground() {
             let rows: String = lines.iter().map(|line| format!("{NEXT_ROW}{line}{CLEAR_ROW}")).collect();
-            say(&format!("{}{CLEAR_ROW}{SAVE}{rows}{CLEAR_BELOW}{RESTORE}", make_room(lines.len())));
+            write_stderr(&format!("{}{CLEAR_ROW}{SAVE}{rows}{CLEAR_BELOW}{RESTORE}", make_room(lines.len())));
             self.painted = lines;
         }
     }
 
-    /// From the next row down, since tmux copies a screen that is cleared from its top to the scrollback.
+    /// Clears from the next row down, since tmux copies a screen that is cleared from its top to the
+    /// scrollback.
     pub(super) fn clear(&mut self) {
         if !std::mem::take(&mut self.painted).is_empty() && is_in_foreground() {
-            say(&format!("{}{CLEAR_ROW}{SAVE}{NEXT_ROW}{CLEAR_BELOW}{RESTORE}", make_room(1)));
+            write_stderr(&format!("{}{CLEAR_ROW}{SAVE}{NEXT_ROW}{CLEAR_BELOW}{RESTORE}", make_room(1)));
         }
     }
 
     pub(super) fn reset(&mut self, left_in: LeftIn) {
         self.clear();
-        say(&format!("{}{PLAIN}", if left_in == LeftIn::KeyMode { MAIN_SCREEN } else { "" }));
+        write_stderr(&format!("{}{PLAIN}", if left_in == LeftIn::KeyMode { MAIN_SCREEN } else { "" }));
     }
 }
 
-/// The columns that a list may take: a terminal's, less one for the cursor, and elsewhere 80.
-pub(super) fn page_width() -> usize {
-    if io::stdout().is_terminal() { Size::of(&Term::stdout()).columns.saturating_sub(1).max(40) } else { 80 }
+/// Returns the columns that a list may take. That is a terminal's width less one for the cursor, and 80
+/// elsewhere.
+pub(crate) fn page_width() -> usize {
+    if io::stdout().is_terminal() {
+        Size::measure(&Term::stdout()).columns.saturating_sub(1).max(40)
+    } else {
+        80
+    }
 }
 
+/// Returns the codes that scroll until there are `rows` rows below the cursor.
 fn make_room(rows: usize) -> String {
     format!("{}\x1b[{rows}A", DOWN_SCROLLING.repeat(rows))
 }
 
-/// A terminal that is not this process's own has no job control that could stop it.
+/// Whether this process may draw. It always may on a terminal that is not its controlling one, where no job
+/// control could stop it.
 pub(super) fn is_in_foreground() -> bool {
     nix::unistd::tcgetpgrp(io::stderr()).ok().is_none_or(|group| group == nix::unistd::getpgrp())
 }
 
-/// Shows one page after another: in place on a terminal, and elsewhere each that is new.
+/// Shows one page after another. On a terminal each replaces the last, and elsewhere each new one is printed.
 pub(crate) struct Watch {
     shell: Shell,
     in_place: bool,
@@ -98,7 +107,7 @@ impl Watch {
         if !self.in_place {
             return if before.as_ref() == Some(&page) { Ok(()) } else { self.shell.print(&(page + "\n")) };
         }
-        let Size { rows, columns } = Size::of(&Term::stdout());
+        let Size { rows, columns } = Size::measure(&Term::stdout());
         // What was on the screen goes to the scrollback first.
         let opening = if before.is_none() { "\n".repeat(rows.saturating_sub(1)) } else { String::new() };
         let row =

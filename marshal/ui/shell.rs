@@ -2,10 +2,12 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::os::fd::AsFd;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+use nix::poll::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
 use super::text::safe;
@@ -13,8 +15,9 @@ use crate::model::{Location, Problem, Result, without_passwords};
 use crate::sys::stdio::{self, Author, Stream};
 
 /// Cargo's verbs end at this column.
-pub(super) const VERB_WIDTH: usize = 12;
+pub(crate) const VERB_WIDTH: usize = 12;
 
+/// What a piece of text conveys, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tone {
     Plain,
@@ -26,19 +29,21 @@ pub(crate) enum Tone {
     Bad,
 }
 
-/// Whether one stream takes colour.
+/// Colours the text of one stream, if that stream takes colour.
 #[derive(Clone, Copy)]
-pub(super) struct Palette(pub(super) bool);
+pub(crate) struct Palette(pub(super) bool);
 
+/// Prints marshal's messages, as `--quiet` and `--color` ask.
 #[derive(Clone, Copy)]
 pub(crate) struct Shell {
     pub(super) quiet: bool,
-    pub(super) out: Palette,
-    pub(super) err: Palette,
+    pub(crate) out: Palette,
+    pub(crate) err: Palette,
 }
 
 impl Palette {
-    pub(super) fn paint(self, tone: Tone, text: &str) -> String {
+    /// Makes the text safe, and gives it the tone's colour.
+    pub(crate) fn paint(self, tone: Tone, text: &str) -> String {
         let bold = |colour: AnsiColor| colour.on_default().bold();
         let style = match tone {
             _ if !self.0 || text.is_empty() => Style::new(),
@@ -54,7 +59,7 @@ impl Palette {
     }
 }
 
-/// For a message that comes before the flags are known, or where there are none.
+/// The default is for a message that comes before the flags are known, or where there are none.
 impl Default for Shell {
     fn default() -> Self {
         Self::new(false, None)
@@ -70,36 +75,40 @@ impl Shell {
         };
         colour.unwrap_or_else(as_for_cargo).write_global();
         let palette = |choice| Palette(choice != ColorChoice::Never);
-        let (out, err) = (AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr()));
+        let out = AutoStream::choice(&io::stdout());
+        let err = AutoStream::choice(&io::stderr());
         Self { quiet, out: palette(out), err: palette(err) }
     }
 
+    /// Prints a line in cargo's style, with the verb aligned to the right.
     pub(crate) fn status(self, tone: Tone, verb: &str, message: &str) {
         if !self.quiet {
             let verb = self.err.paint(tone, &format!("{verb:>VERB_WIDTH$}"));
-            say(&format!("{verb} {}\n", safe(message)));
+            write_stderr(&format!("{verb} {}\n", safe(message)));
         }
     }
 
     pub(crate) fn note(self, message: &str) {
         if !self.quiet {
-            self.explain(Level::NOTE, &Problem::new(message));
+            self.print_problem(Level::NOTE, &Problem::new(message));
         }
     }
 
     pub(crate) fn warn(self, problem: &Problem) {
-        self.explain(Level::WARNING, problem);
+        self.print_problem(Level::WARNING, problem);
     }
 
     pub(crate) fn warn_of_each<'a>(self, problems: impl IntoIterator<Item = &'a Problem>) {
-        problems.into_iter().for_each(|problem| self.warn(problem));
+        for problem in problems {
+            self.warn(problem);
+        }
     }
 
     pub(crate) fn error(self, problem: &Problem) {
-        self.explain(Level::ERROR, problem);
+        self.print_problem(Level::ERROR, problem);
     }
 
-    /// Data that was asked for. A reader who has left is no error.
+    /// Prints data that was asked for, without escaping it. It is no error if the reader has left.
     pub(crate) fn print(self, text: &str) -> Result<()> {
         match stdio::write(Stream::Out, Author::Marshal, text.as_bytes()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Problem::cannot_print(error)),
@@ -107,6 +116,7 @@ impl Shell {
         }
     }
 
+    /// Prints one line of data, made safe.
     pub(crate) fn line(self, text: &str) -> Result<()> {
         self.print(&(safe(text) + "\n"))
     }
@@ -116,10 +126,12 @@ impl Shell {
         self.print(&(text + "\n"))
     }
 
-    fn explain(self, level: Level, problem: &Problem) {
-        // What another program said keeps its lines, set in so that none passes for marshal's.
+    fn print_problem(self, level: Level, problem: &Problem) {
+        // A message from another program keeps its lines. They are indented, so that none passes for
+        // marshal's.
         let message = problem.message.lines().map(safe).collect::<Vec<_>>().join("\n");
-        let (title, help) = (level.primary_title(message), problem.help.as_deref().map(safe));
+        let title = level.primary_title(message);
+        let help = problem.help.as_deref().map(safe);
         let groups: Vec<Group> = match &problem.location {
             Some(Location { source, span }) => {
                 let (text, span) = safe_source(&without_passwords(&source.text), span);
@@ -133,20 +145,33 @@ impl Shell {
             }
         };
         let renderer = if self.err.0 { Renderer::styled() } else { Renderer::plain() };
-        say(&groups.into_iter().map(|group| renderer.render(&[group]) + "\n").collect::<String>());
+        write_stderr(&groups.into_iter().map(|group| renderer.render(&[group]) + "\n").collect::<String>());
     }
 }
 
-/// An error is dropped, since stderr is where it would be reported.
-pub(super) fn say(text: &str) {
+/// Writes the text without escaping it. An error is dropped, since stderr is where it would be reported.
+pub(crate) fn write_stderr(text: &str) {
     let _ = stdio::write(Stream::Err, Author::Marshal, text.as_bytes());
 }
 
-/// A file's text with its lines and tabs kept and all else made safe, and where `span` lies in that.
+/// Whether the reader of stdout has left. A command with nothing to write would otherwise never learn that
+/// `head` has gone.
+pub(crate) fn stdout_is_closed() -> bool {
+    let stdout = io::stdout();
+    let mut fds = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
+    let _ = poll(&mut fds, 0_u8);
+    fds[0].revents().is_some_and(|events| events.intersects(PollFlags::POLLERR | PollFlags::POLLHUP))
+}
+
+/// Makes a file's text safe, but keeps its newlines and tabs. Returns that text, and where `span` lies in it.
 fn safe_source(text: &str, span: &Range<usize>) -> (String, Range<usize>) {
     let shown = |text: &str| -> String {
-        let keep = |sign: char| {
-            if "\n\t".contains(sign) { sign.to_string() } else { safe(sign.encode_utf8(&mut [0; 4])) }
+        let keep = |character: char| {
+            if "\n\t".contains(character) {
+                character.to_string()
+            } else {
+                safe(character.encode_utf8(&mut [0; 4]))
+            }
         };
         text.chars().map(keep).collect()
     };

@@ -1,4 +1,4 @@
-//! The end of a run: a line for each step, and the last lines of the one that failed.
+//! The summary at the end of a run, which has a line for each step and the last lines of the one that failed.
 
 use std::collections::BTreeMap;
 
@@ -8,37 +8,37 @@ use crate::exec::{StepReport, StepResult};
 use crate::model::{Ending, Outcome, Problem};
 
 const LAST_LINES: usize = 10;
-/// Enough for that many, between the frames of a progress bar.
+/// This much output is enough for `LAST_LINES`, even between the frames of a progress bar.
 const LAST_BYTES: usize = 16 * 1024;
-const WIDEST_LINE: usize = 400;
+const MAX_LINE_WIDTH: usize = 400;
 
 #[derive(Default)]
 pub(super) struct Summary {
-    /// In the order that they ended.
+    /// The reports, in the order in which the steps ended.
     reports: Vec<StepReport>,
-    /// Of each step that runs or has failed.
+    /// The end of the output of each step that runs or has failed.
     last_output: BTreeMap<usize, Vec<u8>>,
     pub(super) is_interrupted: bool,
 }
 
 impl Summary {
-    pub(super) fn note_output(&mut self, step: usize, bytes: &[u8]) {
-        let kept = self.last_output.entry(step).or_default();
-        kept.extend(&bytes[bytes.len().saturating_sub(LAST_BYTES)..]);
-        if kept.len() > 2 * LAST_BYTES {
-            kept.drain(..kept.len() - LAST_BYTES);
+    pub(super) fn record_output(&mut self, step: usize, bytes: &[u8]) {
+        let output = self.last_output.entry(step).or_default();
+        output.extend(&bytes[bytes.len().saturating_sub(LAST_BYTES)..]);
+        if output.len() > 2 * LAST_BYTES {
+            output.drain(..output.len() - LAST_BYTES);
         }
     }
 
-    pub(super) fn note_end(&mut self, report: &StepReport) {
+    pub(super) fn record_end(&mut self, report: &StepReport) {
         if report.result.failure().is_none() {
             self.last_output.remove(&report.step);
         }
         self.reports.push(report.clone());
     }
 
-    /// `label` gives each step's, padded to one width.
-    pub(super) fn list(&self, shell: Shell, label: impl Fn(usize) -> String) {
+    /// Prints a line for each step. `label` returns a step's label, padded to the common width.
+    pub(super) fn print_steps(&self, shell: Shell, label: impl Fn(usize) -> String) {
         let mut reports: Vec<&StepReport> = self.reports.iter().collect();
         reports.sort_by_key(|report| report.step);
         for report in reports {
@@ -46,36 +46,45 @@ impl Summary {
                 StepResult::Skipped => (Tone::Faint, "Skipped", None),
                 StepResult::UpToDate => (Tone::Good, "Up to date", None),
                 StepResult::Stopped => (Tone::Good, "Stopped", None),
-                StepResult::Ended(ending) | StepResult::CutShort(ending) => match reason::result(ending) {
-                    (tone, _) if ending.is_success() => (tone, "Passed", None),
-                    _ if self.was_interrupted(ending) => (Tone::Caution, "Interrupted", None),
-                    (tone, _) if ending.outcome == Outcome::Cancelled => (tone, "Cancelled", None),
-                    (tone, cause) => (tone, "Failed", Some(cause)),
-                },
+                StepResult::Ended(ending) | StepResult::CutShort(ending) => {
+                    match reason::short_result(ending) {
+                        (tone, _) if ending.is_success() => (tone, "Passed", None),
+                        _ if self.was_interrupted(ending) => (Tone::Caution, "Interrupted", None),
+                        (tone, _) if ending.outcome == Outcome::Cancelled => (tone, "Cancelled", None),
+                        (tone, cause) => (tone, "Failed", Some(cause)),
+                    }
+                }
             };
             let mut line = label(report.step);
             if report.result != StepResult::Skipped
                 && (report.result != StepResult::UpToDate || !report.waited.is_zero())
             {
-                line += &format!("  waited {}", text::length(report.waited));
+                line += &format!("  waited {}", text::duration(report.waited));
             }
-            line.extend(report.ran.map(|ran| format!(", ran {}", text::length(ran))));
-            line.extend(cause.map(|cause| format!(": {cause}")));
+            if let Some(ran) = report.ran {
+                line += &format!(", ran {}", text::duration(ran));
+            }
+            if let Some(cause) = cause {
+                line += &format!(": {cause}");
+            }
             shell.status(tone, verb, line.trim_end());
         }
     }
 
-    /// Names the step whose failure is the run's, if its command ran.
-    pub(super) fn repeat_failure(&self, shell: Shell, label: impl Fn(usize) -> String) {
+    /// Names the step whose failure is the run's, and repeats its last lines.
+    pub(super) fn print_failure(&self, shell: Shell, label: impl Fn(usize) -> String) {
         let Some((report, ending)) = StepReport::first_failure(&self.reports) else { return };
         if self.was_interrupted(ending) || ending.outcome == Outcome::Cancelled {
             return;
         }
         let lines = last_lines(self.last_output.get(&report.step).map_or(&[], Vec::as_slice));
         let more = if lines.is_empty() { "" } else { "; its last lines were:" };
-        let (name, (_, cause)) = (label(report.step), reason::result(ending));
+        let name = label(report.step);
+        let (_, cause) = reason::short_result(ending);
         shell.error(&Problem::new(format!("`{}` failed ({cause}){more}", name.trim_end())));
-        lines.iter().for_each(|line| shell.status(Tone::Faint, "|", &text::shortened(line, WIDEST_LINE)));
+        for line in &lines {
+            shell.status(Tone::Faint, "|", &text::shortened(line, MAX_LINE_WIDTH));
+        }
     }
 
     /// A program that cleans up after Ctrl-C may exit with any code.
@@ -85,7 +94,7 @@ impl Summary {
     }
 }
 
-/// As they were left on a screen: with no colours, and with none that was drawn over.
+/// Returns the last lines as they would be left on a screen, without colours or text that was drawn over.
 fn last_lines(output: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(output);
     let plain = anstream::adapter::strip_str(&text).to_string().replace('\t', "    ");

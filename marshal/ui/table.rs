@@ -1,76 +1,85 @@
+//! Tables of text, which can be fitted to a narrow page.
+
 use console::measure_text_width;
 
 use super::shell::{Palette, Tone};
 use super::text::{self, safe, shortened};
 
-/// Wide enough for a job's id. Only the last column may be wider.
-const WIDEST_CELL: usize = 44;
+/// This is wide enough for a job's id. Only the last column may be wider.
+const MAX_CELL_WIDTH: usize = 44;
 const GAP: usize = 2;
-/// A column is cut to less than this only when there is none left to spare.
-const READABLE: usize = 16;
+/// A column is cut to less than this only when no optional column is left to drop.
+const MIN_READABLE_WIDTH: usize = 16;
 
-/// Columns as wide as their widest cell. One with nothing in it takes no room.
+/// A table whose columns are as wide as their widest cell. An empty column takes no room.
 #[derive(Default)]
-pub(super) struct Table(Vec<TableLine>);
+pub(crate) struct Table(Vec<TableLine>);
 
 enum TableLine {
     Cells(Vec<(Tone, String)>),
     /// Text between the rows, with its own indent.
-    Aside(usize, Tone, String),
+    Remark(usize, Tone, String),
 }
 
-/// How a table gives way to a narrow page. Columns count from 0.
-pub(super) struct Squeeze<'a> {
-    pub(super) width: usize,
-    /// Those that are cut, the widest first.
-    pub(super) shrinking: &'a [usize],
-    /// Those that are left out, in this order.
-    pub(super) spare: &'a [usize],
+/// How a table is fitted to a narrow page. Columns count from 0.
+pub(crate) struct Fit<'a> {
+    pub(crate) width: usize,
+    /// The columns that may be cut. The widest is cut first.
+    pub(crate) shrinkable: &'a [usize],
+    /// The columns that may be left out, in this order.
+    pub(crate) optional: &'a [usize],
 }
 
 impl Table {
-    pub(super) fn headed(headings: &[&str]) -> Self {
+    pub(crate) fn with_headings(headings: &[&str]) -> Self {
         Self(vec![TableLine::Cells(
             headings.iter().map(|&heading| (Tone::Strong, heading.to_owned())).collect(),
         )])
     }
 
-    pub(super) fn row(&mut self, cells: impl IntoIterator<Item = (Tone, String)>) {
+    pub(crate) fn row(&mut self, cells: impl IntoIterator<Item = (Tone, String)>) {
         self.0.push(TableLine::Cells(cells.into_iter().collect()));
     }
 
-    pub(super) fn aside(&mut self, indent: usize, tone: Tone, text: String) {
-        self.0.push(TableLine::Aside(indent, tone, text));
+    /// Adds a line of text between the rows.
+    pub(crate) fn remark(&mut self, indent: usize, tone: Tone, text: String) {
+        self.0.push(TableLine::Remark(indent, tone, text));
     }
 
-    pub(super) fn render(&self, palette: Palette, indent: usize) -> String {
+    pub(crate) fn render(&self, palette: Palette, indent: usize) -> String {
         let mut widths = self.natural_widths();
-        widths.iter_mut().rev().skip(1).for_each(|width| *width = WIDEST_CELL.min(*width));
+        for width in widths.iter_mut().rev().skip(1) {
+            *width = MAX_CELL_WIDTH.min(*width);
+        }
         self.draw(palette, indent, &widths, usize::MAX)
     }
 
-    pub(super) fn render_within(&self, palette: Palette, indent: usize, squeeze: &Squeeze) -> String {
+    pub(crate) fn render_within(&self, palette: Palette, indent: usize, fit: &Fit) -> String {
         let mut natural = self.natural_widths();
         let is_too_wide = |widths: &[usize]| {
             indent + widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>()
-                > squeeze.width + GAP
+                > fit.width + GAP
         };
-        let cut = |mut widths: Vec<usize>, least: usize| {
-            widths.iter_mut().for_each(|width| *width = squeeze.width.min(*width));
+        let cut = |mut widths: Vec<usize>, min_width: usize| {
+            for width in &mut widths {
+                *width = fit.width.min(*width);
+            }
             while is_too_wide(&widths)
-                && let Some(&widest) = squeeze.shrinking.iter().max_by_key(|&&column| widths.get(column))
-                && let Some(width) = widths.get_mut(widest).filter(|width| **width > least)
+                && let Some(&widest) = fit.shrinkable.iter().max_by_key(|&&column| widths.get(column))
+                && let Some(width) = widths.get_mut(widest).filter(|width| **width > min_width)
             {
                 *width -= 1;
             }
             widths
         };
-        for &column in squeeze.spare {
-            if is_too_wide(&cut(natural.clone(), READABLE)) {
-                natural.get_mut(column).into_iter().for_each(|width| *width = 0);
+        for &column in fit.optional {
+            if is_too_wide(&cut(natural.clone(), MIN_READABLE_WIDTH))
+                && let Some(width) = natural.get_mut(column)
+            {
+                *width = 0;
             }
         }
-        self.draw(palette, indent, &cut(natural, 1), squeeze.width)
+        self.draw(palette, indent, &cut(natural, 1), fit.width)
     }
 
     fn natural_widths(&self) -> Vec<usize> {
@@ -85,7 +94,7 @@ impl Table {
         widths
     }
 
-    fn draw(&self, palette: Palette, indent: usize, widths: &[usize], page: usize) -> String {
+    fn draw(&self, palette: Palette, indent: usize, widths: &[usize], page_width: usize) -> String {
         let mut table = String::new();
         for line in &self.0 {
             match line {
@@ -98,8 +107,8 @@ impl Table {
                     }
                     table.extend([line.trim_end(), "\n"]);
                 }
-                TableLine::Aside(own, tone, text) => {
-                    table += &paragraph(palette, indent + own, *tone, text, page)
+                TableLine::Remark(own_indent, tone, text) => {
+                    table += &paragraph(palette, indent + own_indent, *tone, text, page_width)
                 }
             }
         }
@@ -107,17 +116,19 @@ impl Table {
     }
 }
 
-/// Lines that fit a page of this `width`.
-pub(super) fn paragraph(palette: Palette, indent: usize, tone: Tone, text: &str, width: usize) -> String {
+/// Wraps the text into indented lines that fit a page of this `width`.
+pub(crate) fn paragraph(palette: Palette, indent: usize, tone: Tone, text: &str, width: usize) -> String {
     let room = width.saturating_sub(indent);
-    let line = |line: &String| format!("{:indent$}{}\n", "", palette.paint(tone, &text::ending(line, room)));
+    let line = |line: &String| {
+        format!("{:indent$}{}\n", "", palette.paint(tone, &text::shortened_at_start(line, room)))
+    };
     text::wrapped(text, room).iter().map(line).collect()
 }
 
-pub(super) fn plain(text: impl Into<String>) -> (Tone, String) {
+pub(crate) fn plain(text: impl Into<String>) -> (Tone, String) {
     (Tone::Plain, text.into())
 }
 
-pub(super) fn faint(text: impl Into<String>) -> (Tone, String) {
+pub(crate) fn faint(text: impl Into<String>) -> (Tone, String) {
     (Tone::Faint, text.into())
 }

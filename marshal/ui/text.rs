@@ -1,4 +1,4 @@
-//! Values as people read them.
+//! Formats values for people to read, and makes text safe for a terminal.
 
 use std::time::Duration;
 
@@ -13,28 +13,28 @@ const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
 
-/// Spells out what would otherwise move the cursor or turn the line round.
+/// Escapes the characters that would move the cursor or reverse the direction of the line.
 pub(crate) fn safe(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
-    for sign in text.chars() {
-        if sign.is_control()
-            || matches!(sign, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    for character in text.chars() {
+        if character.is_control()
+            || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
         {
-            shown.extend(sign.escape_default());
+            shown.extend(character.escape_default());
         } else {
-            shown.push(sign);
+            shown.push(character);
         }
     }
     shown
 }
 
-/// Safe, and at most `width` columns wide.
-pub(super) fn shortened(text: &str, width: usize) -> String {
+/// Makes the text safe, and cuts its end so that it is at most `width` columns wide.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
     console::truncate_str(&safe(text), width, "…").into_owned()
 }
 
-/// The same, for a path, whose end says the most.
-pub(super) fn ending(text: &str, width: usize) -> String {
+/// Like `shortened`, but cuts the start. This suits a path, whose end says the most.
+pub(crate) fn shortened_at_start(text: &str, width: usize) -> String {
     let text = safe(text);
     if console::measure_text_width(&text) <= width {
         return text;
@@ -43,16 +43,16 @@ pub(super) fn ending(text: &str, width: usize) -> String {
     backwards(&console::truncate_str(&backwards(&text), width, "…"))
 }
 
-/// A measured time, with its tenths while they matter.
-pub(crate) fn length(time: Duration) -> String {
+/// Formats a measured time, with tenths of a second if it is under a minute.
+pub(super) fn duration(time: Duration) -> String {
     match time.as_secs() {
         ..MINUTE => format!("{:.1}s", time.as_secs_f64()),
-        _ => rough_length(time),
+        _ => rough_duration(time),
     }
 }
 
-/// A time that is still counting.
-pub(super) fn rough_length(time: Duration) -> String {
+/// Formats a time that is still counting, with no tenths.
+pub(super) fn rough_duration(time: Duration) -> String {
     match time.as_secs() {
         seconds @ ..MINUTE => format!("{seconds}s"),
         seconds @ ..HOUR => format!("{}m {:02}s", seconds / MINUTE, seconds % MINUTE),
@@ -61,49 +61,49 @@ pub(super) fn rough_length(time: Duration) -> String {
     }
 }
 
-pub(super) fn milliseconds(count: u64) -> String {
-    length(Duration::from_millis(count))
+pub(crate) fn milliseconds(count: u64) -> String {
+    duration(Duration::from_millis(count))
 }
 
-pub(super) fn age(since: Timestamp) -> String {
-    rough_length(between(since, Timestamp::now()))
+pub(crate) fn age(since: Timestamp) -> String {
+    rough_duration(between(since, Timestamp::now()))
 }
 
-pub(super) fn local(moment: Timestamp, format: &str) -> String {
+pub(crate) fn local_time(moment: Timestamp, format: &str) -> String {
     TimeZone::system().to_datetime(moment).strftime(format).to_string()
 }
 
-/// The local time, with the date unless it is today's.
-pub(super) fn clock(moment: Timestamp) -> String {
-    local(moment, if is_today(moment) { "%T" } else { "%F %R" })
+/// Formats the local time, with the date unless it is today's.
+fn clock(moment: Timestamp) -> String {
+    local_time(moment, if is_today(moment) { "%T" } else { "%F %R" })
 }
 
-/// The same for a narrow column, with no year.
-pub(super) fn short_clock(moment: Timestamp) -> String {
-    local(moment, if is_today(moment) { "%T" } else { "%m-%d %R" })
+/// Like `clock`, but with no year, for a narrow column.
+pub(crate) fn short_clock(moment: Timestamp) -> String {
+    local_time(moment, if is_today(moment) { "%T" } else { "%m-%d %R" })
 }
 
 fn is_today(moment: Timestamp) -> bool {
-    local(moment, "%F") == local(Timestamp::now(), "%F")
+    local_time(moment, "%F") == local_time(Timestamp::now(), "%F")
 }
 
-/// As in "14:05:00 (in 3m 10s)".
+/// Formats a time in the future, as in "14:05:00 (in 3m 10s)".
 pub(crate) fn upcoming(moment: Timestamp) -> String {
-    format!("{} (in {})", clock(moment), rough_length(between(Timestamp::now(), moment)))
+    format!("{} (in {})", clock(moment), rough_duration(between(Timestamp::now(), moment)))
 }
 
-pub(super) fn units(count: u64, measure: Measure) -> String {
+pub(crate) fn units(count: u64, measure: Measure) -> String {
     match measure {
         Measure::Count | Measure::Unknown => count.to_string(),
         Measure::Bytes => size(count),
     }
 }
 
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     ByteSize(bytes).to_string()
 }
 
-pub(super) fn ordinal(place: usize) -> String {
+pub(crate) fn ordinal(place: usize) -> String {
     let suffix = match (place % 100, place % 10) {
         (11..=13, _) => "th",
         (_, 1) => "st",
@@ -114,6 +114,7 @@ pub(super) fn ordinal(place: usize) -> String {
     format!("{place}{suffix}")
 }
 
+/// Puts a count before a noun, as in "1 job" and "2 jobs".
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -122,7 +123,7 @@ pub(super) fn signal(number: i32) -> String {
     Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string())
 }
 
-/// Breaks safe text at spaces. A word that is too long is left whole.
+/// Makes the text safe, and breaks it at spaces. A word that is too long is left whole.
 pub(super) fn wrapped(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in safe(text).split(' ') {

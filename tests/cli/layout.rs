@@ -7,21 +7,24 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Each part may use only those after it.
-const LAYERS: [&str; 22] = [
-    "cli", "ui", "ops", "setup", "shim", "jobs", "exec", "cache", "pace", "plan", "config", "files", "tools",
+const LAYERS: [&str; 21] = [
+    "commands", "ui", "setup", "shim", "jobs", "exec", "cache", "pace", "plan", "config", "files", "tools",
     "history", "team", "queue", "permit", "process", "sys", "policy", "model", "pick",
 ];
 
 struct SourceFile {
     path: PathBuf,
-    /// Without comments and unit tests.
+    /// The text without its comments and unit tests.
     code: String,
 }
 
 fn sources(path: &Path) -> Vec<SourceFile> {
     if path.is_dir() {
         let entries = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
-        return entries.filter(|entry| !entry.ends_with("tests")).flat_map(|entry| sources(&entry)).collect();
+        return entries
+            .filter(|entry| entry.file_stem().unwrap() != "tests")
+            .flat_map(|entry| sources(&entry))
+            .collect();
     }
     if path.extension().is_none_or(|extension| extension != "rs") {
         return Vec::new();
@@ -38,7 +41,11 @@ fn part(name: &str) -> Vec<SourceFile> {
 }
 
 fn first_word(text: &str) -> &str {
-    text.split(|sign: char| !sign.is_alphanumeric() && sign != '_').next().unwrap()
+    text.split(|character: char| !character.is_alphanumeric() && character != '_').next().unwrap()
+}
+
+fn last_word(text: &str) -> &str {
+    text.trim_end().rsplit(|character: char| !character.is_alphanumeric() && character != '_').next().unwrap()
 }
 
 impl SourceFile {
@@ -48,9 +55,9 @@ impl SourceFile {
         for rest in self.code.split(root).skip(1) {
             used.push(first_word(rest));
             let mut depth = 0;
-            for (index, sign) in rest.char_indices() {
-                depth += i32::from(sign == '{') - i32::from(sign == '}');
-                match (depth, sign) {
+            for (index, character) in rest.char_indices() {
+                depth += i32::from(character == '{') - i32::from(character == '}');
+                match (depth, character) {
                     (0, _) => break,
                     (1, '{' | ',') => used.push(first_word(rest[index + 1..].trim_start())),
                     _ => {}
@@ -70,6 +77,47 @@ impl SourceFile {
         self.code.lines().filter_map(declared).collect()
     }
 
+    /// The type and the name of each method that other files can call, from its inherent `impl` blocks for
+    /// types that it does not declare.
+    fn methods_added_to_other_types(&self) -> Vec<(&str, &str)> {
+        let own_types = self.declares(&["struct", "enum"]);
+        let mut methods = Vec::new();
+        let mut extended_type = None;
+        for line in self.code.lines() {
+            if line.starts_with("impl") && !line.contains(" for ") {
+                let after_generics = if line.starts_with("impl<") { "> " } else { " " };
+                let name = first_word(line.split_once(after_generics).unwrap().1);
+                extended_type = if own_types.contains(&name) { None } else { Some(name) };
+            } else if line.starts_with('}') {
+                extended_type = None;
+            } else if let Some(type_name) = extended_type
+                && line.trim_start().starts_with("pub")
+                && let Some((_, signature)) = line.split_once(" fn ")
+            {
+                methods.push((type_name, first_word(signature)));
+            }
+        }
+        methods
+    }
+
+    /// Whether it names the method through its type, or calls it on a receiver that is visibly of that type.
+    /// Such a receiver is `self` in a file that has an `impl` for the type, or a value that is named after
+    /// the type, as `store` is after `JobStore`.
+    fn calls_on_type(&self, type_name: &str, method: &str) -> bool {
+        let is_impl = |line: &str| line.starts_with("impl") && line.contains(&format!(" {type_name}"));
+        let has_impl = self.code.lines().any(is_impl);
+        let is_of_type = |receiver: &str| match receiver {
+            "" => false,
+            "self" => has_impl,
+            _ => type_name.to_lowercase().ends_with(&receiver.replace('_', "")),
+        };
+        let call = format!(".{method}(");
+        let mut receivers = self.code.match_indices(&call).map(|(index, _)| last_word(&self.code[..index]));
+        receivers.any(is_of_type)
+            || self.uses(&format!("{type_name}::")).contains(&method)
+            || (has_impl && self.uses("Self::").contains(&method))
+    }
+
     fn module(&self) -> &Path {
         if self.path.ends_with("mod.rs") { self.path.parent().unwrap() } else { &self.path }
     }
@@ -81,7 +129,12 @@ impl SourceFile {
 
     /// Whether it has a top-level item of that name for other files to use.
     fn shares(&self, name: &str) -> bool {
-        let shared = self.code.lines().filter(|line| line.starts_with("pub")).collect::<Vec<_>>().join("\n");
+        // An indented `fn` or `const` belongs to an `impl` block, but a macro may declare an indented type.
+        let is_shared = |line: &&str| {
+            let is_type = line.contains(" struct ") || line.contains(" enum ");
+            line.starts_with("pub") || (is_type && line.trim_start().starts_with("pub"))
+        };
+        let shared = self.code.lines().filter(is_shared).collect::<Vec<_>>().join("\n");
         let items = SourceFile { path: PathBuf::new(), code: shared };
         items.declares(&["struct", "enum", "trait", "type", "fn", "const", "mod"]).contains(&name)
     }
@@ -111,37 +164,153 @@ fn imports_run_down_the_layers() {
     }
 }
 
+/// The one ring that the source has. `ancestry` calls `Queue::holders` in `control/inspect.rs`, which calls
+/// `Queue::new_ticket`, which asks `ancestry` for the runs around this one. The test compares exactly, so an
+/// entry must be removed when its ring is broken.
+const KNOWN_RING: [(&str, &str); 3] = [
+    ("queue/ancestry.rs", "queue/control"),
+    ("queue/control", "queue/new_ticket.rs"),
+    ("queue/new_ticket.rs", "queue/ancestry.rs"),
+];
+
 #[test]
-fn no_files_of_a_folder_import_each_other_in_a_ring() {
+fn no_files_of_a_folder_depend_on_each_other_in_a_ring_but_the_known_one() {
     let root = repository().join("marshal");
-    let files = sources(&root);
-    let mut imports: BTreeMap<PathBuf, Vec<&Path>> = BTreeMap::new();
-    for file in &files {
+    let known = KNOWN_RING.map(|(user, used)| (root.join(user), BTreeSet::from([root.join(used)])));
+    assert_eq!(find_rings(&root, &sources(&root)), Dependencies::from(known));
+}
+
+#[test]
+fn a_ring_of_method_calls_is_found_although_no_import_shows_it() {
+    let files_in_rings = |stop_file: &str, body_of_stop: &str| {
+        let file = |path: &str, code: &str| SourceFile { path: path.into(), code: code.to_owned() };
+        let import = if stop_file.contains("/control/") { "crate::car::engine" } else { "super::engine" };
+        let files = [
+            file("src/car/mod.rs", ""),
+            file("src/car/control/mod.rs", ""),
+            file("src/car/engine.rs", "pub struct Engine;\nimpl Engine {\n    pub fn rev(&self) {}\n}"),
+            file(
+                "src/car/start.rs",
+                "use super::engine::Engine;\nimpl Engine {\n    pub fn start(&self) { self.stop() }\n}",
+            ),
+            file(
+                stop_file,
+                &format!(
+                    "use {import}::Engine;\nimpl Engine {{\n    pub fn stop(&self) {{ {body_of_stop} }}\n}}"
+                ),
+            ),
+        ];
+        let rings = find_rings(Path::new("src"), &files);
+        rings.keys().map(|path| path.to_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(files_in_rings("src/car/stop.rs", "self.rev()"), [""; 0]);
+    for call in ["self.start()", "Self::start(self)", "spare().start()", "all.for_each(Engine::start)"] {
+        assert_eq!(
+            files_in_rings("src/car/stop.rs", call),
+            ["src/car/start.rs", "src/car/stop.rs"],
+            "{call}"
+        );
+    }
+    assert_eq!(
+        files_in_rings("src/car/control/stop.rs", "self.start()"),
+        ["src/car/control", "src/car/start.rs"]
+    );
+}
+
+/// For each file or subfolder, the others of the same folder that it depends on.
+type Dependencies = BTreeMap<PathBuf, BTreeSet<PathBuf>>;
+
+/// Returns the dependencies that are part of a ring, whether they come from imports or from method calls.
+fn find_rings(root: &Path, files: &[SourceFile]) -> Dependencies {
+    let mut all = Dependencies::new();
+    for (user, used) in imports(root, files).into_iter().chain(method_calls(root, files)) {
+        all.entry(user).or_default().insert(used);
+    }
+    let leads_to = |start: &PathBuf, goal: &PathBuf| {
+        let mut seen = BTreeSet::new();
+        let mut pending = vec![start];
+        while let Some(next) = pending.pop() {
+            if seen.insert(next) {
+                pending.extend(all.get(next).into_iter().flatten());
+            }
+        }
+        seen.contains(goal)
+    };
+    let mut rings = all.clone();
+    rings.retain(|user, used| {
+        used.retain(|used| leads_to(used, user));
+        !used.is_empty()
+    });
+    rings
+}
+
+/// Returns a pair of the importer and the imported for each import within a folder.
+fn imports(root: &Path, files: &[SourceFile]) -> Vec<(PathBuf, PathBuf)> {
+    let mut imports = Vec::new();
+    for file in files {
         let mut add_imports = |importer: &Path, names: Vec<&str>| {
             let siblings = files.iter().filter(|other| other.module().parent() == importer.parent());
             for name in names {
                 let module = siblings.clone().find(|other| other.is_named(name));
                 let used = module.or_else(|| siblings.clone().find(|other| other.shares(name)));
                 let used = used.unwrap_or_else(|| panic!("{:?} takes `{name}` from a mod.rs", file.path));
-                imports.entry(importer.to_owned()).or_default().push(used.module());
+                imports.push((importer.to_owned(), used.module().to_owned()));
             }
         };
         add_imports(file.module(), file.uses("super::"));
         // A file in a subfolder names its layer's files from the crate's root.
-        let mut below_root = file.path.strip_prefix(&root).unwrap().iter();
+        let mut below_root = file.path.strip_prefix(root).unwrap().iter();
         if let (Some(layer), Some(child)) = (below_root.next(), below_root.next()) {
             add_imports(&root.join(layer).join(child), file.uses(&format!("crate::{}::", layer.display())));
         }
     }
-    // Take away the files that import none of those left, until only rings remain.
-    loop {
-        let left: BTreeSet<PathBuf> = imports.keys().cloned().collect();
-        imports.retain(|_, used| used.iter().any(|used| left.contains(*used)));
-        if imports.len() == left.len() {
-            break;
+    imports
+}
+
+/// Returns a pair of the caller and the called for each call of a method that another file of the same layer
+/// adds to a type. Such a call needs no import of the file that has the method.
+///
+/// This reads text, and knows no types. If no other function of the crate has the method's name, a call on
+/// any receiver counts. Otherwise only a call on a receiver that is visibly of the type does, so some can be
+/// missed.
+fn method_calls(root: &Path, files: &[SourceFile]) -> Vec<(PathBuf, PathBuf)> {
+    let layer = |file: &SourceFile| file.path.strip_prefix(root).unwrap().iter().next().unwrap().to_owned();
+    let mut calls = Vec::new();
+    for definer in files {
+        for (type_name, method) in definer.methods_added_to_other_types() {
+            let signature = format!("fn {method}(");
+            let is_unique =
+                files.iter().map(|file| file.code.matches(&signature).count()).sum::<usize>() <= 1;
+            for caller in files.iter().filter(|caller| layer(caller) == layer(definer)) {
+                let is_called = caller.calls_on_type(type_name, method)
+                    || (is_unique && caller.code.contains(&format!(".{method}(")));
+                if is_called && let Some(pair) = as_siblings(caller.module(), definer.module()) {
+                    calls.push(pair);
+                }
+            }
         }
     }
-    assert!(imports.is_empty(), "{imports:#?}");
+    calls
+}
+
+/// Returns the two entries of one folder that hold these modules, or `None` if one module holds the other.
+fn as_siblings(first: &Path, second: &Path) -> Option<(PathBuf, PathBuf)> {
+    let common = first.iter().zip(second).position(|(left, right)| left != right)?;
+    Some((first.iter().take(common + 1).collect(), second.iter().take(common + 1).collect()))
+}
+
+#[test]
+fn only_the_backoff_helper_sleeps() {
+    let root = repository().join("marshal");
+    let sleeps = |file: &SourceFile| {
+        let names_sleep = ["thread::", "unistd::", "libc::", "time::"]
+            .iter()
+            .flat_map(|module| file.uses(module))
+            .any(|name| name.contains("sleep"));
+        names_sleep || file.code.contains("park_timeout")
+    };
+    let sleepers: Vec<PathBuf> = sources(&root).into_iter().filter(sleeps).map(|file| file.path).collect();
+    assert_eq!(sleepers, [root.join("sys/backoff.rs")]);
 }
 
 #[test]
@@ -199,7 +368,7 @@ fn pick_model_and_policy_use_no_clock_file_or_process() {
 
 #[test]
 fn replies_are_typed() {
-    for file in ["cli", "ui", "ops"].into_iter().flat_map(part) {
+    for file in ["commands", "ui"].into_iter().flat_map(part) {
         assert!(!file.code.contains("json!"), "{:?} builds JSON by hand", file.path);
     }
 }

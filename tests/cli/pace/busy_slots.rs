@@ -36,7 +36,7 @@ fn two_are_busy_at_once_and_each_holder_has_a_slot_of_its_own() {
     let build = world.resource("build");
     assert_eq!((&build["capacity"], &build["auto"]), (&json!(2), &json!(true)));
     assert_eq!(each(&build["holders"], "state"), json!(["idle", "busy", "busy"]));
-    world.run("status").passes().shows("3 holders, 2 of 2 turns taken").shows("idle");
+    world.run("status").passes().shows("3 holders, 2 of 2 busy slots in use").shows("idle");
     assert_eq!(world.json("check")["resources"][1]["capacity"], 2);
 }
 
@@ -89,7 +89,7 @@ fn a_test_suite_waits_for_a_busy_slot_once_it_is_known_to_be_heavy() {
     world.package(".", &format!("fn main() {{}}\n{suite}"));
     let mut first = world.start("run test");
     let pid = world.began("suite");
-    until("it counts as busy", || world.run("status").stdout.contains("1 of 2 turns taken"));
+    until("it counts as busy", || world.run("status").stdout.contains("1 of 2 busy slots in use"));
     until("it has had 5 s of CPU time", || cpu_seconds(pid) >= 5);
     world.release("suite");
     first.finish().exits(101);

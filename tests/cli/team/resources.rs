@@ -187,7 +187,7 @@ fn cancel_ends_a_waiter_a_holder_and_a_job_of_another_machine() {
     let _other = team.holder_on("a", "other", "--resource staging");
     team.run(&format!("cancel {}", &team.resource("staging")["holders"][0]["id"].as_str().unwrap()[..7]))
         .exits(1)
-        .says("at least 8 signs");
+        .says("at least 8 characters");
     team.run("cancel 0123456789ab").exits(1).says("there is no job or live run");
 }
 

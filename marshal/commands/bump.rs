@@ -1,0 +1,89 @@
+//! The `bump` command. It asks a run's own process to move the run to the front, and waits until it has.
+
+use std::ffi::{OsStr, OsString};
+use std::time::Duration;
+
+use clap::Args;
+use clap_complete::ArgValueCandidates;
+
+use super::candidates;
+use super::context::Context;
+use super::lookup::{self, FoundRun};
+use crate::config::team_server;
+use crate::jobs::id_of;
+use crate::model::{Problem, Result, Seniority, Ticket, TicketId};
+use crate::queue::Queue;
+use crate::sys::Backoff;
+use crate::team::{Server, Team};
+use crate::ui::Tone;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+#[derive(Args)]
+pub(super) struct BumpArgs {
+    /// A run's id, or a step's name for its newest run in this checkout
+    #[arg(add = ArgValueCandidates::new(candidates::jobs))]
+    id: OsString,
+}
+
+impl BumpArgs {
+    pub(super) fn execute(self, context: &Context) -> Result<()> {
+        for id in bump(context, &self.id)? {
+            context.shell.status(Tone::Good, "Bumped", &format!("{id} to the front"));
+        }
+        Ok(())
+    }
+}
+
+/// Returns the tickets that were moved. A job may have several.
+fn bump(context: &Context, word: &OsStr) -> Result<Vec<TicketId>> {
+    let queue = Queue::open()?;
+    let name = word.to_string_lossy();
+    let found = lookup::find_run(context, &queue, word)?.ok_or_else(|| lookup::no_such_run(&name))?;
+    let inspection = queue.inspect()?;
+    let tickets = match found {
+        FoundRun::Live(ticket) => vec![ticket],
+        FoundRun::Job(folder) => {
+            let is_of_job =
+                |ticket: &&Ticket| ticket.owner.job.is_some() && ticket.owner.job == id_of(&folder);
+            inspection.tickets().filter(is_of_job).map(Ticket::id).collect()
+        }
+        FoundRun::Past(_) => Vec::new(),
+    };
+    let mut moved = Vec::new();
+    for id in tickets {
+        let waiter = inspection.waiters.iter().find(|waiter| waiter.ticket.id() == id);
+        if let Some(need) = waiter.and_then(|waiter| waiter.ticket.owner.team_needs.first()) {
+            let server = team_server()?.ok_or_else(|| Server::missing_for(need.name()))?;
+            Team::new(server).move_to_front(id)?;
+            tracing::debug!(ticket = %id, "moved the run to the front of the team's queue");
+        }
+        if let Some(before) = queue.seniority_of(id)? {
+            move_to_front(&queue, id, before)?;
+            moved.push(id);
+        }
+    }
+    if moved.is_empty() {
+        return Err(Problem::new(format!(
+            "`{name}` neither waits in line nor is paced, so nothing is ahead of it"
+        )));
+    }
+    Ok(moved)
+}
+
+fn move_to_front(queue: &Queue, id: TicketId, before: Seniority) -> Result<()> {
+    if queue.front_priority(id, before)? == before.priority {
+        tracing::debug!(ticket = %id, "the run is at the front already");
+        return Ok(());
+    }
+    queue.ask_to_bump(id);
+    let mut retry = Backoff::fixed(POLL_INTERVAL).within(ANSWER_TIMEOUT);
+    while queue.seniority_of(id)? == Some(before) {
+        if !retry.sleep() {
+            return Err(Problem::new(format!("`{id}` was asked to move to the front, and has not"))
+                .help("its process is stopped, or is of a release that has no `bump`"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! What every command is given.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::flags::Format;
+use crate::config::Config;
+use crate::model::{Problem, Result};
+use crate::ui::Shell;
+
+/// The settings that the global flags make.
+///
+/// It holds neither the current folder, the config nor the queue. A command finds each when it needs it, so
+/// that `jobs` works in a folder that has been deleted, and `list` with no home folder.
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(super) shell: Shell,
+    /// The value of `--config`.
+    pub(super) config_file: Option<PathBuf>,
+}
+
+impl Context {
+    pub(super) fn load_config(&self) -> Result<Config> {
+        Config::load(current_folder()?, self.config_file.as_deref())
+    }
+
+    /// Whether the project has a step of this name. A config that cannot be read has none.
+    pub(super) fn has_step(&self, name: &str) -> bool {
+        let Ok(config) = self.load_config() else { return false };
+        config.steps().is_ok_and(|steps| steps.iter().any(|step| step.name == name))
+    }
+
+    /// Prints the reply as JSON if `format` asks for that, and otherwise has `print_text` print it.
+    pub(super) fn reply<T: Serialize>(
+        &self,
+        format: &Format,
+        reply: &T,
+        print_text: impl FnOnce(Shell, &T) -> Result<()>,
+    ) -> Result<()> {
+        if format.json { self.shell.json(reply) } else { print_text(self.shell, reply) }
+    }
+}
+
+pub(super) fn current_folder() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|cause| Problem::new(format!("cannot tell the current folder: {cause}")))
+}

@@ -1,0 +1,97 @@
+//! Selects runs from the history, and has the text that both `history` and `report` show for them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use clap::Args;
+use clap_complete::ArgValueCandidates;
+use jiff::Timestamp;
+
+use crate::commands::candidates;
+use crate::config::value;
+use crate::history::store;
+use crate::history::totals::StepTotals;
+use crate::model::{Problem, Result, Run};
+use crate::queue::Queue;
+use crate::sys::files::with_tilde;
+use crate::ui::{Tone, reason, text};
+
+pub(super) const TOTALS_HEADINGS: [&str; 9] =
+    ["STEP", "RUNS", "FAILED", "REFUSED", "WAITED", "MEDIAN", "CPU", "MEMORY", "PROJECT"];
+
+#[derive(Args)]
+pub(super) struct RunFilter {
+    /// Only runs from this long ago or less, as in 2h or 7d
+    #[arg(long, value_name = "TIME", value_parser = value::minutes_or_duration)]
+    since: Option<Duration>,
+
+    /// Only runs that needed this resource
+    #[arg(long, value_name = "NAME", add = ArgValueCandidates::new(candidates::resources))]
+    resource: Option<String>,
+}
+
+/// The runs that were asked for.
+pub(super) struct PastRuns {
+    /// The newest of them, oldest first.
+    pub(super) runs: Vec<Run>,
+    /// How many there are, counting the older ones that are left out.
+    pub(super) count: usize,
+    /// The ids of the runs that are still going.
+    pub(super) live: HashSet<String>,
+    /// A warning that some runs are left out because a newer release wrote them.
+    pub(super) warning: Option<Problem>,
+}
+
+impl PastRuns {
+    /// Reads the newest `limit` runs that pass the filter. `visit` is shown the older ones too.
+    pub(super) fn read(filter: &RunFilter, limit: usize, mut visit: impl FnMut(&Run)) -> Result<Self> {
+        let queue = Queue::open()?;
+        let earliest = filter.since.and_then(|length| Timestamp::now().checked_sub(length).ok());
+        let mut newest = BTreeMap::new();
+        let mut count = 0;
+        let warning = store::each(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH), |run| {
+            if filter.resource.as_ref().is_none_or(|name| run.resources.contains(name)) {
+                visit(&run);
+                count += 1;
+                newest.insert((run.queued, count), run);
+                if newest.len() > limit {
+                    newest.pop_first();
+                }
+            }
+        })?;
+        let live = queue.holders()?.iter().map(|holder| holder.id().to_string()).collect();
+        Ok(Self { runs: newest.into_values().collect(), count, live, warning })
+    }
+}
+
+/// Returns a cell for each of `TOTALS_HEADINGS`.
+pub(super) fn totals_row(step: &StepTotals) -> [String; 9] {
+    [
+        step.label.clone(),
+        step.runs.to_string(),
+        step.failed.to_string(),
+        step.refused.to_string(),
+        text::milliseconds(step.waited_ms),
+        time_or_dash(step.median_ran_ms),
+        text::milliseconds(step.cpu_ms),
+        size_or_dash(step.peak_bytes),
+        with_tilde(&step.project),
+    ]
+}
+
+/// Returns how the run went, in a word or two. `live` has the ids of the runs that are still going.
+pub(super) fn run_result(run: &Run, live: &HashSet<String>) -> (Tone, String) {
+    match &run.ending {
+        Some(ending) => reason::short_result(ending),
+        None if live.contains(&run.id) => (Tone::Busy, "running".to_owned()),
+        None => (Tone::Caution, "unknown".to_owned()),
+    }
+}
+
+pub(super) fn time_or_dash(milliseconds: Option<u64>) -> String {
+    milliseconds.map_or_else(|| "-".to_owned(), text::milliseconds)
+}
+
+pub(super) fn size_or_dash(bytes: Option<u64>) -> String {
+    bytes.map_or_else(|| "-".to_owned(), text::size)
+}

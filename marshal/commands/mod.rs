@@ -1,0 +1,35 @@
+//! The command line. Each command has one file or folder, which holds its arguments, its work, its typed
+//! reply and the text of that reply. `entry` is where the process starts.
+//!
+//! A reply is also the command's JSON, so its field names and their meanings are promised to programs. A
+//! field that only the text shows is marked `serde(skip)`.
+//!
+//! A doc comment on a clap type, or on one of its fields, is help text.
+
+mod args;
+mod bump;
+mod cancel;
+mod candidates;
+mod complete;
+mod completions;
+mod context;
+mod dispatch;
+mod doctor;
+mod entry;
+mod fields;
+mod flags;
+mod history;
+mod jobs;
+mod lookup;
+mod manual;
+mod pick;
+mod project;
+mod resource;
+mod run;
+mod setup;
+mod shim;
+mod status;
+mod team;
+mod warm_start;
+
+pub use entry::main;

@@ -1,0 +1,174 @@
+//! The arguments of `run`. They are made into a plan, which is then printed, run here, or run as a job.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::Args;
+use clap_complete::ArgValueCandidates;
+
+use super::as_job::{FollowMode, FollowedRun, detach, print_refusal_as_json};
+use super::dry_run;
+use super::foreground::run_in_foreground;
+use super::need_flags::NeedFlags;
+use crate::commands::context::Context;
+use crate::commands::flags::Format;
+use crate::commands::{candidates, project};
+use crate::config::value;
+use crate::model::{Problem, Result, exit};
+use crate::plan::{OnFailure, Overrides, Plan, Planner};
+use crate::process::signals;
+use crate::ui::{self, RunView, Verbosity};
+
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  cargo marshal run clippy test                        Two steps, in this order
+  cargo marshal run test -- --lib parser               Pass arguments to a step
+  cargo marshal run --dry-run ci                       Show what would run, wait or be skipped
+  cargo marshal run --resource gpu --capacity 2 -- ./train
+  cargo marshal run --detach test                      Print a job's id, and return
+  cargo marshal run --share --tail 40 test             Safe to repeat, with a short answer
+
+A bare number of time is minutes; 90s and 2h work too.";
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// Steps to run, in this order
+    #[arg(value_name = "STEP", add = ArgValueCandidates::new(candidates::steps))]
+    steps: Vec<String>,
+
+    #[command(flatten)]
+    needs: NeedFlags,
+
+    /// The longest wait in line [default: 60]
+    #[arg(long, visible_alias = "max-wait", value_name = "TIME", value_parser = value::minutes_or_duration)]
+    timeout: Option<Duration>,
+
+    /// Start now or not at all
+    #[arg(long, conflicts_with = "timeout")]
+    no_wait: bool,
+
+    /// The longest run, not counting the wait
+    #[arg(long, value_name = "TIME", value_parser = value::positive_minutes_or_duration)]
+    max_run: Option<Duration>,
+
+    /// What others see it as [default: the step or the command]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    label: Option<OsString>,
+
+    /// After a failure, still run the steps that do not depend on it
+    #[arg(long)]
+    keep_going: bool,
+
+    /// After a failure, end the steps that still run
+    #[arg(long, conflicts_with = "keep_going")]
+    fail_fast: bool,
+
+    /// Run steps even if they are up to date
+    #[arg(long)]
+    force: bool,
+
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Run it as a job: print the job's id, and return at once
+    #[arg(long)]
+    detach: bool,
+
+    /// Run it as a job and follow that; a retry joins the job if it is still queued
+    #[arg(long, conflicts_with = "detach")]
+    durable: bool,
+
+    /// Like --durable, and safe to repeat: join an identical run if its answer would be the same
+    #[arg(long, conflicts_with_all = ["detach", "durable"])]
+    share: bool,
+
+    /// Print only the last N lines, the verdict and the path of the whole log
+    #[arg(long, value_name = "N", conflicts_with = "detach")]
+    tail: Option<u64>,
+
+    /// Print a new job, a refusal or the plan as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Arguments for the step, or with --resource the command
+    #[arg(last = true, value_name = "ARGS")]
+    rest: Vec<OsString>,
+}
+
+impl RunArgs {
+    pub(crate) fn execute(self, context: &Context) -> Result<u8> {
+        let shell = context.shell;
+        if self.steps.is_empty() && self.needs.resources.is_empty() && self.rest.is_empty() {
+            project::print_steps(shell, &project::list_steps(context)?)?;
+            return Err(Problem::new("name a step to run"));
+        }
+        let plan = self.make_plan(context)?;
+        shell.warn_of_each(&plan.warnings);
+        let format = Format { json: self.json };
+        if self.dry_run {
+            context.reply(&format, &dry_run::predict(&plan)?, dry_run::print_plan)?;
+            Ok(exit::SUCCESS)
+        } else if self.detach {
+            detach(context, &format, &plan)?;
+            Ok(exit::SUCCESS)
+        } else if let Some(mode) = self.follow_mode() {
+            FollowedRun { shell, plan: &plan, mode, tail: self.tail, format }.execute()
+        } else {
+            let surface = ui::choose_surface(shell);
+            let mut view = RunView::new(shell, &plan, surface, Verbosity::for_plan(&plan, surface));
+            let finished = run_in_foreground(&plan, &mut view)?;
+            if let Some(signal) = finished.signal {
+                signals::die_by(signal);
+            }
+            print_refusal_as_json(shell, &format, &finished.ending)?;
+            Ok(finished.ending.exit_code)
+        }
+    }
+
+    fn make_plan(&self, context: &Context) -> Result<Plan> {
+        let config = context.load_config()?;
+        let mut planner = Planner::new(&config, self.overrides());
+        let misuse =
+            |message| Err(Problem::new(message).help("as in `cargo marshal run --resource NAME -- COMMAND`"));
+        match (self.needs.resources.as_slice(), self.steps.as_slice(), self.rest.as_slice()) {
+            ([], [], _) => misuse("a command needs a `--resource` to take turns on"),
+            ([], steps, extra) => planner.plan_steps(steps, extra),
+            (resources, [], command @ [_, ..]) => {
+                planner.plan_command(resources, self.needs.capacity, command)
+            }
+            _ => misuse("`--resource` goes with a command after `--`, and with no step"),
+        }
+    }
+
+    fn overrides(&self) -> Overrides {
+        let on_failure = if self.keep_going {
+            OnFailure::KeepGoing
+        } else if self.fail_fast {
+            OnFailure::EndRunning
+        } else {
+            OnFailure::FinishRunning
+        };
+        Overrides {
+            label: self.label.as_ref().map(|label| label.to_string_lossy().into_owned()),
+            priority: self.needs.priority,
+            max_wait: if self.no_wait { Some(Duration::ZERO) } else { self.timeout },
+            max_run: self.max_run,
+            on_failure,
+            force: self.force,
+        }
+    }
+
+    /// Returns `None` unless the flags ask for a job that this process follows.
+    fn follow_mode(&self) -> Option<FollowMode> {
+        if self.share {
+            Some(FollowMode::Shared)
+        } else if self.durable {
+            Some(FollowMode::Durable)
+        } else if self.tail.is_some() {
+            Some(FollowMode::Bound)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The `run` command, and `why`, which asks what a run would wait for.
+
+mod as_job;
+mod command;
+mod dry_run;
+mod foreground;
+mod need_flags;
+mod why;
+
+pub(super) use command::{EXAMPLES, RunArgs};
+pub(super) use foreground::run_in_foreground;
+pub(super) use why::WhyArgs;

@@ -1,0 +1,129 @@
+//! The `setup` command. It shows what it would change, asks, and says what it has changed.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use clap::Args;
+use similar::{ChangeTag, TextDiff};
+
+use super::context::Context;
+use crate::model::{Problem, Result, exit};
+use crate::queue::Queue;
+use crate::setup::machine::{Change, Proposal};
+use crate::setup::user_file::FileEdit;
+use crate::sys::files::with_tilde;
+use crate::ui::{Palette, Shell, Tone, write_stderr};
+
+/// A diff shows few lines around a change, since those may hold keys and tokens.
+const CONTEXT_LINES: usize = 1;
+
+#[derive(Args)]
+pub(super) struct SetupArgs {
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+
+    /// Show the change, and make none
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Remove what `setup` has added
+    #[arg(long)]
+    undo: bool,
+}
+
+impl SetupArgs {
+    pub(super) fn execute(self, &Context { shell, .. }: &Context) -> Result<u8> {
+        let proposal = if self.undo { Proposal::for_undo()? } else { Proposal::for_setup(&Queue::open()?)? };
+        print_proposal(shell, &proposal)?;
+        let mut has_failed = !proposal.problems.is_empty();
+        if !self.dry_run {
+            if !(self.yes || proposal.changes.is_empty() || ask_to_confirm()) {
+                return Err(Problem::new("nothing was changed").help("answer `y`, or give `--yes`"));
+            }
+            let results = proposal.apply(&Queue::open()?)?;
+            self.print_results(shell, &proposal, &results);
+            has_failed |= results.iter().any(Result::is_err);
+        }
+        Ok(if has_failed { exit::ERROR } else { exit::SUCCESS })
+    }
+
+    /// `results` has one result for each of the proposal's changes.
+    fn print_results(&self, shell: Shell, proposal: &Proposal, results: &[Result<()>]) {
+        let mut has_changed = false;
+        for (change, result) in proposal.changes.iter().zip(results) {
+            if result.is_ok() {
+                let (_, past_verb, path) = describe(change);
+                shell.status(Tone::Good, past_verb, &with_tilde(path));
+                has_changed = true;
+            }
+        }
+        for problem in results.iter().filter_map(|result| result.as_ref().err()) {
+            shell.error(problem);
+        }
+        if has_changed && self.undo {
+            shell.note("a shell that is open may need `hash -r`");
+        } else if has_changed {
+            shell.note("new shells and agents take turns; `cargo marshal doctor` checks that");
+        }
+    }
+}
+
+fn print_proposal(shell: Shell, proposal: &Proposal) -> Result<()> {
+    for change in &proposal.changes {
+        let (verb, _, path) = describe(change);
+        shell.print(&(shell.out.paint(Tone::Strong, &format!("{verb} {}", with_tilde(path))) + "\n"))?;
+        if let Change::AddSettings(edit, _) | Change::RemoveSettings(edit, _) = change {
+            shell.print(&render_diff(edit, shell.out))?;
+        }
+    }
+    for problem in &proposal.problems {
+        shell.error(problem);
+    }
+    if proposal.changes.is_empty() && proposal.problems.is_empty() {
+        shell.note("there is nothing to change");
+    }
+    Ok(())
+}
+
+/// Returns whether the user agrees. The end of the input counts as a no.
+fn ask_to_confirm() -> bool {
+    write_stderr("Make these changes? [y/N] ");
+    let mut answer = String::new();
+    let _ = io::stdin().read_line(&mut answer);
+    if !(io::stdin().is_terminal() && answer.ends_with('\n')) {
+        write_stderr("\n");
+    }
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// Returns the verb that proposes the change, the verb that reports it, and the path that it changes.
+fn describe(change: &Change) -> (&'static str, &'static str, &Path) {
+    match change {
+        Change::MakeStateFolder(path) => ("create the state folder", "Created", path),
+        Change::InstallShim(path) => ("install the shim", "Installed", path),
+        Change::RemoveShim(path) => ("remove the shim", "Removed", path),
+        Change::AddSettings(edit, _) | Change::RemoveSettings(edit, _) => match (&edit.before, &edit.after) {
+            (None, _) => ("create", "Created", &edit.path),
+            (_, None) => ("remove", "Removed", &edit.path),
+            _ => ("edit", "Edited", &edit.path),
+        },
+    }
+}
+
+fn render_diff(edit: &FileEdit, palette: Palette) -> String {
+    let [before, after] =
+        [&edit.before, &edit.after].map(|text| String::from_utf8_lossy(text.as_deref().unwrap_or_default()));
+    let diff = TextDiff::from_lines(&*before, &*after);
+    let mut shown = String::new();
+    for change in diff.grouped_ops(CONTEXT_LINES).iter().flatten().flat_map(|step| diff.iter_changes(step)) {
+        let (tone, marker) = match change.tag() {
+            ChangeTag::Equal => (Tone::Faint, ' '),
+            ChangeTag::Delete => (Tone::Bad, '-'),
+            ChangeTag::Insert => (Tone::Good, '+'),
+        };
+        let line = format!("  {marker} {}", change.value().replace('\t', "    "));
+        shown += &(palette.paint(tone, line.trim_end()) + "\n");
+    }
+    shown
+}
