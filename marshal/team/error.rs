@@ -26,7 +26,7 @@ pub(crate) enum TeamError {
     Newer { server: String, version: u32 },
     #[error("cannot use the team's server {server}: {cause}")]
     Unusable { server: String, cause: String },
-    #[error("cannot keep a place in the team's line: {0}")]
+    #[error("cannot keep a place in the team's queue: {0}")]
     NoLeaseHolder(String),
     #[error("this cargo marshal was built without the `team` feature")]
     NotBuilt,

@@ -277,7 +277,7 @@ impl QueueEntry {
             Answer::Refuse(blocked) => return decided(LeaseReport::Refused(blocked)),
             Answer::Unreadable(_) | Answer::NotQueued => {
                 return decided(LeaseReport::Failed(TeamError::NoLeaseHolder(
-                    "it is not in line".to_owned(),
+                    "it is not in the queue".to_owned(),
                 )));
             }
         };

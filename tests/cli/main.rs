@@ -5,6 +5,7 @@
 mod support;
 
 mod cache;
+mod debug_log;
 mod docs;
 mod jobs;
 mod layout;

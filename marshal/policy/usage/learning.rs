@@ -107,7 +107,7 @@ impl RunHistory {
             WorkKind::Other => self.is_short(key),
         };
         let is_light_cargo = kind != WorkKind::Other && skips_busy_slot && memory.is_none_or(is_small_demand);
-        UsageEstimate { skips_busy_slot: skips_busy_slot, memory: if is_light_cargo { None } else { memory } }
+        UsageEstimate { skips_busy_slot, memory: if is_light_cargo { None } else { memory } }
     }
 
     fn is_short(&self, key: &HistoryKey) -> bool {

@@ -267,3 +267,16 @@ fn the_file_that_marshals_own_output_goes_to_is_no_change() {
     world.sh("marshal run --durable test > out.log 2>&1").finish().exits(5);
     world.sh("marshal run --durable test > another.log").finish().exits(5);
 }
+
+#[test]
+fn a_job_can_be_cancelled_while_git_is_still_listing_its_checkout() {
+    let world = World::with_test_step();
+    world.program("git", "exec hold listing");
+    let id = world.detach("test");
+    let git = world.began("listing");
+
+    world.run(&format!("cancel {id}")).passes();
+    assert_eq!(world.job(&id)["outcome"], "cancelled");
+    assert!(is_alive(git));
+    world.release("listing");
+}
