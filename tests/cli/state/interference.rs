@@ -138,3 +138,21 @@ fn a_signal_is_handled_between_the_steps_that_wait_for_the_lock() {
     // Only the first step, and the one that was waiting for the lock just then, may have been granted.
     assert!(granted <= 2, "{runs:#}");
 }
+
+#[test]
+fn doctor_checks_every_folder_that_the_state_page_lists() {
+    let page = std::fs::read_to_string(repository().join("docs/state.md")).unwrap();
+    let rows = page.split("### Outside").next().unwrap().lines();
+    let paths = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next());
+    let folders: std::collections::BTreeSet<&str> =
+        paths.filter_map(|path| Some(path.split_once('/')?.0)).collect();
+    assert!(folders.contains("warm"));
+
+    for folder in folders {
+        let world = World::new();
+        world.write("../state/lock", "");
+        world.write(format!("../state/{folder}"), "");
+        let path = world.path("../state").join(folder);
+        world.run("doctor").exits(1).shows(&format!("`{}`: it is a file", path.display()));
+    }
+}
