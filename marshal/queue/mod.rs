@@ -46,6 +46,7 @@ mod error;
 pub(crate) mod faults;
 mod guard;
 mod handle;
+mod holders;
 pub(crate) mod live_registry;
 mod new_ticket;
 mod own_ticket;

@@ -164,20 +164,10 @@ fn imports_run_down_the_layers() {
     }
 }
 
-/// The one ring that the source has. `ancestry` calls `Queue::holders` in `control/inspect.rs`, which calls
-/// `Queue::new_ticket`, which asks `ancestry` for the runs around this one. The test compares exactly, so an
-/// entry must be removed when its ring is broken.
-const KNOWN_RING: [(&str, &str); 3] = [
-    ("queue/ancestry.rs", "queue/control"),
-    ("queue/control", "queue/new_ticket.rs"),
-    ("queue/new_ticket.rs", "queue/ancestry.rs"),
-];
-
 #[test]
-fn no_files_of_a_folder_depend_on_each_other_in_a_ring_but_the_known_one() {
+fn no_files_of_a_folder_depend_on_each_other_in_a_ring() {
     let root = repository().join("marshal");
-    let known = KNOWN_RING.map(|(user, used)| (root.join(user), BTreeSet::from([root.join(used)])));
-    assert_eq!(find_rings(&root, &sources(&root)), Dependencies::from(known));
+    assert_eq!(find_rings(&root, &sources(&root)), Dependencies::new());
 }
 
 #[test]

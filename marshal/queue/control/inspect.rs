@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::model::{Clocks, ClosedGate, Party, Stage, Ticket, TicketId, WaitReason};
+use crate::model::{Clocks, ClosedGate, Party, Ticket, TicketId, WaitReason};
 use crate::policy::{
     self, Answer, Asker, BudgetWait, Ledger, Snapshot, UnreadTickets, UnreadableRecord, Verdict,
 };
 use crate::queue::places::NewPlace;
-use crate::queue::store::liveness::{self, Liveness};
 use crate::queue::store::snapshot_reader::SnapshotReader;
-use crate::queue::store::{gates, ledger, ticket_file};
+use crate::queue::store::{gates, ledger};
 use crate::queue::{Error, Queue, Request};
 use crate::sys::lock::Lock;
 
@@ -118,19 +117,6 @@ impl Queue {
     ) -> Result<Option<Timestamp>, Error> {
         let mut reader = SnapshotReader::new(self.folder(), None)?;
         Ok(reader.ask(|snapshot| policy::expected_start(snapshot, waiter, &usual_length))?)
-    }
-
-    /// Returns the live holders whose tickets can be read.
-    pub(crate) fn holders(&self) -> Result<Vec<Ticket>, Error> {
-        let mut holders = Vec::new();
-        for file in ticket_file::list(self.folder(), Stage::Held)?.tickets {
-            if let Liveness::Live(live) = liveness::probe(self.folder(), &file)?
-                && let Ok(ticket) = live.read()
-            {
-                holders.push(ticket);
-            }
-        }
-        Ok(holders)
     }
 
     /// Takes the queue's lock if that is quick. The lock keeps a snapshot consistent, but an inspection
