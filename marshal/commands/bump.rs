@@ -14,7 +14,7 @@ use crate::jobs::id_of;
 use crate::model::{Problem, Result, Seniority, Ticket, TicketId};
 use crate::queue::Queue;
 use crate::sys::Backoff;
-use crate::team::{Server, Team};
+use crate::team::{Server, TeamClient};
 use crate::ui::Tone;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -56,7 +56,7 @@ fn bump(context: &Context, word: &OsStr) -> Result<Vec<TicketId>> {
         let waiter = inspection.waiters.iter().find(|waiter| waiter.ticket.id() == id);
         if let Some(need) = waiter.and_then(|waiter| waiter.ticket.owner.team_needs.first()) {
             let server = team_server()?.ok_or_else(|| Server::missing_for(need.name()))?;
-            Team::new(server).move_to_front(id)?;
+            TeamClient::new(server).move_to_front(id)?;
             tracing::debug!(ticket = %id, "moved the run to the front of the team's queue");
         }
         if let Some(before) = queue.seniority_of(id)? {

@@ -20,7 +20,7 @@ use crate::process::tree::{GRACE_PERIOD, Orphans, Tree};
 use crate::queue::{CancelProgress, Queue};
 use crate::sys::wake_pipe::WakeMessage;
 use crate::sys::{Backoff, StatePath};
-use crate::team::{Team, TeamRun};
+use crate::team::{TeamClient, TeamRun};
 use crate::ui::Tone;
 
 /// A run's marshal that has not read its wake pipe after this long is stopped or dead.
@@ -147,7 +147,7 @@ fn evict_waiter(queue: &Queue, id: TicketId) -> Result<()> {
     // The lease holder of a stopped run would keep it in the team's queue. A failure here is ignored, since
     // the run leaves anyway when it wakes.
     if has_team_needs && let Ok(Some(server)) = team_server() {
-        let _ = Team::new(server).ask_to_cancel(id);
+        let _ = TeamClient::new(server).ask_to_cancel(id);
     }
     Ok(())
 }
@@ -160,28 +160,29 @@ fn end_team_run(prefix: &str) -> Result<Option<String>> {
         return Ok(None);
     }
     let Some(server) = team_server()? else { return Ok(None) };
-    let mut team = Team::new(server);
+    let mut team = TeamClient::new(server);
     // A clean-up step goes on when its job is cancelled, so only its own id matches it.
     let is_match = |ticket: &TeamRun| {
-        ticket.id.to_string().starts_with(prefix) || (ticket.run.starts_with(prefix) && !ticket.is_clean_up)
+        ticket.id.to_string().starts_with(prefix)
+            || (ticket.run_id.starts_with(prefix) && !ticket.is_clean_up)
     };
     let matches: Vec<TeamRun> = team.runs()?.into_iter().filter(is_match).collect();
     let Some(first) = matches.first() else { return Ok(None) };
-    if matches.iter().any(|other| other.run != first.run) {
+    if matches.iter().any(|other| other.run_id != first.run_id) {
         return Err(lookup::ambiguous_prefix(prefix, matches.len()));
     }
-    tracing::debug!(run = %first.run, "cancelling another machine's run through the team's server");
+    tracing::debug!(run = %first.run_id, "cancelling another machine's run through the team's server");
     for ticket in &matches {
         team.ask_to_cancel(ticket.id)?;
     }
     let mut retry = Backoff::fixed(TEAM_POLL_INTERVAL).within(first.lease + GRACE_PERIOD);
     while team.runs()?.iter().any(|live| matches.iter().any(|ticket| ticket.id == live.id)) {
         if !retry.sleep() {
-            return Err(Problem::new(format!("`{}` was asked to end, and has not", first.run))
+            return Err(Problem::new(format!("`{}` was asked to end, and has not", first.run_id))
                 .help("it may still be cleaning up; `cargo marshal status` shows whose it is"));
         }
     }
-    Ok(Some(first.run.clone()))
+    Ok(Some(first.run_id.clone()))
 }
 
 /// Whether the holder's run has a clean-up step going.

@@ -10,7 +10,7 @@ use super::context::{Context, current_folder};
 use crate::config::{checkout_of, team_server};
 use crate::history::store;
 use crate::jobs::{Description, JobStore};
-use crate::model::{Problem, Provenance, Result, Run, Ticket, TicketId};
+use crate::model::{Problem, Provenance, Result, RunRecord, Ticket, TicketId};
 use crate::queue::Queue;
 use crate::sys::StatePath;
 use crate::ui::identity::SHORT_ID_LENGTH;
@@ -122,7 +122,7 @@ fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option
         runs.push((job.created, FoundRun::Job(JobStore(queue).folder(job.id))));
         search_from = job.created;
     }
-    store::each(queue, search_from, |run: Run| {
+    store::each(queue, search_from, |run: RunRecord| {
         let is_named = run.step.as_deref() == Some(name) || is_among(&run.part_of);
         if is_named && run.job.is_none() && checkout.contains(&run.cwd, &run.provenance) {
             runs.push((run.queued, FoundRun::Past(run.id)));

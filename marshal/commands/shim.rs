@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::context::Context;
 use super::{run, warm_start};
 use crate::cache::WarmTerms;
-use crate::model::{Problem, Result};
+use crate::model::{Problem, Result, exit};
 use crate::plan::Plan;
 use crate::process::{child, signals};
 use crate::setup::profile;
@@ -68,8 +68,8 @@ fn uninstall(shell: Shell) -> Result<()> {
     Ok(())
 }
 
-/// Acts as the shim for `program`. If the command is not queued, or queueing it fails, this process becomes
-/// the real program.
+/// Acts as the shim for `program`. If the command is not queued, or this machine's queue cannot be used,
+/// this process becomes the real program.
 pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
     let call = ShimCall::enter(program, args)?;
     match run_if_queued(program, &call.real, args) {
@@ -87,7 +87,14 @@ pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
 /// Returns the command's exit code, or `None` if the command is not queued and has yet to run.
 fn run_if_queued(program: ShimProgram, real: &Path, args: &[OsString]) -> Result<Option<u8>> {
     match shim::decide(program, real, args)? {
-        ShimDecision::Queue(plan) => run_queued(&plan).map(Some),
+        ShimDecision::Queue(plan) => match run_queued(&plan) {
+            // Other machines rely on a team's resource being held, so the command must not run without it.
+            Err(problem) if plan.server.is_some() => {
+                Shell::default().error(&problem);
+                Ok(Some(exit::ERROR))
+            }
+            result => result.map(Some),
+        },
         ShimDecision::WarmStartOnly(planned, command) => {
             warm_start::warm_up(&WarmTerms { planned, is_quiet: false }, &command);
             Ok(None)

@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use super::context::Context;
 use crate::config::team_server;
 use crate::model::{Problem, Result};
-use crate::team::{Initialized, SCHEMA_VERSION, Server, Team};
+use crate::team::{Initialized, SCHEMA_VERSION, Server, TeamClient};
 use crate::ui::Tone;
 
 #[derive(Args)]
@@ -25,7 +25,7 @@ impl TeamArgs {
         let server =
             team_server()?.ok_or_else(|| Problem::new("no server is set").help(Server::HOW_TO_SET))?;
         let Initialized { server, has_changed } = match self.action {
-            TeamAction::Init => Team::new(server).init()?,
+            TeamAction::Init => TeamClient::new(server).init()?,
         };
         if has_changed {
             shell.status(Tone::Good, "Prepared", &format!("{server}, with schema version {SCHEMA_VERSION}"));

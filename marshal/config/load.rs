@@ -229,7 +229,9 @@ impl Config {
     /// undeclared.
     fn check_shim_needs(&self) -> Result<()> {
         for rule in &self.shim.0 {
-            for need in rule.terms.iter().flat_map(|terms| terms.needs.iter().flatten()) {
+            for need in
+                rule.queue_settings.iter().flat_map(|queue_settings| queue_settings.needs.iter().flatten())
+            {
                 match self.resource(&need.resource) {
                     Some(resource) => resource.check_kind(need)?,
                     None if need.resource == BUILD => {}

@@ -16,7 +16,7 @@ use super::variables::StepVariables;
 use super::words::Words;
 use crate::model::{Location, Result, Source};
 use crate::process::invocation::SHELL;
-use crate::process::{Expanded, Slots};
+use crate::process::{Expanded, GrantVariables};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -94,7 +94,8 @@ impl DeclaredService {
             Some(DeclaredProbe::Run(words)) => Some(Probe::Run(words.iter().map(OsString::from).collect())),
             Some(DeclaredProbe::Port(template)) => {
                 let port = variables.expand(template)?;
-                value::port(&port.filled(&Slots::new())).map_err(|cause| template.location.problem(cause))?;
+                value::port(&port.filled(&GrantVariables::new()))
+                    .map_err(|cause| template.location.problem(cause))?;
                 Some(Probe::Port(port))
             }
         };

@@ -50,7 +50,7 @@ pub(crate) struct ShimRule {
     family: ToolFamily,
     pub(super) name: String,
     /// This is `None` if the command runs at once, without being queued.
-    pub(crate) terms: Option<QueueSettings>,
+    pub(crate) queue_settings: Option<QueueSettings>,
 }
 
 /// The needs and the priority with which a shim queues a command.
@@ -91,13 +91,13 @@ impl ShimRule {
             return Err(problem.help("write `test`, not `cargo test` or `run test`"));
         }
         let help = "write true, false, or a table with `needs` or `priority`";
-        let terms = match rule.into_settings(&name, help, source)? {
+        let queue_settings = match rule.into_settings(&name, help, source)? {
             Some(table) => Some(QueueSettings {
                 needs: table.needs.map(|needs| needs.into_declared(source)).transpose()?,
                 priority: table.priority.map_or(0, |priority| priority.0),
             }),
             None => None,
         };
-        Ok(Self { family, name, terms })
+        Ok(Self { family, name, queue_settings })
     }
 }

@@ -80,7 +80,7 @@ impl DeclaredFiles {
             key: Digest::from_parts([file.as_os_str().as_encoded_bytes(), name.as_bytes()]),
             recipe: self.recipe(given),
             // Fences are left out, since a fence is new in every run and does not affect the result.
-            slots: (given.slots.iter())
+            lane_variables: (given.slots.iter())
                 .filter(|slot| slot.starts_with(SLOT_PREFIX) && self.uses_slot(slot, given))
                 .cloned()
                 .collect(),
@@ -121,7 +121,7 @@ impl DeclaredFiles {
     /// Returns whether the step uses the variable `slot`, directly or in the value of another variable.
     fn uses_slot(&self, slot: &str, given: &RecipeInputs) -> bool {
         let mut values = given.variables.iter().filter_map(|(_, value)| value.as_ref());
-        self.mentions(slot, given) || values.any(|value| value.has_the_slot(slot))
+        self.mentions(slot, given) || values.any(|value| value.mentions(slot))
     }
 }
 

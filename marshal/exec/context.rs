@@ -25,8 +25,17 @@ pub(crate) struct RunContext<'a> {
     pub(super) began: Moment,
     /// Why the run is ending early, and when it was first told to.
     stop: Option<(Stop, Moment)>,
-    /// The time at which output that nobody reads is given up. It is set once something was told to end.
-    pub(super) output_deadline: Option<Moment>,
+    pub(super) output_wait: OutputWait,
+}
+
+/// How long marshal's last lines wait for a reader, unless the run is stopped.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum OutputWait {
+    Unlimited,
+    /// Marshal has had to end a command, so the run should not hang either.
+    Limited,
+    /// A step's output has already waited for the reader in vain.
+    GivenUp,
 }
 
 impl<'a> RunContext<'a> {
@@ -48,7 +57,7 @@ impl<'a> RunContext<'a> {
             forecast: Forecast::new(queue),
             began: Moment::now(),
             stop: None,
-            output_deadline: None,
+            output_wait: OutputWait::Unlimited,
         }
     }
 

@@ -26,8 +26,8 @@ pub(crate) enum Event<'a> {
     OutputEnded(usize),
     /// The terminal has its modes back after a command, but not yet its cursor and colours.
     TerminalRestored(LeftIn),
-    /// The job has recorded the state of its checkout and is about to read it, so no one may join it from
-    /// now on.
+    /// The job's baseline is recorded, or could not be. Its steps may now read the checkout, so no one may
+    /// join it.
     BaselineRecorded,
     /// A service is ready, so its dependents may start.
     Ready {
@@ -43,7 +43,7 @@ pub(crate) enum Event<'a> {
     /// A budget's actual cost was far from its estimate.
     CostDrifted {
         step: usize,
-        debit: &'a Settlement,
+        settlement: &'a Settlement,
     },
     Warning(&'a Problem),
     /// Someone could not read the job's record, and asks for it to be written again.

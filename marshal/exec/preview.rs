@@ -114,7 +114,7 @@ fn check_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
                 _ if step.links.cleans_up_after.is_some_and(|owner| !starts[owner]) => {
                     (Prediction::NotNeeded, None)
                 }
-                Some(mut check) => match check.run() {
+                Some(mut check) => match check.evaluate() {
                     Ok(()) => (Prediction::UpToDate, None),
                     Err(cause) => (Prediction::Starts, Some(cause)),
                 },

@@ -1,14 +1,15 @@
 //! The event loop: one thread and one `poll` for every step's ticket, command and output.
 //!
-//! The loop waits for nothing outside that `poll`, except briefly for a lock in the state folder. Files are
-//! read on other threads, and the team's server is reached through a helper process.
+//! Nothing that may take long happens on this thread. A step's files are read on other threads, and the
+//! team's server is reached through a helper process. `docs/architecture.md` lists the short waits that
+//! remain.
 
 use std::ops::Range;
 
 use nix::poll::{PollTimeout, poll};
 use nix::sys::signal::Signal;
 
-use super::context::RunContext;
+use super::context::{OutputWait, RunContext};
 use super::event::{Event, Observer, StepReport, StepResult};
 use super::job::Job;
 use super::preview;
@@ -24,10 +25,6 @@ use crate::queue::Queue;
 use crate::sys::platform;
 use crate::sys::stdio::Author;
 use crate::team::JointWaiter;
-
-/// The most steps that may be waiting, or having their files read, at one time. Each waiter reads the queue
-/// for itself, and this one thread must keep up all their heartbeats.
-const MAX_WAITING: usize = 64;
 
 /// How a run ended.
 pub(crate) struct Finished {
@@ -98,7 +95,8 @@ impl<'a> Runner<'a> {
                 return;
             }
             // A change may concern steps that this round has already passed, so it calls for another.
-            if !self.schedule.take_change() {
+            // A step may have stood back for a signal whose byte has already been taken from the pipe.
+            if !self.schedule.take_change() && !self.context.signals.are_unread() {
                 self.sleep(None);
             }
         }
@@ -144,16 +142,9 @@ impl<'a> Runner<'a> {
     }
 
     fn begin_steps(&mut self) {
-        let mut waiting = self.steps.iter().filter(|step| step.stage.is_before_start()).count();
-        while waiting < MAX_WAITING
-            && let Some(next) = self.schedule.next()
-        {
+        while let Some(next) = self.schedule.next() {
             match next {
-                Next::Begin(index) => {
-                    self.add_step(index, StepRun::begin);
-                    waiting +=
-                        usize::from(self.steps.last().is_some_and(|step| step.stage.is_before_start()));
-                }
+                Next::Begin(index) => self.add_step(index, StepRun::begin),
                 Next::Skip(index) => {
                     tracing::debug!(step = self.context.plan.steps[index].name, "skipping a step");
                     let report = StepReport::new(index, StepResult::Skipped);
@@ -265,16 +256,18 @@ impl<'a> Runner<'a> {
         self.context.outbox.flush();
     }
 
-    /// Waits until marshal's own last lines are written, or until a run that was stopped gives up on them.
+    /// Waits until marshal's own last lines are written. A run that has had to end something gives up on them
+    /// after a while.
     fn flush_own_output(&mut self) {
-        while self.context.outbox.holds(Author::Marshal) {
-            if self.context.stop().is_some() {
-                self.context.output_deadline.get_or_insert(Moment::now() + OUTPUT_TIMEOUT);
+        let mut deadline = None;
+        while self.context.outbox.holds(Author::Marshal) && self.context.output_wait != OutputWait::GivenUp {
+            if self.context.stop().is_some() || self.context.output_wait == OutputWait::Limited {
+                deadline.get_or_insert(Moment::now() + OUTPUT_TIMEOUT);
             }
-            if self.context.output_deadline.is_some_and(|deadline| deadline <= Moment::now()) {
+            if deadline.is_some_and(|deadline| deadline <= Moment::now()) {
                 return;
             }
-            self.sleep(self.context.output_deadline);
+            self.sleep(deadline);
             self.handle_signals();
             self.check_baseline();
         }

@@ -4,33 +4,38 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::Need;
 use crate::plan::{OnFailure, Plan, Step};
 
 /// A generous count of the descriptors that a step uses for its ticket, watches, pipes and jobserver.
 const DESCRIPTORS_PER_STEP: u64 = 16;
 
+/// The most steps that may be waiting, or having their files read, at one time. Each waiter reads the queue
+/// for itself, and one thread must keep up all their heartbeats.
+const MAX_WAITING: usize = 64;
+
 /// What the other steps of a plan need to know about one step.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct StepStatus {
-    pub(super) progress: Progress,
+    pub(super) progress: StepProgress,
     pub(super) milestones: Milestones,
     pub(super) leaving: Leaving,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum StepProgress {
     #[default]
     Pending,
     /// The step is being checked, is waiting, or is running.
     Active,
     /// The step's command is over, but its clean-up steps or its dependents may not be.
-    Ended(Verdict),
+    Ended(StepVerdict),
     /// Nothing of the step is left to wait for. The verdict includes that of its clean-up steps.
-    Done(Verdict),
+    Done(StepVerdict),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum StepVerdict {
     Passed,
     /// The step failed or was skipped.
     NotPassed,
@@ -79,8 +84,12 @@ pub(crate) enum Unwanted {
 pub(crate) struct Schedule<'a> {
     plan: &'a Plan,
     statuses: Vec<StepStatus>,
-    /// These two sets save going through all of `statuses`, since a plan may have thousands of steps.
+    /// These sets save going through all of `statuses`, since a plan may have thousands of steps.
     active: BTreeSet<usize>,
+    /// The active steps whose commands have not started.
+    waiting: BTreeSet<usize>,
+    /// The steps that keep a slot only until other steps are done: ready services, and ended steps.
+    holding_for_others: BTreeSet<usize>,
     leaving: BTreeSet<usize>,
     max_active: usize,
     /// No pending step before this index can begin until some status changes.
@@ -99,6 +108,8 @@ impl<'a> Schedule<'a> {
             plan,
             statuses: vec![StepStatus::default(); plan.steps.len()],
             active: BTreeSet::new(),
+            waiting: BTreeSet::new(),
+            holding_for_others: BTreeSet::new(),
             leaving: BTreeSet::new(),
             max_active: usize::try_from(max_active).unwrap_or(usize::MAX),
             cursor: 0,
@@ -110,6 +121,9 @@ impl<'a> Schedule<'a> {
 
     /// The next step to begin or skip. Groups have no command, so the schedule finishes them itself.
     pub(super) fn next(&mut self) -> Option<Next> {
+        if self.waiting.len() >= MAX_WAITING && self.holding_for_others.is_empty() {
+            return None;
+        }
         while let Some(step) = self.plan.steps.get(self.cursor) {
             let index = self.cursor;
             self.cursor += 1;
@@ -119,10 +133,10 @@ impl<'a> Schedule<'a> {
             }
             match self.decide(index) {
                 Some(Next::Skip(_)) => {
-                    self.set_progress(index, Progress::Done(Verdict::NotPassed));
+                    self.set_progress(index, StepProgress::Done(StepVerdict::NotPassed));
                     return Some(Next::Skip(index));
                 }
-                Some(Next::Begin(_)) if self.has_room_for(step) => return Some(Next::Begin(index)),
+                Some(Next::Begin(_)) if self.has_room_for(index) => return Some(Next::Begin(index)),
                 Some(Next::Begin(_)) | None => {}
             }
         }
@@ -134,7 +148,16 @@ impl<'a> Schedule<'a> {
         if std::mem::replace(&mut self.statuses[index], status) == status {
             return;
         }
-        set_membership(&mut self.active, index, status.progress == Progress::Active);
+        let is_active = status.progress == StepProgress::Active;
+        let holds_for_others =
+            (is_active && status.milestones.is_ready) || matches!(status.progress, StepProgress::Ended(_));
+        set_membership(&mut self.active, index, is_active);
+        set_membership(&mut self.waiting, index, is_active && !status.milestones.has_started);
+        set_membership(
+            &mut self.holding_for_others,
+            index,
+            holds_for_others && !self.plan.steps[index].needs.is_empty(),
+        );
         set_membership(&mut self.leaving, index, status.leaving != Leaving::Nothing);
         self.mark_changed();
     }
@@ -176,7 +199,7 @@ impl<'a> Schedule<'a> {
             return None;
         }
         // A service is not ended at once, but after its dependents.
-        let fails_fast = self.plan.on_failure == OnFailure::EndRunning && step.service.is_none();
+        let fails_fast = self.plan.on_failure == OnFailure::FailFast && step.service.is_none();
         Some(if self.has_failure && fails_fast { Unwanted::FailFast } else { Unwanted::Halted })
     }
 
@@ -185,9 +208,9 @@ impl<'a> Schedule<'a> {
     pub(super) fn final_verdict(
         &self,
         index: usize,
-        own: Verdict,
+        own: StepVerdict,
         milestones: Milestones,
-    ) -> Option<Verdict> {
+    ) -> Option<StepVerdict> {
         let step = &self.plan.steps[index];
         let mut clean_up = step.links.clean_up.clone();
         if !self.are_done(step.dependents()) || !clean_up.clone().all(|other| self.is_done(other)) {
@@ -195,14 +218,19 @@ impl<'a> Schedule<'a> {
         }
         let is_failed_clean_up = |other: usize| {
             self.plan.steps[other].links.cleans_up_after == Some(index)
-                && self.progress(other) == Progress::Done(Verdict::NotPassed)
+                && self.progress(other) == StepProgress::Done(StepVerdict::NotPassed)
         };
         // The clean-up of a step that never started is skipped, which is not a failure.
         Some(if milestones.has_started && clean_up.any(is_failed_clean_up) {
-            Verdict::NotPassed
+            StepVerdict::NotPassed
         } else {
             own
         })
+    }
+
+    /// Whether a step that has its slot may start its command. Another step may have begun past it while it waited.
+    pub(super) fn may_start(&self, index: usize) -> bool {
+        !self.active.difference(&self.waiting).any(|&other| self.conflicts(index, other))
     }
 
     /// Whether some step still has a use for the service.
@@ -220,7 +248,7 @@ impl<'a> Schedule<'a> {
     /// Whether any step has yet to begin.
     pub(super) fn has_pending(&self) -> bool {
         let is_pending = |(step, status): (&Step, &StepStatus)| {
-            step.invocation.is_some() && status.progress == Progress::Pending
+            step.invocation.is_some() && status.progress == StepProgress::Pending
         };
         self.plan.steps.iter().zip(&self.statuses).rev().any(is_pending)
     }
@@ -235,11 +263,11 @@ impl<'a> Schedule<'a> {
         self.has_changed = true;
     }
 
-    fn progress(&self, index: usize) -> Progress {
+    fn progress(&self, index: usize) -> StepProgress {
         self.statuses[index].progress
     }
 
-    fn set_progress(&mut self, index: usize, progress: Progress) {
+    fn set_progress(&mut self, index: usize, progress: StepProgress) {
         self.update(index, StepStatus { progress, ..self.statuses[index] });
     }
 
@@ -251,13 +279,14 @@ impl<'a> Schedule<'a> {
             let has_started =
                 links.members.iter().any(|&member| self.statuses[member].milestones.has_started);
             self.statuses[index].milestones.has_started = has_started;
-            let verdict = if matches!(next, Next::Begin(_)) { Verdict::Passed } else { Verdict::NotPassed };
-            self.set_progress(index, Progress::Ended(verdict));
+            let verdict =
+                if matches!(next, Next::Begin(_)) { StepVerdict::Passed } else { StepVerdict::NotPassed };
+            self.set_progress(index, StepProgress::Ended(verdict));
         }
-        if let StepStatus { progress: Progress::Ended(own), milestones, .. } = self.statuses[index]
+        if let StepStatus { progress: StepProgress::Ended(own), milestones, .. } = self.statuses[index]
             && let Some(verdict) = self.final_verdict(index, own, milestones)
         {
-            self.set_progress(index, Progress::Done(verdict));
+            self.set_progress(index, StepProgress::Done(verdict));
         }
     }
 
@@ -265,30 +294,30 @@ impl<'a> Schedule<'a> {
     fn decide(&self, index: usize) -> Option<Next> {
         let step = &self.plan.steps[index];
         let is_out_of_the_way = |earlier: usize| match self.progress(earlier) {
-            Progress::Pending => false,
-            Progress::Active => self.statuses[earlier].milestones.is_ready,
+            StepProgress::Pending => false,
+            StepProgress::Active => self.statuses[earlier].milestones.is_ready,
             // A service is done only after its dependents, so they cannot wait for that.
-            Progress::Ended(_) => self.plan.steps[earlier].service.is_some(),
-            Progress::Done(_) => true,
+            StepProgress::Ended(_) => self.plan.steps[earlier].service.is_some(),
+            StepProgress::Done(_) => true,
         };
-        if self.progress(index) != Progress::Pending || !step.waits_for().all(is_out_of_the_way) {
+        if self.progress(index) != StepProgress::Pending || !step.waits_for().all(is_out_of_the_way) {
             return None;
         }
         // A clean-up step runs once the step that it cleans up after has ended, if that ever started.
         if let Some(owner) = step.links.cleans_up_after {
             match self.progress(owner) {
-                Progress::Ended(_) if !self.statuses[owner].milestones.has_started => {
+                StepProgress::Ended(_) if !self.statuses[owner].milestones.has_started => {
                     return Some(Next::Skip(index));
                 }
-                Progress::Ended(_) if self.are_done(self.plan.steps[owner].dependents()) => {}
-                Progress::Done(_) => return Some(Next::Skip(index)),
+                StepProgress::Ended(_) if self.are_done(self.plan.steps[owner].dependents()) => {}
+                StepProgress::Done(_) => return Some(Next::Skip(index)),
                 _ => return None,
             }
         }
         let has_failed = |&earlier: &usize| {
             matches!(
                 self.progress(earlier),
-                Progress::Ended(Verdict::NotPassed) | Progress::Done(Verdict::NotPassed)
+                StepProgress::Ended(StepVerdict::NotPassed) | StepProgress::Done(StepVerdict::NotPassed)
             )
         };
         let is_unwanted = step.invocation.is_some() && self.unwanted(index).is_some();
@@ -299,21 +328,50 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    fn has_room_for(&self, step: &Step) -> bool {
-        let is_in_the_way = |&index: &usize| {
-            let other = &self.plan.steps[index];
-            let milestones = self.statuses[index].milestones;
-            if self.is_unused_service(index) {
-                // It is about to be stopped, and the next step may want its port.
-                true
-            } else if milestones.is_ready {
-                other.interactive
-            } else {
-                step.excludes(other) || (!milestones.has_compiled && step.builds_with(other))
+    /// Whether a pending step may begin beside the active ones.
+    ///
+    /// A step that waits for a slot of its own run stands in no other step's way. That slot is freed only
+    /// when a clean-up step or a dependent is done, so holding those back would be a deadlock.
+    fn has_room_for(&self, index: usize) -> bool {
+        let may_pass = !self.needs_slot_of_own_run(index);
+        let mut working = 0;
+        let mut waiting = 0;
+        for &other in &self.active {
+            let milestones = self.statuses[other].milestones;
+            if may_pass && !milestones.has_started && self.needs_slot_of_own_run(other) {
+                continue;
             }
-        };
-        let working = self.active.iter().filter(|&&index| !self.statuses[index].milestones.is_ready);
-        working.count() < self.max_active && !self.active.iter().any(is_in_the_way)
+            // An unused service is about to be stopped, and the next step may want its port.
+            if self.is_unused_service(other) || self.conflicts(index, other) {
+                return false;
+            }
+            working += usize::from(!milestones.is_ready);
+            waiting += usize::from(!milestones.has_started);
+        }
+        working < self.max_active && waiting < MAX_WAITING
+    }
+
+    /// Whether the step needs a resource that another step keeps for the sake of steps other than this one.
+    fn needs_slot_of_own_run(&self, index: usize) -> bool {
+        let step = &self.plan.steps[index];
+        self.holding_for_others.iter().any(|&holder| {
+            let is_held_for_it = step.links.services.contains(&holder)
+                || self.plan.cleaned_up_steps(index).any(|owner| owner == holder);
+            let is_held =
+                |need: &Need| self.plan.steps[holder].needs.iter().any(|held| held.resource == need.resource);
+            !is_held_for_it && step.needs.iter().any(is_held)
+        })
+    }
+
+    /// Whether a step cannot run beside the active step `other`, because of the terminal or a cargo workspace.
+    fn conflicts(&self, index: usize, other: usize) -> bool {
+        let milestones = self.statuses[other].milestones;
+        let (step, other) = (&self.plan.steps[index], &self.plan.steps[other]);
+        if milestones.is_ready {
+            other.interactive
+        } else {
+            step.excludes(other) || (!milestones.has_compiled && step.builds_with(other))
+        }
     }
 
     fn is_unused_service(&self, index: usize) -> bool {
@@ -322,11 +380,11 @@ impl<'a> Schedule<'a> {
     }
 
     fn has_ended(&self, index: usize) -> bool {
-        matches!(self.progress(index), Progress::Ended(_) | Progress::Done(_))
+        matches!(self.progress(index), StepProgress::Ended(_) | StepProgress::Done(_))
     }
 
     fn is_done(&self, index: usize) -> bool {
-        matches!(self.progress(index), Progress::Done(_))
+        matches!(self.progress(index), StepProgress::Done(_))
     }
 
     fn are_done(&self, steps: &[usize]) -> bool {

@@ -22,7 +22,7 @@ pub(crate) struct StampFiles {
 
 /// The first line of `KEY.files`, which is all that an unchanged tree needs.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct SetHashes {
+pub(crate) struct WholeSetHashes {
     /// The metadata hash and the content hash of each whole set of files.
     pub(crate) sets: Vec<(Digest, Digest)>,
 }
@@ -63,7 +63,7 @@ impl Record for Stamp {
     const VERSION: u64 = 1;
 }
 
-impl Record for SetHashes {
+impl Record for WholeSetHashes {
     const VERSION: u64 = 1;
 }
 
@@ -101,7 +101,7 @@ impl StampFiles {
         Ok(RunLock { _file: file, found_another_run })
     }
 
-    pub(crate) fn set_hashes(&self) -> SetHashes {
+    pub(crate) fn whole_set_hashes(&self) -> WholeSetHashes {
         self.line(0).unwrap_or_default()
     }
 
@@ -110,7 +110,7 @@ impl StampFiles {
     }
 
     /// Writes the cache. An error is ignored, since it only means reading the files again.
-    pub(crate) fn store_hashes(&self, sets: &SetHashes, files: &FileHashes) {
+    pub(crate) fn store_hashes(&self, sets: &WholeSetHashes, files: &FileHashes) {
         if let (Ok(sets), Ok(files)) = (record::encode(sets), record::encode(files)) {
             let _ = self.path("files").replace(&[sets, files].concat(), Survives::Crash);
         }

@@ -12,11 +12,11 @@ use uuid::Uuid;
 
 use super::parallel;
 use super::snapshot::FileSnapshot;
-use super::stamps::{FileHashes, HashedFile, RunLock, SetHashes, StampFiles};
+use super::stamps::{FileHashes, HashedFile, RunLock, StampFiles, WholeSetHashes};
 use super::step_files::StepFiles;
 use crate::model::{Digest, FileChange, FileRole, Recipe, Staleness, Stamp, Success};
 use crate::policy;
-use crate::process::Slots;
+use crate::process::GrantVariables;
 use crate::queue::{Error, Queue};
 use crate::sys::StateError;
 
@@ -27,12 +27,12 @@ pub(crate) struct TrackedFiles {
     pub(crate) key: Digest,
     pub(crate) recipe: Recipe,
     /// The `MARSHAL_SLOT_*` variables that the step names. Their lanes complete the recipe.
-    pub(crate) slots: Vec<String>,
+    pub(crate) lane_variables: Vec<String>,
     pub(crate) sources: Vec<String>,
     pub(crate) outputs: Vec<String>,
 }
 
-/// The up-to-date check of one step. Call `run`, and if the step must run, `begin_run` and `write_stamp`.
+/// The up-to-date check of one step. Call `evaluate`, and if the step must run, `begin_run` and `write_stamp`.
 pub(crate) struct UpToDateCheck {
     tracked: TrackedFiles,
     folder: PathBuf,
@@ -45,7 +45,7 @@ pub(crate) struct UpToDateCheck {
     content_by_metadata: HashMap<Digest, Digest>,
     /// The hashes from the last passing run. They are loaded only if some file must be looked up.
     stored_hashes: Option<FileHashes>,
-    /// The files as the last `run` found them, with the content hash of the sources.
+    /// The files as the last `evaluate` found them, with the content hash of the sources.
     last_seen: Result<(StepFiles, Digest), Staleness>,
 }
 
@@ -65,8 +65,8 @@ impl UpToDateCheck {
     }
 
     /// Adds to the recipe the lanes that the step names and has been granted so far.
-    pub(crate) fn set_lanes(&mut self, granted: &Slots) {
-        let TrackedFiles { slots, recipe, .. } = &mut self.tracked;
+    pub(crate) fn set_lanes(&mut self, granted: &GrantVariables) {
+        let TrackedFiles { lane_variables: slots, recipe, .. } = &mut self.tracked;
         for (name, lane) in granted.iter().filter(|(name, _)| slots.contains(name)) {
             recipe.variables.insert(name.clone(), Digest::from_parts([&lane.to_le_bytes()[..]]));
         }
@@ -74,12 +74,12 @@ impl UpToDateCheck {
 
     /// A `MARSHAL_SLOT_*` variable that the step names, and has no lane for yet.
     pub(crate) fn unknown_lane(&self) -> Option<&String> {
-        self.tracked.slots.iter().find(|&name| !self.tracked.recipe.variables.contains_key(name))
+        self.tracked.lane_variables.iter().find(|&name| !self.tracked.recipe.variables.contains_key(name))
     }
 
     /// Returns `Ok` if the step is up to date, or else the reason why not. This writes nothing.
-    pub(crate) fn run(&mut self) -> Result<(), Staleness> {
-        self.content_by_metadata.extend(self.stored.set_hashes().sets);
+    pub(crate) fn evaluate(&mut self) -> Result<(), Staleness> {
+        self.content_by_metadata.extend(self.stored.whole_set_hashes().sets);
         let seen =
             self.capture().and_then(|files| self.content_hash(&files.sources).map(|hash| (files, hash)));
         let result = match &seen {
@@ -90,7 +90,7 @@ impl UpToDateCheck {
         result
     }
 
-    /// Caches the hashes that a successful `run` had to compute, so that the next need not read those files.
+    /// Caches the hashes that a successful `evaluate` had to compute, so that the next need not read those files.
     pub(crate) fn save_hashes(&mut self) {
         if let Ok((files, _)) = std::mem::replace(&mut self.last_seen, Err(Staleness::NeverRan))
             && self.stored_hashes.is_some()
@@ -202,7 +202,7 @@ impl UpToDateCheck {
                 sets.push((snapshot.metadata_hash(), combined_content_hash(hashes.with_role(role))));
             }
         }
-        self.stored.store_hashes(&SetHashes { sets }, &hashes);
+        self.stored.store_hashes(&WholeSetHashes { sets }, &hashes);
         Ok(())
     }
 }

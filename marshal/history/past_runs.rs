@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::store;
-use crate::model::{HistoryKey, Run};
+use crate::model::{HistoryKey, RunRecord};
 use crate::policy::RunHistory;
 use crate::queue::Queue;
 use crate::sys::git;
@@ -23,7 +23,7 @@ pub(crate) fn history_key_at(cwd: &Path) -> HistoryKey {
 /// The recent runs with this label in the same project.
 pub(crate) fn of_step(queue: &Queue, label: &str, subject: &HistoryKey) -> RunHistory {
     let mut keys_by_folder = HashMap::new();
-    let mut same_project: Vec<(HistoryKey, Run)> = Vec::new();
+    let mut same_project: Vec<(HistoryKey, RunRecord)> = Vec::new();
     for run in store::labelled(queue, label).into_iter().rev() {
         // An old line of history has only its folder.
         let key = run.history_key.clone().unwrap_or_else(|| {

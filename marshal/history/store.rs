@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use crate::model::{Problem, Result, Run};
+use crate::model::{Problem, Result, RunRecord};
 use crate::queue::Queue;
 use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
@@ -22,16 +22,16 @@ const SEARCHED_BYTES: u64 = 4 << 20;
 /// This many past runs are enough for an estimate.
 const MAX_FOUND: usize = 256;
 
-impl Record for Run {
+impl Record for RunRecord {
     const VERSION: u64 = 1;
 }
 
 /// Appends a line. An error is ignored, since history must never fail a run.
-pub(crate) fn add(queue: &Queue, run: &Run) {
+pub(crate) fn add(queue: &Queue, run: &RunRecord) {
     let _ = append(queue, run);
 }
 
-fn append(queue: &Queue, run: &Run) -> io::Result<()> {
+fn append(queue: &Queue, run: &RunRecord) -> io::Result<()> {
     let mut file = path(queue, day(Timestamp::now())).append_or_create()?;
     let mut line = record::encode(run)?;
     let mut last = [b'\n'];
@@ -45,13 +45,17 @@ fn append(queue: &Queue, run: &Run) -> io::Result<()> {
 
 /// Gives `visit` each run since `since`, once. Only the runs whose last line has yet to be read are kept in
 /// memory. Returns a warning if a newer release wrote some of the lines.
-pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) -> Result<Option<Problem>> {
-    let mut unfinished: HashMap<String, Run> = HashMap::new();
+pub(crate) fn each(
+    queue: &Queue,
+    since: Timestamp,
+    mut visit: impl FnMut(RunRecord),
+) -> Result<Option<Problem>> {
+    let mut unfinished: HashMap<String, RunRecord> = HashMap::new();
     let mut newer = None;
     for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
         let path = path(queue, date);
         for line in lines(queue, date, u64::MAX) {
-            match record::decode::<Run>(&line, path.shown()) {
+            match record::decode::<RunRecord>(&line, path.shown()) {
                 Ok(run) if run.queued < since => {}
                 Ok(run) if run.ending.is_none() => drop(unfinished.insert(run.id.clone(), run)),
                 Ok(run) => {
@@ -68,12 +72,12 @@ pub(crate) fn each(queue: &Queue, since: Timestamp, mut visit: impl FnMut(Run)) 
 }
 
 /// The lines of the last few hundred runs, newest first. This costs the same however long the history is.
-pub(crate) fn recent(queue: &Queue) -> Vec<Run> {
+pub(crate) fn recent(queue: &Queue) -> Vec<RunRecord> {
     latest(queue, RECENT_BYTES, |_| true, usize::MAX)
 }
 
 /// The latest runs with this label that have ended, newest first. No other line is decoded.
-pub(super) fn labelled(queue: &Queue, label: &str) -> Vec<Run> {
+pub(super) fn labelled(queue: &Queue, label: &str) -> Vec<RunRecord> {
     let quoted = serde_json::Value::from(label).to_string();
     let is_wanted = |line: &str| {
         line.split_once("\"label\":").is_some_and(|(_, rest)| rest.trim_start().starts_with(&quoted))
@@ -83,7 +87,12 @@ pub(super) fn labelled(queue: &Queue, label: &str) -> Vec<Run> {
 }
 
 /// The wanted lines among the last `bytes` of history, newest first.
-fn latest(queue: &Queue, mut bytes: u64, is_wanted: impl Fn(&str) -> bool, max_runs: usize) -> Vec<Run> {
+fn latest(
+    queue: &Queue,
+    mut bytes: u64,
+    is_wanted: impl Fn(&str) -> bool,
+    max_runs: usize,
+) -> Vec<RunRecord> {
     let mut runs = Vec::new();
     for date in days(queue).unwrap_or_default().into_iter().rev() {
         let mut wanted = VecDeque::new();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::past_runs;
-use crate::model::{Ending, Run};
+use crate::model::{Ending, RunRecord};
 
 /// The sums of one label's runs in one project.
 #[derive(Default, Serialize)]
@@ -41,7 +41,7 @@ pub(crate) struct ResourceTotals {
 struct Projects(RefCell<HashMap<String, String>>);
 
 impl Projects {
-    fn of(&self, run: &Run) -> String {
+    fn of(&self, run: &RunRecord) -> String {
         if let Some(subject) = &run.history_key {
             return subject.project.clone();
         }
@@ -73,7 +73,7 @@ impl Histogram {
 }
 
 impl StepTotalsBuilder {
-    pub(crate) fn add(&mut self, run: &Run) {
+    pub(crate) fn add(&mut self, run: &RunRecord) {
         let (sums, lengths) = self.groups.entry((self.projects.of(run), run.label.clone())).or_default();
         let has_failed =
             run.ending.as_ref().is_some_and(|ending| !ending.is_success() && !ending.is_interrupt());
@@ -100,14 +100,14 @@ impl StepTotalsBuilder {
     }
 }
 
-pub(crate) fn by_step(runs: &[Run]) -> Vec<StepTotals> {
+pub(crate) fn by_step(runs: &[RunRecord]) -> Vec<StepTotals> {
     let mut totals = StepTotalsBuilder::default();
     runs.iter().for_each(|run| totals.add(run));
     totals.finish()
 }
 
 /// The totals of each resource, with those that cost the most waiting first.
-pub(crate) fn by_resource(runs: &[Run]) -> Vec<ResourceTotals> {
+pub(crate) fn by_resource(runs: &[RunRecord]) -> Vec<ResourceTotals> {
     let mut totals: BTreeMap<&str, ResourceTotals> = BTreeMap::new();
     for run in runs {
         for name in &run.resources {
@@ -127,6 +127,6 @@ pub(crate) fn by_resource(runs: &[Run]) -> Vec<ResourceTotals> {
     totals
 }
 
-fn was_refused(run: &Run) -> bool {
+fn was_refused(run: &RunRecord) -> bool {
     run.ending.as_ref().is_some_and(Ending::was_not_admitted)
 }

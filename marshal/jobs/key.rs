@@ -2,10 +2,11 @@
 
 use std::ffi::OsString;
 
+use serde::Serialize;
 use uuid::Uuid;
 
 use crate::model::Digest;
-use crate::plan::Plan;
+use crate::plan::{Plan, Step};
 use crate::sys::debug_log::LOG_VARIABLE;
 
 /// A shell sets these for itself.
@@ -95,30 +96,56 @@ pub(super) fn share_key(plan: &Plan) -> Option<Digest> {
         std::env::vars_os().filter(matters).map(|(name, value)| (name, without_login(value))).collect();
     environment.sort();
 
-    let steps = plan.steps.iter();
-    let work: Vec<_> = steps
-        .map(|step| (&step.invocation, &step.needs, &step.links, &step.service, &step.tracked, step.max_run))
-        .collect();
+    let work: Vec<_> = plan.steps.iter().map(|step| (work_of(step), step.max_run)).collect();
     let all =
         serde_json::to_vec(&(&plan.called_from, work, plan.on_failure, plan.force, environment)).ok()?;
     Some(Digest::from_parts([all.as_slice()]))
 }
 
 /// The key for `--durable`: a hash of the folder, the work and the environment, by which a retry finds its job.
-pub(super) fn retry_key(plan: &Plan) -> Uuid {
+pub(super) fn durable_key(plan: &Plan) -> Uuid {
     let matters = |(name, _): &(OsString, OsString)| {
         !SHELL_VARIABLES.iter().any(|volatile| name == volatile)
             && !name.as_encoded_bytes().starts_with(b"MARSHAL_")
     };
     let mut environment: Vec<_> = std::env::vars_os().filter(matters).collect();
     environment.sort();
-    let mut work = Vec::new();
-    for step in &plan.steps {
-        // `--force` makes a difference only to a step that could be skipped.
-        let tracked = step.tracked.as_ref().map(|tracked| (tracked, plan.force));
-        work.push((&step.invocation, &step.needs, &step.links, &step.service, tracked));
-    }
+    let work: Vec<_> = plan.steps.iter().map(work_of).collect();
+    // `--force` makes a difference only to a step that could be skipped.
+    let is_forced = plan.force && plan.steps.iter().any(|step| step.tracked.is_some());
     let folder = std::env::current_dir().unwrap_or_default().into_os_string();
-    let bytes = serde_json::to_vec(&(folder, work, environment)).unwrap_or_default();
+    let bytes = serde_json::to_vec(&(folder, work, is_forced, environment)).unwrap_or_default();
     Uuid::new_v5(&Uuid::NAMESPACE_OID, &bytes)
+}
+
+/// The parts of a step that say what it does. Every field is named, so that a new one must be placed.
+fn work_of(step: &Step) -> impl Serialize {
+    let Step {
+        invocation,
+        needs,
+        links,
+        service,
+        tracked,
+        // Only `--share` hashes this, since it may change the result.
+        max_run: _,
+        // These say how the step is shown, and how long it waits.
+        name: _,
+        label: _,
+        as_typed: _,
+        priority: _,
+        max_wait: _,
+        interactive: _,
+        // These follow from the hashed fields, or only affect speed.
+        awaited_by: _,
+        outlasts: _,
+        jobserver: _,
+        workspace: _,
+        runs_alone: _,
+        is_shimmed: _,
+        cargo_run: _,
+        shared_target: _,
+        warm_start: _,
+        measured: _,
+    } = step;
+    (invocation, needs, links, service, tracked)
 }

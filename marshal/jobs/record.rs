@@ -29,7 +29,7 @@ pub(crate) struct Description {
     pub(crate) team_needs: Vec<Need>,
     /// The key by which `--durable` finds the job.
     #[serde(rename = "fingerprint")]
-    pub(crate) retry_key: Uuid,
+    pub(crate) durable_key: Uuid,
     /// The key by which `--share` finds the job.
     #[serde(default, rename = "likeness")]
     pub(crate) share_key: Option<Digest>,
@@ -53,7 +53,7 @@ impl Description {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Status {
     #[serde(rename = "state")]
-    pub(crate) progress: Progress,
+    pub(crate) progress: StoredState,
     pub(crate) pid: Option<u32>,
     pub(crate) heartbeat: Timestamp,
     pub(crate) active: Vec<Activity>,
@@ -63,10 +63,10 @@ pub(crate) struct Status {
 /// The states that a supervisor writes. A dead job is known by its lock, and never written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Progress {
+pub(crate) enum StoredState {
     Launching,
     Queued,
-    /// Some step has started, though the next may be waiting.
+    /// The baseline is recorded, and steps may read the checkout. The next step may still be waiting.
     Running,
     Completed,
     /// A later release wrote a state that this one does not know.
@@ -77,7 +77,7 @@ pub(crate) enum Progress {
 /// A job's state, from its status and its lock together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
-    InFlight(Progress),
+    InFlight(StoredState),
     Completed,
     /// The job has not completed, and its supervisor is gone.
     Dead,
@@ -112,10 +112,10 @@ impl Serialize for State {
 impl State {
     pub(crate) fn name(self) -> &'static str {
         match self {
-            Self::InFlight(Progress::Launching) => "launching",
-            Self::InFlight(Progress::Queued) => "queued",
-            Self::InFlight(Progress::Running | Progress::Completed) => "running",
-            Self::InFlight(Progress::Unknown) | Self::Unknown => "unknown",
+            Self::InFlight(StoredState::Launching) => "launching",
+            Self::InFlight(StoredState::Queued) => "queued",
+            Self::InFlight(StoredState::Running | StoredState::Completed) => "running",
+            Self::InFlight(StoredState::Unknown) | Self::Unknown => "unknown",
             Self::Completed => "completed",
             Self::Dead => "dead",
         }
@@ -137,11 +137,11 @@ impl StoredJob {
 
     /// Whether the job has yet to read anything of its checkout.
     pub(crate) fn is_queued(&self) -> bool {
-        matches!(self.state, State::InFlight(Progress::Launching | Progress::Queued))
+        matches!(self.state, State::InFlight(StoredState::Launching | StoredState::Queued))
     }
 
-    pub(crate) fn has_verdict(&self) -> bool {
-        self.status.ending.as_ref().is_some_and(Ending::has_verdict)
+    pub(crate) fn reflects_the_work(&self) -> bool {
+        self.status.ending.as_ref().is_some_and(Ending::reflects_the_work)
     }
 
     /// Whether the job's supervisor or its command is alive.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::checkout::CheckoutComparer;
-use super::key::{retry_key, share_key};
+use super::key::{durable_key, share_key};
 use super::record::{Description, StoredJob};
 use super::results::Since;
 use super::store::JobStore;
@@ -33,12 +33,12 @@ pub(crate) enum Submitted {
 
 pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
     let callers = queue.ancestors()?;
-    let retry_key = retry_key(plan);
+    let durable_key = durable_key(plan);
     if let Some(cycle) = cycle(queue, plan, &callers) {
         return Ok(Submitted::Refused(cycle));
     }
     let is_identical =
-        |description: &Description| description.retry_key == retry_key && !description.is_bound;
+        |description: &Description| description.durable_key == durable_key && !description.is_bound;
     let (_lock, matches) = find_matches(queue, || living(queue, is_identical), |_| true)?;
     if let Some((job, MatchingJob::Running(state) | MatchingJob::Orphaned(state))) =
         matches.iter().find(|(_, matching)| matching.forbids_a_retry())
@@ -108,7 +108,7 @@ fn has_its_outputs(queue: &Queue, plan: &Plan) -> bool {
         .steps
         .iter()
         .filter(|step| step.tracked.as_ref().is_some_and(|tracked| !tracked.outputs.is_empty()));
-    producers.filter_map(|step| step.up_to_date_check(queue, false)).all(|mut check| check.run().is_ok())
+    producers.filter_map(|step| step.up_to_date_check(queue, false)).all(|mut check| check.evaluate().is_ok())
 }
 
 fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<WaitReason> {
@@ -156,7 +156,7 @@ fn classify(queue: &Queue, job: &StoredJob, checkout: Option<CheckoutState>) -> 
         checkout.map(MatchingJob::Running)
     } else if job.lives() {
         checkout.map(MatchingJob::Orphaned)
-    } else if job.has_verdict() && !JobStore(queue).result_delivered(job.id()) {
+    } else if job.reflects_the_work() && !JobStore(queue).result_delivered(job.id()) {
         checkout.map(MatchingJob::ResultUndelivered)
     } else {
         Some(MatchingJob::Ended)

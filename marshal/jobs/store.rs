@@ -14,7 +14,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::log::Log;
-use super::record::{Description, LOG, Progress, State, Status, StoredJob};
+use super::record::{Description, LOG, State, Status, StoredJob, StoredState};
 use crate::model::activity::Phase;
 use crate::model::{Ending, Extensible, Problem, Result};
 use crate::queue::{Error, Queue};
@@ -96,7 +96,7 @@ impl JobStore<'_> {
         wake_pipe: fn(&StatePath) -> io::Result<WakePipe>,
     ) -> io::Result<OpenJob> {
         let status = Status {
-            progress: Progress::Launching,
+            progress: StoredState::Launching,
             pid: None,
             heartbeat: Timestamp::now(),
             active: Vec::new(),
@@ -205,15 +205,15 @@ impl JobStore<'_> {
         let description: Description = self.required(&folder.join(DESCRIPTION))?;
         let status: Status = self.required(&folder.join(STATUS))?;
         let state = match (status.progress, &status.ending) {
-            (Progress::Completed, Some(_)) => State::Completed,
-            (Progress::Completed, None) => {
+            (StoredState::Completed, Some(_)) => State::Completed,
+            (StoredState::Completed, None) => {
                 return Err(Error::Damaged {
                     path: folder.join(STATUS).shown().into(),
                     cause: "it has no ending".into(),
                 });
             }
             (progress, _) if supervised => State::InFlight(progress),
-            (Progress::Unknown, _) => State::Unknown,
+            (StoredState::Unknown, _) => State::Unknown,
             _ => State::Dead,
         };
         let command_alive = match state {
@@ -314,7 +314,7 @@ impl OpenJob {
 
     pub(crate) fn complete(mut self, ending: Ending) -> io::Result<()> {
         let _ = self.folder.join(RESERVE).remove();
-        self.status.progress = Progress::Completed;
+        self.status.progress = StoredState::Completed;
         self.status.ending = Some(ending);
         self.status.active.clear();
         self.write(Survives::PowerCut)?;

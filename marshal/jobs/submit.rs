@@ -10,9 +10,9 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::checkout;
-use super::key::{retry_key, share_key};
+use super::key::{durable_key, share_key};
 use super::log::Log;
-use super::record::{Description, Progress, State, StoredJob};
+use super::record::{Description, State, StoredJob, StoredState};
 use super::store::{JobStore, OpenJob};
 use super::supervisor::Handover;
 use crate::exec::{CAPTURED_VARIABLE, JobLifetime};
@@ -150,7 +150,7 @@ fn set_environment(command: &mut Command, queue: &Queue, lifetime: &JobLifetime)
 /// order.
 fn wait_until_queued(queue: &Queue, mut job: StoredJob) -> Result<StoredJob> {
     let mut retry = Backoff::fixed(Duration::from_millis(1)).within(LAUNCH_TIMEOUT);
-    while job.state == State::InFlight(Progress::Launching) && retry.sleep() {
+    while job.state == State::InFlight(StoredState::Launching) && retry.sleep() {
         job = JobStore(queue).read(&job.folder).unwrap_or(job);
     }
     Ok(job)
@@ -179,7 +179,7 @@ fn describe(plan: &Plan, lifetime: &JobLifetime) -> Description {
         argv,
         needs,
         team_needs,
-        retry_key: retry_key(plan),
+        durable_key: durable_key(plan),
         share_key: share_key(plan),
         is_bound: matches!(lifetime, JobLifetime::Bound(_)),
         planned: plan.steps.iter().filter_map(|step| step.name.clone()).collect(),

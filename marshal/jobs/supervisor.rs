@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::checkout::PlanInputs;
 use super::prune;
-use super::record::Progress;
+use super::record::StoredState;
 use super::results::Since;
 use super::store::{JobStore, OpenJob};
 use crate::exec::{Event, Job, JobLifetime, Observer, Surface, runner};
@@ -84,7 +84,7 @@ fn run(queue: &Queue, handover: &Handover, job: &mut OpenJob, view: &mut dyn Obs
     let next_heartbeat = Heartbeat::SUPERVISOR.next_after(Moment::now());
     let ending =
         runner::run(queue, plan, &mut StatusWriter { job, view, next_heartbeat }, Some(as_job))?.ending;
-    if ending.has_verdict() && !ending.is_success() {
+    if ending.reflects_the_work() && !ending.is_success() {
         record_baseline(queue, id, &inputs, Since::End);
     }
     Ok(ending)
@@ -143,7 +143,7 @@ impl Observer for StatusWriter<'_> {
         let status = &mut self.job.status;
         match event {
             Event::Changed(activity) | Event::Progressed(activity) if !status.active.contains(activity) => {
-                status.progress = status.progress.max(Progress::Queued);
+                status.progress = status.progress.max(StoredState::Queued);
                 status.active.retain(|earlier| earlier.step != activity.step);
                 status.active.push(activity.clone());
                 status.active.sort_by_key(|activity| activity.step);
@@ -156,7 +156,7 @@ impl Observer for StatusWriter<'_> {
             }
             Event::BaselineRecorded => {
                 // Whoever sees the job as running is now sure to find its baseline.
-                status.progress = Progress::Running;
+                status.progress = StoredState::Running;
                 self.save();
             }
             Event::RecordRequested => self.save(),

@@ -132,7 +132,7 @@ impl Ending {
     }
 
     /// Whether the ending says something about the work, and not only about the queue or who stopped it.
-    pub(crate) fn has_verdict(&self) -> bool {
+    pub(crate) fn reflects_the_work(&self) -> bool {
         matches!(self.outcome, Outcome::Exited | Outcome::Signalled(_) | Outcome::Overran)
             && self.faults.iter().all(|fault| fault.kind != FaultKind::LeaseLost)
     }

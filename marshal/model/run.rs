@@ -11,7 +11,7 @@ use crate::pick::Amount;
 
 /// One line of history.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct RunRecord {
     /// The id of the step's ticket. A later line with the same id replaces an earlier one.
     pub(crate) id: String,
     pub(crate) label: String,
@@ -96,7 +96,7 @@ pub(crate) struct WindowLevel {
     pub(crate) resets: Option<Timestamp>,
 }
 
-impl Run {
+impl RunRecord {
     pub(crate) fn succeeded(&self) -> bool {
         self.ending.as_ref().is_some_and(Ending::is_success)
     }

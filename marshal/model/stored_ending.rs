@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn a_second_fault_does_not_hide_the_first() {
         let ending = reread(&Ending::failed(Fault::lease_lost("a")).with_fault(Fault::output_lost("b")));
-        assert!(!ending.has_verdict());
+        assert!(!ending.reflects_the_work());
         assert_eq!(ending.error_message().unwrap(), "it lost its turn: a; some of its output was lost: b");
     }
 
@@ -112,7 +112,7 @@ mod tests {
     fn a_faults_kind_does_not_depend_on_its_message() {
         let ending = Ending::exited(3).with_fault(Fault::service_down("it lost its turn"));
         assert_eq!(reread(&ending), ending);
-        assert!(reread(&ending).has_verdict());
+        assert!(reread(&ending).reflects_the_work());
     }
 
     #[test]

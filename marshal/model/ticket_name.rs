@@ -49,7 +49,7 @@ pub(crate) struct ResourceMask(u64);
 
 /// Which folder a ticket is in. The rename from the waiters' folder to the holders' is the grant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Stage {
+pub(crate) enum TicketStage {
     Waiting,
     Held,
 }

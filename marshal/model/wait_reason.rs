@@ -84,13 +84,20 @@ impl WaitReason {
 
     /// Whether the resource admits nobody at all just now, however many of its units are free.
     pub(crate) fn is_unavailable(&self) -> bool {
-        matches!(
-            self,
+        match self {
             Self::Closed { .. }
-                | Self::LowFreeSpace { .. }
-                | Self::LockStuck { .. }
-                | Self::ServerDown { .. }
-        )
+            | Self::LowFreeSpace { .. }
+            | Self::LockStuck { .. }
+            | Self::ServerDown { .. } => true,
+            Self::Full { .. }
+            | Self::NoMemory { .. }
+            | Self::AwaitingCrates { .. }
+            | Self::Held { .. }
+            | Self::BudgetExhausted { .. }
+            | Self::Behind { .. }
+            | Self::Cycle { .. }
+            | Self::Unknown { .. } => false,
+        }
     }
 
     /// Whether memory or disk space is short. A process in another container may see different figures.

@@ -2,7 +2,7 @@
 
 use super::types::Step;
 
-/// Fills in each step's `alone`, `awaited_by` and `outlasts`. The services' dependents must be known.
+/// Fills in each step's `runs_alone`, `awaited_by` and `outlasts`. The services' dependents must be known.
 pub(super) fn mark_overlaps(steps: &mut [Step]) {
     let order = Precedence::new(steps);
     let mut overlaps_a_service = vec![false; steps.len()];

@@ -38,7 +38,7 @@ pub(crate) struct ShimStep {
     /// The command, with the path of the real program behind the shim.
     pub(crate) command: CargoInvocation,
     /// The needs and the priority from the `[shim]` table.
-    pub(crate) terms: QueueSettings,
+    pub(crate) queue_settings: QueueSettings,
     /// This is set if the command compiles a program and then runs it, perhaps for ever.
     pub(crate) cargo_run: Option<CargoRun>,
 }
@@ -115,13 +115,16 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans a command that a shim queues. Its wait has no time limit.
-    pub(crate) fn shimmed(&mut self, ShimStep { command, terms, cargo_run }: ShimStep) -> Result<Plan> {
-        let needs = terms.needs.unwrap_or_else(|| vec![DeclaredNeed::one_build_unit()]);
+    pub(crate) fn shimmed(
+        &mut self,
+        ShimStep { command, queue_settings, cargo_run }: ShimStep,
+    ) -> Result<Plan> {
+        let needs = queue_settings.needs.unwrap_or_else(|| vec![DeclaredNeed::one_build_unit()]);
         let invocation = command.invocation();
         let typed_program = Path::new(&invocation.program).file_name().unwrap_or_default();
         let label = command_line(std::iter::once(typed_program).chain(invocation.words().skip(1)));
         let step = Step {
-            priority: terms.priority,
+            priority: queue_settings.priority,
             max_wait: None,
             is_shimmed: true,
             jobserver: if command.is_cargo() { self.builder.jobserver(&command) } else { None },

@@ -315,7 +315,7 @@ fn refuse_slot_in_target(needs: &[Need], invocation: &Invocation) -> Result<()> 
         return Ok(());
     }
     for (name, value) in &invocation.env {
-        if name.starts_with("CARGO_") && name.ends_with("_DIR") && value.has_slot() {
+        if name.starts_with("CARGO_") && name.ends_with("_DIR") && value.has_placeholder() {
             return Err(Problem::new(format!(
                 "`{name}` cannot depend on a slot, since a need has the scope `target-dir`"
             )));

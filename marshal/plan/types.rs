@@ -82,7 +82,7 @@ pub(crate) enum OnFailure {
     #[default]
     FinishRunning,
     KeepGoing,
-    EndRunning,
+    FailFast,
 }
 
 /// A step's edges to other steps of the plan. Job keys hash the serialized form.

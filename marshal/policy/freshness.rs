@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 
 use crate::model::{Digest, FileChange, Recipe, Staleness, Stamp, Success};
 
-/// The last success, if only the files are left to compare with it.
 /// Returns the step's last success if it had the same `recipe`, so that only the files are left to compare.
 /// Otherwise it returns why the step must run.
 pub(crate) fn comparable<'a>(stamp: Option<&'a Stamp>, recipe: &Recipe) -> Result<&'a Success, Staleness> {

@@ -27,7 +27,7 @@ pub(crate) enum MatchingJob {
 /// A job that has ended, as `wait --all` finds it.
 pub(crate) struct EndedJob {
     /// Whether the command ran to an end of its own, so that the result says something about the work.
-    pub(crate) has_verdict: bool,
+    pub(crate) reflects_the_work: bool,
     pub(crate) result_delivered: bool,
     /// Whether the same work has been submitted again since.
     pub(crate) was_repeated: bool,
@@ -61,7 +61,7 @@ impl EndedJob {
         match (self.result_delivered, self.was_repeated) {
             (false, false) => true,
             (true, true) => false,
-            _ => self.has_verdict && checkout() != CheckoutState::Changed,
+            _ => self.reflects_the_work && checkout() != CheckoutState::Changed,
         }
     }
 }
@@ -91,7 +91,7 @@ mod tests {
     fn a_result_is_out_of_date_for_any_two_reasons() {
         for reasons in 0..8_u8 {
             let [result_delivered, was_repeated, has_changed] = [1, 2, 4].map(|bit| reasons & bit != 0);
-            let job = EndedJob { has_verdict: true, result_delivered, was_repeated };
+            let job = EndedJob { reflects_the_work: true, result_delivered, was_repeated };
             let counts = job.should_report(|| if has_changed { Changed } else { Unknown });
             assert_eq!(counts, reasons.count_ones() < 2, "{reasons:03b}");
         }

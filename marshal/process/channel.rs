@@ -33,7 +33,7 @@ pub(crate) struct Receiver<T, Pipe = PipeReader> {
 
 /// A message to a helper that watches over commands.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum ToGuardian<T> {
+pub(crate) enum ToWatcher<T> {
     /// A command is about to exec. It sends this itself, so it never runs without being watched.
     Started(u32, TicketId),
     FromMarshal(T),
@@ -58,8 +58,8 @@ impl<T: Serialize> Sender<T> {
     }
 }
 
-impl<T> Sender<ToGuardian<T>> {
-    /// Has `command` send [`ToGuardian::Started`] between its fork and its exec.
+impl<T> Sender<ToWatcher<T>> {
+    /// Has `command` send [`ToWatcher::Started`] between its fork and its exec.
     pub(crate) fn announce(&self, command: &mut Command, ticket: TicketId) -> io::Result<()> {
         let pipe = self.pipe.try_clone()?;
         let announce = move || {
@@ -112,7 +112,13 @@ impl<T: DeserializeOwned, Pipe: AsFd> Receiver<T, Pipe> {
     fn receive_with(&mut self, timeout: impl Fn() -> PollTimeout) -> Option<T> {
         let end = self.fill_line(timeout)?;
         self.searched = 0;
-        serde_json::from_slice(self.unread.drain(..=end).as_slice()).ok()
+        let message = serde_json::from_slice(self.unread.drain(..=end).as_slice()).ok();
+        // Both ends are the same program, so a line that cannot be read means that the sender is broken.
+        if message.is_none() {
+            self.pipe = None;
+            self.unread.clear();
+        }
+        message
     }
 
     /// Reads until there is a whole line, and returns the position of its newline.
@@ -148,12 +154,12 @@ mod tests {
 
     #[test]
     fn a_command_announces_itself_between_marshals_messages() {
-        let (sender, pipe) = to_helper::<ToGuardian<String>>().unwrap();
-        let mut receiver = Receiver::<ToGuardian<String>>::new(pipe);
+        let (sender, pipe) = to_helper::<ToWatcher<String>>().unwrap();
+        let mut receiver = Receiver::<ToWatcher<String>>::new(pipe);
         assert!(!receiver.has_message());
 
         let long_text = "x".repeat(20_000);
-        sender.send(&ToGuardian::FromMarshal(long_text.clone())).unwrap();
+        sender.send(&ToWatcher::FromMarshal(long_text.clone())).unwrap();
         let ticket = "0123456789ab".parse().unwrap();
         let mut command = Command::new("true");
         sender.announce(&mut command, ticket).unwrap();
@@ -161,9 +167,9 @@ mod tests {
         child.wait().unwrap();
         drop((sender, command));
 
-        assert!(matches!(receiver.receive(), Some(ToGuardian::FromMarshal(text)) if text == long_text));
+        assert!(matches!(receiver.receive(), Some(ToWatcher::FromMarshal(text)) if text == long_text));
         let expected = (child.id(), ticket);
-        assert!(matches!(receiver.receive(), Some(ToGuardian::Started(pid, id)) if (pid, id) == expected));
+        assert!(matches!(receiver.receive(), Some(ToWatcher::Started(pid, id)) if (pid, id) == expected));
         assert!(receiver.receive().is_none() && receiver.is_closed());
     }
 }

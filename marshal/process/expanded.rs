@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 /// The lane of each `MARSHAL_SLOT_*` variable, and the number of each `MARSHAL_FENCE_*`.
-pub(crate) type Slots = BTreeMap<String, u64>;
+pub(crate) type GrantVariables = BTreeMap<String, u64>;
 
 /// Text in which each placeholder is a variable's name between two NULs. No value can hold a NUL, so
 /// nothing needs escaping.
@@ -29,11 +29,11 @@ impl Expanded {
         self.0.len()
     }
 
-    pub(crate) fn has_slot(&self) -> bool {
+    pub(crate) fn has_placeholder(&self) -> bool {
         self.0.contains('\0')
     }
 
-    pub(crate) fn has_the_slot(&self, name: &str) -> bool {
+    pub(crate) fn mentions(&self, name: &str) -> bool {
         self.0.split('\0').skip(1).step_by(2).any(|slot| slot == name)
     }
 
@@ -43,7 +43,7 @@ impl Expanded {
     }
 
     /// Replaces each placeholder by its lane. A lane that is not known yet is taken to be 0.
-    pub(crate) fn filled(&self, slots: &Slots) -> String {
+    pub(crate) fn filled(&self, slots: &GrantVariables) -> String {
         let part = |(index, part): (usize, &str)| match index % 2 {
             0 => part.to_owned(),
             _ => slots.get(part).unwrap_or(&0).to_string(),

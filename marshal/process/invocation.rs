@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::expanded::{Expanded, Slots};
+use super::expanded::{Expanded, GrantVariables};
 
 pub(crate) const SHELL: &str = "/bin/sh";
 pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
@@ -42,10 +42,10 @@ impl Invocation {
     /// The value of a variable as the command will see it.
     pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
         let set = self.env.iter().find(|(set, _)| set == name);
-        set.map(|(_, value)| value.filled(&Slots::new()).into()).or_else(|| std::env::var_os(name))
+        set.map(|(_, value)| value.filled(&GrantVariables::new()).into()).or_else(|| std::env::var_os(name))
     }
 
-    pub(crate) fn variables(&self, slots: &Slots) -> impl Iterator<Item = (&str, String)> {
+    pub(crate) fn variables(&self, slots: &GrantVariables) -> impl Iterator<Item = (&str, String)> {
         self.env.iter().map(|(name, value)| (name.as_str(), value.filled(slots)))
     }
 }

@@ -16,5 +16,5 @@ pub(crate) mod tree;
 pub(crate) mod usage;
 pub(crate) mod watchdog;
 
-pub(crate) use expanded::{Expanded, Slots};
+pub(crate) use expanded::{Expanded, GrantVariables};
 pub(crate) use invocation::{CALLED_FROM_VARIABLE, Invocation, command_line};

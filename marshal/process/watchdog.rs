@@ -10,7 +10,7 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
-use super::channel::{self, Receiver, Sender, ToGuardian};
+use super::channel::{self, Receiver, Sender, ToWatcher};
 use super::helper::{self, Helper, Role};
 use super::tree::{Orphans, RESCAN_INTERVAL, Tree};
 use crate::model::TicketId;
@@ -22,7 +22,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(250);
 /// Marshal's handle on a watchdog. Dropping it ends the watchdog.
 pub(crate) struct Watchdog {
     process: Helper,
-    channel: Sender<ToGuardian<Duration>>,
+    channel: Sender<ToWatcher<Duration>>,
 }
 
 impl Watchdog {
@@ -41,7 +41,7 @@ impl Watchdog {
 
     pub(super) fn set_time_left(&self, time_left: Duration) {
         // Marshal enforces the limit itself, so it can go on without a watchdog that has died.
-        let _ = self.channel.send(&ToGuardian::FromMarshal(time_left));
+        let _ = self.channel.send(&ToWatcher::FromMarshal(time_left));
     }
 }
 
@@ -59,11 +59,11 @@ pub(crate) fn main() {
     let mut limit = TimeLimit::new(Duration::ZERO);
     while let Some(message) = messages.receive() {
         let time_left = match message {
-            ToGuardian::Started(pid, ticket) => {
+            ToWatcher::Started(pid, ticket) => {
                 tree = Some(Tree::new(Pid::from_raw(pid.cast_signed()), ticket, Orphans::Ignore));
                 limit.length
             }
-            ToGuardian::FromMarshal(time_left) => time_left,
+            ToWatcher::FromMarshal(time_left) => time_left,
         };
         limit = TimeLimit::new(time_left);
     }

@@ -10,7 +10,7 @@ use super::request::inherited_ancestors;
 use super::store::liveness::{self, Liveness};
 use super::store::ticket_file::{self, TicketFile};
 use super::{Error, Queue};
-use crate::model::{Stage, Ticket, TicketId};
+use crate::model::{Ticket, TicketId, TicketStage};
 use crate::sys::lineage::{is_marshals, lineage};
 use crate::sys::platform;
 
@@ -37,7 +37,7 @@ impl Queue {
     /// its own ancestors.
     pub(super) fn ancestors_from_process_tree(&self) -> Option<Vec<TicketId>> {
         let folder = self.folder();
-        let held = ticket_file::list(folder, Stage::Held).ok()?.tickets;
+        let held = ticket_file::list(folder, TicketStage::Held).ok()?.tickets;
         if held.is_empty() {
             return None;
         }

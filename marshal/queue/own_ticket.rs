@@ -13,7 +13,7 @@ use tracing::debug;
 use super::store::ticket_file::{TicketFile, wake_pipe_path};
 use super::store::{ledger, liveness, ticket_text};
 use super::{Error, Queue, new_ticket, wake};
-use crate::model::{Extensible, Granted, Moment, Need, Stage, Ticket, TicketName};
+use crate::model::{Extensible, Granted, Moment, Need, Ticket, TicketName, TicketStage};
 use crate::policy::{Ledger, RunEnd};
 use crate::sys::lock::Lock;
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
@@ -49,7 +49,7 @@ impl OwnTicket {
     pub(super) fn enqueue(queue: &Queue, mut ticket: Ticket, _: &Lock) -> io::Result<Self> {
         let folder = queue.folder();
         let file = loop {
-            let path = TicketFile::new(ticket.name, Stage::Waiting).path(folder);
+            let path = TicketFile::new(ticket.name, TicketStage::Waiting).path(folder);
             let file = path.create_new()?;
             let Err(lock_error) = file.try_lock() else { break file };
             path.remove()?;
@@ -180,7 +180,7 @@ impl OwnTicket {
         let priority = self.queue.front_priority(self.ticket.id(), self.ticket.name.seniority())?;
         let folder = self.queue.folder();
         let name = TicketName { priority, ..self.ticket.name };
-        let renamed = TicketFile::new(name, Stage::Waiting).path(folder);
+        let renamed = TicketFile::new(name, TicketStage::Waiting).path(folder);
         self.path().rename(&renamed).map_err(|cause| folder.error(cause))?;
         self.ticket.name = name;
         debug!(ticket = %name.id, priority, "moved to the front of the queue");
@@ -191,14 +191,14 @@ impl OwnTicket {
         let granted = Ticket { grant: Some(grant), ..self.ticket.clone() };
         self.file.write_all_at(&ticket_text::encode(&granted)?, 0)?;
         let waiting = self.path();
-        let held = TicketFile::new(granted.name, Stage::Held).path(self.queue.folder());
+        let held = TicketFile::new(granted.name, TicketStage::Held).path(self.queue.folder());
         held.making_parent(|| waiting.rename(&held))?;
         self.ticket = granted;
         Ok(())
     }
 
     fn ticket_file(&self) -> TicketFile {
-        let stage = if self.ticket.grant.is_some() { Stage::Held } else { Stage::Waiting };
+        let stage = if self.ticket.grant.is_some() { TicketStage::Held } else { TicketStage::Waiting };
         TicketFile::new(self.ticket.name, stage)
     }
 

@@ -6,7 +6,7 @@ use tracing::debug;
 use super::Queue;
 use super::store::snapshot_reader::SnapshotReader;
 use super::store::ticket_file::{self, wake_pipe_path};
-use crate::model::{Resource, Stage, Ticket, TicketId};
+use crate::model::{Resource, Ticket, TicketId, TicketStage};
 use crate::policy;
 use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 use crate::sys::{StateError, StateFolder};
@@ -22,7 +22,7 @@ impl Queue {
 /// Wakes the waiters that a ticket's departure affects. Call it once the ticket's file is gone, and pass
 /// the ticket as `overspent` if its run cost more than its estimate.
 pub(super) fn after_leaving(folder: &StateFolder, overspent: Option<&Ticket>) -> Result<(), StateError> {
-    let waiters = ticket_file::list(folder, Stage::Waiting)?;
+    let waiters = ticket_file::list(folder, TicketStage::Waiting)?;
     if !waiters.tickets.is_empty() {
         let mut reader = SnapshotReader::with_waiters(folder, None, waiters)?;
         wake_all(folder, &reader.ask(|snapshot| policy::after_leaving(snapshot, overspent))?);
@@ -32,7 +32,7 @@ pub(super) fn after_leaving(folder: &StateFolder, overspent: Option<&Ticket>) ->
 
 /// Wakes every waiter that may need `resource`.
 pub(super) fn waiters_for(folder: &StateFolder, resource: &Resource) -> Result<(), StateError> {
-    let waiters = ticket_file::list(folder, Stage::Waiting)?.tickets;
+    let waiters = ticket_file::list(folder, TicketStage::Waiting)?.tickets;
     wake_all(folder, &policy::waiters_for(resource, waiters.iter().map(|file| file.name)));
     Ok(())
 }

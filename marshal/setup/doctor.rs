@@ -12,7 +12,7 @@ use super::setup_checks;
 use crate::config::{Config, DeclaredWarmStart, Project, ResourceKey, value};
 use crate::history::store;
 use crate::jobs::JobStore;
-use crate::model::{BUILD, Problem, Result, Run, WaitReason};
+use crate::model::{BUILD, Problem, Result, RunRecord, WaitReason};
 use crate::permit::Lanes;
 use crate::process::lookup;
 use crate::queue::{Queue, faults};
@@ -20,7 +20,7 @@ use crate::sys::files::with_tilde;
 use crate::sys::git::{other_worktrees, within_worktree};
 use crate::sys::lock::has_owner;
 use crate::sys::{agent, platform};
-use crate::team::{SCHEMA_VERSION, ServerReport, Team};
+use crate::team::{SCHEMA_VERSION, ServerReport, TeamClient};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Less waiting than this in a week is not worth a warning.
@@ -170,7 +170,7 @@ fn check_team(config: &Config) -> Option<Finding> {
     let Some(server) = config.server() else {
         return config.missing_server().map(|problem| finding("team", Health::Error, Err(problem)));
     };
-    Some(match Team::new(server).examine() {
+    Some(match TeamClient::new(server).examine() {
         Ok(ServerReport { server, is_exposed: false }) => {
             let message =
                 format!("{server} answers, has schema version {SCHEMA_VERSION}, and can be written");
@@ -191,7 +191,7 @@ fn check_build_capacity(queue: &Queue, config: &Config) -> Option<Result<String>
     let file = with_tilde(origin.file()?);
     let mut runs = 0;
     let mut waited = Duration::ZERO;
-    let add_run = |run: Run| {
+    let add_run = |run: RunRecord| {
         let is_full = matches!(
             run.blocked,
             Some(

@@ -30,9 +30,13 @@ impl ShimCommand {
     /// Returns `None` if no rule could queue the command.
     pub(super) fn classify(program: ShimProgram, invocation: Invocation) -> Option<Self> {
         let command = CargoInvocation::new(invocation);
-        if program == ShimProgram::Cargo {
-            return Self::classify_cargo(command);
+        match program {
+            ShimProgram::Cargo => Self::classify_cargo(command),
+            ShimProgram::Manager(_) => Self::classify_script(program, command),
         }
+    }
+
+    fn classify_script(program: ShimProgram, command: CargoInvocation) -> Option<Self> {
         // `test:unit:fast` also matches the rules for `test:unit` and for `test`.
         let script = script_call(program, command.invocation())?.script;
         let prefixes = script.rmatch_indices(':').map(|(index, _)| &script[..index]);
@@ -64,10 +68,13 @@ impl ShimCommand {
     }
 
     /// Returns the needs and the priority with which the rules queue the command, or `None` if they do not.
-    pub(super) fn terms(&self, config: &Config) -> Option<QueueSettings> {
-        let family = if self.program == ShimProgram::Cargo { ToolFamily::Cargo } else { ToolFamily::Npm };
+    pub(super) fn queue_settings(&self, config: &Config) -> Option<QueueSettings> {
+        let family = match self.program {
+            ShimProgram::Cargo => ToolFamily::Cargo,
+            ShimProgram::Manager(_) => ToolFamily::Npm,
+        };
         match config.shim.find(family, &self.rule_names) {
-            Some(rule) => rule.terms.clone(),
+            Some(rule) => rule.queue_settings.clone(),
             None if self.is_heavy => Some(QueueSettings::default()),
             None => None,
         }

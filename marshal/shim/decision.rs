@@ -53,17 +53,23 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
 
     let mut config = Config::load(folder.clone(), None)?;
     config.declare_build();
-    let Some(terms) = command.terms(&config) else { return pass_through("the rules do not queue it") };
+    let Some(queue_settings) = command.queue_settings(&config) else {
+        return pass_through("the rules do not queue it");
+    };
     if command.runs_endless_script() {
         return pass_through("its script serves or watches");
     }
     let ShimCommand { command, cargo_run, .. } = command;
     let mut planner = Planner::new(&config, Overrides::default());
     // A rule may name needs that the enclosing run does not hold.
-    let has_own_needs = terms.needs.is_some();
+    let has_own_needs = queue_settings.needs.is_some();
     if has_own_needs || !is_nested_run()? {
         tracing::debug!(program = %program.name(), has_own_needs, "the shim queues the command");
-        return Ok(ShimDecision::Queue(Box::new(planner.shimmed(ShimStep { command, terms, cargo_run })?)));
+        return Ok(ShimDecision::Queue(Box::new(planner.shimmed(ShimStep {
+            command,
+            queue_settings,
+            cargo_run,
+        })?)));
     }
     if may_start_warm()
         && let Some(warm_start) = planner.warm_start(&command).filter(WarmStart::is_due)

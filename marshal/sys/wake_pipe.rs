@@ -42,9 +42,9 @@ impl WakePipe {
 
     /// Sends a message. A failure is ignored, since a pipe that is gone has no owner, and the owner of a
     /// full one will wake anyway.
-    pub(crate) fn send(path: &StatePath, ring: WakeMessage) {
+    pub(crate) fn send(path: &StatePath, message: WakeMessage) {
         if let Ok(mut pipe) = Self::open(path) {
-            let _ = pipe.0.write(&[ring as u8]);
+            let _ = pipe.0.write(&[message as u8]);
         }
     }
 
@@ -61,7 +61,7 @@ impl WakePipe {
         let _ = (&self.0).read_to_end(&mut bytes);
         [WakeMessage::Cancel, WakeMessage::Bump, WakeMessage::Wake]
             .into_iter()
-            .find(|&ring| bytes.contains(&(ring as u8)))
+            .find(|&message| bytes.contains(&(message as u8)))
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::error::TeamError;
-use super::store::Team;
+use super::store::TeamClient;
 use super::ticket::TeamRequest;
 use crate::model::{ClosedGate, Limits, Resource, Ticket, TicketId, WaitReason, WindowUse, run_id};
 use crate::pick::Amount;
@@ -28,13 +28,13 @@ const SET_PRIORITY: &str = "
 pub(crate) struct TeamRun {
     pub(crate) id: TicketId,
     /// The id of its job, or its own id if it is not part of one.
-    pub(crate) run: String,
+    pub(crate) run_id: String,
     pub(crate) is_clean_up: bool,
     /// How long its ticket stays on the server if its owner is gone.
     pub(crate) lease: Duration,
 }
 
-impl Team {
+impl TeamClient {
     pub(crate) fn inspect(&mut self) -> Result<Inspection, TeamError> {
         let state = self.read()?;
         let snapshot = state.snapshot(&[]);
@@ -141,7 +141,7 @@ impl Team {
             let run = run_id(stored.owner.job, &row.id.to_string());
             Some(TeamRun {
                 id: row.id,
-                run,
+                run_id: run,
                 is_clean_up: stored.owner.is_clean_up,
                 lease: stored.lease.length(),
             })

@@ -1,7 +1,8 @@
 //! Leaving both queues without blocking the event loop.
 //!
-//! A run leaves the team's queue first and its own machine's second. So whoever finds its local ticket
-//! gone also finds the team's resource free.
+//! A run leaves the team's queue first and its own machine's second, so that the next run on this machine
+//! finds the team's resource free. The exceptions are a server that is slow to answer, and waiters that are
+//! called off together, which leave this machine's queue at once.
 
 use std::time::Duration;
 
@@ -37,7 +38,7 @@ enum LocalTicket {
 /// What a departure came to.
 #[derive(Default)]
 pub(crate) struct Released {
-    pub(crate) debits: Vec<Settlement>,
+    pub(crate) settlements: Vec<Settlement>,
     pub(crate) warnings: Vec<Problem>,
 }
 
@@ -94,7 +95,7 @@ impl Departure {
         });
         for result in [guard.release(end).map_err(Problem::from), team_result] {
             match result {
-                Ok(debits) => released.debits.extend(debits),
+                Ok(settlements) => released.settlements.extend(settlements),
                 Err(problem) => released.warnings.push(problem),
             }
         }

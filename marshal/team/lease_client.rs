@@ -12,7 +12,7 @@ use super::error::TeamError;
 use super::lease_deadline::LeaseDeadline;
 use super::messages::{GrantMode, LeaseReport, LeaseSetup};
 use super::state::TeamState;
-use super::store::{Renewal, STATEMENT_TIMEOUT, Team};
+use super::store::{Renewal, STATEMENT_TIMEOUT, TeamClient};
 use super::ticket::{TeamRequest, TeamTicket};
 use crate::model::{Moment, Wait, WaitReason, between};
 use crate::policy::{Answer, Lease, RunEnd};
@@ -37,17 +37,17 @@ pub(super) enum ClientMessage {
 }
 
 pub(super) struct LeaseClient {
-    team: Team,
+    team: TeamClient,
     messages: Receiver<ClientMessage>,
     deadline: LeaseDeadline,
     lease: Lease,
     marshal: Pid,
-    entry: QueueEntry,
+    entry: OwnEntry,
     retry: Backoff,
 }
 
 /// The run's entry in the team's queue, which is its side of each decision.
-struct QueueEntry {
+struct OwnEntry {
     request: TeamRequest,
     mode: GrantMode,
     has_local_needs: bool,
@@ -59,7 +59,7 @@ struct QueueEntry {
 }
 
 /// The result of reading the team's queue once.
-struct Decision {
+struct ReadOutcome {
     report: LeaseReport,
     /// The time since boot just before the write. A grant's lease is counted from it.
     sent_at: Duration,
@@ -78,13 +78,13 @@ impl LeaseClient {
         let LeaseSetup { server, request, mode, longest_wait, has_local_needs } = setup;
         let lease = server.lease;
         let own_id = request.id.to_string();
-        let team = Team::new(server).listening(move |woken_id| {
+        let team = TeamClient::new(server).listening(move |woken_id| {
             if woken_id == own_id {
                 let _ = notifications.send(ClientMessage::Notified);
             }
         });
         let timeout = longest_wait.map(TimeLimit::new);
-        let entry = QueueEntry { request, mode, has_local_needs, timeout, ticket: None, sent_grant: None };
+        let entry = OwnEntry { request, mode, has_local_needs, timeout, ticket: None, sent_grant: None };
         let retry = Backoff::doubling(FIRST_RETRY, lease.retry_pause());
         Self { team, messages, deadline, lease, marshal, entry, retry }
     }
@@ -149,7 +149,7 @@ impl LeaseClient {
         let result = self.team.change(Some(entry.request.id), |state| entry.decide(state, lease, is_stopped));
         let time_left = entry.time_left(is_stopped);
         let (news, pause) = match result {
-            Ok(Decision { report, sent_at, unblocked_in }) => {
+            Ok(ReadOutcome { report, sent_at, unblocked_in }) => {
                 if matches!(report, LeaseReport::Granted(_)) {
                     self.deadline.begin(sent_at + lease.safe_for());
                 }
@@ -240,17 +240,17 @@ impl LeaseClient {
     }
 }
 
-impl QueueEntry {
+impl OwnEntry {
     /// Asks `policy` about this run, and edits `state` to match the answer.
     ///
     /// A grant whose reply was lost is used if it is still fresh. Any other earlier grant is taken back,
     /// and decided again.
-    fn decide(&mut self, state: &mut TeamState, lease: Lease, is_suspended: bool) -> Decision {
+    fn decide(&mut self, state: &mut TeamState, lease: Lease, is_suspended: bool) -> ReadOutcome {
         let id = self.request.id;
         let now = since_boot();
         let time_left = self.time_left(is_suspended);
         let stored = self.ticket.get_or_insert_with(|| self.request.to_team_ticket(lease, state.now)).clone();
-        let decided = |report| Decision { report, sent_at: now, unblocked_in: None };
+        let decided = |report| ReadOutcome { report, sent_at: now, unblocked_in: None };
         if state.row(id).is_some_and(|row| row.is_cancelled) {
             return decided(LeaseReport::Cancelled);
         }
@@ -260,7 +260,7 @@ impl QueueEntry {
             && state.has_live(id, granted)
             && now < *sent_at + lease.safe_for() / 2
         {
-            return Decision { sent_at: *sent_at, ..decided(LeaseReport::Granted(granted.to_grant())) };
+            return ReadOutcome { sent_at: *sent_at, ..decided(LeaseReport::Granted(granted.to_grant())) };
         }
         state.refund(id);
         let ticket = stored.to_ticket(id, state.row(id).map_or(self.request.priority, |row| row.priority));
@@ -272,7 +272,7 @@ impl QueueEntry {
             Answer::Admit(_) => decided(LeaseReport::Ready),
             Answer::Wait(delay) => {
                 let unblocked_in = delay.wait.blocked.known_end().map(|end| between(state.now.wall, end));
-                Decision { unblocked_in, ..decided(LeaseReport::Waiting(delay.wait)) }
+                ReadOutcome { unblocked_in, ..decided(LeaseReport::Waiting(delay.wait)) }
             }
             Answer::Refuse(blocked) => return decided(LeaseReport::Refused(blocked)),
             Answer::Unreadable(_) | Answer::NotQueued => {

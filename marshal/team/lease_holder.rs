@@ -16,7 +16,7 @@ use super::lease_deadline::LeaseDeadline;
 use super::messages::{LeaseCommand, LeaseLoss, LeaseReport};
 use crate::model::Moment;
 use crate::policy::{Lease, RunEnd};
-use crate::process::channel::{Receiver, ToGuardian};
+use crate::process::channel::{Receiver, ToWatcher};
 use crate::process::helper;
 use crate::process::tree::{Orphans, RESCAN_INTERVAL, Tree, has_stopped};
 use crate::sys::Backoff;
@@ -47,7 +47,7 @@ pub(crate) fn main() -> io::Result<()> {
     // Whatever ends marshal by name must not end this process before the command.
     SigSet::from_iter([Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT]).thread_block()?;
     let mut messages = Receiver::new(io::stdin());
-    let Some(ToGuardian::FromMarshal(LeaseCommand::Begin(setup))) = messages.receive() else { return Ok(()) };
+    let Some(ToWatcher::FromMarshal(LeaseCommand::Begin(setup))) = messages.receive() else { return Ok(()) };
 
     let marshal = Pid::parent();
     let deadline = LeaseDeadline::default();
@@ -79,7 +79,7 @@ pub(crate) fn main() -> io::Result<()> {
 
 impl LeaseHolder {
     /// Obeys marshal until it says to leave. Returns `None` if marshal dies first.
-    fn serve_marshal(&mut self, messages: &mut Receiver<ToGuardian<LeaseCommand>, Stdin>) -> Option<RunEnd> {
+    fn serve_marshal(&mut self, messages: &mut Receiver<ToWatcher<LeaseCommand>, Stdin>) -> Option<RunEnd> {
         while !messages.is_closed() {
             let pause = match (self.commands.len(), self.terminated) {
                 (0, _) => IDLE_INTERVAL,
@@ -87,10 +87,10 @@ impl LeaseHolder {
                 _ => RESCAN_INTERVAL,
             };
             match messages.receive_by(Moment::now() + pause) {
-                Some(ToGuardian::Started(pid, ticket)) => {
+                Some(ToWatcher::Started(pid, ticket)) => {
                     self.commands.push(Tree::new(Pid::from_raw(pid.cast_signed()), ticket, Orphans::Ignore));
                 }
-                Some(ToGuardian::FromMarshal(command)) => match command {
+                Some(ToWatcher::FromMarshal(command)) => match command {
                     LeaseCommand::SetMode(mode) => self.tell_client(ClientMessage::SetMode(mode)),
                     LeaseCommand::GiveBack => self.tell_client(ClientMessage::GiveBack),
                     LeaseCommand::Confirm => {

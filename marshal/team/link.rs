@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 
 use super::messages::{LeaseCommand, LeaseReport, LeaseSetup};
 use crate::model::TicketId;
-use crate::process::channel::{self, Receiver, Sender, ToGuardian};
+use crate::process::channel::{self, Receiver, Sender, ToWatcher};
 use crate::process::helper::{self, Role};
 use crate::process::tree::has_stopped;
 
@@ -18,7 +18,7 @@ pub(super) const LEASE_HOLDER_GONE: &str = "the process that renewed its lease i
 /// The connection to one lease holder. Dropping it looks to the lease holder as if marshal had died.
 pub(super) struct LeaseLink {
     lease_holder: Pid,
-    commands: Sender<ToGuardian<LeaseCommand>>,
+    commands: Sender<ToWatcher<LeaseCommand>>,
     pub(super) reports: Receiver<LeaseReport>,
 }
 
@@ -38,7 +38,7 @@ impl LeaseLink {
 
     pub(super) fn send(&self, command: LeaseCommand) {
         // If the lease holder has ended, the next read of `reports` shows it.
-        let _ = self.commands.send(&ToGuardian::FromMarshal(command));
+        let _ = self.commands.send(&ToWatcher::FromMarshal(command));
     }
 
     /// Resumes a lease holder that was stopped, since it could neither renew the lease nor end the command.
@@ -54,6 +54,7 @@ impl LeaseLink {
 
     /// Has the lease holder end `command` if the lease is lost.
     pub(super) fn watch(&self, command: &mut Command, ticket: TicketId) -> io::Result<()> {
-        self.commands.announce(command, ticket)
+        // Writing to a lease holder that is gone would end the command with SIGPIPE.
+        if self.reports.is_closed() { Ok(()) } else { self.commands.announce(command, ticket) }
     }
 }

@@ -44,7 +44,8 @@ pub(super) enum GrantMode {
     Take,
     /// Report `Ready`. The run has let others pass it on its own machine, so it must check there first.
     Ask,
-    /// Report `Ready`, and let others on the team pass, since the run waits for this on its own machine.
+    /// Report `Ready`, since the run waits for this on its own machine. The team's units stay reserved for
+    /// it, unless the obstacle is a budget or a resource that is unavailable.
     BlockedLocally(Box<WaitReason>),
 }
 

@@ -31,5 +31,5 @@ pub(crate) use messages::LeaseLoss;
 pub(crate) use queues::{Queues, ResourceQueue, Spent, TeamQueue, queue_of};
 pub(crate) use schema::{Initialized, ServerReport};
 pub(crate) use server::{Server, URL_VARIABLE};
-pub(crate) use store::{SCHEMA_VERSION, Team};
+pub(crate) use store::{SCHEMA_VERSION, TeamClient};
 pub(crate) use waiter::{JointWaiter, WaitError};

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::error::TeamError;
 use super::server::Server;
-use super::store::Team;
+use super::store::TeamClient;
 use super::ticket::TeamRequest;
 use crate::model::{ClosedGate, Limits, Problem, Resource, Result, Ticket, TicketId, WaitReason, WindowUse};
 use crate::pick::Amount;
@@ -59,7 +59,7 @@ pub(crate) enum Spent {
 
 /// The team's queue, as seen from this machine.
 pub(crate) struct TeamQueue {
-    team: Team,
+    team: TeamClient,
     local: Queue,
     /// Why the last question failed. `why` does not ask again then, since each try may take seconds.
     failure: Option<TeamError>,
@@ -157,7 +157,7 @@ impl ResourceQueue for Queue {
 
 impl TeamQueue {
     pub(crate) fn new(server: Server, local: Queue) -> Self {
-        Self { team: Team::new(server), local, failure: None }
+        Self { team: TeamClient::new(server), local, failure: None }
     }
 
     /// If the last question found the server down, returns that as a reason to wait for `resource`.
@@ -165,14 +165,17 @@ impl TeamQueue {
         self.failure.clone()?.into_wait_reason(resource).ok()
     }
 
-    fn ask<T>(&mut self, question: impl FnOnce(&mut Team) -> Result<T, TeamError>) -> Result<T, TeamError> {
+    fn ask<T>(
+        &mut self,
+        question: impl FnOnce(&mut TeamClient) -> Result<T, TeamError>,
+    ) -> Result<T, TeamError> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
         question(&mut self.team).inspect_err(|error| self.failure = Some(error.clone()))
     }
 
-    fn change<T>(&mut self, change: impl FnOnce(&mut Team) -> Result<T, TeamError>) -> Result<T> {
+    fn change<T>(&mut self, change: impl FnOnce(&mut TeamClient) -> Result<T, TeamError>) -> Result<T> {
         change(&mut self.team).map_err(|error| match error {
             TeamError::Down { .. } if self.team.has_written() => Problem::from(error).help(
                 "it may have been done all the same; look at `cargo marshal status` before you repeat it",
@@ -186,7 +189,7 @@ impl ResourceQueue for TeamQueue {
     fn inspect(&mut self) -> Result<Inspection> {
         // `status --watch` asks again and again, and must notice when the server is back.
         self.failure = None;
-        Ok(self.ask(Team::inspect)?)
+        Ok(self.ask(TeamClient::inspect)?)
     }
 
     fn why(&mut self, requests: &[Request]) -> Result<Vec<Option<WaitReason>>> {

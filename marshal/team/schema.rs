@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::error::TeamError;
-use super::store::{SCHEMA_VERSION, Team};
+use super::store::{SCHEMA_VERSION, TeamClient};
 
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -46,7 +46,7 @@ pub(crate) struct ServerReport {
     pub(crate) is_exposed: bool,
 }
 
-impl Team {
+impl TeamClient {
     pub(crate) fn init(&mut self) -> Result<Initialized, TeamError> {
         let (server, found) = (self.connect()?.server().to_owned(), self.version()?);
         let Some(migrations @ [_, ..]) = MIGRATIONS.get(found as usize..) else {

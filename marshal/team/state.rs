@@ -17,7 +17,7 @@ use crate::policy::{self, Admission, Answer, Asker, DamagedHolder, InLine, Ledge
 /// it.
 const LAPSED_TICKET_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-/// The JSON in the column `book` of `marshal.state`. Fields from a later release are kept when it is
+/// The JSON in the column `records` of `marshal.state`. Fields from a later release are kept when it is
 /// rewritten.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,7 +39,7 @@ pub(super) struct TeamState {
     pub(super) revision: u64,
     /// The time of the reading, by the server's clock.
     pub(super) now: Clocks,
-    pub(super) book: Extensible<SharedRecords>,
+    pub(super) records: Extensible<SharedRecords>,
     rows: Vec<TicketRow>,
     pub(super) edits: StateEdits,
 }
@@ -59,11 +59,11 @@ impl TeamState {
     pub(super) fn new(
         revision: u64,
         wall: Timestamp,
-        book: Extensible<SharedRecords>,
+        records: Extensible<SharedRecords>,
         rows: Vec<TicketRow>,
     ) -> Self {
         let now = Clocks { moment: moment_at(wall), wall };
-        let mut state = Self { revision, now, book, rows, edits: StateEdits::default() };
+        let mut state = Self { revision, now, records, rows, edits: StateEdits::default() };
         state.drop_expired();
         state
     }
@@ -75,11 +75,11 @@ impl TeamState {
     }
 
     pub(super) fn ledger(&self) -> &Ledger {
-        &self.book.ledger
+        &self.records.ledger
     }
 
     pub(super) fn gates(&self) -> impl Iterator<Item = &ClosedGate> {
-        self.book.gates.iter().map(|gate| &gate.known)
+        self.records.gates.iter().map(|gate| &gate.known)
     }
 
     /// A ticket's row, even if its lease has lapsed.
@@ -104,7 +104,8 @@ impl TeamState {
     /// The queue as `policy` sees it. The `arrivals` are added as waiters, in place of any rows that they
     /// have.
     pub(super) fn snapshot(&self, arrivals: &[Ticket]) -> Snapshot {
-        let mut snapshot = Snapshot { ledger: Some(self.book.ledger.clone()), ..Snapshot::empty(self.now) };
+        let mut snapshot =
+            Snapshot { ledger: Some(self.records.ledger.clone()), ..Snapshot::empty(self.now) };
         for (row, stored) in
             self.live().filter(|(row, _)| arrivals.iter().all(|ticket| ticket.id() != row.id))
         {
@@ -188,7 +189,7 @@ impl TeamState {
             ..stored
         };
         if let Some(debited) = admission.ledger {
-            self.book.ledger = debited;
+            self.records.ledger = debited;
         }
         self.edits.wake.extend(admission.wake);
         self.put(ticket.id(), ticket.name.priority, &granted);
@@ -198,13 +199,13 @@ impl TeamState {
     /// Takes back the debits of a grant that its owner never used or never learned of.
     pub(super) fn refund(&mut self, id: TicketId) {
         self.edits.must_be_written |=
-            !self.book.ledger.settle(id, RunEnd::NeverStarted, self.now.wall).is_empty();
+            !self.records.ledger.settle(id, RunEnd::NeverStarted, self.now.wall).is_empty();
     }
 
     /// Removes a ticket and settles its debits. This forces a write even if there is no such row, so that
     /// an earlier write which is still on its way finds a new revision and fails.
     pub(super) fn leave(&mut self, ticket: &Ticket, end: RunEnd) -> Vec<Settlement> {
-        let settled = self.book.ledger.settle_with_windows(ticket, end, self.now.wall);
+        let settled = self.records.ledger.settle_with_windows(ticket, end, self.now.wall);
         self.rows.retain(|row| row.id != ticket.id());
         self.edits.removed.push(ticket.id());
         self.edits.must_be_written = true;
@@ -216,9 +217,9 @@ impl TeamState {
 
     /// Closes a resource with `gate`, or opens it with `None`. Returns whether it was closed before.
     pub(super) fn set_gate(&mut self, resource: &Resource, gate: Option<ClosedGate>) -> bool {
-        let stored = self.book.gates.extract_if(.., |stored| stored.resource == *resource).last();
+        let stored = self.records.gates.extract_if(.., |stored| stored.resource == *resource).last();
         let was_closed = stored.is_some();
-        self.book.gates.extend(gate.map(|gate| Extensible::replacing(stored, gate)));
+        self.records.gates.extend(gate.map(|gate| Extensible::replacing(stored, gate)));
         self.wake_waiters_of(resource);
         was_closed
     }
@@ -231,13 +232,13 @@ impl TeamState {
         resource: &Resource,
         length: Duration,
     ) -> Option<&mut Ledger> {
-        if self.book.receipts.iter().any(|receipt| receipt.id == id) {
+        if self.records.receipts.iter().any(|receipt| receipt.id == id) {
             return None;
         }
         let until = self.now.wall.checked_add(length).unwrap_or(Timestamp::MAX);
-        self.book.receipts.push(SpendReceipt { id, until }.into());
+        self.records.receipts.push(SpendReceipt { id, until }.into());
         self.wake_waiters_of(resource);
-        Some(&mut self.book.ledger)
+        Some(&mut self.records.ledger)
     }
 
     fn wake_waiters_of(&mut self, resource: &Resource) {
@@ -249,7 +250,7 @@ impl TeamState {
     /// Drops old rows, windows, gates and receipts, and settles the debits of runs that are gone.
     fn drop_expired(&mut self) {
         let now = self.now.wall;
-        let SharedRecords { ledger, gates, receipts } = &mut self.book.known;
+        let SharedRecords { ledger, gates, receipts } = &mut self.records.known;
         let long_lapsed = self.rows.extract_if(.., |row| between(row.expires, now) > LAPSED_TICKET_LIFETIME);
         self.edits.removed.extend(long_lapsed.map(|row| row.id));
         self.edits.must_be_written = ledger.adjust_to_clock(now);

@@ -62,7 +62,7 @@ const WRITE: &str = "
 type NoticeHandler = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// A client of the team's server. It connects when it is first used, and again after a failure.
-pub(crate) struct Team {
+pub(crate) struct TeamClient {
     pub(super) server: Server,
     connection: Option<Connection>,
     on_notice: Option<NoticeHandler>,
@@ -88,7 +88,7 @@ pub(super) enum Renewal {
     Lapsed,
 }
 
-impl Team {
+impl TeamClient {
     pub(crate) fn new(server: Server) -> Self {
         Self { server, connection: None, on_notice: None, timeout: STATEMENT_TIMEOUT, writes_sent: 0 }
     }
@@ -239,7 +239,7 @@ impl Team {
         let parameters: [&str; 11] = [
             &revision.to_string(),
             &state.next_revision().to_string(),
-            &serde_json::to_string(&state.book).map_err(|cause| self.damaged(&cause))?,
+            &serde_json::to_string(&state.records).map_err(|cause| self.damaged(&cause))?,
             &SCHEMA_VERSION.to_string(),
             &state.now.wall.to_string(),
             &array(&state.edits.removed),

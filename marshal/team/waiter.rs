@@ -171,6 +171,10 @@ impl TeamWaiter {
         if self.link.as_ref().is_some_and(|link| link.reports.is_closed()) {
             return Err(TeamError::NoLeaseHolder("its process is gone".to_owned()).into());
         }
+        // While the team is in the way, only the lease holder enforces the time-out.
+        if let (Some(link), WaitingFor::Answer | WaitingFor::TeamQueue(_)) = (&self.link, &self.waiting_for) {
+            link.resume_if_stopped();
+        }
         match &self.waiting_for {
             WaitingFor::LocalQueue(_) => self.check_local_queue(local, woken),
             WaitingFor::Answer => {
@@ -224,7 +228,8 @@ impl TeamWaiter {
         }))
     }
 
-    /// Tells the team that the run waits on its own machine, so that others there may pass it.
+    /// Tells the team what the run waits for on its own machine, which decides whether others there may
+    /// pass it.
     fn report_blocked_locally(&mut self, reason: &WaitReason, local: &Waiter) -> Result<(), TeamError> {
         let reason = without_details(reason);
         let is_known = matches!(&self.waiting_for, WaitingFor::LocalQueue(Some(known)) if *known == reason);

@@ -227,9 +227,9 @@ impl Observer for RunView<'_> {
             Event::Ready { step, after } => self.show_ready(step, after),
             Event::Ended(report) => self.show_end(report),
             Event::NotStamped { step, cause } => self.warn_not_stamped(step, cause),
-            Event::CostDrifted { step, debit } => self.progress.shell().warn(&Problem::new(format!(
+            Event::CostDrifted { step, settlement } => self.progress.shell().warn(&Problem::new(format!(
                 "`{}` was estimated to cost {} of `{}`, and cost {}",
-                self.plan.steps[step].label, debit.estimate, debit.resource, debit.actual
+                self.plan.steps[step].label, settlement.estimate, settlement.resource, settlement.actual
             ))),
             Event::Warning(problem) => self.progress.shell().warn(problem),
             Event::Interrupted => {

@@ -14,7 +14,7 @@ use crate::commands::context::Context;
 use crate::commands::fields::EndingFields;
 use crate::commands::flags::Format;
 use crate::history::totals::{StepTotals, StepTotalsBuilder};
-use crate::model::{Cost, Provenance, RankPoints, Result, Run, WaitReason, run_id};
+use crate::model::{Cost, Provenance, RankPoints, Result, RunRecord, WaitReason, run_id};
 use crate::ui::identity::{self, SHORT_ID_LENGTH};
 use crate::ui::table::{Fit, Table, faint, plain};
 use crate::ui::{Shell, Tone, page_width, reason, text};
@@ -77,8 +77,8 @@ struct RunReply<'a> {
     ending: EndingFields,
 }
 
-impl<'a> From<&'a Run> for RunReply<'a> {
-    fn from(run: &'a Run) -> Self {
+impl<'a> From<&'a RunRecord> for RunReply<'a> {
+    fn from(run: &'a RunRecord) -> Self {
         Self {
             id: &run.id,
             run: run_id(run.job, &run.id),

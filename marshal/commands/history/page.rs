@@ -4,7 +4,7 @@ use super::html::escaped;
 use super::past_runs::{PastRuns, TOTALS_HEADINGS, totals_row};
 use super::timeline;
 use crate::history::totals;
-use crate::model::Run;
+use crate::model::RunRecord;
 use crate::ui::text;
 
 const STYLE: &str = include_str!("style.css");
@@ -38,7 +38,7 @@ pub(super) fn render(PastRuns { runs, live, .. }: &PastRuns) -> String {
     )
 }
 
-fn waiting_section(runs: &[Run]) -> String {
+fn waiting_section(runs: &[RunRecord]) -> String {
     let resources = totals::by_resource(runs);
     let Some(worst) = resources.first().filter(|worst| worst.waited_ms > 0) else {
         return "<p class=lead>Nothing had to wait.</p>".to_owned();

@@ -11,7 +11,7 @@ use crate::commands::candidates;
 use crate::config::value;
 use crate::history::store;
 use crate::history::totals::StepTotals;
-use crate::model::{Problem, Result, Run};
+use crate::model::{Problem, Result, RunRecord};
 use crate::queue::Queue;
 use crate::sys::files::with_tilde;
 use crate::ui::{Tone, reason, text};
@@ -33,7 +33,7 @@ pub(super) struct RunFilter {
 /// The runs that were asked for.
 pub(super) struct PastRuns {
     /// The newest of them, oldest first.
-    pub(super) runs: Vec<Run>,
+    pub(super) runs: Vec<RunRecord>,
     /// How many there are, counting the older ones that are left out.
     pub(super) count: usize,
     /// The ids of the runs that are still going.
@@ -44,7 +44,7 @@ pub(super) struct PastRuns {
 
 impl PastRuns {
     /// Reads the newest `limit` runs that pass the filter. `visit` is shown the older ones too.
-    pub(super) fn read(filter: &RunFilter, limit: usize, mut visit: impl FnMut(&Run)) -> Result<Self> {
+    pub(super) fn read(filter: &RunFilter, limit: usize, mut visit: impl FnMut(&RunRecord)) -> Result<Self> {
         let queue = Queue::open()?;
         let earliest = filter.since.and_then(|length| Timestamp::now().checked_sub(length).ok());
         let mut newest = BTreeMap::new();
@@ -80,7 +80,7 @@ pub(super) fn totals_row(step: &StepTotals) -> [String; 9] {
 }
 
 /// Returns how the run went, in a word or two. `live` has the ids of the runs that are still going.
-pub(super) fn run_result(run: &Run, live: &HashSet<String>) -> (Tone, String) {
+pub(super) fn run_result(run: &RunRecord, live: &HashSet<String>) -> (Tone, String) {
     match &run.ending {
         Some(ending) => reason::short_result(ending),
         None if live.contains(&run.id) => (Tone::Busy, "running".to_owned()),

@@ -11,7 +11,7 @@ use super::html::escaped;
 use super::past_runs::run_result;
 use crate::config::value::format_duration;
 use crate::history::totals;
-use crate::model::{Run, WindowLevel};
+use crate::model::{RunRecord, WindowLevel};
 use crate::sys::files::with_tilde;
 use crate::ui::{Tone, reason, text};
 
@@ -38,18 +38,19 @@ struct Mark<'a> {
     span: Span,
     /// The CSS class, which sets the colour.
     class: &'static str,
-    run: &'a Run,
+    run: &'a RunRecord,
 }
 
-pub(super) fn draw(runs: &[Run], live: &HashSet<String>) -> String {
-    let whole = |run: &Run| (run.queued.as_millisecond(), running_span(run, live).1);
+pub(super) fn draw(runs: &[RunRecord], live: &HashSet<String>) -> String {
+    let whole = |run: &RunRecord| (run.queued.as_millisecond(), running_span(run, live).1);
     let timeline = Timeline { axis: Axis::covering(runs.iter().map(whole).collect()), live };
     let mut bands = String::new();
     for resource in totals::by_resource(runs) {
-        let its_runs: Vec<&Run> = runs.iter().filter(|run| run.resources.contains(&resource.name)).collect();
+        let its_runs: Vec<&RunRecord> =
+            runs.iter().filter(|run| run.resources.contains(&resource.name)).collect();
         bands += &timeline.band(&resource.name, &its_runs);
     }
-    let unqueued: Vec<&Run> = runs.iter().filter(|run| run.resources.is_empty()).collect();
+    let unqueued: Vec<&RunRecord> = runs.iter().filter(|run| run.resources.is_empty()).collect();
     if !unqueued.is_empty() {
         bands += &timeline.band(NO_RESOURCE, &unqueued);
     }
@@ -82,7 +83,7 @@ impl Timeline<'_> {
     }
 
     /// Draws the band of one resource. A wait is drawn in the band of each resource that caused some of it.
-    fn band(&self, name: &str, runs: &[&Run]) -> String {
+    fn band(&self, name: &str, runs: &[&RunRecord]) -> String {
         let ran = runs.iter().filter(|run| run.granted).map(|&run| {
             let class = match run_result(run, self.live).0 {
                 _ if run.ending.is_none() => "open",
@@ -91,7 +92,7 @@ impl Timeline<'_> {
             };
             Mark { span: running_span(run, self.live), class, run }
         });
-        let waited_for_it = |run: &Run| {
+        let waited_for_it = |run: &RunRecord| {
             run.waited_for_ms.contains_key(name)
                 || run.blocked.as_ref().is_some_and(|blocked| blocked.resource() == name)
         };
@@ -131,7 +132,7 @@ impl Timeline<'_> {
         rows.into_iter().map(|(_, marks)| format!("<div class={class}>{marks}</div>")).collect()
     }
 
-    fn tooltip(&self, run: &Run) -> String {
+    fn tooltip(&self, run: &RunRecord) -> String {
         let ran = run.ran_ms.map(|ran| format!(", ran {}", text::milliseconds(ran))).unwrap_or_default();
         let times =
             format!("{}: waited {}{ran}", run_result(run, self.live).1, text::milliseconds(run.waited_ms));
@@ -145,7 +146,7 @@ impl Timeline<'_> {
 
     /// Draws a chart for each of the resource's windows, with its level after each run and a line at its
     /// limit.
-    fn budgets(&self, name: &str, runs: &[&Run]) -> String {
+    fn budgets(&self, name: &str, runs: &[&RunRecord]) -> String {
         let mut windows: BTreeMap<u64, Vec<(i64, WindowLevel)>> = BTreeMap::new();
         for run in runs {
             for level in
@@ -189,7 +190,7 @@ impl Timeline<'_> {
 }
 
 /// Returns when the run started and ended. A run that is still going ends at the present.
-fn running_span(run: &Run, live: &HashSet<String>) -> Span {
+fn running_span(run: &RunRecord, live: &HashSet<String>) -> Span {
     let start = run.wait_ended().as_millisecond();
     let end = match run.ran_ms {
         Some(ran) => start.saturating_add_unsigned(ran.saturating_add(run.paced_ms)),

@@ -127,7 +127,7 @@ fn find_unreported_jobs(queue: &Queue) -> Result<Vec<PinnedJob>> {
         return Err(problem);
     }
     for description in descriptions.into_iter().rev() {
-        let was_repeated = !keys_of_later_jobs.insert(description.share_key.ok_or(description.retry_key));
+        let was_repeated = !keys_of_later_jobs.insert(description.share_key.ok_or(description.durable_key));
         let folder = store.folder(description.id);
         let job = match store.read(&folder) {
             Err(_) if !folder.exists() => continue,
@@ -135,7 +135,7 @@ fn find_unreported_jobs(queue: &Queue) -> Result<Vec<PinnedJob>> {
         };
         let since = if job.exit_code() == exit::SUCCESS { Since::Start } else { Since::End };
         let ended = EndedJob {
-            has_verdict: job.has_verdict(),
+            reflects_the_work: job.reflects_the_work(),
             result_delivered: store.result_delivered(job.id()),
             was_repeated,
         };
@@ -182,7 +182,7 @@ fn print_caveats(shell: Shell, WaitReply { job, outdated, is_from_elsewhere }: &
     if *is_from_elsewhere {
         shell.note(&format!("{} was started in {}", title(job.id, &job.label), with_tilde(&job.cwd)));
     }
-    if outdated.is_none() && job.ending.as_ref().is_some_and(Ending::has_verdict) {
+    if outdated.is_none() && job.ending.as_ref().is_some_and(Ending::reflects_the_work) {
         shell.note("marshal cannot tell whether its files have changed since it started");
     }
     if *outdated == Some(true) {

@@ -145,7 +145,7 @@ impl RunArgs {
         let on_failure = if self.keep_going {
             OnFailure::KeepGoing
         } else if self.fail_fast {
-            OnFailure::EndRunning
+            OnFailure::FailFast
         } else {
             OnFailure::FinishRunning
         };

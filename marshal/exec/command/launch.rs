@@ -9,7 +9,7 @@ use crate::cache::{WarmTerms, prelude};
 use crate::exec::event::Surface;
 use crate::model::Result;
 use crate::plan::{Step, WarmStart};
-use crate::process::{CALLED_FROM_VARIABLE, Invocation, Slots, child};
+use crate::process::{CALLED_FROM_VARIABLE, GrantVariables, Invocation, child};
 use crate::sys::platform;
 use crate::team::JointGuard;
 
@@ -21,7 +21,7 @@ pub(crate) struct Launch<'a> {
     /// The slots of the steps that this step cleans up after, nearest first.
     pub(crate) cleaning_up_after: &'a [&'a JointGuard],
     pub(crate) services: &'a [&'a JointGuard],
-    pub(crate) slots: Slots,
+    pub(crate) slots: GrantVariables,
     pub(crate) called_from: &'a OsStr,
     pub(crate) surface: Surface,
     pub(crate) has_stdin: bool,
@@ -56,7 +56,9 @@ impl Launch<'_> {
         command.envs(self.slots.iter().map(|(name, lane)| (name, lane.to_string())));
     }
 
-    /// Keeps every slot that the command runs in taken for as long as it lives, even if marshal is killed.
+    /// Ties the command to its own slot and to those of the steps that it cleans up after, so that they
+    /// stay taken while it lives even if marshal is killed. Their team leases, and its services', are tied
+    /// to it too.
     pub(super) fn hold_slots_for(&self, command: &mut Command) -> Result<()> {
         // The step's own slot comes last, so that its variables win.
         let own_and_outer = self.cleaning_up_after.iter().rev().chain([&self.guard]);

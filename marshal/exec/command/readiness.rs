@@ -13,7 +13,7 @@ use nix::unistd::Pid;
 use crate::config::{Probe, Service, value};
 use crate::model::{Moment, Problem, Result};
 use crate::process::child::Exit;
-use crate::process::{Slots, signals};
+use crate::process::{GrantVariables, signals};
 use crate::sys::Backoff;
 use crate::sys::stdio::Stream;
 
@@ -49,7 +49,7 @@ impl ReadyWatch {
     /// variables.
     pub(super) fn new(
         service: &Service,
-        slots: &Slots,
+        slots: &GrantVariables,
         set_environment: impl FnOnce(&mut Command),
     ) -> Result<Self> {
         let state = match &service.probe {

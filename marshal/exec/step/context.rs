@@ -5,7 +5,7 @@ use crate::exec::event::StepReport;
 use crate::exec::schedule::Schedule;
 use crate::model::TicketId;
 use crate::plan::Plan;
-use crate::process::Slots;
+use crate::process::GrantVariables;
 use crate::team::JointGuard;
 
 /// A step's view of its run during one call. A step never changes another step: it adds an event instead.
@@ -52,7 +52,7 @@ impl<'s> RelatedSlots<'s> {
     }
 
     /// The step's `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables. Where two slots set one, the nearest wins.
-    pub(super) fn variables(&self, own: Option<&JointGuard>) -> Slots {
+    pub(super) fn variables(&self, own: Option<&JointGuard>) -> GrantVariables {
         self.with(own).flat_map(JointGuard::slot_variables).collect()
     }
 }

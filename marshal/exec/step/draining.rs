@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::exec::context::RunContext;
+use crate::exec::context::{OutputWait, RunContext};
 use crate::exec::event::StepResult;
-use crate::model::{Fault, Moment, Outcome, Run};
+use crate::model::{Fault, Moment, Outcome, RunRecord};
 use crate::sys::stdio::Author;
 
 /// How long output waits for a reader once its step or the whole run has been told to end.
@@ -12,14 +12,14 @@ pub(crate) const OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Draining {
     author: Author,
-    record: Box<Run>,
+    record: Box<RunRecord>,
     result: StepResult,
     /// A step that nobody has told to end has no deadline, and waits for as long as its reader takes.
     deadline: Option<Moment>,
 }
 
 impl Draining {
-    pub(super) fn new(step: usize, record: Box<Run>, result: StepResult) -> Box<Self> {
+    pub(super) fn new(step: usize, record: Box<RunRecord>, result: StepResult) -> Box<Self> {
         Box::new(Self { author: Author::Step(step), record, result, deadline: None })
     }
 
@@ -28,9 +28,16 @@ impl Draining {
         let ended_by_itself =
             matches!(&self.result, StepResult::Ended(ending) if ending.outcome != Outcome::Overran);
         if run.stop().is_some() || !ended_by_itself {
-            run.output_deadline = Some(*self.deadline.get_or_insert(Moment::now() + OUTPUT_TIMEOUT));
+            self.deadline.get_or_insert(Moment::now() + OUTPUT_TIMEOUT);
         }
-        !run.outbox.holds(self.author) || self.deadline.is_some_and(|deadline| deadline <= Moment::now())
+        let is_written = !run.outbox.holds(self.author);
+        let is_given_up = !is_written && self.deadline.is_some_and(|deadline| deadline <= Moment::now());
+        if is_given_up {
+            run.output_wait = OutputWait::GivenUp;
+        } else if !ended_by_itself && self.result != StepResult::Stopped {
+            run.output_wait = run.output_wait.max(OutputWait::Limited);
+        }
+        is_written || is_given_up
     }
 
     pub(super) fn wake_at(&self, run: &RunContext) -> Option<Moment> {
@@ -38,7 +45,7 @@ impl Draining {
     }
 
     /// Returns the record and the result, which is a failure if any output was lost.
-    pub(super) fn finish(self, run: &RunContext) -> (Box<Run>, StepResult) {
+    pub(super) fn finish(self, run: &RunContext) -> (Box<RunRecord>, StepResult) {
         let result = match (run.outbox.close(self.author), self.result) {
             (Ok(()), result) | (Err(_), result @ StepResult::CutShort(_)) => result,
             (Err(cause), result) => {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::context::StepContext;
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, Surface};
-use crate::model::{Activity, HistoryKey, Moment, Phase, RankPoints, Result, Run, Ticket, Wait};
+use crate::model::{Activity, HistoryKey, Moment, Phase, RankPoints, Result, RunRecord, Ticket, Wait};
 use crate::pace::usage_estimate;
 use crate::plan::Step;
 use crate::policy;
@@ -22,7 +22,7 @@ const REFRESH_IN_PLAIN_TEXT: Duration = Duration::from_secs(29);
 pub(crate) struct Queued {
     step: usize,
     pub(super) waiter: JointWaiter,
-    record: Box<Run>,
+    record: Box<RunRecord>,
     /// When this step began to wait. Its ticket has an earlier time, which is when the whole run began.
     arrived: Moment,
     last_updated: Moment,
@@ -83,7 +83,7 @@ impl Queued {
     }
 
     /// Ends the wait, and begins to leave the queue unless the step was granted.
-    pub(super) fn finish(mut self) -> (Box<Run>, Departure) {
+    pub(super) fn finish(mut self) -> (Box<RunRecord>, Departure) {
         self.update_record();
         (self.record, self.waiter.leave())
     }
@@ -117,9 +117,9 @@ impl Queued {
     }
 }
 
-fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> Run {
+fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> RunRecord {
     let owner = &ticket.owner;
-    Run {
+    RunRecord {
         id: ticket.id().to_string(),
         label: owner.label.clone(),
         step: step.name.clone(),
@@ -146,7 +146,7 @@ fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> Run {
 }
 
 /// Describes for the observer a phase of the step that began at `since`.
-pub(super) fn activity(step: usize, record: &Run, since: Timestamp, phase: Phase) -> Activity {
+pub(super) fn activity(step: usize, record: &RunRecord, since: Timestamp, phase: Phase) -> Activity {
     Activity {
         step,
         label: record.label.clone(),

@@ -16,7 +16,9 @@ use crate::exec::event::{Event, StepResult, Surface};
 use crate::exec::schedule::{Milestones, Unwanted};
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, Run, WaitReason};
+use crate::model::{
+    Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason,
+};
 use crate::pace::usage_monitor::Measurements;
 use crate::plan::{CargoRun, Step};
 use crate::policy::RunEnd;
@@ -28,7 +30,7 @@ const ESTIMATE_INTERVAL: Duration = Duration::from_millis(450);
 
 pub(crate) struct Running {
     pub(super) command: RunningCommand,
-    pub(super) record: Box<Run>,
+    pub(super) record: Box<RunRecord>,
     /// What the observer was last told, and when.
     activity: Activity,
     last_reported: Moment,
@@ -43,11 +45,11 @@ impl Running {
     /// Starts the command in the slot `guard`. A failure gives the record back.
     pub(super) fn start(
         index: usize,
-        record: Box<Run>,
+        record: Box<RunRecord>,
         guard: &JointGuard,
         check: Option<&mut UpToDateCheck>,
         context: &mut StepContext,
-    ) -> Result<Box<Self>, (Box<Run>, Box<Problem>)> {
+    ) -> Result<Box<Self>, (Box<RunRecord>, Box<Problem>)> {
         // The observer hears first, so that it can clear its bars away from an interactive command.
         let activity = activity(index, &record, Timestamp::now(), Phase::Running);
         context.run.observer.notify(Event::Changed(&activity));

@@ -40,7 +40,8 @@ impl Slot {
         self.guard = Some(guard);
     }
 
-    /// Gives the slot back, if it is held. A local slot is free when this returns.
+    /// Gives the slot back, if it is held. With a team's slot, both stay taken until the server has
+    /// answered, which the step's later calls of `advance` wait for.
     pub(super) fn release(&mut self, end: RunEnd, run: &mut RunContext) {
         if let Some(guard) = self.guard.take() {
             self.depart(guard.release(end), run);
@@ -87,11 +88,11 @@ impl Slot {
         for warning in &released.warnings {
             run.warn(warning);
         }
-        for debit in released.debits {
-            if debit.beyond_tolerance {
-                run.observer.notify(Event::CostDrifted { step: self.step, debit: &debit });
+        for settlement in released.settlements {
+            if settlement.beyond_tolerance {
+                run.observer.notify(Event::CostDrifted { step: self.step, settlement: &settlement });
             }
-            self.costs.push(debit.into());
+            self.costs.push(settlement.into());
         }
     }
 }

@@ -8,10 +8,10 @@ use super::queued::Queued;
 use super::running::Running;
 use crate::exec::command::RunningCommand;
 use crate::exec::context::RunContext;
-use crate::exec::schedule::{Progress, Verdict};
+use crate::exec::schedule::{StepProgress, StepVerdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
-use crate::model::{Moment, Run, Staleness, WaitReason};
+use crate::model::{Moment, RunRecord, Staleness, WaitReason};
 use crate::team::JointWaiter;
 
 /// Where a step stands. The variants are in the order that a step goes through them, but few have them all.
@@ -28,20 +28,21 @@ pub(crate) enum Stage {
     /// first, or it could be refused because its own run still holds their slots.
     Joining(Box<Queued>),
     Queued(Box<Queued>),
-    /// The step has its slot, and waits for its job's baseline or for its leases to be confirmed.
-    Starting(Box<Run>, LeaseCheck),
+    /// The step has its slot. It waits for its job's baseline, for a step that it cannot run beside, or for
+    /// its leases to be confirmed.
+    Starting(Box<RunRecord>, LeaseCheck),
     Running(Box<Running>),
     Draining(Box<Draining>),
     /// The step has ended, and keeps its slot until its clean-up steps and its dependents are done.
-    Holding(Verdict),
+    Holding(StepVerdict),
     /// The step has passed, and its files are being read for its stamp.
     Stamping(Task<Result<(), Staleness>>),
     /// The step is done, and keeps its slot until the next steps have joined the queue, or until `deadline`.
     HandingOver {
-        verdict: Verdict,
+        verdict: StepVerdict,
         deadline: Moment,
     },
-    Done(Verdict),
+    Done(StepVerdict),
 }
 
 /// An up-to-date check that is under way.
@@ -54,7 +55,7 @@ pub(crate) struct Checking {
 
 /// A wait that has ended in a grant or a refusal.
 pub(crate) struct FinishedWait {
-    pub(super) record: Box<Run>,
+    pub(super) record: Box<RunRecord>,
     pub(super) refusal: Option<Box<WaitReason>>,
 }
 
@@ -70,18 +71,13 @@ pub(crate) enum HandOverNeed {
 }
 
 impl Stage {
-    pub(super) fn progress(&self) -> Progress {
+    pub(super) fn progress(&self) -> StepProgress {
         match *self {
-            Self::Holding(verdict) => Progress::Ended(verdict),
-            Self::Stamping(_) => Progress::Ended(Verdict::Passed),
-            Self::HandingOver { verdict, .. } | Self::Done(verdict) => Progress::Done(verdict),
-            _ => Progress::Active,
+            Self::Holding(verdict) => StepProgress::Ended(verdict),
+            Self::Stamping(_) => StepProgress::Ended(StepVerdict::Passed),
+            Self::HandingOver { verdict, .. } | Self::Done(verdict) => StepProgress::Done(verdict),
+            _ => StepProgress::Active,
         }
-    }
-
-    /// Whether the step is still being checked, or waiting for a grant.
-    pub(crate) fn is_before_start(&self) -> bool {
-        matches!(self, Self::Checking(_) | Self::AwaitingBaseline(..) | Self::Joining(_) | Self::Queued(_))
     }
 
     /// Whether the step does something itself, rather than only keep a slot for others.

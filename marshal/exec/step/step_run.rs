@@ -14,11 +14,11 @@ use super::slot::Slot;
 use super::stage::{Checking, FinishedWait, Stage};
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, StepReport, StepResult};
-use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, Verdict};
+use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, StepVerdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Ending, Moment, Problem, Run, Staleness, WaitReason};
+use crate::model::{Ending, Moment, Problem, RunRecord, Staleness, WaitReason};
 use crate::plan::Step;
 use crate::policy::RunEnd;
 use crate::queue::WaitStatus;
@@ -43,7 +43,7 @@ pub(crate) struct StepRun<'a> {
     /// The step is a clean-up step that the user has insisted on ending.
     is_cancelled: bool,
     /// The step's last line of history, while that waits for the costs that are known at the release.
-    unwritten_record: Option<Box<Run>>,
+    unwritten_record: Option<Box<RunRecord>>,
 }
 
 impl<'a> StepRun<'a> {
@@ -154,7 +154,7 @@ impl<'a> StepRun<'a> {
     ) -> Stage {
         check.set_lanes(&context.related.variables(self.slot.guard()));
         let task = Task::spawn(move || {
-            let result = check.run();
+            let result = check.evaluate();
             if result.is_ok() {
                 check.save_hashes();
             }
@@ -273,7 +273,7 @@ impl<'a> StepRun<'a> {
         }
     }
 
-    fn leave_queue(&mut self, queued: Queued, context: &mut StepContext) -> Box<Run> {
+    fn leave_queue(&mut self, queued: Queued, context: &mut StepContext) -> Box<RunRecord> {
         let (record, departure) = queued.finish();
         self.slot.depart(departure, context.run);
         record
@@ -290,7 +290,12 @@ impl<'a> StepRun<'a> {
         }
     }
 
-    fn start(&mut self, record: Box<Run>, mut lease_check: LeaseCheck, context: &mut StepContext) -> Stage {
+    fn start(
+        &mut self,
+        record: Box<RunRecord>,
+        mut lease_check: LeaseCheck,
+        context: &mut StepContext,
+    ) -> Stage {
         if self.is_called_off(context.schedule) {
             return self.call_off(Some(record), context);
         }
@@ -298,13 +303,18 @@ impl<'a> StepRun<'a> {
             context.events.push(StepEvent::NeedsBaseline);
             return Stage::Starting(record, lease_check);
         }
+        if !context.schedule.may_start(self.index) {
+            return Stage::Starting(record, LeaseCheck::default());
+        }
         if !lease_check.is_complete(&self.slot, context) {
             return Stage::Starting(record, lease_check);
         }
         if let Some(problem) = self.lost_lease(context) {
             return self.fail(problem, Some(record), context);
         }
-        let Some(guard) = self.slot.guard() else { return self.call_off(Some(record), context) };
+        let Some(guard) = self.slot.guard() else {
+            return self.fail(Problem::new("the step no longer has its slot"), Some(record), context);
+        };
         match Running::start(self.index, record, guard, self.check.as_deref_mut(), context) {
             Ok(running) => {
                 tracing::debug!(step = self.step.name, pid = %running.command.pid(), "started the command");
@@ -341,14 +351,14 @@ impl<'a> StepRun<'a> {
     }
 
     /// Ends a step that the run no longer wants, and whose command has not started.
-    fn call_off(&mut self, record: Option<Box<Run>>, context: &mut StepContext) -> Stage {
+    fn call_off(&mut self, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
         self.slot.release(RunEnd::NeverStarted, context.run);
         let result = context.run.stop().map_or(StepResult::Skipped, |stop| StepResult::Ended(stop.ending()));
         self.end(result, record, context)
     }
 
     /// Ends a step whose command could not be started.
-    fn fail(&mut self, problem: Problem, record: Option<Box<Run>>, context: &mut StepContext) -> Stage {
+    fn fail(&mut self, problem: Problem, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
         self.slot.release(RunEnd::NeverStarted, context.run);
         let result = StepResult::Ended(Ending::not_started(&problem.message));
         self.report(
@@ -358,7 +368,12 @@ impl<'a> StepRun<'a> {
         )
     }
 
-    fn end(&mut self, result: StepResult, record: Option<Box<Run>>, context: &mut StepContext) -> Stage {
+    fn end(
+        &mut self,
+        result: StepResult,
+        record: Option<Box<RunRecord>>,
+        context: &mut StepContext,
+    ) -> Stage {
         self.report(StepReport::new(self.index, result), record, context)
     }
 
@@ -366,13 +381,13 @@ impl<'a> StepRun<'a> {
     fn report(
         &mut self,
         mut report: StepReport,
-        record: Option<Box<Run>>,
+        record: Option<Box<RunRecord>>,
         context: &mut StepContext,
     ) -> Stage {
         let ending = report.result.ending();
         tracing::debug!(step = self.step.name, exit_code = ending.exit_code, "the step has ended");
-        let verdict = if ending.is_success() { Verdict::Passed } else { Verdict::NotPassed };
-        self.milestones.is_down |= verdict == Verdict::NotPassed;
+        let verdict = if ending.is_success() { StepVerdict::Passed } else { StepVerdict::NotPassed };
+        self.milestones.is_down |= verdict == StepVerdict::NotPassed;
         if let Some(mut record) = record {
             report.waited = Duration::from_millis(record.waited_ms);
             report.ran = record.ran_ms.map(Duration::from_millis);
@@ -388,13 +403,13 @@ impl<'a> StepRun<'a> {
         self.hold(verdict, context)
     }
 
-    fn hold(&mut self, own: Verdict, context: &mut StepContext) -> Stage {
+    fn hold(&mut self, own: StepVerdict, context: &mut StepContext) -> Stage {
         let Some(verdict) = context.schedule.final_verdict(self.index, own, self.milestones) else {
             return Stage::Holding(own);
         };
         // A command may exit with 0 when it is interrupted, so a run that was stopped gets no stamp.
         if let Some(mut check) = self.check.take()
-            && verdict == Verdict::Passed
+            && verdict == StepVerdict::Passed
             && context.run.stop().is_none()
         {
             match Task::spawn(move || check.write_stamp()) {
@@ -413,10 +428,10 @@ impl<'a> StepRun<'a> {
         } else if context.run.stop().is_none() {
             return Stage::Stamping(task);
         }
-        self.done(Verdict::Passed)
+        self.done(StepVerdict::Passed)
     }
 
-    fn done(&self, verdict: Verdict) -> Stage {
+    fn done(&self, verdict: StepVerdict) -> Stage {
         match self.slot.guard() {
             Some(_) => Stage::HandingOver { verdict, deadline: Moment::now() + MAX_HAND_OVER },
             None => Stage::Done(verdict),

@@ -34,7 +34,7 @@ pub(crate) struct QueueDecision<'a> {
 
 /// One waiter and its verdict.
 pub(crate) struct QueueEntry<'a> {
-    /// The waiter's index in `Snapshot::line`.
+    /// The waiter's index in `Snapshot::waiters`.
     pub(super) index: usize,
     pub(crate) waiter: &'a InLine,
     pub(crate) verdict: Verdict<'a>,

@@ -14,7 +14,7 @@ use super::{Snapshot, UnreadTickets};
 use crate::model::ShapeHash;
 use crate::policy::seniority::rank;
 
-/// Returns the indexes of the waiters in `Snapshot::line`, in order. Those that are gone are left out.
+/// Returns the indexes of the waiters in `Snapshot::waiters`, in order. Those that are gone are left out.
 pub(super) fn sort_waiters(snapshot: &Snapshot, holders: &Reservations) -> Result<Vec<usize>, UnreadTickets> {
     let nested = nested_shapes(snapshot, holders)?;
     let waiters = &snapshot.waiters;

@@ -70,7 +70,7 @@ pub(crate) enum WaiterState {
     Live { ticket: Box<Ticket>, heartbeat: Moment },
 }
 
-/// The tickets that must be read before a decision can be made, as indexes into `Snapshot::line`.
+/// The tickets that must be read before a decision can be made, as indexes into `Snapshot::waiters`.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct UnreadTickets(pub(crate) Vec<usize>);
 

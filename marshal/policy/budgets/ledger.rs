@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Extensible, Limits, Need, Period, Resource, Settlement, Stage, Ticket, TicketId, Window, WindowUse,
+    Extensible, Limits, Need, Period, Resource, Settlement, Ticket, TicketId, TicketStage, Window, WindowUse,
     millionths,
 };
 use crate::pick::checks::{self, Allowance};
@@ -72,7 +72,7 @@ pub(crate) enum RunEnd {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TicketProbe {
     pub(crate) id: TicketId,
-    pub(crate) stage: Stage,
+    pub(crate) stage: TicketStage,
     pub(crate) is_live: bool,
 }
 
@@ -183,7 +183,7 @@ impl Ledger {
         let mut dead = self.unsettled();
         dead.retain(|id| !files.iter().any(|file| file.id == *id && file.is_live));
         for &id in &dead {
-            let still_waits = files.iter().any(|file| file.id == id && file.stage == Stage::Waiting);
+            let still_waits = files.iter().any(|file| file.id == id && file.stage == TicketStage::Waiting);
             self.settle(id, if still_waits { RunEnd::NeverStarted } else { RunEnd::Ran }, now);
         }
         !dead.is_empty()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::support::{id, ticket};
-use crate::model::{Need, Stage, Window};
+use crate::model::{Need, TicketStage, Window};
 use crate::pick::Amount;
 use crate::policy::{Ledger, RunEnd, TicketProbe};
 
@@ -104,10 +104,10 @@ fn a_run_that_cost_its_estimate_opens_no_window() {
 fn a_dead_run_is_refunded_only_if_its_ticket_still_waits() {
     let file = |run, stage, is_live| TicketProbe { id: id(run), stage, is_live };
     for (files, is_settled, cost) in [
-        (vec![file(1, Stage::Held, true)], false, 4.0),
-        (vec![file(1, Stage::Waiting, true)], false, 4.0),
-        (vec![file(1, Stage::Waiting, false), file(2, Stage::Held, true)], true, 0.0),
-        (vec![file(1, Stage::Held, false), file(2, Stage::Waiting, false)], true, 4.0),
+        (vec![file(1, TicketStage::Held, true)], false, 4.0),
+        (vec![file(1, TicketStage::Waiting, true)], false, 4.0),
+        (vec![file(1, TicketStage::Waiting, false), file(2, TicketStage::Held, true)], true, 0.0),
+        (vec![file(1, TicketStage::Held, false), file(2, TicketStage::Waiting, false)], true, 4.0),
         (vec![], true, 4.0),
     ] {
         let (mut ledger, need) = debited();

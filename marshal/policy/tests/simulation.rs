@@ -31,7 +31,7 @@ const TICK: Duration = Duration::from_millis(50);
 enum Rule {
     NoTool,
     /// This many builds run at once, in order of arrival, each with as many compilers as it likes.
-    Slots(usize),
+    GrantVariables(usize),
     Paced,
 }
 
@@ -50,7 +50,7 @@ struct ActiveBuild {
     run: usize,
     build: Build,
     began: Duration,
-    has_slot: bool,
+    has_placeholder: bool,
     /// The compilers of its present layer that cargo has not started yet.
     to_start: Vec<Duration>,
     held_back: Duration,
@@ -139,15 +139,15 @@ impl Simulation {
                     run,
                     build: left.pop_front().unwrap(),
                     began: self.now,
-                    has_slot: false,
+                    has_placeholder: false,
                     to_start: Vec::new(),
                     held_back: Duration::ZERO,
                 });
             }
         }
-        let slots = if let Rule::Slots(slots) = self.rule { slots } else { AGENTS };
+        let slots = if let Rule::GrantVariables(slots) = self.rule { slots } else { AGENTS };
         for active in self.active.iter_mut().take(slots) {
-            active.has_slot = true;
+            active.has_placeholder = true;
         }
     }
 
@@ -159,7 +159,7 @@ impl Simulation {
             if called == 0 && active.to_start.is_empty() {
                 active.to_start = active.build.layers.pop_front().unwrap_or_default();
             }
-            let more = if active.has_slot { active.to_start.len().min(CORES - called) } else { 0 };
+            let more = if active.has_placeholder { active.to_start.len().min(CORES - called) } else { 0 };
             for work in active.to_start.drain(..more) {
                 let kind = if active.build.is_edit { CompileKind::Rebuild } else { CompileKind::Dependency };
                 self.pace.compilers.push(denied_compiler(active.run, kind, now));
@@ -191,7 +191,8 @@ impl Simulation {
     fn work(&mut self) {
         let is_running = |compiler: &Compiler| compiler.started.is_some();
         let running = self.pace.compilers.iter().filter(|compiler| is_running(compiler)).count();
-        let queued = self.active.iter().filter(|active| !active.has_slot).map(|active| active.to_start.len());
+        let queued =
+            self.active.iter().filter(|active| !active.has_placeholder).map(|active| active.to_start.len());
         let ready = self.pace.compilers.len() - running + queued.sum::<usize>();
         self.figures.idle += CORES.saturating_sub(running).min(ready) as f64 * TICK.as_secs_f64();
         self.figures.all += CORES as f64 * TICK.as_secs_f64();
@@ -257,21 +258,23 @@ impl Figures {
 fn pacing_keeps_edits_quick_and_the_cores_busy_with_few_compilers() {
     for cold_in in [20, 5] {
         println!("one build in {cold_in} is cold");
-        let all = [Rule::NoTool, Rule::Slots(2), Rule::Slots(CORES / 4), Rule::Paced].map(|rule| {
-            let figures = Simulation::run(rule, cold_in);
-            let Figures { waits, edits, cold_builds, idle, all, max_compilers } = &figures;
-            println!(
-                "{rule:?}: mean wait {:.1} s, idle CPU {:.1}%, an edit {:.1} s, a cold build {:.0} s, \
+        let all = [Rule::NoTool, Rule::GrantVariables(2), Rule::GrantVariables(CORES / 4), Rule::Paced].map(
+            |rule| {
+                let figures = Simulation::run(rule, cold_in);
+                let Figures { waits, edits, cold_builds, idle, all, max_compilers } = &figures;
+                println!(
+                    "{rule:?}: mean wait {:.1} s, idle CPU {:.1}%, an edit {:.1} s, a cold build {:.0} s, \
                  any build {:.1} s, at most {max_compilers} compilers",
-                mean(waits),
-                100.0 * idle / all,
-                mean(edits),
-                mean(cold_builds),
-                figures.mean_build(),
-            );
-            assert_eq!(waits.len(), AGENTS * BUILDS_EACH);
-            figures
-        });
+                    mean(waits),
+                    100.0 * idle / all,
+                    mean(edits),
+                    mean(cold_builds),
+                    figures.mean_build(),
+                );
+                assert_eq!(waits.len(), AGENTS * BUILDS_EACH);
+                figures
+            },
+        );
         let [others @ .., paced] = &all;
         assert!(others.iter().all(|other| mean(&paced.edits) < mean(&other.edits)));
         assert!(others.iter().all(|other| paced.mean_build() < other.mean_build()));

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::memory::is_small_demand;
 use super::meter::MAX_SHORT_WORK;
-use crate::model::{CompileKind, HistoryKey, MemoryDemand, Run, UsageEstimate, WorkKind};
+use crate::model::{CompileKind, HistoryKey, MemoryDemand, RunRecord, UsageEstimate, WorkKind};
 
 /// How many of the latest runs a prediction uses.
 const RECENT_RUNS: usize = 5;
@@ -52,7 +52,7 @@ pub(crate) struct CratePeaks {
 
 impl RunHistory {
     /// Builds the history from runs that have ended, given oldest first.
-    pub(crate) fn new<'a>(runs: impl Iterator<Item = (&'a Run, &'a HistoryKey)>) -> Self {
+    pub(crate) fn new<'a>(runs: impl Iterator<Item = (&'a RunRecord, &'a HistoryKey)>) -> Self {
         let mut past: Vec<PastRun> = Vec::new();
         for (run, key) in runs {
             let Some(ran_ms) = run.ran_ms else { continue };

@@ -1,6 +1,6 @@
 //! Moves a run to the front. Another process only asks for that, and the run raises its own priority.
 
-use crate::model::{Seniority, Stage, TicketId};
+use crate::model::{Seniority, TicketId, TicketStage};
 use crate::policy;
 use crate::queue::live_registry::LiveRegistry;
 use crate::queue::store::ticket_file::{self, wake_pipe_path};
@@ -26,7 +26,7 @@ impl Queue {
 
     /// Returns the seniority of every run that competes with others: the waiters and the paced runs.
     fn seniorities(&self) -> Result<Vec<(TicketId, Seniority)>, StateError> {
-        let waiters = ticket_file::list(self.folder(), Stage::Waiting)?.tickets;
+        let waiters = ticket_file::list(self.folder(), TicketStage::Waiting)?.tickets;
         let runs = LiveRegistry::run_usage(self.folder()).records();
         let paced = runs.iter().filter_map(|run| Some((run.ticket, run.pacing?.seniority)));
         Ok(waiters.iter().map(|file| (file.name.id, file.name.seniority())).chain(paced).collect())

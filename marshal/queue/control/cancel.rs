@@ -2,7 +2,7 @@
 
 use tracing::debug;
 
-use crate::model::{Stage, TicketId};
+use crate::model::{TicketId, TicketStage};
 use crate::policy::TicketProbe;
 use crate::queue::store::liveness::{self, Liveness};
 use crate::queue::store::ticket_file::{self, wake_pipe_path};
@@ -42,18 +42,18 @@ impl Queue {
     pub(crate) fn cancel_progress(&self, id: TicketId) -> Result<CancelProgress, Error> {
         Ok(match self.live_tickets(|found| found == id)?.pop().map(|file| file.stage) {
             None => CancelProgress::Gone,
-            Some(Stage::Waiting) => CancelProgress::StillWaiting,
-            Some(Stage::Held) if WakePipe::is_drained(&wake_pipe_path(self.folder(), id)) => {
+            Some(TicketStage::Waiting) => CancelProgress::StillWaiting,
+            Some(TicketStage::Held) if WakePipe::is_drained(&wake_pipe_path(self.folder(), id)) => {
                 CancelProgress::Ending
             }
-            Some(Stage::Held) => CancelProgress::Unresponsive,
+            Some(TicketStage::Held) => CancelProgress::Unresponsive,
         })
     }
 
     /// Removes a waiter that does not respond. It finds the cancel message when it wakes.
     pub(crate) fn evict_waiter(&self, id: TicketId) -> Result<(), Error> {
         let _lock = self.lock(LOCK_TIMEOUT)?;
-        for file in ticket_file::list(self.folder(), Stage::Waiting)?.tickets {
+        for file in ticket_file::list(self.folder(), TicketStage::Waiting)?.tickets {
             // A dead waiter is left for the sweep, which refunds it first.
             if file.name.id == id && matches!(liveness::probe(self.folder(), &file)?, Liveness::Live(_)) {
                 file.remove(self.folder());

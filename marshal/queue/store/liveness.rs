@@ -14,7 +14,7 @@ use nix::libc::pid_t;
 
 use super::ticket_file::{self, TicketFile, command_path};
 use super::ticket_text;
-use crate::model::{Moment, Stage, Ticket, TicketId};
+use crate::model::{Moment, Ticket, TicketId, TicketStage};
 use crate::policy::{Heartbeat, TicketProbe};
 use crate::sys::lock::{is_locked, record_lock_owner};
 use crate::sys::{StateError, StateFolder, StatePath};
@@ -46,7 +46,7 @@ pub(crate) fn probe<'a>(folder: &StateFolder, listed: &'a TicketFile) -> Result<
     // The order of the two tests matters. A child shares its parent's `flock` until exec, and takes its own
     // lock before that, so in this order one of them is always found.
     let is_alive = is_locked(&file).map_err(|cause| folder.error(cause))?
-        || (listed.stage == Stage::Held && command_pid(folder, listed.name.id)?.is_some());
+        || (listed.stage == TicketStage::Held && command_pid(folder, listed.name.id)?.is_some());
     Ok(if is_alive { Liveness::Live(LiveTicket { listed, path, file }) } else { Liveness::Dead })
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn probe_all(
     wanted: impl Fn(TicketId) -> bool,
 ) -> Result<Vec<TicketProbe>, StateError> {
     let mut probed = Vec::new();
-    for stage in [Stage::Waiting, Stage::Held] {
+    for stage in [TicketStage::Waiting, TicketStage::Held] {
         for file in ticket_file::list(folder, stage)?.tickets.iter().filter(|file| wanted(file.name.id)) {
             let is_live = match probe(folder, file)? {
                 Liveness::Live(_) => true,

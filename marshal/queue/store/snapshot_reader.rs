@@ -14,7 +14,7 @@ use tracing::debug;
 use super::liveness::{self, Liveness};
 use super::ticket_file::{self, Listing, TicketFile};
 use super::{gates, ledger};
-use crate::model::{Clocks, MinFree, Resource, ResourceMask, Stage, Ticket, TicketId, TicketName};
+use crate::model::{Clocks, MinFree, Resource, ResourceMask, Ticket, TicketId, TicketName, TicketStage};
 use crate::policy::{
     DamagedHolder, FreeSpace, InLine, Snapshot, UnreadTickets, UnreadableRecord, WaiterState,
 };
@@ -39,7 +39,7 @@ pub(crate) struct SnapshotReader<'a> {
 impl<'a> SnapshotReader<'a> {
     /// Lists the waiters and reads the holders.
     pub(crate) fn new(folder: &'a StateFolder, lock: Option<&'a Lock>) -> Result<Self, StateError> {
-        Self::with_waiters(folder, lock, ticket_file::list(folder, Stage::Waiting)?)
+        Self::with_waiters(folder, lock, ticket_file::list(folder, TicketStage::Waiting)?)
     }
 
     /// Reads the holders, given a listing of the waiters. The waiters must be listed first: a ticket that
@@ -107,7 +107,7 @@ impl<'a> SnapshotReader<'a> {
     }
 
     fn read_holders(&mut self) -> Result<(), StateError> {
-        let Listing { tickets, unrecognized } = ticket_file::list(self.folder, Stage::Held)?;
+        let Listing { tickets, unrecognized } = ticket_file::list(self.folder, TicketStage::Held)?;
         for path in unrecognized {
             let is_dead = self.sweep_unrecognized(&path);
             if !is_dead {
@@ -164,7 +164,7 @@ impl<'a> SnapshotReader<'a> {
     }
 
     fn waiter_file(&self, waiter: TicketName) -> TicketFile {
-        self.longer_names.get(&waiter.id).cloned().unwrap_or(TicketFile::new(waiter, Stage::Waiting))
+        self.longer_names.get(&waiter.id).cloned().unwrap_or(TicketFile::new(waiter, TicketStage::Waiting))
     }
 
     /// Reads what the waiter's checks depend on: its gates, and if need be the free space, the holders'

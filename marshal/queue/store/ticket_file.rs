@@ -3,7 +3,7 @@
 //! A waiter's ticket is in `tickets/` and a holder's in `held/`. Each has a wake pipe in `bells/`, and a
 //! holder's command locks a file in `commands/`.
 
-use crate::model::{Stage, TicketId, TicketName};
+use crate::model::{TicketId, TicketName, TicketStage};
 use crate::sys::StateEntry;
 use crate::sys::{StateError, StateFolder, StatePath};
 
@@ -11,7 +11,7 @@ use crate::sys::{StateError, StateFolder, StatePath};
 #[derive(Debug, Clone)]
 pub(crate) struct TicketFile {
     pub(crate) name: TicketName,
-    pub(crate) stage: Stage,
+    pub(crate) stage: TicketStage,
     /// Any fields that a later release has added to the file name, after the six of `name`.
     more_fields: Option<Box<str>>,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Listing {
 }
 
 impl TicketFile {
-    pub(crate) fn new(name: TicketName, stage: Stage) -> Self {
+    pub(crate) fn new(name: TicketName, stage: TicketStage) -> Self {
         Self { name, stage, more_fields: None }
     }
 
@@ -44,14 +44,14 @@ impl TicketFile {
     /// something for the next sweep to find.
     pub(crate) fn remove(&self, folder: &StateFolder) {
         let _ = wake_pipe_path(folder, self.name.id).remove();
-        if self.stage == Stage::Held {
+        if self.stage == TicketStage::Held {
             let _ = command_path(folder, self.name.id).remove();
         }
         let _ = self.path(folder).remove();
     }
 }
 
-pub(crate) fn list(folder: &StateFolder, stage: Stage) -> Result<Listing, StateError> {
+pub(crate) fn list(folder: &StateFolder, stage: TicketStage) -> Result<Listing, StateError> {
     let mut listing = Listing::default();
     for file_name in folder.list(subfolder(stage))? {
         match file_name.to_str().and_then(TicketName::parse) {
@@ -64,10 +64,10 @@ pub(crate) fn list(folder: &StateFolder, stage: Stage) -> Result<Listing, StateE
     Ok(listing)
 }
 
-fn subfolder(stage: Stage) -> StateEntry {
+fn subfolder(stage: TicketStage) -> StateEntry {
     match stage {
-        Stage::Waiting => StateEntry::WaitingTickets,
-        Stage::Held => StateEntry::HeldTickets,
+        TicketStage::Waiting => StateEntry::WaitingTickets,
+        TicketStage::Held => StateEntry::HeldTickets,
     }
 }
 

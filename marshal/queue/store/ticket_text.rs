@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use super::ticket_file::TicketFile;
-use crate::model::{Granted, LaneSet, Shape, ShapeHash, Stage, Ticket, TicketOwner};
+use crate::model::{Granted, LaneSet, Shape, ShapeHash, Ticket, TicketOwner, TicketStage};
 use crate::sys::StateError;
 use crate::sys::record::{self, Record};
 
@@ -45,7 +45,7 @@ pub(crate) fn decode(file: &TicketFile, text: &[u8], path: &Path) -> Result<Tick
         return Err(damaged("its needs do not match its name"));
     }
     let owner = record::decode(next_line(), path)?;
-    if file.stage == Stage::Waiting {
+    if file.stage == TicketStage::Waiting {
         return Ok(Ticket { name: file.name, shape, owner, grant: None });
     }
     let grant: Granted = record::decode(next_line(), path)?;

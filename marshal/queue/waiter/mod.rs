@@ -73,7 +73,7 @@ pub(crate) struct Waiter {
 }
 
 impl Waiter {
-    /// Makes the request's ticket. It enters the queue at the first `advance`, `peek` or `join`.
+    /// Makes the request's ticket. It enters the queue at the first `advance` or `enqueue`.
     pub(crate) fn new(queue: &Queue, request: &Request) -> Result<Self, Error> {
         let ticket = queue.new_ticket(request, NewPlace::Record)?;
         let now = Moment::now();

@@ -9,7 +9,7 @@ use super::args::{CargoArgs, Flag};
 use super::build_dir;
 use super::config::{CargoConfig, cargo_home};
 use crate::model::WorkKind;
-use crate::process::{Invocation, Slots};
+use crate::process::{GrantVariables, Invocation};
 use crate::sys::cargo::metadata_command;
 use crate::sys::git::within_worktree;
 use crate::tools::shell;
@@ -184,7 +184,7 @@ impl CargoInvocation {
             global_args.extend(["--config".into(), setting.into()]);
         }
         let mut command = metadata_command(self.invocation.folder(), &global_args);
-        command.envs(self.invocation.variables(&Slots::new()));
+        command.envs(self.invocation.variables(&GrantVariables::new()));
         if let Some(folder) = target_dir {
             command.env("CARGO_TARGET_DIR", folder);
         }

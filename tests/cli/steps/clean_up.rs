@@ -200,3 +200,49 @@ fn ctrl_c_on_a_terminal_ends_the_step_and_then_its_clean_up() {
     terminal.finish();
     assert!(!is_alive(tidy));
 }
+
+#[test]
+fn a_step_that_waits_for_a_slot_does_not_hold_back_the_clean_up_that_frees_it() {
+    let world = World::with(&format!(
+        "{}next = {{ run = 'hold next', needs = ['r'] }}\nall.after = ['work', 'next']",
+        CONFIG.replace("tidy.run = 'hold tidy'", "tidy = { run = 'hold tidy', interactive = true }")
+    ));
+    let mut run = world.start("run all");
+    world.until_waiting("r", 1);
+    world.release("work tidy next");
+    run.finish().passes();
+    assert_eq!(world.order(), "work tidy next");
+}
+
+#[test]
+fn a_step_that_was_passed_by_an_interactive_clean_up_does_not_start_beside_it() {
+    let world = World::with(
+        "resources.r.capacity = 2\n[steps]\nwork = { run = 'hold work', needs = ['r'], finally = ['tidy'] }\n\
+         tidy = { run = 'hold tidy', interactive = true }\nnext = { run = 'hold next', needs = ['r'] }\n\
+         all.after = ['work', 'next']",
+    );
+    let _other = world.holder("other", "--resource r");
+    let mut run = world.start("run all");
+    world.until_waiting("r", 1);
+    world.release("work next");
+    world.began("tidy");
+    world.release("other");
+    until("next has its slot", || each(&world.resource("r")["holders"], "label") == json!(["work", "next"]));
+    assert_eq!(world.order(), "other work tidy");
+    world.release("tidy");
+    run.finish().passes();
+    assert_eq!(world.order(), "other work tidy next");
+}
+
+#[test]
+fn a_clean_up_begins_however_many_steps_wait_for_the_slot_that_it_frees() {
+    let names: Vec<String> = (0..70).map(|index| format!("s{index}")).collect();
+    let steps: String =
+        names.iter().map(|name| format!("{name} = {{ run = 'true', needs = ['r'] }}\n")).collect();
+    let world = World::with(&format!("{CONFIG}{steps}all.after = ['work', '{}']", names.join("', '")));
+    let mut run = world.sh("ulimit -n 2048 || ulimit -n $(ulimit -Hn); exec marshal run all").start();
+    world.began("work");
+    until("many wait", || world.resource("r")["waiters"].as_array().unwrap().len() > 50);
+    world.release("work tidy");
+    run.finish().passes();
+}

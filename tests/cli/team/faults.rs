@@ -336,3 +336,27 @@ fn a_write_that_arrives_after_its_run_has_left_takes_nothing() {
     until("the lease holder has ended", || !is_alive(lease_holder));
     assert_eq!((team.order(), team.spent(), team.tickets()), (String::new(), json!(0), String::new()));
 }
+
+#[test]
+fn a_waiter_goes_on_although_its_lease_holder_was_stopped() {
+    let team = Team::with("");
+    let _holder = team.holder_on("a", "first", "--resource staging");
+    let waiter = team.waiter_on("b", "second", "--resource staging");
+    signal(lease_holder_pid(&waiter), Signal::SIGSTOP);
+    team.release("first");
+    team.began("second");
+}
+
+#[test]
+fn a_shim_does_not_run_a_command_without_its_team_resource() {
+    let team = Team::before_init("[shim.cargo]\nbuild.needs = ['staging']");
+    team.program("cargo", "touch ran");
+    team.install_shim();
+    let with_shim = ". ../profile && cargo build";
+    team.sh(with_shim).finish().exits(1).says("team init");
+    assert!(!team.has("ran"));
+
+    team.run("team init").passes();
+    team.sh(with_shim).finish().passes();
+    assert!(team.has("ran"));
+}

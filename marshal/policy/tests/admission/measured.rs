@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::{
-    HistoryKey, MemoryDemand, Need, Run, RunUsage, ShapeHash, Ticket, Usage, UsageEstimate, Workload,
+    HistoryKey, MemoryDemand, Need, RunRecord, RunUsage, ShapeHash, Ticket, Usage, UsageEstimate, Workload,
 };
 use crate::policy::tests::pacing::paced_run;
 use crate::policy::tests::support::*;
@@ -132,7 +132,7 @@ fn history_key(checkout: &str) -> HistoryKey {
 /// Returns the history of runs that passed in the checkout `here`. Each is given as seconds and bytes,
 /// oldest first.
 fn history(runs: &[(u64, u64)]) -> RunHistory {
-    let run = |&(seconds, bytes): &(u64, u64)| -> Run {
+    let run = |&(seconds, bytes): &(u64, u64)| -> RunRecord {
         let line = serde_json::json!({
             "id": "", "label": "", "cwd": "", "resources": [], "queued": START.wall, "granted": true,
             "rank": { "priority": 0, "aged": 0 }, "waited_ms": 0, "waited_for_ms": {}, "budgets": [],
@@ -140,7 +140,7 @@ fn history(runs: &[(u64, u64)]) -> RunHistory {
         });
         serde_json::from_value(line).unwrap()
     };
-    let runs: Vec<Run> = runs.iter().map(run).collect();
+    let runs: Vec<RunRecord> = runs.iter().map(run).collect();
     let here = history_key("here");
     RunHistory::new(runs.iter().map(|run| (run, &here)))
 }

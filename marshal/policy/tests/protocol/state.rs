@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use crate::model::{Extensible, LaneSet, Stage};
+use crate::model::{Extensible, LaneSet, TicketStage};
 use crate::policy::Ledger;
 
 /// A subset of the three runs.
@@ -24,7 +24,7 @@ pub struct State {
 pub struct RunState {
     pub next: Step,
     /// The folder that its ticket is in.
-    pub file: Option<Stage>,
+    pub file: Option<TicketStage>,
     /// Its lanes, from the rename that grants them onward.
     pub lanes: Option<Vec<LaneSet>>,
     pub command: Command,

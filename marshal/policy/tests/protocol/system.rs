@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::state::{Action, Command, Event, Grant, RunState, Runs, State, Step, StoredLedger, members};
-use crate::model::{Extensible, Granted, Moment, Settlement, Stage, Ticket, TicketId};
+use crate::model::{Extensible, Granted, Moment, Settlement, Ticket, TicketId, TicketStage};
 use crate::policy::tests::support::{MINUTE, START, ask_lazily, id};
 use crate::policy::{self, Answer, Asker, InLine, Ledger, RunEnd, Snapshot, TicketProbe, WaiterState};
 
@@ -135,7 +135,7 @@ impl System {
                 if state.runs[me].file.is_none() { Step::Enqueue } else { self.begin_reading(state) }
             }
             Step::Enqueue => {
-                state.runs[me].file = Some(Stage::Waiting);
+                state.runs[me].file = Some(TicketStage::Waiting);
                 self.begin_reading(state)
             }
             Step::SettleDead => {
@@ -157,7 +157,7 @@ impl System {
                 if self.has(Defect::RenameBeforeDebit) { self.start(grant) } else { Step::Rename(grant) }
             }
             Step::Rename(grant) => {
-                state.runs[me].file = Some(Stage::Held);
+                state.runs[me].file = Some(TicketStage::Held);
                 state.runs[me].lanes = Some(grant.lanes.clone());
                 if self.has(Defect::RenameBeforeDebit) { Step::Debit(grant) } else { self.start(grant) }
             }
@@ -200,7 +200,7 @@ impl System {
                     Step::ListWaiters
                 }
             }
-            Step::ListWaiters => match state.runs_where(|run| run.file == Some(Stage::Waiting)) {
+            Step::ListWaiters => match state.runs_where(|run| run.file == Some(TicketStage::Waiting)) {
                 [false, false, false] => wake_and_exit(state, me, Runs::default()),
                 line => Step::ListHolders { line },
             },
@@ -249,7 +249,7 @@ impl System {
     /// Asks `policy` on behalf of `me`. The deadline is before the budget resets, so a run that does not
     /// fit the budget must give up.
     pub fn answer(&self, state: &State, me: usize, holders: Runs) -> Answer {
-        let line = state.runs_where(|run| run.file == Some(Stage::Waiting));
+        let line = state.runs_where(|run| run.file == Some(TicketStage::Waiting));
         let asker =
             Asker { id: id(me), deadline: Some(START.moment + MINUTE), short_of: None, was_woken: false };
         let snapshot = self.snapshot(state, me, line, holders);
@@ -257,7 +257,7 @@ impl System {
     }
 
     pub fn holders(&self, state: &State) -> Runs {
-        state.runs_where(|run| run.file == Some(Stage::Held) && self.is_alive(run))
+        state.runs_where(|run| run.file == Some(TicketStage::Held) && self.is_alive(run))
     }
 
     pub fn settled_ledger(&self, state: &State) -> Extensible<Ledger> {
@@ -281,7 +281,7 @@ impl System {
             let seems_stopped =
                 other != me && run.has_missed_heartbeats && !self.has(Defect::StoppedSeemAwake);
             let live = InLine::live(ticket, if seems_stopped { Moment::from_nanos(0) } else { START.moment });
-            let is_there = run.file == Some(Stage::Waiting) && self.is_alive(run);
+            let is_there = run.file == Some(TicketStage::Waiting) && self.is_alive(run);
             if is_there { live } else { InLine { state: WaiterState::Gone, ..live } }
         };
         let needs = self.plans.iter().flat_map(|plan| plan.ticket.needs());
@@ -335,7 +335,7 @@ fn runs_of(tickets: &[TicketId]) -> Runs {
 
 /// Clears the flags that nothing will read, so that states which differ only in those count as one.
 fn forget_what_nobody_reads(run: &mut RunState) {
-    let waits = run.has_marshal() && run.file == Some(Stage::Waiting);
+    let waits = run.has_marshal() && run.file == Some(TicketStage::Waiting);
     run.has_wake_message &= waits;
     run.has_missed_heartbeats &= waits;
     run.is_overspent &= run.has_marshal();
