@@ -15,6 +15,7 @@ use crate::model::{
 use crate::plan::Step;
 use crate::policy::{Heartbeat, Meter};
 use crate::process::child::Exit;
+use crate::process::shared_pages::SharedPages;
 use crate::process::{Invocation, usage};
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry, OwnEntry};
@@ -32,6 +33,7 @@ pub(crate) struct UsageMonitor {
     entry: Option<OwnEntry<RunUsage>>,
     pub(super) usage: RunUsage,
     meter: Meter,
+    shared_pages: SharedPages,
     pause: Duration,
     backoff: Backoff,
     memory_capacity: Option<u64>,
@@ -99,6 +101,7 @@ impl UsageMonitor {
             entry,
             usage,
             meter: Meter::new(now, None),
+            shared_pages: SharedPages::default(),
             pause: FIRST_PAUSE,
             backoff: Backoff::doubling(FIRST_PAUSE * 2, Heartbeat::USAGE.period()),
             memory_capacity,
@@ -126,7 +129,8 @@ impl UsageMonitor {
         let totals_before = self.totals.clone();
         let all_compilers = compilers::registry(self.queue.folder()).entries();
         let pid = |entry: &LiveEntry<Compiler>| Pid::from_raw(entry.pid.cast_signed());
-        let mut reading = usage::read(roots, &all_compilers.iter().map(pid).collect::<Vec<_>>());
+        let compiler_pids: Vec<Pid> = all_compilers.iter().map(pid).collect();
+        let mut reading = usage::read(roots, &compiler_pids, &mut self.shared_pages);
         let in_the_tree = all_compilers.iter().filter(|entry| reading.compilers.contains(&pid(entry)));
         self.read_pacing(in_the_tree.map(|entry| entry.record.run).collect());
         if let Some(blocked) = LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket) {

@@ -20,6 +20,7 @@ use crate::history::crates;
 use crate::model::{Moment, Problem, Result, Usage};
 use crate::policy::{Heartbeat, Meter};
 use crate::process::child::{self, Exit};
+use crate::process::shared_pages::SharedPages;
 use crate::process::{signals, usage};
 use crate::queue::Queue;
 use crate::sys::platform;
@@ -74,8 +75,9 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
 fn measure_until_exit(pid: Pid, meter: &mut Meter, mut report: impl FnMut(Usage) + Send) -> Option<Exit> {
     let (is_running, ended) = mpsc::channel::<()>();
     let measure = move || {
+        let mut shared_pages = SharedPages::default();
         while ended.recv_timeout(Heartbeat::USAGE.period()) == Err(RecvTimeoutError::Timeout) {
-            meter.add(usage::read(vec![pid], &[]).whole, Moment::now());
+            meter.add(usage::read(vec![pid], &[], &mut shared_pages).whole, Moment::now());
             report(meter.usage);
         }
     };

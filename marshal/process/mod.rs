@@ -10,6 +10,7 @@ pub(crate) mod helper;
 pub(crate) mod invocation;
 pub(crate) mod lookup;
 pub(crate) mod run_limit;
+pub(crate) mod shared_pages;
 pub(crate) mod signals;
 pub(crate) mod terminal;
 pub(crate) mod tree;

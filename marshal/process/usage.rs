@@ -7,6 +7,7 @@ use nix::libc;
 use nix::unistd::Pid;
 
 use super::child::Exit;
+use super::shared_pages::{Resident, SharedPages};
 use crate::policy::{Failure, Meter, Reading};
 use crate::sys::platform;
 
@@ -21,24 +22,39 @@ pub(crate) struct TreeReading {
     pub(crate) compilers_bytes: u64,
 }
 
-pub(crate) fn read(roots: Vec<Pid>, compilers: &[Pid]) -> TreeReading {
-    let mut to_visit: Vec<(Pid, bool)> = roots.into_iter().map(|pid| (pid, false)).collect();
+/// A process that has yet to be read.
+struct ToVisit {
+    pid: Pid,
+    is_under_compiler: bool,
+    parent_bytes: u64,
+}
+
+pub(crate) fn read(roots: Vec<Pid>, compilers: &[Pid], shared_pages: &mut SharedPages) -> TreeReading {
+    let mut to_visit: Vec<ToVisit> =
+        roots.into_iter().map(|pid| ToVisit { pid, is_under_compiler: false, parent_bytes: 0 }).collect();
     let mut total = TreeReading::default();
+    let mut beside_compilers = Vec::new();
     for _ in 0..MAX_PROCESSES {
-        let Some((pid, is_under_compiler)) = to_visit.pop() else { break };
+        let Some(ToVisit { pid, is_under_compiler, parent_bytes }) = to_visit.pop() else { break };
         let Some(usage) = platform::usage(pid) else { continue };
         let is_compiler = compilers.contains(&pid);
         if is_compiler {
             total.compilers.push(pid);
         }
-        if is_compiler || is_under_compiler {
-            total.compilers_bytes += usage.bytes;
+        let is_under_compiler = is_compiler || is_under_compiler;
+        // Between `vfork` and `exec`, a child has its parent's very memory, and the kernel lists it for both.
+        let bytes = if usage.is_fork && usage.bytes == parent_bytes { 0 } else { usage.bytes };
+        if is_under_compiler {
+            total.compilers_bytes += bytes;
+        } else {
+            beside_compilers.push(Resident { pid, bytes, is_fork: usage.is_fork });
         }
         total.whole.cpu += usage.cpu;
-        total.whole.bytes += usage.bytes;
         total.whole.is_runnable |= usage.is_runnable;
-        to_visit.extend(usage.children.into_iter().map(|child| (child, is_compiler || is_under_compiler)));
+        let child = |pid| ToVisit { pid, is_under_compiler, parent_bytes: usage.bytes };
+        to_visit.extend(usage.children.iter().copied().map(child));
     }
+    total.whole.bytes = total.compilers_bytes + shared_pages.total(&beside_compilers);
     total.whole.is_compiling = !total.compilers.is_empty();
     total.whole.memory_kills = platform::memory_kills();
     total

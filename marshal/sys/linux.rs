@@ -13,7 +13,7 @@ use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getsid};
 use procfs::FromRead;
-use procfs::process::{Process, Stat};
+use procfs::process::{Process, Stat, StatFlags};
 
 use super::proc_folder;
 use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
@@ -72,8 +72,7 @@ pub(crate) fn process(pid: Pid) -> Option<ProcessInfo> {
     })
 }
 
-/// What a process uses. Its memory is its resident size, since the proportional size costs a thousand times
-/// as much to read.
+/// What a process uses. Its memory is its resident size.
 pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     let folder = proc_folder::of(pid)?;
     let stat = Stat::from_file(folder.join("stat")).ok()?;
@@ -85,9 +84,16 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     Some(ProcessUsage {
         cpu: Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()),
         bytes: stat.rss * procfs::page_size(),
+        is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
         is_runnable: runs(&stat) || threads.iter().skip(1).any(other_runs),
         children: threads.iter().flat_map(|thread| children_of(thread)).collect(),
     })
+}
+
+/// A process's memory, with each shared page divided among its users. This costs about a thousand times as
+/// much as `usage`.
+pub(crate) fn proportional_bytes(pid: Pid) -> Option<u64> {
+    number_in(&proc_folder::of(pid)?.join("smaps_rollup"), "Pss:")?.checked_mul(1024)
 }
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {

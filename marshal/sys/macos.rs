@@ -86,9 +86,16 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     Some(ProcessUsage {
         cpu: Duration::from_secs_f64(ticks as f64 / system_number(c"hw.tbfrequency")?.max(1) as f64),
         bytes: used.ri_phys_footprint,
+        // A fork's footprint leaves out the pages that it shares, so it needs no correction.
+        is_fork: false,
         is_runnable: task.pti_numrunning > 0,
         children: children(pid),
     })
+}
+
+/// macOS has no proportional size.
+pub(crate) fn proportional_bytes(_: Pid) -> Option<u64> {
+    None
 }
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {

@@ -42,6 +42,8 @@ pub(crate) struct ProcessUsage {
     /// This includes the CPU time of the children that it has waited for.
     pub(crate) cpu: Duration,
     pub(crate) bytes: u64,
+    /// Whether the process has run no program of its own since it was forked.
+    pub(crate) is_fork: bool,
     pub(crate) is_runnable: bool,
     pub(crate) children: Vec<Pid>,
 }

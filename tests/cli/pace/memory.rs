@@ -54,6 +54,27 @@ fn status_shows_what_a_tree_uses_and_history_and_the_report_keep_its_peak() {
 }
 
 #[test]
+fn pages_that_many_forks_share_count_once() {
+    let world = world_with_grow("resources.memory.capacity = '400MiB'");
+    world.program(
+        "forks",
+        r#"exec perl -e 'vec($kept, (100 << 20) - 1, 8) = 1;
+            for (1..20) { fork or do { sleep 1 until -e "it.go" or !-e "marshal.toml"; exit } }
+            vec($later, (20 << 20) - 1, 8) = 1; system("rest", "it")'"#,
+    );
+    let mut server = world.start("run --resource memory=auto -- forks");
+    world.began("it");
+    let used = || world.resource("memory")["holders"][0]["memory_bytes"].as_u64().unwrap_or(0);
+    until("it is measured after it has forked", || used() > 115 * MIB);
+    world.admits("--resource memory=100MiB");
+
+    world.release("it");
+    server.finish().passes();
+    let peak = world.json("history")["runs"][1]["peak_bytes"].as_u64().unwrap();
+    assert!((115 * MIB..170 * MIB).contains(&peak), "{peak}");
+}
+
+#[test]
 fn runs_that_each_grow_to_two_fifths_of_the_capacity_go_two_at_a_time() {
     for needs in ["{ memory = 'auto' }", "['build']"] {
         let world = with_step(220, needs);
