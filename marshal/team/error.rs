@@ -14,6 +14,8 @@ pub(crate) enum TeamError {
     BadUrl(String),
     #[error("cannot log in to the team's server {server}: {cause}")]
     Login { server: String, cause: String },
+    #[error("the team's server {server} does not offer TLS")]
+    NoTls { server: String },
     #[error("cannot use TLS with the team's server {server}: {cause}")]
     Tls { server: String, cause: String },
     #[error("the team's server {server} refuses: {cause}")]
@@ -50,11 +52,14 @@ impl From<TeamError> for Problem {
         problem.help(match error {
             TeamError::Down { .. } => "check the network and the server, and try again",
             TeamError::BadUrl(_) => {
-                "write MARSHAL_TEAM_URL or `team.url` as in postgres://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full"
+                "write MARSHAL_TEAM_URL or `team.url` as in postgres://USER:PASSWORD@HOST/DATABASE"
             }
             TeamError::Login { .. } => "check the user, password and database in MARSHAL_TEAM_URL or `team.url`",
+            TeamError::NoTls { .. } => {
+                "turn on TLS there; or, on a network that you trust with the password, put `sslmode=disable` in the URL"
+            }
             TeamError::Tls { .. } => {
-                "check the URL's host and `sslmode`, and give a private authority's certificate as `sslrootcert=FILE`"
+                "check the URL's host, and give a private authority's certificate as `sslrootcert=FILE`; or, on a network that you trust with the password, use `sslmode=require` with no `sslrootcert` or ~/.postgresql/root.crt, which verifies nothing"
             }
             TeamError::Forbidden { .. } => {
                 "`team init` needs CREATE on the database; all else needs USAGE on the schema `marshal`, and SELECT, INSERT, UPDATE and DELETE on its tables"

@@ -26,6 +26,10 @@ const FIRST_RETRY: Duration = Duration::from_millis(50);
 /// How long the client keeps trying to remove a ticket that has debits to settle. Any other ticket is only
 /// worth trying for until its lease lapses.
 const MAX_LEAVING_TIME: Duration = Duration::from_secs(600);
+/// This many waiters at the front of a line stay connected, so that a notification wakes them at once.
+const CONNECTED_WAITERS: usize = 4;
+/// The longest pause between readings for a waiter behind those, which may get no notification.
+const BACK_OF_LINE_PAUSE: Duration = Duration::from_secs(5);
 
 /// A message from the main thread, or from the connection's.
 pub(super) enum ClientMessage {
@@ -44,6 +48,8 @@ pub(super) struct LeaseClient {
     marshal: Pid,
     entry: OwnEntry,
     retry: Backoff,
+    /// The run's place in the line at the last reading that made it wait.
+    position: Option<usize>,
 }
 
 /// The run's entry in the team's queue, which is its side of each decision.
@@ -86,7 +92,7 @@ impl LeaseClient {
         let timeout = longest_wait.map(TimeLimit::new);
         let entry = OwnEntry { request, mode, has_local_needs, timeout, ticket: None, sent_grant: None };
         let retry = Backoff::doubling(FIRST_RETRY, lease.retry_pause());
-        Self { team, messages, deadline, lease, marshal, entry, retry }
+        Self { team, messages, deadline, lease, marshal, entry, retry, position: None }
     }
 
     pub(super) fn run(mut self) {
@@ -154,7 +160,11 @@ impl LeaseClient {
                     self.deadline.begin(sent_at + lease.safe_for());
                 }
                 self.retry.reset();
-                (report, unblocked_in.map_or(lease.poll_pause(), |soon| soon.min(lease.poll_pause())))
+                let pause = match &report {
+                    LeaseReport::Waiting(wait) => self.wait_at(wait.position),
+                    _ => lease.poll_pause(),
+                };
+                (report, unblocked_in.map_or(pause, |soon| soon.min(pause)))
             }
             Err(error) => match error.into_wait_reason(entry.request.first_resource()) {
                 Ok(outage) if time_left == Some(Duration::ZERO) => {
@@ -173,6 +183,20 @@ impl LeaseClient {
             LeaseReport::Waiting(_) => (news, time_left.map_or(pause, |left| left.min(pause))),
             _ => (news, pause),
         }
+    }
+
+    /// Gives up the connection at the back of a line that stands still, and returns the pause before the next
+    /// read. A long line would otherwise take every connection of the server or of its pooler, and leave none
+    /// for a holder that must reconnect, or for the `spend` or `cancel` that the line is waiting for.
+    fn wait_at(&mut self, position: usize) -> Duration {
+        let has_moved = self.position.replace(position) != Some(position);
+        if position <= CONNECTED_WAITERS {
+            return self.lease.poll_pause();
+        }
+        if !has_moved {
+            self.team.disconnect();
+        }
+        self.lease.poll_pause().min(BACK_OF_LINE_PAUSE)
     }
 
     /// Renews the lease until the run ends. Returns `None` if marshal gives the grant back instead.

@@ -149,7 +149,7 @@ impl TeamClient {
         let timeout = self.timeout;
         let result = self.connect()?.query(statement, parameters, timeout);
         if result.as_ref().is_err_and(TeamError::is_down) {
-            self.connection = None;
+            self.disconnect();
         }
         result
     }
@@ -157,6 +157,11 @@ impl TeamClient {
     pub(super) fn connect(&mut self) -> Result<&Connection, TeamError> {
         let connection = self.connection.take().map_or_else(|| self.open(), Ok)?;
         Ok(self.connection.insert(connection))
+    }
+
+    /// Frees the connection for others. The next statement opens a new one.
+    pub(super) fn disconnect(&mut self) {
+        self.connection = None;
     }
 
     /// The version of the tables, or 0 if there are none.

@@ -17,7 +17,7 @@ struct Program {
 }
 
 /// A test that runs a new program adds it here.
-const PROGRAMS: [Program; 18] = [
+const PROGRAMS: [Program; 19] = [
     Program { name: "bash", apt: "bash", brew: None },
     Program { name: "cc", apt: "gcc", brew: None },
     Program { name: "fakeroot", apt: "fakeroot", brew: None },
@@ -29,6 +29,7 @@ const PROGRAMS: [Program; 18] = [
     Program { name: "npm", apt: "npm", brew: Some("node") },
     Program { name: "openssl", apt: "openssl", brew: None },
     Program { name: "perl", apt: "perl-base", brew: None },
+    Program { name: "pgbouncer", apt: "pgbouncer", brew: Some("pgbouncer") },
     Program { name: "postgres", apt: "postgresql", brew: Some("postgresql@17") },
     Program { name: "ps", apt: "procps", brew: None },
     Program { name: "sccache", apt: "sccache", brew: Some("sccache") },
@@ -94,6 +95,7 @@ fn missing_packages() -> Vec<&'static str> {
     let package =
         |program: &Program| if cfg!(target_os = "macos") { program.brew } else { Some(program.apt) };
     let is_missing = |program: &&Program| match program.name {
+        "pgbouncer" => postgres::pgbouncer().is_none(),
         "postgres" => postgres::program(program.name).is_none(),
         name => on_path(name).is_none(),
     };

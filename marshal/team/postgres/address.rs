@@ -1,117 +1,133 @@
-//! Parsing a connection URL, with the meaning that psql gives it. No error quotes the URL, since it may
-//! hold a password.
+//! The meaning of a connection URL. It is the one that psql gives it, except that a server on another
+//! machine is verified unless the URL says otherwise.
 
 use std::error::Error;
-use std::fmt;
-use std::net::IpAddr;
 
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::{LoadBalanceHosts, SslNegotiation};
+use uuid::Uuid;
 
-use super::tls::{Authority, TlsSettings, Verification};
-
-const SCHEMES: [&str; 2] = ["postgres://", "postgresql://"];
-/// Where a server on this machine has its socket, on Debian and elsewhere.
-const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+use super::endpoint::Endpoint;
+use super::tls::{Authority, TlsFiles, TlsMode, Verification};
+use super::url::{DRIVER_PARAMETERS, Parameters};
 
 pub(super) struct Address {
+    /// The servers in the order in which they are tried.
+    pub(super) endpoints: Vec<Endpoint>,
+    /// The settings that all the servers share.
     pub(super) config: Config,
-    pub(super) tls: TlsSettings,
+    pub(super) tls: TlsFiles,
+    pub(super) target: Target,
+    mode: Option<TlsMode>,
+}
+
+/// Which servers `target_session_attrs` accepts.
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    Any,
+    Primary,
+    ReadWrite,
 }
 
 impl Address {
     pub(super) fn parse(url: &str) -> Result<Self, String> {
-        let rest = SCHEMES.iter().find_map(|scheme| url.strip_prefix(scheme));
-        let rest = rest.ok_or("it does not begin with postgres:// or postgresql://")?;
-        // Without this check, a part of the password could be taken for the host and be shown.
-        if rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(['@', '/', '?'])) {
-            return Err("in a name or a password, write `@` as %40, `/` as %2F and `?` as %3F".to_owned());
+        let parameters = Parameters::parse(url)?;
+        if !matches!(parameters.text("gssencmode")?, None | Some("disable" | "prefer")) {
+            return Err("`gssencmode` is disable or prefer, since GSSAPI is not supported".to_owned());
         }
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        let (mut tls, mut mode, mut others) = (TlsSettings::default(), None, Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (key, value) = parameter.split_once('=').ok_or("a parameter has no `=`")?;
-            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
-            match key {
-                "sslmode" => mode = Some(value),
-                "sslrootcert" if value == "system" => tls.authority = Authority::System,
-                "sslrootcert" => tls.authority = Authority::File(value.into()),
-                "sslcert" => tls.certificate = Some(value.into()),
-                "sslkey" => tls.key = Some(value.into()),
-                "gssencmode" if value != "require" => {}
-                _ => others.push(parameter),
-            }
-        }
-        let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(|error| {
-            let cause = Error::source(&error).map_or_else(String::new, ToString::to_string);
-            // What follows an `&` in a password would be quoted as an unknown parameter.
-            if query.contains("password=") {
-                "it has an unknown or a bad parameter".to_owned()
-            } else {
-                cause
-            }
-        })?;
-
-        if config.get_ports().len() > config.get_hosts().len().max(config.get_hostaddrs().len()).max(1) {
-            return Err("it has a host before its path, so the port goes there too".to_owned());
-        }
-
-        let (ssl_mode, verification) = match (mode.as_deref(), &tls.authority) {
-            (Some("disable"), _) => (SslMode::Disable, Verification::None),
-            (Some("verify-full"), _) | (None, Authority::System) => (SslMode::Require, Verification::Host),
-            (Some("verify-ca"), _) | (Some("require"), Authority::File(_) | Authority::System) => {
-                (SslMode::Require, Verification::Issuer)
-            }
-            (Some("require"), Authority::Default) => (SslMode::Require, Verification::None),
-            (Some("allow" | "prefer") | None, Authority::Default) => (SslMode::Prefer, Verification::None),
-            (Some("allow" | "prefer") | None, _) => (SslMode::Prefer, Verification::Issuer),
-            (Some(_), _) => {
-                return Err("`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full"
-                    .to_owned());
-            }
+        let mut address = Self {
+            endpoints: Endpoint::list(&parameters)?,
+            config: driver_config(&parameters)?,
+            tls: TlsFiles::new(&parameters),
+            target: Target::parse(parameters.text("target_session_attrs")?)?,
+            mode: parameters.text("sslmode")?.map(str::parse).transpose()?,
         };
-        config.ssl_mode(ssl_mode);
-        apply_defaults(&mut config);
-        Ok(Self { config, tls: TlsSettings { verification, ..tls } })
+        if address.endpoints.iter().any(|endpoint| address.mode_for(endpoint) == TlsMode::Prefer) {
+            if address.config.get_ssl_negotiation() == SslNegotiation::Direct {
+                return Err("`sslnegotiation=direct` needs an `sslmode` of require or stronger".to_owned());
+            }
+            if address.tls.authority == Authority::System {
+                return Err("`sslrootcert=system` needs `sslmode=verify-full`".to_owned());
+            }
+        }
+        if address.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            address.endpoints.sort_by_cached_key(|_| Uuid::new_v4());
+        }
+        Ok(address)
     }
 
-    /// Whether the connection would cross a network to a server whose certificate is not verified.
+    pub(super) fn mode_for(&self, endpoint: &Endpoint) -> TlsMode {
+        match self.mode {
+            // PostgreSQL never offers TLS on a socket.
+            _ if endpoint.is_socket() => TlsMode::Disable,
+            Some(mode) => mode,
+            None if endpoint.is_local() && self.tls.authority != Authority::System => TlsMode::Prefer,
+            None => TlsMode::VerifyFull,
+        }
+    }
+
+    /// Whether a connection could cross a network to a server whose certificate is not verified.
     pub(super) fn is_exposed(&self) -> bool {
-        let is_local = |host: &Host| match host {
-            Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
-            Host::Unix(_) => true,
-        };
-        let is_verified =
-            self.tls.verification != Verification::None && self.config.get_ssl_mode() == SslMode::Require;
-        !is_verified && !self.config.get_hosts().iter().all(is_local)
+        self.endpoints.iter().filter(|endpoint| !endpoint.is_local()).any(|endpoint| {
+            let mode = self.mode_for(endpoint);
+            mode == TlsMode::Prefer || self.tls.verification(mode) == Verification::None
+        })
+    }
+
+    /// The host, port and database, which is all that a message may show.
+    pub(super) fn name_of(&self, endpoint: &Endpoint) -> String {
+        match self.config.get_dbname() {
+            Some(database) => format!("{endpoint}/{database}"),
+            None => endpoint.to_string(),
+        }
     }
 }
 
-fn apply_defaults(config: &mut Config) {
-    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-        SOCKET_FOLDERS.iter().for_each(|folder| _ = config.host_path(folder));
+impl Target {
+    fn parse(text: Option<&str>) -> Result<Self, &'static str> {
+        match text {
+            None | Some("any") => Ok(Self::Any),
+            Some("primary") => Ok(Self::Primary),
+            Some("read-write") => Ok(Self::ReadWrite),
+            Some(_) => Err("`target_session_attrs` is any, primary or read-write, since marshal must write"),
+        }
     }
-    if let (None, Some(password)) = (config.get_password(), std::env::var_os("PGPASSWORD")) {
+
+    /// A statement that returns why the server does not qualify, or no row if it does.
+    pub(super) fn objection_query(self) -> Option<&'static str> {
+        match self {
+            Self::Any => None,
+            Self::Primary => Some("select 'it is a standby' where pg_is_in_recovery()"),
+            Self::ReadWrite => {
+                Some("select 'it is read-only' where current_setting('transaction_read_only') = 'on'")
+            }
+        }
+    }
+}
+
+fn driver_config(parameters: &Parameters) -> Result<Config, String> {
+    // The driver reads values only from a connection string, so this writes one.
+    let mut settings = Vec::new();
+    for name in DRIVER_PARAMETERS {
+        if let Some(value) = parameters.text(name)? {
+            settings.push(format!("{name}='{}'", value.replace('\\', r"\\").replace('\'', r"\'")));
+        }
+    }
+    let parsed = settings.join(" ").parse::<Config>();
+    let mut config = parsed.map_err(|error| error.source().unwrap_or(&error).to_string())?;
+    match parameters.text("keepalives_count")?.map(str::parse) {
+        None | Some(Ok(0)) => {}
+        Some(Ok(count @ ..=127)) => _ = config.keepalives_retries(count),
+        Some(_) => return Err("`keepalives_count` is a number from 0 to 127".to_owned()),
+    }
+    let from_environment = std::env::var_os("PGPASSWORD");
+    if let Some(password) = parameters.get("password").or(from_environment.as_deref()) {
         config.password(password.as_encoded_bytes());
     }
     if config.get_application_name().is_none() {
         config.application_name("cargo marshal");
     }
-}
-
-/// Shows the first host, its port and the database.
-impl fmt::Display for Address {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.config.get_hosts().first(), self.config.get_hostaddrs().first()) {
-            (Some(Host::Tcp(name)), _) if name.contains(':') => write!(out, "[{name}]")?,
-            (Some(Host::Tcp(name)), _) => write!(out, "{name}")?,
-            (Some(Host::Unix(folder)), _) => write!(out, "{}", folder.display())?,
-            (None, ip) => ip.iter().try_for_each(|ip| write!(out, "{ip}"))?,
-        }
-        write!(out, ":{}", self.config.get_ports().first().unwrap_or(&5432))?;
-        self.config.get_dbname().map_or(Ok(()), |name| write!(out, "/{name}"))
-    }
+    Ok(config)
 }
 
 #[cfg(test)]
@@ -119,25 +135,33 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_sslmode_means_what_it_does_to_psql() {
-        for (query, ssl_mode, verification, is_exposed) in [
-            ("", SslMode::Prefer, Verification::None, true),
-            ("sslmode=disable&sslrootcert=ca.pem", SslMode::Disable, Verification::None, true),
-            ("sslmode=require", SslMode::Require, Verification::None, true),
-            ("sslrootcert=ca.pem", SslMode::Prefer, Verification::Issuer, true),
-            ("sslmode=require&sslrootcert=ca.pem", SslMode::Require, Verification::Issuer, false),
-            ("sslmode=verify-ca", SslMode::Require, Verification::Issuer, false),
-            ("sslmode=verify-full&connect_timeout=3", SslMode::Require, Verification::Host, false),
-            ("sslrootcert=system", SslMode::Require, Verification::Host, false),
+    fn the_default_mode_is_chosen_for_each_host() {
+        use TlsMode::{Disable, Prefer, VerifyFull};
+        for (url, expected) in [
+            ("db.example,localhost,%2Frun,[::1]:1/ci", &[VerifyFull, Prefer, Disable, Prefer][..]),
+            ("localhost.example,127.0.0.1.example,[::ffff:127.0.0.2]", &[VerifyFull, VerifyFull, Prefer]),
+            (
+                "localhost,db.example,%2Frun?hostaddr=192.0.2.1,::1,192.0.2.1",
+                &[VerifyFull, Prefer, VerifyFull],
+            ),
+            ("localhost/ci?host=db.example", &[VerifyFull]),
+            ("localhost/ci?sslrootcert=system", &[VerifyFull]),
+            ("/ci", &[Disable]),
         ] {
-            let address =
-                Address::parse(&format!("postgresql://me:p%40ss@db.example:6543/ci?{query}")).unwrap();
-            let found = (address.config.get_ssl_mode(), address.tls.verification, address.is_exposed());
-            assert_eq!(found, (ssl_mode, verification, is_exposed), "{query}");
-            assert_eq!(address.config.get_password(), Some(&b"p@ss"[..]));
-            assert_eq!(address.to_string(), "db.example:6543/ci");
+            let address = Address::parse(&format!("postgresql://{url}")).unwrap();
+            let modes: Vec<_> = address.endpoints.iter().map(|endpoint| address.mode_for(endpoint)).collect();
+            assert_eq!((&modes[..], address.is_exposed()), (expected, false), "{url}");
         }
-        assert!(!Address::parse("postgres://[::1]/ci").unwrap().is_exposed());
+    }
+
+    #[test]
+    fn values_reach_the_driver_unchanged() {
+        let address =
+            Address::parse("postgres://o'b%5C:p%40%FF@[::1]:6543/a%20b?keepalives_count=3").unwrap();
+        assert_eq!(address.config.get_user(), Some(r"o'b\"));
+        assert_eq!(address.config.get_password(), Some(&b"p@\xff"[..]));
+        assert_eq!(address.config.get_keepalives_retries(), Some(3));
+        assert_eq!(address.name_of(&address.endpoints[0]), "[::1]:6543/a b");
     }
 
     #[test]
@@ -148,9 +172,10 @@ mod tests {
             "postgres://me:1/secret@db/ci",
             "postgres://me:1?secret=1@db/ci",
             "postgres://me:secret/ci",
-            "postgres://me:secret@db/ci?port=1",
             "postgres://db/ci?password=top&secret=1",
+            "postgres://db/ci?pass%77ord=top&secret=1",
             "postgres://db/ci?password=top&secret",
+            "postgres://db/ci?password=top&keepalives=secret",
             "postgres://me:secret@db/ci?sslmode=secret",
         ] {
             let error = Address::parse(url).err().unwrap();

@@ -2,10 +2,14 @@
 
 mod locks;
 #[cfg(feature = "team")]
+mod pgbouncer;
+#[cfg(feature = "team")]
 pub mod postgres;
 mod process;
 #[cfg(feature = "team")]
 mod proxy;
+#[cfg(feature = "team")]
+mod refusing_server;
 mod siblings;
 #[cfg(feature = "team")]
 mod team;
@@ -15,7 +19,11 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use locks::{lock_lanes, lock_tickets};
+#[cfg(feature = "team")]
+pub use pgbouncer::PgBouncer;
 pub use process::{Done, Finish, Process, cpu_seconds, is_alive, parent, signal, state};
+#[cfg(feature = "team")]
+pub use refusing_server::RefusingServer;
 pub use serde_json::{Value, json};
 pub use siblings::Siblings;
 #[cfg(feature = "team")]

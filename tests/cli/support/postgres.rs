@@ -42,6 +42,18 @@ pub fn program(name: &str) -> Option<PathBuf> {
         .map(|folder| folder.join(name))
 }
 
+/// Finds PgBouncer, which Debian puts in a folder that is only on root's `PATH`.
+pub fn pgbouncer() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain([PathBuf::from("/usr/sbin")]);
+    folders.map(|folder| folder.join("pgbouncer")).find(|file| file.is_file())
+}
+
+/// Picks a port for a server. The kernel hands out only higher ones, so no other socket gets it during a restart.
+pub fn random_port() -> u16 {
+    fastrand::u16(12_000..32_000)
+}
+
 impl Postgres {
     /// Creates a server, but does not start it. `login` is an authentication method of `pg_hba.conf`.
     pub fn new(login: &str) -> io::Result<Self> {
@@ -51,7 +63,7 @@ impl Postgres {
         let password = format!("secret{}", fastrand::u64(..));
         let server = Self { folder, owner, port: 0, password, settings: Vec::new(), process: None };
         server.add_file("password", server.password.as_bytes())?;
-        let mut initdb = server.command("initdb")?;
+        let mut initdb = server.command_as_owner(&installed("initdb")?);
         initdb.args([
             "--no-sync",
             "--no-locale",
@@ -65,6 +77,11 @@ impl Postgres {
         ]);
         output_of(&mut initdb)?;
         Ok(server)
+    }
+
+    /// The folder that holds the server's files and its socket.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     /// Adds a setting, which applies from the next start.
@@ -92,8 +109,7 @@ impl Postgres {
             };
             if !is_running {
                 if is_first_start {
-                    // The kernel hands out only higher ports, so no other socket gets this one during a restart.
-                    self.port = fastrand::u16(12_000..32_000);
+                    self.port = random_port();
                 }
                 self.process = Some(self.spawn()?);
             }
@@ -136,9 +152,19 @@ impl Postgres {
         fs::read_to_string(self.folder.path().join("log")).unwrap_or_default()
     }
 
+    /// Prepares a command that runs in the server's folder, and as the server's user.
+    pub fn command_as_owner(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).stdin(Stdio::null()).env("LC_ALL", "C");
+        if let Some(user) = &self.owner {
+            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+        }
+        command
+    }
+
     fn spawn(&self) -> io::Result<Child> {
         let log = File::options().create(true).append(true).open(self.folder.path().join("log"))?;
-        let mut postgres = self.command("postgres")?;
+        let mut postgres = self.command_as_owner(&installed("postgres")?);
         postgres
             .args(["-D", "data", "-h", "127.0.0.1", "-p", &self.port.to_string(), "-k"])
             .arg(self.folder.path());
@@ -148,15 +174,6 @@ impl Postgres {
             .stdout(log.try_clone()?)
             .stderr(log)
             .spawn()
-    }
-
-    fn command(&self, name: &str) -> io::Result<Command> {
-        let mut command = Command::new(installed(name)?);
-        command.current_dir(self.folder.path()).stdin(Stdio::null()).env("LC_ALL", "C");
-        if let Some(user) = &self.owner {
-            command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
-        }
-        Ok(command)
     }
 }
 

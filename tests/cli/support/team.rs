@@ -67,7 +67,11 @@ impl Team {
     }
 
     pub fn set_lease(&self, lease: &str) {
-        let url = self.server.url(self.server.port);
+        self.set_server(&self.server.url(self.server.port), lease);
+    }
+
+    /// Sets the route to the server for every machine but `far`.
+    pub fn set_server(&self, url: &str, lease: &str) {
         self.write("../config/marshal/marshal.toml", format!("[team]\nurl = '{url}'\nlease = '{lease}'\n"));
     }
 

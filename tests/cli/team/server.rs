@@ -1,6 +1,5 @@
 //! How the team's server is configured, prepared and checked.
 
-use crate::support::postgres::Postgres;
 use crate::support::{Finish, Team, Value, World, json};
 
 const USER_FILE: &str = "../config/marshal/marshal.toml";
@@ -236,75 +235,4 @@ fn the_password_is_in_no_message_record_or_process_list() {
         team.write(USER_FILE, text);
         team.run("check").exits(1).says("***").never_mentions(&password);
     }
-}
-
-#[test]
-fn tls_verifies_what_the_url_asks_it_to() {
-    let world = World::with(STAGING);
-    let certificates = r#"
-        new() { name=$1; shift; openssl req -new -newkey rsa:2048 -nodes -keyout $name.key -subj /CN=$name "$@"; }
-        sign() { openssl x509 -req -CA ca.crt -CAkey ca.key -set_serial $$ -days 2 -extfile names -out $1.crt; }
-        echo subjectAltName=IP:127.0.0.1 > names
-        new ca -x509 -out ca.crt && new other -x509 -out other.crt && new db | sign db && new team | sign team"#;
-    world.sh(certificates).finish().passes();
-    let mut server = Postgres::new("scram-sha-256").unwrap();
-    server.start().unwrap();
-    let url = server.url(server.port);
-    let connect = |url: &str, query: &str| {
-        let mut init = world.marshal("team init");
-        init.env("MARSHAL_TEAM_URL", format!("{url}?{query}"));
-        init
-    };
-    connect(&url, "sslmode=require").finish().exits(1).says("does not support TLS");
-
-    server.stop();
-    for (setting, name) in
-        [("ssl_cert_file", "db.crt"), ("ssl_key_file", "db.key"), ("ssl_ca_file", "ca.crt")]
-    {
-        let file = server.add_file(name, world.read(name).as_bytes()).unwrap();
-        server.set(&format!("{setting}={}", file.display()));
-    }
-    let rules = "hostssl template1 all 127.0.0.1/32 cert\nhostssl all all 127.0.0.1/32 scram-sha-256\n";
-    server.add_file("data/pg_hba.conf", rules.as_bytes()).unwrap();
-    server.set("ssl=on");
-    server.start().unwrap();
-
-    let by_name = url.replace("127.0.0.1", "localhost");
-    let by_certificate = url.replace("/postgres", "/template1");
-    for (url, query, error) in [
-        (&url, "sslmode=verify-full&sslrootcert=ca.crt&channel_binding=require", None),
-        (&url, "sslmode=verify-full&sslrootcert=db.crt", None),
-        (&url, "sslmode=require", None),
-        (&url, "", None),
-        (&by_name, "sslmode=verify-ca&sslrootcert=ca.crt&hostaddr=127.0.0.1", None),
-        (&by_certificate, "sslcert=team.crt&sslkey=team.key", None),
-        (&by_certificate, "", Some("client certificate")),
-        (&by_name, "sslmode=verify-full&sslrootcert=ca.crt&hostaddr=127.0.0.1", Some("not valid for name")),
-        (&url, "sslmode=verify-full&sslrootcert=other.crt", Some("UnknownIssuer")),
-        (&url, "sslmode=require&sslrootcert=other.crt", Some("UnknownIssuer")),
-        (&url, "sslmode=verify-full", Some("UnknownIssuer")),
-        (&url, "sslmode=verify-full&sslrootcert=none.crt", Some("cannot read `none.crt`")),
-        (&url, "sslmode=disable", Some("no encryption")),
-    ] {
-        let done = connect(url, query).finish();
-        match error {
-            Some(words) => done.exits(1).says(words),
-            None => done.passes(),
-        };
-    }
-    connect(&url, "sslrootcert=system").env("SSL_CERT_FILE", world.path("ca.crt")).finish().passes();
-
-    let run = |authority| {
-        let url = format!(
-            "{}?sslmode=verify-full&sslrootcert={authority}",
-            url.replace(&format!(":{}", server.password), "")
-        );
-        world
-            .marshal("run --resource staging -- true")
-            .env("MARSHAL_TEAM_URL", url)
-            .env("PGPASSWORD", &server.password)
-            .finish()
-    };
-    run("ca.crt").passes();
-    run("other.crt").exits(1).says("cannot use TLS");
 }
