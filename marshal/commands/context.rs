@@ -1,13 +1,15 @@
 //! What every command is given.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::Serialize;
 
 use super::flags::Format;
 use crate::config::Config;
 use crate::model::{Problem, Result};
-use crate::ui::Shell;
+use crate::sys::files::with_tilde;
+use crate::ui::{Shell, Tone};
 
 /// The settings that the global flags make.
 ///
@@ -22,7 +24,16 @@ pub(crate) struct Context {
 
 impl Context {
     pub(super) fn load_config(&self) -> Result<Config> {
-        Config::load(current_folder()?, self.config_file.as_deref())
+        let mut config = Config::load(current_folder()?, self.config_file.as_deref())?;
+        let shell = self.shell;
+        config.on_slow_file = Rc::new(move |path| {
+            shell.status(
+                Tone::Busy,
+                "Waiting",
+                &format!("for a program to write the pipe {}", with_tilde(path)),
+            );
+        });
+        Ok(config)
     }
 
     /// Whether the project has a step of this name. A config that cannot be read has none.

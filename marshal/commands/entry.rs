@@ -10,7 +10,7 @@ use clap::Parser;
 
 use super::args::{Arguments, Command};
 use super::context::Context;
-use super::{complete, dispatch, shim, warm_start};
+use super::{complete, dispatch, run, shim_call, warm_start};
 use crate::cache::{prelude, trial};
 use crate::exec::Surface;
 use crate::jobs::{prune, supervisor};
@@ -30,7 +30,7 @@ pub fn main() -> ExitCode {
     let result = match StartedAs::classify(&words) {
         StartedAs::Shim { program, args } => {
             start_debug_log(Shell::default);
-            shim::act_as(program, args)
+            shim_call::act_as(program, args)
         }
         StartedAs::TrialCompiler { compiler, args } => warm_start::act_as_trial_compiler(compiler, args),
         StartedAs::WarmStart { args } => {
@@ -118,6 +118,7 @@ fn run_helper(role: Role, args: &[OsString]) -> Result<u8> {
     match role {
         Role::OutputDrainer => capture::drainer_main().map_err(Problem::cannot_print)?,
         Role::Watchdog => watchdog::main(),
+        Role::CleanUpWatcher => run::watch_clean_up()?,
         Role::LeaseHolder => lease_holder::main().map_err(Problem::cannot_print)?,
         Role::Supervisor => supervise(args)?,
         Role::Pruner => prune::main()?,

@@ -5,11 +5,12 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use uuid::Uuid;
 
 use super::context::{Context, current_folder};
 use crate::config::{checkout_of, team_server};
 use crate::history::store;
-use crate::jobs::{Description, JobStore};
+use crate::jobs::{Description, JobStore, StoredJob};
 use crate::model::{Problem, Provenance, Result, RunRecord, Ticket, TicketId};
 use crate::queue::Queue;
 use crate::sys::StatePath;
@@ -106,7 +107,8 @@ fn find_by_id(queue: &Queue, word: &OsStr, job_folders: Vec<StatePath>) -> Resul
     Ok(found.map(|found| found.logged("an id")))
 }
 
-/// Returns the step's newest run in this checkout, or `None` if `word` is not a step's name.
+/// Returns the step's newest run in this checkout, or `None` if `word` is not a step's name. A run that is
+/// still going wins over any that has ended.
 fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option<FoundRun>> {
     let Some(name) = word.to_str() else { return Ok(None) };
     if looks_like_id(name) || name.starts_with('/') {
@@ -118,8 +120,10 @@ fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option
     let mut runs = Vec::new();
     let mut search_from = Timestamp::UNIX_EPOCH;
     let (jobs, unreadable_job) = checkout.jobs(queue)?;
-    if let Some(job) = jobs.iter().rfind(|job| is_among(&job.steps) || is_among(&job.planned)) {
-        runs.push((job.created, FoundRun::Job(JobStore(queue).folder(job.id))));
+    let has_step = |job: &&Description| is_among(&job.steps) || is_among(&job.planned);
+    let folder_of = |job: &Description| FoundRun::Job(JobStore(queue).folder(job.id));
+    if let Some(job) = jobs.iter().rfind(has_step) {
+        runs.push((job.created, folder_of(job)));
         search_from = job.created;
     }
     store::each(queue, search_from, |run: RunRecord| {
@@ -128,15 +132,19 @@ fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option
             runs.push((run.queued, FoundRun::Past(run.id)));
         }
     })?;
-    // A live run is in the history too, with the same time. Its ticket is added last, so that it wins the
-    // tie.
+    let mut live_runs = Vec::new();
+    let living_jobs: Vec<Uuid> = JobStore(queue).living()?.0.iter().map(StoredJob::id).collect();
+    for job in jobs.iter().filter(has_step).filter(|job| living_jobs.contains(&job.id)) {
+        live_runs.push((job.created, folder_of(job)));
+    }
     for Ticket { name: ticket, owner, .. } in live_tickets(queue)? {
         let is_here = owner.cwd.as_ref().is_some_and(|cwd| checkout.contains(cwd, &owner.provenance));
         if is_among(&owner.names) && owner.job.is_none() && is_here {
-            runs.push((owner.since, FoundRun::Live(ticket.id)));
+            live_runs.push((owner.since, FoundRun::Live(ticket.id)));
         }
     }
-    let newest = runs.into_iter().max_by_key(|(began, _)| *began).map(|(_, found)| found);
+    let candidates = if live_runs.is_empty() { runs } else { live_runs };
+    let newest = candidates.into_iter().max_by_key(|(began, _)| *began).map(|(_, found)| found);
     match (newest, unreadable_job) {
         (Some(FoundRun::Job(_)), Some(problem)) => Err(problem),
         (Some(found), _) => Ok(Some(found.logged("a step's name, for its newest run in this checkout"))),

@@ -28,6 +28,7 @@ mod resource;
 mod run;
 mod setup;
 mod shim;
+mod shim_call;
 mod status;
 mod team;
 mod warm_start;

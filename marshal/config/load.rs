@@ -2,9 +2,11 @@
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use etcetera::BaseStrategy;
 
+use super::dotenv::OnSlowFile;
 use super::file::{ConfigFile, FILE_NAME, FileKind};
 use super::resource::DeclaredResource;
 use super::setting::Cpus;
@@ -39,6 +41,8 @@ pub(crate) struct Config {
     pub(crate) shim: ShimRules,
     team: TeamTable,
     pub(crate) warm_start: DeclaredWarmStart,
+    /// A `dotenv` file is read only when a plan needs it, and may then keep marshal waiting.
+    pub(crate) on_slow_file: OnSlowFile,
 }
 
 /// What defines the project's steps.
@@ -111,6 +115,7 @@ impl Config {
             shim: ShimRules::default(),
             team: TeamTable::default(),
             warm_start: DeclaredWarmStart::Unset,
+            on_slow_file: Rc::new(|_| {}),
         }
     }
 

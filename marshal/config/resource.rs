@@ -130,7 +130,7 @@ impl DeclaredResource {
         }
     }
 
-    pub(super) fn is_shared_with_team(&self) -> bool {
+    pub(crate) fn is_shared_with_team(&self) -> bool {
         *self.scope() == AnyScope::Team
     }
 
@@ -218,7 +218,7 @@ impl DeclaredResource {
             }
         }
         let resource = Resource { name: self.name.clone(), scope: self.scope().clone(), folder: None };
-        let need = Need { resource, limits, demand };
+        let need = Need { resource, limits, demand, builds: None };
         policy::check_need(&need).map_err(|message| {
             let problem = Problem::new(message).at(declared.location.as_ref());
             problem.help(format!("ask for less, or raise the limit of `{}`", self.name))

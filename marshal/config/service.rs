@@ -15,8 +15,7 @@ use super::value;
 use super::variables::StepVariables;
 use super::words::Words;
 use crate::model::{Location, Result, Source};
-use crate::process::invocation::SHELL;
-use crate::process::{Expanded, GrantVariables};
+use crate::process::{Expanded, GrantVariables, Invocation};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -33,7 +32,7 @@ pub(super) struct ReadyTable {
     /// A program and its arguments, tried until it passes.
     #[schemars(extend("x-mistaken-as" = ["command", "cmd"]))]
     run: Option<Located<Words>>,
-    /// A script for `sh -c`, tried until it passes.
+    /// A script for bash, tried until it passes.
     #[schemars(extend("x-mistaken-as" = ["script"]))]
     shell: Option<Located<String>>,
     /// The longest wait for the service to be ready. The default is 60 s.
@@ -54,6 +53,7 @@ enum DeclaredProbe {
     Port(Template),
     Log(String),
     Run(Vec<String>),
+    Shell(String),
 }
 
 /// A service in a plan.
@@ -75,8 +75,8 @@ pub(crate) enum Probe {
     Port(Expanded),
     /// The service prints this text.
     Log(String),
-    /// This command passes. The list is never empty.
-    Run(Vec<OsString>),
+    /// This command passes.
+    Run(Invocation),
 }
 
 impl DeclaredService {
@@ -87,11 +87,18 @@ impl DeclaredService {
     }
 
     /// Expands the probe's variables. The planner fills in the dependents once it has the whole plan.
-    pub(crate) fn plan(&self, variables: &mut StepVariables) -> Result<Service> {
+    pub(crate) fn plan(&self, variables: &mut StepVariables, service: &Invocation) -> Result<Service> {
+        let folder = service.folder();
+        let run = |probe| Some(Probe::Run(Invocation { env: service.env.clone(), ..probe }));
         let probe = match &self.probe {
             None => None,
             Some(DeclaredProbe::Log(text)) => Some(Probe::Log(text.clone())),
-            Some(DeclaredProbe::Run(words)) => Some(Probe::Run(words.iter().map(OsString::from).collect())),
+            Some(DeclaredProbe::Run(words)) => {
+                run(Invocation::new(words.iter().map(OsString::from).collect(), folder))
+            }
+            Some(DeclaredProbe::Shell(script)) => {
+                run(Invocation::for_scripts(std::slice::from_ref(script), "ready", &[], folder))
+            }
             Some(DeclaredProbe::Port(template)) => {
                 let port = variables.expand(template)?;
                 value::port(&port.filled(&GrantVariables::new()))
@@ -114,9 +121,7 @@ impl DeclaredProbe {
                 let (words, location) = run.into_parts(source);
                 Ok(Self::Run(words.into_vec(&location)?))
             }
-            (None, None, None, Some(script)) => {
-                Ok(Self::Run(vec![SHELL.to_owned(), "-c".to_owned(), non_blank(script, source)?]))
-            }
+            (None, None, None, Some(script)) => Ok(Self::Shell(non_blank(script, source)?)),
             _ => Err(Location::new(source, error_span)
                 .problem("`ready` has exactly one of `port`, `log`, `run` and `shell`")),
         }

@@ -1,7 +1,7 @@
 //! Reads the text of a config file, and parses it as TOML.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -22,10 +22,19 @@ pub(super) struct LookAlike {
 
 /// Reads a text file as if it had been saved with LF and no BOM.
 pub(super) fn read(path: &Path) -> Result<Rc<Source>> {
+    decode(path, read_bytes(path))
+}
+
+/// Reads a file, up to one byte more than the limit.
+pub(super) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8192);
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|cause| Problem::cannot("read", path, cause))?;
+    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Turns the result of [`read_bytes`] into text.
+pub(super) fn decode(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<Rc<Source>> {
+    let bytes = bytes.map_err(|cause| Problem::cannot("read", path, cause))?;
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Problem::cannot("read", path, "it is larger than the limit of 1 MiB"));
     }

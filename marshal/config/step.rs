@@ -36,7 +36,7 @@ pub(super) struct StepTable {
     /// A program and its arguments, run without a shell.
     #[schemars(extend("x-mistaken-as" = ["command", "cmd"]))]
     run: Option<Located<Words>>,
-    /// A script for `sh -c`, or a list of them that stops at the first failure. Extra arguments are "$@".
+    /// A script for bash, or a list of them. It stops at its first failure, and extra arguments are "$@".
     #[schemars(extend("x-mistaken-as" = ["script", "sh", "bash", "cmds", "commands"]))]
     shell: Option<Located<Strings>>,
     /// Steps to run in this order, up to the first failure.

@@ -10,6 +10,10 @@ use crate::model::{Location, Result, Source};
 
 /// How deeply `${A:-${B:-…}}` may be nested.
 const MAX_DEFAULT_DEPTH: usize = 16;
+/// Linux refuses to start a command with a variable that is longer than this.
+const MAX_VALUE_BYTES: usize = 128 * 1024;
+/// Many values that each stay within their limit must not add up to all of the machine's memory.
+const MAX_SUBSTITUTED_BYTES: usize = 16 << 20;
 
 /// A literal value, or a table with `expand`.
 #[derive(Deserialize, JsonSchema)]
@@ -108,9 +112,7 @@ fn parse_variable(rest: &mut &str, depth: usize) -> Result<Piece, String> {
     *rest = &rest[name.len()..];
     let mut default = None;
     if let Some(after_operator) = rest.strip_prefix(":-") {
-        if depth == MAX_DEFAULT_DEPTH {
-            return Err(format!("defaults may be nested at most {MAX_DEFAULT_DEPTH} deep"));
-        }
+        check_depth(depth)?;
         *rest = after_operator;
         default = Some(parse(rest, depth + 1)?);
     }
@@ -123,8 +125,27 @@ fn parse_variable(rest: &mut &str, depth: usize) -> Result<Piece, String> {
     }
 }
 
+/// Checks that a default may begin inside `depth` others.
+pub(super) fn check_depth(depth: usize) -> Result<(), String> {
+    if depth >= MAX_DEFAULT_DEPTH {
+        return Err(format!("defaults may be nested at most {MAX_DEFAULT_DEPTH} deep"));
+    }
+    Ok(())
+}
+
+/// Checks the size of a value that is being expanded, and that of all the substitutions so far.
+pub(super) fn check_size(value_bytes: usize, substituted_bytes: usize) -> Result<(), String> {
+    if value_bytes > MAX_VALUE_BYTES {
+        return Err("this expands to more than the limit of 128 KiB".to_owned());
+    }
+    if substituted_bytes > MAX_SUBSTITUTED_BYTES {
+        return Err("the variables together expand to more than the limit of 16 MiB".to_owned());
+    }
+    Ok(())
+}
+
 /// Returns the variable name that `text` starts with, or an empty string if it starts with none.
-fn leading_name(text: &str) -> &str {
+pub(super) fn leading_name(text: &str) -> &str {
     if text.starts_with(|character: char| character.is_ascii_digit()) {
         return "";
     }

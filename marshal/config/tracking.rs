@@ -7,19 +7,22 @@ use std::rc::Rc;
 
 use super::field_types::Strings;
 use super::node::Node;
+use super::template::leading_name;
 use crate::files::{TrackedFiles, globs};
 use crate::model::{Digest, Location, Problem, Recipe, Result, SLOT_PREFIX, Source};
 use crate::process::{CALLED_FROM_VARIABLE, Expanded, Invocation, lookup};
+use crate::tools::inputs;
 
 /// The keys that are left out of a step's definition. `description` does not affect the command, and the
 /// variables from `env` and `dotenv` are compared one by one.
 const KEYS_OUTSIDE_DEFINITION: [&str; 3] = ["description", "env", "dotenv"];
+const SHELLS_OWN_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
 
 /// The files that a step reads and makes.
 #[derive(Debug, Clone)]
 pub(crate) struct DeclaredFiles {
     sources: Vec<String>,
-    outputs: Vec<String>,
+    pub(crate) outputs: Vec<String>,
     /// The step's keys as sorted `key=value` strings. A stamp stores their hash, so an edit reruns the step.
     definition: Vec<String>,
     /// The location of the `sources` key, or else of `outputs`.
@@ -101,6 +104,17 @@ impl DeclaredFiles {
             let value = value.as_ref().map_or(callers_value.as_encoded_bytes(), Expanded::as_bytes);
             variables.push((name.clone(), Digest::from_parts([name.as_bytes(), value])));
         }
+        // The command inherits the rest of the caller's variables, most of which are no business of its.
+        let expanded = self.expanded_names(given);
+        for (name, value) in std::env::vars_os() {
+            if let Some(name) = name.to_str()
+                && (inputs::is_setting(name) || expanded.contains(name))
+                && !given.variables.iter().any(|(declared, _)| declared == name)
+            {
+                variables
+                    .push((name.to_owned(), Digest::from_parts([name.as_bytes(), value.as_encoded_bytes()])));
+            }
+        }
         if self.mentions(CALLED_FROM_VARIABLE, given) {
             let folder = given.called_from.as_os_str().as_encoded_bytes();
             variables.push((CALLED_FROM_VARIABLE.to_owned(), Digest::from_parts([folder])));
@@ -110,7 +124,16 @@ impl DeclaredFiles {
             definition: Digest::from_parts(texts.chain([given.invocation.program.as_encoded_bytes()])),
             arguments: Digest::from_parts(given.extra.iter().map(|word| word.as_encoded_bytes())),
             variables: variables.into_iter().collect(),
+            ..Recipe::default()
         }
+    }
+
+    /// Returns each `$NAME` in the step's scripts, except the variables that the shell or marshal sets.
+    fn expanded_names<'a>(&'a self, given: &'a RecipeInputs) -> BTreeSet<&'a str> {
+        let after_dollars =
+            self.definition.iter().chain(&given.scripts).flat_map(|text| text.split('$').skip(1));
+        let names = after_dollars.map(|rest| leading_name(rest.strip_prefix('{').unwrap_or(rest)));
+        names.filter(|name| !name.starts_with("MARSHAL_") && !SHELLS_OWN_VARIABLES.contains(name)).collect()
     }
 
     /// Returns whether the step's definition, or a script that it may run, contains the name of `variable`.

@@ -7,13 +7,11 @@ use std::rc::Rc;
 use super::dotenv::Assignments;
 use super::field_types::{Named, Strings};
 use super::team;
-use super::template::{Piece, Template, TemplateValue};
+use super::template::{self, Piece, Template, TemplateValue};
 use crate::model::{FENCE_PREFIX, Location, Problem, Result, SLOT_PREFIX, Source};
-use crate::process::{CALLED_FROM_VARIABLE, Expanded};
+use crate::process::Expanded;
 use crate::team::URL_VARIABLE;
 
-/// Linux refuses to start a command with a variable that is longer than this.
-const MAX_VALUE_BYTES: usize = 128 * 1024;
 /// The longest chain of variables in which each one's value names the next.
 const MAX_CHAIN_LENGTH: usize = 64;
 
@@ -31,7 +29,10 @@ pub(crate) struct StepVariables<'a> {
     /// The names of all the declared variables, in the order of the file.
     names: Vec<String>,
     slots: &'a BTreeSet<String>,
-    called_from: &'a Path,
+    /// The variables by which marshal tells every step of a folder.
+    folders: [(&'static str, &'a Path); 2],
+    /// How many bytes have been copied from one variable into another.
+    substituted_bytes: usize,
     /// The values that have been expanded so far.
     expanded: HashMap<EnvEntry, Expanded>,
     /// The entries that are being expanded, outermost first.
@@ -91,7 +92,7 @@ impl<'a> StepVariables<'a> {
     pub(crate) fn new(
         declared: [(&'a DeclaredVariables, Assignments); 2],
         slots: &'a BTreeSet<String>,
-        called_from: &'a Path,
+        folders: [(&'static str, &'a Path); 2],
     ) -> Self {
         let mut layers = Vec::new();
         let mut names = Vec::new();
@@ -102,7 +103,15 @@ impl<'a> StepVariables<'a> {
         }
         let mut seen = HashSet::new();
         names.retain(|name| seen.insert(name.clone()));
-        Self { layers, names, slots, called_from, expanded: HashMap::new(), in_progress: Vec::new() }
+        Self {
+            layers,
+            names,
+            slots,
+            folders,
+            substituted_bytes: 0,
+            expanded: HashMap::new(),
+            in_progress: Vec::new(),
+        }
     }
 
     /// Expands every declared variable. A value is `None` if the caller's own value wins over a `dotenv`
@@ -197,9 +206,9 @@ impl<'a> StepVariables<'a> {
                 (None, None) => return Err(unset_variable(name).at(Some(location))),
             };
             result.push(&value);
-            if result.len() > MAX_VALUE_BYTES {
-                return Err(location.problem("this expands to more than the limit of 128 KiB"));
-            }
+            self.substituted_bytes += value.len();
+            template::check_size(result.len(), self.substituted_bytes)
+                .map_err(|cause| location.problem(cause))?;
         }
         Ok(result)
     }
@@ -212,8 +221,10 @@ impl<'a> StepVariables<'a> {
         if let Some(declared) = self.declared_value(name, visible_layers)? {
             return Ok(Some(declared));
         }
-        let inherited =
-            if name == CALLED_FROM_VARIABLE { Some(self.called_from.into()) } else { std::env::var_os(name) };
+        let inherited = match self.folders.iter().find(|(variable, _)| *variable == name) {
+            Some((_, folder)) => Some(folder.into()),
+            None => std::env::var_os(name),
+        };
         let Some(value) = inherited else { return Ok(None) };
         match value.to_str() {
             Some(text) => Ok(Some(Expanded::text(text))),

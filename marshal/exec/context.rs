@@ -1,8 +1,10 @@
 //! What all the steps of one run share.
 
+use super::clean_up_watcher::CleanUpWatcher;
 use super::event::{Event, Observer};
 use super::job::Job;
 use super::job_control::JobControl;
+use super::kind::RunKind;
 use super::stop::Stop;
 use crate::history::Forecast;
 use crate::model::{Moment, Problem};
@@ -16,7 +18,8 @@ pub(crate) struct RunContext<'a> {
     pub(super) queue: &'a Queue,
     pub(super) plan: &'a Plan,
     pub(super) observer: &'a mut dyn Observer,
-    pub(super) job: Option<Job>,
+    pub(super) kind: RunKind,
+    pub(super) clean_up_watcher: Option<CleanUpWatcher>,
     pub(super) signals: Signals,
     pub(super) outbox: Outbox,
     pub(super) job_control: JobControl,
@@ -43,14 +46,16 @@ impl<'a> RunContext<'a> {
         queue: &'a Queue,
         plan: &'a Plan,
         observer: &'a mut dyn Observer,
-        job: Option<Job>,
+        kind: RunKind,
+        clean_up_watcher: Option<CleanUpWatcher>,
         signals: Signals,
     ) -> Self {
         Self {
             queue,
             plan,
             observer,
-            job,
+            kind,
+            clean_up_watcher,
             signals,
             outbox: Outbox::open(),
             job_control: JobControl::default(),
@@ -82,7 +87,7 @@ impl<'a> RunContext<'a> {
 
     /// Whether the run is a job that has yet to record its baseline.
     pub(super) fn is_joinable(&self) -> bool {
-        self.job.as_ref().is_some_and(Job::is_joinable)
+        self.kind.job().is_some_and(Job::is_joinable)
     }
 
     pub(super) fn warn(&mut self, warning: &Problem) {

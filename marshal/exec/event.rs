@@ -76,6 +76,8 @@ pub(crate) enum StepResult {
     Stopped,
     UpToDate,
     Skipped,
+    /// The command ran in a shim's own process, so only the shim's caller knows how it ended.
+    Unobserved,
 }
 
 impl StepReport {
@@ -97,7 +99,7 @@ impl StepResult {
             Self::Ended(ending) | Self::CutShort(ending) => {
                 Some(ending).filter(|ending| !ending.is_success())
             }
-            Self::Stopped | Self::UpToDate | Self::Skipped => None,
+            Self::Stopped | Self::UpToDate | Self::Skipped | Self::Unobserved => None,
         }
     }
 
@@ -105,7 +107,7 @@ impl StepResult {
     pub(super) fn ending(&self) -> Ending {
         match self {
             Self::Ended(ending) | Self::CutShort(ending) => ending.clone(),
-            Self::Stopped | Self::UpToDate => Ending::SUCCESS,
+            Self::Stopped | Self::UpToDate | Self::Unobserved => Ending::SUCCESS,
             Self::Skipped => Ending::CANCELLED,
         }
     }

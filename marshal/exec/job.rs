@@ -74,10 +74,6 @@ impl Job {
         !matches!(self.baseline, Baseline::Recorded)
     }
 
-    pub(super) fn is_recording_baseline(&self) -> bool {
-        matches!(self.baseline, Baseline::Recording(_))
-    }
-
     /// Starts to record the baseline, unless that has begun. After an error the job goes on without one,
     /// which only keeps its result from being shared.
     pub(super) fn record_baseline(&mut self) -> io::Result<()> {
@@ -90,7 +86,7 @@ impl Job {
 
     /// Returns `true` once, when the recording has finished.
     pub(super) fn has_just_recorded_baseline(&mut self) -> bool {
-        let is_done = matches!(&self.baseline, Baseline::Recording(task) if task.is_done());
+        let is_done = matches!(&self.baseline, Baseline::Recording(task) if task.take_result().is_some());
         if is_done {
             self.baseline = Baseline::Recorded;
         }

@@ -4,20 +4,25 @@
 //! and sleeps in one `poll` until a step has something to do. A step starts its process through `command/`.
 //! What happens is told to an [`Observer`], so nothing here draws or prints.
 
+mod clean_up_watcher;
 mod command;
 mod context;
 mod event;
 mod job;
 mod job_control;
+mod kind;
 pub(crate) mod preview;
 pub(crate) mod runner;
 mod schedule;
+pub(crate) mod shim_process;
 mod signal_handler;
 mod step;
 mod stop;
 mod task;
 
+pub(crate) use clean_up_watcher::WatchedRun;
 pub(crate) use command::CAPTURED_VARIABLE;
 pub(crate) use event::{Event, Observer, StepReport, StepResult, Surface};
 pub(crate) use job::{Job, JobLifetime};
+pub(crate) use kind::RunKind;
 pub(crate) use runner::Finished;

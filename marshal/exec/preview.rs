@@ -100,6 +100,15 @@ fn budget_waits(queues: &mut Queues, plan: &Plan, previews: &[StepPreview]) -> R
     Ok(waits.into_iter().map(|wait| BudgetWait { index: steps[wait.index], ..wait }).collect())
 }
 
+/// A step that is up to date now must still run if an earlier one with no outputs `starts`.
+fn stays_up_to_date(plan: &Plan, step: usize, starts: &[bool]) -> Result<(), Staleness> {
+    let mut earlier = plan.prerequisites(step).into_iter();
+    match earlier.find(|&index| starts[index] && plan.steps[index].outputs.is_empty()) {
+        Some(index) => Err(Staleness::EarlierStep(plan.steps[index].name.clone().unwrap_or_default())),
+        None => Ok(()),
+    }
+}
+
 /// Works out which steps would run, without reading the queue.
 fn check_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
     let mut previews = Vec::new();
@@ -110,14 +119,16 @@ fn check_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
         if step.invocation.is_none() {
             starts.push(step.links.members.iter().any(|&member| starts[member]));
         } else {
-            let (prediction, staleness) = match step.up_to_date_check(queue, plan.force) {
+            let (prediction, staleness) = match plan.up_to_date_check(index, queue) {
                 _ if step.links.cleans_up_after.is_some_and(|owner| !starts[owner]) => {
                     (Prediction::NotNeeded, None)
                 }
-                Some(mut check) => match check.evaluate() {
-                    Ok(()) => (Prediction::UpToDate, None),
-                    Err(cause) => (Prediction::Starts, Some(cause)),
-                },
+                Some(mut check) => {
+                    match check.evaluate().and_then(|()| stays_up_to_date(plan, index, &starts)) {
+                        Ok(()) => (Prediction::UpToDate, None),
+                        Err(cause) => (Prediction::Starts, Some(cause)),
+                    }
+                }
                 None => (Prediction::Starts, None),
             };
             starts.push(prediction == Prediction::Starts);

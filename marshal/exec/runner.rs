@@ -9,9 +9,11 @@ use std::ops::Range;
 use nix::poll::{PollTimeout, poll};
 use nix::sys::signal::Signal;
 
+use super::clean_up_watcher::CleanUpWatcher;
 use super::context::{OutputWait, RunContext};
 use super::event::{Event, Observer, StepReport, StepResult};
 use super::job::Job;
+use super::kind::RunKind;
 use super::preview;
 use super::schedule::{Next, Schedule};
 use super::signal_handler::SignalHandler;
@@ -40,16 +42,24 @@ pub(crate) fn run(
     queue: &Queue,
     plan: &Plan,
     observer: &mut dyn Observer,
-    job: Option<Job>,
+    kind: RunKind,
 ) -> Result<Finished> {
     // This may read files and ask the team's server, so it is done while Ctrl-C still ends marshal at once.
-    let budget_refusal = preview::budget_refusal(queue, plan);
+    let (budget_refusal, clean_up_watcher, schedule) = match kind.abandoned() {
+        Some(abandoned) => (None, None, Schedule::for_clean_up(plan, abandoned.step, &abandoned.remaining)),
+        None => {
+            let refusal = preview::budget_refusal(queue, plan);
+            let watcher = CleanUpWatcher::start(queue, plan)
+                .map_err(|cause| Problem::new(format!("cannot watch over the clean-up steps: {cause}")))?;
+            (refusal, watcher, Schedule::new(plan))
+        }
+    };
     let signals =
         Signals::catch().map_err(|cause| Problem::new(format!("cannot listen for signals: {cause}")))?;
     platform::adopt_orphans();
     let mut runner = Runner {
-        context: RunContext::new(queue, plan, observer, job, signals),
-        schedule: Schedule::new(plan),
+        context: RunContext::new(queue, plan, observer, kind, clean_up_watcher, signals),
+        schedule,
         steps: Vec::new(),
         reports: Vec::new(),
     };
@@ -130,7 +140,7 @@ impl<'a> Runner<'a> {
     }
 
     fn check_baseline(&mut self) {
-        if self.context.job.as_mut().is_some_and(Job::has_just_recorded_baseline) {
+        if self.context.kind.job_mut().is_some_and(Job::has_just_recorded_baseline) {
             self.context.observer.notify(Event::BaselineRecorded);
         }
     }
@@ -149,7 +159,7 @@ impl<'a> Runner<'a> {
                     tracing::debug!(step = self.context.plan.steps[index].name, "skipping a step");
                     let report = StepReport::new(index, StepResult::Skipped);
                     self.context.observer.notify(Event::Ended(&report));
-                    self.reports.push(report);
+                    self.add_report(report);
                 }
             }
         }
@@ -204,14 +214,14 @@ impl<'a> Runner<'a> {
                 if report.result.failure().is_some() {
                     self.schedule.record_failure();
                 }
-                self.reports.push(*report);
+                self.add_report(*report);
             }
             StepEvent::Cancelled => {
                 self.context.request_stop(Stop::Cancelled);
                 self.schedule.halt();
             }
             StepEvent::NeedsBaseline => {
-                if let Some(Err(cause)) = self.context.job.as_mut().map(Job::record_baseline) {
+                if let Some(Err(cause)) = self.context.kind.job_mut().map(Job::record_baseline) {
                     tracing::debug!(%cause, "the job has no baseline, so its result will not be shared");
                     self.context.observer.notify(Event::BaselineRecorded);
                 }
@@ -228,6 +238,13 @@ impl<'a> Runner<'a> {
         }
     }
 
+    fn add_report(&mut self, report: StepReport) {
+        if let Some(watcher) = &self.context.clean_up_watcher {
+            watcher.report_end(report.step);
+        }
+        self.reports.push(report);
+    }
+
     /// Sleeps until a descriptor is ready, a step is due, or the time is `until`.
     fn sleep(&mut self, until: Option<Moment>) {
         // The tick comes first, since it may write the last of the output that a step waits for.
@@ -237,7 +254,11 @@ impl<'a> Runner<'a> {
         let wake_at = steps_due.chain(next_tick).chain(until).min();
 
         let mut fds = vec![context.signals.poll_fd()];
-        fds.extend(context.job.iter().flat_map(Job::poll_fds));
+        match &context.kind {
+            RunKind::Job(job) => fds.extend(job.poll_fds()),
+            RunKind::ForShim(Some(shim)) => fds.extend(shim.poll_fd()),
+            _ => {}
+        }
         fds.extend(context.outbox.poll_fds());
         let mut ticket_fds: Vec<Range<usize>> = Vec::new();
         for step in &self.steps {

@@ -119,6 +119,19 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    /// Makes a schedule in which the step `owner` has ended, and only these clean-up steps of it are left.
+    pub(super) fn for_clean_up(plan: &'a Plan, owner: usize, remaining: &BTreeSet<usize>) -> Self {
+        let mut schedule = Self::new(plan);
+        for (index, status) in schedule.statuses.iter_mut().enumerate() {
+            if !remaining.contains(&index) {
+                status.progress = StepProgress::Done(StepVerdict::Passed);
+            }
+        }
+        schedule.statuses[owner].progress = StepProgress::Ended(StepVerdict::Passed);
+        schedule.statuses[owner].milestones.has_started = true;
+        schedule
+    }
+
     /// The next step to begin or skip. Groups have no command, so the schedule finishes them itself.
     pub(super) fn next(&mut self) -> Option<Next> {
         if self.waiting.len() >= MAX_WAITING && self.holding_for_others.is_empty() {
@@ -359,7 +372,8 @@ impl<'a> Schedule<'a> {
                 || self.plan.cleaned_up_steps(index).any(|owner| owner == holder);
             let is_held =
                 |need: &Need| self.plan.steps[holder].needs.iter().any(|held| held.resource == need.resource);
-            !is_held_for_it && step.needs.iter().any(is_held)
+            // The steps of one run share their target folders.
+            !is_held_for_it && step.needs.iter().filter(|need| need.builds.is_none()).any(is_held)
         })
     }
 

@@ -6,8 +6,9 @@ use nix::unistd::Pid;
 use super::command::RunningCommand;
 use super::context::RunContext;
 use super::event::Event;
-use super::job::Job;
 use super::job_control::AfterStop;
+use super::kind::RunKind;
+use super::shim_process::WaitingShim;
 use super::step::StepRun;
 use super::stop::Stop;
 use crate::model::Ending;
@@ -32,8 +33,13 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
         for received in self.context.signals.take() {
             self.handle_signal(received);
         }
+        if let RunKind::ForShim(shim) = &mut self.context.kind
+            && shim.take_if(WaitingShim::has_died).is_some()
+        {
+            self.context.request_stop(Stop::Sent(Signal::SIGTERM));
+        }
         // Every wake pipe is read even after a cancel, since one left unread would keep the loop awake.
-        let job_message = self.context.job.as_ref().and_then(|job| job.wake_pipe.take_message());
+        let job_message = self.context.kind.job().and_then(|job| job.wake_pipe.take_message());
         if job_message == Some(WakeMessage::Wake) {
             self.context.observer.notify(Event::RecordRequested);
         }
@@ -67,31 +73,29 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
 
     /// Collects the children that have stopped or ended.
     pub(super) fn reap_children(&mut self) {
-        // The thread that records a baseline runs git, and must be the one to reap it. No command has
-        // started by then.
-        if self.context.job.as_ref().is_some_and(Job::is_recording_baseline) || !signals::child_has_changed()
-        {
+        if !signals::child_has_changed() {
             return;
         }
         while let Some((pid, change)) = child::next_change() {
             match change {
-                Change::Ended(exit) => self.commands().for_each(|command| command.on_child_exit(pid, exit)),
+                Change::Ended(exit) => {
+                    self.steps.iter_mut().for_each(|step| step.stage.on_child_exit(pid, exit))
+                }
                 Change::Stopped(signal) => self.handle_stopped_child(pid, signal),
             }
         }
     }
 
     fn handle_signal(&mut self, received: Received) {
+        let runs_in_shim = matches!(self.context.kind, RunKind::ForShim(None));
         match received {
+            // The shim's process gets the signals of the terminal and of its caller by itself.
+            _ if runs_in_shim => {}
             Received::Keyboard(signal) => {
                 self.context.observer.notify(Event::Interrupted);
                 self.cancel_clean_up_if_repeated();
                 self.commands_to_end().for_each(|command| command.interrupt(signal));
                 self.context.request_stop(Stop::Keyboard(signal));
-            }
-            // Once a shim's `cargo run` has compiled and freed its slot, a signal is meant for its program.
-            Received::Sent(signal, reach) if self.steps.iter().any(StepRun::runs_without_slot) => {
-                self.pass_on(signal, reach);
             }
             Received::Sent(signal, reach) => {
                 if reach == Reach::Group {

@@ -1,5 +1,6 @@
 //! Globs, snapshots of files, and the check of whether a step is up to date.
 
+mod earlier_steps;
 pub(crate) mod globs;
 mod parallel;
 pub(crate) mod snapshot;
@@ -7,4 +8,5 @@ pub(crate) mod stamps;
 pub(crate) mod step_files;
 pub(crate) mod up_to_date;
 
+pub(crate) use earlier_steps::EarlierStep;
 pub(crate) use up_to_date::TrackedFiles;

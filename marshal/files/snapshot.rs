@@ -70,7 +70,7 @@ impl FileSnapshot {
     }
 
     /// Hashes one file's path, its bytes as they are now, and whether it can be executed. A FIFO or a device
-    /// is not opened.
+    /// is not opened, and a link to a folder counts by where it leads.
     pub(crate) fn content_hash(&self, file: &FileState) -> Result<Digest, Staleness> {
         let mut hasher = blake3::Hasher::new();
         hasher.update(file.path.as_os_str().as_encoded_bytes());
@@ -79,6 +79,10 @@ impl FileSnapshot {
             File::open(self.root.join(&file.path))
                 .and_then(|opened| hasher.update_reader(opened).map(drop))
                 .map_err(|cause| unreadable(&file.path, &cause))?;
+        }
+        if file.is_folder {
+            let target = self.root.join(&file.path).read_link().unwrap_or_default();
+            hasher.update(target.as_os_str().as_encoded_bytes());
         }
         Ok(hasher.finalize().into())
     }
@@ -97,6 +101,9 @@ impl FileState {
             Err(error) if globs::is_missing(&error) => return Ok(None),
             Err(error) => return Err(unreadable(path, &error)),
         };
+        let is_folder = file.is_dir();
+        // A folder's times change with its entries, which are no part of a link to it.
+        let file = if is_folder { full_path.symlink_metadata().unwrap_or(file) } else { file };
         let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes);
         let identity = [file.dev(), file.ino(), file.len(), file.mode().into()].map(u64::to_le_bytes);
         let parts = [path.as_os_str().as_encoded_bytes(), times.as_flattened(), identity.as_flattened()];
@@ -104,7 +111,7 @@ impl FileState {
             path: path.to_owned(),
             metadata_hash: Digest::from_parts(parts),
             is_settled: is_settled(&file, now),
-            is_folder: file.is_dir(),
+            is_folder,
             is_placeholder: file.file_type().is_char_device()
                 || (file.len() == 0 && file.permissions().readonly()),
             is_regular: file.is_file(),

@@ -1,49 +1,108 @@
-//! Snapshots of the files that a step's `sources` and `outputs` globs match.
+//! Snapshots of the files that a step reads and makes.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::globs::{self, Alternative, Match};
 use super::snapshot::FileSnapshot;
 use crate::model::{FileChange, FileRole, Staleness};
+use crate::sys::cargo::real_path;
+use crate::sys::git::worktree_root;
+use crate::tools::git;
+
+/// What it means that a file matches both a step's sources and its outputs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Overlap {
+    /// The step generates the file, and a wide glob of sources only happens to match it. It is no source.
+    #[default]
+    Generated,
+    /// People edit the file too, as they do those that a formatter rewrites. It stays a source, because
+    /// nothing tells their edit during a run from the step's own.
+    Edited,
+}
+
+/// The files that a step's globs match, before any of them has been read.
+pub(crate) struct StepMatches<'a> {
+    folder: &'a Path,
+    sources: Vec<Match>,
+    /// The matches of the sources that lie among the outputs, or among what a `!` takes away from those.
+    overlapping: Vec<Match>,
+    outputs: Vec<Match>,
+    /// The first glob of sources that matches nothing. It may be misspelt, and so hide the very files that
+    /// matter.
+    pub(crate) unmatched: Option<Staleness>,
+}
 
 /// A step's sources and outputs at one moment.
 pub(crate) struct StepFiles {
     pub(crate) sources: FileSnapshot,
     pub(super) outputs: FileSnapshot,
-    /// The first glob that matches nothing. It may be misspelt, and so hide the very files that matter.
-    pub(crate) unmatched: Option<Staleness>,
+    pub(super) unmatched: Option<Staleness>,
 }
 
-impl StepFiles {
-    pub(crate) fn capture(
-        folder: &Path,
+impl<'a> StepMatches<'a> {
+    /// `earlier_outputs` are the files that the steps before this one have made, which count as its sources.
+    pub(crate) fn find(
+        folder: &'a Path,
         source_globs: &[String],
         output_globs: &[String],
+        earlier_outputs: Vec<PathBuf>,
     ) -> Result<Self, Staleness> {
-        let find = |globs| globs::find(folder, globs).map_err(Staleness::Unreadable);
-        let mut sources = find(source_globs)?;
-        let outputs = find(output_globs)?;
-        let unmatched = first_unmatched(FileRole::Source, source_globs, &sources)
-            .or_else(|| first_unmatched(FileRole::Output, output_globs, &outputs));
+        let mut sources = globs::find(folder, source_globs).map_err(Staleness::Unreadable)?;
+        let unmatched = first_unmatched(source_globs, &sources);
+        if !earlier_outputs.is_empty() {
+            let relative = |path: PathBuf| path.strip_prefix(folder).map(Path::to_owned).unwrap_or(path);
+            sources.extend(
+                earlier_outputs.into_iter().map(|path| Match { path: relative(path), globs: Vec::new() }),
+            );
+            globs::sort_and_merge(&mut sources);
+        }
+        let among_outputs = globs::without_exclusions(output_globs).map_err(Staleness::Unreadable)?;
+        let overlapping = sources.extract_if(.., |source| among_outputs.is_match(&source.path)).collect();
+        let outputs = globs::find(folder, output_globs).map_err(Staleness::Unreadable)?;
+        Ok(Self { folder, sources, overlapping, outputs, unmatched })
+    }
 
-        // A file that the step makes is not one of its sources. The exception is a glob that would then have
-        // no sources at all, as with a formatter, whose sources and outputs are the same files.
-        let is_output = |file: &Match| {
-            outputs.binary_search_by(|output| output.path.as_os_str().cmp(file.path.as_os_str())).is_ok()
+    /// Judges the overlap before a run. If no such file exists yet, or git ignores them all, then they are not
+    /// the work of people.
+    pub(crate) fn judge_overlap(&self) -> Overlap {
+        if self.overlapping.is_empty() {
+            return Overlap::Generated;
+        }
+        let folder = real_path(self.folder);
+        let Some(kept) = worktree_root(&folder).and_then(git::list_files) else { return Overlap::Edited };
+        let kept: HashSet<PathBuf> = kept.into_iter().collect();
+        let is_ignored = |file: &Match| {
+            let path = real_path(&folder.join(&file.path));
+            worktree_root(&path) == worktree_root(&folder) && !kept.contains(&path)
         };
-        let globs_with_pure_sources = matching_globs(sources.iter().filter(|source| !is_output(source)));
-        sources.retain(|source| {
-            !is_output(source) || source.globs.iter().any(|glob| !globs_with_pure_sources.contains(glob))
-        });
+        if self.overlapping.iter().all(is_ignored) { Overlap::Generated } else { Overlap::Edited }
+    }
 
-        Ok(Self {
+    pub(crate) fn capture(self, overlap: Overlap) -> Result<StepFiles, Staleness> {
+        let Self { folder, mut sources, mut overlapping, outputs, unmatched } = self;
+        if overlap == Overlap::Generated {
+            // A glob that matches nothing but outputs was meant to match them, as for a step that minifies
+            // files in place.
+            let globs_with_other_matches = matching_globs(&sources);
+            overlapping.retain(|file| file.globs.iter().any(|glob| !globs_with_other_matches.contains(glob)));
+        }
+        if !overlapping.is_empty() {
+            sources.append(&mut overlapping);
+            globs::sort_and_merge(&mut sources);
+        }
+        Ok(StepFiles {
             sources: FileSnapshot::capture(folder, &sources)?,
             outputs: FileSnapshot::capture(folder, &outputs)?,
             unmatched,
         })
     }
+}
 
+impl StepFiles {
     pub(super) fn with_role(&self, role: FileRole) -> &FileSnapshot {
         match role {
             FileRole::Source => &self.sources,
@@ -52,7 +111,7 @@ impl StepFiles {
     }
 
     /// The sources that were touched between this snapshot and a `later` one. Those that are outputs too are
-    /// left out, since the step itself writes them.
+    /// left out, since a formatter may write a file without changing it. Their content is compared instead.
     pub(super) fn touched_sources(&self, later: &Self) -> Vec<FileChange> {
         let mut changes = self.sources.diff(&later.sources);
         if !changes.is_empty() {
@@ -65,14 +124,14 @@ impl StepFiles {
 }
 
 /// The globs that match any of the files.
-fn matching_globs<'a>(files: impl Iterator<Item = &'a Match>) -> BTreeSet<Alternative> {
-    files.flat_map(|file| &file.globs).copied().collect()
+fn matching_globs(files: &[Match]) -> BTreeSet<Alternative> {
+    files.iter().flat_map(|file| &file.globs).copied().collect()
 }
 
-fn first_unmatched(role: FileRole, globs: &[String], files: &[Match]) -> Option<Staleness> {
-    let matching = matching_globs(files.iter());
+fn first_unmatched(globs: &[String], files: &[Match]) -> Option<Staleness> {
+    let matching = matching_globs(files);
     let is_unmatched = |(index, glob): &(usize, &String)| {
         !globs::excludes(glob) && !matching.iter().any(|alternative| alternative.glob_index == *index)
     };
-    globs.iter().enumerate().find(is_unmatched).map(|(_, glob)| Staleness::NoMatch(role, glob.clone()))
+    globs.iter().enumerate().find(is_unmatched).map(|(_, glob)| Staleness::NoMatch(glob.clone()))
 }

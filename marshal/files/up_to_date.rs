@@ -1,7 +1,7 @@
 //! Telling whether a step is up to date, and writing the stamp that says so.
 //!
 //! A step is up to date if its recipe and the content of its sources and outputs are those of its last
-//! passing run. To save reading files, content hashes are cached under each file's metadata hash.
+//! passing run. The outputs of the steps before it count as its sources. To save reading files, content hashes are cached under each file's metadata hash.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -10,15 +10,17 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::earlier_steps::{EarlierStep, EarlierWork};
 use super::parallel;
 use super::snapshot::FileSnapshot;
 use super::stamps::{FileHashes, HashedFile, RunLock, StampFiles, WholeSetHashes};
-use super::step_files::StepFiles;
+use super::step_files::{Overlap, StepFiles, StepMatches};
 use crate::model::{Digest, FileChange, FileRole, Recipe, Staleness, Stamp, Success};
 use crate::policy;
-use crate::process::GrantVariables;
+use crate::process::{GrantVariables, Invocation};
 use crate::queue::{Error, Queue};
 use crate::sys::StateError;
+use crate::tools::inputs::{self, ToolInputs};
 
 /// What decides whether a step with `sources` is up to date.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,8 +36,12 @@ pub(crate) struct TrackedFiles {
 
 /// The up-to-date check of one step. Call `evaluate`, and if the step must run, `begin_run` and `write_stamp`.
 pub(crate) struct UpToDateCheck {
+    queue: Queue,
     tracked: TrackedFiles,
-    folder: PathBuf,
+    invocation: Invocation,
+    earlier: Vec<EarlierStep>,
+    /// This is known once the step's files have been listed.
+    overlap: Option<Overlap>,
     stored: StampFiles,
     is_forced: bool,
     /// This id marks the stamp as this run's, which shows whether another run has begun since.
@@ -49,12 +55,36 @@ pub(crate) struct UpToDateCheck {
     last_seen: Result<(StepFiles, Digest), Staleness>,
 }
 
+impl TrackedFiles {
+    /// Says what the files that are both sources and outputs are. Once a step has been seen to generate them,
+    /// its stamp remembers that, since afterwards they look like any other files.
+    pub(crate) fn overlap(&self, queue: &Queue, matches: &StepMatches) -> Overlap {
+        match StampFiles::new(queue, self.key).stamp() {
+            Ok(Some(stamp)) if stamp.generates == Some(self.outputs_hash()) => Overlap::Generated,
+            _ => matches.judge_overlap(),
+        }
+    }
+
+    fn outputs_hash(&self) -> Digest {
+        Digest::from_parts(self.outputs.iter().map(String::as_bytes))
+    }
+}
+
 impl UpToDateCheck {
-    pub(crate) fn new(queue: &Queue, tracked: TrackedFiles, folder: PathBuf, is_forced: bool) -> Self {
+    pub(crate) fn new(
+        queue: &Queue,
+        tracked: TrackedFiles,
+        invocation: Invocation,
+        earlier: Vec<EarlierStep>,
+        is_forced: bool,
+    ) -> Self {
         Self {
             stored: StampFiles::new(queue, tracked.key),
+            queue: queue.clone(),
             tracked,
-            folder,
+            invocation,
+            earlier,
+            overlap: None,
             is_forced,
             writer: Uuid::new_v4(),
             run_lock: None,
@@ -80,14 +110,18 @@ impl UpToDateCheck {
     /// Returns `Ok` if the step is up to date, or else the reason why not. This writes nothing.
     pub(crate) fn evaluate(&mut self) -> Result<(), Staleness> {
         self.content_by_metadata.extend(self.stored.whole_set_hashes().sets);
-        let seen =
-            self.capture().and_then(|files| self.content_hash(&files.sources).map(|hash| (files, hash)));
-        let result = match &seen {
-            Ok((files, sources_hash)) => self.compare(files, *sources_hash),
-            Err(cause) => Err(cause.clone()),
-        };
-        self.last_seen = seen;
-        result
+        self.compare_with_stamp().inspect_err(|cause| {
+            // The files that an earlier call saw say nothing about the run that follows this one.
+            if matches!(cause, Staleness::Unreadable(_)) {
+                self.last_seen = Err(cause.clone());
+            }
+        })
+    }
+
+    /// Returns whether the step's outputs are as its last passing run left them.
+    pub(crate) fn has_its_outputs(&mut self) -> bool {
+        let Ok(Some(Stamp { success: Some(success), .. })) = self.stored.stamp() else { return false };
+        self.capture(Vec::new()).and_then(|files| self.content_hash(&files.outputs)) == Ok(success.outputs)
     }
 
     /// Caches the hashes that a successful `evaluate` had to compute, so that the next need not read those files.
@@ -102,13 +136,13 @@ impl UpToDateCheck {
     /// Clears the stamp before the command starts, so that a run which is cut short leaves none.
     pub(crate) fn begin_run(&mut self) -> Result<(), StateError> {
         self.run_lock = Some(self.stored.lock_for_run()?);
-        self.stored.set_stamp(&Stamp { success: None, writer: self.writer })
+        self.stored.set_stamp(&self.stamp_with(None))
     }
 
     /// Writes the stamp of a step that has passed. An error says why the step will not be skipped next time.
     pub(crate) fn write_stamp(&mut self) -> Result<(), Staleness> {
         let (before, sources) = std::mem::replace(&mut self.last_seen, Err(Staleness::NeverRan))?;
-        let after = self.capture()?;
+        let after = self.capture(EarlierWork::read(&self.queue, &self.earlier)?.outputs)?;
         if let Some(unmatched) = &after.unmatched {
             return Err(unmatched.clone());
         }
@@ -124,19 +158,46 @@ impl UpToDateCheck {
             return Err(Staleness::Overlapped);
         }
         self.store_hashes(&after)?;
-        let success = Success { recipe: self.tracked.recipe.clone(), sources, outputs };
-        self.stored.set_stamp(&Stamp { success: Some(success), writer: self.writer }).map_err(unusable)
+        let mut recipe = self.tracked.recipe.clone();
+        // The first run may have created a lock file. One that was there before keeps the hash it had then.
+        for (name, hash) in inputs::in_project(&self.invocation) {
+            recipe.tools.entry(name).or_insert(hash);
+        }
+        self.stored.set_stamp(&self.stamp_with(Some(Success { recipe, sources, outputs }))).map_err(unusable)
     }
 
-    fn capture(&self) -> Result<StepFiles, Staleness> {
-        StepFiles::capture(&self.folder, &self.tracked.sources, &self.tracked.outputs)
+    fn stamp_with(&self, success: Option<Success>) -> Stamp {
+        let generates = (self.overlap == Some(Overlap::Generated)).then(|| self.tracked.outputs_hash());
+        Stamp { success, writer: self.writer, generates }
+    }
+
+    fn capture(&mut self, earlier_outputs: Vec<PathBuf>) -> Result<StepFiles, Staleness> {
+        let TrackedFiles { sources, outputs, .. } = &self.tracked;
+        let matches = StepMatches::find(self.invocation.folder(), sources, outputs, earlier_outputs)?;
+        let overlap = *self.overlap.get_or_insert_with(|| self.tracked.overlap(&self.queue, &matches));
+        matches.capture(overlap)
+    }
+
+    fn compare_with_stamp(&mut self) -> Result<(), Staleness> {
+        let EarlierWork { outputs, runs, always_runs } = EarlierWork::read(&self.queue, &self.earlier)?;
+        let recipe = &mut self.tracked.recipe;
+        recipe.earlier_runs = runs;
+        recipe.tools = ToolInputs::default().installed(&self.invocation);
+        recipe.tools.extend(inputs::in_project(&self.invocation));
+
+        let files = self.capture(outputs)?;
+        let sources_hash = self.content_hash(&files.sources)?;
+        let result = self.compare(&files, sources_hash);
+        self.last_seen = Ok((files, sources_hash));
+        result?;
+        always_runs.map_or(Ok(()), |name| Err(Staleness::EarlierStep(name)))
     }
 
     fn compare(&mut self, files: &StepFiles, sources_hash: Digest) -> Result<(), Staleness> {
         if self.is_forced {
             return Err(Staleness::Forced);
         }
-        if let Some(unmatched @ Staleness::NoMatch(FileRole::Source, _)) = &files.unmatched {
+        if let Some(unmatched) = &files.unmatched {
             return Err(unmatched.clone());
         }
         if let Some(name) = self.unknown_lane() {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::past_runs;
-use crate::model::{Ending, RunRecord};
+use crate::model::{Ending, Outcome, RunRecord};
 
 /// The sums of one label's runs in one project.
 #[derive(Default, Serialize)]
@@ -75,8 +75,9 @@ impl Histogram {
 impl StepTotalsBuilder {
     pub(crate) fn add(&mut self, run: &RunRecord) {
         let (sums, lengths) = self.groups.entry((self.projects.of(run), run.label.clone())).or_default();
-        let has_failed =
-            run.ending.as_ref().is_some_and(|ending| !ending.is_success() && !ending.is_interrupt());
+        let has_failed = run.ending.as_ref().is_some_and(|ending| {
+            !ending.is_success() && !ending.is_interrupt() && ending.outcome != Outcome::Cancelled
+        });
         sums.runs += 1;
         sums.failed += usize::from(run.granted && has_failed);
         sums.refused += usize::from(was_refused(run));

@@ -1,24 +1,26 @@
 //! A job's baseline: the state of its checkout when it started, and whether that has changed since.
 //!
-//! A step's files are its `sources` if it has any. For any other step they are all the files of its
-//! worktree that git does not ignore.
+//! It covers all that a command could read of its checkout: the files, ignored ones included, what git says
+//! about them, and the dependencies that lie outside. Only the contents of ignored folders are left out, unless
+//! a step's `sources` name them, because that is where builds go.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
 use std::io;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
+use super::captured::Captured;
 use super::record::StoredJob;
 use super::results::{Baseline, Coverage, CoveredStep, Since};
 use super::store::JobStore;
 use crate::files::TrackedFiles;
 use crate::files::snapshot::{FileSnapshot, FileState};
-use crate::files::step_files::StepFiles;
+use crate::files::step_files::StepMatches;
 use crate::plan::Plan;
 use crate::policy::CheckoutState;
 use crate::queue::Queue;
-use crate::sys::git::{common_folder, worktree_root};
+use crate::sys::cargo::real_path;
+use crate::sys::git::worktree_root;
 use crate::sys::platform;
 use crate::tools::git;
 
@@ -35,7 +37,7 @@ pub(super) struct PlanInputs {
 /// Compares jobs' checkouts with their baselines. Each set of files is read once, however many jobs have it.
 pub(crate) struct CheckoutComparer<'a> {
     queue: &'a Queue,
-    snapshots: HashMap<Coverage, Option<Vec<FileSnapshot>>>,
+    captured: HashMap<Coverage, Option<Captured>>,
 }
 
 impl PlanInputs {
@@ -49,48 +51,67 @@ impl PlanInputs {
 
     /// Captures the baseline. Returns `None` if a step could read files that neither git nor its `sources` list.
     pub(super) fn baseline(&self, queue: &Queue) -> Option<Baseline> {
-        let coverage = self.coverage()?;
-        let snapshots = capture(queue, &coverage)?;
-        // A project that lies ignored in a repository of dotfiles would never seem to change.
-        if !coverage.worktrees.is_empty()
-            && let Some(worktree) = worktree_root(&self.called_from)
-            && !all_files(&snapshots).any(|(_, file)| file.path.starts_with(&self.called_from))
-            && git::ignores(worktree, &self.called_from)
-        {
-            return None;
+        let mut coverage = self.coverage(queue)?;
+        let mut captured = Captured::worktrees(queue, &coverage)?;
+        for path in captured.path_dependencies() {
+            coverage.path_dependencies.push(path.into_os_string().into_string().ok()?);
         }
+        captured.add_other_files(&coverage)?;
         let mut unsettled = Vec::new();
-        for (snapshot, file) in all_files(&snapshots).filter(|(_, file)| !file.is_settled) {
+        for (snapshot, file) in captured.files().filter(|(_, file)| !file.is_settled) {
             unsettled.push((file.metadata_hash, snapshot.content_hash(file).ok()?));
         }
         Some(Baseline {
             coverage,
-            metadata_hash: FileSnapshot::combined_metadata_hash(&snapshots),
+            metadata_hash: captured.metadata_hash(),
             unsettled,
+            git_state: Some(captured.git_state()),
         })
     }
 
-    fn coverage(&self) -> Option<Coverage> {
+    fn coverage(&self, queue: &Queue) -> Option<Coverage> {
         let text = |folder: &Path| folder.to_str().map(str::to_owned);
-        let mut worktrees = BTreeSet::new();
+        // A project that lies ignored in a repository of dotfiles would never seem to change.
+        let callers_worktree = worktree_root(&self.called_from)
+            .filter(|worktree| !is_ignored_project(worktree, &self.called_from));
+        let is_in_ignored_project = callers_worktree.is_none() && worktree_root(&self.called_from).is_some();
+        let mut worktrees = BTreeSet::from_iter(callers_worktree.and_then(text));
         let mut steps = Vec::new();
         for (folder, tracked) in &self.steps {
             let mut is_covered = false;
-            if let Some(TrackedFiles { sources, outputs, .. }) = tracked.clone() {
+            if let Some(tracked @ TrackedFiles { sources, outputs, .. }) = tracked {
+                let matches = StepMatches::find(folder, sources, outputs, Vec::new()).ok()?;
                 // A glob that matches nothing may be misspelt, or may be for what an earlier step makes.
-                is_covered =
-                    StepFiles::capture(folder, &sources, &[]).is_ok_and(|files| files.unmatched.is_none());
-                steps.push(CoveredStep { folder: text(folder)?, sources, outputs });
+                is_covered = matches.unmatched.is_none();
+                steps.push(CoveredStep {
+                    folder: text(&real_path(folder))?,
+                    sources: sources.clone(),
+                    outputs: outputs.clone(),
+                    overlap: tracked.overlap(queue, &matches),
+                });
             }
-            if !is_covered {
-                // An earlier step may have yet to make the folder.
-                let existing = folder.ancestors().find_map(|folder| folder.canonicalize().ok())?;
-                worktrees.insert(text(worktree_root(&existing)?)?);
-                worktrees.extend(worktree_root(&self.called_from).and_then(text));
+            // An earlier step may have yet to make the folder.
+            match worktree_root(&real_path(folder)) {
+                Some(worktree) if !is_in_ignored_project => _ = worktrees.insert(text(worktree)?),
+                _ if is_covered => {}
+                _ => return None,
             }
         }
-        Some(Coverage { worktrees: Vec::from_iter(worktrees), steps, left_out: self.redirections.clone() })
+        let left_out = self.redirections.clone();
+        Some(Coverage {
+            worktrees: Vec::from_iter(worktrees),
+            steps,
+            path_dependencies: Vec::new(),
+            left_out,
+        })
     }
+}
+
+/// Returns whether git knows of no file in `folder`, and would ignore a new one.
+fn is_ignored_project(worktree: &Path, folder: &Path) -> bool {
+    let has_known_file =
+        || git::list_files(worktree).is_some_and(|files| files.iter().any(|file| file.starts_with(folder)));
+    folder != worktree && git::ignores(worktree, folder) && !has_known_file()
 }
 
 /// The files that this process's stdout and stderr go to. They change all the time, and are no input.
@@ -101,7 +122,7 @@ pub(super) fn redirections() -> Vec<String> {
 
 impl<'a> CheckoutComparer<'a> {
     pub(crate) fn new(queue: &'a Queue) -> Self {
-        Self { queue, snapshots: HashMap::new() }
+        Self { queue, captured: HashMap::new() }
     }
 
     /// Whether the job's checkout has changed since the job started, or since it ended.
@@ -109,15 +130,18 @@ impl<'a> CheckoutComparer<'a> {
         if job.is_queued() {
             return CheckoutState::Unchanged;
         }
-        let Some(Baseline { mut coverage, metadata_hash, unsettled }) =
+        let Some(Baseline { mut coverage, metadata_hash, unsettled, git_state }) =
             JobStore(self.queue).baseline(job, since)
         else {
             return CheckoutState::Unknown;
         };
         coverage.left_out.extend(redirections());
-        let snapshots =
-            self.snapshots.entry(coverage).or_insert_with_key(|coverage| capture(self.queue, coverage));
-        let Some(snapshots) = snapshots else { return CheckoutState::Unknown };
+        let captured = self.captured.entry(coverage).or_insert_with_key(|coverage| {
+            let mut captured = Captured::worktrees(self.queue, coverage)?;
+            captured.add_other_files(coverage)?;
+            Some(captured)
+        });
+        let Some(captured) = captured else { return CheckoutState::Unknown };
 
         let unsettled: HashMap<_, _> = unsettled.into_iter().collect();
         let has_same_content = |(snapshot, file): (&FileSnapshot, &FileState)| {
@@ -125,60 +149,13 @@ impl<'a> CheckoutComparer<'a> {
                 .get(&file.metadata_hash)
                 .is_none_or(|&content| snapshot.content_hash(file) == Ok(content))
         };
-        if FileSnapshot::combined_metadata_hash(snapshots) == metadata_hash
-            && all_files(snapshots).all(has_same_content)
-        {
-            CheckoutState::Unchanged
-        } else {
-            CheckoutState::Changed
+        if captured.metadata_hash() != metadata_hash || !captured.files().all(has_same_content) {
+            return CheckoutState::Changed;
+        }
+        match git_state {
+            Some(state) if state == captured.git_state() => CheckoutState::Unchanged,
+            Some(_) => CheckoutState::Changed,
+            None => CheckoutState::Unknown,
         }
     }
-}
-
-/// Takes one snapshot for each worktree, and then one for each step's sources.
-fn capture(queue: &Queue, coverage: &Coverage) -> Option<Vec<FileSnapshot>> {
-    let state_folder = queue.path().canonicalize().ok()?;
-    let mut snapshots = Vec::new();
-    for worktree in &coverage.worktrees {
-        capture_worktree(&Path::new(worktree).canonicalize().ok()?, &state_folder, &mut snapshots)?;
-    }
-    for snapshot in &mut snapshots {
-        snapshot.files.retain(|file| !coverage.left_out.iter().any(|path| file.path == Path::new(path)));
-    }
-    for CoveredStep { folder, sources, outputs } in &coverage.steps {
-        snapshots.push(StepFiles::capture(folder.as_ref(), sources, outputs).ok()?.sources);
-    }
-    Some(snapshots)
-}
-
-/// Adds a worktree and the repositories inside it. Another worktree of the same repository is left out,
-/// since it is someone else's work.
-fn capture_worktree(worktree: &Path, state_folder: &Path, snapshots: &mut Vec<FileSnapshot>) -> Option<()> {
-    // A sandbox can write the state folder, and git would read whatever config was planted there.
-    if worktree.starts_with(state_folder) || common_folder(worktree).starts_with(state_folder) {
-        return None;
-    }
-    let mut paths = git::list_files(worktree)?;
-    paths.retain(|path| !path.starts_with(state_folder));
-    let mut snapshot = FileSnapshot::capture(worktree, &paths).ok()?;
-    // Claude Code's sandbox puts placeholders over `.bashrc`, `.mcp.json` and the like, which come and go
-    // with its commands.
-    let is_hidden = |part: &OsStr| part.as_encoded_bytes().starts_with(b".");
-    snapshot.files.retain(|file| {
-        !(file.is_placeholder
-            && file.path.strip_prefix(worktree).is_ok_and(|path| path.iter().any(is_hidden)))
-    });
-    let folders: Vec<FileState> =
-        snapshot.files.extract_if(.., |file| file.is_folder && !file.path.is_symlink()).collect();
-    snapshots.push(snapshot);
-    for FileState { path, .. } in folders {
-        if path.join(".git").exists() && common_folder(&path) != common_folder(worktree) {
-            capture_worktree(&path, state_folder, snapshots)?;
-        }
-    }
-    Some(())
-}
-
-fn all_files(snapshots: &[FileSnapshot]) -> impl Iterator<Item = (&FileSnapshot, &FileState)> {
-    snapshots.iter().flat_map(|snapshot| snapshot.files.iter().map(move |file| (snapshot, file)))
 }

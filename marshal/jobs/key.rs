@@ -7,14 +7,19 @@ use uuid::Uuid;
 
 use crate::model::Digest;
 use crate::plan::{Plan, Step};
+use crate::process::ROOT_VARIABLE;
+use crate::process::script::SCRIPTS_VARIABLE;
 use crate::sys::debug_log::LOG_VARIABLE;
+use crate::tools::inputs::ToolInputs;
 
 /// A shell sets these for itself.
 const SHELL_VARIABLES: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
 
 /// Marshal sets these for each command, withholds them from a job, or only logs by them.
-const RUN_VARIABLES: [&str; 6] = [
+const RUN_VARIABLES: [&str; 8] = [
     LOG_VARIABLE,
+    ROOT_VARIABLE,
+    SCRIPTS_VARIABLE,
     "MARSHAL_TICKETS",
     "MARSHAL_CAPTURED",
     "MARSHAL_CALLED_FROM",
@@ -77,7 +82,7 @@ const CONVERSATION_VARIABLES: [&str; 10] = [
 /// Claude Code's sandbox makes up a new login to its proxy for each command, and puts it in many variables.
 const PROXY_LOGIN: [&str; 2] = ["CLOUDSDK_PROXY_USERNAME", "CLOUDSDK_PROXY_PASSWORD"];
 
-/// The key for `--share`: a hash of all that could change the result, apart from the files.
+/// The key for `--share`: a hash of all that could change the result, apart from the checkout.
 pub(super) fn share_key(plan: &Plan) -> Option<Digest> {
     let is_sandboxed = std::env::var(PROXY_LOGIN[0]).is_ok_and(|user| user.starts_with("srt."));
     let login: Vec<String> = if is_sandboxed {
@@ -96,7 +101,9 @@ pub(super) fn share_key(plan: &Plan) -> Option<Digest> {
         std::env::vars_os().filter(matters).map(|(name, value)| (name, without_login(value))).collect();
     environment.sort();
 
-    let work: Vec<_> = plan.steps.iter().map(|step| (work_of(step), step.max_run)).collect();
+    let mut tools = ToolInputs::default();
+    let mut tools_of = |step: &Step| step.invocation.as_ref().map(|command| tools.installed(command));
+    let work: Vec<_> = plan.steps.iter().map(|step| (work_of(step), step.max_run, tools_of(step))).collect();
     let all =
         serde_json::to_vec(&(&plan.called_from, work, plan.on_failure, plan.force, environment)).ok()?;
     Some(Digest::from_parts([all.as_slice()]))
@@ -126,11 +133,13 @@ fn work_of(step: &Step) -> impl Serialize {
         links,
         service,
         tracked,
+        outputs,
         // Only `--share` hashes this, since it may change the result.
         max_run: _,
         // These say how the step is shown, and how long it waits.
         name: _,
         label: _,
+        is_labelled_by_command_line: _,
         as_typed: _,
         priority: _,
         max_wait: _,
@@ -143,9 +152,12 @@ fn work_of(step: &Step) -> impl Serialize {
         runs_alone: _,
         is_shimmed: _,
         cargo_run: _,
-        shared_target: _,
+        shared_targets: _,
+        target_use: _,
         warm_start: _,
         measured: _,
     } = step;
-    (invocation, needs, links, service, tracked)
+    // A run needs a target folder only once it is known to be shared, which a retry must not depend on.
+    let declared_needs: Vec<_> = needs.iter().filter(|need| need.builds.is_none()).collect();
+    (invocation, declared_needs, links, service, tracked, outputs)
 }

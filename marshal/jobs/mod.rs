@@ -1,5 +1,6 @@
 //! Detached runs: submitting, supervising, sharing and storing them, and reading their logs.
 
+mod captured;
 pub(crate) mod checkout;
 mod key;
 pub(crate) mod log;

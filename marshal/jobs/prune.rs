@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde::Serialize;
+use uuid::Uuid;
 
 use super::log::Log;
-use super::record::LOG;
-use super::store::JobStore;
+use super::record::{LOG, StoredJob};
+use super::store::{JobStore, id_of};
 use crate::history::store;
 use crate::model::Result;
 use crate::process::helper::{self, Role};
@@ -20,6 +21,9 @@ use crate::sys::{FOLDER_VARIABLE, StatePath};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The daily pruning keeps what is younger than this.
 pub(crate) const RETENTION: Duration = DAY.saturating_mul(30);
+/// The most that the logs of finished jobs may take together.
+const MAX_LOG_BYTES: u64 = 1 << 30;
+const LARGE_LOG_BYTES: u64 = 1 << 20;
 /// A draft is a job's folder before it is published. No submitter takes this long between making one and
 /// locking it.
 const DRAFT_AGE: Duration = Duration::from_secs(3600);
@@ -61,20 +65,11 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             Err(Error::Damaged { .. }) => is_abandoned(&folder, older_than) && !jobs.has_holder(id)?,
             Err(_) => false,
         };
-        // The folder is hidden first, so that nobody reads half a job.
-        let draft = folder.sibling(format!(".{id}"));
-        if has_ended && matches!(Log::unless_open(&folder.join(LOG), || folder.rename(&draft)), Some(Ok(())))
-        {
-            let _ = jobs.wake_pipe_path(id).remove();
-            match draft.remove_tree() {
-                Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                    return Err(queue.folder().error(cause).into());
-                }
-                // If it is gone, another pruning took it for an abandoned draft.
-                _ => pruned.jobs += 1,
-            }
+        if has_ended && remove_job(queue, id)? {
+            pruned.jobs += 1;
         }
     }
+    pruned.jobs += keep_within_size(queue)?;
     for name in queue.folder().list(StateEntry::Jobs)? {
         let draft = queue.folder().join(StateEntry::Jobs).join(&name);
         let id = name.to_str().and_then(|name| name.strip_prefix('.')?.parse().ok());
@@ -93,6 +88,64 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
     }
     queue.forget_stale_places()?;
     Ok(pruned)
+}
+
+/// Removes the oldest finished jobs until the logs of the rest fit the limit, and returns how many it
+/// removed. The job that ended last stays whatever its size, since somebody is about to ask for it.
+fn keep_within_size(queue: &Queue) -> Result<usize> {
+    let jobs = JobStore(queue);
+    let mut finished: Vec<StoredJob> = jobs
+        .ids(StateEntry::Jobs)?
+        .into_iter()
+        .filter_map(|id| jobs.classify(&jobs.folder(id)).ok())
+        .collect();
+    finished.retain(|job| job.description.has_size_limit && !job.lives() && !job.has_unknown_result());
+    finished.sort_by_key(|job| job.status.heartbeat);
+    let sizes: Vec<u64> = finished.iter().map(|job| size_of(&job.log())).collect();
+    let mut total: u64 = sizes.iter().sum();
+    finished.pop();
+
+    let mut removed = 0;
+    for (job, size) in finished.iter().zip(sizes) {
+        if total > MAX_LOG_BYTES
+            && let Some(id) = id_of(&job.folder)
+            && remove_job(queue, id)?
+        {
+            total -= size;
+            removed += 1;
+        }
+    }
+    Ok(removed)
+}
+
+/// Makes room at once for a job that has ended with a large log. Small ones wait for the daily pruning, so
+/// that a short job does not read all the others.
+pub(super) fn make_room_for(queue: &Queue, job: Uuid) -> Result<()> {
+    if size_of(&JobStore(queue).folder(job).join(LOG)) > LARGE_LOG_BYTES {
+        keep_within_size(queue)?;
+    }
+    Ok(())
+}
+
+/// Returns `false` if someone follows the job, or another pruning has removed it.
+fn remove_job(queue: &Queue, id: Uuid) -> Result<bool> {
+    let jobs = JobStore(queue);
+    let folder = jobs.folder(id);
+    // The folder is hidden first, so that nobody reads half a job.
+    let draft = folder.sibling(format!(".{id}"));
+    if !matches!(Log::unless_open(&folder.join(LOG), || folder.rename(&draft)), Some(Ok(()))) {
+        return Ok(false);
+    }
+    let _ = jobs.wake_pipe_path(id).remove();
+    match draft.remove_tree() {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(queue.folder().error(cause).into()),
+        // If it is gone, another pruning took it for an abandoned draft.
+        _ => Ok(true),
+    }
+}
+
+fn size_of(log: &StatePath) -> u64 {
+    log.stat().map_or(0, |file| file.st_size.unsigned_abs())
 }
 
 fn is_abandoned(folder: &StatePath, older_than: Option<Duration>) -> bool {

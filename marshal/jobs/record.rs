@@ -39,6 +39,10 @@ pub(crate) struct Description {
     /// The names of all the steps in its plan.
     #[serde(default)]
     pub(crate) planned: Vec<String>,
+    /// Whether the job may be removed early to make room. The releases without that limit promised to keep
+    /// their jobs for 30 days, and do not write this field.
+    #[serde(default)]
+    pub(crate) has_size_limit: bool,
     #[serde(flatten)]
     pub(crate) provenance: Provenance,
 }

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::log::Log;
 use super::record::{LOG, StoredJob};
 use super::store::JobStore;
+use crate::files::step_files::Overlap;
 use crate::model::Digest;
 use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
@@ -42,14 +43,21 @@ pub(crate) struct Baseline {
     /// The metadata hash and the content hash of each file that was so new that an edit could leave its
     /// metadata the same.
     pub(crate) unsettled: Vec<(Digest, Digest)>,
+    /// A hash of the commit, the branch, the tags and the index of each worktree. A baseline that has none
+    /// left out the ignored files too, so it cannot show that nothing has changed.
+    #[serde(default)]
+    pub(crate) git_state: Option<Digest>,
 }
 
 /// The files that a job may read.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Coverage {
-    /// Every file in these worktrees that git does not ignore.
+    /// Every file in these worktrees, apart from those in ignored folders and the outputs of the `steps`.
     pub(crate) worktrees: Vec<String>,
     pub(crate) steps: Vec<CoveredStep>,
+    /// The files and folders outside those worktrees that their manifests and links lead to.
+    #[serde(default)]
+    pub(crate) path_dependencies: Vec<String>,
     /// The files in those worktrees that marshal's own output goes to.
     pub(crate) left_out: Vec<String>,
 }
@@ -60,6 +68,8 @@ pub(crate) struct CoveredStep {
     pub(crate) folder: String,
     pub(crate) sources: Vec<String>,
     pub(crate) outputs: Vec<String>,
+    #[serde(default)]
+    pub(crate) overlap: Overlap,
 }
 
 /// `newest/<share key>.json`, which saves reading every job to find the newest with that key.

@@ -12,8 +12,9 @@ use super::results::Since;
 use super::store::JobStore;
 use super::submit::{FollowedJob, launch};
 use crate::exec::JobLifetime;
-use crate::model::{Clocks, Need, Problem, Result, Ticket, WaitReason, exit};
-use crate::plan::Plan;
+use crate::files::globs;
+use crate::model::{Clocks, Digest, Need, Problem, Result, Ticket, WaitReason, exit};
+use crate::plan::{Plan, Step};
 use crate::policy::{self, CheckoutState, MatchingJob};
 use crate::queue::Queue;
 use crate::queue::places::NewPlace;
@@ -55,7 +56,7 @@ pub(crate) fn durable(queue: &Queue, plan: &Plan) -> Result<Submitted> {
         },
         None => {
             refuse_damaged_match(queue, is_identical)?;
-            start_new(queue, plan, &callers).map(if is_second {
+            start_new(queue, plan, &callers, share_key(plan)).map(if is_second {
                 Submitted::Second
             } else {
                 Submitted::Follow
@@ -71,7 +72,7 @@ pub(crate) fn share(queue: &Queue, plan: &Plan) -> Result<Submitted> {
         return Ok(Submitted::Refused(cycle));
     }
     let Some(share_key) = share_key(plan) else {
-        return start_new(queue, plan, &callers).map(Submitted::Follow);
+        return start_new(queue, plan, &callers, None).map(Submitted::Follow);
     };
     let is_identical = |description: &Description| {
         let encloses_caller = callers.iter().any(|caller| caller.owner.job == Some(description.id));
@@ -94,21 +95,31 @@ pub(crate) fn share(queue: &Queue, plan: &Plan) -> Result<Submitted> {
     };
     match matches.into_iter().find(can_be_joined) {
         Some((job, _)) => FollowedJob::join(job).map(Submitted::Follow),
-        None => start_new(queue, plan, &callers).map(Submitted::Follow),
+        None => start_new(queue, plan, &callers, Some(share_key)).map(Submitted::Follow),
     }
 }
 
-fn start_new(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Result<FollowedJob> {
-    launch(queue, plan, &JobLifetime::Followed(callers.iter().map(Ticket::id).collect()))
+fn start_new(
+    queue: &Queue,
+    plan: &Plan,
+    callers: &[Ticket],
+    share_key: Option<Digest>,
+) -> Result<FollowedJob> {
+    launch(queue, plan, &JobLifetime::Followed(callers.iter().map(Ticket::id).collect()), share_key)
 }
 
 /// Whether the plan's outputs are still in place, since a pass promises them too.
 fn has_its_outputs(queue: &Queue, plan: &Plan) -> bool {
-    let producers = plan
-        .steps
-        .iter()
-        .filter(|step| step.tracked.as_ref().is_some_and(|tracked| !tracked.outputs.is_empty()));
-    producers.filter_map(|step| step.up_to_date_check(queue, false)).all(|mut check| check.evaluate().is_ok())
+    let is_intact =
+        |(index, step): (usize, &Step)| match (plan.up_to_date_check(index, queue), &step.invocation) {
+            (Some(mut check), _) => check.has_its_outputs(),
+            // A step with no `sources` has no stamp to compare its outputs with.
+            (None, Some(command)) => {
+                globs::find(command.folder(), &step.outputs).is_ok_and(|files| !files.is_empty())
+            }
+            (None, None) => true,
+        };
+    plan.steps.iter().enumerate().filter(|(_, step)| !step.outputs.is_empty()).all(is_intact)
 }
 
 fn cycle(queue: &Queue, plan: &Plan, callers: &[Ticket]) -> Option<WaitReason> {

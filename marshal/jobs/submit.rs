@@ -16,7 +16,7 @@ use super::record::{Description, State, StoredJob, StoredState};
 use super::store::{JobStore, OpenJob};
 use super::supervisor::Handover;
 use crate::exec::{CAPTURED_VARIABLE, JobLifetime};
-use crate::model::{Ending, FENCE_PREFIX, Need, Problem, Result, SLOT_PREFIX, Ticket};
+use crate::model::{Digest, Ending, FENCE_PREFIX, Need, Problem, Result, SLOT_PREFIX, Ticket};
 use crate::pace::jobserver;
 use crate::plan::Plan;
 use crate::process::channel::{self, Sender};
@@ -49,7 +49,7 @@ impl FollowedJob {
 }
 
 pub(crate) fn detach(queue: &Queue, plan: &Plan) -> Result<StoredJob> {
-    let attached = launch(queue, plan, &JobLifetime::Detached)?;
+    let attached = launch(queue, plan, &JobLifetime::Detached, share_key(plan))?;
     wait_until_queued(queue, attached.job)
 }
 
@@ -58,12 +58,17 @@ pub(crate) fn bound(queue: &Queue, plan: &Plan) -> Result<FollowedJob> {
     let mut ancestors = queue.ancestors()?;
     // The nearest run comes first. It is the one with the most ancestors of its own.
     ancestors.sort_by_key(|run| std::cmp::Reverse(run.shape.ancestors.len()));
-    launch(queue, plan, &JobLifetime::Bound(ancestors.iter().map(Ticket::id).collect()))
+    launch(queue, plan, &JobLifetime::Bound(ancestors.iter().map(Ticket::id).collect()), share_key(plan))
 }
 
-pub(super) fn launch(queue: &Queue, plan: &Plan, lifetime: &JobLifetime) -> Result<FollowedJob> {
+pub(super) fn launch(
+    queue: &Queue,
+    plan: &Plan,
+    lifetime: &JobLifetime,
+    share_key: Option<Digest>,
+) -> Result<FollowedJob> {
     refuse_descriptors(plan)?;
-    let description = describe(plan, lifetime);
+    let description = describe(plan, lifetime, share_key);
     let mut job = JobStore(queue).create(&description)?;
     fail_point::reach("publish");
     let folder = job.folder.clone();
@@ -156,7 +161,7 @@ fn wait_until_queued(queue: &Queue, mut job: StoredJob) -> Result<StoredJob> {
     Ok(job)
 }
 
-fn describe(plan: &Plan, lifetime: &JobLifetime) -> Description {
+fn describe(plan: &Plan, lifetime: &JobLifetime, share_key: Option<Digest>) -> Description {
     let argv = match plan.steps.first().and_then(|step| step.invocation.as_ref()) {
         Some(wrapped) if plan.wraps_command() => {
             wrapped.words().map(|word| word.to_string_lossy().into_owned()).collect()
@@ -180,9 +185,10 @@ fn describe(plan: &Plan, lifetime: &JobLifetime) -> Description {
         needs,
         team_needs,
         durable_key: durable_key(plan),
-        share_key: share_key(plan),
+        share_key,
         is_bound: matches!(lifetime, JobLifetime::Bound(_)),
         planned: plan.steps.iter().filter_map(|step| step.name.clone()).collect(),
+        has_size_limit: true,
         provenance: provenance(Some(plan.called_from.as_ref())),
     }
 }

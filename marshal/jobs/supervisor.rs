@@ -16,7 +16,7 @@ use super::prune;
 use super::record::StoredState;
 use super::results::Since;
 use super::store::{JobStore, OpenJob};
-use crate::exec::{Event, Job, JobLifetime, Observer, Surface, runner};
+use crate::exec::{Event, Job, JobLifetime, Observer, RunKind, Surface, runner};
 use crate::model::{Ending, Moment, Problem, Result};
 use crate::plan::Plan;
 use crate::policy::Heartbeat;
@@ -57,7 +57,7 @@ pub(crate) fn main(
     fail_point::reach("complete");
     job.complete(ending).map_err(|cause| queue.folder().error(cause))?;
     prune::start_if_due(&queue);
-    Ok(())
+    prune::make_room_for(&queue, id)
 }
 
 /// Moves the job's lock off stderr, and points stderr at the log.
@@ -83,7 +83,8 @@ fn run(queue: &Queue, handover: &Handover, job: &mut OpenJob, view: &mut dyn Obs
     let as_job = Job::new(id, wake_pipe, lifetime.clone(), stdin.is_some(), record_at_start);
     let next_heartbeat = Heartbeat::SUPERVISOR.next_after(Moment::now());
     let ending =
-        runner::run(queue, plan, &mut StatusWriter { job, view, next_heartbeat }, Some(as_job))?.ending;
+        runner::run(queue, plan, &mut StatusWriter { job, view, next_heartbeat }, RunKind::Job(as_job))?
+            .ending;
     if ending.reflects_the_work() && !ending.is_success() {
         record_baseline(queue, id, &inputs, Since::End);
     }

@@ -16,6 +16,12 @@ pub(crate) struct Recipe {
     pub(crate) definition: Digest,
     pub(crate) arguments: Digest,
     pub(crate) variables: BTreeMap<String, Digest>,
+    /// Its programs, its toolchain, and the files that configure those.
+    #[serde(default)]
+    pub(crate) tools: BTreeMap<String, Digest>,
+    /// The last run of each earlier step that has no outputs to show what it did.
+    #[serde(default)]
+    pub(crate) earlier_runs: BTreeMap<String, Uuid>,
 }
 
 /// A run that passed: its recipe, and hashes of its files as it left them.
@@ -33,6 +39,9 @@ pub(crate) struct Stamp {
     pub(crate) success: Option<Success>,
     /// A random id of the run that wrote the stamp. It lets a run see that another has started since.
     pub(crate) writer: Uuid,
+    /// A hash of the step's `outputs` globs, if it has been seen that they match only what the step generates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) generates: Option<Digest>,
 }
 
 /// Why a step is not up to date.
@@ -49,14 +58,18 @@ pub(crate) enum Staleness {
     Arguments,
     /// The value of this variable has changed.
     Variable(String),
+    /// This program, toolchain or file of settings has changed.
+    Tool(String),
+    /// This earlier step has run since, or will, and has no outputs that would show what it changed.
+    EarlierStep(String),
     /// The step uses this `MARSHAL_SLOT_*` variable, whose value is not known until the step has its lane.
     SlotUnknown(String),
     /// Another run of the step in this checkout may have written its outputs.
     Overlapped,
     /// Sources or outputs have changed. The list names the files, as far as they are known.
     Files(FileRole, Vec<FileChange>),
-    /// This pattern matches no file.
-    NoMatch(FileRole, String),
+    /// This glob of the step's sources matches no file.
+    NoMatch(String),
     /// Something that the check needs could not be read.
     Unreadable(String),
 }

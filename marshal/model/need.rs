@@ -1,5 +1,7 @@
 //! A need: one resource that a run must have, how much of it, and the limits that the run declares.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Limits, Measure, MinFree, Resource, Window, millionths};
@@ -20,6 +22,17 @@ pub struct Need {
     pub(crate) resource: Resource,
     pub(crate) limits: Limits,
     pub(crate) demand: Demand,
+    /// This is set if the resource is a cargo target folder, and says what the run builds into it.
+    pub(crate) builds: Option<CheckoutBuild>,
+}
+
+/// The crates that one checkout builds into a target folder. Runs of the same checkout can share the folder,
+/// and so can checkouts that have no crate in common.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CheckoutBuild {
+    pub(crate) checkout: String,
+    /// The names of the packages, and of the programs and libraries that they make.
+    pub(crate) names: BTreeSet<String>,
 }
 
 /// How much of a resource one run wants.
@@ -50,12 +63,19 @@ struct StoredNeed {
     busy_slots: Option<u64>,
     #[serde(default, skip_serializing_if = "MinFree::is_unset")]
     min_free: MinFree,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    builds: Option<CheckoutBuild>,
 }
 
 impl Need {
     /// Creates a need for one unit of the machine-wide resource `name`, with no limit declared yet.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { resource: Resource::machine_wide(name), limits: Limits::NONE, demand: Demand::default() }
+        Self {
+            resource: Resource::machine_wide(name),
+            limits: Limits::NONE,
+            demand: Demand::default(),
+            builds: None,
+        }
     }
 
     /// Declares how many units there are.
@@ -93,9 +113,12 @@ impl Need {
         self
     }
 
-    /// Returns whether the need leaves nothing of the resource for anyone else.
-    pub(crate) fn is_for_sole_use(&self) -> bool {
-        self.limits.exclusive || self.limits.capacity == Some(self.demand.units)
+    /// Returns whether the two needs are those of different checkouts whose builds cargo would confuse.
+    pub(crate) fn builds_against(&self, other: &Self) -> bool {
+        let (Some(own), Some(others)) = (&self.builds, &other.builds) else { return false };
+        self.resource == other.resource
+            && own.checkout != others.checkout
+            && !own.names.is_disjoint(&others.names)
     }
 
     /// Returns the name of the variable that tells the command its lane. Returns `None` if the resource has
@@ -148,14 +171,15 @@ impl From<StoredNeed> for Need {
             tolerance,
             busy_slots,
             min_free,
+            builds,
         } = stored;
         let limits = Limits { measure, capacity, busy_slots, exclusive, min_free, windows, tolerance };
-        Self { resource, limits, demand: Demand { units, amount } }
+        Self { resource, limits, demand: Demand { units, amount }, builds }
     }
 }
 
 impl From<Need> for StoredNeed {
-    fn from(Need { resource, limits, demand }: Need) -> Self {
+    fn from(Need { resource, limits, demand, builds }: Need) -> Self {
         let Limits { measure, capacity, busy_slots, exclusive, min_free, windows, tolerance } = limits;
         let Demand { units, amount } = demand;
         Self {
@@ -169,6 +193,7 @@ impl From<Need> for StoredNeed {
             tolerance,
             busy_slots,
             min_free,
+            builds,
         }
     }
 }

@@ -1,5 +1,4 @@
-//! Masks passwords in text that others will see, such as a config line in an error or a label on the team's
-//! server.
+//! Masks passwords in text that others will see, such as a config line in an error.
 
 use std::ops::Range;
 

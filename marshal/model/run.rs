@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Ending, Provenance, Settlement, WaitReason, WindowUse};
+use super::{Ending, Provenance, Settlement, WaitReason, WindowUse, public_label};
 use crate::pick::Amount;
 
 /// One line of history.
@@ -15,6 +15,9 @@ pub(crate) struct RunRecord {
     /// The id of the step's ticket. A later line with the same id replaces an earlier one.
     pub(crate) id: String,
     pub(crate) label: String,
+    /// Whether a wrapped command's label came from `--label`. Older lines do not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_label_chosen: bool,
     pub(crate) step: Option<String>,
     /// The other steps that were asked for in the same run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -99,6 +102,10 @@ pub(crate) struct WindowLevel {
 impl RunRecord {
     pub(crate) fn succeeded(&self) -> bool {
         self.ending.as_ref().is_some_and(Ending::is_success)
+    }
+
+    pub(crate) fn public_label(&self) -> String {
+        public_label(&self.label, self.is_label_chosen || self.step.is_some())
     }
 
     /// Returns when the step's wait in the queue ended.

@@ -41,6 +41,9 @@ pub(crate) struct Shape {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct TicketOwner {
     pub(crate) label: String,
+    /// Whether the label is a name that somebody chose, as opposed to a command line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_label_chosen: bool,
     pub(crate) pid: u32,
     pub(crate) since: Timestamp,
     pub(crate) cwd: Option<String>,
@@ -76,6 +79,9 @@ pub(crate) struct Granted {
     /// The lanes for each of `TicketOwner::team_needs`, in the same order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_lanes: Vec<LaneSet>,
+    /// Whether the run has given back its target folders, as a server does once it has been built.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_built: bool,
 }
 
 impl TicketOwner {
@@ -151,9 +157,15 @@ impl Ticket {
         self.budgets().next().is_some()
     }
 
-    /// Returns each need with its lanes. For a waiter it returns nothing.
+    /// Returns whether the holder has given back its target folders.
+    pub(crate) fn has_built(&self) -> bool {
+        self.grant.as_ref().is_some_and(|grant| grant.has_built)
+    }
+
+    /// Returns each need that is still held, with its lanes. For a waiter it returns nothing.
     pub(crate) fn held(&self) -> impl Iterator<Item = (&Need, &LaneSet)> {
-        self.needs().iter().zip(self.grant.iter().flat_map(|grant| &grant.lanes))
+        let granted = self.needs().iter().zip(self.grant.iter().flat_map(|grant| &grant.lanes));
+        granted.filter(|(need, _)| !(self.has_built() && need.builds.is_some()))
     }
 
     /// Describes the ticket for a reason, with the units that it has or wants of `resource`.

@@ -82,6 +82,22 @@ impl WaitReason {
         }
     }
 
+    /// Every run that the reason names.
+    pub(crate) fn parties_mut(&mut self) -> Vec<&mut Party> {
+        match self {
+            Self::Full { holders, .. } | Self::NoMemory { holders, .. } => holders.iter_mut().collect(),
+            Self::AwaitingCrates { builders, .. } => builders.iter_mut().collect(),
+            Self::Held { by, .. } | Self::Behind { by, .. } => vec![by],
+            Self::Cycle { by, inside, .. } => vec![by, inside],
+            Self::Closed { .. }
+            | Self::LowFreeSpace { .. }
+            | Self::LockStuck { .. }
+            | Self::ServerDown { .. }
+            | Self::BudgetExhausted { .. }
+            | Self::Unknown { .. } => Vec::new(),
+        }
+    }
+
     /// Whether the resource admits nobody at all just now, however many of its units are free.
     pub(crate) fn is_unavailable(&self) -> bool {
         match self {

@@ -157,11 +157,6 @@ impl Borrower {
             self.entry.rewrite(&self.loan);
         }
     }
-
-    /// Stops counting the step, and leaves it the tokens that it would have had without marshal.
-    pub(crate) fn stop_borrowing(self) {
-        self.pipe.put(self.cpus.saturating_sub(1 + self.loan.lent));
-    }
 }
 
 fn registry(folder: &StateFolder) -> LiveRegistry<Loan> {

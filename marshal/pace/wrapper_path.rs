@@ -49,6 +49,9 @@ pub(crate) fn is_wrapping(own_path: &OsStr, first_argument: &OsStr) -> bool {
 
 /// Makes the compilers under `command` go through this binary. If that is impossible, nothing is changed.
 pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Command) {
+    if !paced.is_config_readable {
+        return tracing::debug!("the compilers are not paced, because cargo's config could not be read");
+    }
     let overriding = invocation.variable(OVERRIDE_VARIABLE).or_else(|| paced.wrapper_from_option.clone());
     let variable = if overriding.is_some() { OVERRIDE_VARIABLE } else { CONFIG_VARIABLE };
     let users_wrapper = match overriding.or_else(|| invocation.variable(CONFIG_VARIABLE)) {
@@ -193,5 +196,6 @@ fn calling_cargo() -> Invocation {
         args: cargo.into_iter().flat_map(platform::arguments).skip(1).collect(),
         cwd: folder.or_else(|| std::env::current_dir().ok()).unwrap_or_default().into(),
         env: Vec::new(),
+        scripts: Vec::new(),
     }
 }

@@ -4,6 +4,7 @@
 //! `step_builder` turn each into a `Step`. Then `concurrency` and `service_dependents` add what depends on
 //! the plan as a whole. Steps refer to each other by their indexes in the plan.
 
+mod advice;
 mod concurrency;
 mod flow;
 mod instance;
@@ -11,11 +12,11 @@ mod layout;
 mod needs;
 mod planner;
 mod preflight;
-mod script_warnings;
+mod script_checks;
 mod service_dependents;
 mod step_builder;
 mod types;
 
 pub(crate) use planner::{Overrides, Planner, ShimStep};
 pub(crate) use preflight::explain_spawn_failure;
-pub(crate) use types::{CargoRun, OnFailure, Paced, Plan, Step, WarmStart};
+pub(crate) use types::{CargoRun, OnFailure, Paced, Plan, Step, TargetUse, WarmStart};

@@ -1,29 +1,33 @@
 //! Resolves what a step or a flag asks for into needs, and works out what else the queue must know of a
 //! command.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use cargo_metadata::Metadata;
 
-use super::types::{Measured, Paced, WarmStart};
+use super::types::{Measured, Paced, TargetUse, WarmStart};
 use crate::config::Config;
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::value::{self, DeclaredCapacity};
-use crate::model::{AnyScope, Limits, MEMORY, Need, Problem, Resource, Result, Scope, WorkKind, nearest};
-use crate::queue::{placed, scope_folder};
-use crate::sys::cargo::{metadata_command, read_metadata};
+use crate::model::{
+    AnyScope, BUILD, Limits, MEMORY, Need, Problem, Resource, Result, Scope, WorkKind, nearest,
+};
+use crate::queue::{Queue, placed, scope_folder};
+use crate::sys::cargo::{metadata_command, read_metadata, real_path};
 use crate::sys::git::other_worktrees;
 use crate::tools::cargo::build::CargoBuild;
-use crate::tools::cargo::shared_target::TargetAccess;
-use crate::tools::cargo::{BuildDir, CargoInvocation, SharedTarget};
+use crate::tools::cargo::{BuildDir, CargoInvocation, SharedTarget, build_dir, shared_target};
 
 /// Resolves needs against one config. Where a method takes no command, it answers for the project's root.
 pub(super) struct NeedResolver<'a> {
     config: &'a Config,
     /// The result of each `cargo metadata` command so far, since each takes tens of milliseconds.
     metadata: HashMap<String, Result<Rc<Metadata>, String>>,
+    /// The state folder is opened only to ask whether a target folder is shared.
+    queue: OnceCell<Option<Queue>>,
 }
 
 /// The resources that one declared resource stands for, once its scope has been resolved.
@@ -35,7 +39,7 @@ pub(super) struct ScopedResources {
 
 impl<'a> NeedResolver<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
-        Self { config, metadata: HashMap::new() }
+        Self { config, metadata: HashMap::new(), queue: OnceCell::new() }
     }
 
     /// Returns the needs, without duplicates. A `capacity` overrules the declared one, and a resource that
@@ -120,6 +124,7 @@ impl<'a> NeedResolver<'a> {
             kind: command.map_or(WorkKind::Other, CargoInvocation::work_kind),
             wrapper_from_option: command.and_then(CargoInvocation::wrapper_from_option),
             configured_wrapper: command.and_then(CargoInvocation::configured_wrapper),
+            is_config_readable: command.is_none_or(CargoInvocation::has_readable_config),
         });
         let memory_capacity = match needs.iter().find(|need| need.name() == MEMORY) {
             Some(need) => need.limits.capacity,
@@ -147,24 +152,47 @@ impl<'a> NeedResolver<'a> {
             folders.iter().map(|folder| folder.to_string_lossy().into_owned()).collect();
     }
 
-    /// Returns `None` if nothing suggests that the command builds where another checkout does.
-    pub(super) fn shared_target(
-        &mut self,
-        needs: &[Need],
-        command: &CargoInvocation,
-    ) -> Option<SharedTarget> {
-        if !needs.iter().any(has_target_dir_scope) && !command.may_share_target() {
-            return None;
+    /// Returns the folders that the command may build into, and that another checkout may too.
+    ///
+    /// A command that is not cargo counts if it names a cargo command, or if its `needs` say that it builds,
+    /// as those of a step that runs make may.
+    pub(super) fn shared_targets(&mut self, needs: &[Need], command: &CargoInvocation) -> Vec<SharedTarget> {
+        let nested = command.nested_commands();
+        let is_declared_to_build = needs
+            .iter()
+            .any(|need| has_target_dir_scope(need) || (need.name() == BUILD && !command.is_cargo()));
+        let mut builds: Vec<&CargoInvocation> = nested.iter().filter(|command| command.may_build()).collect();
+        if command.may_build() || is_declared_to_build {
+            builds.push(command);
         }
-        let is_exclusive = needs.iter().any(|need| has_target_dir_scope(need) && need.is_for_sole_use());
-        let access = if !is_exclusive {
-            TargetAccess::Unguarded
-        } else if command.is_cargo() || command.wraps_a_build() {
-            TargetAccess::ExclusiveBuild
-        } else {
-            TargetAccess::ExclusiveUse
+        let mut targets = Vec::new();
+        for build in builds {
+            // Cargo takes tens of milliseconds to say where it builds, so it is asked only if that may matter.
+            if !self.may_share_target(build) {
+                continue;
+            }
+            let Ok(metadata) = self.metadata(Some(build)) else { continue };
+            targets.extend(SharedTarget::find(&metadata, self.queue()));
+        }
+        targets
+    }
+
+    fn may_share_target(&self, command: &CargoInvocation) -> bool {
+        let start =
+            real_path(&command.invocation().folder().join(command.manifest_path().unwrap_or_default()));
+        let workspaces: Vec<&Path> =
+            start.ancestors().filter(|folder| folder.join("Cargo.toml").exists()).collect();
+        let is_shared = |workspace: &&Path| {
+            let target = build_dir::default_in(workspace);
+            target.is_symlink()
+                || self.queue().is_some_and(|queue| shared_target::is_recorded(queue, &target))
         };
-        Some(SharedTarget::new(&*self.metadata(Some(command)).ok()?, access))
+        let may_be_in_workspace = !workspaces.is_empty() || command.may_build();
+        may_be_in_workspace && (command.has_custom_build_dir() || workspaces.iter().any(is_shared))
+    }
+
+    fn queue(&self) -> Option<&Queue> {
+        self.queue.get_or_init(|| Queue::open().ok()).as_ref()
     }
 
     /// Returns `None` unless the command could reuse what another worktree has compiled.
@@ -221,6 +249,16 @@ impl<'a> NeedResolver<'a> {
 
 pub(super) fn has_target_dir_scope(need: &Need) -> bool {
     need.resource.scope == AnyScope::Known(Scope::TargetDir)
+}
+
+pub(super) fn target_use(command: &CargoInvocation) -> TargetUse {
+    let nested = command.nested_commands();
+    let builds: Vec<&CargoInvocation> =
+        nested.iter().chain([command]).filter(|cargo| cargo.may_build()).collect();
+    let Some(first) = builds.first() else { return TargetUse::RunsPrograms };
+    // One command of a script is found once for each folder that it may run in.
+    let is_one_command = builds.iter().all(|build| build.invocation().args == first.invocation().args);
+    if is_one_command && first.is_typed_as_run() { TargetUse::BuildsAndRuns } else { TargetUse::Builds }
 }
 
 /// Parses the value of a `--resource NAME[=N]` flag.

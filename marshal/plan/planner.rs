@@ -8,10 +8,9 @@ use std::time::Duration;
 
 use super::instance::{Parameters, StepCall};
 use super::layout::{Layout, PlacedStep};
-use super::script_warnings::Scripts;
 use super::step_builder::{DEFAULT_MAX_WAIT, StepBuilder};
 use super::types::{CargoRun, OnFailure, Plan, Step, WarmStart};
-use super::{concurrency, needs, preflight, script_warnings, service_dependents};
+use super::{advice, concurrency, needs, preflight, service_dependents};
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::shim_rules::QueueSettings;
 use crate::config::tracking::DeclaredFiles;
@@ -20,7 +19,7 @@ use crate::config::{Action, Config, DeclaredStep};
 use crate::model::{AnyScope, Limits, Problem, Resource, Result, Scope};
 use crate::process::Invocation;
 use crate::process::invocation::command_line;
-use crate::tools::cargo::CargoInvocation;
+use crate::tools::cargo::{CargoInvocation, SharedTarget};
 
 /// The command-line flags that win over a step's own settings.
 #[derive(Debug, Clone, Default)]
@@ -123,15 +122,22 @@ impl<'a> Planner<'a> {
         let invocation = command.invocation();
         let typed_program = Path::new(&invocation.program).file_name().unwrap_or_default();
         let label = command_line(std::iter::once(typed_program).chain(invocation.words().skip(1)));
+        // A jobserver's pipe cannot be handed to the shim's own process, where `cargo run` starts.
+        let borrows_cpus = command.is_cargo() && cargo_run.is_none() && !needs.is_empty();
         let step = Step {
             priority: queue_settings.priority,
             max_wait: None,
             is_shimmed: true,
-            jobserver: if command.is_cargo() { self.builder.jobserver(&command) } else { None },
+            jobserver: if borrows_cpus { self.builder.jobserver(&command) } else { None },
             cargo_run,
             ..self.wrapping_step(label, &needs, None, &command)?
         };
         self.finish_plan(step.label.clone(), Vec::new(), vec![step])
+    }
+
+    /// Returns the target folders that a shim's command may share with another checkout.
+    pub(crate) fn shared_targets(&mut self, command: &CargoInvocation) -> Vec<SharedTarget> {
+        self.builder.resolver.shared_targets(&[], command)
     }
 
     /// Plans only the warm start, for a shim command that runs inside a step and is not queued again.
@@ -157,8 +163,8 @@ impl<'a> Planner<'a> {
         self.warnings.extend(self.config.variables.warnings());
         self.warnings.extend(self.config.missing_server());
         self.warnings.extend(self.config.warn_of_unknown_exceptions());
+        self.warnings.extend(advice::warn_about_links(declared));
         for step in declared {
-            self.warn_about_scripts(step, Scripts::All);
             self.warnings.extend(step.variables.warnings());
             self.warnings.extend(step.files.as_ref().and_then(DeclaredFiles::warn_if_no_sources));
         }
@@ -205,8 +211,7 @@ impl<'a> Planner<'a> {
         let mut steps = Vec::new();
         let mut cargo_steps = Vec::new();
         for placed_step in placed {
-            let built = self.builder.build(placed_step, &steps, &mut self.warnings)?;
-            self.warn_about_scripts(placed_step.declared, Scripts::MultiLine);
+            let built = self.builder.build(placed_step, &steps)?;
             if let Some(command) = built.cargo {
                 cargo_steps.push((steps.len(), command));
             }
@@ -246,7 +251,7 @@ impl<'a> Planner<'a> {
         let mut steps = Vec::new();
         let mut problems = Vec::new();
         for placed_step in placed {
-            match self.builder.build(placed_step, &steps, &mut self.warnings) {
+            match self.builder.build(placed_step, &steps) {
                 Ok(built) => steps.push(built.step),
                 Err(problem) => {
                     problems.push(problem);
@@ -261,11 +266,6 @@ impl<'a> Planner<'a> {
             problems.push(problem);
         }
         problems
-    }
-
-    fn warn_about_scripts(&mut self, step: &DeclaredStep, which: Scripts) {
-        let warnings = [script_warnings::hidden_failure(step, which), script_warnings::lost_change(step)];
-        self.warnings.extend(warnings.into_iter().flatten());
     }
 
     fn parse_resource_flags(
@@ -299,6 +299,7 @@ impl<'a> Planner<'a> {
         let invocation = command.invocation();
         let mut step = Step {
             label: self.overrides.label.clone().unwrap_or(default_label),
+            is_labelled_by_command_line: self.overrides.label.is_none(),
             invocation: Some(invocation.clone()),
             as_typed: Some(command_line(invocation.words())),
             interactive: true,
@@ -324,7 +325,7 @@ impl<'a> Planner<'a> {
                 needs = ?Vec::from_iter(step.needs.iter().map(|need| need.name())),
                 paced = step.paced().is_some(),
                 borrows_cpus = step.jobserver.is_some(),
-                shares_target = step.shared_target.is_some(),
+                shared_targets = step.shared_targets.len(),
                 warm_start_due = step.warm_start.as_ref().is_some_and(WarmStart::is_due),
                 "planned a command"
             );
@@ -337,6 +338,7 @@ impl<'a> Planner<'a> {
             on_failure: self.overrides.on_failure,
             force: self.overrides.force,
             called_from: self.config.here.clone().into(),
+            root: self.config.root().into(),
             warnings: std::mem::take(&mut self.warnings),
         })
     }

@@ -1,9 +1,11 @@
 //! Checks that a command could start, so that nobody waits in the queue only to find that it cannot.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::model::{Problem, Result};
+use crate::process::script::{self, BASH};
 use crate::process::{Invocation, lookup};
 
 pub(super) fn check_folder(folder: &Path) -> Result<()> {
@@ -16,7 +18,24 @@ pub(super) fn check_folder(folder: &Path) -> Result<()> {
 
 /// Returns the file that the command would run.
 pub(super) fn check_program(invocation: &Invocation) -> Result<PathBuf> {
-    let program = &invocation.program;
+    check_interpreters(invocation)?;
+    find(&invocation.program, invocation)
+}
+
+/// Checks that the interpreter of each of the command's scripts is there.
+pub(super) fn check_interpreters(invocation: &Invocation) -> Result<()> {
+    for text in &invocation.scripts {
+        match script::interpreter(text) {
+            Some(words) => find(words[0].as_ref(), invocation)?,
+            None => find(BASH.as_ref(), invocation).map_err(|problem| {
+                problem.help("install it, or pick another shell with a first line such as `#!/bin/sh -e`")
+            })?,
+        };
+    }
+    Ok(())
+}
+
+fn find(program: &OsStr, invocation: &Invocation) -> Result<PathBuf> {
     let folder = invocation.folder();
     let path = invocation.variable("PATH");
     let candidates = || lookup::candidates(program, path.as_deref(), folder);

@@ -7,18 +7,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::layout::PlacedStep;
-use super::needs::{NeedResolver, has_target_dir_scope};
+use super::needs::{NeedResolver, has_target_dir_scope, target_use};
 use super::types::{CargoRun, Jobserver, Step};
-use super::{preflight, script_warnings};
+use super::{preflight, script_checks};
 use crate::config::dotenv::DotenvFiles;
 use crate::config::resource::DeclaredNeed;
 use crate::config::tracking::RecipeInputs;
 use crate::config::value::DeclaredCapacity;
 use crate::config::variables::StepVariables;
-use crate::config::{Action, Config, DeclaredStep, Project};
+use crate::config::{Action, Config, DeclaredStep, Probe, Project};
 use crate::model::{Need, Problem, Result};
-use crate::process::invocation::{SHELL, command_line};
-use crate::process::{Expanded, Invocation, lookup};
+use crate::process::{CALLED_FROM_VARIABLE, Expanded, Invocation, ROOT_VARIABLE, command_line, lookup};
 use crate::tools::cargo::CargoInvocation;
 use crate::tools::npm::package::Packages;
 
@@ -62,18 +61,13 @@ impl<'a> StepBuilder<'a> {
             config,
             resolver: NeedResolver::new(config),
             packages: Packages::default(),
-            dotenv: DotenvFiles::default(),
+            dotenv: DotenvFiles::new(config.on_slow_file.clone()),
             built: HashMap::new(),
         }
     }
 
     /// Builds the step for `placed`. The `earlier` steps are those before it in the plan.
-    pub(super) fn build(
-        &mut self,
-        placed: &PlacedStep,
-        earlier: &[Step],
-        warnings: &mut Vec<Problem>,
-    ) -> Result<BuiltStep> {
+    pub(super) fn build(&mut self, placed: &PlacedStep, earlier: &[Step]) -> Result<BuiltStep> {
         let PlacedStep { instance, declared, links, .. } = placed;
         let extra_args = instance.call.parameters.extra_args;
         // A step also sees the slots of its services, and of the steps that it cleans up after.
@@ -92,8 +86,11 @@ impl<'a> StepBuilder<'a> {
         self.built.insert(inputs, result.clone());
         let mut built = result?;
         built.step.links = links.clone();
-        if let Some(warning) = script_warnings::check_arguments(declared, extra_args.len())? {
-            warnings.push(warning);
+        // A step may run what the steps before it have built. A group only passes their folders on.
+        for before in
+            links.after.iter().map(|&index| &earlier[index]).filter(|before| before.service.is_none())
+        {
+            built.step.add_shared_targets(before.shared_targets.iter().cloned());
         }
         Ok(built)
     }
@@ -137,7 +134,10 @@ impl<'a> StepBuilder<'a> {
         step.needs = self.resolver.resolve(declared_needs, capacity, command)?;
         step.request().check()?;
         if let Some(command) = command {
-            step.shared_target = self.resolver.shared_target(&step.needs, command);
+            step.add_shared_targets(self.resolver.shared_targets(&step.needs, command));
+            if !step.shared_targets.is_empty() {
+                step.target_use = target_use(command);
+            }
             step.warm_start = self.resolver.warm_start(command);
         }
         step.measured = self.resolver.measured(declared_needs, &step.needs, command);
@@ -155,6 +155,8 @@ impl<'a> StepBuilder<'a> {
 
     fn build_uncached(&mut self, declared: &DeclaredStep, inputs: &StepInputs) -> Result<BuiltStep> {
         let StepInputs { slot_variables, extra_args, .. } = inputs;
+        script_checks::refuse_dropped_arguments(declared, extra_args.len())?;
+        script_checks::refuse_lost_change(declared)?;
         let mut step = Step {
             name: Some(declared.name.clone()),
             label: declared.name.clone(),
@@ -170,10 +172,17 @@ impl<'a> StepBuilder<'a> {
         };
         let mut variables = self.variables(declared, &invocation, slot_variables)?;
         let values = variables.expand_all()?;
-        step.service = declared.service.as_ref().map(|service| service.plan(&mut variables)).transpose()?;
         invocation.env = variables_with_values(&values);
+        if let Some(service) = &declared.service {
+            step.service = Some(service.plan(&mut variables, &invocation)?);
+        }
+        if let Some(Probe::Run(probe)) = step.probe() {
+            preflight::check_interpreters(probe)
+                .map_err(|problem| problem.at(declared.action_location.as_ref()))?;
+        }
         self.check_can_start(declared, &invocation, inputs)?;
         let command = CargoInvocation::new(invocation.clone());
+        step.invocation = Some(invocation.clone());
         self.add_needs(&mut step, &declared.needs, None, Some(&command))?;
         refuse_slot_in_target(&step.needs, &invocation)
             .map_err(|problem| problem.at(declared.action_location.as_ref()))?;
@@ -189,9 +198,9 @@ impl<'a> StepBuilder<'a> {
                 called_from: &self.config.here,
                 slots: slot_variables,
             };
+            step.outputs = files.outputs.clone();
             step.tracked = files.plan(file, &declared.name, &given);
         }
-        step.invocation = Some(invocation);
 
         let is_cargo_step = matches!(declared.action, Action::Cargo(_));
         if declared.jobserver.unwrap_or(is_cargo_step && !command.is_typed_as_run()) {
@@ -223,7 +232,7 @@ impl<'a> StepBuilder<'a> {
             Action::Cargo(args) => with_extra_args(&["cargo"], args),
             Action::Run(words) => with_extra_args(&[], words),
             Action::Shell(scripts) => {
-                with_extra_args(&[SHELL, "-c", &shell_script(scripts), &declared.name], &[])
+                return Some(Invocation::for_scripts(scripts, &declared.name, extra_args, &folder));
             }
             Action::Npm(script) => self.packages.command(&folder, script, extra_args),
         };
@@ -242,8 +251,10 @@ impl<'a> StepBuilder<'a> {
         let shared = &self.config.variables;
         let shared_dotenv = self.dotenv.read(self.config.root(), &shared.dotenv)?;
         let own_dotenv = self.dotenv.read(invocation.folder(), &declared.variables.dotenv)?;
+        let folders =
+            [(CALLED_FROM_VARIABLE, self.config.here.as_path()), (ROOT_VARIABLE, self.config.root())];
         let layers = [(shared, shared_dotenv), (&declared.variables, own_dotenv)];
-        Ok(StepVariables::new(layers, slot_variables, &self.config.here))
+        Ok(StepVariables::new(layers, slot_variables, folders))
     }
 
     fn own_slot_variables(&self, declared: &DeclaredStep) -> BTreeSet<String> {
@@ -284,24 +295,6 @@ impl<'a> StepBuilder<'a> {
         }
         Ok(())
     }
-}
-
-/// Joins a list of scripts into one that gives each a shell of its own, and stops at the first failure.
-///
-/// A subshell would not do, because `set -e` has no effect in one that stands before `&&`. Stamps and job
-/// keys hash the result, so even its white space must stay as it is.
-fn shell_script(scripts: &[String]) -> String {
-    if let [only] = scripts {
-        return only.clone();
-    }
-    let mut commands: Vec<String> = scripts
-        .iter()
-        .map(|script| format!("{SHELL} -c ' {}\n' \"$0\" \"$@\"", script.replace('\'', r"'\''")))
-        .collect();
-    if let Some(last) = commands.last_mut() {
-        last.insert_str(0, "exec ");
-    }
-    commands.join(" &&\n")
 }
 
 /// Leaves out the variables for which the caller's value wins, since the command inherits those.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::config::service::{Probe, Service};
+use crate::files::EarlierStep;
 use crate::files::up_to_date::{TrackedFiles, UpToDateCheck};
 use crate::model::{Need, Problem, WorkKind};
 use crate::process::invocation::Invocation;
@@ -29,6 +30,8 @@ pub(crate) struct Plan {
     pub(crate) force: bool,
     /// The folder in which marshal was started.
     pub(crate) called_from: OsString,
+    /// The folder of the config file.
+    pub(crate) root: OsString,
     /// The team's server. This is `None` unless some step needs a resource with the scope `team`.
     pub(crate) server: Option<Server>,
     /// The warnings are shown to whoever asked for the plan, so a supervisor is not sent them.
@@ -42,6 +45,7 @@ pub(crate) struct Step {
     /// The declared step's name, or `None` for a wrapped command. Several steps of a plan may share a name.
     pub(crate) name: Option<String>,
     pub(crate) label: String,
+    pub(crate) is_labelled_by_command_line: bool,
     /// The command, or `None` for a group.
     pub(crate) invocation: Option<Invocation>,
     /// The command as a person would type it. It is shown only to whoever asked for the plan.
@@ -56,6 +60,8 @@ pub(crate) struct Step {
     pub(crate) service: Option<Service>,
     /// The files that decide whether the step is up to date.
     pub(crate) tracked: Option<TrackedFiles>,
+    /// The globs of the files that the step makes, which are inputs of the steps after it.
+    pub(crate) outputs: Vec<String>,
     pub(crate) priority: i32,
     pub(crate) max_wait: Option<Duration>,
     pub(crate) max_run: Option<Duration>,
@@ -71,7 +77,9 @@ pub(crate) struct Step {
     pub(crate) is_shimmed: bool,
     /// This is set if the runner has to notice when `cargo run` has finished compiling.
     pub(crate) cargo_run: Option<CargoRun>,
-    pub(crate) shared_target: Option<SharedTarget>,
+    /// The target folders that the step keeps other checkouts out of. Each has a need among `needs`.
+    pub(crate) shared_targets: Vec<SharedTarget>,
+    pub(crate) target_use: TargetUse,
     pub(crate) warm_start: Option<WarmStart>,
     pub(crate) measured: Option<Measured>,
 }
@@ -122,6 +130,8 @@ pub(crate) struct Paced {
     pub(crate) wrapper_from_option: Option<OsString>,
     /// The compiler wrapper that cargo's config named when the plan was made.
     pub(crate) configured_wrapper: Option<OsString>,
+    /// Whether the two fields above can be trusted.
+    pub(crate) is_config_readable: bool,
 }
 
 /// The settings of a cargo command that copies what another worktree has compiled, if its own build is cold.
@@ -134,10 +144,22 @@ pub(crate) struct WarmStart {
     pub(crate) cpus: u32,
 }
 
+/// What a step does in its shared target folders.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum TargetUse {
+    /// The step is not known to build, but may run what an earlier step has built.
+    #[default]
+    RunsPrograms,
+    Builds,
+    /// The step's only build is a `cargo run`, so the folders are free once its program has started.
+    BuildsAndRuns,
+}
+
 /// What `cargo run` does once it has compiled. Either way, other steps may then build its workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum CargoRun {
     KeepsItsNeeds,
+    /// The command is a shim's. It runs in the shim's own process, and its run is over once it has compiled.
     FreesItsNeeds,
 }
 
@@ -183,6 +205,34 @@ impl Plan {
         found
     }
 
+    /// Returns every command that has to succeed before `step`, directly or not.
+    pub(crate) fn prerequisites(&self, step: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::new();
+        let mut to_visit = self.steps[step].links.after.clone();
+        while let Some(earlier) = to_visit.pop() {
+            if found.insert(earlier) {
+                to_visit.extend(&self.steps[earlier].links.after);
+            }
+        }
+        found.retain(|&earlier| self.steps[earlier].invocation.is_some());
+        found
+    }
+
+    /// Returns `None` for a step that has no `sources`, and so is never skipped.
+    pub(crate) fn up_to_date_check(&self, step: usize, queue: &Queue) -> Option<UpToDateCheck> {
+        let (tracked, invocation) = (self.steps[step].tracked.clone()?, self.steps[step].invocation.clone()?);
+        let describe = |earlier: &Step| {
+            Some(EarlierStep {
+                name: earlier.name.clone()?,
+                folder: earlier.invocation.as_ref()?.folder().to_owned(),
+                outputs: earlier.outputs.clone(),
+                stamp_key: earlier.tracked.as_ref().map(|tracked| tracked.key),
+            })
+        };
+        let earlier = self.prerequisites(step).into_iter().filter_map(|index| describe(&self.steps[index]));
+        Some(UpToDateCheck::new(queue, tracked, invocation, earlier.collect(), self.force))
+    }
+
     /// Returns the steps that `step` cleans up after, nearest first.
     pub(crate) fn cleaned_up_steps(&self, step: usize) -> impl Iterator<Item = usize> {
         self.steps[step].links.cleaned_up_steps(&self.steps)
@@ -199,18 +249,34 @@ impl Links {
 impl Step {
     /// Returns the step's request to the queue, without the estimates from past runs.
     pub(crate) fn request(&self) -> Request {
-        let request =
+        let mut request =
             self.needs.iter().cloned().fold(Request::new(&self.label), Request::need).priority(self.priority);
+        if self.is_labelled_by_command_line {
+            request = request.labelled_by_command_line();
+        }
         match self.max_wait {
             Some(limit) => request.timeout(limit),
             None => request,
         }
     }
 
-    /// Returns `None` for a step that has no `sources`, and so is never skipped.
-    pub(crate) fn up_to_date_check(&self, queue: &Queue, is_forced: bool) -> Option<UpToDateCheck> {
-        let folder = self.invocation.as_ref()?.folder().to_owned();
-        Some(UpToDateCheck::new(queue, self.tracked.clone()?, folder, is_forced))
+    /// Makes the step hold these target folders too.
+    pub(super) fn add_shared_targets(&mut self, targets: impl IntoIterator<Item = SharedTarget>) {
+        for target in targets {
+            if !self.shared_targets.contains(&target) {
+                self.shared_targets.push(target);
+            }
+        }
+        if self.invocation.is_some() {
+            self.needs.retain(|need| need.builds.is_none());
+            self.needs.extend(SharedTarget::needs(&self.shared_targets));
+        }
+    }
+
+    /// Returns whether the runner has to notice when the step's `cargo run` has compiled.
+    pub(crate) fn awaits_its_program(&self) -> bool {
+        self.cargo_run.is_some()
+            || (self.target_use == TargetUse::BuildsAndRuns && !self.shared_targets.is_empty())
     }
 
     /// Returns whether the step spends from a budget.

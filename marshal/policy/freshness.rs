@@ -5,6 +5,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use uuid::Uuid;
+
 use crate::model::{Digest, FileChange, Recipe, Staleness, Stamp, Success};
 
 /// Returns the step's last success if it had the same `recipe`, so that only the files are left to compare.
@@ -19,12 +21,25 @@ pub(crate) fn comparable<'a>(stamp: Option<&'a Stamp>, recipe: &Recipe) -> Resul
     if before.arguments != recipe.arguments {
         return Err(Staleness::Arguments);
     }
-    for name in recipe.variables.keys().chain(before.variables.keys()) {
-        if before.variables.get(name) != recipe.variables.get(name) {
-            return Err(Staleness::Variable(name.clone()));
-        }
+    if let Some(name) = first_difference(&before.variables, &recipe.variables) {
+        return Err(Staleness::Variable(name.clone()));
     }
-    Ok(success)
+    if let Some(name) = first_difference(&before.tools, &recipe.tools) {
+        return Err(Staleness::Tool(name.clone()));
+    }
+    // The last run may have had more steps before it, as part of a sequence. Those do not count now.
+    let has_run_since = |(name, run): &(&String, &Uuid)| before.earlier_runs.get(*name) != Some(run);
+    match recipe.earlier_runs.iter().find(has_run_since) {
+        Some((name, _)) => Err(Staleness::EarlierStep(name.clone())),
+        None => Ok(success),
+    }
+}
+
+fn first_difference<'a>(
+    before: &'a BTreeMap<String, Digest>,
+    now: &'a BTreeMap<String, Digest>,
+) -> Option<&'a String> {
+    now.keys().chain(before.keys()).find(|&name| before.get(name) != now.get(name))
 }
 
 /// Compares two maps from path to content hash. Added and edited files come first, then removed ones.

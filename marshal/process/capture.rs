@@ -1,11 +1,11 @@
 //! Reading a command's output in a way that cannot harm the command.
 //!
 //! Each pipe has an output drainer: a helper process that holds the reading end, and does nothing while
-//! marshal reads. If marshal ends first, or the command leaves a daemon behind, the drainer goes on
-//! reading, so that no writer gets SIGPIPE.
+//! marshal reads. If marshal ends first, or the command leaves a daemon behind, the drainer passes
+//! the rest on, so that no writer gets SIGPIPE and no output is lost.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, PipeWriter, Read, Write};
+use std::io::{self, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
@@ -55,16 +55,9 @@ impl Capture {
 
     fn with_drainer(source: OwnedFd, sink: BorrowedFd) -> io::Result<Self> {
         fcntl(&source, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let sink = File::from(sink.try_clone_to_owned()?);
-        // The drainer must not hold on to a pipe, whose reader would then wait for as long as the daemon
-        // lives.
-        let can_outlive_us = sink.is_terminal() || sink.metadata()?.is_file();
         let (watched, alive) = io::pipe()?;
         let drainer = helper::spawn(Role::OutputDrainer, |command| {
-            command.stdin(source.try_clone()?).stderr(watched);
-            if can_outlive_us {
-                command.stdout(sink);
-            }
+            command.stdin(source.try_clone()?).stdout(sink.try_clone_to_owned()?).stderr(watched);
             Ok(())
         })?;
         Ok(Self { source: source.into(), drainer, _alive: alive })
@@ -105,20 +98,34 @@ impl Capture {
 pub(crate) fn drainer_main() -> io::Result<()> {
     helper::close_inherited_descriptors(None);
     let duplicate = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);
-    let (source, mut sink) = (duplicate(io::stdin().as_fd())?, duplicate(io::stdout().as_fd())?);
+    let (source, sink) = (duplicate(io::stdin().as_fd())?, duplicate(io::stdout().as_fd())?);
     io::copy(&mut duplicate(io::stderr().as_fd())?, &mut io::sink())?;
 
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         match read(&source, &mut buffer) {
             // A closed terminal or a full disk must not stop the reading.
-            Chunk::Bytes(bytes) => drop(sink.write_all(bytes)),
+            Chunk::Bytes(bytes) => drop(write_all(&sink, bytes)),
             Chunk::NotYet => {
                 _ = poll(&mut [PollFd::new(source.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
             }
             Chunk::End => return Ok(()),
         }
     }
+}
+
+/// Another process may have made the sink non-blocking, which must not cost any output.
+fn write_all(mut sink: &File, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match sink.write(bytes) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
+                _ = poll(&mut [PollFd::new(sink.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 fn read<'a>(mut source: &File, buffer: &'a mut [u8]) -> Chunk<'a> {

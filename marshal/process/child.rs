@@ -5,16 +5,20 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Command, ExitStatus, Output};
+use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::Pid;
 
 use super::signals;
 use crate::sys::{at_start, platform};
+
+/// Each thread that waits for a child of its own holds this for reading.
+static REAPING: RwLock<()> = RwLock::new(());
 
 /// How a child ended, and what it used.
 #[derive(Debug, Clone, Copy)]
@@ -54,8 +58,24 @@ pub(crate) fn become_program(command: &mut Command, name: &OsStr) -> io::Error {
     command.exec()
 }
 
+/// Runs a short command to its end, from any thread, and returns its output.
+///
+/// The event loop reaps every child of this process, and would take this one's exit status. So it reaps none
+/// meanwhile, and is told to look again afterwards.
+pub(crate) fn output_of(command: &mut Command) -> io::Result<Output> {
+    let waiting = REAPING.read().unwrap_or_else(PoisonError::into_inner);
+    // A thread other than the main one blocks every signal, and the command would inherit that.
+    let unblock = || Ok(SigSet::empty().thread_set_mask()?);
+    // SAFETY: the closure only sets the signal mask, which is safe between fork and exec.
+    let output = unsafe { command.pre_exec(unblock) }.output();
+    drop(waiting);
+    let _ = kill(Pid::this(), Signal::SIGCHLD);
+    output
+}
+
 /// Reaps the next child that has stopped or ended, which may be a helper or an adopted orphan.
 pub(crate) fn next_change() -> Option<(Pid, Change)> {
+    let _nobody_else_waits = REAPING.try_write().ok()?;
     wait(Pid::from_raw(-1), libc::WNOHANG | libc::WUNTRACED)
 }
 

@@ -4,13 +4,14 @@
 //! hang-up nor a kill of the caller's process group reaches it.
 
 use std::ffi::OsStr;
-use std::io::{self, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setsid, write};
 
 use crate::sys::platform;
@@ -22,6 +23,8 @@ pub(crate) enum Role {
     OutputDrainer,
     /// Ends a command at its `max-run`, or ends a service, if marshal is killed.
     Watchdog,
+    /// Runs a plan's `finally` steps if marshal is killed.
+    CleanUpWatcher,
     /// Keeps a run's ticket on the team's server.
     LeaseHolder,
     /// Runs a detached job.
@@ -38,8 +41,14 @@ pub(crate) struct Helper {
 }
 
 impl Role {
-    const ALL: [Self; 5] =
-        [Self::OutputDrainer, Self::Watchdog, Self::LeaseHolder, Self::Supervisor, Self::Pruner];
+    const ALL: [Self; 6] = [
+        Self::OutputDrainer,
+        Self::Watchdog,
+        Self::CleanUpWatcher,
+        Self::LeaseHolder,
+        Self::Supervisor,
+        Self::Pruner,
+    ];
 
     /// The role that a first argument names, if it names one.
     pub(crate) fn from_argument(argument: &OsStr) -> Option<Self> {
@@ -50,6 +59,7 @@ impl Role {
         match self {
             Self::OutputDrainer => "__drain",
             Self::Watchdog => "__watch",
+            Self::CleanUpWatcher => "__watch-clean-up",
             Self::LeaseHolder => "__lease-holder",
             Self::Supervisor => "__supervise",
             Self::Pruner => "__prune",
@@ -58,7 +68,7 @@ impl Role {
 
     /// Whether the helper must also survive a kill of all of the caller's descendants.
     fn is_orphaned(self) -> bool {
-        matches!(self, Self::Supervisor | Self::Pruner)
+        matches!(self, Self::CleanUpWatcher | Self::Supervisor | Self::Pruner)
     }
 
     fn command(self) -> io::Result<Command> {
@@ -68,8 +78,8 @@ impl Role {
         let mut command = Command::new(program);
         command.arg0("cargo-marshal").arg(self.argument());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        // A supervisor and a lease holder resolve relative paths. The others must keep no folder busy.
-        if !matches!(self, Self::Supervisor | Self::LeaseHolder) {
+        // These never resolve a relative path, and must keep no folder busy.
+        if matches!(self, Self::OutputDrainer | Self::Watchdog | Self::Pruner) {
             command.current_dir("/");
         }
         Ok(command)
@@ -97,25 +107,62 @@ pub(crate) fn spawn(
 
 /// Forks twice, so that the command has no living parent.
 fn spawn_as_orphan(mut command: Command) -> io::Result<Pid> {
-    let (mut reader, writer) = io::pipe()?;
+    let (reader, writer) = io::pipe()?;
     let fork_again = move || {
         // The caller may hold a lock, which blocks these signals.
         SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]).thread_unblock()?;
-        // SAFETY: this is the only thread of a fresh fork, and both sides go on to exec or exit.
-        if let ForkResult::Parent { child } = unsafe { fork() }? {
-            let _ = write(&writer, &child.as_raw().to_ne_bytes());
-            // SAFETY: `_exit` runs no clean-up, so nothing of the parent's is flushed twice.
-            unsafe { libc::_exit(0) };
-        }
-        Ok(())
+        // SAFETY: this is the only thread of a fresh fork.
+        unsafe { leave_to_child(&writer) }
     };
     // SAFETY: the closure only sets the signal mask and calls `fork`, `write` and `_exit`.
     unsafe { command.pre_exec(fork_again) };
     // The wait fails where SIGCHLD is ignored, and then there is nothing to reap.
     let _ = command.spawn()?.wait();
     drop(command);
+    read_pid(reader)
+}
+
+/// Forks twice without an exec, and returns the new process's pid, or `None` in that process. It stays in the
+/// caller's process group, and is no child of the caller's, which a program that replaces the caller would see.
+///
+/// # Safety
+///
+/// No other thread may exist.
+pub(crate) unsafe fn fork_orphan() -> io::Result<Option<Pid>> {
+    let (reader, writer) = io::pipe()?;
+    // SAFETY: the caller has no other thread, so the child may do anything.
+    let ForkResult::Parent { child } = (unsafe { fork() })? else {
+        // SAFETY: this is the only thread of a fresh fork.
+        if unsafe { leave_to_child(&writer) }.is_err() {
+            // SAFETY: `_exit` runs no clean-up, so nothing of the parent's is flushed twice.
+            unsafe { libc::_exit(1) };
+        }
+        return Ok(None);
+    };
+    drop(writer);
+    // The wait fails where SIGCHLD is ignored, and then there is nothing to reap.
+    let _ = waitpid(child, None);
+    read_pid(reader).map(Some)
+}
+
+/// Forks, writes the child's pid to the pipe, and exits. This returns only in the child, or if the fork fails.
+///
+/// # Safety
+///
+/// No other thread may exist.
+unsafe fn leave_to_child(pipe: &PipeWriter) -> io::Result<()> {
+    // SAFETY: the caller has no other thread.
+    if let ForkResult::Parent { child } = unsafe { fork() }? {
+        let _ = write(pipe, &child.as_raw().to_ne_bytes());
+        // SAFETY: `_exit` runs no clean-up, so nothing of the parent's is flushed twice.
+        unsafe { libc::_exit(0) };
+    }
+    Ok(())
+}
+
+fn read_pid(mut pipe: PipeReader) -> io::Result<Pid> {
     let mut pid = [0; 4];
-    reader.read_exact(&mut pid)?;
+    pipe.read_exact(&mut pid)?;
     Ok(Pid::from_raw(i32::from_ne_bytes(pid)))
 }
 

@@ -6,8 +6,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::expanded::{Expanded, GrantVariables};
+use super::script;
 
-pub(crate) const SHELL: &str = "/bin/sh";
+/// The folder of the config file that declares a step.
+pub(crate) const ROOT_VARIABLE: &str = "MARSHAL_ROOT";
+/// The folder in which marshal was started.
 pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
 
 /// A command with nothing left to resolve but its lanes.
@@ -18,13 +21,22 @@ pub(crate) struct Invocation {
     /// This is not a `PathBuf`, which can be serialized only if it is UTF-8.
     pub(crate) cwd: OsString,
     pub(crate) env: Vec<(String, Expanded)>,
+    /// The text of each script, if the command was made from a `shell` key.
+    pub(crate) scripts: Vec<String>,
 }
 
 impl Invocation {
     /// Makes an invocation that sets no variables. The first word is the program.
     pub(crate) fn new(mut words: Vec<OsString>, folder: &Path) -> Self {
         let program = if words.is_empty() { OsString::new() } else { words.remove(0) };
-        Self { program, args: words, cwd: folder.into(), env: Vec::new() }
+        Self { program, args: words, cwd: folder.into(), env: Vec::new(), scripts: Vec::new() }
+    }
+
+    /// Makes an invocation that runs `scripts` with `args`. A shell calls itself `name` in its messages.
+    pub(crate) fn for_scripts(scripts: &[String], name: &str, args: &[OsString], folder: &Path) -> Self {
+        let mut words = script::command_words(scripts, name);
+        words.extend_from_slice(args);
+        Self { scripts: scripts.to_vec(), ..Self::new(words, folder) }
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -32,7 +44,7 @@ impl Invocation {
     }
 
     pub(crate) fn is_script(&self) -> bool {
-        self.program == SHELL
+        !self.scripts.is_empty()
     }
 
     pub(crate) fn words(&self) -> impl Iterator<Item = &OsStr> {

@@ -10,6 +10,7 @@ pub(crate) mod helper;
 pub(crate) mod invocation;
 pub(crate) mod lookup;
 pub(crate) mod run_limit;
+pub(crate) mod script;
 pub(crate) mod shared_pages;
 pub(crate) mod signals;
 pub(crate) mod terminal;
@@ -18,4 +19,4 @@ pub(crate) mod usage;
 pub(crate) mod watchdog;
 
 pub(crate) use expanded::{Expanded, GrantVariables};
-pub(crate) use invocation::{CALLED_FROM_VARIABLE, Invocation, command_line};
+pub(crate) use invocation::{CALLED_FROM_VARIABLE, Invocation, ROOT_VARIABLE, command_line};

@@ -9,10 +9,10 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::poll::PollFd;
 
-use super::Error;
 use super::own_ticket::{OnDrop, OwnTicket};
 use super::store::ticket_file::command_path;
 use super::store::{ledger, liveness};
+use super::{Error, wake};
 use crate::model::{Moment, Need, Settlement, Ticket, TicketId};
 use crate::pick::Amount;
 use crate::policy::RunEnd;
@@ -122,6 +122,13 @@ impl Guard {
 
     pub(crate) fn ticket(&self) -> &Ticket {
         &self.own.ticket
+    }
+
+    /// Lets other checkouts build into the run's target folders, while it keeps all its other needs.
+    pub(crate) fn free_target_folders(&mut self) -> Result<(), Error> {
+        let queue = self.own.queue.clone();
+        self.own.mark_as_built(&queue.lock(LOCK_TIMEOUT)?).map_err(|cause| queue.folder().error(cause))?;
+        Ok(wake::after_leaving(queue.folder(), None)?)
     }
 
     /// Frees the slot, and returns the final cost for each budget.

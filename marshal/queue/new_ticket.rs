@@ -52,6 +52,7 @@ fn new_ticket(request: &Request, shape: Shape, team_needs: Vec<Need>) -> io::Res
     let folder = std::env::current_dir().ok();
     let owner = TicketOwner {
         label: request.label.clone(),
+        is_label_chosen: request.is_label_chosen,
         pid: std::process::id(),
         since: Timestamp::now(),
         provenance: provenance(folder.as_deref()),

@@ -169,6 +169,14 @@ impl OwnTicket {
         Err(folder.error(cause))
     }
 
+    /// Records in the holder's ticket that it no longer needs its target folders.
+    pub(super) fn mark_as_built(&mut self, _: &Lock) -> io::Result<()> {
+        if let Some(grant) = &mut self.ticket.grant {
+            grant.has_built = true;
+        }
+        self.file.write_all_at(&ticket_text::encode(&self.ticket)?, 0)
+    }
+
     /// Empties the wake pipe, and returns the most important message that was in it.
     pub(super) fn take_message(&self) -> Option<WakeMessage> {
         self.wake_pipe.as_ref().and_then(WakePipe::take_message)

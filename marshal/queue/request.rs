@@ -17,6 +17,8 @@ const MAX_LABEL_CHARS: usize = 1000;
 #[derive(Debug, Clone)]
 pub struct Request {
     pub(super) label: String,
+    /// Whether the label is a name that somebody chose, as opposed to a command line.
+    pub(super) is_label_chosen: bool,
     /// The names by which commands such as `cancel` can refer to it.
     pub(super) names: Vec<String>,
     pub(super) needs: Vec<Need>,
@@ -41,6 +43,7 @@ impl Request {
     pub fn new(label: impl Into<String>) -> Self {
         Self {
             label: label.into().chars().take(MAX_LABEL_CHARS).collect(),
+            is_label_chosen: true,
             names: Vec::new(),
             needs: Vec::new(),
             priority: 0,
@@ -78,6 +81,11 @@ impl Request {
     /// Marks the request as part of a job that is nested in the runs `inside`, and in no others.
     pub(crate) fn for_job(self, job: Uuid, inside: &[TicketId]) -> Self {
         Self { job: Some(job), ancestors: inside.to_vec(), ..self }
+    }
+
+    /// Marks the label as a command line, whose arguments must not leave this machine.
+    pub(crate) fn labelled_by_command_line(self) -> Self {
+        Self { is_label_chosen: false, ..self }
     }
 
     /// Sets the names by which commands can refer to the request.

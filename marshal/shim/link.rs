@@ -59,9 +59,9 @@ impl ShimCall {
     }
 
     /// Returns the command for the real program, which this process is about to become.
-    pub(crate) fn command(&self) -> Command {
+    pub(crate) fn command(&self, args: &[OsString]) -> Command {
         let mut command = Command::new(&self.real);
-        command.env(CALL_VARIABLE, format!("{:x}:{}", self.id, self.bounces + 1));
+        command.args(args).env(CALL_VARIABLE, format!("{:x}:{}", self.id, self.bounces + 1));
         command
     }
 }

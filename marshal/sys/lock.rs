@@ -15,6 +15,14 @@ use super::{Backoff, StateError, StateFolder, StatePath, fail_point};
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The bytes that a record lock covers.
+#[derive(Clone, Copy)]
+pub(crate) enum FilePart {
+    Whole,
+    FirstByte,
+    AfterFirstByte,
+}
+
 /// An exclusive `flock` on a file of the state folder. Ctrl-Z is held back until it is dropped, since a
 /// stopped holder would block everyone.
 pub(crate) struct Lock {
@@ -81,14 +89,34 @@ pub(crate) fn has_owner(path: &StatePath) -> io::Result<bool> {
 
 /// Asks who has a record lock on the file, without taking one. A pid below 1 is unknown.
 pub(crate) fn record_lock_owner(file: &File) -> io::Result<Option<libc::pid_t>> {
-    let found = record_lock(file, libc::F_OFD_GETLK, libc::F_WRLCK as _)?;
+    part_lock_owner(file, FilePart::Whole)
+}
+
+/// Asks the same about a part of the file.
+pub(crate) fn part_lock_owner(file: &File, part: FilePart) -> io::Result<Option<libc::pid_t>> {
+    let found = part_lock(file, part, libc::F_OFD_GETLK, libc::F_WRLCK as _)?;
     Ok((found.l_type != libc::F_UNLCK as libc::c_short).then_some(found.l_pid))
 }
 
 /// One `fcntl` lock call on the whole file. It allocates nothing, so it may follow a fork.
 pub(crate) fn record_lock(file: &File, call: libc::c_int, kind: libc::c_short) -> nix::Result<libc::flock> {
-    let mut lock =
-        libc::flock { l_type: kind, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 };
+    part_lock(file, FilePart::Whole, call, kind)
+}
+
+/// The same call on a part of the file.
+pub(crate) fn part_lock(
+    file: &File,
+    part: FilePart,
+    call: libc::c_int,
+    kind: libc::c_short,
+) -> nix::Result<libc::flock> {
+    // A length of 0 reaches to the end of the file.
+    let (l_start, l_len) = match part {
+        FilePart::Whole => (0, 0),
+        FilePart::FirstByte => (0, 1),
+        FilePart::AfterFirstByte => (1, 0),
+    };
+    let mut lock = libc::flock { l_type: kind, l_whence: libc::SEEK_SET as _, l_start, l_len, l_pid: 0 };
     // SAFETY: the descriptor is open, and every lock call takes a pointer to one `flock`.
     Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), call, &raw mut lock) })?;
     Ok(lock)

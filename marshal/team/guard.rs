@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use nix::poll::PollFd;
+use nix::unistd::Pid;
 
 use super::departure::Departure;
 use super::error::TeamError;
@@ -68,6 +69,13 @@ impl JointGuard {
         Ok(slot.link.watch(command, ticket).map_err(|cause| TeamError::NoLeaseHolder(cause.to_string()))?)
     }
 
+    /// Does the same for a process that is already running.
+    pub(crate) fn hold_lease_for_process(&self, process: Pid) {
+        if let Some(slot) = &self.team {
+            slot.link.watch_process(process, self.id());
+        }
+    }
+
     pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
         self.local.poll_fd().into_iter().chain(self.team.as_ref().and_then(|slot| slot.link.poll_fd()))
     }
@@ -123,6 +131,10 @@ impl JointGuard {
 
     pub(crate) fn is_confirming(&self) -> bool {
         self.team.as_ref().is_some_and(|slot| !slot.confirmations_due.is_empty())
+    }
+
+    pub(crate) fn free_target_folders(&mut self) -> Result<()> {
+        Ok(self.local.free_target_folders()?)
     }
 
     /// Begins to free the slots.

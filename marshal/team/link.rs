@@ -52,6 +52,11 @@ impl LeaseLink {
         self.reports.poll_fd()
     }
 
+    /// Has the lease holder keep the lease while `process` lives. One that is gone is found by its reports.
+    pub(super) fn watch_process(&self, process: Pid, ticket: TicketId) {
+        let _ = self.commands.send(&ToWatcher::Started(process.as_raw().cast_unsigned(), ticket));
+    }
+
     /// Has the lease holder end `command` if the lease is lost.
     pub(super) fn watch(&self, command: &mut Command, ticket: TicketId) -> io::Result<()> {
         // Writing to a lease holder that is gone would end the command with SIGPIPE.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Clocks, Granted, LaneSet, Moment, Need, Provenance, Resource, ResourceMask, Shape, ShapeHash, Ticket,
-    TicketId, TicketName, TicketOwner, WaitReason, between, without_passwords,
+    TicketId, TicketName, TicketOwner, WaitReason, between, public_label,
 };
 use crate::policy::Lease;
 use crate::queue::Queue;
@@ -67,7 +67,8 @@ pub(super) struct TicketRow {
 impl TeamRequest {
     /// Makes the request from the run's ticket on its own machine.
     pub(super) fn new(local: &Ticket, queue: &Queue) -> Self {
-        let mut owner = TicketOwner { label: without_passwords(&local.owner.label), ..local.owner.clone() };
+        let label = public_label(&local.owner.label, local.owner.is_label_chosen);
+        let mut owner = TicketOwner { label, ..local.owner.clone() };
         let shape = Shape {
             needs: std::mem::take(&mut owner.team_needs),
             usage_estimate: None,
@@ -129,8 +130,14 @@ impl TeamTicket {
         Ticket { name, shape, owner, grant }
     }
 
+    /// Returns the text for the server. It names the runs that this one waits for on its own machine, whose
+    /// labels may be command lines too.
     pub(super) fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+        let mut public = self.clone();
+        for party in public.blocked_locally.iter_mut().flat_map(WaitReason::parties_mut) {
+            party.label = public_label(&party.label, false);
+        }
+        serde_json::to_string(&public).unwrap_or_default()
     }
 
     pub(super) fn fence_of(&self, resource: &Resource) -> Option<u64> {

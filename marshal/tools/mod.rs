@@ -2,6 +2,8 @@
 
 pub(crate) mod cargo;
 pub(crate) mod git;
+pub(crate) mod inputs;
 pub(crate) mod long_running;
 pub(crate) mod npm;
+pub(crate) mod path_dependencies;
 pub(crate) mod shell;

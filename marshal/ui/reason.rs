@@ -93,13 +93,15 @@ pub(crate) fn staleness(cause: &Staleness) -> String {
         Staleness::Definition => "its definition changed".to_owned(),
         Staleness::Arguments => "its arguments changed".to_owned(),
         Staleness::Variable(name) => format!("the variable `{name}` changed"),
+        Staleness::Tool(name) => format!("something that it runs with changed: {name}"),
+        Staleness::EarlierStep(name) => format!("`{name}` runs before it, and has no `outputs` to compare"),
         Staleness::SlotUnknown(name) => format!("that depends on `{name}`, which is known only in its turn"),
         Staleness::Overlapped => "another run of it was going too".to_owned(),
         Staleness::Files(role, changes) if changes.is_empty() => format!("its {} changed", key(role)),
         Staleness::Files(role, changes) => {
             format!("its {} changed: {}", key(role), first_few(changes, file_change))
         }
-        Staleness::NoMatch(role, glob) => format!("`{glob}` in its `{}` matches no file", key(role)),
+        Staleness::NoMatch(glob) => format!("`{glob}` in its `sources` matches no file"),
         Staleness::Unreadable(cause) => format!("its files cannot be compared: {cause}"),
     }
 }

@@ -154,7 +154,7 @@ impl<'a> RunView<'a> {
                 self.progress.shell().status(Tone::Good, "Up to date", label);
                 None
             }
-            StepResult::UpToDate | StepResult::Stopped | StepResult::Skipped => None,
+            StepResult::UpToDate | StepResult::Stopped | StepResult::Skipped | StepResult::Unobserved => None,
         };
         if let Some(problem) = reported
             .and_then(|ending| report.problem.clone().or_else(|| reason::ending_problem(label, ending)))

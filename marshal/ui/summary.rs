@@ -45,7 +45,7 @@ impl Summary {
             let (tone, verb, cause) = match &report.result {
                 StepResult::Skipped => (Tone::Faint, "Skipped", None),
                 StepResult::UpToDate => (Tone::Good, "Up to date", None),
-                StepResult::Stopped => (Tone::Good, "Stopped", None),
+                StepResult::Stopped | StepResult::Unobserved => (Tone::Good, "Stopped", None),
                 StepResult::Ended(ending) | StepResult::CutShort(ending) => {
                     match reason::short_result(ending) {
                         (tone, _) if ending.is_success() => (tone, "Passed", None),

@@ -130,6 +130,66 @@ fn an_answer_of_pick_that_would_be_huge_is_refused() {
 }
 
 #[test]
+fn dotenv_files_keep_to_the_limits_of_a_value_in_linear_time() {
+    let world = World::with("dotenv = '.env'\nsteps.s.run = 'true'");
+    let doubled = |times| format!("A=x\n{}", "A=${A}${A}\n".repeat(times));
+    let copies: String = (0..50_000).map(|index| format!("B{index}=$A\n")).collect();
+    for (text, limit) in [
+        (doubled(40), "128 KiB"),
+        (doubled(17) + &copies, "16 MiB"),
+        (format!("A={}", "${B:-".repeat(100_000)), "16 deep"),
+    ] {
+        world.write(".env", text);
+        run_capped(&world, "run s").exits(1).says(limit);
+    }
+
+    let names: Vec<String> = (0..1000).map(|index| format!("env/{index}")).collect();
+    for (index, name) in names.iter().enumerate() {
+        world.write(name, format!("V{index}=$HOME\n{}", "LAST=${V0}\n".repeat(50)));
+    }
+    world.write("marshal.toml", format!("dotenv = {names:?}\nsteps.s.shell = 'test $V999 = $LAST'"));
+    run_capped(&world, "run s").passes();
+}
+
+#[test]
+fn a_folder_that_many_links_lead_to_is_walked_once() {
+    let world = World::with("steps.s = { run = 'true', sources = ['**/*.ts', '**/named/*.js'] }");
+    for level in 0..=26 {
+        world.write(format!("level{level}/index.ts"), "");
+    }
+    for level in 0..26 {
+        for name in ["left", "right"] {
+            let link = world.path(format!("level{level}/{name}"));
+            std::os::unix::fs::symlink(format!("../level{}", level + 1), link).unwrap();
+        }
+    }
+    world.sh("touch level26/a.js && ln -s ../level26 level3/named").finish().passes();
+    run_capped(&world, "run s").passes().says("Passed s");
+    for change in ["echo 1 > level26/index.ts", "echo 1 > level26/a.js", "ln -sfn ../level9 level1/left"] {
+        run_capped(&world, "run s").passes().says("Up to date s");
+        world.sh(change).finish().passes();
+        run_capped(&world, "run s").passes().says("Passed s");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn hundreds_of_steps_are_checked_in_2_gb_of_address_space() {
+    let names: Vec<String> = (0..500).map(|index| format!("s{index}")).collect();
+    let steps: String =
+        names.iter().map(|name| format!("steps.{name} = {{ run = 'true', sources = 'src' }}\n")).collect();
+    let world = World::with(&format!("{steps}steps.all.after = {names:?}"));
+    for index in 0..100 {
+        world.write(format!("src/{index}"), "");
+    }
+    // The allocator reserves space for more threads on a machine with more CPUs, so this acts as a large one.
+    let run =
+        || world.sh("ulimit -v 2000000 && exec marshal run all").env("MALLOC_ARENA_MAX", "256").finish();
+    run().passes().never_mentions("warning");
+    assert_eq!(run().passes().stderr.matches("Up to date").count(), 500);
+}
+
+#[test]
 fn thousands_of_scripts_are_checked_in_one_reading() {
     let world = World::new();
     let scripts: serde_json::Map<_, _> =

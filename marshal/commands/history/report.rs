@@ -31,7 +31,11 @@ pub(crate) struct ReportArgs {
 impl ReportArgs {
     pub(crate) fn execute(self, context: &Context) -> Result<()> {
         let shell = context.shell;
-        let past = PastRuns::read(&self.filter, MAX_RUNS, |_| {})?;
+        let mut past = PastRuns::read(&self.filter, MAX_RUNS, |_| {})?;
+        // A report is made to be passed around.
+        for run in &mut past.runs {
+            run.label = run.public_label();
+        }
         shell.warn_of_each(&past.warning);
         if past.count > MAX_RUNS {
             shell.note(&format!("this shows the newest {MAX_RUNS} of {} runs", past.count));

@@ -1,12 +1,12 @@
 //! Runs a plan as a job. `--detach` returns at once, while `--share`, `--durable` and `--tail` follow the
 //! job.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
 
+use nix::libc::{S_IFIFO, S_IFMT, S_IFREG};
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::stat::fstat;
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -58,6 +58,21 @@ pub(super) enum FollowMode {
     Shared,
 }
 
+impl FollowMode {
+    /// Returns the mode that gives the right result if input is waiting. Only a job that ends with its caller
+    /// can read that input, and a run with other input is another run.
+    pub(super) fn for_stdin(self) -> Result<Self> {
+        match self {
+            Self::Shared if has_input() => Ok(Self::Bound),
+            Self::Durable if has_input() => Err(Problem::new(
+                "a `--durable` job has no stdin, so it would lose this input",
+            )
+            .help("name a file in its arguments, or add `< /dev/null` if the input is not meant for it")),
+            mode => Ok(mode),
+        }
+    }
+}
+
 /// A `run` that starts or joins a job, and follows it.
 pub(super) struct FollowedRun<'a> {
     pub(super) shell: Shell,
@@ -74,9 +89,6 @@ impl FollowedRun<'_> {
         let sandbox_warning = sandbox_warning();
         if self.mode == FollowMode::Durable {
             shell.warn_of_each(&sandbox_warning);
-        }
-        if self.mode != FollowMode::Bound {
-            shell.warn_of_each(&unread_input_warning());
         }
         loop {
             let queue = Queue::open()?;
@@ -225,19 +237,17 @@ fn sandbox_warning() -> Option<Problem> {
     Some(problem.help("wait for it within that command, as `cargo marshal run --share` does"))
 }
 
-/// Returns a warning if input is waiting on stdin, because a job will never get it.
-fn unread_input_warning() -> Option<Problem> {
-    let stdin = File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
-    let metadata = stdin.metadata().ok()?;
-    let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
-    let is_readable = poll(&mut fds, 0_u8).is_ok() && fds[0].revents()?.contains(PollFlags::POLLIN);
-    let has_input =
-        if metadata.is_file() { metadata.len() > 0 } else { metadata.file_type().is_fifo() && is_readable };
-    if !has_input {
-        return None;
+/// Returns whether input is waiting on stdin.
+fn has_input() -> bool {
+    let Ok(stdin) = fstat(io::stdin()) else { return false };
+    match stdin.st_mode & S_IFMT {
+        S_IFREG => stdin.st_size > 0,
+        S_IFIFO => {
+            let stdin = io::stdin();
+            let mut fds = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+            poll(&mut fds, 0_u8).is_ok()
+                && fds[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
+        }
+        _ => false,
     }
-    Some(
-        Problem::new("a job has no stdin, so it will not get this input")
-            .help("name a file in its arguments"),
-    )
 }

@@ -14,6 +14,7 @@ use crate::commands::context::Context;
 use crate::commands::flags::Format;
 use crate::commands::{candidates, project};
 use crate::config::value;
+use crate::exec::RunKind;
 use crate::model::{Problem, Result, exit};
 use crate::plan::{OnFailure, Overrides, Plan, Planner};
 use crate::process::signals;
@@ -113,11 +114,11 @@ impl RunArgs {
             detach(context, &format, &plan)?;
             Ok(exit::SUCCESS)
         } else if let Some(mode) = self.follow_mode() {
-            FollowedRun { shell, plan: &plan, mode, tail: self.tail, format }.execute()
+            FollowedRun { shell, plan: &plan, mode: mode.for_stdin()?, tail: self.tail, format }.execute()
         } else {
             let surface = ui::choose_surface(shell);
             let mut view = RunView::new(shell, &plan, surface, Verbosity::for_plan(&plan, surface));
-            let finished = run_in_foreground(&plan, &mut view)?;
+            let finished = run_in_foreground(&plan, &mut view, RunKind::Foreground)?;
             if let Some(signal) = finished.signal {
                 signals::die_by(signal);
             }

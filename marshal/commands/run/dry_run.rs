@@ -133,9 +133,11 @@ impl From<Staleness> for Changed {
             Staleness::Definition => ("definition", Vec::new()),
             Staleness::Arguments => ("arguments", Vec::new()),
             Staleness::Variable(name) | Staleness::SlotUnknown(name) => ("variable", vec![name.clone()]),
+            Staleness::Tool(name) => ("tools", vec![name.clone()]),
+            Staleness::EarlierStep(name) => ("earlier-step", vec![name.clone()]),
             Staleness::Files(FileRole::Source, changes) => ("sources", paths(changes)),
             Staleness::Files(FileRole::Output, changes) => ("outputs", paths(changes)),
-            Staleness::NoMatch(_, glob) => ("no-match", vec![glob.clone()]),
+            Staleness::NoMatch(glob) => ("no-match", vec![glob.clone()]),
             Staleness::Unreadable(_) => ("unreadable", Vec::new()),
         };
         Self { what, names, staleness }

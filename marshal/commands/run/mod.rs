@@ -8,5 +8,5 @@ mod need_flags;
 mod why;
 
 pub(super) use command::{EXAMPLES, RunArgs};
-pub(super) use foreground::run_in_foreground;
+pub(super) use foreground::{run_in_foreground, watch_clean_up};
 pub(super) use why::WhyArgs;

@@ -85,7 +85,9 @@ impl StatusQuery {
         let mut declared = Vec::new();
         for name in names {
             match planner.resource(name) {
-                Ok((resource, limits)) => declared.push(Need { resource, limits, demand: Demand::default() }),
+                Ok((resource, limits)) => {
+                    declared.push(Need { resource, limits, demand: Demand::default(), builds: None })
+                }
                 Err(problem) => warnings.push(problem),
             }
         }

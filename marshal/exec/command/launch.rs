@@ -1,20 +1,24 @@
 //! Building the `Command` for a step: its program, folder and variables, and its ties to its slots.
 
-use std::ffi::OsStr;
+use std::io::{self, PipeWriter};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use nix::sys::stat::{FileStat, fstat, stat};
+
 use crate::cache::{WarmTerms, prelude};
+use crate::exec::clean_up_watcher::CleanUpWatcher;
 use crate::exec::event::Surface;
-use crate::model::Result;
-use crate::plan::{Step, WarmStart};
-use crate::process::{CALLED_FROM_VARIABLE, GrantVariables, Invocation, child};
+use crate::model::{Problem, Result};
+use crate::plan::{Plan, Step, WarmStart};
+use crate::process::{CALLED_FROM_VARIABLE, GrantVariables, Invocation, ROOT_VARIABLE, child};
 use crate::sys::platform;
 use crate::team::JointGuard;
 
 /// All that a step's command is started with.
 pub(crate) struct Launch<'a> {
+    pub(crate) index: usize,
     pub(crate) step: &'a Step,
     pub(crate) invocation: &'a Invocation,
     pub(crate) guard: &'a JointGuard,
@@ -22,7 +26,8 @@ pub(crate) struct Launch<'a> {
     pub(crate) cleaning_up_after: &'a [&'a JointGuard],
     pub(crate) services: &'a [&'a JointGuard],
     pub(crate) slots: GrantVariables,
-    pub(crate) called_from: &'a OsStr,
+    pub(crate) plan: &'a Plan,
+    pub(in crate::exec) clean_up_watcher: Option<&'a CleanUpWatcher>,
     pub(crate) surface: Surface,
     pub(crate) has_stdin: bool,
     pub(crate) repeats_last_lines: bool,
@@ -30,19 +35,33 @@ pub(crate) struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    /// The command with its arguments and its stdin.
+    /// The command with its arguments.
     pub(super) fn command(&self) -> Command {
         let mut command = self.program();
         command.args(&self.invocation.args);
         if self.step.is_shimmed {
             platform::kill_when_parent_dies(&mut command);
         }
-        if self.step.runs_alone && self.has_stdin {
-            child::keep_closed(&mut command, &[0]);
+        command
+    }
+
+    /// Gives the command marshal's own stdin, or else an empty one.
+    ///
+    /// Some watchers end when their stdin does. So a service gets a pipe in place of an empty stdin, and the
+    /// caller must keep the returned end open for as long as the service runs.
+    pub(super) fn connect_stdin(&self, command: &mut Command) -> io::Result<Option<PipeWriter>> {
+        let inherits = self.step.runs_alone && self.has_stdin;
+        if self.step.service.is_some() && (!inherits || stdin_is_null()) {
+            let (reader, writer) = io::pipe()?;
+            command.stdin(reader);
+            return Ok(Some(writer));
+        }
+        if inherits {
+            child::keep_closed(command, &[0]);
         } else {
             command.stdin(Stdio::null());
         }
-        command
+        Ok(None)
     }
 
     /// Gives a command the step's folder and variables. A service's `ready` probe gets them too.
@@ -51,8 +70,11 @@ impl Launch<'_> {
         command.current_dir(folder);
         if self.step.name.is_some() {
             command.env("PWD", folder.canonicalize().as_deref().unwrap_or(folder));
+            command.env(ROOT_VARIABLE, &self.plan.root);
         }
-        command.env(CALLED_FROM_VARIABLE, self.called_from).envs(self.invocation.variables(&self.slots));
+        command
+            .env(CALLED_FROM_VARIABLE, &self.plan.called_from)
+            .envs(self.invocation.variables(&self.slots));
         command.envs(self.slots.iter().map(|(name, lane)| (name, lane.to_string())));
     }
 
@@ -69,6 +91,17 @@ impl Launch<'_> {
             guard.hold_lease_for(command, self.guard.id())?;
         }
         Ok(())
+    }
+
+    /// Makes sure that the step's clean-up will run, inside its slot, even if marshal is killed.
+    pub(super) fn secure_clean_up(&self, command: &mut Command) -> Result<()> {
+        let Some(watcher) = self.clean_up_watcher else { return Ok(()) };
+        if !self.step.links.clean_up.is_empty() {
+            self.guard.hold_lease_for_process(watcher.pid);
+        }
+        watcher
+            .watch(self.index, self.slots.clone(), self.guard.id(), command)
+            .map_err(|cause| Problem::new(format!("cannot watch over the clean-up steps: {cause}")))
     }
 
     /// The program itself, or a warm start that then becomes the program.
@@ -89,4 +122,9 @@ impl Launch<'_> {
         command.arg0(name);
         command
     }
+}
+
+fn stdin_is_null() -> bool {
+    let identity = |file: FileStat| (file.st_dev, file.st_ino);
+    fstat(io::stdin()).map(identity) == stat("/dev/null").map(identity)
 }

@@ -3,9 +3,11 @@
 mod compile_watch;
 mod launch;
 mod output;
+mod probe;
 mod readiness;
 mod running_command;
 
 pub(super) use launch::Launch;
 pub(crate) use output::CAPTURED_VARIABLE;
+pub(super) use probe::EarlyProbe;
 pub(super) use running_command::{CommandEnd, RunningCommand};

@@ -1,6 +1,7 @@
 //! What a command gets for stdout and stderr, and passing on what it writes there.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IsTerminal};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 
 use nix::poll::PollFd;
@@ -107,22 +108,33 @@ fn capture(
     surface: Surface,
     repeats_last_lines: bool,
 ) -> io::Result<Vec<(Stream, Capture)>> {
+    // Python and C's stdio hold back their output unless it goes to a terminal, so `ready.log` needs one.
+    let awaits_log = matches!(step.probe(), Some(Probe::Log(_)));
+    let open = |stream: Stream, command: &mut Command| {
+        if !awaits_log || stream == Stream::Err {
+            return Capture::pipe(stream.descriptor());
+        }
+        prepare_for_terminal(command);
+        // The output ends up in a file or a pipe, where colours and redrawn lines do not belong.
+        if !stream.descriptor().is_terminal() {
+            command.env("TERM", "dumb");
+        }
+        Capture::terminal(stream.descriptor())
+    };
     let (capture, end) = match surface {
         Surface::Bars if !step.interactive => {
-            // A pager would wait for keys behind the bars.
-            command.envs([(CAPTURED_VARIABLE, "1"), ("PAGER", "cat"), ("GIT_PAGER", "cat")]);
+            prepare_for_terminal(command);
             // Cargo shows no progress when it believes that it runs in CI, and the bar needs its count.
             if step.workspace.is_some() && std::env::var_os("CI").is_some() {
                 command.envs([("CARGO_TERM_PROGRESS_WHEN", "always"), ("CARGO_TERM_PROGRESS_WIDTH", "80")]);
             }
             Capture::terminal(Stream::Out.descriptor())?
         }
-        Surface::Plain if !step.runs_alone => return pipes(command, &BOTH),
-        Surface::Log => Capture::pipe(Stream::Out.descriptor())?,
+        Surface::Plain if !step.runs_alone => return capture_apart(command, &BOTH, open),
+        Surface::Log => open(Stream::Out, command)?,
         Surface::Bars | Surface::Plain => {
             let must_be_seen = |stream: &Stream| {
-                matches!(step.probe(), Some(Probe::Log(_)))
-                    || (repeats_last_lines && !step.interactive && stream.plain_target().is_some())
+                awaits_log || (repeats_last_lines && !step.interactive && stream.plain_target().is_some())
             };
             let captured: Vec<Stream> = BOTH.into_iter().filter(must_be_seen).collect();
             if captured.len() < BOTH.len() {
@@ -132,18 +144,27 @@ fn capture(
             if captured.len() < BOTH.len()
                 || Stream::Out.plain_target().is_none_or(|out| Some(out) != Stream::Err.plain_target())
             {
-                return pipes(command, &captured);
+                return capture_apart(command, &captured, open);
             }
-            Capture::pipe(Stream::Out.descriptor())?
+            open(Stream::Out, command)?
         }
     };
     command.stdout(end.try_clone()?).stderr(end);
     Ok(vec![(Stream::Out, capture)])
 }
 
-fn pipes(command: &mut Command, streams: &[Stream]) -> io::Result<Vec<(Stream, Capture)>> {
+/// Sets the variables of a command that writes to a pseudo-terminal, where a pager would wait for keys.
+fn prepare_for_terminal(command: &mut Command) {
+    command.envs([(CAPTURED_VARIABLE, "1"), ("PAGER", "cat"), ("GIT_PAGER", "cat")]);
+}
+
+fn capture_apart(
+    command: &mut Command,
+    streams: &[Stream],
+    open: impl Fn(Stream, &mut Command) -> io::Result<(Capture, OwnedFd)>,
+) -> io::Result<Vec<(Stream, Capture)>> {
     let connect = |&stream: &Stream| {
-        let (capture, end) = Capture::pipe(stream.descriptor())?;
+        let (capture, end) = open(stream, command)?;
         match stream {
             Stream::Out => command.stdout(end),
             Stream::Err => command.stderr(end),

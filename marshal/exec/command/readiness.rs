@@ -1,19 +1,17 @@
 //! Waiting for a service to be ready.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anstream::adapter::StripBytes;
-use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use super::launch::Launch;
+use super::probe::ProbeCommand;
 use crate::config::{Probe, Service, value};
 use crate::model::{Moment, Problem, Result};
 use crate::process::child::Exit;
-use crate::process::{GrantVariables, signals};
 use crate::sys::Backoff;
 use crate::sys::stdio::Stream;
 
@@ -40,23 +38,27 @@ enum ProbeState {
     Port(u16),
     /// The text to wait for, and each stream's most recent output, in which a match may have begun.
     Log(String, Box<[(StripBytes, Vec<u8>); 2]>),
-    /// The probe's command, and the pid of the attempt that is running.
-    Run(Box<Command>, Option<Pid>),
+    Run(Box<ProbeCommand>),
+}
+
+/// What a service that is not ready yet is doing. Only `Starting` counts toward its time-out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ServiceProgress {
+    /// `cargo run` has not started the program, so nothing that passes the probe can be the service.
+    Compiling,
+    /// The compilers in its tree are waiting for those of other runs.
+    HeldBack,
+    Starting,
 }
 
 impl ReadyWatch {
-    /// Call this just before the service starts. `set_environment` gives a probe the service's folder and
-    /// variables.
-    pub(super) fn new(
-        service: &Service,
-        slots: &GrantVariables,
-        set_environment: impl FnOnce(&mut Command),
-    ) -> Result<Self> {
+    /// Call this just before the service starts.
+    pub(super) fn new(service: &Service, launch: &Launch) -> Result<Self> {
         let state = match &service.probe {
             None => ProbeState::Passed,
             Some(Probe::Log(text)) => ProbeState::Log(text.clone(), Box::default()),
             Some(Probe::Port(port)) => {
-                match value::port(&port.filled(slots)).map_err(Problem::new)? {
+                match value::port(&port.filled(&launch.slots)).map_err(Problem::new)? {
                     port if is_open(port) => {
                         let problem = Problem::new(format!(
                             "port {port} was open before the service started, so a stranger would answer"
@@ -66,13 +68,10 @@ impl ReadyWatch {
                     port => ProbeState::Port(port),
                 }
             }
-            Some(Probe::Run(words)) => {
-                let mut command = Command::new(&words[0]);
-                set_environment(command.args(&words[1..]));
-                command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-                signals::ignore_earlier_signal(&mut command);
-                signals::restore_for(&mut command);
-                ProbeState::Run(Box::new(command), None)
+            Some(Probe::Run(probe)) => {
+                let probe =
+                    ProbeCommand::new(probe, launch).map_err(|cause| Problem::new(cannot_run(&cause)))?;
+                ProbeState::Run(Box::new(probe))
             }
         };
         let mut backoff = Backoff::doubling(FIRST_PAUSE, LONGEST_PAUSE);
@@ -89,25 +88,24 @@ impl ReadyWatch {
     }
 
     /// Looks for the text in the service's output. Colours are ignored, and the text may come in pieces.
-    pub(super) fn on_output(&mut self, stream: Stream, bytes: &[u8]) {
+    ///
+    /// A compiler's message may quote the line that prints the text, so it counts only if `has_compiled`.
+    pub(super) fn on_output(&mut self, stream: Stream, bytes: &[u8], has_compiled: impl FnOnce() -> bool) {
         let ProbeState::Log(text, streams) = &mut self.state else { return };
         let (plain, recent) = &mut streams[usize::from(stream == Stream::Err)];
         recent.extend(plain.strip_next(bytes).flatten());
-        if recent.windows(text.len()).any(|window| window == text.as_bytes()) {
+        if recent.windows(text.len()).any(|window| window == text.as_bytes()) && has_compiled() {
             self.state = ProbeState::Passed;
         } else {
-            recent.drain(..recent.len().saturating_sub(text.len()));
+            recent.drain(..recent.len().saturating_sub(text.len() - 1));
         }
     }
 
     /// Takes in the exit of any child of marshal's, which may be the probe.
     pub(super) fn on_child_exit(&mut self, pid: Pid, exit: Exit) {
-        if let ProbeState::Run(_, attempt) = &mut self.state
-            && attempt.take_if(|attempt| *attempt == pid).is_some()
-        {
-            // This ends what the probe left behind. A group's id is not reused while any process is in it.
-            let _ = killpg(pid, Signal::SIGKILL);
-            if exit.status.success() {
+        if let ProbeState::Run(probe) = &mut self.state {
+            probe.on_child_exit(pid, exit);
+            if probe.has_passed {
                 self.state = ProbeState::Passed;
             }
         }
@@ -117,27 +115,24 @@ impl ReadyWatch {
         matches!(self.state, ProbeState::Passed)
     }
 
-    /// Says whether the service is ready. An error says why it never will be. Time does not count while it
-    /// `is_building`.
-    pub(super) fn check(&mut self, is_building: bool) -> Result<bool, String> {
+    /// Says whether the service is ready. An error says why it never will be.
+    pub(super) fn check(&mut self, progress: ServiceProgress) -> Result<bool, String> {
         let is_due = Moment::now() >= self.wake_at();
         if is_due {
             let interval =
                 std::mem::replace(&mut self.last_checked, Moment::now()).elapsed().min(MAX_INTERVAL);
-            self.spent += if is_building { Duration::ZERO } else { interval };
+            self.spent += if progress == ServiceProgress::Starting { interval } else { Duration::ZERO };
             self.next_check = self.last_checked + self.backoff.next_pause();
         }
         let missing = match &mut self.state {
+            _ if progress == ServiceProgress::Compiling => return Ok(false),
             ProbeState::Passed => return Ok(true),
             _ if !is_due => return Ok(false),
             ProbeState::Port(port) if is_open(*port) => return Ok(true),
             ProbeState::Port(_) => "its port did not open",
             ProbeState::Log(..) => "it did not print the text",
-            ProbeState::Run(command, attempt) => {
-                if attempt.is_none() {
-                    *attempt =
-                        start(command).map_err(|cause| format!("its `ready` command cannot run: {cause}"))?;
-                }
+            ProbeState::Run(probe) => {
+                probe.try_again().map_err(|cause| cannot_run(&cause))?;
                 "its `ready` command did not pass"
             }
         };
@@ -152,21 +147,8 @@ impl ReadyWatch {
     }
 }
 
-impl Drop for ProbeState {
-    fn drop(&mut self) {
-        // The attempt has not been reaped, so the pid is still its own.
-        if let Self::Run(_, Some(attempt)) = self {
-            let _ = killpg(*attempt, Signal::SIGKILL);
-        }
-    }
-}
-
-/// Starts an attempt. Returns `None` if the machine has no process to spare just now.
-fn start(command: &mut Command) -> io::Result<Option<Pid>> {
-    match command.spawn() {
-        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
-        child => Ok(Some(Pid::from_raw(child?.id().cast_signed()))),
-    }
+fn cannot_run(cause: &io::Error) -> String {
+    format!("its `ready` command cannot run: {cause}")
 }
 
 fn is_open(port: u16) -> bool {

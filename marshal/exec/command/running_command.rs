@@ -1,5 +1,6 @@
 //! A step's command, from its start until nothing of it is left to wait for.
 
+use std::io::PipeWriter;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -7,18 +8,21 @@ use std::time::Duration;
 use nix::poll::PollFd;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use tempfile::TempDir;
 
 use super::compile_watch::{self, CompileWatch};
 use super::launch::Launch;
 use super::output::Output;
-use super::readiness::ReadyWatch;
+use super::readiness::{ReadyWatch, ServiceProgress};
 use crate::exec::event::Observer;
+use crate::exec::shim_process::WaitingShim;
 use crate::model::{Ending, Moment, Problem, Result, exit};
 use crate::pace::lending::Borrower;
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::explain_spawn_failure;
 use crate::process::child::Exit;
 use crate::process::run_limit::RunLimit;
+use crate::process::script;
 use crate::process::signals::{self, Reach};
 use crate::process::terminal::Terminal;
 use crate::process::tree::{self, Orphans, Tree};
@@ -31,13 +35,20 @@ const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
 /// A command's process tree, with everything that watches it.
 pub(crate) struct RunningCommand {
     tree: Tree,
+    /// A command that is not a child of this process has no exit status to collect.
+    is_child: bool,
+    /// Whether the command itself is `cargo run`, as opposed to a script that may never get to one.
+    is_cargo_run: bool,
     pub(crate) began: Moment,
     limit: Option<RunLimit>,
     /// A service's watchdog ends it if marshal is killed.
     _watchdog: Option<Watchdog>,
+    /// A service's stdin stays open for as long as this end of it does.
+    _open_stdin: Option<PipeWriter>,
+    _script_files: Option<TempDir>,
     output: Output,
     borrower: Option<Borrower>,
-    /// This is `None` once the step has given up its slot.
+    /// This is `None` once the command has ended.
     usage_monitor: Option<UsageMonitor>,
     /// How the command ended and when, once it has been reaped.
     exit: Option<(Exit, Moment)>,
@@ -63,25 +74,30 @@ enum Leftovers {
 /// How a command ended, and the CPU time that it used.
 pub(crate) struct CommandEnd {
     pub(crate) ending: Ending,
-    pub(crate) cpu: Duration,
+    pub(crate) cpu: Option<Duration>,
+    /// This is `false` if the command ended in a shim's process, and `ending` is only a placeholder.
+    pub(crate) was_observed: bool,
 }
 
 impl RunningCommand {
-    pub(crate) fn start(queue: &Queue, launch: &Launch) -> Result<Self> {
+    /// Starts the command as a child of this process, or else in the process of the `shim`.
+    pub(crate) fn start(queue: &Queue, launch: &Launch, shim: Option<WaitingShim>) -> Result<Self> {
         let &Launch { step, invocation, guard, .. } = launch;
         let cannot = |what, cause| Problem::new(format!("cannot {what} of `{}`: {cause}", step.label));
         let ready_watch = match &step.service {
-            Some(service) => {
-                Some(ReadyWatch::new(service, &launch.slots, |probe| launch.set_environment(probe))?)
-            }
+            Some(service) => Some(ReadyWatch::new(service, launch)?),
             None => None,
         };
 
         let mut command = launch.command();
+        let open_stdin =
+            launch.connect_stdin(&mut command).map_err(|cause| cannot("open the stdin", cause))?;
+        let script_files = script::write_files(&invocation.scripts, &mut command)
+            .map_err(|cause| cannot("write the script", cause))?;
         let output = Output::connect(&mut command, step, launch.surface, launch.repeats_last_lines)
             .map_err(|cause| cannot("capture the output", cause))?;
         launch.set_environment(&mut command);
-        let compile_watch = step.cargo_run.is_some().then(|| CompileWatch::new(&mut command));
+        let compile_watch = step.awaits_its_program().then(|| CompileWatch::new(&mut command));
         let mut usage_monitor = UsageMonitor::new(queue, step, invocation, guard.ticket(), &mut command);
         let borrower = Borrower::start(queue, step, invocation, &usage_monitor, &mut command);
         let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
@@ -97,17 +113,27 @@ impl RunningCommand {
         }
         signals::restore_for(&mut command);
         launch.hold_slots_for(&mut command)?;
+        launch.secure_clean_up(&mut command)?;
 
-        let child = command.spawn().map_err(|cause| explain_spawn_failure(invocation, &cause))?;
+        let is_child = shim.is_none();
+        let started = match shim {
+            Some(shim) => shim.start(&command),
+            None => command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())),
+        };
+        let pid = started.map_err(|cause| explain_spawn_failure(invocation, &cause))?;
         let orphans = if step.runs_alone { Orphans::Include } else { Orphans::Ignore };
-        let tree = Tree::new(Pid::from_raw(child.id().cast_signed()), guard.id(), orphans);
+        let tree = Tree::new(pid, guard.id(), orphans);
         let began = Moment::now();
         usage_monitor.begin();
         Ok(Self {
             tree,
+            is_child,
+            is_cargo_run: step.cargo_run.is_some(),
             began,
             limit,
             _watchdog: watchdog,
+            _open_stdin: open_stdin,
+            _script_files: script_files,
             output,
             borrower,
             usage_monitor: Some(usage_monitor),
@@ -142,6 +168,10 @@ impl RunningCommand {
             borrower.balance(monitor);
         }
 
+        if !self.is_child {
+            return self.end_in_shim();
+        }
+
         let awaits_tree =
             (self.is_terminating() || self.leftovers == Leftovers::AreEnding) && !self.tree.is_gone();
         let exit = if awaits_tree { None } else { self.exit };
@@ -150,7 +180,10 @@ impl RunningCommand {
         }
         self.output.relay(step, observer, terminal, |stream, bytes| {
             if let Some(watch) = &mut self.ready_watch {
-                watch.on_output(stream, bytes);
+                let compile_watch = self.compile_watch.as_mut().filter(|_| self.is_cargo_run);
+                watch.on_output(stream, bytes, || {
+                    compile_watch.is_none_or(|watch| watch.has_compiled_by_now(&mut self.tree))
+                });
             }
         });
 
@@ -163,7 +196,24 @@ impl RunningCommand {
             self.tree.terminate(Signal::SIGTERM);
             return None;
         }
-        Some(CommandEnd { ending: self.terminated_as.clone().unwrap_or_else(|| ending_of(status)), cpu })
+        let ending = self.terminated_as.clone().unwrap_or_else(|| ending_of(status));
+        Some(CommandEnd { ending, cpu: Some(cpu), was_observed: true })
+    }
+
+    /// A `cargo run` in a shim's process has passed once it has started its program. If it ends sooner, it has
+    /// failed or its program was very quick, and only the shim's caller learns which.
+    fn end_in_shim(&mut self) -> Option<CommandEnd> {
+        let has_compiled = self.compile_watch.as_mut().is_none_or(|watch| watch.has_compiled(&mut self.tree));
+        let is_over = match self.terminated_as {
+            Some(_) => self.tree.is_gone(),
+            None => has_compiled || !self.tree.command_is_alive(),
+        };
+        let ending = self.terminated_as.clone().unwrap_or(Ending::SUCCESS);
+        is_over.then_some(CommandEnd {
+            ending,
+            cpu: None,
+            was_observed: has_compiled || self.is_terminating(),
+        })
     }
 
     pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -272,15 +322,21 @@ impl RunningCommand {
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        self.ready_watch.as_ref().is_none_or(ReadyWatch::has_passed)
+        !self.is_compiling() && self.ready_watch.as_ref().is_none_or(ReadyWatch::has_passed)
     }
 
     /// Returns `true` once, when the service becomes ready. An error says why it never will.
     pub(crate) fn has_just_become_ready(&mut self) -> Result<bool, String> {
         let is_held_back = self.usage_monitor.as_ref().is_some_and(|monitor| monitor.held_back_by.is_some());
-        let is_building = self.compile_watch.is_some() || is_held_back;
+        let progress = if self.is_compiling() {
+            ServiceProgress::Compiling
+        } else if is_held_back {
+            ServiceProgress::HeldBack
+        } else {
+            ServiceProgress::Starting
+        };
         let Some(watch) = &mut self.ready_watch else { return Ok(false) };
-        let is_ready = watch.check(is_building)?;
+        let is_ready = watch.check(progress)?;
         if is_ready {
             self.ready_watch = None;
         }
@@ -303,15 +359,13 @@ impl RunningCommand {
         }
     }
 
-    pub(crate) fn stop_borrowing(&mut self) {
-        if let Some(borrower) = self.borrower.take() {
-            borrower.stop_borrowing();
-        }
-    }
-
     /// Stops measuring. Only the first call returns the measurements.
     pub(crate) fn finish_measuring(&mut self) -> Option<Measurements> {
         Some(self.usage_monitor.take()?.finish(self.exit.map(|(exit, _)| exit)))
+    }
+
+    fn is_compiling(&self) -> bool {
+        self.is_cargo_run && self.compile_watch.is_some()
     }
 
     fn is_late(&mut self) -> bool {

@@ -1,8 +1,9 @@
 //! One step's way from its beginning to its end.
 //!
-//! `step_run.rs` has the state machine. The other files each hold one stage's data, or one thing that a
-//! step owns.
+//! `step_run.rs` has the state machine, and `checking.rs` its stages that read the step's files. The other
+//! files each hold one stage's data, or one thing that a step owns.
 
+mod checking;
 mod context;
 mod draining;
 mod leases;
@@ -10,7 +11,9 @@ mod queued;
 mod running;
 mod slot;
 mod stage;
+mod starting;
 mod step_run;
+mod target_folders;
 
 pub(super) use context::{RelatedSlots, StepContext, StepEvent};
 pub(super) use draining::OUTPUT_TIMEOUT;

@@ -31,20 +31,22 @@ pub(crate) struct Queued {
 impl Queued {
     /// Makes the step's ticket, which is not in the queue yet.
     pub(super) fn new(index: usize, context: &StepContext) -> Result<Box<Self>> {
-        let RunContext { queue, plan, job, began, .. } = &*context.run;
+        let RunContext { queue, plan, kind, began, .. } = &*context.run;
         let step = &plan.steps[index];
         let history_key = usage_estimate::history_key(step);
         // The nanoseconds keep steps that wait side by side in the order of the plan.
         let since = *began + Duration::from_nanos(index as u64);
         let names = step.name.iter().chain(&plan.requested);
         let mut request = usage_estimate::request(queue, step, &history_key).since(since).with_names(names);
-        if let Some(job) = job {
+        if let Some(job) = kind.job() {
             let awaited_by = job.lifetime.awaited_by().iter().copied();
             request = request.for_job(job.id, job.lifetime.ancestors()).awaited_by(awaited_by);
         }
         if step.is_clean_up() {
             let tickets = context.related.cleaning_up_after.iter().map(|guard| guard.id());
-            request = request.cleaning_up_after(tickets.collect());
+            let abandoned =
+                kind.abandoned().into_iter().flat_map(|abandoned| abandoned.tickets.iter().copied());
+            request = request.cleaning_up_after(tickets.chain(abandoned).collect());
         }
         request = request.awaited_by(context.related.awaited_by.iter().copied());
 
@@ -122,6 +124,7 @@ fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> RunRecor
     RunRecord {
         id: ticket.id().to_string(),
         label: owner.label.clone(),
+        is_label_chosen: owner.is_label_chosen && step.name.is_none(),
         step: step.name.clone(),
         part_of: owner.names.iter().filter(|&name| Some(name) != step.name.as_ref()).cloned().collect(),
         cwd: owner.cwd.clone().unwrap_or_default(),

@@ -10,7 +10,9 @@ use super::context::StepContext;
 use super::leases::{self, LeaseCheck};
 use super::queued::{activity, milliseconds};
 use super::slot::Slot;
-use crate::exec::command::{CommandEnd, Launch, RunningCommand};
+use super::starting::describe_launch;
+use super::target_folders;
+use crate::exec::command::{CommandEnd, RunningCommand};
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, StepResult, Surface};
 use crate::exec::schedule::{Milestones, Unwanted};
@@ -20,7 +22,7 @@ use crate::model::{
     Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason,
 };
 use crate::pace::usage_monitor::Measurements;
-use crate::plan::{CargoRun, Step};
+use crate::plan::{Step, TargetUse};
 use crate::policy::RunEnd;
 use crate::sys::fail_point;
 use crate::team::{JointGuard, LeaseLoss};
@@ -55,7 +57,7 @@ impl Running {
         context.run.observer.notify(Event::Changed(&activity));
         store::add(context.run.queue, &record);
 
-        let command = match launch(&context.run.plan.steps[index], guard, check, context) {
+        let command = match launch(index, guard, check, context) {
             Ok(command) => command,
             Err(problem) => return Err((record, Box::new(problem))),
         };
@@ -87,19 +89,16 @@ impl Running {
             self.command.terminate_by(loss.kill_at, Ending::failed(Fault::lease_lost(&loss.cause)));
         }
         let end = self.command.advance(index, context.run.observer, context.run.job_control.terminal());
+        if self.command.has_just_compiled() {
+            milestones.has_compiled = true;
+            if step.target_use == TargetUse::BuildsAndRuns {
+                target_folders::free_early(step, slot, context.run);
+            }
+        }
         if step.service.is_some() {
-            self.watch_service(milestones, context);
+            self.watch_service(slot, milestones, context);
         }
         let Some(end) = end else {
-            if self.command.has_just_compiled() {
-                milestones.has_compiled = true;
-                if step.cargo_run == Some(CargoRun::FreesItsNeeds) {
-                    tracing::debug!("`cargo run` has compiled, so its slot is freed");
-                    self.command.stop_borrowing();
-                    self.record_usage();
-                    slot.release(RunEnd::Ran, context.run);
-                }
-            }
             self.report_progress(context.run);
             return None;
         };
@@ -111,7 +110,7 @@ impl Running {
 
     fn finish(
         &mut self,
-        CommandEnd { mut ending, cpu }: CommandEnd,
+        CommandEnd { mut ending, cpu, was_observed }: CommandEnd,
         loss: Option<LeaseLoss>,
         slot: &mut Slot,
         context: &mut StepContext,
@@ -124,7 +123,8 @@ impl Running {
         if !self.command.is_terminating() {
             ending.killed_at_bytes = killed_at_bytes;
         }
-        self.record.cpu_ms = Some(milliseconds(cpu));
+        self.record.cpu_ms = cpu.map(milliseconds);
+        target_folders::give_back(&run.plan.steps[index], slot, run);
         // With no later step to hand over to, other runs need not wait for this step's output and report.
         if !needs_slot_after_command(&run.plan.steps[index]) && !context.schedule.has_pending() {
             slot.release(RunEnd::Ran, run);
@@ -138,7 +138,8 @@ impl Running {
             (None, Some(Unwanted::Unused), _) => StepResult::Stopped,
             (None, Some(_), _) => StepResult::CutShort(ending),
             (None, None, Some(fault)) => StepResult::Ended(ending.with_fault(Fault::service_down(fault))),
-            (None, None, None) => StepResult::Ended(ending),
+            (None, None, None) if was_observed => StepResult::Ended(ending),
+            (None, None, None) => StepResult::Unobserved,
         }
     }
 
@@ -161,7 +162,7 @@ impl Running {
         self.unwanted = unwanted;
     }
 
-    fn watch_service(&mut self, milestones: &mut Milestones, context: &mut StepContext) {
+    fn watch_service(&mut self, slot: &mut Slot, milestones: &mut Milestones, context: &mut StepContext) {
         let index = self.activity.step;
         let command = &mut self.command;
         if command.is_up() {
@@ -169,6 +170,11 @@ impl Running {
                 Ok(false) => {}
                 Ok(true) => {
                     milestones.is_ready = true;
+                    // A service with no probe is ready at once, and may have yet to build.
+                    let step = &context.run.plan.steps[index];
+                    if step.probe().is_some() || step.target_use == TargetUse::RunsPrograms {
+                        target_folders::free_early(step, slot, context.run);
+                    }
                     context.run.observer.notify(Event::Ready { step: index, after: command.began.elapsed() });
                 }
                 Err(cause) => command.terminate(Signal::SIGTERM, Ending::failed(Fault::service_down(cause))),
@@ -249,34 +255,17 @@ pub(super) fn needs_slot_after_command(step: &Step) -> bool {
 }
 
 fn launch(
-    step: &Step,
+    index: usize,
     guard: &JointGuard,
     check: Option<&mut UpToDateCheck>,
-    StepContext { run, related, .. }: &mut StepContext,
+    context: &mut StepContext,
 ) -> Result<RunningCommand> {
-    let invocation =
-        step.invocation.as_ref().ok_or_else(|| Problem::new("a group has no command to start"))?;
-    if let Some(target) = &step.shared_target
-        && let Some(warning) = target.take_over(run.queue, guard.id())?
-    {
-        run.warn(&warning);
-    }
+    let run = &mut *context.run;
+    target_folders::take_over(&run.plan.steps[index], guard.id(), run)?;
     if let Some(check) = check {
         check.begin_run()?;
     }
     run.job_control.before_start();
-    let launch = Launch {
-        step,
-        invocation,
-        guard,
-        cleaning_up_after: &related.cleaning_up_after,
-        services: &related.services,
-        slots: related.variables(Some(guard)),
-        called_from: &run.plan.called_from,
-        surface: run.observer.surface(),
-        has_stdin: run.job.as_ref().is_none_or(|job| job.has_stdin),
-        repeats_last_lines: run.observer.repeats_last_lines(),
-        is_quiet: run.observer.is_quiet(),
-    };
-    RunningCommand::start(run.queue, &launch)
+    let shim = run.kind.take_waiting_shim();
+    RunningCommand::start(context.run.queue, &describe_launch(index, guard, context)?, shim)
 }

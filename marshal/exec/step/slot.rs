@@ -4,7 +4,7 @@ use nix::poll::PollFd;
 
 use crate::exec::context::RunContext;
 use crate::exec::event::Event;
-use crate::model::{Cost, Moment};
+use crate::model::{Cost, Moment, Result};
 use crate::policy::RunEnd;
 use crate::sys::wake_pipe::WakeMessage;
 use crate::team::{Departure, JointGuard};
@@ -46,6 +46,10 @@ impl Slot {
         if let Some(guard) = self.guard.take() {
             self.depart(guard.release(end), run);
         }
+    }
+
+    pub(super) fn free_target_folders(&mut self) -> Result<()> {
+        self.guard.as_mut().map_or(Ok(()), JointGuard::free_target_folders)
     }
 
     pub(super) fn depart(&mut self, departure: Departure, run: &mut RunContext) {

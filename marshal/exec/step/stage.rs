@@ -1,17 +1,19 @@
 //! The stages of a step, and what the event loop must wait for in each.
 
 use nix::poll::PollFd;
+use nix::unistd::Pid;
 
 use super::draining::Draining;
-use super::leases::LeaseCheck;
 use super::queued::Queued;
 use super::running::Running;
+use super::starting::Starting;
 use crate::exec::command::RunningCommand;
 use crate::exec::context::RunContext;
 use crate::exec::schedule::{StepProgress, StepVerdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::model::{Moment, RunRecord, Staleness, WaitReason};
+use crate::process::child::Exit;
 use crate::team::JointWaiter;
 
 /// Where a step stands. The variants are in the order that a step goes through them, but few have them all.
@@ -28,9 +30,9 @@ pub(crate) enum Stage {
     /// first, or it could be refused because its own run still holds their slots.
     Joining(Box<Queued>),
     Queued(Box<Queued>),
-    /// The step has its slot. It waits for its job's baseline, for a step that it cannot run beside, or for
-    /// its leases to be confirmed.
-    Starting(Box<RunRecord>, LeaseCheck),
+    /// The step has its slot. It waits for its job's baseline, for a step that it cannot run beside, for a
+    /// first try of its `ready` command, or for its leases to be confirmed.
+    Starting(Box<Starting>),
     Running(Box<Running>),
     Draining(Box<Draining>),
     /// The step has ended, and keeps its slot until its clean-up steps and its dependents are done.
@@ -96,6 +98,19 @@ impl Stage {
         if let Self::Running(running) = self { Some(&mut running.command) } else { None }
     }
 
+    /// Takes in the exit of any child of marshal's, which may be the step's command or its probe.
+    pub(crate) fn on_child_exit(&mut self, pid: Pid, exit: Exit) {
+        match self {
+            Self::Starting(starting) => {
+                if let Some(probe) = &mut starting.early_probe {
+                    probe.on_child_exit(pid, exit);
+                }
+            }
+            Self::Running(running) => running.command.on_child_exit(pid, exit),
+            _ => {}
+        }
+    }
+
     pub(crate) fn hand_over_deadline(&self) -> Option<Moment> {
         if let Self::HandingOver { deadline, .. } = self { Some(*deadline) } else { None }
     }
@@ -132,6 +147,7 @@ impl Stage {
         match self {
             Self::Joining(queued) => queued.waiter.pending_join().map(|(_, deadline)| deadline),
             Self::Queued(queued) => Some(queued.waiter.wake_at()),
+            Self::Starting(starting) => starting.early_probe.as_ref().map(|probe| probe.deadline),
             Self::Running(running) => running.command.wake_at(),
             Self::Draining(draining) => draining.wake_at(run),
             Self::HandingOver { deadline, .. } => Some(*deadline),

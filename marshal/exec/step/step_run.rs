@@ -5,20 +5,23 @@
 
 use std::time::Duration;
 
+use super::checking::cannot_read_files;
 use super::context::{StepContext, StepEvent};
 use super::draining::Draining;
-use super::leases::{self, LeaseCheck};
+use super::leases;
 use super::queued::Queued;
 use super::running::{Running, needs_slot_after_command};
 use super::slot::Slot;
-use super::stage::{Checking, FinishedWait, Stage};
+use super::stage::{FinishedWait, Stage};
+use super::starting::Starting;
+use super::target_folders;
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, StepReport, StepResult};
 use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, StepVerdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Ending, Moment, Problem, RunRecord, Staleness, WaitReason};
+use crate::model::{Ending, Moment, Problem, RunRecord, WaitReason};
 use crate::plan::Step;
 use crate::policy::RunEnd;
 use crate::queue::WaitStatus;
@@ -32,14 +35,14 @@ const MAX_HAND_OVER: Duration = Duration::from_secs(2);
 pub(crate) struct StepRun<'a> {
     /// The step's position in the plan.
     pub(crate) index: usize,
-    step: &'a Step,
+    pub(super) step: &'a Step,
     pub(crate) stage: Stage,
     pub(crate) slot: Slot,
     /// One of the descriptors of the step's ticket was ready after the last sleep.
     pub(crate) is_woken: bool,
     milestones: Milestones,
     /// The check that found the step out of date. It writes the stamp if the step passes.
-    check: Option<Box<UpToDateCheck>>,
+    pub(super) check: Option<Box<UpToDateCheck>>,
     /// The step is a clean-up step that the user has insisted on ending.
     is_cancelled: bool,
     /// The step's last line of history, while that waits for the costs that are known at the release.
@@ -62,7 +65,7 @@ impl<'a> StepRun<'a> {
     }
 
     pub(crate) fn begin(&mut self, context: &mut StepContext) {
-        self.stage = match self.step.up_to_date_check(context.run.queue, context.run.plan.force) {
+        self.stage = match context.run.plan.up_to_date_check(self.index, context.run.queue) {
             Some(check) => self.start_check(Box::new(check), None, context),
             None => self.enqueue(context),
         };
@@ -87,7 +90,7 @@ impl<'a> StepRun<'a> {
             Stage::AwaitingBaseline(check, wait) => self.await_baseline(check, wait, context),
             Stage::Joining(queued) => self.join(queued, context),
             Stage::Queued(queued) => self.wait(queued, context),
-            Stage::Starting(record, lease_check) => self.start(record, lease_check, context),
+            Stage::Starting(starting) => self.start(starting, context),
             Stage::Running(running) => self.watch(running, context),
             Stage::Draining(draining) => self.drain(draining, context),
             Stage::Holding(verdict) => self.hold(verdict, context),
@@ -142,74 +145,7 @@ impl<'a> StepRun<'a> {
         self.is_cancelled || (!self.step.is_clean_up() && self.step.dependents().is_empty())
     }
 
-    pub(crate) fn runs_without_slot(&self) -> bool {
-        matches!(self.stage, Stage::Running(_)) && self.slot.guard().is_none()
-    }
-
-    fn start_check(
-        &mut self,
-        mut check: Box<UpToDateCheck>,
-        wait: Option<FinishedWait>,
-        context: &mut StepContext,
-    ) -> Stage {
-        check.set_lanes(&context.related.variables(self.slot.guard()));
-        let task = Task::spawn(move || {
-            let result = check.evaluate();
-            if result.is_ok() {
-                check.save_hashes();
-            }
-            (check, result)
-        });
-        let began_while_joinable = context.run.is_joinable();
-        match task {
-            Ok(task) => Stage::Checking(Box::new(Checking { task, wait, began_while_joinable })),
-            Err(cause) => self.fail(cannot_read_files(&cause), wait.map(|wait| wait.record), context),
-        }
-    }
-
-    fn finish_check(&mut self, checking: Box<Checking>, context: &mut StepContext) -> Stage {
-        if self.is_called_off(context.schedule) {
-            return self.call_off(checking.wait.map(|wait| wait.record), context);
-        }
-        if !checking.task.is_done() {
-            return Stage::Checking(checking);
-        }
-        let Checking { task, wait, began_while_joinable } = *checking;
-        let (check, result) = task.join();
-        if let Err(reason) = result {
-            tracing::debug!(step = self.step.name, ?reason, "the step is not up to date");
-            self.check = Some(check);
-            return match wait {
-                None => self.enqueue(context),
-                Some(wait) => self.after_wait(wait, context),
-            };
-        }
-        if began_while_joinable {
-            return self.await_baseline(check, wait, context);
-        }
-        tracing::debug!(step = self.step.name, "the step is up to date");
-        self.slot.release(RunEnd::NeverStarted, context.run);
-        let waited = Duration::from_millis(wait.map_or(0, |wait| wait.record.waited_ms));
-        self.report(StepReport { waited, ..StepReport::new(self.index, StepResult::UpToDate) }, None, context)
-    }
-
-    fn await_baseline(
-        &mut self,
-        check: Box<UpToDateCheck>,
-        wait: Option<FinishedWait>,
-        context: &mut StepContext,
-    ) -> Stage {
-        if self.is_called_off(context.schedule) {
-            return self.call_off(wait.map(|wait| wait.record), context);
-        }
-        if context.run.is_joinable() {
-            context.events.push(StepEvent::NeedsBaseline);
-            return Stage::AwaitingBaseline(check, wait);
-        }
-        self.start_check(check, wait, context)
-    }
-
-    fn enqueue(&mut self, context: &mut StepContext) -> Stage {
+    pub(super) fn enqueue(&mut self, context: &mut StepContext) -> Stage {
         let mut queued = match Queued::new(self.index, context) {
             Ok(queued) => queued,
             Err(problem) => return self.fail(problem, None, context),
@@ -279,46 +215,48 @@ impl<'a> StepRun<'a> {
         record
     }
 
-    fn after_wait(
+    pub(super) fn after_wait(
         &mut self,
         FinishedWait { record, refusal }: FinishedWait,
         context: &mut StepContext,
     ) -> Stage {
         match refusal {
             Some(reason) => self.end(StepResult::Ended(Ending::not_admitted(*reason)), Some(record), context),
-            None => self.start(record, LeaseCheck::default(), context),
+            None => self.start(Starting::new(record), context),
         }
     }
 
-    fn start(
-        &mut self,
-        record: Box<RunRecord>,
-        mut lease_check: LeaseCheck,
-        context: &mut StepContext,
-    ) -> Stage {
+    fn start(&mut self, mut starting: Box<Starting>, context: &mut StepContext) -> Stage {
         if self.is_called_off(context.schedule) {
-            return self.call_off(Some(record), context);
+            return self.call_off(Some(starting.record), context);
         }
         if context.run.is_joinable() {
             context.events.push(StepEvent::NeedsBaseline);
-            return Stage::Starting(record, lease_check);
+            return Stage::Starting(starting);
         }
         if !context.schedule.may_start(self.index) {
-            return Stage::Starting(record, LeaseCheck::default());
-        }
-        if !lease_check.is_complete(&self.slot, context) {
-            return Stage::Starting(record, lease_check);
-        }
-        if let Some(problem) = self.lost_lease(context) {
-            return self.fail(problem, Some(record), context);
+            return Stage::Starting(Starting::new(starting.record));
         }
         let Some(guard) = self.slot.guard() else {
-            return self.fail(Problem::new("the step no longer has its slot"), Some(record), context);
+            return self.fail(
+                Problem::new("the step no longer has its slot"),
+                Some(starting.record),
+                context,
+            );
         };
-        match Running::start(self.index, record, guard, self.check.as_deref_mut(), context) {
+        match starting.rules_out_a_stranger(self.index, guard, context) {
+            Ok(true) if starting.lease_check.is_complete(&self.slot, context) => {}
+            Ok(_) => return Stage::Starting(starting),
+            Err(problem) => return self.fail(problem, Some(starting.record), context),
+        }
+        if let Some(problem) = self.lost_lease(context) {
+            return self.fail(problem, Some(starting.record), context);
+        }
+        match Running::start(self.index, starting.record, guard, self.check.as_deref_mut(), context) {
             Ok(running) => {
                 tracing::debug!(step = self.step.name, pid = %running.command.pid(), "started the command");
                 self.milestones.has_started = true;
+                target_folders::free_if_interactive(self.step, &mut self.slot, context.run);
                 Stage::Running(running)
             }
             Err((record, problem)) => self.fail(*problem, Some(record), context),
@@ -351,14 +289,19 @@ impl<'a> StepRun<'a> {
     }
 
     /// Ends a step that the run no longer wants, and whose command has not started.
-    fn call_off(&mut self, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
+    pub(super) fn call_off(&mut self, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
         self.slot.release(RunEnd::NeverStarted, context.run);
         let result = context.run.stop().map_or(StepResult::Skipped, |stop| StepResult::Ended(stop.ending()));
         self.end(result, record, context)
     }
 
     /// Ends a step whose command could not be started.
-    fn fail(&mut self, problem: Problem, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
+    pub(super) fn fail(
+        &mut self,
+        problem: Problem,
+        record: Option<Box<RunRecord>>,
+        context: &mut StepContext,
+    ) -> Stage {
         self.slot.release(RunEnd::NeverStarted, context.run);
         let result = StepResult::Ended(Ending::not_started(&problem.message));
         self.report(
@@ -378,7 +321,7 @@ impl<'a> StepRun<'a> {
     }
 
     /// Tells history, the observer and the runner how the step ended. Every step comes through here once.
-    fn report(
+    pub(super) fn report(
         &mut self,
         mut report: StepReport,
         record: Option<Box<RunRecord>>,
@@ -391,7 +334,7 @@ impl<'a> StepRun<'a> {
         if let Some(mut record) = record {
             report.waited = Duration::from_millis(record.waited_ms);
             report.ran = record.ran_ms.map(Duration::from_millis);
-            record.ending = Some(ending);
+            record.ending = if report.result == StepResult::Unobserved { None } else { Some(ending) };
             self.unwritten_record = Some(record);
             self.write_history_if_complete(context.run);
         }
@@ -420,18 +363,7 @@ impl<'a> StepRun<'a> {
         self.done(verdict)
     }
 
-    fn finish_stamp(&mut self, task: Task<Result<(), Staleness>>, context: &mut StepContext) -> Stage {
-        if task.is_done() {
-            if let Err(cause) = task.join() {
-                context.run.observer.notify(Event::NotStamped { step: self.index, cause: &cause });
-            }
-        } else if context.run.stop().is_none() {
-            return Stage::Stamping(task);
-        }
-        self.done(StepVerdict::Passed)
-    }
-
-    fn done(&self, verdict: StepVerdict) -> Stage {
+    pub(super) fn done(&self, verdict: StepVerdict) -> Stage {
         match self.slot.guard() {
             Some(_) => Stage::HandingOver { verdict, deadline: Moment::now() + MAX_HAND_OVER },
             None => Stage::Done(verdict),
@@ -445,8 +377,4 @@ impl<'a> StepRun<'a> {
             store::add(run.queue, &record);
         }
     }
-}
-
-fn cannot_read_files(cause: &std::io::Error) -> Problem {
-    Problem::new(format!("cannot start to read a step's files: {cause}"))
 }

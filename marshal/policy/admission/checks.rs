@@ -42,7 +42,7 @@ pub(super) enum Obstacle<'a> {
     Closed(Box<WaitReason>),
     /// The amount does not fit the budget until it resets.
     BudgetExhausted { resets: Timestamp },
-    /// An exclusive resource is held or reserved.
+    /// An exclusive resource is held or reserved, or a target folder is by another checkout.
     ResourceHeld,
     /// Too few units of a counted resource are free.
     NoCapacity,
@@ -134,8 +134,10 @@ pub(super) fn run_unit_checks<'a>(shape: &'a Shape, reservations: &Reservations)
         let reserved = reservations.reserved_ahead_of(shape, &need.resource).units;
         let used = u128::from(pool.used.count()) + u128::from(reserved);
         let has_damaged_holder = reservations.damaged_holder(&need.resource).is_some();
-        if pool.limit.exclusive || has_damaged_holder {
-            let is_held = used > 0 || has_damaged_holder;
+        if pool.limit.exclusive || need.builds.is_some() || has_damaged_holder {
+            let is_held = has_damaged_holder
+                || (pool.limit.exclusive && used > 0)
+                || (need.builds.is_some() && reservations.has_rival_build(shape, need));
             let obstacle = is_held.then_some(Obstacle::ResourceHeld);
             checks.push(Check { need, kind: CheckKind::Exclusive, obstacle });
         }

@@ -97,7 +97,13 @@ impl<'a> QueueDecision<'a> {
     /// Makes the record of a grant of `lanes`, dated at the time of the snapshot.
     pub(super) fn grant(&self, lanes: &[LaneSet]) -> Granted {
         let now = self.snapshot.now;
-        Granted { since: now.wall, moment: now.moment, lanes: lanes.to_vec(), team_lanes: Vec::new() }
+        Granted {
+            since: now.wall,
+            moment: now.moment,
+            lanes: lanes.to_vec(),
+            team_lanes: Vec::new(),
+            has_built: false,
+        }
     }
 }
 

@@ -56,6 +56,9 @@ impl<'a> LanePool<'a> {
             _ => None,
         };
 
+        if need.builds.is_some() {
+            competitors.retain(|other| need.builds_against(other.need));
+        }
         let mut used = LaneSet::union(competitors.iter().map(|other| &other.lanes));
         if let Some(lent) = lent {
             competitors.retain(|other| other.lanes.overlaps(lent));

@@ -28,6 +28,8 @@ pub(super) struct Reservations<'a> {
     holders_and_ready: Vec<&'a Ticket>,
     /// The earlier waiters that lack only memory. Their expected peaks are reserved.
     waiting_for_memory: Vec<&'a Ticket>,
+    /// The needs of target folders that are reserved for earlier waiters.
+    waiting_builds: Vec<&'a Need>,
 }
 
 /// How much of one resource is reserved for earlier waiters, apart from particular lanes.
@@ -62,6 +64,7 @@ impl<'a> Reservations<'a> {
             reserved: BTreeMap::new(),
             holders_and_ready: holders,
             waiting_for_memory: Vec::new(),
+            waiting_builds: Vec::new(),
         }
     }
 
@@ -93,6 +96,9 @@ impl<'a> Reservations<'a> {
     }
 
     pub(super) fn reserve_units(&mut self, ticket: &'a Ticket, need: &'a Need) {
+        if need.builds.is_some() {
+            self.waiting_builds.push(need);
+        }
         let reserved = self.entry_for(ticket, need);
         reserved.units = reserved.units.saturating_add(need.demand.units);
     }
@@ -125,6 +131,12 @@ impl<'a> Reservations<'a> {
             Some(reserved) if !self.is_awaited(shape) => *reserved,
             _ => Reserved::default(),
         }
+    }
+
+    /// Returns whether another checkout has the target folder that `need` builds into, or waits ahead for it.
+    pub(super) fn has_rival_build(&self, shape: &Shape, need: &Need) -> bool {
+        let is_reserved = self.waiting_builds.iter().any(|earlier| need.builds_against(earlier));
+        !self.lane_pool(shape, need).competitors.is_empty() || (is_reserved && !self.is_awaited(shape))
     }
 
     /// Returns how many bytes of memory a waiter of this shape must leave for earlier waiters.

@@ -37,7 +37,7 @@ fn a_need_never_fits_if_its_services_leave_too_little() {
 #[test]
 fn only_a_success_with_the_same_recipe_is_compared() {
     let recipe = Recipe { variables: [("A".into(), digest("1"))].into(), ..Recipe::default() };
-    let stamp = |success| Stamp { success, writer: uuid::Uuid::nil() };
+    let stamp = |success| Stamp { success, writer: uuid::Uuid::nil(), generates: None };
     let passed = stamp(Some(Success { recipe: recipe.clone(), ..Success::default() }));
     let cause = |stamp: Option<&Stamp>, change: fn(&mut Recipe)| {
         let mut recipe = recipe.clone();

@@ -73,6 +73,7 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         mask: ResourceMask::from_resources(needs.iter().map(|need| &need.resource)),
     };
     let owner = TicketOwner {
+        is_label_chosen: true,
         label: number.to_string(),
         pid: 1,
         since: START.wall,

@@ -1,7 +1,7 @@
 //! Finds out whether a ticket's run is alive, and whether it is suspended.
 //!
-//! A ticket is alive while its process holds a `flock` on its file, or while its command holds a record
-//! lock on a file in `commands/`. The kernel drops both locks when a process dies, so no pid or age has to
+//! A ticket is alive while its process holds a `flock` on its file, or while its command or its clean-up
+//! watcher holds a record lock on a file in `commands/`. The kernel drops both locks when a process dies, so no pid or age has to
 //! be trusted. A suspended process keeps its locks, and only its heartbeat shows that it has stopped.
 
 use std::fs::File;
@@ -10,13 +10,13 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use nix::libc::pid_t;
+use nix::libc::{self, pid_t};
 
 use super::ticket_file::{self, TicketFile, command_path};
 use super::ticket_text;
 use crate::model::{Moment, Ticket, TicketId, TicketStage};
 use crate::policy::{Heartbeat, TicketProbe};
-use crate::sys::lock::{is_locked, record_lock_owner};
+use crate::sys::lock::{FilePart, is_locked, part_lock, part_lock_owner};
 use crate::sys::{StateError, StateFolder, StatePath};
 
 const MAX_TICKET_BYTES: u64 = 4 << 20;
@@ -46,7 +46,8 @@ pub(crate) fn probe<'a>(folder: &StateFolder, listed: &'a TicketFile) -> Result<
     // The order of the two tests matters. A child shares its parent's `flock` until exec, and takes its own
     // lock before that, so in this order one of them is always found.
     let is_alive = is_locked(&file).map_err(|cause| folder.error(cause))?
-        || (listed.stage == TicketStage::Held && command_pid(folder, listed.name.id)?.is_some());
+        || (listed.stage == TicketStage::Held
+            && lock_owner(folder, listed.name.id, FilePart::Whole)?.is_some());
     Ok(if is_alive { Liveness::Live(LiveTicket { listed, path, file }) } else { Liveness::Dead })
 }
 
@@ -94,9 +95,21 @@ pub(crate) fn read_heartbeat(file: &File) -> Option<Moment> {
     Some(Heartbeat::WAITER.moment_of(number))
 }
 
+/// Keeps a holder's ticket alive for as long as the result is open. The lock leaves out the file's first byte,
+/// so that its owner is not taken for the command.
+pub(crate) fn keep_alive(folder: &StateFolder, id: TicketId) -> io::Result<File> {
+    let file = command_path(folder, id).open()?;
+    part_lock(&file, FilePart::AfterFirstByte, libc::F_OFD_SETLK, libc::F_RDLCK as _)?;
+    Ok(file)
+}
+
 /// Returns the pid of the command that runs under a ticket, if one does. The pid is 0 if the command is in
 /// another PID namespace.
 pub(crate) fn command_pid(folder: &StateFolder, id: TicketId) -> Result<Option<pid_t>, StateError> {
+    lock_owner(folder, id, FilePart::FirstByte)
+}
+
+fn lock_owner(folder: &StateFolder, id: TicketId, part: FilePart) -> Result<Option<pid_t>, StateError> {
     // These are the lock files of the tickets whose command is this very process. They are never closed,
     // because closing any descriptor of a file drops the process's record lock on it.
     static OWN_LOCK_FILES: Mutex<Vec<(TicketId, File)>> = Mutex::new(Vec::new());
@@ -109,7 +122,7 @@ pub(crate) fn command_pid(folder: &StateFolder, id: TicketId) -> Result<Option<p
     let Some(file) = command_path(folder, id).open_if_present().map_err(|cause| folder.error(cause))? else {
         return Ok(None);
     };
-    let pid = record_lock_owner(&file).map_err(|cause| folder.error(cause))?;
+    let pid = part_lock_owner(&file, part).map_err(|cause| folder.error(cause))?;
     if pid == Some(own_pid) {
         own_lock_files.push((id, file));
     }

@@ -5,12 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use cargo_config2::Walk;
 use cargo_config2::de::StringList;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use toml::{Table, Value};
 
 use crate::process::{Invocation, lookup};
 
@@ -32,17 +34,12 @@ pub(super) struct CargoConfig {
     pub(super) patched_packages: BTreeSet<String>,
     /// Whether `paths` replaces packages with local folders, which the lock file does not show.
     pub(super) overrides_paths: bool,
-    files_read: usize,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ConfigFile {
-    include: Vec<Include>,
-    alias: BTreeMap<String, StringList>,
-    build: BuildTable,
-    patch: Patches,
-    paths: Vec<IgnoredAny>,
+    /// The value of `build.rustc`, in the same form as `wrapper`.
+    pub(super) compiler: Option<OsString>,
+    /// Whether some part could not be read, and so may name a wrapper that `wrapper` lacks.
+    pub(super) is_unreadable: bool,
+    /// The files that were looked for, with their includes.
+    pub(super) files: Vec<PathBuf>,
 }
 
 /// A `[patch]` table in a manifest or a config file.
@@ -54,15 +51,6 @@ pub(super) struct Patches(BTreeMap<String, BTreeMap<String, Patch>>);
 enum Patch {
     Renamed { package: String },
     NamedByKey(IgnoredAny),
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct BuildTable {
-    jobs: Option<IgnoredAny>,
-    target_dir: Option<IgnoredAny>,
-    build_dir: Option<IgnoredAny>,
-    rustc_wrapper: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -89,8 +77,7 @@ impl Patches {
 }
 
 impl CargoConfig {
-    /// Reads the files that cargo would find from `folder`, and the command's environment. A file that cannot
-    /// be read is skipped, because cargo will report it.
+    /// Reads the files that cargo would find from `folder`, and the command's environment.
     pub(super) fn load(folder: &Path, invocation: &Invocation) -> Self {
         let mut config = Self::default();
         let nearest_first: Vec<PathBuf> = Walk::with_cargo_home(folder, cargo_home(invocation)).collect();
@@ -128,30 +115,60 @@ impl CargoConfig {
     }
 
     fn merge_file(&mut self, file: &Path) {
-        self.files_read += 1;
-        if self.files_read > MAX_FILES {
-            return;
+        if self.files.len() == MAX_FILES {
+            return self.assume_the_worst();
         }
-        let text = std::fs::read_to_string(file).unwrap_or_default();
+        self.files.push(file.to_owned());
         let folder = file.parent().unwrap_or(file);
-        self.merge_text(&text, folder, folder.parent().unwrap_or(folder));
+        match std::fs::read_to_string(file) {
+            Ok(text) => self.merge_text(&text, folder, folder.parent().unwrap_or(folder)),
+            // An include may be optional.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(_) => self.assume_the_worst(),
+        }
     }
 
     /// Settings that are merged later win. Cargo resolves includes and programs from different folders.
+    ///
+    /// Cargo looks at a key only when it needs it, so it tolerates one of a type that it does not expect.
+    /// Each key is therefore read by itself here too.
     fn merge_text(&mut self, text: &str, include_base: &Path, program_base: &Path) {
-        let ConfigFile { include, alias, build, patch, paths } = toml::from_str(text).unwrap_or_default();
-        for Include::Path(path) | Include::Table { path } in include {
+        let Ok(file) = text.parse::<Table>() else { return self.assume_the_worst() };
+        for Include::Path(path) | Include::Table { path } in self.read::<Vec<Include>>(file.get("include")) {
             self.merge_file(&include_base.join(path));
         }
-        for (name, words) in alias {
-            self.aliases.insert(name, words.list.into_iter().map(|word| word.val).collect());
+        for (name, value) in file.get("alias").and_then(Value::as_table).into_iter().flatten() {
+            if let Ok(StringList { list, .. }) = value.clone().try_into() {
+                self.aliases.insert(name.clone(), list.into_iter().map(|word| word.val).collect());
+            }
         }
-        self.patched_packages.extend(patch.packages());
-        self.overrides_paths |= !paths.is_empty();
-        self.sets_jobs |= build.jobs.is_some();
-        self.moves_build_dir |= build.target_dir.is_some() || build.build_dir.is_some();
-        if let Some(program) = build.rustc_wrapper {
-            self.wrapper = Some(lookup::from_folder(program.as_ref(), program_base));
-        }
+        let patches: Patches = self.read(file.get("patch"));
+        self.patched_packages.extend(patches.packages());
+        self.overrides_paths |= !self.read::<Vec<IgnoredAny>>(file.get("paths")).is_empty();
+
+        let build = |key: &str| file.get("build")?.get(key);
+        self.sets_jobs |= build("jobs").is_some();
+        self.moves_build_dir |= build("target-dir").is_some() || build("build-dir").is_some();
+        let mut program = |key| {
+            let name = self.read::<Option<String>>(build(key))?;
+            Some(lookup::from_folder(name.as_ref(), program_base))
+        };
+        let (wrapper, compiler) = (program("rustc-wrapper"), program("rustc"));
+        self.wrapper = wrapper.or(self.wrapper.take());
+        self.compiler = compiler.or(self.compiler.take());
+    }
+
+    /// Converts the value of a key that matters to marshal. A key that is absent gives the default.
+    fn read<T: Default + DeserializeOwned>(&mut self, value: Option<&Value>) -> T {
+        let converted = value.map_or(Ok(T::default()), |value| value.clone().try_into());
+        converted.inspect_err(|_| self.assume_the_worst()).unwrap_or_default()
+    }
+
+    /// Takes a config that cannot be read to have every setting that marshal must not overrule.
+    fn assume_the_worst(&mut self) {
+        self.is_unreadable = true;
+        self.sets_jobs = true;
+        self.moves_build_dir = true;
+        self.overrides_paths = true;
     }
 }

@@ -2,20 +2,55 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::args::{CargoArgs, Flag};
-use super::build_dir;
 use super::config::{CargoConfig, cargo_home};
+use super::{build_dir, nested};
 use crate::model::WorkKind;
-use crate::process::{GrantVariables, Invocation};
+use crate::process::{GrantVariables, Invocation, lookup};
 use crate::sys::cargo::metadata_command;
 use crate::sys::git::within_worktree;
 use crate::tools::shell;
 
 /// Cargo refuses a cycle of aliases, so this limit only has to make the expansion end.
 const MAX_ALIAS_DEPTH: usize = 16;
+/// The subcommands, cargo's own and some common others, that compile nothing of a workspace.
+const NEVER_BUILD: [&str; 32] = [
+    "add",
+    "audit",
+    "binstall",
+    "clean",
+    "config",
+    "deny",
+    "fetch",
+    "fmt",
+    "generate-lockfile",
+    "help",
+    "info",
+    "init",
+    "locate-project",
+    "login",
+    "logout",
+    "machete",
+    "marshal",
+    "metadata",
+    "new",
+    "owner",
+    "pkgid",
+    "read-manifest",
+    "remove",
+    "report",
+    "rm",
+    "search",
+    "tree",
+    "uninstall",
+    "update",
+    "vendor",
+    "version",
+    "yank",
+];
 
 /// A command as cargo reads it: its arguments with the aliases expanded, and the config that applies to it.
 ///
@@ -102,23 +137,42 @@ impl CargoInvocation {
         }
     }
 
-    /// Returns whether the arguments hold a cargo command that compiles, as those of `sh -c` or `env` may.
-    pub(crate) fn wraps_a_build(&self) -> bool {
-        let has_build = |words: &[String]| {
-            let mut after_each_cargo = words.split(|word| Path::new(word).ends_with("cargo")).skip(1);
-            after_each_cargo
-                .any(|args| CargoArgs::parse(args.iter().map(OsString::from).collect()).compiles())
-        };
-        let args: Vec<String> =
-            self.invocation.args.iter().map(|arg| arg.to_string_lossy().into_owned()).collect();
-        let mut scripts = args.iter().filter(|arg| arg.contains("cargo"));
-        has_build(&args)
-            || scripts.any(|script| shell::possible_commands(script).iter().any(|words| has_build(words)))
+    /// Returns whether the command is cargo's and may compile a workspace. A third-party subcommand may.
+    pub(crate) fn may_build(&self) -> bool {
+        match self.subcommand() {
+            Some("install") => self.args.has(Flag::Path),
+            Some("package") => self.compiles(),
+            Some(name) => !NEVER_BUILD.contains(&name),
+            None => false,
+        }
     }
 
-    /// Returns whether the command compiles into a folder that another checkout may use too.
-    pub(crate) fn may_share_target(&self) -> bool {
-        (self.compiles() || self.wraps_a_build()) && self.has_custom_build_dir()
+    /// Returns the cargo commands in the scripts or the arguments of a command that is not cargo itself.
+    pub(crate) fn nested_commands(&self) -> Vec<Self> {
+        if self.is_cargo() {
+            Vec::new()
+        } else {
+            nested::find(&self.invocation).into_iter().map(Self::new).collect()
+        }
+    }
+
+    /// Returns the files of cargo's config that apply to the command.
+    pub(crate) fn config_files(&self) -> &[PathBuf] {
+        &self.config().files
+    }
+
+    /// Returns a command that prints the version of the compiler that this command would use.
+    pub(crate) fn compiler_version_command(&self) -> Command {
+        let named =
+            ["RUSTC", "CARGO_BUILD_RUSTC"].into_iter().find_map(|name| self.invocation.variable(name));
+        let compiler = named.or_else(|| self.config().compiler.clone()).unwrap_or("rustc".into());
+        let mut command = Command::new(lookup::from_folder(&compiler, self.invocation.folder()));
+        command.arg("-vV").current_dir(self.invocation.folder());
+        command.envs(self.invocation.variables(&GrantVariables::new())).env("RUSTUP_AUTO_INSTALL", "0");
+        if let Some(toolchain) = self.args.toolchain() {
+            command.env("RUSTUP_TOOLCHAIN", toolchain.trim_start_matches('+'));
+        }
+        command
     }
 
     /// Returns whether an option, a setting or a symlink moves the build out of the workspace's `target`.
@@ -144,7 +198,14 @@ impl CargoInvocation {
                 || word.starts_with("CARGO_BUILD_JOBS=")
         };
         let args = self.invocation.args.iter().filter_map(|arg| arg.to_str()).take_while(|arg| *arg != "--");
-        args.flat_map(shell::possible_commands).any(|words| words.iter().any(sets_jobs))
+        let texts = args.chain(self.invocation.scripts.iter().map(String::as_str));
+        texts.flat_map(shell::possible_commands).any(|words| words.iter().any(sets_jobs))
+    }
+
+    /// Returns whether marshal has understood all of cargo's config. If not, it must not set a compiler
+    /// wrapper, which would take the place of any that the config names.
+    pub(crate) fn has_readable_config(&self) -> bool {
+        !self.config().is_unreadable
     }
 
     /// Returns the compiler wrapper that a `--config` option names.
@@ -190,6 +251,8 @@ impl CargoInvocation {
         }
         if let Some(path) = self.manifest_path() {
             command.args(["--manifest-path", path]);
+        } else if let (Some("install"), Some(package)) = (self.subcommand(), self.args.value(Flag::Path)) {
+            command.arg("--manifest-path").arg(Path::new(package).join("Cargo.toml"));
         }
         command
     }
@@ -261,7 +324,9 @@ mod tests {
 
     #[test]
     fn a_build_is_found_in_another_programs_arguments() {
-        let wraps_a_build = |words: &[&str]| command_in(Path::new("/"), words).wraps_a_build();
+        let wraps_a_build = |words: &[&str]| {
+            command_in(Path::new("/"), words).nested_commands().iter().any(CargoInvocation::may_build)
+        };
         assert!(wraps_a_build(&["env", "A=1", "/bin/cargo", "b"]));
         for script in ["cd a&&cargo test", "sh -c 'cargo build'", "cargo build; ls --help", "a=$(cargo run)"]
         {

@@ -6,6 +6,7 @@ pub(crate) mod build_dir;
 mod config;
 mod invocation;
 pub(crate) mod lock_file;
+mod nested;
 pub(crate) mod shared_target;
 pub(crate) mod toolchain;
 

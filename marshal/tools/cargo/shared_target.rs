@@ -1,34 +1,43 @@
 //! Keeps builds correct in a target folder that several checkouts share.
 //!
 //! Cargo identifies a workspace's own crates by their paths within it, and trusts file times. So it mistakes
-//! one checkout's build for another's, and runs the wrong code. The state folder's `targets/` records which
-//! checkouts have built each crate. Removing a crate's fingerprints makes cargo build that crate again, and
-//! leaves its dependencies alone.
+//! one checkout's build for another's, and runs the wrong code. Two things prevent that:
+//!
+//! - A command that builds there needs the folder in the queue, so that no other checkout replaces its
+//!   programs and tests while it runs them.
+//! - The state folder's `targets/` records which checkout has built each crate. Before another one starts, that
+//!   crate's fingerprints are removed, which makes cargo build it again and leaves its dependencies alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use cargo_metadata::Metadata;
+use cargo_metadata::{Metadata, Target};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+use walkdir::WalkDir;
 
 use super::build_dir::{BuildDir, FINGERPRINTS, entries, name_and_hash, profiles};
 use super::lock_file::LockFile;
-use crate::model::{Problem, Result, TicketId};
+use crate::model::{AnyScope, CheckoutBuild, Need, Problem, Resource, Result, Scope, Ticket, TicketId};
 use crate::queue::Queue;
-use crate::sys::StateEntry;
-use crate::sys::files::with_tilde;
+use crate::sys::git::other_worktrees;
 use crate::sys::lock::{LOCK_TIMEOUT, Lock};
 use crate::sys::record::{self, Record};
-use crate::sys::{StateError, Survives};
+use crate::sys::{StateEntry, StateError, StatePath, Survives};
 
+/// The name of the resource that stands for a target folder.
+const RESOURCE_NAME: &str = "cargo's target folder";
 /// A tool may keep its own target folder inside the main one, with profiles as deep as `tool/triple/debug`.
 const MAX_PROFILE_DEPTH: usize = 3;
+/// Cargo writes this file among a unit's fingerprints each time that it compiles the unit.
+const BUILD_TIME_FILE: &str = "invoked.timestamp";
 
-/// One checkout's use of a build folder that other checkouts may build into.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// One checkout's use of a folder that other checkouts may build into. With `build.build-dir`, a build has two.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SharedTarget {
     folder: PathBuf,
     checkout: PathBuf,
@@ -36,18 +45,6 @@ pub(crate) struct SharedTarget {
     crates: BTreeSet<String>,
     /// Maps the `artifact_name` of each program and library to the member that it belongs to.
     artifacts: BTreeMap<String, String>,
-    access: TargetAccess,
-}
-
-/// How a step holds the build folder.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum TargetAccess {
-    /// The step builds, and is the only holder of the folder's resource, so nobody is using what it removes.
-    ExclusiveBuild,
-    /// The step is the only holder too, but its command is not known to build.
-    ExclusiveUse,
-    /// Other runs may be using the folder, so nothing can be removed.
-    Unguarded,
 }
 
 /// The stored record of who has built into one folder.
@@ -55,8 +52,15 @@ pub(crate) enum TargetAccess {
 struct Builders {
     /// For each crate, the checkouts whose builds of it may be in the folder.
     crates: BTreeMap<String, BTreeSet<PathBuf>>,
-    /// The checkout of each run that has unguarded access, and so may build there at any time.
-    unguarded: BTreeMap<TicketId, PathBuf>,
+    /// The crates that more than one checkout has built there.
+    #[serde(default)]
+    contested: BTreeSet<String>,
+    /// When each checkout last gave the folder back. Whatever was built later went past marshal.
+    #[serde(default)]
+    last_used: BTreeMap<PathBuf, Timestamp>,
+    /// The runs of each checkout that have taken the folder over. Some may have ended.
+    #[serde(default)]
+    holders: BTreeMap<PathBuf, Vec<TicketId>>,
 }
 
 impl Record for Builders {
@@ -64,8 +68,17 @@ impl Record for Builders {
 }
 
 impl SharedTarget {
-    pub(crate) fn new(metadata: &Metadata, access: TargetAccess) -> Self {
+    /// Returns the workspace's folders that another checkout may build into. A folder inside the workspace is
+    /// its own, unless another checkout has been seen there.
+    pub(crate) fn find(metadata: &Metadata, queue: Option<&Queue>) -> Vec<Self> {
         let checkout = metadata.workspace_root.as_std_path();
+        let mut folders = BuildDir::new(metadata).into_folders();
+        folders.retain(|folder| {
+            !folder.starts_with(checkout) || queue.is_some_and(|queue| is_recorded(queue, folder))
+        });
+        if folders.is_empty() {
+            return Vec::new();
+        }
         let lock_file = LockFile::read(checkout).unwrap_or_default();
         let mut crates: BTreeSet<String> = lock_file.local().map(str::to_owned).collect();
         let mut artifacts = BTreeMap::new();
@@ -73,113 +86,176 @@ impl SharedTarget {
             crates.insert(member.name.to_string());
             let path_dependencies = member.dependencies.iter().filter(|dependency| dependency.path.is_some());
             crates.extend(path_dependencies.map(|dependency| dependency.name.clone()));
-            for target in &member.targets {
+            // Tests and build scripts get no file with a plain name, and many packages call theirs alike.
+            let is_internal =
+                |target: &&Target| target.is_test() || target.is_bench() || target.is_custom_build();
+            for target in member.targets.iter().filter(|target| !is_internal(target)) {
                 artifacts.insert(artifact_name(&target.name), member.name.to_string());
             }
         }
-        Self { folder: BuildDir::new(metadata).path, checkout: checkout.into(), crates, artifacts, access }
+        let shared = |folder| Self {
+            folder,
+            checkout: checkout.into(),
+            crates: crates.clone(),
+            artifacts: artifacts.clone(),
+        };
+        folders.into_iter().map(shared).collect()
     }
 
-    /// Records that this checkout builds in the folder, and removes other checkouts' builds if that is safe.
-    /// Call it once the step holds its resources.
-    ///
-    /// Returns a warning if another checkout's build has to stay, or was removed and may be missed.
-    pub(crate) fn take_over(&self, queue: &Queue, ticket: TicketId) -> Result<Option<Problem>> {
-        let _lock = Lock::take(queue.folder(), &queue.folder().join(StateEntry::TargetsLock), LOCK_TIMEOUT)?;
-        let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, self.folder.as_os_str().as_encoded_bytes());
-        let file = queue.folder().join(StateEntry::Targets).join(format!("{}.json", digest.simple()));
-        let mut builders: Builders = match record::read(queue.folder(), &file) {
-            Err(StateError::Damaged { .. }) => Builders::default(),
-            read => read?.unwrap_or_default(),
+    /// Returns the needs that keep other checkouts out of the folders, one for each folder.
+    pub(crate) fn needs(targets: &[Self]) -> Vec<Need> {
+        let mut builds: BTreeMap<&Path, CheckoutBuild> = BTreeMap::new();
+        for target in targets {
+            let checkout = target.checkout.to_string_lossy().into_owned();
+            let build =
+                builds.entry(&target.folder).or_insert(CheckoutBuild { checkout, names: BTreeSet::new() });
+            build
+                .names
+                .extend(target.crates.iter().chain(target.artifacts.keys()).map(|name| artifact_name(name)));
+        }
+        let need = |(folder, build)| Need {
+            resource: resource(folder),
+            builds: Some(build),
+            ..Need::new(RESOURCE_NAME)
         };
-        let holders = queue.holders()?;
-        builders.unguarded.retain(|id, _| holders.iter().any(|holder| holder.id() == *id));
-        let only_this_checkout = BTreeSet::from([self.checkout.clone()]);
-        let mut suspect_crates = self.crates.clone();
-        suspect_crates.retain(|name| builders.crates.get(name) != Some(&only_this_checkout));
-        if suspect_crates.is_empty() && self.access != TargetAccess::Unguarded {
+        builds.into_iter().map(need).collect()
+    }
+
+    /// Removes what may be another checkout's builds, and records that the folder is now this one's. Call it
+    /// once the run with this `ticket` holds the folder.
+    ///
+    /// Returns the checkout whose programs or libraries were removed, if there is one.
+    pub(crate) fn take_over(&self, queue: &Queue, ticket: TicketId) -> Result<Option<PathBuf>> {
+        self.update_record(queue, |builders| {
+            let only_this_checkout = BTreeSet::from([self.checkout.clone()]);
+            let mut foreign = self.crates.clone();
+            foreign.retain(|name| builders.crates.get(name) != Some(&only_this_checkout));
+            let unseen_since = self.may_have_unseen_builds(builders, queue)?;
+            let holders = builders.holders.entry(self.checkout.clone()).or_default();
+            *holders = queue.holders_among(holders)?.iter().map(Ticket::id).chain([ticket]).collect();
+            if foreign.is_empty() && unseen_since.is_none() {
+                return Ok(None);
+            }
+            let profiles = profiles(&self.folder, MAX_PROFILE_DEPTH);
+            self.remove_fingerprints(&profiles, |name, fingerprint| {
+                foreign.contains(name)
+                    || unseen_since.is_some_and(|since| was_built_after(fingerprint, since))
+            })?;
+            let removed_from = self.remove_foreign_artifacts(&profiles, builders)?;
+            for name in foreign {
+                if builders.crates.insert(name.clone(), only_this_checkout.clone()).is_some() {
+                    builders.contested.insert(name);
+                }
+            }
+            Ok(removed_from)
+        })
+    }
+
+    /// Records that all that has been built so far is this checkout's. Call it while the folder is still held.
+    pub(crate) fn give_back(&self, queue: &Queue) -> Result<()> {
+        self.update_record(queue, |builders| {
+            builders.last_used.retain(|checkout, _| checkout.exists());
+            builders.holders.retain(|checkout, _| checkout.exists());
+            builders.last_used.insert(self.checkout.clone(), Timestamp::now());
+            Ok(())
+        })
+    }
+
+    /// Makes cargo build the checkout's crates again. This is for a command that has to run without the queue,
+    /// and so cannot know whose builds it will find.
+    pub(crate) fn discard_builds(&self) -> Result<()> {
+        let read = |queue: Queue| record::read(queue.folder(), &record_path(&queue, &self.folder)).ok()?;
+        if !self.has_rivals(&Queue::open().ok().and_then(read).unwrap_or_default()) {
+            return Ok(());
+        }
+        self.remove_fingerprints(&profiles(&self.folder, MAX_PROFILE_DEPTH), |_, _| true)
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Returns whether another checkout is known that could build the same crates.
+    fn has_rivals(&self, builders: &Builders) -> bool {
+        let has_built_one = |(name, checkouts): (&String, &BTreeSet<PathBuf>)| {
+            self.crates.contains(name)
+                && (builders.contested.contains(name) || !checkouts.contains(&self.checkout))
+        };
+        builders.crates.iter().any(has_built_one) || other_worktrees(&self.checkout).next().is_some()
+    }
+
+    /// Returns the time after which a cargo that went past marshal may have built for another checkout.
+    fn may_have_unseen_builds(&self, builders: &Builders, queue: &Queue) -> Result<Option<Timestamp>> {
+        if !self.has_rivals(builders) {
             return Ok(None);
         }
+        // A run of this checkout that still holds the folder has already looked, and newer builds are its own.
+        if let Some(tickets) = builders.holders.get(&self.checkout)
+            && !queue.holders_among(tickets)?.iter().all(Ticket::has_built)
+        {
+            return Ok(None);
+        }
+        Ok(Some(builders.last_used.get(&self.checkout).copied().unwrap_or_default()))
+    }
 
-        let profiles =
-            if suspect_crates.is_empty() { Vec::new() } else { profiles(&self.folder, MAX_PROFILE_DEPTH) };
-        let mut suspect_builds: Vec<_> = profiles.iter().flat_map(|profile| fingerprints(profile)).collect();
-        suspect_builds.retain(|(name, _)| suspect_crates.contains(name));
-        tracing::debug!(
-            folder = %self.folder.display(),
-            access = ?self.access,
-            fingerprints = suspect_builds.len(),
-            "looked for builds that may be another checkout's"
-        );
-        let mut warning = None;
-        if self.access == TargetAccess::Unguarded {
-            builders.unguarded.insert(ticket, self.checkout.clone());
-        } else {
-            for (_, fingerprint) in suspect_builds.drain(..) {
+    fn remove_fingerprints(
+        &self,
+        profiles: &[PathBuf],
+        is_suspect: impl Fn(&str, &Path) -> bool,
+    ) -> Result<()> {
+        for (name, fingerprint) in profiles.iter().flat_map(|profile| fingerprints(profile)) {
+            if self.crates.contains(&name) && is_suspect(&name, &fingerprint) {
+                tracing::debug!(fingerprint = %fingerprint.display(), "removing a build that may be another checkout's");
                 check_removal(&fingerprint, fs::remove_dir_all(&fingerprint))?;
             }
-            warning = self.remove_foreign_artifacts(&profiles, &builders)?;
         }
-        for name in suspect_crates {
-            let checkouts = builders.crates.entry(name.clone()).or_default();
-            if !suspect_builds.iter().any(|(built, _)| *built == name) {
-                checkouts.retain(|checkout| builders.unguarded.values().any(|running| running == checkout));
-            } else if checkouts.is_empty() {
-                // The empty path stands for an unknown checkout. Its build causes no warning, but a step with
-                // exclusive access removes it.
-                checkouts.insert(PathBuf::new());
-            }
-            checkouts.insert(self.checkout.clone());
-            if warning.is_none()
-                && let Some(other) = self.other_checkout(checkouts)
-            {
-                warning = Some(self.mixed_builds_warning(&name, other));
-            }
-        }
-        record::replace(&file, &builders, Survives::Crash).map_err(|cause| queue.folder().error(cause))?;
-        Ok(warning)
+        Ok(())
     }
 
     /// Removes another checkout's programs and libraries, which a command could run without building.
-    fn remove_foreign_artifacts(&self, profiles: &[PathBuf], builders: &Builders) -> Result<Option<Problem>> {
-        let mut last_removed_from = None;
+    fn remove_foreign_artifacts(&self, profiles: &[PathBuf], builders: &Builders) -> Result<Option<PathBuf>> {
+        let mut removed_from = None;
         let folders = profiles.iter().flat_map(|profile| [profile.clone(), profile.join("examples")]);
         for (name, path) in folders.flat_map(|folder| entries(&folder)).filter(|(_, path)| path.is_file()) {
             let name = artifact_name(&name);
             let member = self.artifacts.get(&name).or_else(|| self.artifacts.get(name.strip_prefix("lib")?));
-            if let Some(other) = member.and_then(|member| self.other_checkout(builders.crates.get(member)?)) {
+            let mut checkouts = member.and_then(|member| builders.crates.get(member)).into_iter().flatten();
+            if let Some(other) = checkouts.find(|other| **other != self.checkout && other.is_absolute()) {
                 check_removal(&path, fs::remove_file(&path))?;
-                last_removed_from = Some(other);
+                removed_from = Some(other.clone());
             }
         }
-        // A step that builds will replace what was removed, so it needs no warning.
-        let (Some(other), TargetAccess::ExclusiveUse) = (last_removed_from, self.access) else {
-            return Ok(None);
+        Ok(removed_from)
+    }
+
+    fn update_record<T>(&self, queue: &Queue, change: impl FnOnce(&mut Builders) -> Result<T>) -> Result<T> {
+        let _lock = Lock::take(queue.folder(), &queue.folder().join(StateEntry::TargetsLock), LOCK_TIMEOUT)?;
+        let file = record_path(queue, &self.folder);
+        let mut builders: Builders = match record::read(queue.folder(), &file) {
+            Err(StateError::Damaged { .. }) => Builders::default(),
+            read => read?.unwrap_or_default(),
         };
-        let other = with_tilde(other);
-        let folder = with_tilde(&self.folder);
-        let problem = Problem::new(format!(
-            "what {other} built into {folder} is removed, so it cannot be taken for this checkout's"
-        ));
-        Ok(Some(problem.help("if this step runs what was built, have it build that too")))
+        let result = change(&mut builders)?;
+        record::replace(&file, &builders, Survives::Crash).map_err(|cause| queue.folder().error(cause))?;
+        Ok(result)
     }
+}
 
-    /// Returns one of the `checkouts` that is known and is not this one.
-    fn other_checkout<'a>(&self, checkouts: &'a BTreeSet<PathBuf>) -> Option<&'a PathBuf> {
-        checkouts.iter().find(|other| **other != self.checkout && other.is_absolute())
-    }
+/// Returns whether a checkout has built into `folder` from outside it. The path must have no symlinks.
+pub(crate) fn is_recorded(queue: &Queue, folder: &Path) -> bool {
+    record_path(queue, folder).exists()
+}
 
-    fn mixed_builds_warning(&self, name: &str, other: &Path) -> Problem {
-        let other = with_tilde(other);
-        let folder = with_tilde(&self.folder);
-        let message = format!(
-            "`{name}` was also built into {folder} from {other}, \
-             and cargo may take that build for this checkout's"
-        );
-        Problem::new(message).help(format!(
-            "give each checkout its own target folder, or have the step need a resource with \
-             `exclusive = true` and `scope = \"target-dir\"`; for now, run `cargo clean -p {name}`"
-        ))
+fn record_path(queue: &Queue, folder: &Path) -> StatePath {
+    let digest = Uuid::new_v5(&Uuid::NAMESPACE_OID, folder.as_os_str().as_encoded_bytes());
+    queue.folder().join(StateEntry::Targets).join(format!("{}.json", digest.simple()))
+}
+
+fn resource(folder: &Path) -> Resource {
+    Resource {
+        name: RESOURCE_NAME.to_owned(),
+        scope: AnyScope::Known(Scope::TargetDir),
+        folder: Some(folder.to_string_lossy().into_owned()),
     }
 }
 
@@ -203,4 +279,12 @@ fn fingerprints(profile: &Path) -> impl Iterator<Item = (String, PathBuf)> + use
         .filter_map(|(name, path)| Some((name_and_hash(&name)?.0.to_owned(), path)));
     // Cargo's newer layout keeps everything that belongs to a crate in `build/NAME`.
     with_hash.chain(entries(&profile.join("build")))
+}
+
+fn was_built_after(fingerprint: &Path, time: Timestamp) -> bool {
+    // In the newer layout, the file is in `HASH/fingerprint/`.
+    let files = WalkDir::new(fingerprint).max_depth(3).into_iter().flatten();
+    let mut build_times = files.filter(|file| file.file_name() == BUILD_TIME_FILE);
+    let modified = |file: fs::Metadata| Timestamp::new(file.mtime(), file.mtime_nsec() as i32).ok();
+    build_times.any(|file| file.path().metadata().ok().and_then(modified).is_none_or(|built| built > time))
 }

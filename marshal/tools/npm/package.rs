@@ -37,7 +37,7 @@ impl Manager {
         }
     }
 
-    fn lock_files(self) -> &'static [&'static str] {
+    pub(crate) fn lock_files(self) -> &'static [&'static str] {
         match self {
             Self::Npm => &["package-lock.json", "npm-shrinkwrap.json"],
             Self::Pnpm => &["pnpm-lock.yaml"],
@@ -52,6 +52,8 @@ pub(crate) struct Package {
     path: PathBuf,
     pub(super) name: Option<String>,
     scripts: Map<String, Value>,
+    /// The folders that its `file:` and `link:` dependencies name, relative to its own.
+    pub(crate) local_dependencies: Vec<String>,
     /// The manager that `packageManager` or `devEngines` names.
     named_manager: Option<Manager>,
 }
@@ -87,8 +89,14 @@ impl Package {
         let engine = &field("devEngines")["packageManager"];
         let name = [&pinned, &engine["name"], &engine[0]["name"]].into_iter().find_map(Value::as_str);
         let name = name.and_then(|name| name.trim_start_matches(['^', ' ']).split('@').next());
+        let mut local_dependencies = Vec::new();
+        for table in ["dependencies", "devDependencies", "optionalDependencies", "resolutions"].map(field) {
+            let versions = table.as_object().into_iter().flat_map(Map::values).filter_map(Value::as_str);
+            local_dependencies.extend(versions.filter_map(local_path).map(str::to_owned));
+        }
         Ok(Self {
             path: path.into(),
+            local_dependencies,
             name: field("name").as_str().map(str::to_owned),
             scripts: if let Value::Object(scripts) = field("scripts") { scripts } else { Map::new() },
             named_manager: Manager::ALL.into_iter().find(|manager| Some(manager.program()) == name),
@@ -152,6 +160,15 @@ impl Packages {
         }
         words.extend_from_slice(extra);
         words
+    }
+}
+
+/// Returns the path that a dependency has in place of a version, if it has one.
+fn local_path(version: &str) -> Option<&str> {
+    match version.split_once(':') {
+        Some(("file" | "link" | "portal", path)) => Some(path),
+        _ if version.starts_with(['.', '/']) => Some(version),
+        _ => None,
     }
 }
 

@@ -66,3 +66,27 @@ fn the_report_is_one_file_in_which_labels_stay_text() {
     }
     world.run("report --output absent/page.html").exits(1).says("absent/page.html");
 }
+
+#[test]
+fn a_report_shows_no_argument_of_a_command_even_from_older_history() {
+    let world = World::with("steps.show.run = 'true'");
+    world.program("npm", "true");
+    for line in [
+        "--resource r -- true --token=hunter1 'Authorization: Bearer hunter2' https://me:hunter3@host",
+        "--resource r -- env API_KEY=hunter4 true",
+        "--resource r -- npm publish hunter5",
+        "--resource r --label 'my label' -- true hunter6",
+        "show -- hunter7",
+    ] {
+        world.run(&format!("run {line}")).passes();
+    }
+    let report = || world.run("report --output -").passes().never_mentions("hunter");
+    report()
+        .shows("<td>true<")
+        .shows("<td>env<")
+        .shows("<td>npm publish<")
+        .shows("<td>my label<")
+        .shows("<td>show<");
+    world.rewrite_history(|run| _ = run.as_object_mut().unwrap().remove("is_label_chosen"));
+    report().shows("<td>npm publish<").shows("<td>show<");
+}

@@ -43,3 +43,28 @@ fn a_gigabyte_with_no_newline_needs_no_more_memory_and_its_tail_is_not_all_of_it
     assert!((1..2_000_000).contains(&bytes(&format!("logs --tail 5 {id}"))));
     assert!(bytes("run both") > 80_000_000);
 }
+
+#[test]
+fn the_oldest_finished_jobs_go_once_the_logs_pass_1_gib() {
+    let world = World::with("steps.talk.run = 'hold'");
+    // The logs are sparse, so they take no disk.
+    let finish_large_job = |name: &str| {
+        let id = world.detach(&format!("talk -- {name}"));
+        world.began(name);
+        let log =
+            std::fs::File::options().append(true).open(world.path(format!("../state/jobs/{id}/job.log")));
+        log.unwrap().set_len(600 << 20).unwrap();
+        let supervisor = world.job(&id)["pid"].as_i64().unwrap() as i32;
+        world.release(name);
+        until("its supervisor has ended", || !is_alive(supervisor));
+        id
+    };
+    let from_earlier_release = finish_large_job("a");
+    let description = format!("../state/jobs/{from_earlier_release}/job.json");
+    world.write(&description, world.read(&description).replace(r#""has_size_limit":true,"#, ""));
+
+    let second = finish_large_job("b");
+    assert_eq!(each(&world.json("jobs"), "id"), json!([second, from_earlier_release]));
+    let third = finish_large_job("c");
+    assert_eq!(each(&world.json("jobs"), "id"), json!([third, from_earlier_release]));
+}

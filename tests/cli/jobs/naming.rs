@@ -138,3 +138,21 @@ fn a_failure_is_not_superseded_by_its_own_files_or_hidden_by_a_damaged_record() 
         world.run(line).exits(1).says("is damaged");
     }
 }
+
+#[test]
+fn a_live_run_wins_over_a_newer_one_that_has_ended_and_a_cancel_is_no_failure() {
+    let world = World::with("steps.api.run = 'hold'");
+    let _foreground = world.start("run api -- first");
+    let servers = [world.began("first"), {
+        world.detach("api -- second");
+        world.began("second")
+    }];
+    world.release("short");
+    world.run("run api -- short").passes();
+    for server in servers.into_iter().rev() {
+        world.run("cancel api").passes().says("Cancelled");
+        assert!(!is_alive(server));
+    }
+    world.run("cancel api").passes().says("had already ended");
+    assert_eq!(world.json("history")["steps"][0]["failed"], 0);
+}

@@ -78,11 +78,19 @@ fn every_kind_of_change_starts_a_new_run_and_nothing_else_does() {
     let mut job = start_and_kill_caller(&world, SHARE, "one");
     for (is_a_change, script) in [
         (false, "mkdir ignored && echo 1 > ignored/file"),
-        (false, &format!("{commit} -m more && git checkout -q -b other")),
+        (true, &format!("{commit} -m more")),
+        (true, &format!("{commit} --amend -m amended")),
+        (true, "git checkout -q -b other"),
+        (true, "git tag v1"),
+        (false, "git branch unrelated && git status"),
+        (true, "echo 1 > .env.local"),
+        (true, "echo 2 > .env.local"),
+        (true, "mkdir secrets && echo 1 > secrets/key.local"),
+        (true, "echo 2 > secrets/key.local"),
         (false, "git worktree add -q --detach beside && echo 1 > beside/new"),
         (true, "touch -r tracked ../time && echo bbb > tracked && touch -r ../time tracked"),
         (true, "echo 1 > 'новый файл'"),
-        (false, "git add 'новый файл'"),
+        (true, "git add 'новый файл'"),
         (false, "touch .mcp.json && chmod 444 .mcp.json"),
         (true, "touch .env"),
         (true, "rm gone"),
@@ -100,6 +108,51 @@ fn every_kind_of_change_starts_a_new_run_and_nothing_else_does() {
         }
         job = next;
     }
+}
+
+#[test]
+fn a_change_to_a_dependency_outside_the_checkout_or_to_a_program_starts_a_new_run() {
+    let world = World::with_test_step();
+    world.write("Cargo.toml", "[workspace.dependencies]\nnear.path = '../near'");
+    world.write("../near/Cargo.toml", "[target.'cfg(unix)'.dependencies]\nfar = { path = '../far' }");
+    world.write("web/package.json", r#"{"devDependencies": {"ui": "file:../../ui"}}"#);
+    world.write(".cargo/config.toml", "patch.crates-io.forked.path = '../forked'");
+    world.sh("mkdir ../far ../ui ../forked ../linked ../unrelated && ln -s ../linked data").finish().passes();
+    let mut job = start_and_kill_caller(&world, SHARE, "one");
+    for (is_a_change, file) in [
+        (false, "unrelated/lib.rs"),
+        (true, "near/src/lib.rs"),
+        (false, "near/target/debug/near"),
+        (true, "far/lib.rs"),
+        (true, "ui/index.js"),
+        (true, "forked/lib.rs"),
+        (true, "linked/table.csv"),
+        (true, "bin/check"),
+    ] {
+        match file.strip_prefix("bin/") {
+            Some(name) => world.program(name, "hold another"),
+            None => world.write(format!("../{file}"), "edited"),
+        }
+        let next = followed_job(&world, &mut world.marshal(SHARE));
+        assert_eq!(next != job, is_a_change, "{file}");
+        if is_a_change {
+            world.run(&format!("cancel {job}")).passes();
+        }
+        job = next;
+    }
+}
+
+#[test]
+fn a_step_with_sources_counts_the_rest_of_the_checkout_but_not_what_it_generates() {
+    let world = World::with_test_step();
+    world.write(
+        "marshal.toml",
+        "steps.test = { shell = 'date > made; check', sources = 'code', outputs = 'made' }",
+    );
+    let job = start_and_kill_caller(&world, SHARE, "one");
+    assert_eq!(world.job(&job)["outdated"], false);
+    world.write(".env.local", "A=1");
+    assert_eq!(world.job(&job)["outdated"], true);
 }
 
 #[test]

@@ -40,13 +40,12 @@ fn inside_a_step_a_tail_run_borrows_as_any_run_does() {
 }
 
 #[test]
-fn a_tail_run_passes_on_stdin_and_a_job_that_cannot_says_so() {
+fn waiting_input_reaches_the_command_or_the_run_is_refused() {
     let world = World::new();
     world.sh("seq 5 | marshal run --tail 1 --resource r -- cat").finish().passes().prints("5\n");
     world.write("input", "text");
-    world
-        .sh("marshal run --share --resource r -- cat < input")
-        .finish()
-        .passes()
-        .says("will not get this input");
+    world.sh("marshal run --share --resource r -- cat < input").finish().passes().prints("text");
+    let durable = world.sh("marshal run --durable --resource r -- touch ran < input").finish();
+    durable.exits(1).says("would lose this input");
+    assert!(!world.has("ran"));
 }

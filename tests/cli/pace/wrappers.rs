@@ -48,6 +48,8 @@ fn the_users_own_wrapper_is_called_wherever_it_is_named() {
         ("", "CARGO_BUILD_RUSTC_WRAPPER=one", "cargo check", "one app\n"),
         ("", "RUSTC_WORKSPACE_WRAPPER=one", "cargo check", "one app\n"),
         ("build.rustc-wrapper = 'one'", "", "cargo check", "one app\n"),
+        ("build.rustc-wrapper = 'one'\n[alias]\nbuild.web = 'check'", "", "cargo check", "one app\n"),
+        ("build.rustc-wrapper = 'one'\nalias.odd = 1\npatch.odd = {}", "", "cargo check", "one app\n"),
         ("build.rustc-wrapper = 'one'", "RUSTC_WRAPPER=two", "cargo check", "two app\n"),
         ("build.rustc-wrapper = 'one'", "RUSTC_WRAPPER=", "cargo check", ""),
         (
@@ -64,6 +66,19 @@ fn the_users_own_wrapper_is_called_wherever_it_is_named() {
         world.write(".cargo/config.toml", config);
         run_paced(&world, before, line);
         assert_eq!(world.read("wrapped"), wrapped, "{config} {before} {line}");
+    }
+}
+
+#[test]
+fn a_config_that_marshal_cannot_read_leaves_the_build_as_it_is() {
+    let world = app();
+    world.program("cargo", "echo \"[$CARGO_BUILD_RUSTC_WRAPPER$CARGO_MAKEFLAGS]\"");
+    world.write("marshal.toml", format!("{ONE_LANE}\nsteps.s = {{ cargo = 'build', needs = 'build' }}"));
+    world.run("run s").passes().shows("cargo-marshal").shows("jobserver");
+    for config in ["a later syntax", "build.rustc-wrapper = ['a', 'later', 'type']", "include = 'other.toml'"]
+    {
+        world.write(".cargo/config.toml", config);
+        world.run("run s").passes().prints("[]\n");
     }
 }
 

@@ -138,3 +138,12 @@ fn clean_in_a_loop_takes_no_result_from_a_durable_run() {
             .prints(&format!("{round}\n"));
     }
 }
+
+#[test]
+fn output_that_comes_after_its_step_has_ended_arrives() {
+    let world = World::with("steps.a.shell = 'exec > >(hold late; cat); echo from-a'\nsteps.b.run = 'true'");
+    let mut run = world.sh("marshal run a b | cat").start();
+    run.until_it_says("Passed b");
+    world.release("late");
+    run.finish().passes().shows("from-a");
+}

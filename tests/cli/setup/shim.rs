@@ -70,6 +70,64 @@ fn cargo_run_holds_its_slot_only_while_it_compiles() {
 }
 
 #[test]
+fn the_program_of_cargo_run_has_the_pid_that_it_has_without_the_shim() {
+    let world = project_with_shim();
+    let children = r#"std::process::Command::new("ps").args(["-A", "-o", "ppid=,comm="]).status().unwrap()"#;
+    world.package(
+        "",
+        &format!(
+            r#"fn main() {{ println!("pid {{}}.", std::process::id()); {children}; std::process::exit(7) }}"#
+        ),
+    );
+    let _holder = world.holder("a", "--resource build");
+    let mut run = with_shim(&world, "exec cargo run").start();
+    run.until_it_says("in line");
+    world.release("a");
+    let pid = run.pid();
+    let done = run.finish().exits(7).shows(&format!("pid {pid}."));
+    let children = done.stdout.lines().filter(|line| line.trim_start().starts_with(&format!("{pid} ")));
+    assert_eq!(children.count(), 1, "only `ps` is its child: {done:#?}");
+
+    world.package("", "does not compile");
+    with_shim(&world, "cargo run").finish().exits(101);
+    world.run("run --resource build -- true").passes();
+}
+
+#[test]
+fn a_cargo_run_that_waits_leaves_the_queue_however_it_is_ended() {
+    let world = project_with_shim();
+    let _holder = world.holder("a", "--resource build");
+    let start = || {
+        let run = with_shim(&world, "exec cargo run").start();
+        world.until_waiting("build", 1);
+        run
+    };
+    for sent in [Signal::SIGTERM, Signal::SIGKILL] {
+        let mut run = start();
+        run.signal(sent);
+        run.finish().dies_by(sent);
+        world.until_waiting("build", 0);
+    }
+    let mut run = start();
+    let id = world.resource("build")["waiters"][0]["id"].clone();
+    world.run(&format!("cancel {id}")).passes();
+    run.finish().exits(143);
+    assert!(!world.has("target"));
+}
+
+#[test]
+fn a_command_that_needs_a_teams_resource_never_runs_without_it() {
+    let world = project_with_shim();
+    let config =
+        "resources.staging = { exclusive = true, scope = 'team' }\nshim.cargo.check.needs = ['staging']";
+    for (config, cause) in [(config, "server"), (&format!("{config}\nnonsense"), "marshal.toml:3")] {
+        world.write("marshal.toml", config);
+        with_shim(&world, "cargo check").finish().exits(1).says(cause);
+    }
+    assert!(!world.has("target"));
+}
+
+#[test]
 fn a_broken_config_or_state_folder_warns_and_cargo_runs_unqueued() {
     let world = project_with_shim();
     with_shim(&world, "MARSHAL_DIR=/dev/null/state cargo check")

@@ -270,8 +270,10 @@ fn a_shared_target_folder_remembers_which_checkout_built_a_crate() {
     let fixture = Fixture::new();
     fixture.package("other", "fn main() {}");
     fixture.write("shared-target/debug/.fingerprint/app-0123456789abcdef/bin-app", "");
-    let done = fixture.in_app("cd ../other && CARGO_TARGET_DIR=../shared-target marshal run check").finish();
-    done.passes().says(&format!("`app` was also built into {ROOT}/shared-target from {ROOT}/app"));
+    fixture.write("shared-target/debug/app", "");
+    let line = "cd ../other && CARGO_TARGET_DIR=../shared-target marshal run --resource build -- true";
+    let done = fixture.in_app(line).finish();
+    done.passes().says(&format!("what {ROOT}/app built into {ROOT}/shared-target is removed"));
 }
 
 #[test]

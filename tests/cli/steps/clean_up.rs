@@ -246,3 +246,20 @@ fn a_clean_up_begins_however_many_steps_wait_for_the_slot_that_it_frees() {
     world.release("work tidy");
     run.finish().passes();
 }
+
+#[test]
+fn check_shows_how_to_clean_up_a_set_up_step_after_its_users() {
+    let steps = "steps.down.run = 'hold down'\nsteps.e2e.run = 'hold e2e'\nsteps.up.run = 'hold up'";
+    let world = World::with(&format!("{steps}\nsteps.up.finally = 'down'\nsteps.e2e.after = 'up'"));
+    let advice = r#"`sequence = ["up", "e2e"]` and `finally = ["down"]`"#;
+    world.run("check").passes().says("before `e2e` starts").says(advice);
+
+    world.write(
+        "marshal.toml",
+        format!("{steps}\nsteps.all = {{ sequence = ['up', 'e2e'], finally = ['down'] }}"),
+    );
+    world.run("check").passes().never_mentions("warning");
+    world.release("up e2e down");
+    world.run("run all").passes();
+    assert_eq!(world.order(), "up e2e down");
+}

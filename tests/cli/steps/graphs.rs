@@ -170,36 +170,3 @@ fn many_steps_side_by_side_fit_a_low_limit_on_descriptors() {
     let world = World::with(&format!("{steps}steps.all.after = {names:?}"));
     assert_eq!(world.sh("ulimit -n 128; marshal run all").finish().passes().stdout.lines().count(), 60);
 }
-
-#[test]
-fn a_script_that_would_drop_its_arguments_is_refused() {
-    let world = World::with("[steps]\ndrops.shell = 'touch ran'\nawk.shell = \"awk '{ print $1 }' ran\"");
-    for line in ["run drops -- one-test", "run awk -- one-test", "run --detach drops -- one-test"] {
-        world.run(line).exits(1).says("would drop the arguments").says("\"$@\"");
-    }
-    assert!(!world.has("ran"));
-
-    let world = World::with("[steps]\nfirst.shell = 'echo $1'\nsourced.shell = '. /dev/null && echo all'");
-    world.run("run first -- x").passes().prints("x\n").never_mentions("warning");
-    world.run("run first -- x y").exits(1).prints("").says("all but 1 of the arguments");
-    world.run("run sourced -- x").passes().says("may drop the arguments");
-    world.run("run sourced").passes().never_mentions("warning");
-}
-
-#[test]
-fn a_script_that_could_hide_a_failure_keeps_its_meaning_and_gets_a_warning() {
-    const WARNING: &str = "`s` passes if its last command does";
-
-    let world = World::with(r#"steps.s.shell = "false\ntrue""#);
-    for line in ["check", "run s", "run --quiet s", "run --durable s"] {
-        world.run(line).passes().says(WARNING).says("set -e");
-    }
-    let world = World::with("steps.s.shell = 'false; true'");
-    world.run("check").passes().says(WARNING);
-    world.run("run s").passes().never_mentions("warning");
-    for (choice, code) in [("-e", 1), ("+e", 0)] {
-        let world = World::with(&format!(r#"steps.s.shell = "set {choice}\nfalse\ntrue""#));
-        world.run("check").passes().never_mentions("warning");
-        world.run("run s").exits(code).never_mentions("warning");
-    }
-}

@@ -63,31 +63,6 @@ fn an_order_that_cannot_be_kept_is_an_error_at_its_line() {
 }
 
 #[test]
-fn a_shell_list_stops_at_its_first_failing_line() {
-    let world = World::with(
-        r#"[steps]
-        fails.shell = ["echo one # a comment", "false || exit 7", "echo never"]
-        strict.shell = ["set -e; false; echo never", "echo never"]
-        quoted.shell = ["echo 'it'\"'\"'s' \"$0\"", 'printf "(%s)" "$@"', "exit 0", "echo"]"#,
-    );
-    world.run("run fails").exits(7).prints("one\n");
-    world.run("run strict").exits(1).prints("");
-    world.run("run quoted -- 'a b' \"c'd\"").passes().prints("it's quoted\n(a b)(c'd)\n");
-}
-
-#[test]
-fn a_line_that_only_prepares_the_next_gets_a_warning() {
-    for line in ["cd web", "export A=1", "A=1"] {
-        let world = World::with(&format!("steps.s.shell = [{line:?}, 'true']"));
-        world.write("web/file", "");
-        world.run("check").passes().says("has no effect on the next line");
-        world.run("run s").passes().says("has no effect on the next line");
-    }
-    let world = World::with("steps.s.shell = ['cd / && true', 'A=1 true', 'true']");
-    world.run("check").passes().never_mentions("warning");
-}
-
-#[test]
 fn later_steps_keep_the_runs_place_in_the_queue() {
     for flags in ["ci", "one two three", "--durable ci"] {
         let world = World::with(

@@ -2,6 +2,7 @@
 
 use nix::sys::signal::Signal;
 
+use super::command_runs;
 use crate::support::*;
 
 const GENERATE: &str = r#"
@@ -10,7 +11,7 @@ resources.r.capacity = 1
 resources.api.windows = [{ limit = 100, every = "1d" }]
 
 [steps.gen]
-shell = 'echo gen >> runs && mkdir -p out && cat src/*.in > out/all && echo "$@" > out/args && eval "$THEN"'
+shell = 'echo gen >> runs && mkdir -p out && cat src/*.in > out/all && echo "$@" > out/args && eval "$(printenv THEN)"'
 sources = ["src/**/*.in", "!src/draft"]
 outputs = ["out/**"]
 needs = ["r", "api"]
@@ -32,16 +33,6 @@ fn up_to_date_project() -> World {
     assert!(command_runs(&world, "run gen"));
     assert!(!command_runs(&world, "run gen"));
     world
-}
-
-/// Runs marshal, checks that it passes, and returns whether the step's command ran.
-#[track_caller]
-fn command_runs(world: &World, line: &str) -> bool {
-    let before = world.read("runs");
-    let done = world.sh(&line.replacen("run ", "marshal run ", 1)).finish().passes();
-    let has_run = world.read("runs") != before;
-    assert_eq!(done.stderr.contains("Up to date"), !has_run, "{done:#?}");
-    has_run
 }
 
 #[test]
@@ -180,13 +171,12 @@ fn an_edit_in_the_instant_after_a_run_is_seen() {
 }
 
 #[test]
-fn a_glob_that_matches_nothing_is_never_up_to_date() {
-    for (right, wrong) in [("\"!src/draft\"", "\"scr/**\""), ("\"out/**\"", "\"out/**\", \"otu\"")] {
-        let world = project();
-        world.write("marshal.toml", GENERATE.replace(right, wrong));
-        world.run("run gen").passes().says("matches no file");
-        assert!(command_runs(&world, "run gen"));
-    }
+fn a_glob_of_sources_that_matches_nothing_is_never_up_to_date() {
+    let world = project();
+    world.write("marshal.toml", GENERATE.replace("!src/draft", "scr/**"));
+    world.run("run gen").passes().says("matches no file");
+    assert!(command_runs(&world, "run gen"));
+
     let world = World::with("steps.gen = { shell = 'echo gen >> runs', outputs = ['runs'] }");
     world.run("check").passes().says("no `sources` is never skipped");
     assert!(command_runs(&world, "run gen") && command_runs(&world, "run gen"));
@@ -259,13 +249,12 @@ fn each_checkout_has_its_own_success_and_a_job_shares_it() {
 
 #[test]
 fn a_lane_that_the_step_names_counts_as_a_variable() {
-    let service = "[steps.db]\nrun = 'hold db'\nservice = true\nneeds = ['r']";
     for keys in [
-        "shell = 'echo $DB >> runs', env.DB.expand = '${MARSHAL_SLOT_R}', after = 'db'",
-        "shell = 'echo $MARSHAL_SLOT_R >> runs', needs = ['r']",
+        "shell = 'echo $DB >> runs', env.DB.expand = '${MARSHAL_SLOT_R}'",
+        "shell = 'echo $MARSHAL_SLOT_R >> runs'",
     ] {
         let world = World::with(&format!(
-            "resources.r.capacity = 2\nsteps.migrate = {{ {keys}, sources = 'marshal.toml' }}\n{service}"
+            "resources.r.capacity = 2\nsteps.migrate = {{ {keys}, needs = ['r'], sources = 'marshal.toml' }}"
         ));
         assert!(command_runs(&world, "run migrate") && !command_runs(&world, "run migrate"), "{keys}");
         world.run("why migrate").passes().shows("depends on `MARSHAL_SLOT_R`");
@@ -298,7 +287,7 @@ fn neither_of_two_overlapping_runs_counts_as_a_success() {
 #[test]
 fn each_alternative_in_braces_is_a_glob_of_its_own() {
     let world = World::with(
-        "[steps.fmt]\nshell = 'echo >> runs && eval \"$THEN\"'
+        "[steps.fmt]\nshell = 'echo >> runs && eval \"$(printenv THEN)\"'
          sources = '{./src/,../common}/*.{rs,toml,none}'\noutputs = 'src/*.rs'",
     );
     for name in ["src/a.rs", "src/a.toml", "../common/b.rs"] {

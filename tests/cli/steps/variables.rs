@@ -44,7 +44,46 @@ fn a_dotenv_file_names_variables_as_a_shell_would() {
     let world = World::with("dotenv = '.env'\nsteps.show.shell = 'echo \"$URL\"'");
     world.write(".env", "DB_USER=filed\nDB_HOST=\"$GIVEN\"\nURL=$DB_USER@${DB_HOST}/${UNSET:-a default}");
     world.marshal("run show").env("GIVEN", "host").finish().passes().prints("filed@host/a default\n");
-    world.marshal("run show").env("DB_USER", "caller").finish().passes().prints("caller@/a default\n");
+    let callers = [("DB_USER", "caller"), ("DB_HOST", "")];
+    world.marshal("run show").envs(callers).finish().passes().prints("caller@/a default\n");
+}
+
+#[test]
+fn a_dollar_sign_in_a_dotenv_file_never_cuts_a_value() {
+    let world = World::with("dotenv = '.env'\nsteps.show.shell = 'echo \"$A\"'");
+    for value in ["pa$hunter1", "pa$$hunter", "pa${hunter}"] {
+        for quote in ["", "\""] {
+            world.write(".env", format!("# first\nA={quote}{value}{quote}"));
+            world.run("run show").exits(1).says("line 2").says("single quotes").never_mentions("hunter");
+        }
+        world.write(".env", format!("A='{value}'"));
+        world.run("run show").passes().prints(&format!("{value}\n"));
+    }
+}
+
+#[test]
+fn a_dotenv_file_may_be_a_pipe_and_is_not_awaited_for_ever() {
+    let world = World::with(
+        "dotenv = '.env'\nsteps.a.shell = 'echo $A'\nsteps.b = { shell = 'echo $A', dotenv = ['.env', 'more'] }",
+    );
+    world.sh("mkfifo .env").finish().passes();
+    let mut run = world.start("run a b");
+    run.until_it_says("for a program to write the pipe");
+    world.write(".env", "A=served");
+    run.finish().passes().prints("served\nserved\n");
+    world.run("run a").exits(1).says("nothing has written it within 10 s");
+}
+
+#[test]
+fn marshal_root_names_the_configs_folder_from_any_steps_folder() {
+    let world = World::with(
+        "env.PATH.expand = '${MARSHAL_ROOT}/tools:${PATH}'\nsteps.s = { run = 'tool', cwd = 'web' }",
+    );
+    world.write("web/file", "");
+    world.write("tools/file", "");
+    world.program("../project/tools/tool", "echo $MARSHAL_ROOT");
+    let done = world.marshal("run s").current_dir(world.path("web")).env("MARSHAL_ROOT", "/outer").finish();
+    done.passes().prints(&format!("{}\n", world.path("../project").display()));
 }
 
 #[test]

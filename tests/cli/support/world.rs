@@ -15,9 +15,9 @@ use super::{Done, Finish, Process, eventually, repository, until};
 
 /// The script `hold NAME`, which records that it has begun and runs until it is released or the test is over.
 const HOLD: &str = r#"
-echo "$1" >> "$PROJECT/order"
-echo $$ > "$PROJECT/$1.new" && mv "$PROJECT/$1.new" "$PROJECT/$1.pid"
-while [ ! -e "$PROJECT/$1.go" ] && [ -e "$0" ]; do PAUSE; done
+echo "$1" >> "$HOLDS/order"
+echo $$ > "$HOLDS/$1.new" && mv "$HOLDS/$1.new" "$HOLDS/$1.pid"
+while [ ! -e "$HOLDS/$1.go" ] && [ -e "$0" ]; do PAUSE; done
 "#;
 /// Each variant of that script, and what it does while it waits. `spin` uses a whole CPU, and `rest` almost none.
 const PAUSES: [(&str, &str); 3] = [("hold", "sleep 0.03"), ("spin", ":"), ("rest", "sleep 0.3")];
@@ -46,6 +46,8 @@ const REMOVED_VARIABLES: [&str; 17] = [
 pub struct World {
     _folder: TempDir,
     root: PathBuf,
+    /// The folder in which the `hold` scripts keep their files.
+    holds: PathBuf,
 }
 
 /// Ends every `hold` script first, since a job that still writes can keep the folder from being removed.
@@ -58,7 +60,8 @@ impl Drop for World {
 impl World {
     pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let world = Self { root: folder.path().canonicalize().unwrap(), _folder: folder };
+        let root = folder.path().canonicalize().unwrap();
+        let world = Self { holds: root.join("project"), root, _folder: folder };
         for name in ["project", "home"] {
             fs::create_dir(world.root.join(name)).unwrap();
         }
@@ -163,12 +166,14 @@ impl World {
     /// Creates a repository with a step `test`, which runs `hold` under the name in the file `code`.
     /// The step fails if that name is `bad`.
     pub fn with_test_step() -> Self {
-        let world = Self::with("resources.r.capacity = 4\nsteps.test = { run = 'check', needs = 'r' }");
+        let mut world = Self::with("resources.r.capacity = 4\nsteps.test = { run = 'check', needs = 'r' }");
+        // A file that a run writes into its checkout would be a change to it.
+        world.holds = world.root.clone();
         world.program(
             "check",
             "code=$(cat code); echo testing $code; hold $code; echo done; [ $code != bad ] || exit 3",
         );
-        world.write(".gitignore", "/order\n*.pid\n*.new\n*.go\n/ignored\n");
+        world.write(".gitignore", "/ignored\n*.local\n");
         world.write("code", "one");
         world.worktrees(&[]);
         world
@@ -198,6 +203,7 @@ impl World {
             ("PROJECT", "project"),
         ];
         command.envs(folders.map(|(name, folder)| (name, self.root.join(folder))));
+        command.env("HOLDS", &self.holds);
         let default_rustup_home = || std::env::home_dir().unwrap().join(".rustup").into_os_string();
         command.env("RUSTUP_HOME", std::env::var_os("RUSTUP_HOME").unwrap_or_else(default_rustup_home));
         command.envs([
@@ -321,19 +327,21 @@ impl World {
     /// Waits for `hold NAME` to begin, and returns its pid.
     #[track_caller]
     pub fn began(&self, name: &str) -> i32 {
-        eventually(&format!("{name} begins"), || self.read(format!("{name}.pid")).trim().parse().ok())
+        eventually(&format!("{name} begins"), || {
+            self.read(self.holds.join(format!("{name}.pid"))).trim().parse().ok()
+        })
     }
 
     /// Lets `hold NAME` end for each of the space-separated names, even if it has not begun yet.
     pub fn release(&self, names: &str) {
         for name in names.split(' ') {
-            self.write(format!("{name}.go"), "");
+            self.write(self.holds.join(format!("{name}.go")), "");
         }
     }
 
     /// Returns the names of the `hold` scripts that have begun, in order.
     pub fn order(&self) -> String {
-        self.read("order").split_whitespace().collect::<Vec<_>>().join(" ")
+        self.read(self.holds.join("order")).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     /// Returns the resource's entry in `status --json`.

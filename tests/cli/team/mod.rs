@@ -2,8 +2,10 @@
 
 mod client;
 mod faults;
+mod killed;
 mod poolers;
 mod resources;
+mod secrets;
 mod server;
 mod tls;
 mod urls;

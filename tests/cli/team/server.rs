@@ -205,7 +205,7 @@ fn the_password_is_in_no_message_record_or_process_list() {
     );
     team.run_on("c", &format!("run -q --resource staging -- {list_tickets} {url}"))
         .passes()
-        .shows("***")
+        .shows(r#""label":"psql""#)
         .never_mentions(&password);
 
     let wrong = [

@@ -5,6 +5,7 @@ mod nesting;
 mod order;
 mod reading;
 mod start_estimate;
+mod target_folders;
 mod team_queue;
 mod validity;
 mod waking;

@@ -297,6 +297,7 @@ impl System {
     fn ticket(&self, state: &State, me: usize) -> Ticket {
         let lanes = state.runs[me].lanes.clone();
         let grant = lanes.map(|lanes| Granted {
+            has_built: false,
             since: START.wall,
             moment: START.moment,
             lanes,

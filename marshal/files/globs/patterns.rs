@@ -1,19 +1,13 @@
-//! Finding the files that globs name.
-//!
-//! A glob that matches a folder matches all that is in it. Links are followed, and nothing is left
-//! out for being hidden or ignored by git, except `.git` itself.
+//! Checks and compiles lists of globs, and divides each list into walks.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::io::{self, ErrorKind};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use globset::{Candidate, Glob, GlobBuilder, GlobSet};
-use walkdir::WalkDir;
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use super::walk::Walk;
 
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
-const MAX_FILES: usize = 1_000_000;
 const MAX_ALTERNATIVES: usize = 256;
 const MAX_GLOB_BYTES: usize = 4096;
 
@@ -21,6 +15,7 @@ const MAX_GLOB_BYTES: usize = 4096;
 pub(crate) struct Match {
     /// The path as the globs spell it, which is usually relative to the step's folder.
     pub(crate) path: PathBuf,
+    /// This is empty for a link to a folder whose files are listed under another path.
     pub(crate) globs: Vec<Alternative>,
 }
 
@@ -55,25 +50,38 @@ pub(crate) fn check(glob: &str) -> Result<(), String> {
 }
 
 /// Finds the files that `globs` match from `folder`, sorted by path. The error is a sentence for people.
+///
+/// An exclusion takes files away from the globs before it, so a later glob can put some back. Exclusions that
+/// begin the list apply to all of it.
 pub(crate) fn find(folder: &Path, globs: &[String]) -> Result<Vec<Match>, String> {
-    let (mut excluded, mut by_start) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
+    let leading = globs.iter().take_while(|glob| excludes(glob)).count();
+    let mut exclusions = Vec::new();
+    // The globs that start from the same folder, and come after equally many exclusions, share a walk.
+    let mut walks = BTreeMap::<(String, usize), Vec<_>>::new();
     for (glob_index, written) in globs.iter().enumerate() {
         if excludes(written) {
-            excluded.extend(alternatives(written)?);
+            exclusions.push(alternatives(written)?);
             continue;
         }
         for (alternative_index, glob) in alternatives(written)?.into_iter().enumerate() {
             let plain: Vec<&str> = glob.split('/').take_while(|part| !part.contains(WILDCARDS)).collect();
             let start = if plain == [""] && glob.starts_with('/') { "/".to_owned() } else { plain.join("/") };
-            by_start.entry(start).or_default().push((Alternative { glob_index, alternative_index }, glob));
+            let alternative = Alternative { glob_index, alternative_index };
+            walks.entry((start, exclusions.len())).or_default().push((alternative, glob));
         }
     }
-    let excluded = glob_set(excluded.iter())?;
     let mut found = Vec::new();
-    for (start, globs) in &by_start {
-        walk(folder, start.as_ref(), globs, &excluded, &mut found)?;
+    for ((start, earlier_exclusions), globs) in &walks {
+        let excluded = [&exclusions[..leading], &exclusions[*earlier_exclusions..]].concat().concat();
+        Walk::new(folder, globs, &excluded, &mut found)?.run(start.as_ref())?;
     }
-    found.sort_unstable_by(|first: &Match, second| first.path.as_os_str().cmp(second.path.as_os_str()));
+    sort_and_merge(&mut found);
+    Ok(found)
+}
+
+/// Sorts matches by path, and makes one of those that have the same path.
+pub(crate) fn sort_and_merge(found: &mut Vec<Match>) {
+    found.sort_unstable_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
     found.dedup_by(|later, earlier| {
         let is_same = later.path.as_os_str() == earlier.path.as_os_str();
         if is_same {
@@ -81,68 +89,12 @@ pub(crate) fn find(folder: &Path, globs: &[String]) -> Result<Vec<Match>, String
         }
         is_same
     });
-    Ok(found)
 }
 
-/// Adds the matches of the `globs` that all begin with the plain folder `start`.
-fn walk(
-    folder: &Path,
-    start: &Path,
-    globs: &[(Alternative, String)],
-    excluded: &GlobSet,
-    found: &mut Vec<Match>,
-) -> Result<(), String> {
-    let wanted = glob_set(globs.iter().map(|(_, glob)| glob))?;
-    let depth = |glob: &String| if glob.contains("**") { usize::MAX } else { glob.split('/').count() };
-    let deepest = globs.iter().map(|(_, glob)| depth(glob)).max().unwrap_or(0);
-    let root: PathBuf = folder.join(start).components().collect();
-    let as_written = |path: &Path| {
-        let below = path.as_os_str().as_encoded_bytes().get(root.as_os_str().len()..).unwrap_or_default();
-        match below.strip_prefix(b"/").unwrap_or(below) {
-            [] => start.to_owned(),
-            below => start.join(OsStr::from_bytes(below)),
-        }
-    };
-
-    let mut entries = WalkDir::new(&root).follow_links(true).into_iter();
-    while let Some(entry) = entries.next() {
-        let (path, is_folder) = match &entry {
-            Ok(entry) => (as_written(entry.path()), entry.file_type().is_dir()),
-            Err(error) => (as_written(error.path().unwrap_or(&root)), false),
-        };
-        let candidate = Candidate::new(&path);
-        let is_below_start = path.as_os_str().len() > start.as_os_str().len();
-        let is_left_out =
-            excluded.is_match_candidate(&candidate) || (is_below_start && path.ends_with(".git"));
-        let matching = if is_left_out { Vec::new() } else { wanted.matches_candidate(&candidate) };
-        let may_hold_matches =
-            || !is_left_out && (!matching.is_empty() || path.components().count() < deepest);
-        if is_folder {
-            if !may_hold_matches() || excluded.is_match(path.join("")) {
-                entries.skip_current_dir();
-            }
-            continue;
-        }
-        match entry.err().map(walkdir::Error::into_io_error) {
-            // This is a link to a folder above it, which would be a loop.
-            Some(None) => {}
-            // A link to nothing counts by its name.
-            Some(Some(error)) if is_missing(&error) && !folder.join(&path).is_symlink() => {}
-            Some(Some(error)) if !is_missing(&error) && may_hold_matches() => {
-                return Err(format!("`{}`: {error}", path.display()));
-            }
-            _ if found.len() == MAX_FILES => {
-                return Err(format!("the globs match more than {MAX_FILES} files"));
-            }
-            _ if matching.is_empty() => {}
-            _ => found.push(Match { globs: matching.iter().map(|index| globs[index / 2].0).collect(), path }),
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn is_missing(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+/// Compiles the globs of a list without its exclusions, to test paths that are spelt as `find` spells them.
+pub(crate) fn without_exclusions(globs: &[String]) -> Result<GlobSet, String> {
+    let included = globs.iter().filter(|glob| !excludes(glob)).map(|glob| alternatives(glob));
+    glob_set(included.collect::<Result<Vec<_>, _>>()?.iter().flatten())
 }
 
 /// Expands a glob's braces and drops its `!`, so that each result has one folder to start from.
@@ -201,7 +153,7 @@ fn normalize(glob: &str) -> String {
 }
 
 /// Compiles two patterns for each glob: the glob itself, and everything inside the folders that it matches.
-fn glob_set<'a>(globs: impl Iterator<Item = &'a String>) -> Result<GlobSet, String> {
+pub(super) fn glob_set<'a>(globs: impl Iterator<Item = &'a String>) -> Result<GlobSet, String> {
     let both = globs.flat_map(|glob| [compile(glob), compile(&format!("{glob}/**"))]);
     GlobSet::new(both.collect::<Result<Vec<Glob>, String>>()?).map_err(|error| error.kind().to_string())
 }

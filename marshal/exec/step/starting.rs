@@ -1,0 +1,73 @@
+//! A step that has its slot, and the last checks before its command starts.
+
+use super::context::StepContext;
+use super::leases::LeaseCheck;
+use crate::config::Probe;
+use crate::exec::command::{EarlyProbe, Launch};
+use crate::model::{Problem, Result, RunRecord};
+use crate::team::JointGuard;
+
+pub(crate) struct Starting {
+    pub(super) record: Box<RunRecord>,
+    pub(super) lease_check: LeaseCheck,
+    /// This is set while a service's `ready` command is being tried.
+    pub(super) early_probe: Option<EarlyProbe>,
+    has_probed: bool,
+}
+
+impl Starting {
+    pub(super) fn new(record: Box<RunRecord>) -> Box<Self> {
+        Box::new(Self { record, lease_check: LeaseCheck::default(), early_probe: None, has_probed: false })
+    }
+
+    /// Returns `true` once it is known that no other program answers the step's `ready` command.
+    pub(super) fn rules_out_a_stranger(
+        &mut self,
+        index: usize,
+        guard: &JointGuard,
+        context: &StepContext,
+    ) -> Result<bool> {
+        if !self.has_probed
+            && let Some(Probe::Run(probe)) = context.run.plan.steps[index].probe()
+        {
+            self.has_probed = true;
+            self.early_probe = EarlyProbe::start(probe, &describe_launch(index, guard, context)?);
+        }
+        if let Some(probe) = &self.early_probe
+            && !probe.is_clear()?
+        {
+            return Ok(false);
+        }
+        self.early_probe = None;
+        Ok(true)
+    }
+}
+
+/// Gathers all that the command of the step at `index` is started with.
+pub(super) fn describe_launch<'c>(
+    index: usize,
+    guard: &'c JointGuard,
+    StepContext { run, related, .. }: &'c StepContext,
+) -> Result<Launch<'c>> {
+    let step = &run.plan.steps[index];
+    let mut slots = run.kind.abandoned().map(|abandoned| abandoned.slots.clone()).unwrap_or_default();
+    slots.extend(related.variables(Some(guard)));
+    Ok(Launch {
+        plan: run.plan,
+        index,
+        step,
+        invocation: step
+            .invocation
+            .as_ref()
+            .ok_or_else(|| Problem::new("a group has no command to start"))?,
+        guard,
+        cleaning_up_after: &related.cleaning_up_after,
+        services: &related.services,
+        slots,
+        clean_up_watcher: run.clean_up_watcher.as_ref(),
+        surface: run.observer.surface(),
+        has_stdin: run.kind.abandoned().is_none() && run.kind.job().is_none_or(|job| job.has_stdin),
+        repeats_last_lines: run.observer.repeats_last_lines(),
+        is_quiet: run.observer.is_quiet(),
+    })
+}
