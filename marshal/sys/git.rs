@@ -1,13 +1,17 @@
 //! Finds a worktree and its repository by reading git's files, because starting git would cost more than
-//! the rest of a run.
+//! the rest of a run. A workspace of jj counts as a worktree.
 
-use std::ffi::OsStr;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use super::jj;
+use super::path_file::read_path;
+
 pub(crate) fn worktree_root(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())
+    folder.ancestors().find(|ancestor| ancestor.join(".git").exists() || jj::is_workspace(ancestor))
 }
 
 /// Returns `folder` and its ancestors up to the root of its worktree. Anything higher is another project's.
@@ -18,28 +22,84 @@ pub(crate) fn within_worktree(folder: &Path) -> impl Iterator<Item = &Path> + Cl
 
 /// Returns the git folder that all the worktrees of a repository share.
 pub(crate) fn common_folder(worktree: &Path) -> PathBuf {
-    let own = own_folder(worktree);
+    let own = if has_only_jj(worktree) { jj::store(worktree) } else { own_folder(worktree) };
     let common = read_path(&own.join("commondir"), b"").unwrap_or(own);
     common.canonicalize().unwrap_or(common)
 }
 
 /// Returns the roots of the repository's worktrees, except the one that `folder` is in.
 pub(crate) fn other_worktrees(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let own_root = worktree_root(folder).and_then(|root| root.canonicalize().ok());
-    let common = own_root.as_deref().map(common_folder);
-    let dot_gits = common.as_deref().map(dot_git_paths).unwrap_or_default();
-    let roots = dot_gits.into_iter().filter_map(|dot_git| dot_git.parent()?.canonicalize().ok());
+    let Some(own_root) = worktree_root(folder).and_then(|root| root.canonicalize().ok()) else {
+        return Vec::new().into_iter();
+    };
+    let common = common_folder(&own_root);
+    let mut roots = expected_roots(&common);
+    if let Some(workspace) = std::iter::once(&own_root).chain(&roots).find(|root| jj::is_workspace(root)) {
+        roots.extend(jj::workspaces(workspace));
+    }
+    let mut seen = BTreeSet::from([own_root]);
+    let mut others: Vec<PathBuf> = roots.iter().filter_map(|root| root.canonicalize().ok()).collect();
     // A bare repository has no worktree around it, and a folder may have been given to another repository.
-    roots.filter(move |root| Some(root) != own_root.as_ref() && Some(common_folder(root)) == common)
+    others.retain(|root| seen.insert(root.clone()) && common_folder(root) == common);
+    others.into_iter()
 }
 
-/// Returns where the repository expects the `.git` of its main worktree and of each linked one.
-fn dot_git_paths(common: &Path) -> Vec<PathBuf> {
-    let mut paths = vec![common.to_owned()];
-    if let Ok(linked) = fs::read_dir(common.join("worktrees")) {
-        paths.extend(linked.flatten().filter_map(|entry| read_path(&entry.path().join("gitdir"), b"")));
+/// Returns where git expects the repository's main worktree and each linked one.
+fn expected_roots(common: &Path) -> Vec<PathBuf> {
+    // A submodule's git folder lies inside that of its superproject, so its config names the main worktree.
+    // A sparse checkout moves that setting to `config.worktree`.
+    let configured = ["config.worktree", "config"]
+        .iter()
+        .find_map(|file| configured_worktree(&fs::read(common.join(file)).ok()?));
+    let mut roots = vec![common.join(configured.unwrap_or("..".into()))];
+    for linked in fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten() {
+        let dot_git = read_path(&linked.path().join("gitdir"), b"");
+        roots.extend(dot_git.as_deref().and_then(Path::parent).map(Path::to_owned));
     }
-    paths
+    roots
+}
+
+/// Returns the value of `core.worktree` in the text of a git config.
+fn configured_worktree(config: &[u8]) -> Option<OsString> {
+    let mut is_in_core = false;
+    let mut found = None;
+    for line in config.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii) {
+        if line.starts_with(b"[") {
+            is_in_core = line.to_ascii_lowercase().starts_with(b"[core]");
+        } else if is_in_core
+            && let Some(equals) = line.iter().position(|&byte| byte == b'=')
+            && line[..equals].trim_ascii().eq_ignore_ascii_case(b"worktree")
+        {
+            found = Some(unquote(line[equals + 1..].trim_ascii()));
+        }
+    }
+    found
+}
+
+/// Removes the quotes, the escapes and any comment from a value in a git config.
+fn unquote(value: &[u8]) -> OsString {
+    let mut plain = Vec::new();
+    // White space at the end is part of the value only if it is quoted.
+    let mut length = 0;
+    let mut is_quoted = false;
+    let mut bytes = value.iter().copied();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'#' | b';' if !is_quoted => break,
+            b'\\' => plain.extend(bytes.next().map(|escaped| match escaped {
+                b'n' => b'\n',
+                b't' => b'\t',
+                other => other,
+            })),
+            _ => plain.push(byte),
+        }
+        if !byte.is_ascii_whitespace() {
+            length = plain.len();
+        }
+    }
+    plain.truncate(length);
+    OsString::from_vec(plain)
 }
 
 /// Returns `None` if HEAD is detached.
@@ -50,15 +110,15 @@ pub(crate) fn branch(worktree: &Path) -> Option<String> {
     if name == b".invalid" { None } else { Some(String::from_utf8_lossy(name).into_owned()) }
 }
 
-/// Returns the git folder that belongs to this worktree alone.
+/// Returns the git folder that belongs to this worktree alone, or jj's folder if it has none.
 pub(crate) fn own_folder(worktree: &Path) -> PathBuf {
+    if has_only_jj(worktree) {
+        return jj::own_folder(worktree);
+    }
     let dot_git = worktree.join(".git");
     read_path(&dot_git, b"gitdir:").unwrap_or(dot_git)
 }
 
-/// Returns the path that is written in `file` after `prefix`.
-fn read_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    let bytes = fs::read(file).ok()?;
-    let named = OsStr::from_bytes(bytes.strip_prefix(prefix)?.trim_ascii());
-    Some(file.parent()?.join(named))
+fn has_only_jj(worktree: &Path) -> bool {
+    !worktree.join(".git").exists() && jj::is_workspace(worktree)
 }

@@ -13,8 +13,10 @@ pub(crate) mod fail_point;
 pub(crate) mod files;
 mod folder;
 pub(crate) mod git;
+mod jj;
 pub(crate) mod lineage;
 pub(crate) mod lock;
+mod path_file;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 pub(crate) mod platform;

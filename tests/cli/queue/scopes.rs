@@ -90,3 +90,65 @@ fn a_repository_that_is_mounted_at_a_second_path_is_one_resource() {
             .exits(4);
     }
 }
+
+/// Checks that the folders are the worktrees of one repository: they share `repo` but not `checkout`, and
+/// each finds all the others.
+#[track_caller]
+fn assert_worktrees_of_one_repository(world: &World, folders: &[&str]) {
+    for folder in folders {
+        world.package(folder, "fn main() {}");
+        world.write(format!("{folder}/marshal.toml"), SCOPED);
+    }
+    let in_folder = |folder: &str, line: &str| {
+        let mut command = world.marshal(line);
+        command.current_dir(world.path(folder).join("src"));
+        command
+    };
+    let _holder = in_folder(folders[0], "run --resource repo --resource checkout -- hold a").start();
+    world.began("a");
+    for &folder in folders {
+        in_folder(folder, "why --resource repo").finish().exits(4);
+        in_folder(folder, "why --resource checkout").finish().exits(if folder == folders[0] { 4 } else { 0 });
+        in_folder(folder, "doctor").finish().shows(&format!("each of the {} worktrees", folders.len()));
+    }
+}
+
+#[test]
+fn a_submodule_and_its_worktrees_are_one_repository() {
+    // Git quotes the second name in its config, and a sparse checkout moves the name to another file.
+    for (name, then) in [("lib", "true"), ("a #1/\"lib\"", "true"), ("lib", "git sparse-checkout set src")] {
+        let world = World::new();
+        world.worktrees(&[]);
+        let script = format!(
+            r#"git clone -q . ../origin && git -c protocol.file.allow=always submodule add -q --name lib "$PROJECT/../origin" "$0" &&
+            cd "$0" && {then} && git worktree add -q --detach "$PROJECT/../linked""#
+        );
+        world.sh(&script).arg(name).finish().passes();
+        assert_worktrees_of_one_repository(&world, &[name, "../linked"]);
+    }
+}
+
+#[test]
+fn the_workspaces_of_jj_are_one_repository_with_or_without_git_beside_them() {
+    for has_git in [false, true] {
+        // These are the files that jj 0.40 writes.
+        let world = World::new();
+        let mut folders = vec!["../project", "../second", "inner"];
+        if has_git {
+            world.worktrees(&["../linked"]);
+            world.write(".jj/repo/store/git_target", "../../../.git");
+            folders.push("../linked");
+        } else {
+            world.write(".jj/repo/store/git/HEAD", "ref: refs/heads/main\n");
+            world.write(".jj/repo/store/git_target", "git");
+        }
+        world.write("../second/.jj/repo", "../../project/.jj/repo");
+        world.write("inner/.jj/repo", "../../.jj/repo");
+        world.write(
+            ".jj/repo/workspace_store/index",
+            "\n\x11\n\x07default\x12\x06../../\n\x19\n\x06second\x12\x0f../../../second\
+             \n\x14\n\x05inner\x12\x0b../../inner\n\x12\n\x04gone\x12\x0a../../gone",
+        );
+        assert_worktrees_of_one_repository(&world, &folders);
+    }
+}
