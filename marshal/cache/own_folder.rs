@@ -12,12 +12,13 @@ use super::copy::make_parent;
 use super::layout::{FolderListing, UnitId, units_in};
 use super::unit::{Fingerprint, FinishedUnit};
 use crate::model::{Digest, TicketId};
+use crate::sys::platform;
 use crate::sys::record::{self, Record};
 use crate::tools::cargo::build::CargoBuild;
 use crate::tools::cargo::build_dir::CARGO_LOCK_FILES;
 
 const CLAIM_FILE: &str = "builder.json";
-/// Cargo tags a folder only when it makes it, and backup tools then pass the folder over.
+/// Backup tools skip a folder that has this in its `CACHEDIR.TAG`.
 const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
 pub(super) struct OwnFolder<'a> {
@@ -113,7 +114,9 @@ impl OwnFolder<'_> {
     /// Returns marshal's own folder.
     fn make(&self) -> io::Result<PathBuf> {
         if !self.path.exists() {
+            // Cargo keeps a build folder out of backups only if it has made that folder itself.
             fs::create_dir_all(self.path)?;
+            platform::exclude_from_backups(self.path);
             fs::write(self.path.join("CACHEDIR.TAG"), CACHE_TAG)?;
         }
         let own = self.path.join(self.build.marshal_folder());

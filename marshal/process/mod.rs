@@ -4,6 +4,7 @@
 pub(crate) mod capture;
 pub(crate) mod channel;
 pub(crate) mod child;
+mod children;
 mod expanded;
 mod forwarding;
 pub(crate) mod helper;

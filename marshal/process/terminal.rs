@@ -2,24 +2,25 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::killpg;
 use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use crate::sys::lineage::lineage;
-use crate::sys::platform;
 use crate::sys::process_info::ProcessState;
 use crate::sys::stdio::even_in_background;
+use crate::sys::{Backoff, platform};
 
 /// How long a terminal gets to begin its answer, and to go on with it.
-const FIRST_BYTE_MS: u16 = 1000;
-const NEXT_BYTE_MS: u16 = 20;
+const FIRST_BYTE_WAIT: Duration = Duration::from_secs(1);
+const NEXT_BYTE_WAIT: Duration = Duration::from_millis(20);
+/// The terminal is read again and again, because `poll` cannot wait for `/dev/tty` on macOS.
+const READ_PAUSES: Backoff = Backoff::fixed(Duration::from_millis(2));
 const MAX_ANSWER_BYTES: usize = 1024;
 
 pub(crate) struct Terminal {
@@ -104,15 +105,14 @@ impl Terminal {
         ask();
         let mut answer = Vec::new();
         let mut bytes = [0; 256];
-        let mut timeout_ms = FIRST_BYTE_MS;
+        let mut pauses = READ_PAUSES.within(FIRST_BYTE_WAIT);
         while answer.len() < MAX_ANSWER_BYTES {
-            let ready = poll(&mut [PollFd::new(self.device.as_fd(), PollFlags::POLLIN)], timeout_ms);
-            match (&self.device).read(&mut bytes) {
-                Ok(length @ 1..) => answer.extend(&bytes[..length]),
-                _ if ready == Err(Errno::EINTR) => continue,
-                _ => break,
+            if let Ok(length @ 1..) = (&self.device).read(&mut bytes) {
+                answer.extend(&bytes[..length]);
+                pauses = READ_PAUSES.within(NEXT_BYTE_WAIT);
+            } else if !pauses.sleep() {
+                break;
             }
-            timeout_ms = NEXT_BYTE_MS;
         }
         let _ = tcsetattr(&self.device, SetArg::TCSANOW, &before);
         answer

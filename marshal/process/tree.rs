@@ -1,16 +1,19 @@
 //! A command together with everything that it has started.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp};
 
+use super::children::ChildLookup;
 use super::forwarding::{self, Forwarded};
 use super::signals::Reach;
 use crate::model::{Moment, TicketId};
-use crate::sys::platform;
+use crate::sys::lineage::is_marshals;
 use crate::sys::process_info::{ANCESTORS_VARIABLE, ProcessInfo, ProcessState};
+use crate::sys::{StateEntry, platform};
 
 /// How long a tree has to clean up between the first signal and SIGKILL.
 pub(crate) const GRACE_PERIOD: Duration = Duration::from_secs(10);
@@ -22,7 +25,8 @@ pub(crate) const REPEAT_WINDOW: Duration = Duration::from_millis(250);
 /// A command's process tree.
 ///
 /// A process is a member if it is in the command's session, and either its parent is a member or its
-/// environment names the command's ticket. One that has called `setsid` is a daemon, and is left alone.
+/// environment names the command's ticket. If it shows no environment, its process group and its open files
+/// decide. One that has called `setsid` is a daemon, and is left alone.
 pub(crate) struct Tree {
     root: Pid,
     /// The root process, as it was last seen.
@@ -82,7 +86,7 @@ impl Tree {
 
     /// The command, and the orphans of its tree that this process has adopted.
     pub(crate) fn roots(&self) -> Vec<Pid> {
-        let adopted = platform::children(Pid::this()).into_iter().filter(|&pid| pid != self.root);
+        let adopted = ChildLookup::new().children_of(Pid::this()).into_iter().filter(|&pid| pid != self.root);
         let belongs = |process: &ProcessInfo| {
             self.command.is_some_and(|command| {
                 process.session == command.session && self.is_orphan(process, &command)
@@ -199,21 +203,43 @@ impl Tree {
     }
 
     fn is_orphan(&self, process: &ProcessInfo, command: &ProcessInfo) -> bool {
-        match platform::environment(process.pid).get(ANCESTORS_VARIABLE) {
-            Some(tickets) => tickets.to_string_lossy().contains(&self.ticket),
-            None => {
-                self.orphans == Orphans::Include
-                    && process.parent == Pid::this()
-                    && process.is_younger_than(command)
-            }
+        let environment = platform::environment(process.pid);
+        if let Some(tickets) = environment.get(ANCESTORS_VARIABLE) {
+            return tickets.to_string_lossy().contains(&self.ticket);
         }
+        if !process.is_younger_than(command) {
+            return false;
+        }
+        let is_adopted = self.orphans == Orphans::Include && process.parent == Pid::this();
+        // macOS hides the environment of its own programs, and gives every orphan to launchd.
+        is_adopted || (environment.is_blank() && self.has_inherited_from_command(process))
+    }
+
+    /// Whether the process has a process group or a descriptor that it can only have got from the command.
+    fn has_inherited_from_command(&self, process: &ProcessInfo) -> bool {
+        // Marshal's own processes open the same files, and its helpers may be in its group.
+        let executable = platform::executable(process.pid);
+        if executable.as_deref().is_none_or(is_marshals) || executable == platform::executable(Pid::this()) {
+            return false;
+        }
+        // A group that marshal merely belongs to also has the other commands of the script that called it.
+        let is_left_in_marshals_group =
+            self.orphans == Orphans::Include && process.group == Pid::this() && process.parent.as_raw() == 1;
+        let lock_file = Path::new(StateEntry::CommandLocks.name()).join(&self.ticket);
+        is_left_in_marshals_group
+            || self.members.contains_key(&process.group)
+            || platform::open_files(process.pid).iter().any(|file| file.ends_with(&lock_file))
     }
 
     /// The members that a nested marshal or a package manager passes the signal to.
     fn reached_by_forwarding(&self, signal: Signal) -> HashSet<Pid> {
         let marshals: HashSet<Pid> =
             self.members.keys().copied().filter(|&pid| forwarding::is_marshal(pid)).collect();
-        let children = self.members.values().filter(|member| self.members.contains_key(&member.parent));
+        // A script is recognized by a variable that its parent lacks. Under a shell whose environment is
+        // hidden, every program would look like one, and get no signal.
+        let children = self.members.values().filter(|member| {
+            self.members.contains_key(&member.parent) && !platform::environment(member.parent).is_blank()
+        });
         let scripts: HashMap<Pid, Forwarded> =
             children.filter_map(|child| Some((child.pid, forwarding::by_manager(child, signal)?))).collect();
         let is_reached = |member: &&ProcessInfo| {

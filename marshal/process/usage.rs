@@ -7,6 +7,7 @@ use nix::libc;
 use nix::unistd::Pid;
 
 use super::child::Exit;
+use super::children::ChildLookup;
 use super::shared_pages::{Resident, SharedPages};
 use crate::policy::{Failure, Meter, Reading};
 use crate::sys::platform;
@@ -33,10 +34,11 @@ pub(crate) fn read(roots: Vec<Pid>, compilers: &[Pid], shared_pages: &mut Shared
     let mut to_visit: Vec<ToVisit> =
         roots.into_iter().map(|pid| ToVisit { pid, is_under_compiler: false, parent_bytes: 0 }).collect();
     let mut total = TreeReading::default();
+    let lookup = ChildLookup::new();
     let mut beside_compilers = Vec::new();
     for _ in 0..MAX_PROCESSES {
         let Some(ToVisit { pid, is_under_compiler, parent_bytes }) = to_visit.pop() else { break };
-        let Some(usage) = platform::usage(pid) else { continue };
+        let Some(usage) = lookup.usage(pid) else { continue };
         let is_compiler = compilers.contains(&pid);
         if is_compiler {
             total.compilers.push(pid);

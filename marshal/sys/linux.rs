@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::libc;
@@ -15,8 +16,8 @@ use nix::unistd::{Pid, getpgid, getsid};
 use procfs::FromRead;
 use procfs::process::{Process, Stat, StatFlags};
 
-use super::proc_folder;
 use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
+use super::{fail_point, proc_folder};
 
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1024;
@@ -24,7 +25,8 @@ pub(crate) const RUSAGE_BYTES: u64 = 1024;
 /// The names that one version of cgroups gives its memory files.
 struct CgroupFiles {
     mount: &'static str,
-    limit: &'static str,
+    /// The lowest of these counts. Above `memory.high` the kernel kills nothing, but all work crawls.
+    limits: &'static [&'static str],
     usage: &'static str,
     /// The lines of `memory.stat` for what the kernel can take back.
     cache: [&'static str; 2],
@@ -32,16 +34,22 @@ struct CgroupFiles {
 
 const CGROUP_1: CgroupFiles = CgroupFiles {
     mount: "/sys/fs/cgroup/memory",
-    limit: "memory.limit_in_bytes",
+    limits: &["memory.limit_in_bytes"],
     usage: "memory.usage_in_bytes",
     cache: ["total_active_file ", "total_inactive_file "],
 };
 const CGROUP_2: CgroupFiles = CgroupFiles {
     mount: "/sys/fs/cgroup",
-    limit: "memory.max",
+    limits: &["memory.max", "memory.high"],
     usage: "memory.current",
     cache: ["active_file ", "inactive_file "],
 };
+
+impl CgroupFiles {
+    fn limit_in(&self, cgroup: &Path) -> Option<u64> {
+        self.limits.iter().filter_map(|name| number_in(&cgroup.join(name), "")).min()
+    }
+}
 
 pub(crate) fn pids() -> impl Iterator<Item = Pid> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -96,6 +104,18 @@ pub(crate) fn proportional_bytes(pid: Pid) -> Option<u64> {
     number_in(&proc_folder::of(pid)?.join("smaps_rollup"), "Pss:")?.checked_mul(1024)
 }
 
+/// Whether `children` and `usage` can list a process's children. That needs a kernel that was built with
+/// `CONFIG_PROC_CHILDREN`.
+pub(crate) fn lists_children() -> bool {
+    static HAS_FILE: OnceLock<bool> = OnceLock::new();
+    *HAS_FILE.get_or_init(|| Path::new("/proc/thread-self").join(children_file()).exists())
+}
+
+/// The name of the file that lists a thread's children. A test can make it one that the kernel lacks.
+fn children_file() -> &'static str {
+    if fail_point::is_set("no-children-file") { "missing" } else { "children" }
+}
+
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
     proc_folder::of(pid)
         .iter()
@@ -109,7 +129,7 @@ fn threads(process: &Path) -> Vec<PathBuf> {
 }
 
 fn children_of(thread: &Path) -> Vec<Pid> {
-    let listed = read_small(&thread.join("children")).unwrap_or_default();
+    let listed = read_small(&thread.join(children_file())).unwrap_or_default();
     listed.split_whitespace().filter_map(|child| child.parse().ok()).filter_map(proc_folder::pid_of).collect()
 }
 
@@ -127,6 +147,12 @@ pub(crate) fn environment(pid: Pid) -> Environment {
     Environment(contents(pid, "environ"))
 }
 
+/// The paths of the files that a process has open.
+pub(crate) fn open_files(pid: Pid) -> Vec<PathBuf> {
+    let descriptors = proc_folder::of(pid).and_then(|folder| fs::read_dir(folder.join("fd")).ok());
+    descriptors.into_iter().flatten().flatten().filter_map(|entry| fs::read_link(entry.path()).ok()).collect()
+}
+
 fn contents(pid: Pid, file: &str) -> Vec<u8> {
     proc_folder::of(pid).and_then(|folder| fs::read(folder.join(file)).ok()).unwrap_or_default()
 }
@@ -140,17 +166,20 @@ pub(crate) fn pid_namespace() -> Option<u64> {
 /// Whether this process is in a PID namespace that was made for one command, and ends with it.
 ///
 /// A container's first process leads a session, while a sandbox's first process is in the session of
-/// whoever started it.
+/// whoever started it. WSL2 gives each distribution a namespace whose first process leads no session either,
+/// but that one is named `init`.
 pub(crate) fn is_in_passing_namespace() -> bool {
     const SANDBOX_PROGRAMS: [&str; 3] = ["bwrap", "codex-linux-sandbox", "cargo-marshal"];
 
+    if pid_namespace().is_none() {
+        return false;
+    }
     let first = Pid::from_raw(1);
-    let is_sandbox_program =
-        |name: &OsString| SANDBOX_PROGRAMS.iter().any(|known| Path::new(name).ends_with(known));
-    pid_namespace().is_some()
-        && (proc_folder::is_foreign()
-            || getsid(Some(first)) == Ok(Pid::from_raw(0))
-            || arguments(first).first().is_some_and(is_sandbox_program))
+    let program = PathBuf::from(arguments(first).into_iter().next().unwrap_or_default());
+    let is_in_outer_session = getsid(Some(first)) == Ok(Pid::from_raw(0));
+    proc_folder::is_foreign()
+        || SANDBOX_PROGRAMS.iter().any(|known| program.ends_with(known))
+        || (is_in_outer_session && !program.ends_with("init"))
 }
 
 /// Makes this process the parent of each descendant whose own parent ends.
@@ -184,8 +213,7 @@ pub(crate) fn is_from_terminal(code: libc::c_int, _: Pid) -> bool {
 
 /// The machine's RAM, or the smallest limit on this process's cgroups if that is less.
 pub(crate) fn memory_bytes() -> Option<u64> {
-    let limits =
-        memory_groups().into_iter().filter_map(|(folder, files)| number_in(&folder.join(files.limit), ""));
+    let limits = memory_groups().into_iter().filter_map(|(folder, files)| files.limit_in(&folder));
     limits.chain(meminfo("MemTotal:")).min()
 }
 
@@ -193,7 +221,7 @@ pub(crate) fn memory_bytes() -> Option<u64> {
 pub(crate) fn free_memory() -> Option<u64> {
     let total = meminfo("MemTotal:")?;
     let free_in = |(folder, files): (PathBuf, &CgroupFiles)| {
-        let limit = number_in(&folder.join(files.limit), "").filter(|&limit| limit < total)?;
+        let limit = files.limit_in(&folder).filter(|&limit| limit < total)?;
         let cache: u64 =
             files.cache.iter().filter_map(|name| number_in(&folder.join("memory.stat"), name)).sum();
         Some(limit.saturating_sub(number_in(&folder.join(files.usage), "")?.saturating_sub(cache)))
@@ -237,6 +265,9 @@ fn read_small(file: &Path) -> Option<String> {
     let mut text = String::with_capacity(8192);
     fs::File::open(file).ok()?.take(u64::MAX).read_to_string(&mut text).ok().map(|_| text)
 }
+
+/// Backup tools on Linux go by `CACHEDIR.TAG`, so a folder needs no other mark.
+pub(crate) fn exclude_from_backups(_: &Path) {}
 
 /// The kind of network file system that `path` is on, if it is on one.
 pub(crate) fn network_file_system(path: &Path) -> io::Result<Option<String>> {

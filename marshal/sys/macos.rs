@@ -1,13 +1,18 @@
-//! The macOS side of `platform`: processes, memory and file systems, from `libproc` and `sysctl`.
+//! The macOS side of `platform`: processes, memory and file systems, from `libproc`, Mach and `sysctl`.
+//!
+//! The sandboxes of coding agents allow only a short list of `sysctl` names, so the clock's rate and the free
+//! memory come from Mach.
 
-use std::ffi::{CStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use nix::NixPath;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
@@ -23,6 +28,31 @@ const MAX_PROCESSES: usize = 100_000;
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 /// The terminal of a process that has none.
 const NO_DEVICE: u32 = u32::MAX;
+/// Descriptors are listed from the lowest, and those that a process has inherited are among the first.
+const MAX_DESCRIPTORS: usize = 4096;
+/// The flavour of `proc_pidfdinfo` that fills an [`OpenFile`].
+const PROC_PIDFDVNODEPATHINFO: libc::c_int = 2;
+
+/// The kernel's `vnode_fdinfowithpath`, which the `libc` crate lacks.
+#[repr(C)]
+struct OpenFile {
+    /// The descriptor's flags, offset and type.
+    _descriptor: [u64; 3],
+    file: libc::vnode_info_path,
+}
+
+/// The length of a tick of Mach's clock, as a fraction of nanoseconds.
+#[repr(C)]
+struct Timebase {
+    numerator: u32,
+    denominator: u32,
+}
+
+// The `libc` crate has deprecated its declarations of these.
+unsafe extern "C" {
+    safe fn mach_timebase_info(timebase: &mut Timebase) -> libc::kern_return_t;
+    safe fn mach_host_self() -> libc::mach_port_t;
+}
 
 pub(crate) fn pids() -> impl Iterator<Item = Pid> {
     let mut pids: Vec<libc::pid_t> = vec![0; MAX_PROCESSES];
@@ -84,7 +114,7 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     let task: libc::proc_taskinfo = unsafe { info(pid, libc::PROC_PIDTASKINFO) }.filter(|_| result == 0)?;
     let ticks = used.ri_user_time + used.ri_system_time + used.ri_child_user_time + used.ri_child_system_time;
     Some(ProcessUsage {
-        cpu: Duration::from_secs_f64(ticks as f64 / system_number(c"hw.tbfrequency")?.max(1) as f64),
+        cpu: duration_of(ticks),
         bytes: used.ri_phys_footprint,
         // A fork's footprint leaves out the pages that it shares, so it needs no correction.
         is_fork: false,
@@ -93,9 +123,21 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
     })
 }
 
+fn duration_of(ticks: u64) -> Duration {
+    // If the call fails, a tick stays one nanosecond, as it is on Intel.
+    let mut timebase = Timebase { numerator: 1, denominator: 1 };
+    mach_timebase_info(&mut timebase);
+    let whole_units = ticks / u64::from(timebase.denominator.max(1));
+    Duration::from_nanos(whole_units.saturating_mul(timebase.numerator.into()))
+}
+
 /// macOS has no proportional size.
 pub(crate) fn proportional_bytes(_: Pid) -> Option<u64> {
     None
+}
+
+pub(crate) fn lists_children() -> bool {
+    true
 }
 
 pub(crate) fn children(pid: Pid) -> Vec<Pid> {
@@ -109,11 +151,48 @@ pub(crate) fn children(pid: Pid) -> Vec<Pid> {
 pub(crate) fn folder_of(pid: Pid) -> Option<PathBuf> {
     // SAFETY: that is the flavour's type, and all zeros is valid for it.
     let paths: libc::proc_vnodepathinfo = unsafe { info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
-    let bytes = paths.pvi_cdir.vip_path.as_flattened().iter().map(|byte| byte.cast_unsigned());
-    Some(OsString::from_vec(bytes.take_while(|&byte| byte != 0).collect()).into())
+    Some(path_in(&paths.pvi_cdir))
 }
 
-/// A process's environment, which is empty if the process is gone or is another user's.
+/// The paths of the files that a process has open.
+pub(crate) fn open_files(pid: Pid) -> Vec<PathBuf> {
+    let mut listed = vec![libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }; MAX_DESCRIPTORS];
+    let size = size_of_val(listed.as_slice()) as libc::c_int;
+    // SAFETY: the buffer is `size` bytes long, and any bytes are a valid `proc_fdinfo`.
+    let written = unsafe {
+        libc::proc_pidinfo(pid.as_raw(), libc::PROC_PIDLISTFDS, 0, listed.as_mut_ptr().cast(), size)
+    };
+    listed.truncate(usize::try_from(written).unwrap_or(0) / size_of::<libc::proc_fdinfo>());
+    listed.retain(|entry| entry.proc_fdtype.cast_signed() == libc::PROX_FDTYPE_VNODE);
+    listed.iter().filter_map(|entry| open_file(pid, entry.proc_fd)).collect()
+}
+
+fn open_file(pid: Pid, descriptor: libc::c_int) -> Option<PathBuf> {
+    let mut open = MaybeUninit::<OpenFile>::zeroed();
+    let size = size_of::<OpenFile>() as libc::c_int;
+    // SAFETY: the buffer is `size` bytes long, and holds only integers, for which any bytes are valid.
+    let (written, open) = unsafe {
+        (
+            libc::proc_pidfdinfo(
+                pid.as_raw(),
+                descriptor,
+                PROC_PIDFDVNODEPATHINFO,
+                open.as_mut_ptr().cast(),
+                size,
+            ),
+            open.assume_init(),
+        )
+    };
+    (written == size).then(|| path_in(&open.file))
+}
+
+fn path_in(file: &libc::vnode_info_path) -> PathBuf {
+    let bytes = file.vip_path.as_flattened().iter().map(|byte| byte.cast_unsigned());
+    OsString::from_vec(bytes.take_while(|&byte| byte != 0).collect()).into()
+}
+
+/// A process's environment, which is empty if the process is gone or is another user's. The kernel also hides
+/// that of a system program, such as `sh` or `sleep`.
 pub(crate) fn environment(pid: Pid) -> Environment {
     Environment(arguments_and_environment(pid).1)
 }
@@ -155,7 +234,7 @@ pub(crate) fn is_in_passing_namespace() -> bool {
     false
 }
 
-/// macOS has no subreaper, so an orphan is known by its environment alone.
+/// macOS has no subreaper, so every orphan becomes a child of launchd.
 pub(crate) fn adopt_orphans() {}
 
 pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
@@ -198,9 +277,29 @@ pub(crate) fn memory_bytes() -> Option<u64> {
     u64::try_from(pages).ok()?.checked_mul(u64::try_from(page_size).ok()?)
 }
 
-/// The memory that is free, which the kernel gives as a percentage.
+/// The memory that is neither wired nor compressed, which is what the kernel's own pressure level counts as
+/// available.
 pub(crate) fn free_memory() -> Option<u64> {
-    Some(memory_bytes()? / 100 * system_number(c"kern.memorystatus_level")?)
+    // Each call would add a reference to the port, so it is made once.
+    static HOST: OnceLock<libc::mach_port_t> = OnceLock::new();
+    let host = *HOST.get_or_init(|| mach_host_self());
+    let mut pages = MaybeUninit::<libc::vm_statistics64>::zeroed();
+    let mut count = libc::HOST_VM_INFO64_COUNT;
+    // SAFETY: the buffer is of the flavour's type, which is `count` integers long, and all zeros is valid for
+    // it. `sysconf` only reads its argument.
+    let (result, pages, page_size) = unsafe {
+        (
+            libc::host_statistics64(host, libc::HOST_VM_INFO64, pages.as_mut_ptr().cast(), &raw mut count),
+            pages.assume_init(),
+            libc::sysconf(libc::_SC_PAGESIZE),
+        )
+    };
+    if result != libc::KERN_SUCCESS {
+        return None;
+    }
+    let available =
+        u64::from(pages.free_count) + u64::from(pages.active_count) + u64::from(pages.inactive_count);
+    available.checked_mul(u64::try_from(page_size).ok()?)
 }
 
 /// macOS keeps no such count.
@@ -208,14 +307,19 @@ pub(crate) fn memory_kills() -> Option<u64> {
     None
 }
 
-/// Reads a `sysctl` number of four or eight bytes. Every Mac is little-endian, so either reads as a `u64`.
-fn system_number(name: &CStr) -> Option<u64> {
-    let (mut number, mut size) = (0_u64, size_of::<u64>());
-    // SAFETY: the name ends in a NUL, the buffer is `size` bytes long, and nothing is set.
-    let result = unsafe {
-        libc::sysctlbyname(name.as_ptr(), (&raw mut number).cast(), &raw mut size, std::ptr::null_mut(), 0)
-    };
-    (result == 0).then_some(number)
+/// Has Time Machine skip a folder, since it does not read `CACHEDIR.TAG`. A failure only makes a backup larger.
+///
+/// Core Foundation would set the same attribute, but loading it would slow down every start of a shim.
+pub(crate) fn exclude_from_backups(folder: &Path) {
+    /// The string `com.apple.backupd`, as a binary property list.
+    const VALUE: &[u8; 61] = b"bplist00_\x10\x11com.apple.backupd\x08\
+        \0\0\0\0\0\0\x01\x01\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x1c";
+
+    let name = c"com.apple.metadata:com_apple_backup_excludeItem";
+    // SAFETY: the path and the name end in a NUL, and the value is as long as the call is told.
+    let _ = folder.with_nix_path(|path| unsafe {
+        libc::setxattr(path.as_ptr(), name.as_ptr(), VALUE.as_ptr().cast(), VALUE.len(), 0, 0)
+    });
 }
 
 /// The kind of network file system that `path` is on, if it is on one.

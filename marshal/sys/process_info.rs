@@ -45,6 +45,7 @@ pub(crate) struct ProcessUsage {
     /// Whether the process has run no program of its own since it was forked.
     pub(crate) is_fork: bool,
     pub(crate) is_runnable: bool,
+    /// This is empty unless `platform::lists_children` is true.
     pub(crate) children: Vec<Pid>,
 }
 
@@ -61,6 +62,11 @@ impl ProcessInfo {
 }
 
 impl Environment {
+    /// Whether no variable can be seen. The kernel may hide them, or the process may have been given none.
+    pub(crate) fn is_blank(&self) -> bool {
+        !self.0.contains(&b'=')
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
         let mut entries = self.0.split(|&byte| byte == 0);
         entries

@@ -24,6 +24,9 @@ fn a_new_worktree_compiles_only_its_own_crates_and_says_what_it_took() {
     assert!(
         world.read("../b/target/CACHEDIR.TAG").starts_with("Signature: 8a477f597d28d172789f06886806bc55")
     );
+    if cfg!(target_os = "macos") {
+        world.passes_in("b", "xattr target").shows("com_apple_backup_excludeItem");
+    }
     world.app("b").compiles("").never_mentions("Took");
     world.passes_in("b", "cargo build").compiles("");
     world.passes_in("a", "cargo build").compiles("");

@@ -208,3 +208,33 @@ fn auto_and_sizes_are_refused_where_they_mean_nothing() {
         World::with(config).run("check").exits(1).says(message);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_whole_tree_is_measured_on_a_kernel_that_lists_no_children() {
+    let world = world_with_grow("");
+    let _run = world
+        .marshal("run --resource memory=1MiB -- sh -c '(grow 60 orphan &); grow 60 child; true'")
+        .env("MARSHAL_FAIL_AT", "no-children-file")
+        .start();
+    let used = || world.resource("memory")["holders"][0]["memory_bytes"].as_u64().unwrap_or(0);
+    until("both are counted", || used() > 120 * MIB);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_lower_of_a_cgroups_two_limits_bounds_the_capacity_and_the_free_memory() {
+    let world = World::with("resources.r.min-free-memory = '1PiB'");
+    let (low, high) = ((500 * MIB).to_string(), (900 * MIB).to_string());
+    for (max, throttle) in [("max", low.as_str()), (&high, &low), (&low, &high), (&low, "max")] {
+        world.write("cgroup/memory.max", max);
+        world.write("cgroup/memory.high", throttle);
+        world.write("cgroup/memory.current", (200 * MIB).to_string());
+        let in_cgroup = |line: &str| {
+            let script = format!("mount --bind cgroup /sys/fs/cgroup && marshal {line} --json");
+            world.command("unshare").args(["--map-root-user", "--mount", "sh", "-c", &script]).finish().json()
+        };
+        assert_eq!(in_cgroup("status --resource memory")["resources"][0]["capacity"], 400 * MIB);
+        assert_eq!(in_cgroup("why --resource r")["free_bytes"], 300 * MIB);
+    }
+}

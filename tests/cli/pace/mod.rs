@@ -4,4 +4,5 @@ mod busy_slots;
 mod compilers;
 mod lending;
 mod memory;
+mod orphans;
 mod wrappers;

@@ -76,3 +76,17 @@ fn doctor_and_the_shim_say_when_a_sandbox_cannot_reach_the_queue() {
         .says("cargo marshal setup");
     sandboxed(&world, KINDS[0], "marshal doctor").finish().passes().shows("a job dies with its command here");
 }
+
+#[test]
+fn a_wsl_distribution_without_systemd_is_no_sandbox() {
+    // As in WSL2, the first process of the namespace is called `/init`, and leads no session.
+    let world = World::new();
+    let under = |first_program: &str, line: &str| {
+        let script =
+            format!("exec bash -c 'exec -a {first_program} bash -c \"setsid -w marshal {line}; exit\"'");
+        sandboxed(&world, KINDS[0], &script).finish().passes()
+    };
+    under("/init", "run --detach --resource r -- true").never_mentions("sandbox");
+    under("/init", "doctor").never_mentions("a job dies");
+    under("/jail", "run --detach --resource r -- true").says("the job will die");
+}
