@@ -4,18 +4,16 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::Args;
-use similar::{ChangeTag, TextDiff};
 
 use super::context::Context;
 use crate::model::{Problem, Result, exit};
 use crate::queue::Queue;
 use crate::setup::machine::{Change, Proposal};
+use crate::setup::masked_diff::{ChangedLine, changed_lines};
+use crate::setup::new_shell::{self, NewShell};
 use crate::setup::user_file::FileEdit;
 use crate::sys::files::with_tilde;
 use crate::ui::{Palette, Shell, Tone, write_stderr};
-
-/// A diff shows few lines around a change, since those may hold keys and tokens.
-const CONTEXT_LINES: usize = 1;
 
 #[derive(Args)]
 pub(super) struct SetupArgs {
@@ -42,30 +40,39 @@ impl SetupArgs {
                 return Err(Problem::new("nothing was changed").help("answer `y`, or give `--yes`"));
             }
             let results = proposal.apply(&Queue::open()?)?;
-            self.print_results(shell, &proposal, &results);
+            print_results(shell, &proposal, &results);
             has_failed |= results.iter().any(Result::is_err);
+            let has_changed = results.iter().any(Result::is_ok);
+            if !self.undo {
+                match new_shell::check()? {
+                    NewShell::FindsShims if has_changed && !has_failed => {
+                        shell.note("new shells and agents take turns; `cargo marshal doctor` checks that");
+                    }
+                    NewShell::FindsShims => {}
+                    NewShell::GaveNoAnswer(problem) => shell.warn(&problem),
+                    NewShell::MissesShims(problem) => {
+                        shell.error(&problem);
+                        has_failed = true;
+                    }
+                }
+            } else if has_changed {
+                shell.note("a shell that is open may need `hash -r`");
+            }
         }
         Ok(if has_failed { exit::ERROR } else { exit::SUCCESS })
     }
+}
 
-    /// `results` has one result for each of the proposal's changes.
-    fn print_results(&self, shell: Shell, proposal: &Proposal, results: &[Result<()>]) {
-        let mut has_changed = false;
-        for (change, result) in proposal.changes.iter().zip(results) {
-            if result.is_ok() {
-                let (_, past_verb, path) = describe(change);
-                shell.status(Tone::Good, past_verb, &with_tilde(path));
-                has_changed = true;
-            }
+/// `results` has one result for each of the proposal's changes.
+fn print_results(shell: Shell, proposal: &Proposal, results: &[Result<()>]) {
+    for (change, result) in proposal.changes.iter().zip(results) {
+        if result.is_ok() {
+            let (_, past_verb, path) = describe(change);
+            shell.status(Tone::Good, past_verb, &with_tilde(path));
         }
-        for problem in results.iter().filter_map(|result| result.as_ref().err()) {
-            shell.error(problem);
-        }
-        if has_changed && self.undo {
-            shell.note("a shell that is open may need `hash -r`");
-        } else if has_changed {
-            shell.note("new shells and agents take turns; `cargo marshal doctor` checks that");
-        }
+    }
+    for problem in results.iter().filter_map(|result| result.as_ref().err()) {
+        shell.error(problem);
     }
 }
 
@@ -112,17 +119,13 @@ fn describe(change: &Change) -> (&'static str, &'static str, &Path) {
 }
 
 fn render_diff(edit: &FileEdit, palette: Palette) -> String {
-    let [before, after] =
-        [&edit.before, &edit.after].map(|text| String::from_utf8_lossy(text.as_deref().unwrap_or_default()));
-    let diff = TextDiff::from_lines(&*before, &*after);
     let mut shown = String::new();
-    for change in diff.grouped_ops(CONTEXT_LINES).iter().flatten().flat_map(|step| diff.iter_changes(step)) {
-        let (tone, marker) = match change.tag() {
-            ChangeTag::Equal => (Tone::Faint, ' '),
-            ChangeTag::Delete => (Tone::Bad, '-'),
-            ChangeTag::Insert => (Tone::Good, '+'),
+    for changed in changed_lines(edit) {
+        let (tone, marker, text) = match changed {
+            ChangedLine::Removed(text) => (Tone::Bad, '-', text),
+            ChangedLine::Added(text) => (Tone::Good, '+', text),
         };
-        let line = format!("  {marker} {}", change.value().replace('\t', "    "));
+        let line = format!("  {marker} {}", text.replace('\t', "    "));
         shown += &(palette.paint(tone, line.trim_end()) + "\n");
     }
     shown

@@ -1,13 +1,16 @@
 //! The coding agents that `setup` knows. Each needs the shims on its `PATH`, and a sandbox that may write to
 //! the state folder.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::settings::{Parser, RequiredSetting};
-use super::{json_settings, profile, toml_settings};
+use super::settings::{Parser, RequiredSetting, Settings, keys};
+use super::shell::{Profile, ShellKind, Syntax};
+use super::user_file::resolve_links;
+use super::{codex, json_settings, toml_settings};
 use crate::process::command_line;
 use crate::shim::link;
 
@@ -56,44 +59,41 @@ impl Agent {
         self.folder(home).is_dir() || !link::on_path(self.program()).is_empty()
     }
 
-    /// Returns the setting that puts the `shims` folder on `PATH`, and the one that makes the `state` folder
-    /// writable.
-    pub(super) fn required_settings(self, shims: &str, state: &str) -> [RequiredSetting; 2] {
-        let keys = |path: &str| path.split('.').map(str::to_owned).collect();
+    /// Returns the files beside its settings that must have the block that puts the shims on `PATH`.
+    pub(super) fn profiles(self, home: &Path) -> Vec<Profile> {
+        match self {
+            Self::Claude => Vec::new(),
+            Self::Codex => codex::profiles(&self.folder(home), home),
+        }
+    }
+
+    /// Returns the settings that put the `shims` folder on `PATH`, and make the `state` folder writable.
+    pub(super) fn required_settings(
+        self,
+        current: &dyn Settings,
+        shims: &str,
+        state: &str,
+    ) -> Vec<RequiredSetting> {
         match self {
             Self::Claude => {
-                let line = command_line([profile::export_line(shims.as_ref()).as_ref()]);
+                let line = command_line([Syntax::Posix.path_line(shims.as_ref()).as_ref()]);
                 let command = format!("printf '%s\\n' {line} >> \"$CLAUDE_ENV_FILE\"");
                 let hook = json!({ "hooks": [{ "type": "command", "command": command }] });
-                [
+                vec![
                     RequiredSetting::Item { list: keys("hooks.SessionStart"), item: hook },
                     RequiredSetting::Item { list: keys("sandbox.filesystem.allowWrite"), item: state.into() },
                 ]
             }
-            // Codex expands no variables in this setting, so it gets a copy of the current `PATH`.
-            Self::Codex => [
-                RequiredSetting::SearchPath {
-                    key: keys("shell_environment_policy.set.PATH"),
-                    first: shims.to_owned(),
-                    rest: search_path_without(shims),
-                },
-                RequiredSetting::Item {
-                    list: keys("sandbox_workspace_write.writable_roots"),
-                    item: state.into(),
-                },
-            ],
+            Self::Codex => codex::required_settings(current, shims, state),
         }
     }
 }
 
-/// Returns the absolute folders of `PATH`, each once, except `shims`.
-fn search_path_without(shims: &str) -> String {
-    let path = std::env::var("PATH").unwrap_or_default();
-    let mut folders = Vec::new();
-    for folder in path.split(':').filter(|folder| folder.starts_with('/') && *folder != shims) {
-        if !folders.contains(&folder) {
-            folders.push(folder);
-        }
-    }
-    folders.join(":")
+/// Returns the profiles of the user's shell and then those of the `agents`, with no file twice.
+pub(super) fn all_profiles(home: &Path, agents: &[Agent]) -> Vec<Profile> {
+    let mut profiles = ShellKind::current().profiles(home);
+    profiles.extend(agents.iter().flat_map(|agent| agent.profiles(home)));
+    let mut seen = HashSet::new();
+    profiles.retain(|profile| seen.insert(resolve_links(&profile.path)));
+    profiles
 }

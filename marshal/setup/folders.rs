@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::agents::Agent;
-use super::profile;
+use super::agents::{Agent, all_profiles};
 use super::user_file::resolve_links;
 use crate::config::user_file_path;
 use crate::model::{Problem, Result};
@@ -39,7 +38,8 @@ impl Folders {
     /// it.
     pub(super) fn check_state_folder_is_separate(&self) -> Result<()> {
         let mut protected = vec![self.home.clone(), self.shims.clone().into()];
-        protected.extend(std::env::current_exe().into_iter().chain(profile::files(&self.home)));
+        protected.extend(std::env::current_exe());
+        protected.extend(all_profiles(&self.home, &Agent::ALL).into_iter().map(|profile| profile.path));
         protected.extend(Agent::ALL.map(|agent| agent.settings_file(&self.home)));
         protected.extend(user_file_path().into_iter().chain(cache_folder()));
         protected.extend(faults::foreign_entry(self.state.as_ref()));

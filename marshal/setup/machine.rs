@@ -3,13 +3,13 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::agents::Agent;
+use super::agents::{Agent, all_profiles};
 use super::folders::Folders;
-use super::profile;
 use super::receipt::{Receipt, TouchedFile};
-use super::reverse_diff::ReverseDiff;
-use super::settings::{Settings, edit_text};
+use super::settings::{Addition, CopiedPath, Settings, edit_text, parse_bytes};
+use super::shell::Profile;
 use super::user_file::{self, FileEdit, resolve_links};
+use super::{codex, profile};
 use crate::model::{Problem, Result};
 use crate::queue::Queue;
 use crate::shim::link;
@@ -18,7 +18,7 @@ use crate::shim::link;
 #[derive(Default)]
 pub(crate) struct Proposal {
     pub(crate) changes: Vec<Change>,
-    /// Why some files have to be left alone.
+    /// Why some files have to be left alone, and what only the user can put right.
     pub(crate) problems: Vec<Problem>,
     /// The files in the receipt that have nothing left to undo.
     already_undone: Vec<PathBuf>,
@@ -33,9 +33,16 @@ pub(crate) enum Change {
     /// Removes a shim.
     RemoveShim(PathBuf),
     /// Adds marshal's settings to a file.
-    AddSettings(FileEdit, Box<TouchedFile>),
+    AddSettings(FileEdit, Box<ReceiptUpdate>),
     /// Removes marshal's settings from a file.
     RemoveSettings(FileEdit, Box<TouchedFile>),
+}
+
+/// What the receipt must learn about an edit that adds settings.
+pub(crate) struct ReceiptUpdate {
+    touched: TouchedFile,
+    /// The additions of an earlier release that the edit removes.
+    withdrawn: Vec<Addition>,
 }
 
 impl Proposal {
@@ -43,7 +50,7 @@ impl Proposal {
         let folders = Folders::find(queue)?;
         folders.check_state_folder_is_separate()?;
         // Nothing is proposed unless the receipt can be read, since no change could be undone without it.
-        Receipt::read()?;
+        let receipt = Receipt::read()?;
         let mut proposal = Self::default();
         if !queue.path().exists() {
             proposal.changes.push(Change::MakeStateFolder(queue.path().into()));
@@ -56,13 +63,22 @@ impl Proposal {
             }
         }
 
-        let mut profiles = profile::files(&folders.home);
-        profiles.dedup_by_key(|file| resolve_links(file));
-        for file in profiles {
-            proposal.add(propose_addition(&file, None, &folders));
+        let agents: Vec<_> =
+            Agent::ALL.into_iter().filter(|agent| agent.is_installed(&folders.home)).collect();
+        for profile in all_profiles(&folders.home, &agents) {
+            proposal.add(propose_block(&profile, &folders));
         }
-        for agent in Agent::ALL.into_iter().filter(|agent| agent.is_installed(&folders.home)) {
-            proposal.add(propose_addition(&agent.settings_file(&folders.home), Some(agent), &folders));
+        for &agent in &agents {
+            proposal.add(propose_settings(agent, &folders, &receipt));
+        }
+        if let Some(config) = read_settings(Agent::Codex, &folders) {
+            let file = Agent::Codex.settings_file(&folders.home);
+            proposal.problems.extend(codex::problems(
+                &*config,
+                &file,
+                receipt.additions_to(&file),
+                &folders.state,
+            ));
         }
         Ok(proposal)
     }
@@ -71,13 +87,16 @@ impl Proposal {
         let Receipt { shims, mut files } = Receipt::read()?;
         // The marked block can be removed without a receipt, as from a profile that came from another
         // machine.
-        for path in std::env::home_dir().iter().flat_map(|home| profile::files(home)) {
+        for Profile { path, .. } in
+            std::env::home_dir().iter().flat_map(|home| all_profiles(home, &Agent::ALL))
+        {
             if files.iter().all(|file| resolve_links(&file.path) != resolve_links(&path)) {
                 files.push(TouchedFile::new(&path, None));
             }
         }
         let mut proposal = Self::default();
-        for file in files {
+        // The file for which a folder was created goes last, so that the folder is empty by then.
+        for file in files.into_iter().rev() {
             match propose_removal(&file) {
                 Ok(None) => proposal.already_undone.push(file.path),
                 removal => proposal.add(removal),
@@ -141,10 +160,11 @@ impl Change {
                 updated.shims.retain(|shim| shim != link);
                 link::uninstall(link)?;
             }
-            Self::AddSettings(edit, touched) => {
-                updated.record(TouchedFile::clone(touched));
+            Self::AddSettings(edit, update) => {
+                updated.record(update.touched.clone(), edit);
                 updated.save()?;
                 edit.apply()?;
+                updated.forget(&edit.path, &update.withdrawn);
             }
             Self::RemoveSettings(edit, touched) => {
                 updated.files.retain(|file| file.path != edit.path);
@@ -161,32 +181,53 @@ impl Change {
     }
 }
 
-/// Returns the edit that adds marshal's settings to a file, or `None` if the file already has them all.
-/// With no `agent`, the file is a shell profile.
-pub(super) fn propose_addition(
+/// Returns the edit that adds the marked block to a profile, or `None` if the profile already has it.
+pub(super) fn propose_block(profile: &Profile, folders: &Folders) -> Result<Option<Change>> {
+    propose_addition(&profile.path, None, |text, _| {
+        profile::with_block(text, profile.syntax, folders.shims.as_ref()).map(Some)
+    })
+}
+
+/// Returns the edit that gives an agent marshal's settings, or `None` if it already has them all. The edit also
+/// removes a copy of `PATH` that an earlier release wrote.
+pub(super) fn propose_settings(agent: Agent, folders: &Folders, receipt: &Receipt) -> Result<Option<Change>> {
+    let path = agent.settings_file(&folders.home);
+    propose_addition(&path, Some(agent), |text, update| {
+        edit_text(text, agent.parser(), |settings| {
+            for earlier in receipt.additions_to(&path) {
+                if earlier.copied_path(settings) == Some(CopiedPath::Unchanged) {
+                    earlier.undo(settings);
+                    update.withdrawn.push(earlier.clone());
+                }
+            }
+            for setting in agent.required_settings(settings, &folders.shims, &folders.state) {
+                update.touched.additions.extend(setting.add_to(settings)?);
+            }
+            Ok(())
+        })
+    })
+}
+
+/// Returns an agent's settings, or `None` if it has none that can be read. `propose_settings` says why.
+pub(super) fn read_settings(agent: Agent, folders: &Folders) -> Option<Box<dyn Settings>> {
+    let bytes = user_file::read(&agent.settings_file(&folders.home)).ok()??;
+    parse_bytes(&bytes, agent.parser()).ok()
+}
+
+/// Returns the change that `edit` makes to the contents of a file, if it makes one.
+fn propose_addition(
     path: &Path,
     agent: Option<Agent>,
-    folders: &Folders,
+    edit: impl FnOnce(&[u8], &mut ReceiptUpdate) -> Result<Option<Vec<u8>>, String>,
 ) -> Result<Option<Change>> {
     let before = user_file::read(path)?;
     let text = before.as_deref().unwrap_or_default();
-    let mut touched = TouchedFile { was_created: before.is_none(), ..TouchedFile::new(path, agent) };
-    let edited = match agent {
-        None => profile::with_block(text, folders.shims.as_ref()).map(Some),
-        Some(agent) => edit_text(text, agent.parser(), |settings| {
-            for setting in agent.required_settings(&folders.shims, &folders.state) {
-                if let Some(addition) = setting.add_to(settings)? {
-                    touched.additions.push(addition);
-                }
-            }
-            Ok(())
-        }),
-    };
-    let edited = edited.map_err(|cause| left_alone(path, &cause))?;
+    let touched = TouchedFile { was_created: before.is_none(), ..TouchedFile::new(path, agent) };
+    let mut update = ReceiptUpdate { touched, withdrawn: Vec::new() };
+    let edited = edit(text, &mut update).map_err(|cause| left_alone(path, &cause))?;
     let Some(after) = edited.filter(|after| after != text) else { return Ok(None) };
-    touched.reversal = Some(ReverseDiff::new(text, &after));
     let edit = FileEdit { path: path.to_owned(), before, after: Some(after) };
-    Ok(Some(Change::AddSettings(edit, Box::new(touched))))
+    Ok(Some(Change::AddSettings(edit, Box::new(update))))
 }
 
 /// Returns the edit that undoes `setup` in a file, or `None` if there is nothing left to undo.

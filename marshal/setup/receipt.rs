@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::agents::Agent;
 use super::reverse_diff::ReverseDiff;
 use super::settings::Addition;
-use super::user_file;
+use super::user_file::{self, FileEdit};
 use crate::model::{Problem, Result};
 use crate::shim::link;
 use crate::sys::record::{self, Record};
@@ -25,7 +25,7 @@ pub(super) struct Receipt {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TouchedFile {
     pub(super) path: PathBuf,
-    /// The agent whose settings these are, or `None` for a shell's profile.
+    /// The agent whose settings these are, or `None` for a profile.
     pub(super) agent: Option<Agent>,
     pub(super) was_created: bool,
     pub(super) folder_was_created: bool,
@@ -36,7 +36,8 @@ pub(crate) struct TouchedFile {
 }
 
 impl Record for Receipt {
-    const VERSION: u64 = 1;
+    /// Version 2 has added the `entry` kind of setting.
+    const VERSION: u64 = 2;
 }
 
 impl Receipt {
@@ -64,11 +65,29 @@ impl Receipt {
         saved.map_err(|cause| Problem::cannot("write", &path, cause))
     }
 
-    /// Records an edit. If the file was edited before, the record of its original state is kept.
-    pub(super) fn record(&mut self, touched: TouchedFile) {
-        match self.files.iter_mut().find(|earlier| earlier.path == touched.path) {
-            Some(earlier) => earlier.additions.extend(touched.additions),
-            None => self.files.push(touched),
+    /// Returns the settings that `setup` has added to a file, oldest first.
+    pub(super) fn additions_to(&self, path: &Path) -> &[Addition] {
+        self.files.iter().find(|file| file.path == path).map_or(&[], |file| &file.additions)
+    }
+
+    /// Records an edit. If the file was edited before, `--undo` still leads back to its state before that.
+    pub(super) fn record(&mut self, mut touched: TouchedFile, edit: &FileEdit) {
+        let [before, after] = [&edit.before, &edit.after].map(|text| text.as_deref().unwrap_or_default());
+        let Some(earlier) = self.files.iter_mut().find(|earlier| earlier.path == touched.path) else {
+            touched.reversal = Some(ReverseDiff::new(before, after));
+            self.files.push(touched);
+            return;
+        };
+        earlier.additions.extend(touched.additions);
+        if let Some(original) = earlier.reversal.as_ref().and_then(|diff| diff.restore(before)) {
+            earlier.reversal = Some(ReverseDiff::new(&original, after));
+        }
+    }
+
+    /// Forgets additions that have been removed from a file.
+    pub(super) fn forget(&mut self, path: &Path, removed: &[Addition]) {
+        for file in self.files.iter_mut().filter(|file| file.path == path) {
+            file.additions.retain(|addition| !removed.contains(addition));
         }
     }
 }

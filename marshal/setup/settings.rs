@@ -38,8 +38,24 @@ pub(super) type Parser = fn(&str) -> Result<Box<dyn Settings>, String>;
 pub(super) enum RequiredSetting {
     /// An item in a list.
     Item { list: Vec<String>, item: Value },
-    /// A search path that begins with `first`. If the file has no such path yet, `rest` is put after `first`.
-    SearchPath { key: Vec<String>, first: String, rest: String },
+    /// A key with this value.
+    Entry { key: Vec<String>, value: Value },
+    /// An existing search path that begins with `first`.
+    SearchPath {
+        key: Vec<String>,
+        first: String,
+        /// Only a receipt of version 1 has this. It is the copy of `PATH` that `setup` put after `first` if the
+        /// file had no search path.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        rest: Option<String>,
+    },
+}
+
+/// What has become of a copy of `PATH` that an earlier release wrote, and that is still in the file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CopiedPath {
+    Unchanged,
+    Edited,
 }
 
 /// A setting that `setup` added, with what is needed to remove it again.
@@ -51,6 +67,17 @@ pub(super) struct Addition {
     depth_before: usize,
 }
 
+/// Splits a dotted path into its keys.
+pub(super) fn keys(path: &str) -> Vec<String> {
+    path.split('.').map(str::to_owned).collect()
+}
+
+/// Parses a settings file, with LF line endings and no byte order mark.
+pub(super) fn parse_bytes(bytes: &[u8], parse: Parser) -> Result<Box<dyn Settings>, String> {
+    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
+    parse(&text.trim_start_matches(BOM).replace("\r\n", "\n"))
+}
+
 /// Lets `change` edit a settings file, and returns the new contents, or `None` if nothing changed.
 ///
 /// The editor sees LF line endings and no byte order mark. The result has those of the original again.
@@ -59,8 +86,7 @@ pub(super) fn edit_text(
     parse: Parser,
     change: impl FnOnce(&mut dyn Settings) -> Result<(), String>,
 ) -> Result<Option<Vec<u8>>, String> {
-    let original = str::from_utf8(bytes).map_err(|_| "it is not UTF-8")?;
-    let mut settings = parse(&original.trim_start_matches(BOM).replace("\r\n", "\n"))?;
+    let mut settings = parse_bytes(bytes, parse)?;
     let before = settings.text();
     let mut lost_comments = settings.comments();
     change(settings.as_mut())?;
@@ -77,7 +103,7 @@ pub(super) fn edit_text(
     for comment in lost_comments {
         after = format!("{}\n{comment}\n", after.trim_end());
     }
-    Ok(Some(restore_encoding(&after, original).into_bytes()))
+    Ok(Some(restore_encoding(&after, &String::from_utf8_lossy(bytes)).into_bytes()))
 }
 
 /// Gives `edited` the byte order mark and the line endings of `original`. In a file with mixed line endings,
@@ -102,6 +128,7 @@ impl RequiredSetting {
     pub(super) fn is_in(&self, settings: &dyn Settings) -> bool {
         match (self, settings.get(self.path())) {
             (Self::Item { item, .. }, Some(Value::Array(items))) => items.contains(item),
+            (Self::Entry { value, .. }, Some(found)) => found == *value,
             (Self::SearchPath { first, .. }, Some(Value::String(path))) => {
                 path.split(':').next() == Some(first)
             }
@@ -120,9 +147,8 @@ impl RequiredSetting {
         let done = match (self, settings.get(path)) {
             (Self::Item { item, .. }, None) => settings.set(path, &Value::Array(vec![item.clone()])),
             (Self::Item { item, .. }, Some(_)) => settings.push(path, item),
-            (Self::SearchPath { first, rest, .. }, None) => {
-                settings.set(path, &format!("{first}:{rest}").into())
-            }
+            (Self::Entry { value, .. }, None) => settings.set(path, value),
+            (Self::Entry { .. }, Some(_)) | (Self::SearchPath { .. }, None) => None,
             (Self::SearchPath { first, .. }, Some(old)) => {
                 old.as_str().and_then(|old| settings.set(path, &format!("{first}:{old}").into()))
             }
@@ -137,12 +163,34 @@ impl RequiredSetting {
     }
 
     fn path(&self) -> &[String] {
-        let (Self::Item { list: path, .. } | Self::SearchPath { key: path, .. }) = self;
+        let (Self::Item { list: path, .. }
+        | Self::Entry { key: path, .. }
+        | Self::SearchPath { key: path, .. }) = self;
         path
     }
 }
 
 impl Addition {
+    pub(super) fn is_search_path(&self) -> bool {
+        matches!(self.setting, RequiredSetting::SearchPath { .. })
+    }
+
+    /// Returns `None` unless this addition made a copy of `PATH`, and the file still has it.
+    pub(super) fn copied_path(&self, settings: &dyn Settings) -> Option<CopiedPath> {
+        let RequiredSetting::SearchPath { key, first, rest: Some(rest) } = &self.setting else { return None };
+        if self.depth_before >= key.len() {
+            return None;
+        }
+        let current = settings.get(key)?;
+        let current = current.as_str()?;
+        if without_folder(current, first) == *rest {
+            Some(CopiedPath::Unchanged)
+        } else {
+            // A search path without the shims is one that the user has written in its place.
+            current.split(':').any(|folder| folder == first).then_some(CopiedPath::Edited)
+        }
+    }
+
     /// Removes what is left of the setting, and each table or list that was created for it and has become
     /// empty.
     pub(super) fn undo(&self, settings: &mut dyn Settings) {
@@ -153,14 +201,12 @@ impl Addition {
                     settings.remove_item(path, index);
                 }
             }
-            (RequiredSetting::SearchPath { first, rest, .. }, Some(Value::String(current))) => {
-                let mut folders: Vec<&str> = current.split(':').collect();
-                if let Some(index) = folders.iter().position(|folder| folder == first) {
-                    folders.remove(index);
-                }
-                let remaining = folders.join(":");
-                let was_created = self.depth_before < path.len();
-                if was_created && remaining == *rest {
+            (RequiredSetting::Entry { value, .. }, Some(current)) if current == *value => {
+                settings.remove(path);
+            }
+            (RequiredSetting::SearchPath { first, .. }, Some(Value::String(current))) => {
+                let remaining = without_folder(&current, first);
+                if self.copied_path(settings) == Some(CopiedPath::Unchanged) {
                     settings.remove(path);
                 } else if remaining != current {
                     settings.set(path, &remaining.into());
@@ -179,4 +225,13 @@ impl Addition {
             }
         }
     }
+}
+
+/// Removes the first mention of a folder from a search path.
+fn without_folder(search_path: &str, unwanted: &str) -> String {
+    let mut folders: Vec<&str> = search_path.split(':').collect();
+    if let Some(index) = folders.iter().position(|folder| *folder == unwanted) {
+        folders.remove(index);
+    }
+    folders.join(":")
 }

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use super::agents::Agent;
+use super::agents::{Agent, all_profiles};
 use super::folders::Folders;
-use super::machine::propose_addition;
+use super::machine::{Change, propose_block, propose_settings, read_settings};
 use super::receipt::Receipt;
-use super::{profile, user_file};
+use super::settings::CopiedPath;
+use super::shell::{Profile, users_shell};
+use super::{codex, new_shell};
 use crate::model::{Problem, Result};
 use crate::queue::Queue;
 use crate::shim::ShimProgram;
@@ -18,24 +20,22 @@ const RUN_SETUP: &str = "run `cargo marshal setup`";
 /// Returns the name and the result of each check.
 pub(super) fn examine(queue: &Queue) -> Vec<(&'static str, Result<String>)> {
     let mut checks = vec![("shim", check_shims())];
-    let (folders, is_set_up) = match (Folders::find(queue), Receipt::read()) {
-        (Ok(folders), Ok(receipt)) => (folders, !receipt.files.is_empty()),
+    let (folders, receipt) = match (Folders::find(queue), Receipt::read()) {
+        (Ok(folders), Ok(receipt)) => (folders, receipt),
         (Err(problem), _) | (_, Err(problem)) => {
             checks.push(("setup", Err(problem)));
             return checks;
         }
     };
+    let is_set_up = !receipt.files.is_empty();
     if is_set_up {
-        for file in profile::files(&folders.home) {
-            checks.push((
-                "profile",
-                check_file(&file, None, &folders, "the block that puts the shims on PATH"),
-            ));
+        for profile in all_profiles(&folders.home, &[]) {
+            checks.push(("profile", check_profile(&profile, &folders)));
         }
     }
     for agent in Agent::ALL {
         if agent.folder(&folders.home).is_dir() || (is_set_up && agent.is_installed(&folders.home)) {
-            checks.push((agent.program(), check_agent(agent, &folders)));
+            checks.push((agent.program(), check_agent(agent, &folders, &receipt)));
         }
     }
     checks
@@ -79,52 +79,57 @@ fn why_not_first(program: ShimProgram, folder: &Path) -> Problem {
         return Problem::new(format!("{} no longer leads to cargo-marshal", with_tilde(&link)))
             .help(RUN_SETUP);
     }
-    Problem::new(format!("it is installed, but is not the first {name} on PATH")).help(format!(
-        "end your shell's profile with: {}, or after `setup` open a new shell",
-        profile::path_line(folder)
-    ))
+    let line = new_shell::line_to_add(&users_shell(), folder);
+    Problem::new(format!("it is installed, but is not the first {name} on PATH"))
+        .help(format!("end your shell's profile with {line}, or after `setup` open a new shell"))
 }
 
-fn check_agent(agent: Agent, folders: &Folders) -> Result<String> {
+fn check_profile(profile: &Profile, folders: &Folders) -> Result<String> {
+    check_file(&profile.path, propose_block(profile, folders)?, "the block that puts the shims on PATH")
+}
+
+fn check_agent(agent: Agent, folders: &Folders, receipt: &Receipt) -> Result<String> {
     let file = agent.settings_file(&folders.home);
-    let message = check_file(
-        &file,
-        Some(agent),
-        folders,
-        "the shims on PATH and the state folder open to the sandbox",
-    )?;
-    if agent == Agent::Codex
-        && let Some(missed) = missing_from_codex_path(&file)
-    {
-        return Err(Problem::new(format!(
-            "the PATH in {} does not lead to the {missed} in use here",
-            with_tilde(&file)
-        ))
-        .help("run `cargo marshal setup --undo` and `cargo marshal setup`, or add its folder there"));
+    if agent == Agent::Codex {
+        check_codex_config(&file, folders, receipt)?;
+    }
+    let what = match agent {
+        Agent::Claude => "the shims on PATH and the state folder open to the sandbox",
+        Agent::Codex => "the settings that its sandbox needs to reach the queue",
+    };
+    let message = check_file(&file, propose_settings(agent, folders, receipt)?, what)?;
+    // The profiles of the user's own shell come first, and have a check of their own.
+    let shells_own = all_profiles(&folders.home, &[]).len();
+    for profile in all_profiles(&folders.home, &[agent]).iter().skip(shells_own) {
+        check_profile(profile, folders)?;
     }
     Ok(message)
 }
 
-/// Checks that `setup` would add nothing to the file. The messages call marshal's settings `what`.
-fn check_file(file: &Path, agent: Option<Agent>, folders: &Folders, what: &str) -> Result<String> {
-    match propose_addition(file, agent, folders)? {
-        None => Ok(format!("{} has {what}", with_tilde(file))),
-        Some(_) => Err(Problem::new(format!("{} does not have {what}", with_tilde(file))).help(RUN_SETUP)),
+/// Looks for the faults in Codex's config that are not a missing setting.
+fn check_codex_config(file: &Path, folders: &Folders, receipt: &Receipt) -> Result<()> {
+    let Some(config) = read_settings(Agent::Codex, folders) else { return Ok(()) };
+    let added = receipt.additions_to(file);
+    if added.iter().any(|addition| addition.copied_path(&*config) == Some(CopiedPath::Unchanged)) {
+        return Err(codex::copied_path_problem(&with_tilde(file)).help(RUN_SETUP));
+    }
+    if let Some(problem) = codex::problems(&*config, file, added, &folders.state).into_iter().next() {
+        return Err(problem);
+    }
+    match codex::missing_from_own_path(&*config) {
+        None => Ok(()),
+        Some(missed) => {
+            let message =
+                format!("the PATH in {} does not lead to the {missed} in use here", with_tilde(file));
+            Err(Problem::new(message).help("add its folder there, or delete that PATH"))
+        }
     }
 }
 
-/// Returns a program whose folder is missing from the `PATH` in Codex's settings. That `PATH` is a copy, so
-/// it can go out of date, as when a new version of Node is installed.
-fn missing_from_codex_path(file: &Path) -> Option<&'static str> {
-    let bytes = user_file::read(file).ok()??;
-    let settings =
-        Agent::Codex.parser()(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')).ok()?;
-    let path = settings.get(&["shell_environment_policy", "set", "PATH"].map(str::to_owned))?;
-    let searched: Vec<_> =
-        path.as_str()?.split(':').filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
-    let is_missed = |&program: &ShimProgram| {
-        let folder = link::real_programs(program).next().and_then(|real| real.parent()?.canonicalize().ok());
-        folder.is_some_and(|folder| !searched.contains(&folder))
-    };
-    link::programs_to_shim().find(is_missed).map(ShimProgram::name)
+/// Checks that `setup` has no `change` to make to the file. The messages call marshal's settings `what`.
+fn check_file(file: &Path, change: Option<Change>, what: &str) -> Result<String> {
+    match change {
+        None => Ok(format!("{} has {what}", with_tilde(file))),
+        Some(_) => Err(Problem::new(format!("{} does not have {what}", with_tilde(file))).help(RUN_SETUP)),
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
@@ -75,7 +75,7 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     }
     if old.as_ref().is_some_and(|old| old.nlink() > 1) {
         // A rename would separate the file from its other hard links.
-        return fs::write(path, contents);
+        return overwrite(path, contents);
     }
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
@@ -86,4 +86,18 @@ pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     }
     draft.as_file().sync_all()?;
     draft.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+/// Writes a file in place. It is lengthened before any byte of it changes, so a full disk leaves it as it was.
+fn overwrite(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let file = File::options().write(true).open(path)?;
+    let old_length = file.metadata()?.len();
+    let (head, tail) = contents.split_at(contents.len().min(old_length as usize));
+    if let Err(cause) = file.write_all_at(tail, old_length) {
+        file.set_len(old_length)?;
+        return Err(cause);
+    }
+    file.write_all_at(head, 0)?;
+    file.set_len(contents.len() as u64)?;
+    file.sync_all()
 }

@@ -7,16 +7,16 @@ use std::process::Command;
 use crate::support::*;
 
 const CLAUDE: &str = "../home/.claude/settings.json";
-const CODEX: &str = "../home/.codex/config.toml";
-const BASHRC: &str = "../home/.bashrc";
+pub(super) const CODEX: &str = "../home/.codex/config.toml";
+pub(super) const BASHRC: &str = "../home/.bashrc";
 
-fn setup(world: &World, flags: &str) -> Command {
+pub(super) fn setup(world: &World, flags: &str) -> Command {
     let mut command = world.marshal(&format!("setup {flags}"));
     command.env("SHELL", "/bin/bash");
     command
 }
 
-fn with_agents() -> World {
+pub(super) fn with_agents() -> World {
     let world = World::new();
     for name in ["claude", "codex"] {
         world.program(name, "");
@@ -25,7 +25,7 @@ fn with_agents() -> World {
 }
 
 /// Dumps every file that `setup` could touch, with its mode and its bytes.
-fn dump_files(world: &World) -> String {
+pub(super) fn dump_files(world: &World) -> String {
     let list = "cd ..; for file in $(find home data config dotfiles 2>/dev/null | sort); do \
                 [ -d $file ] && [ -z \"${file##*/.*}\" ] && echo $file; [ -L $file ] && readlink $file; \
                 [ -f $file ] && [ -n \"${file##data/marshal/bin/*}\" ] && ls -lL $file | cut -c1-10 && od -c $file; done; true";
@@ -82,8 +82,8 @@ fn each_shell_and_each_agent_then_finds_the_shims() {
 
     let codex: Value = toml::from_str(&world.read(CODEX)).unwrap();
     assert_eq!(codex["sandbox_workspace_write"], json!({ "writable_roots": state }));
-    let path = codex["shell_environment_policy"]["set"]["PATH"].as_str().unwrap();
-    world.sh("command -v cargo; cargo --version >&2").env("PATH", path).finish().passes().prints(&shim);
+    // This line means the same to a shell as it does to Codex.
+    world.sh(". ../home/.codex/.env; command -v cargo").finish().passes().prints(&shim);
 }
 
 #[test]
@@ -115,7 +115,8 @@ fn files_in_any_style_keep_their_contents_and_undo_restores_them_exactly() {
         setup(&world, "--yes").finish().passes();
         for (file, old) in [(CLAUDE, claude), (CODEX, codex)] {
             let new = world.read(file);
-            assert!(new.contains("/state") && new.contains("marshal/bin"), "{new}");
+            assert!(new.contains("/state"), "{new}");
+            assert_eq!(new.contains("marshal/bin"), file == CLAUDE || old.contains("PATH"), "{new}");
             let mut characters = new.chars();
             assert!(old.chars().all(|character| characters.any(|kept| kept == character)), "{new}");
             assert_eq!(new.matches('\r').count(), if old.contains('\r') { new.lines().count() } else { 0 });
@@ -158,10 +159,10 @@ fn undo_leaves_what_was_there_before_and_what_came_after() {
 fn no_comment_is_lost_from_a_file_that_has_changed_since() {
     let world = World::new();
     world.write(CLAUDE, "{ \"sandbox\": { \"filesystem\": { \"allowWrite\": [\"/a\" /* one */] } } }");
-    world.write(CODEX, "[sandbox_workspace_write]\nwritable_roots = [\n  # two\n]\n");
+    world.write(CODEX, "default_permissions = 'p'\n[permissions.p]\n[sandbox_workspace_write]\nwritable_roots = [\n  # two\n]\n");
     setup(&world, "--yes").finish().passes();
     world.write(CLAUDE, world.read(CLAUDE).replace("\"SessionStart\"", "// three\n\"SessionStart\""));
-    world.write(CODEX, world.read(CODEX).replace("PATH =", "# four\nPATH ="));
+    world.write(CODEX, world.read(CODEX).replace("filesystem]\n", "filesystem]\n# four\n"));
     setup(&world, "--undo --yes").finish().passes();
     let both = world.read(CLAUDE) + &world.read(CODEX);
     assert!(
@@ -237,15 +238,46 @@ fn doctor_checks_each_part() {
     };
     setup(&world, "--yes").finish().passes();
     assert_eq!(warnings(), "");
-    for (file, check) in
-        [(BASHRC, "profile"), (CLAUDE, "claude"), (CODEX, "codex"), ("../data/marshal/bin/npm", "shim")]
-    {
+    for (file, check) in [
+        (BASHRC, "profile"),
+        (CLAUDE, "claude"),
+        (CODEX, "codex"),
+        ("../home/.codex/.env", "codex"),
+        ("../data/marshal/bin/npm", "shim"),
+    ] {
         fs::remove_file(world.path(file)).unwrap();
         assert_eq!(warnings(), check);
         setup(&world, "--yes").finish().passes();
         assert_eq!(warnings(), "");
     }
-    world.program("npm", "");
-    world.write(CODEX, world.read(CODEX).replace(&format!("{}:", world.path("../bin").display()), ""));
+    world.write(CODEX, "shell_environment_policy.set.PATH = '/nowhere'");
+    setup(&world, "--yes").finish().passes();
     assert_eq!(warnings(), "codex");
+}
+
+#[test]
+fn the_change_is_shown_without_the_values_that_the_files_already_had() {
+    let world = World::new();
+    world.write(CLAUDE, r#"{"env":{"KEY":"secret-1"},"sandbox":{}}"#);
+    world.write(CODEX, "[shell_environment_policy]\nset = { PATH = '/own', KEY = 'secret-2' }\n");
+    world.write("../home/.codex/.env", "KEY=secret-3");
+    world.write(BASHRC, "export KEY=secret-4\n");
+    for flags in ["--yes", "--undo --yes"] {
+        setup(&world, flags).finish().passes().never_mentions("secret").shows("allowWrite").shows("bin:/own");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_does_not_damage_a_file_that_has_a_second_name() {
+    // The profile fills its page, and the filler takes every other one.
+    let world = World::new();
+    let page = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).unwrap().unwrap();
+    world.write("original", "#".repeat(page as usize - 1) + "\n");
+    let script = "mkdir small && mount -t tmpfs -o size=256k none small && cp original small/profile && \
+        ln small/profile small/second && ln -s $PWD/small/profile ../home/.bashrc && \
+        { cat /dev/zero > small/filler; marshal setup --yes; cmp original small/second && echo whole; }";
+    let mut unshare = world.command("unshare");
+    unshare.args(["--map-root-user", "--mount", "sh", "-c", script]).env("SHELL", "/bin/bash");
+    unshare.finish().passes().says("cannot write").shows("whole");
 }
