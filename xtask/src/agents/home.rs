@@ -16,6 +16,8 @@ use crate::programs::on_path;
 use crate::repository::read;
 use crate::sandbox::wait_until;
 
+pub const CODEX_CONFIG: &str = ".codex/config.toml";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Agent {
     Claude,
@@ -43,7 +45,10 @@ impl Home {
         let bin = folder.path().join("bin");
         fs::create_dir(&bin)?;
         std::os::unix::fs::symlink(marshal, bin.join("cargo-marshal"))?;
-        std::os::unix::fs::symlink(on_path("node").context("there is no node")?, bin.join("node"))?;
+        for name in ["node", "bwrap", "socat"] {
+            let program = on_path(name).with_context(|| format!("there is no {name}"))?;
+            std::os::unix::fs::symlink(program, bin.join(name))?;
+        }
         let toolchain =
             Path::new(read(Command::new("rustc").args(["--print", "sysroot"]))?.trim()).join("bin");
         let search_path =
@@ -53,6 +58,13 @@ impl Home {
             ".claude/settings.json",
             r#"{ "sandbox": { "enabled": true, "failIfUnavailable": true } }"#,
         )?;
+        home.write(CODEX_CONFIG, "sandbox_mode = 'workspace-write'\n")?;
+        // Codex starts a login shell, in which Debian sets `PATH` anew. This profile also gives each project a
+        // folder of its own there, as direnv would.
+        let profile = format!("export PATH=\"$PWD/venv:{}\"\n", home.search_path.display());
+        for file in [".profile", ".zprofile"] {
+            home.write(file, &profile)?;
+        }
         Ok(home)
     }
 
@@ -106,10 +118,7 @@ impl Home {
                 let provider =
                     format!(r#"{{name="mock",base_url="{url}/v1",env_key="MOCK_KEY",wire_api="responses"}}"#);
                 command = self.command("codex", folder);
-                command.args(
-                    "exec --skip-git-repo-check -s workspace-write -m mock -c model_provider=mock -c"
-                        .split(' '),
-                );
+                command.args("exec --skip-git-repo-check -m mock -c model_provider=mock -c".split(' '));
                 command.arg(format!("model_providers.mock={provider}")).arg("go").env("MOCK_KEY", "made-up");
             }
         }

@@ -16,7 +16,7 @@ use clap::Args;
 use crate::programs::on_path;
 use crate::repository::{Profile, binary, root, run};
 use crate::sandbox::wait_until;
-use home::{Agent, Home};
+use home::{Agent, CODEX_CONFIG, Home};
 use model::Model;
 
 const PACKAGES: [&str; 2] = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"];
@@ -99,6 +99,12 @@ fn check_agents(marshal: &Path) -> Result<()> {
         announce(&format!("that three of {agent:?} who `--share` cause one run"));
         check_three_share_one_run(&home, agent)?;
     }
+    announce("that Codex has the shims and each project's own PATH");
+    for folder in ["a", "b"] {
+        home.ask(Agent::Codex, folder, "echo $PATH")?.saw(&["marshal/bin:", &format!("/{folder}/venv:")])?;
+    }
+    announce("that Codex reaches the queue with a permission profile, and with no login shell");
+    check_codex_with_other_settings(&home)?;
     announce("that after `setup --undo` no agent has the shim");
     home.marshal("setup --undo --yes --quiet")?;
     for agent in BOTH {
@@ -126,6 +132,18 @@ fn check_builds_queue(home: &Home, [first, second]: [Agent; 2]) -> Result<()> {
     home.write("go", "")?;
     holder.saw(&["Finished"])?;
     waiter.saw(&["1st in line", "Finished"])?;
+    Ok(())
+}
+
+fn check_codex_with_other_settings(home: &Home) -> Result<()> {
+    const SETTINGS: &str =
+        "allow_login_shell = false\ndefault_permissions = 'own'\npermissions.own.extends = ':workspace'\n";
+    const DOCTOR: &str = "cargo marshal doctor";
+
+    home.write(CODEX_CONFIG, &(SETTINGS.to_owned() + &fs::read_to_string(home.join(CODEX_CONFIG))?))?;
+    home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["a sandbox that cannot reach the queue"])?;
+    home.marshal("setup --yes --quiet")?;
+    home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["it stands before", "can write the state folder"])?;
     Ok(())
 }
 
