@@ -270,12 +270,12 @@ fn the_change_is_shown_without_the_values_that_the_files_already_had() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_does_not_damage_a_file_that_has_a_second_name() {
-    // The profile fills its page, and the filler takes every other one.
+    // The file of settings fills its page, and the filler takes every other one.
     let world = World::new();
     let page = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).unwrap().unwrap();
-    world.write("original", "#".repeat(page as usize - 1) + "\n");
-    let script = "mkdir small && mount -t tmpfs -o size=256k none small && cp original small/profile && \
-        ln small/profile small/second && ln -s $PWD/small/profile ../home/.bashrc && \
+    world.write("original", format!(r#"{{"a":"{}"}}"#, "x".repeat(page as usize - 8)));
+    let script = "mkdir small && mount -t tmpfs -o size=256k none small && cp original small/settings.json && \
+        ln small/settings.json small/second && export CLAUDE_CONFIG_DIR=$PWD/small && \
         { cat /dev/zero > small/filler; marshal setup --yes; cmp original small/second && echo whole; }";
     let mut unshare = world.command("unshare");
     unshare.args(["--map-root-user", "--mount", "sh", "-c", script]).env("SHELL", "/bin/bash");
