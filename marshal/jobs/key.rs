@@ -1,6 +1,7 @@
 //! The keys by which two runs are found to be identical.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use uuid::Uuid;
@@ -98,7 +99,7 @@ pub(super) fn share_key(plan: &Plan) -> Option<Digest> {
         [&SHELL_VARIABLES[..], &RUN_VARIABLES, &TERMINAL_VARIABLES, &CONVERSATION_VARIABLES].concat();
     let matters = |(name, _): &(OsString, OsString)| !left_out.iter().any(|known| name == known);
     let mut environment: Vec<_> =
-        std::env::vars_os().filter(matters).map(|(name, value)| (name, without_login(value))).collect();
+        variables().filter(matters).map(|(name, value)| (name, without_login(value))).collect();
     environment.sort();
 
     let mut tools = ToolInputs::default();
@@ -115,7 +116,7 @@ pub(super) fn durable_key(plan: &Plan) -> Uuid {
         !SHELL_VARIABLES.iter().any(|volatile| name == volatile)
             && !name.as_encoded_bytes().starts_with(b"MARSHAL_")
     };
-    let mut environment: Vec<_> = std::env::vars_os().filter(matters).collect();
+    let mut environment: Vec<_> = variables().filter(matters).collect();
     environment.sort();
     let work: Vec<_> = plan.steps.iter().map(work_of).collect();
     // `--force` makes a difference only to a step that could be skipped.
@@ -123,6 +124,22 @@ pub(super) fn durable_key(plan: &Plan) -> Uuid {
     let folder = std::env::current_dir().unwrap_or_default().into_os_string();
     let bytes = serde_json::to_vec(&(folder, work, is_forced, environment)).unwrap_or_default();
     Uuid::new_v5(&Uuid::NAMESPACE_OID, &bytes)
+}
+
+/// Returns the environment, without the folder of helper programs that each Codex process makes for itself and
+/// puts on `PATH`.
+fn variables() -> impl Iterator<Item = (OsString, OsString)> {
+    let is_codex_folder = |folder: &PathBuf| {
+        folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"codex-arg0"))
+    };
+    std::env::vars_os().map(move |(name, value)| {
+        if name != "PATH" {
+            return (name, value);
+        }
+        let kept =
+            std::env::join_paths(std::env::split_paths(&value).filter(|folder| !is_codex_folder(folder)));
+        (name, kept.unwrap_or(value))
+    })
 }
 
 /// The parts of a step that say what it does. Every field is named, so that a new one must be placed.

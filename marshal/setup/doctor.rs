@@ -178,7 +178,11 @@ fn check_team(config: &Config) -> Option<Finding> {
         }
         Ok(ServerReport { server, is_exposed: true }) => {
             let problem = Problem::new(format!("{server} can be used, but its certificate is not verified"));
-            finding("team", Health::Warning, Err(problem.help("add `?sslmode=verify-full` to its URL")))
+            finding(
+                "team",
+                Health::Warning,
+                Err(problem.help("set `sslmode=verify-full` in its URL, or remove `sslmode`")),
+            )
         }
         Err(error) => finding("team", Health::Error, Err(error.into())),
     })

@@ -1,7 +1,7 @@
 //! One step's way from its beginning to its end.
 //!
-//! `step_run.rs` has the state machine, and `checking.rs` its stages that read the step's files. The other
-//! files each hold one stage's data, or one thing that a step owns.
+//! `step_run.rs` has the state machine. The other files each hold one stage's data, or one thing that a
+//! step owns.
 
 mod checking;
 mod context;

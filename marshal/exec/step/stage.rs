@@ -3,6 +3,7 @@
 use nix::poll::PollFd;
 use nix::unistd::Pid;
 
+use super::checking::{Checking, FinishedWait};
 use super::draining::Draining;
 use super::queued::Queued;
 use super::running::Running;
@@ -12,7 +13,7 @@ use crate::exec::context::RunContext;
 use crate::exec::schedule::{StepProgress, StepVerdict};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
-use crate::model::{Moment, RunRecord, Staleness, WaitReason};
+use crate::model::{Moment, Staleness};
 use crate::process::child::Exit;
 use crate::team::JointWaiter;
 
@@ -45,20 +46,6 @@ pub(crate) enum Stage {
         deadline: Moment,
     },
     Done(StepVerdict),
-}
-
-/// An up-to-date check that is under way.
-pub(crate) struct Checking {
-    pub(super) task: Task<(Box<UpToDateCheck>, Result<(), Staleness>)>,
-    /// This is `None` for the check that comes before the wait.
-    pub(super) wait: Option<FinishedWait>,
-    pub(super) began_while_joinable: bool,
-}
-
-/// A wait that has ended in a grant or a refusal.
-pub(crate) struct FinishedWait {
-    pub(super) record: Box<RunRecord>,
-    pub(super) refusal: Option<Box<WaitReason>>,
 }
 
 /// What a step needs of the steps that are handing over. Of several needs, the greatest decides.

@@ -5,14 +5,14 @@
 
 use std::time::Duration;
 
-use super::checking::cannot_read_files;
+use super::checking::{self, Checking, FinishedWait};
 use super::context::{StepContext, StepEvent};
 use super::draining::Draining;
 use super::leases;
 use super::queued::Queued;
 use super::running::{Running, needs_slot_after_command};
 use super::slot::Slot;
-use super::stage::{FinishedWait, Stage};
+use super::stage::Stage;
 use super::starting::Starting;
 use super::target_folders;
 use crate::exec::context::RunContext;
@@ -21,7 +21,7 @@ use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, StepVerdi
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Ending, Moment, Problem, RunRecord, WaitReason};
+use crate::model::{Ending, Moment, Problem, RunRecord, Staleness, WaitReason};
 use crate::plan::Step;
 use crate::policy::RunEnd;
 use crate::queue::WaitStatus;
@@ -35,14 +35,14 @@ const MAX_HAND_OVER: Duration = Duration::from_secs(2);
 pub(crate) struct StepRun<'a> {
     /// The step's position in the plan.
     pub(crate) index: usize,
-    pub(super) step: &'a Step,
+    step: &'a Step,
     pub(crate) stage: Stage,
     pub(crate) slot: Slot,
     /// One of the descriptors of the step's ticket was ready after the last sleep.
     pub(crate) is_woken: bool,
     milestones: Milestones,
     /// The check that found the step out of date. It writes the stamp if the step passes.
-    pub(super) check: Option<Box<UpToDateCheck>>,
+    check: Option<Box<UpToDateCheck>>,
     /// The step is a clean-up step that the user has insisted on ending.
     is_cancelled: bool,
     /// The step's last line of history, while that waits for the costs that are known at the release.
@@ -145,7 +145,60 @@ impl<'a> StepRun<'a> {
         self.is_cancelled || (!self.step.is_clean_up() && self.step.dependents().is_empty())
     }
 
-    pub(super) fn enqueue(&mut self, context: &mut StepContext) -> Stage {
+    fn start_check(
+        &mut self,
+        mut check: Box<UpToDateCheck>,
+        wait: Option<FinishedWait>,
+        context: &mut StepContext,
+    ) -> Stage {
+        check.set_lanes(&context.related.variables(self.slot.guard()));
+        let began_while_joinable = context.run.is_joinable();
+        match checking::spawn_check(check) {
+            Ok(task) => Stage::Checking(Box::new(Checking { task, wait, began_while_joinable })),
+            Err(problem) => self.fail(problem, wait.map(|wait| wait.record), context),
+        }
+    }
+
+    fn finish_check(&mut self, checking: Box<Checking>, context: &mut StepContext) -> Stage {
+        if self.is_called_off(context.schedule) {
+            return self.call_off(checking.wait.map(|wait| wait.record), context);
+        }
+        let Some((check, result)) = checking.task.take_result() else { return Stage::Checking(checking) };
+        let Checking { wait, began_while_joinable, .. } = *checking;
+        if let Err(reason) = result {
+            tracing::debug!(step = self.step.name, ?reason, "the step is not up to date");
+            self.check = Some(check);
+            return match wait {
+                None => self.enqueue(context),
+                Some(wait) => self.after_wait(wait, context),
+            };
+        }
+        if began_while_joinable {
+            return self.await_baseline(check, wait, context);
+        }
+        tracing::debug!(step = self.step.name, "the step is up to date");
+        self.slot.release(RunEnd::NeverStarted, context.run);
+        let waited = Duration::from_millis(wait.map_or(0, |wait| wait.record.waited_ms));
+        self.report(StepReport { waited, ..StepReport::new(self.index, StepResult::UpToDate) }, None, context)
+    }
+
+    fn await_baseline(
+        &mut self,
+        check: Box<UpToDateCheck>,
+        wait: Option<FinishedWait>,
+        context: &mut StepContext,
+    ) -> Stage {
+        if self.is_called_off(context.schedule) {
+            return self.call_off(wait.map(|wait| wait.record), context);
+        }
+        if context.run.is_joinable() {
+            context.events.push(StepEvent::NeedsBaseline);
+            return Stage::AwaitingBaseline(check, wait);
+        }
+        self.start_check(check, wait, context)
+    }
+
+    fn enqueue(&mut self, context: &mut StepContext) -> Stage {
         let mut queued = match Queued::new(self.index, context) {
             Ok(queued) => queued,
             Err(problem) => return self.fail(problem, None, context),
@@ -215,7 +268,7 @@ impl<'a> StepRun<'a> {
         record
     }
 
-    pub(super) fn after_wait(
+    fn after_wait(
         &mut self,
         FinishedWait { record, refusal }: FinishedWait,
         context: &mut StepContext,
@@ -289,19 +342,14 @@ impl<'a> StepRun<'a> {
     }
 
     /// Ends a step that the run no longer wants, and whose command has not started.
-    pub(super) fn call_off(&mut self, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
+    fn call_off(&mut self, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
         self.slot.release(RunEnd::NeverStarted, context.run);
         let result = context.run.stop().map_or(StepResult::Skipped, |stop| StepResult::Ended(stop.ending()));
         self.end(result, record, context)
     }
 
     /// Ends a step whose command could not be started.
-    pub(super) fn fail(
-        &mut self,
-        problem: Problem,
-        record: Option<Box<RunRecord>>,
-        context: &mut StepContext,
-    ) -> Stage {
+    fn fail(&mut self, problem: Problem, record: Option<Box<RunRecord>>, context: &mut StepContext) -> Stage {
         self.slot.release(RunEnd::NeverStarted, context.run);
         let result = StepResult::Ended(Ending::not_started(&problem.message));
         self.report(
@@ -321,7 +369,7 @@ impl<'a> StepRun<'a> {
     }
 
     /// Tells history, the observer and the runner how the step ended. Every step comes through here once.
-    pub(super) fn report(
+    fn report(
         &mut self,
         mut report: StepReport,
         record: Option<Box<RunRecord>>,
@@ -351,19 +399,30 @@ impl<'a> StepRun<'a> {
             return Stage::Holding(own);
         };
         // A command may exit with 0 when it is interrupted, so a run that was stopped gets no stamp.
-        if let Some(mut check) = self.check.take()
+        if let Some(check) = self.check.take()
             && verdict == StepVerdict::Passed
             && context.run.stop().is_none()
         {
-            match Task::spawn(move || check.write_stamp()) {
+            match checking::spawn_stamp(check) {
                 Ok(task) => return Stage::Stamping(task),
-                Err(cause) => context.run.warn(&cannot_read_files(&cause)),
+                Err(problem) => context.run.warn(&problem),
             }
         }
         self.done(verdict)
     }
 
-    pub(super) fn done(&self, verdict: StepVerdict) -> Stage {
+    fn finish_stamp(&mut self, task: Task<Result<(), Staleness>>, context: &mut StepContext) -> Stage {
+        match task.take_result() {
+            Some(Err(cause)) => {
+                context.run.observer.notify(Event::NotStamped { step: self.index, cause: &cause })
+            }
+            None if context.run.stop().is_none() => return Stage::Stamping(task),
+            Some(Ok(())) | None => {}
+        }
+        self.done(StepVerdict::Passed)
+    }
+
+    fn done(&self, verdict: StepVerdict) -> Stage {
         match self.slot.guard() {
             Some(_) => Stage::HandingOver { verdict, deadline: Moment::now() + MAX_HAND_OVER },
             None => Stage::Done(verdict),

@@ -1,10 +1,12 @@
 //! Finding the files that globs name.
 //!
 //! A glob that matches a folder matches all that is in it. Links are followed, and nothing is left
-//! out for being hidden or ignored by git, except `.git` itself.
+//! out for being hidden or ignored by git, except `.git` and `.jj`.
 
 mod patterns;
+mod search;
 mod walk;
 
-pub(crate) use patterns::{Alternative, Match, check, excludes, find, sort_and_merge, without_exclusions};
-pub(crate) use walk::is_missing;
+pub(crate) use patterns::{Alternative, check, excludes, without_exclusions};
+pub(crate) use search::{find, sort_and_merge};
+pub(crate) use walk::{Match, is_missing};

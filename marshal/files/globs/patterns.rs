@@ -1,36 +1,16 @@
-//! Checks and compiles lists of globs, and divides each list into walks.
-
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+//! Checks globs, expands their braces and compiles them.
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::walk::Walk;
-
-const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 const MAX_ALTERNATIVES: usize = 256;
 const MAX_GLOB_BYTES: usize = 4096;
-
-/// A file, and the globs that match it.
-pub(crate) struct Match {
-    /// The path as the globs spell it, which is usually relative to the step's folder.
-    pub(crate) path: PathBuf,
-    /// This is empty for a link to a folder whose files are listed under another path.
-    pub(crate) globs: Vec<Alternative>,
-}
-
-impl AsRef<Path> for Match {
-    fn as_ref(&self) -> &Path {
-        &self.path
-    }
-}
 
 /// One of the globs that a glob with braces stands for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Alternative {
     /// The position of the glob with braces in the step's list.
     pub(crate) glob_index: usize,
-    alternative_index: usize,
+    pub(super) alternative_index: usize,
 }
 
 /// Whether the glob takes files away from those that the others match.
@@ -49,48 +29,6 @@ pub(crate) fn check(glob: &str) -> Result<(), String> {
     glob_set(alternatives(glob)?.iter()).map(drop)
 }
 
-/// Finds the files that `globs` match from `folder`, sorted by path. The error is a sentence for people.
-///
-/// An exclusion takes files away from the globs before it, so a later glob can put some back. Exclusions that
-/// begin the list apply to all of it.
-pub(crate) fn find(folder: &Path, globs: &[String]) -> Result<Vec<Match>, String> {
-    let leading = globs.iter().take_while(|glob| excludes(glob)).count();
-    let mut exclusions = Vec::new();
-    // The globs that start from the same folder, and come after equally many exclusions, share a walk.
-    let mut walks = BTreeMap::<(String, usize), Vec<_>>::new();
-    for (glob_index, written) in globs.iter().enumerate() {
-        if excludes(written) {
-            exclusions.push(alternatives(written)?);
-            continue;
-        }
-        for (alternative_index, glob) in alternatives(written)?.into_iter().enumerate() {
-            let plain: Vec<&str> = glob.split('/').take_while(|part| !part.contains(WILDCARDS)).collect();
-            let start = if plain == [""] && glob.starts_with('/') { "/".to_owned() } else { plain.join("/") };
-            let alternative = Alternative { glob_index, alternative_index };
-            walks.entry((start, exclusions.len())).or_default().push((alternative, glob));
-        }
-    }
-    let mut found = Vec::new();
-    for ((start, earlier_exclusions), globs) in &walks {
-        let excluded = [&exclusions[..leading], &exclusions[*earlier_exclusions..]].concat().concat();
-        Walk::new(folder, globs, &excluded, &mut found)?.run(start.as_ref())?;
-    }
-    sort_and_merge(&mut found);
-    Ok(found)
-}
-
-/// Sorts matches by path, and makes one of those that have the same path.
-pub(crate) fn sort_and_merge(found: &mut Vec<Match>) {
-    found.sort_unstable_by(|first, second| first.path.as_os_str().cmp(second.path.as_os_str()));
-    found.dedup_by(|later, earlier| {
-        let is_same = later.path.as_os_str() == earlier.path.as_os_str();
-        if is_same {
-            earlier.globs.append(&mut later.globs);
-        }
-        is_same
-    });
-}
-
 /// Compiles the globs of a list without its exclusions, to test paths that are spelt as `find` spells them.
 pub(crate) fn without_exclusions(globs: &[String]) -> Result<GlobSet, String> {
     let included = globs.iter().filter(|glob| !excludes(glob)).map(|glob| alternatives(glob));
@@ -98,7 +36,7 @@ pub(crate) fn without_exclusions(globs: &[String]) -> Result<GlobSet, String> {
 }
 
 /// Expands a glob's braces and drops its `!`, so that each result has one folder to start from.
-fn alternatives(glob: &str) -> Result<Vec<String>, String> {
+pub(super) fn alternatives(glob: &str) -> Result<Vec<String>, String> {
     let (mut done, mut to_expand) = (Vec::new(), vec![glob.strip_prefix('!').unwrap_or(glob).to_owned()]);
     while let Some(glob) = to_expand.pop() {
         match first_braces(&glob).as_slice() {

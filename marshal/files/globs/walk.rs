@@ -13,9 +13,23 @@ use std::path::{Path, PathBuf};
 use globset::{Candidate, GlobSet};
 use walkdir::WalkDir;
 
-use super::patterns::{Alternative, Match, glob_set};
+use super::patterns::{Alternative, glob_set};
 
 const MAX_FILES: usize = 1_000_000;
+
+/// A file, and the globs that match it.
+pub(crate) struct Match {
+    /// The path as the globs spell it, which is usually relative to the step's folder.
+    pub(crate) path: PathBuf,
+    /// This is empty for a link to a folder whose files are listed under another path.
+    pub(crate) globs: Vec<Alternative>,
+}
+
+impl AsRef<Path> for Match {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}
 
 pub(super) struct Walk<'a> {
     /// The folder that relative globs start from.
@@ -90,8 +104,8 @@ impl<'a> Walk<'a> {
             let is_start = below.is_empty();
             let path = if is_start { start.to_owned() } else { start.join(below) };
             let candidate = Candidate::new(&path);
-            let is_left_out =
-                self.excluded.is_match_candidate(&candidate) || (!is_start && path.ends_with(".git"));
+            let is_left_out = self.excluded.is_match_candidate(&candidate)
+                || (!is_start && (path.ends_with(".git") || path.ends_with(".jj")));
             let matching = if is_left_out { Vec::new() } else { self.wanted.matches_candidate(&candidate) };
             let may_hold_matches = |walk: &Self| {
                 let is_shallow = path.components().count() < walk.deepest;

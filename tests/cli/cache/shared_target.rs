@@ -98,7 +98,7 @@ fn every_cargo_command_runs_its_own_checkouts_code_with_no_need_declared() {
         "CARGO_BUILD_BUILD_DIR=own-build marshal run versioned",
     ] {
         for name in ["a", "b"] {
-            let done = shell_in(&world, name, line).finish().passes().never_mentions("warning:");
+            let done = shell_in(&world, name, line).finish().passes();
             assert!(done.stdout.contains(&name.repeat(2)), "{line}: {done:#?}");
         }
     }

@@ -61,7 +61,9 @@ fn the_oldest_finished_jobs_go_once_the_logs_pass_1_gib() {
     };
     let from_earlier_release = finish_large_job("a");
     let description = format!("../state/jobs/{from_earlier_release}/job.json");
-    world.write(&description, world.read(&description).replace(r#""has_size_limit":true,"#, ""));
+    let mut fields: serde_json::Value = serde_json::from_str(&world.read(&description)).unwrap();
+    fields.as_object_mut().unwrap().remove("has_size_limit").unwrap();
+    world.write(&description, fields.to_string());
 
     let second = finish_large_job("b");
     assert_eq!(each(&world.json("jobs"), "id"), json!([second, from_earlier_release]));

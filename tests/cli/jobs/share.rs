@@ -36,6 +36,7 @@ fn three_callers_cause_one_run_and_one_that_leaves_ends_nothing() {
         world
             .marshal(SHARE)
             .envs([("TMUX_PANE", name), ("CODEX_THREAD_ID", name), ("CLAUDE_CODE_SESSION_ID", name)])
+            .env("PATH", format!("/codex/tmp/arg0-linux/codex-arg0{name}:{}", world.search_path()))
             .start()
     };
     let mut agents = ["a", "b", "c"].map(ask);

@@ -38,7 +38,7 @@ fn a_program_under_a_scripts_shell_gets_its_signal_although_the_shell_shows_no_e
     let world = World::new();
     world.program("server", "trap 'touch ended; exit' TERM; hold it & wait");
     let script =
-        "export PATH=$0 PROJECT=$1 npm_lifecycle_script=server npm_config_user_agent=npm/10; server; :";
+        "export PATH=$0 HOLDS=$1 npm_lifecycle_script=server npm_config_user_agent=npm/10; server; :";
     let mut run = world
         .marshal("run --resource r -- env -i /bin/sh -c")
         .args([script, &world.search_path()])

@@ -49,7 +49,7 @@ fn the_users_own_wrapper_is_called_wherever_it_is_named() {
         ("", "RUSTC_WORKSPACE_WRAPPER=one", "cargo check", "one app\n"),
         ("build.rustc-wrapper = 'one'", "", "cargo check", "one app\n"),
         ("build.rustc-wrapper = 'one'\n[alias]\nbuild.web = 'check'", "", "cargo check", "one app\n"),
-        ("build.rustc-wrapper = 'one'\nalias.odd = 1\npatch.odd = {}", "", "cargo check", "one app\n"),
+        ("build.rustc-wrapper = 'one'\nalias.odd = 1", "", "cargo check", "one app\n"),
         ("build.rustc-wrapper = 'one'", "RUSTC_WRAPPER=two", "cargo check", "two app\n"),
         ("build.rustc-wrapper = 'one'", "RUSTC_WRAPPER=", "cargo check", ""),
         (

@@ -9,7 +9,7 @@ use crate::support::*;
 const CLEANS_UP: &str = r#"
 resources.r.capacity = 1
 [steps.first]
-shell = "trap 'echo INT >> heard' INT; hold work; hold clean-up; trap - INT; kill -INT $$"
+shell = "trap 'echo INT >> heard' INT; hold work || true; hold clean-up; trap - INT; kill -INT $$"
 needs = ["r"]
 [steps.second]
 run = "touch later"
@@ -153,7 +153,7 @@ fn a_daemon_in_a_session_of_its_own_is_spared() {
 #[test]
 fn after_ctrl_c_the_slot_is_held_for_a_clean_up_that_outlives_its_parent() {
     let world = World::new();
-    world.program("tidy", "trap : INT; hold work; hold clean-up");
+    world.program("tidy", "trap : INT; hold work || true; hold clean-up");
     world.write("parent.js", "require('child_process').spawn('tidy', { stdio: 'ignore' })");
     let terminal = Terminal::open(&world, 80, "bash --norc -i");
     terminal.shows("ready>");

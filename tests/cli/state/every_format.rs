@@ -226,8 +226,11 @@ fn a_jobs_files_say_that_its_checkout_has_changed_and_its_result_was_delivered()
 }
 
 #[test]
-fn a_stamp_keeps_its_step_up_to_date_and_names_what_changed() {
+fn a_stamp_opens_and_is_replaced_by_one_that_counts_more_inputs() {
     let fixture = Fixture::new();
+    // The script now runs under another shell. A stamp that did not open would give `never-ran`.
+    assert_eq!(fixture.json("why copy")["steps"][0]["changed"]["what"], "definition");
+    fixture.run("run copy").passes();
     fixture.run("why copy").passes().prints("`copy` is up to date\n");
     fs::remove_file(fixture.path("app/output.txt")).unwrap();
     assert_eq!(

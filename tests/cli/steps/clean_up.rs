@@ -119,7 +119,7 @@ fn a_sequence_is_cleaned_up_once_any_of_it_has_started() {
 fn a_sequence_is_cleaned_up_if_only_what_it_comes_after_has_run() {
     let world = World::with(
         "[steps]
-        up.shell = 'echo up >> order'
+        up = { shell = 'echo up >> order; touch is-up', outputs = 'is-up' }
         test = { shell = 'echo test >> order', sources = 'marshal.toml' }
         down.shell = 'echo down >> order'
         all = { after = ['up'], sequence = ['test'], finally = ['down'] }",

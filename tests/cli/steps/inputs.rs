@@ -84,7 +84,7 @@ fn a_step_is_never_skipped_after_one_that_always_runs_and_declares_nothing() {
 
 #[test]
 fn the_toolchain_and_cargos_settings_are_inputs() {
-    let rustc = "printf '#!/bin/sh\\n%s \"$@\" && test \"$1\" != -vV || cat \"$PROJECT/../version\"' \"$(command -v rustc)\"";
+    let rustc = "printf '#!/bin/sh\\n%s \"$@\" || exit\\ntest \"$1\" != -vV || cat \"$PROJECT/../version\"' \"$(command -v rustc)\"";
     for command in ["cargo = 'check'", "shell = 'cd . && cargo check'"] {
         let world = World::with(&format!("steps.s = {{ {command}, sources = 'src' }}"));
         world.package("", "fn main() { let unused = 1; }");

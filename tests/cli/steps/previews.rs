@@ -8,10 +8,11 @@ resources.api.windows = [{ limit = 10, every = "1d" }]
 
 [steps]
 gen = { shell = "echo gen >> order", sources = ["input"], needs = { api = 6 } }
-lint = { shell = "echo lint >> order" }
+lint = { shell = "echo lint >> order; touch linted", outputs = ["linted"] }
 test = { shell = ["echo test >> order", 'echo "$@"'], needs = { r = 1, api = 3 }, after = ["gen"], finally = ["tidy"], env.A = "1" }
 tidy.run = ["echo", "all done"]
 ci.sequence = ["lint", "test"]
+prepare.sequence = ["lint", "gen"]
 "#;
 
 fn project() -> World {
@@ -23,7 +24,7 @@ fn project() -> World {
 #[test]
 fn a_dry_run_shows_the_plan_and_changes_nothing() {
     let world = project();
-    world.run("run gen").passes();
+    world.run("run prepare").passes();
     let _holder = world.holder("holder", "--resource r");
     let state = || {
         world
@@ -55,7 +56,7 @@ fn a_dry_run_shows_the_plan_and_changes_nothing() {
     world.run("run --dry-run --detach ci").passes();
 
     assert_eq!(state(), before);
-    assert_eq!(world.order(), "gen holder");
+    assert_eq!(world.order(), "lint gen holder");
     assert!(!world.has("ran"));
 }
 
@@ -89,7 +90,7 @@ fn a_budget_that_will_not_last_is_refused_before_the_first_step() {
 #[test]
 fn a_step_that_is_up_to_date_does_not_count_against_the_budget() {
     let world = project();
-    world.run("run gen").passes();
+    world.run("run prepare").passes();
     world.run("run ci").passes();
-    assert_eq!(world.order(), "gen lint test");
+    assert_eq!(world.order(), "lint gen lint test");
 }

@@ -126,7 +126,8 @@ fn a_group_waits_for_a_service_that_runs_until_it_is_stopped_unless_a_step_waits
 
 #[test]
 fn what_a_probe_leaves_behind_is_ended() {
-    let world = with_ready("{ shell = 'hold left & until [ -e left.pid ]; do sleep 0.01; done' }");
+    let world =
+        with_ready("{ shell = 'test -e db.pid; hold left & until [ -e left.pid ]; do sleep 0.01; done' }");
     world.run("run use").passes();
     until("it has ended", || !is_alive(world.began("left")));
 }

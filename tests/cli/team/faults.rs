@@ -95,7 +95,10 @@ fn a_machine_that_vanishes_is_passed_once_its_lease_has_lapsed() {
         run.signal_group(Signal::SIGKILL);
     }
     let _next = team.holder_on("b", "next", "--resource staging");
-    assert_eq!(team.sql("select expires < now() from marshal.claims where claim like '%hold first%'"), "t");
+    assert_eq!(
+        team.sql("select expires < now() from marshal.claims where claim like '%\"label\":\"sh\"%'"),
+        "t"
+    );
     assert_eq!((team.order(), team.spent()), ("first next".into(), json!(6)));
 }
 
@@ -185,7 +188,7 @@ fn all_that_the_command_left_is_dead_before_its_machines_slot_is_freed() {
     let team = Team::with("");
     team.set_lease("18s");
     team.program("stubborn", STUBBORN);
-    let script = r#"(env -i PATH="$PATH" PROJECT="$PROJECT" stubborn &); hold first"#;
+    let script = r#"(env -i PATH="$PATH" PROJECT="$PROJECT" HOLDS="$HOLDS" stubborn &); hold first"#;
     let mut first = team.on("far", "run --resource staging --resource local -- sh -c").arg(script).start();
     team.began("stubborn");
     let mut next = team.on("far", "run --resource local -- sh -c 'echo next >> log; sleep 0.3'").start();

@@ -144,7 +144,7 @@ fn check_codex_with_other_settings(home: &Home) -> Result<()> {
     home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["a sandbox that cannot reach the queue"])?;
     home.marshal("setup --yes --quiet")?;
     home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["it stands before", "can write the state folder"])?;
-    Ok(())
+    check_three_share_one_run(home, Agent::Codex)
 }
 
 fn check_three_share_one_run(home: &Home, agent: Agent) -> Result<()> {
