@@ -104,7 +104,7 @@ impl DeclaredFiles {
             let value = value.as_ref().map_or(callers_value.as_encoded_bytes(), Expanded::as_bytes);
             variables.push((name.clone(), Digest::from_parts([name.as_bytes(), value])));
         }
-        // The command inherits the rest of the caller's variables, most of which are no business of its.
+        // Most inherited variables do not affect the command, so only tool settings and those it names count.
         let expanded = self.expanded_names(given);
         for (name, value) in std::env::vars_os() {
             if let Some(name) = name.to_str()

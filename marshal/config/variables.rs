@@ -29,7 +29,7 @@ pub(crate) struct StepVariables<'a> {
     /// The names of all the declared variables, in the order of the file.
     names: Vec<String>,
     slots: &'a BTreeSet<String>,
-    /// The variables by which marshal tells every step of a folder.
+    /// The variables that marshal sets to a folder for every step, with their values.
     folders: [(&'static str, &'a Path); 2],
     /// How many bytes have been copied from one variable into another.
     substituted_bytes: usize,

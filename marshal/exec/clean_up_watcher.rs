@@ -162,10 +162,7 @@ impl WatchedRun {
         loop {
             let abandoned: Vec<usize> =
                 (0..self.plan.steps.len()).filter(|&step| self.is_abandoned(step)).collect();
-            let is_busy = |other: usize| {
-                abandoned.contains(&other)
-                    || self.started.get(&other).is_some_and(|started| started.command.command_is_alive())
-            };
+            let is_busy = |other: usize| abandoned.contains(&other) || self.is_running(other);
             let is_due = |&&index: &&usize| {
                 let step = &self.plan.steps[index];
                 let mut before = step
@@ -175,9 +172,7 @@ impl WatchedRun {
                     .chain(step.dependents())
                     .copied()
                     .chain(step.links.clean_up.clone());
-                let is_running =
-                    self.started.get(&index).is_some_and(|started| started.command.command_is_alive());
-                !is_running && !before.any(is_busy)
+                !self.is_running(index) && !before.any(is_busy)
             };
             if let Some(&step) = abandoned.iter().find(is_due) {
                 return Some(self.take_over(step));
@@ -209,6 +204,10 @@ impl WatchedRun {
             tickets: holders.iter().map(|holder| holder.ticket).collect(),
             slots: holders.first().map(|holder| holder.slots.clone()).unwrap_or_default(),
         }
+    }
+
+    fn is_running(&self, step: usize) -> bool {
+        self.started.get(&step).is_some_and(|started| started.command.command_is_alive())
     }
 
     /// Whether the step has started, and some command of its clean-up has yet to run.

@@ -1,7 +1,8 @@
 //! Telling whether a step is up to date, and writing the stamp that says so.
 //!
 //! A step is up to date if its recipe and the content of its sources and outputs are those of its last
-//! passing run. The outputs of the steps before it count as its sources. To save reading files, content hashes are cached under each file's metadata hash.
+//! passing run. The outputs of the steps before it count as its sources. To save reading files, content
+//! hashes are cached under each file's metadata hash.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};

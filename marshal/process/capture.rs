@@ -15,6 +15,7 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
 
 use super::helper::{self, Helper, Role};
+use crate::sys::stdio::{self, Author, Stream};
 
 pub(crate) const BUFFER_BYTES: usize = 64 * 1024;
 
@@ -98,34 +99,20 @@ impl Capture {
 pub(crate) fn drainer_main() -> io::Result<()> {
     helper::close_inherited_descriptors(None);
     let duplicate = |descriptor: BorrowedFd| descriptor.try_clone_to_owned().map(File::from);
-    let (source, sink) = (duplicate(io::stdin().as_fd())?, duplicate(io::stdout().as_fd())?);
+    let source = duplicate(io::stdin().as_fd())?;
     io::copy(&mut duplicate(io::stderr().as_fd())?, &mut io::sink())?;
 
     let mut buffer = vec![0; BUFFER_BYTES];
     loop {
         match read(&source, &mut buffer) {
             // A closed terminal or a full disk must not stop the reading.
-            Chunk::Bytes(bytes) => drop(write_all(&sink, bytes)),
+            Chunk::Bytes(bytes) => drop(stdio::write(Stream::Out, Author::Marshal, bytes)),
             Chunk::NotYet => {
                 _ = poll(&mut [PollFd::new(source.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)
             }
             Chunk::End => return Ok(()),
         }
     }
-}
-
-/// Another process may have made the sink non-blocking, which must not cost any output.
-fn write_all(mut sink: &File, mut bytes: &[u8]) -> io::Result<()> {
-    while !bytes.is_empty() {
-        match sink.write(bytes) {
-            Ok(written) => bytes = &bytes[written..],
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
-                _ = poll(&mut [PollFd::new(sink.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }
 
 fn read<'a>(mut source: &File, buffer: &'a mut [u8]) -> Chunk<'a> {

@@ -52,7 +52,9 @@ impl LeaseLink {
         self.reports.poll_fd()
     }
 
-    /// Has the lease holder keep the lease while `process` lives. One that is gone is found by its reports.
+    /// Has the lease holder keep the lease while `process` lives.
+    ///
+    /// A failed send is ignored, since the end of its reports shows that the lease holder has died.
     pub(super) fn watch_process(&self, process: Pid, ticket: TicketId) {
         let _ = self.commands.send(&ToWatcher::Started(process.as_raw().cast_unsigned(), ticket));
     }

@@ -21,7 +21,7 @@ impl Starting {
     }
 
     /// Returns `true` once it is known that no other program answers the step's `ready` command.
-    pub(super) fn rules_out_a_stranger(
+    pub(super) fn passes_early_probe(
         &mut self,
         index: usize,
         guard: &JointGuard,

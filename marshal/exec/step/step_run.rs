@@ -297,7 +297,7 @@ impl<'a> StepRun<'a> {
                 context,
             );
         };
-        match starting.rules_out_a_stranger(self.index, guard, context) {
+        match starting.passes_early_probe(self.index, guard, context) {
             Ok(true) if starting.lease_check.is_complete(&self.slot, context) => {}
             Ok(_) => return Stage::Starting(starting),
             Err(problem) => return self.fail(problem, Some(starting.record), context),

@@ -8,7 +8,7 @@ use crate::sys::files::with_tilde;
 
 pub(super) fn take_over(step: &Step, ticket: TicketId, run: &mut RunContext) -> Result<()> {
     for target in &step.shared_targets {
-        // A step that builds will replace what was removed, so only any other needs to hear of it.
+        // A step that builds will replace what was removed, so it gets no warning.
         if let Some(other) = target.take_over(run.queue, ticket)?
             && step.target_use == TargetUse::RunsPrograms
         {

@@ -42,7 +42,7 @@ pub(super) enum Obstacle<'a> {
     Closed(Box<WaitReason>),
     /// The amount does not fit the budget until it resets.
     BudgetExhausted { resets: Timestamp },
-    /// An exclusive resource is held or reserved, or a target folder is by another checkout.
+    /// An exclusive resource is held or reserved, or another checkout has the target folder.
     ResourceHeld,
     /// Too few units of a counted resource are free.
     NoCapacity,

@@ -1,8 +1,9 @@
 //! Finds out whether a ticket's run is alive, and whether it is suspended.
 //!
 //! A ticket is alive while its process holds a `flock` on its file, or while its command or its clean-up
-//! watcher holds a record lock on a file in `commands/`. The kernel drops both locks when a process dies, so no pid or age has to
-//! be trusted. A suspended process keeps its locks, and only its heartbeat shows that it has stopped.
+//! watcher holds a record lock on a file in `commands/`. The kernel drops both locks when a process dies, so
+//! no pid or age has to be trusted. A suspended process keeps its locks, and only its heartbeat shows that it
+//! has stopped.
 
 use std::fs::File;
 use std::io::{self, Read};
