@@ -30,7 +30,13 @@ pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
         }
         Ok(ShimDecision::PassThrough) => None,
         Ok(ShimDecision::Refuse(problem)) => return Err(problem),
-        Err(problem) => Some(run_unqueued(program, problem)),
+        Err(problem) => {
+            let unqueued = run_unqueued(program, problem);
+            match shim::decide_without_config(program, &call.real, args) {
+                Ok(ShimDecision::Queue(plan)) => Some(queue(program, &plan)),
+                _ => Some(unqueued),
+            }
+        }
     };
     let mut command = match order {
         Some(ShimOrder::Become(command)) => command.into_command(),

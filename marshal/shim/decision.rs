@@ -90,6 +90,21 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
     }
 }
 
+/// Decides about a command whose config cannot be used. It takes no slot, but must not build into a target
+/// folder while another checkout runs what is there.
+pub(crate) fn decide_without_config(
+    program: ShimProgram,
+    real: &Path,
+    args: &[OsString],
+) -> Result<ShimDecision> {
+    const REASON: &str = "the config cannot be used";
+    let folder = std::env::current_dir().unwrap_or_default();
+    match ShimCommand::classify(program, invocation(real, args, &folder)) {
+        Some(command) => without_needs(&Config::without_files(folder, Project::None), command, REASON),
+        None => pass_through(REASON),
+    }
+}
+
 /// Keeps a command that has to run without the queue from taking another checkout's build for its own.
 pub(crate) fn discard_shared_builds(real: &Path, args: &[OsString]) -> Result<()> {
     let folder = std::env::current_dir().unwrap_or_default();

@@ -8,5 +8,5 @@ mod decision;
 pub(crate) mod link;
 mod program;
 
-pub(crate) use decision::{ShimDecision, decide, discard_shared_builds};
+pub(crate) use decision::{ShimDecision, decide, decide_without_config, discard_shared_builds};
 pub(crate) use program::ShimProgram;

@@ -120,6 +120,26 @@ fn a_failing_test_fails_beside_a_checkout_where_it_passes() {
 }
 
 #[test]
+fn a_checkout_with_a_broken_config_still_waits_for_the_folder() {
+    let world = checkouts();
+    world.install_shim();
+    world.write("../b/marshal.toml", "nonsense");
+    let mut first = start_in(&world, "a", "run script");
+    world.began("a");
+    let mut waiting = Vec::new();
+    for (line, printed) in [("cargo build", ""), ("cargo run", "bb")] {
+        let second = shell_in(&world, "b", &format!(". ../profile; {line}")).start();
+        second.until_it_says("`cargo's target folder` is held by `script`");
+        waiting.push((second, printed));
+    }
+    world.release("a");
+    first.finish().passes().prints("aa");
+    for (mut second, printed) in waiting {
+        second.finish().passes().prints(printed);
+    }
+}
+
+#[test]
 fn a_checkout_waits_for_anothers_command_but_not_for_its_own_or_for_a_server() {
     let world = checkouts();
     let mut first = start_in(&world, "a", "run script");
