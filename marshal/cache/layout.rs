@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::tools::cargo::build::{CargoBuild, CompileDepth};
-use crate::tools::cargo::build_dir::{FINGERPRINTS, entries, is_hash, name_and_hash, profiles};
+use crate::tools::cargo::build_dir::{FINGERPRINTS, entries, name_and_hash, profiles, unit_folders};
 
 /// A profile lies in the build folder, or in a target's folder within that.
 const DEEPEST_PROFILE: usize = 2;
@@ -144,16 +144,6 @@ pub(super) fn count_libraries(folder: &Path, build: &CargoBuild, depth: CompileD
         }
     }
     libraries.len()
-}
-
-/// The package, hash and path of each, in the layout by unit.
-fn unit_folders(profile: &Path) -> impl Iterator<Item = (String, String, PathBuf)> + use<> {
-    let of_package = |(package, folder): (String, PathBuf)| {
-        let units =
-            entries(&folder).filter(|(hash, unit)| is_hash(hash) && unit.join("fingerprint").is_dir());
-        units.map(move |(hash, unit)| (package.clone(), hash, unit))
-    };
-    entries(&profile.join("build")).flat_map(of_package)
 }
 
 fn stem(name: &str) -> &str {

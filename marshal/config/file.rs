@@ -7,7 +7,7 @@ use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
 
 use super::deserializer::{self, Located};
-use super::field_types::{Named, Strings, Switch, parsed_type};
+use super::field_types::{Named, Priority, Strings, Switch, parsed_type};
 use super::node::Node;
 use super::resource::DeclaredResource;
 use super::resource_table::ResourceTable;
@@ -34,6 +34,8 @@ pub(super) struct FileTable {
     /// How many compilers run at once, and how many CPUs there are to lend. The default is the machine's.
     #[schemars(extend("x-mistaken-as" = ["jobs", "cores"]))]
     cpus: Option<CpuCount>,
+    /// Added to the priority of each run that a coding agent starts. Only your own file may set it.
+    agent_priority: Option<Priority>,
     /// Environment variables to set for every step.
     #[schemars(extend("x-mistaken-as" = ["environment", "vars"]))]
     env: Named<TemplateValue>,
@@ -75,6 +77,7 @@ pub(super) enum FileKind {
 /// What one file declares, before it is merged with the other.
 pub(super) struct ConfigFile {
     pub(super) cpus: Option<Setting<u32>>,
+    pub(super) agent_priority: i32,
     pub(super) resources: Vec<DeclaredResource>,
     pub(super) steps: Vec<DeclaredStep>,
     pub(super) variables: DeclaredVariables,
@@ -108,6 +111,7 @@ impl ConfigFile {
         }
         Ok(Self {
             cpus: table.cpus.map(|cpus| Setting { value: cpus.0, origin: Origin::File(source.clone()) }),
+            agent_priority: table.agent_priority.map_or(0, |priority| priority.0),
             resources,
             steps,
             variables: DeclaredVariables::new(table.env, table.dotenv, source)?,
@@ -126,12 +130,18 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(team) = root.entry("team") {
                 return Err(team::refuse_in_project(&team.key_location()));
             }
+            if let Some(entry) = root.entry("agent-priority") {
+                let problem = entry.key_location().problem("a project's file cannot set `agent-priority`");
+                return Err(
+                    problem.help("it is about who uses the machine, so set it in your own marshal.toml")
+                );
+            }
         }
         FileKind::User => {
             if let Some(entry) = ["steps", "env", "dotenv"].into_iter().find_map(|key| root.entry(key)) {
                 let problem = entry
                     .key_location()
-                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team` and `warm-start`");
+                    .problem("your own file holds only `resources`, `cpus`, `agent-priority`, `shim`, `team` and `warm-start`");
                 return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
             }
         }

@@ -38,6 +38,8 @@ pub(crate) struct Config {
     /// The variables that the top of the project's file sets for every step.
     pub(crate) variables: DeclaredVariables,
     pub(crate) cpus: Cpus,
+    /// What is added to the priority of each run that a coding agent starts.
+    pub(crate) agent_priority: i32,
     pub(crate) shim: ShimRules,
     team: TeamTable,
     pub(crate) warm_start: DeclaredWarmStart,
@@ -112,6 +114,7 @@ impl Config {
             steps: OnceCell::new(),
             variables: DeclaredVariables::default(),
             cpus: Cpus(None),
+            agent_priority: 0,
             shim: ShimRules::default(),
             team: TeamTable::default(),
             warm_start: DeclaredWarmStart::Unset,
@@ -204,6 +207,7 @@ impl Config {
     fn overlay(&mut self, file: ConfigFile) {
         self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
         self.shim.0.extend(file.shim.0);
+        self.agent_priority = file.agent_priority;
         self.team = file.team;
         self.warm_start.overlay(file.warm_start);
         let earlier_count = self.resources.len();

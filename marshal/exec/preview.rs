@@ -1,7 +1,7 @@
 //! What a plan would do if it began now, for `why` and a dry run. Nothing here changes anything.
 
 use crate::model::{Result, Staleness, WaitReason};
-use crate::pace::usage_estimate;
+use crate::pace::usage_estimate::StepHistory;
 use crate::plan::{Plan, Step};
 use crate::policy::BudgetWait;
 use crate::queue::{Queue, Request};
@@ -69,7 +69,7 @@ pub(crate) fn preview(queue: &Queue, plan: &Plan) -> Result<Vec<StepPreview>> {
 
 /// The request that the step would make of the queue.
 pub(crate) fn request(queue: &Queue, step: &Step) -> Request {
-    usage_estimate::request(queue, step, &usage_estimate::history_key(step))
+    StepHistory::new(queue, step).request(step)
 }
 
 /// Finds a step that could not get its budget in time. If the ledger cannot be read, each step reports that

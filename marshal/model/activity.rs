@@ -24,6 +24,9 @@ pub(crate) struct Activity {
     /// How long the step has been held back in all, with compilers waiting and none running.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     pub(crate) held_back: Duration,
+    /// The CPU time that the step is expected to use from now on, in seconds, if there is an estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cpu_seconds_left: Option<u64>,
     /// When this phase is likely to end, judging by past runs.
     #[serde(skip)]
     pub(crate) expected_end: Option<Timestamp>,

@@ -12,6 +12,9 @@ pub(crate) struct Compiler {
     /// The ticket of the run that it belongs to.
     pub(crate) run: TicketId,
     pub(crate) kind: CompileKind,
+    /// Which of cargo's units it compiles, if its command line says so.
+    #[serde(default)]
+    pub(crate) unit: Option<CompiledUnit>,
     /// The peak memory that earlier compiles of its crate suggest, or 0 if there were none.
     pub(crate) expected_bytes: u64,
     pub(crate) arrived: Moment,
@@ -24,25 +27,30 @@ pub(crate) struct Compiler {
     pub(crate) usage: Usage,
 }
 
-/// What a compiler builds. The variants are ordered from the least like a cold build to the most.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// One of cargo's units of work, which is one target of a package, built in one way.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct CompiledUnit {
+    /// Cargo's `PACKAGE-HASH`, which is the same in every worktree.
+    pub(crate) name: String,
+    /// The folder that the compiler writes to.
+    pub(crate) out_dir: String,
+}
+
+/// Whether a compiler can build on an earlier compile of its crate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum CompileKind {
     /// A crate that the target folder already has an earlier build of.
     Rebuild,
-    /// The first build of one of the project's own crates.
-    FirstBuild,
-    /// The first build of a crate from a registry or from git. An unknown kind is read as this too.
+    /// An unknown kind is read as this too.
     #[serde(other)]
-    Dependency,
+    FirstBuild,
 }
 
 /// The running totals of one run's compilers.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct CompileTotals {
     pub(crate) run: TicketId,
-    /// How much of the run's early allowance its finished compilers have used.
-    pub(crate) spent: Duration,
     /// When its latest compiler ended.
     pub(crate) last_end: Option<Moment>,
     /// When its recent compilers ended, newest first, without those that another has followed. A permit
@@ -57,13 +65,6 @@ pub(crate) struct CompileTotals {
 
 impl CompileTotals {
     pub(crate) fn empty(run: TicketId) -> Self {
-        Self {
-            run,
-            spent: Duration::ZERO,
-            last_end: None,
-            gaps: Vec::new(),
-            held_back: Duration::ZERO,
-            ran_out_of_memory: false,
-        }
+        Self { run, last_end: None, gaps: Vec::new(), held_back: Duration::ZERO, ran_out_of_memory: false }
     }
 }

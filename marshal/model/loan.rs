@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Seniority, TicketId};
+use super::{Moment, TicketId};
 
 /// The loan of one step, which uses one CPU of its own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,9 +23,6 @@ pub(crate) struct Loan {
 /// The extra facts about a cargo whose compilers are paced. It may hold tokens for which it has no CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PacedLoan {
-    pub(crate) seniority: Seniority,
-    /// Whether the run is still within the allowance that lets its compilers go first.
-    pub(crate) is_early: bool,
     /// How many CPUs it uses, including its own. It is 0 while the run sleeps.
     pub(crate) in_use: u32,
 }

@@ -25,6 +25,7 @@ mod provenance;
 mod public_label;
 mod resource;
 mod run;
+mod size;
 mod stored_ending;
 mod ticket;
 mod ticket_name;
@@ -40,7 +41,7 @@ pub use resource::Scope;
 
 pub(crate) use activity::{Activity, Phase};
 pub(crate) use budget::{Settlement, WindowUse};
-pub(crate) use compiler::{CompileKind, CompileTotals, Compiler};
+pub(crate) use compiler::{CompileKind, CompileTotals, CompiledUnit, Compiler};
 pub(crate) use ending::{Ending, Fault, FaultKind, Outcome, exit};
 pub(crate) use extensible::Extensible;
 #[cfg(feature = "cli")]
@@ -59,6 +60,7 @@ pub(crate) use provenance::Provenance;
 pub(crate) use public_label::public_label;
 pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
 pub(crate) use run::{Cost, HistoryKey, RankPoints, RunRecord, UsageBesideCompilers, WindowLevel};
+pub(crate) use size::{CommandSize, RunSize, whole_seconds};
 pub(crate) use stored_ending::OutcomeName;
 pub(crate) use ticket::{Granted, Shape, Ticket, TicketOwner};
 pub(crate) use ticket_name::{ResourceMask, Seniority, ShapeHash, TicketId, TicketName, TicketStage};

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Provenance;
+use super::{Provenance, RunSize, whole_seconds};
 
 /// A holder or a waiter, as a reason describes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Party {
     /// The folder that it was started in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
+    /// The CPU time that it is expected to use from now on, in seconds, if there is an estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_seconds_left: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Uuid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,10 +44,16 @@ impl Party {
             since,
             units: 0,
             cwd: None,
+            cpu_seconds_left: None,
             job: None,
             pid_namespace: None,
             provenance: Box::default(),
         }
+    }
+
+    /// Adds the latest estimate of a run that has started.
+    pub(crate) fn with_size(self, size: Option<RunSize>) -> Self {
+        Self { cpu_seconds_left: size.and_then(|size| size.estimate).map(whole_seconds), ..self }
     }
 
     pub(crate) fn run_id(&self) -> String {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Clocks, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, TicketId, TicketName,
-    UsageEstimate,
+    Clocks, CommandSize, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, TicketId,
+    TicketName, UsageEstimate, whole_seconds,
 };
 
 /// A request in the queue. It is a waiter until it has a grant, and a holder from then on.
@@ -103,6 +103,11 @@ impl Shape {
         self.usage_estimate.is_some_and(|estimate| estimate.skips_busy_slot)
     }
 
+    /// Returns the size by which the run competes for a busy slot.
+    pub(crate) fn size(&self) -> Option<CommandSize> {
+        self.usage_estimate?.size
+    }
+
     /// Returns the memory that must be free for the run to start, if it waits for any.
     pub(crate) fn memory(&self) -> Option<MemoryDemand> {
         self.usage_estimate?.memory
@@ -179,6 +184,8 @@ impl Ticket {
             since = now.wall.checked_sub(now.moment.since(moment)).unwrap_or(now.wall);
         }
         let need = resource.and_then(|resource| self.need(resource));
+        // The ticket's estimate is out of date as soon as the run starts.
+        let estimate = if self.grant.is_none() { self.shape.size().and_then(|size| size.cpu) } else { None };
         Party {
             id: self.id().to_string(),
             label: self.owner.label.clone(),
@@ -186,6 +193,7 @@ impl Ticket {
             since,
             units: need.map_or(0, |need| need.demand.units),
             cwd: self.owner.cwd.clone(),
+            cpu_seconds_left: estimate.map(whole_seconds),
             job: self.owner.job,
             pid_namespace: self.owner.pid_namespace,
             provenance: Box::new(self.owner.provenance.clone()),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Moment, Seniority, TicketId, WaitReason};
+use super::{CommandSize, Moment, RunSize, Seniority, TicketId, WaitReason};
 
 /// What a tree of processes used when it was last measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub(crate) struct RunUsage {
     #[serde(rename = "compilers_to_grow")]
     pub(crate) compiler_growth: u64,
     pub(crate) work: Workload,
+    #[serde(default)]
+    pub(crate) size: RunSize,
     /// How its compilers are paced, or `None` if they are not.
     pub(crate) pacing: Option<Pacing>,
 }
@@ -49,9 +51,9 @@ pub(crate) struct WarmWait {
 pub(crate) enum Workload {
     /// The run has paced compilers, running or waiting.
     Compiling,
-    /// The run has not been busy for long since its start or its last compiler.
+    /// The run has hardly been busy since its start or its last compiler.
     Light,
-    /// The run has been busy for long without a compiler. An unknown workload is read as this too.
+    /// The run keeps working without a compiler. An unknown workload is read as this too.
     #[serde(other)]
     Heavy,
 }
@@ -77,12 +79,15 @@ pub(crate) enum WorkKind {
 /// What is expected of a run that is admitted by measurement.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct UsageEstimate {
-    /// Whether the run starts without waiting for a busy slot. A short run does, and so does cargo, whose
-    /// compilers wait for permits instead.
+    /// Whether the run starts without waiting for a busy slot, as cargo does. Its compilers wait for permits
+    /// instead.
     #[serde(rename = "skips_turn")]
     pub(crate) skips_busy_slot: bool,
     /// The memory that must be free for it, or `None` if it starts however little is free.
     pub(crate) memory: Option<MemoryDemand>,
+    /// The size by which it competes for a busy slot, or `None` if it needs none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) size: Option<CommandSize>,
 }
 
 /// The memory that a run or a compiler needs in order to start.
@@ -98,5 +103,10 @@ impl Usage {
     /// Returns the usage of a tree that has not been measured yet. It counts as busy.
     pub(crate) fn at_start(now: Moment) -> Self {
         Self { heartbeat: now, bytes: 0, millicpus: 0, is_busy: true }
+    }
+
+    /// Returns its CPU use, rounded to whole CPUs.
+    pub(crate) fn whole_cpus(&self) -> u64 {
+        self.millicpus.saturating_add(500) / 1000
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use uuid::Uuid;
 
-use crate::model::CompileKind;
+use crate::model::{CompileKind, CompiledUnit};
 use crate::sys::process_info::CRATE_VARIABLE;
 
 /// The beginnings of the arguments that affect how much memory a compile takes.
@@ -17,6 +17,7 @@ pub(super) struct Compilation {
     /// A hash of the crate and the profile, under which the compile's peak memory is stored.
     pub(super) key: Uuid,
     pub(super) kind: CompileKind,
+    pub(super) unit: Option<CompiledUnit>,
 }
 
 impl Compilation {
@@ -38,14 +39,11 @@ impl Compilation {
         let dep_info = [crate_name.as_bytes(), suffix.unwrap_or_default(), b".d"].concat();
         let is_rebuild = value_of("--out-dir")
             .is_some_and(|folder| Path::new(folder).join(OsStr::from_bytes(&dep_info)).exists());
-        let kind = if is_rebuild {
-            CompileKind::Rebuild
-        } else if value_of("--cap-lints").is_some() {
-            // Cargo caps the lints only of crates that are not the user's own.
-            CompileKind::Dependency
-        } else {
-            CompileKind::FirstBuild
-        };
-        Some(Self { key: Uuid::new_v5(&Uuid::NAMESPACE_OID, &key_parts.join(&0)), kind })
+        let kind = if is_rebuild { CompileKind::Rebuild } else { CompileKind::FirstBuild };
+        let unit = suffix.zip(value_of("--out-dir")).map(|(suffix, out_dir)| CompiledUnit {
+            name: format!("{}{}", package.display(), String::from_utf8_lossy(suffix)),
+            out_dir: out_dir.to_string_lossy().into_owned(),
+        });
+        Some(Self { key: Uuid::new_v5(&Uuid::NAMESPACE_OID, &key_parts.join(&0)), kind, unit })
     }
 }

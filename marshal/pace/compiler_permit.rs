@@ -2,8 +2,9 @@
 
 use nix::poll::poll;
 
+use super::compilation::Compilation;
 use super::compilers::{self, PaceReader};
-use crate::model::{CompileKind, Compiler, Moment, TicketId, Usage};
+use crate::model::{Compiler, Moment, TicketId, Usage};
 use crate::policy::{self, Heartbeat};
 use crate::queue::inherited_ancestors;
 use crate::queue::live_registry::{LiveRegistry, OwnEntry};
@@ -20,12 +21,17 @@ pub(super) struct CompilerPermit<'a> {
 impl<'a> CompilerPermit<'a> {
     /// Waits until the compiler may start. Returns `None` as soon as the compiler cannot be paced, because
     /// its run's marshal is gone or the state folder is unusable.
-    pub(super) fn wait(folder: &'a StateFolder, kind: CompileKind, expected_bytes: u64) -> Option<Self> {
+    pub(super) fn wait(
+        folder: &'a StateFolder,
+        compilation: &Compilation,
+        expected_bytes: u64,
+    ) -> Option<Self> {
         let run = paced_ancestor(folder)?;
         let now = Moment::now();
         let compiler = Compiler {
             run,
-            kind,
+            kind: compilation.kind,
+            unit: compilation.unit.clone(),
             expected_bytes,
             arrived: now,
             was_denied: false,

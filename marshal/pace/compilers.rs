@@ -98,7 +98,8 @@ impl<'a> PaceReader<'a> {
             let holder = holders.iter().find(|holder| holder.id() == *id)?;
             let build =
                 holder.needs().iter().map(|need| &need.resource).find(|resource| resource.name == BUILD);
-            Some(holder.party(build, now))
+            let size = self.snapshot.runs.iter().find(|run| run.ticket == *id).map(|run| run.size);
+            Some(holder.party(build, now).with_size(size))
         };
         let parties = runs.iter().filter_map(party).collect();
         Some(match memory {

@@ -126,9 +126,7 @@ impl Borrower {
         let before = self.loan.clone();
         let RunUsage { pacing, tree, .. } = &monitor.usage;
         self.loan.paced = match pacing {
-            Some(pacing) if self.is_cargo => Some(PacedLoan {
-                seniority: pacing.seniority,
-                is_early: monitor.is_early,
+            Some(_) if self.is_cargo => Some(PacedLoan {
                 in_use: if tree.is_busy { (1 + before.lent).saturating_sub(unused) } else { 0 },
             }),
             _ => None,
@@ -138,6 +136,7 @@ impl Borrower {
             cpus: self.cpus,
             own: &self.loan,
             others: &others,
+            standing: &monitor.standing,
             unused,
             unused_before: std::mem::replace(&mut self.unused_before, unused),
             asks_from: self.asks_from,

@@ -4,6 +4,7 @@
 //! before each compile. And `lending` gives a step spare CPUs through a jobserver. Both rely on what
 //! `usage_monitor` publishes, and both leave their decisions to `policy`.
 
+mod build_size;
 mod compilation;
 mod compiler_permit;
 pub(crate) mod compilers;

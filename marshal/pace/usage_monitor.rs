@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use super::build_size::BuildSize;
 use super::compilers::{self, PaceReader};
+use super::usage_estimate::StepHistory;
 use super::wrapper_path;
 use crate::model::{
-    CompileTotals, Compiler, Moment, Pacing, RunUsage, Ticket, TicketId, Usage, UsageBesideCompilers,
-    WaitReason, Workload,
+    CompileTotals, Compiler, Moment, Pacing, RunSize, RunUsage, Ticket, TicketId, Usage,
+    UsageBesideCompilers, WaitReason, Workload,
 };
 use crate::plan::Step;
-use crate::policy::{Heartbeat, Meter};
+use crate::policy::{Heartbeat, Meter, PaceSnapshot, Standing};
 use crate::process::child::Exit;
 use crate::process::shared_pages::SharedPages;
 use crate::process::{Invocation, usage};
@@ -24,6 +26,10 @@ use crate::sys::{Backoff, platform};
 /// The time before the first measurement, so that a shorter command costs none. The pause then doubles each
 /// time, up to the heartbeat's period.
 const FIRST_PAUSE: Duration = Duration::from_millis(60);
+
+/// A build that has the machine to itself gets no estimate until it has used this much CPU time, so that a quick
+/// edit does not pay for one.
+const MIN_CPU_TO_ESTIMATE: Duration = Duration::from_secs(1);
 
 /// Measures the process tree of one step's command.
 pub(crate) struct UsageMonitor {
@@ -40,8 +46,11 @@ pub(crate) struct UsageMonitor {
     /// The peak memory of the tree without its compilers.
     own_peak_bytes: u64,
     totals: CompileTotals,
-    /// Whether the run is still in its first seconds of compiling.
-    pub(super) is_early: bool,
+    /// This is set if the step is paced, and so is ranked by its size.
+    history: Option<StepHistory>,
+    build_size: BuildSize,
+    /// The step's place among the paced runs at the last measurement.
+    pub(super) standing: Standing,
     /// How long each run had been held back at the last measurement. This covers the step's own run, and any
     /// other that has compilers in its tree.
     seen_held_back: BTreeMap<TicketId, Duration>,
@@ -81,6 +90,7 @@ impl UsageMonitor {
             expected_bytes: ticket.shape.expected_bytes(),
             compiler_growth: 0,
             work: Workload::Light,
+            size: RunSize { spent: Duration::ZERO, estimate: ticket.shape.size().and_then(|size| size.cpu) },
             pacing: step.paced().map(|paced| Pacing { seniority, cpus: paced.cpus, memory_capacity }),
         };
         let entry = if step.measured.is_some() {
@@ -107,7 +117,9 @@ impl UsageMonitor {
             memory_capacity,
             own_peak_bytes: 0,
             totals: CompileTotals::empty(ticket.id()),
-            is_early: true,
+            history: step.paced().map(|_| StepHistory::new(queue, step)),
+            build_size: BuildSize::new(),
+            standing: Standing::default(),
             seen_held_back: BTreeMap::from([(ticket.id(), Duration::ZERO)]),
             held_back: Duration::ZERO,
             held_back_by: None,
@@ -132,7 +144,7 @@ impl UsageMonitor {
         let compiler_pids: Vec<Pid> = all_compilers.iter().map(pid).collect();
         let mut reading = usage::read(roots, &compiler_pids, &mut self.shared_pages);
         let in_the_tree = all_compilers.iter().filter(|entry| reading.compilers.contains(&pid(entry)));
-        self.read_pacing(in_the_tree.map(|entry| entry.record.run).collect());
+        let snapshot = self.read_pacing(in_the_tree.map(|entry| entry.record.run).collect());
         if let Some(blocked) = LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket) {
             // Time spent suspended by Ctrl-Z does not count, so no more than one pause is added.
             self.held_back += self.meter.usage.heartbeat.elapsed().min(self.pause);
@@ -146,10 +158,18 @@ impl UsageMonitor {
         self.usage.work = self.meter.workload();
         self.usage.own_bytes = reading.whole.bytes.saturating_sub(reading.compilers_bytes);
         self.own_peak_bytes = self.own_peak_bytes.max(self.usage.own_bytes);
+        if let Some(snapshot) = snapshot {
+            self.update_size(snapshot);
+        }
         self.publish();
         if was_busy && !self.usage.tree.is_busy && self.usage.pacing.is_some() {
             self.queue.wake_ready_waiters();
         }
+    }
+
+    /// Returns the CPU time that the step is expected to use from now on, if there is an estimate.
+    pub(crate) fn cpu_left(&self) -> Option<Duration> {
+        self.usage.size.estimate
     }
 
     /// Puts the step's compilers before those of every other run.
@@ -191,13 +211,13 @@ impl UsageMonitor {
     }
 
     /// Reads how the compilers are being paced. The `compiling` runs are those with compilers in the step's
-    /// tree, which may be its own run, a nested run or an enclosing one.
-    fn read_pacing(&mut self, compiling: Vec<TicketId>) {
+    /// tree, which may be its own run, a nested run or an enclosing one. Returns the snapshot that it read.
+    fn read_pacing(&mut self, compiling: Vec<TicketId>) -> Option<PaceSnapshot> {
         let own_run = self.usage.ticket;
         let pacing = self.usage.pacing;
         self.held_back_by = None;
         if pacing.is_none() && compiling.is_empty() {
-            return;
+            return None;
         }
         let reader = PaceReader::read(self.queue.folder());
         let snapshot = &reader.snapshot;
@@ -213,8 +233,29 @@ impl UsageMonitor {
             compiling.into_iter().chain([own_run]).map(newly_held_back).max().unwrap_or_default();
         self.totals = snapshot.totals_of(own_run);
         self.held_back_by = reader.reason(&self.queue, own_run);
-        self.is_early = pacing.is_some_and(|pacing| snapshot.is_early(own_run, pacing.cpus));
         self.usage.compiler_growth = snapshot.expected_growth(|compiler| compiler.run == own_run);
+        Some(reader.snapshot)
+    }
+
+    /// Estimates again what the step has left, and works out where that puts it among the other runs.
+    fn update_size(&mut self, mut snapshot: PaceSnapshot) {
+        let Some(history) = &self.history else { return };
+        let own_run = self.usage.ticket;
+        let spent = self.meter.cpu();
+        if snapshot.runs.len() > 1 || spent >= MIN_CPU_TO_ESTIMATE {
+            self.build_size.update(&self.queue, &Vec::from_iter(snapshot.compilers_of(own_run)), spent);
+        }
+        let afterwards = history.late_cpu_left(self.meter.late_cpu());
+        let estimate = match self.build_size.left() {
+            Some(compiling) => Some(compiling.saturating_add(afterwards.unwrap_or_default())),
+            None if self.usage.work == Workload::Compiling => None,
+            None => afterwards,
+        };
+        self.usage.size = RunSize { spent, estimate };
+        for run in snapshot.runs.iter_mut().filter(|run| run.ticket == own_run) {
+            run.size = self.usage.size;
+        }
+        self.standing = snapshot.standing(own_run);
     }
 
     fn publish(&mut self) {

@@ -1,7 +1,7 @@
 //! What this binary does when cargo calls it in place of the compiler.
 //!
 //! The wrapper stays alive as the compiler's parent, for two reasons. It holds the lane itself, so that a
-//! server which the compiler leaves behind cannot inherit it. And it measures the compiler's peak memory.
+//! server which the compiler leaves behind cannot inherit it. And it measures the compiler's memory and CPU time.
 //!
 //! Nothing here may log, because cargo stores the wrapper's stderr and replays it in later builds.
 
@@ -18,7 +18,7 @@ use super::compiler_permit::CompilerPermit;
 use super::wrapper_path::UsersWrapper;
 use crate::history::crates;
 use crate::model::{Moment, Problem, Result, Usage};
-use crate::policy::{Heartbeat, Meter};
+use crate::policy::{CratePeaks, CrateTimes, Heartbeat, Meter};
 use crate::process::child::{self, Exit};
 use crate::process::shared_pages::SharedPages;
 use crate::process::{signals, usage};
@@ -45,8 +45,8 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
 
     let compilation = Compilation::parse(args).zip(Queue::open().ok());
     let permit = compilation.as_ref().and_then(|(compilation, queue)| {
-        let expected_bytes = crates::peaks(queue, compilation.key).expected(compilation.kind);
-        CompilerPermit::wait(queue.folder(), compilation.kind, expected_bytes)
+        let expected_bytes = crates::read::<CratePeaks>(queue, compilation.key).expected(compilation.kind);
+        CompilerPermit::wait(queue.folder(), compilation, expected_bytes)
     });
     let (Some((compilation, queue)), Some(mut permit)) = (&compilation, permit) else {
         let cause = command.exec();
@@ -64,9 +64,16 @@ pub(crate) fn wrap(own_path: &OsStr, compiler: &OsStr, args: &[OsString]) -> Res
     let ran_out_of_memory = usage::note_exit(&mut meter, exit, None);
     permit.release(ran_out_of_memory);
     if (exit.status.success() || ran_out_of_memory) && !has_server {
-        crates::learn(queue, compilation.key, |known| {
+        crates::learn(queue, compilation.key, |known: CratePeaks| {
             known.with_compile(compilation.kind, meter.peak_bytes, ran_out_of_memory)
         });
+    }
+    if let Some(unit) = &compilation.unit
+        && exit.status.success()
+        && !has_server
+    {
+        let with_compile = |known: CrateTimes| known.with_compile(compilation.kind, exit.cpu);
+        crates::learn(queue, crates::unit_key(&unit.name), with_compile);
     }
     Ok(exit.status)
 }

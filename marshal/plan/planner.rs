@@ -19,6 +19,7 @@ use crate::config::{Action, Config, DeclaredStep};
 use crate::model::{AnyScope, Limits, Problem, Resource, Result, Scope};
 use crate::process::Invocation;
 use crate::process::invocation::command_line;
+use crate::sys::agent;
 use crate::tools::cargo::{CargoInvocation, SharedTarget};
 
 /// The command-line flags that win over a step's own settings.
@@ -154,6 +155,7 @@ impl<'a> Planner<'a> {
         let needs = self.parse_resource_flags(resource_flags, capacity)?;
         let mut step = self.empty_step();
         self.builder.add_needs(&mut step, &needs, capacity, None)?;
+        self.add_agent_priority(&mut step);
         Ok(step)
     }
 
@@ -318,7 +320,21 @@ impl<'a> Planner<'a> {
         step
     }
 
-    fn finish_plan(&mut self, default_label: String, named: Vec<String>, steps: Vec<Step>) -> Result<Plan> {
+    fn add_agent_priority(&self, step: &mut Step) {
+        if self.config.agent_priority != 0 && agent::current().is_some() {
+            step.priority = step.priority.saturating_add(self.config.agent_priority);
+        }
+    }
+
+    fn finish_plan(
+        &mut self,
+        default_label: String,
+        named: Vec<String>,
+        mut steps: Vec<Step>,
+    ) -> Result<Plan> {
+        for step in &mut steps {
+            self.add_agent_priority(step);
+        }
         for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.invocation.is_some()) {
             tracing::debug!(
                 index,

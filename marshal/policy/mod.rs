@@ -5,8 +5,9 @@
 //! same result from the same facts.
 //!
 //! - `admission` decides which waiters of the queue may start. Read it first.
-//! - `budgets` keeps account of what has been spent.
 //! - `pacing` shares the CPUs among runs that have already started.
+//! - `size_order` is the order that both of those use for the CPUs.
+//! - `budgets` keeps account of what has been spent.
 //! - `usage` turns measurements and past runs into expected CPU and memory use.
 //!
 //! Each file beside those folders holds one smaller decision.
@@ -22,6 +23,7 @@ mod job_sharing;
 mod lease;
 mod pacing;
 mod seniority;
+mod size_order;
 mod usage;
 #[cfg(feature = "cli")]
 pub(crate) mod warm_start;
@@ -44,7 +46,9 @@ pub(crate) use job_sharing::{CheckoutState, EndedJob, MatchingJob};
 #[cfg(feature = "cli")]
 pub(crate) use lease::Lease;
 pub(crate) use pacing::{
-    Borrowing, CompilerObstacle, LoanChange, PaceSnapshot, compilers_to_wake, pace, rebalance,
+    Borrowing, CompilerObstacle, LoanChange, PaceSnapshot, Standing, compilers_to_wake, pace, rebalance,
 };
 pub(crate) use seniority::{front_priority, rank};
-pub(crate) use usage::{CratePeaks, Failure, Meter, Reading, RunHistory, is_suspended, outermost};
+pub(crate) use usage::{
+    CompileProgress, CratePeaks, CrateTimes, Failure, Meter, Reading, RunHistory, is_suspended, outermost,
+};

@@ -1,12 +1,14 @@
 //! Combines a run's priority and its age, with one point of priority worth one minute of waiting.
 //!
-//! The queue orders its waiters by `rank`, which counts whole minutes. Pacing orders running builds by
+//! The queue orders its waiters by `rank`, which counts whole minutes. `size_order` starts from
 //! `effective_arrival`, which is exact and does not change as time passes.
 
 use crate::model::{Moment, Seniority, TicketName};
 use crate::pick::{Aging, Rank, Time};
 
-const MINUTE_NANOS: i128 = 60_000_000_000;
+pub(super) const MINUTE_NANOS: i128 = 60_000_000_000;
+/// A bumped run leads by a day, so that it stays ahead of smaller runs however large it turns out to be.
+const BUMP_LEAD_MINUTES: i128 = 24 * 60;
 
 /// Returns a waiter's rank: its priority, plus one point for each whole minute that it has waited.
 ///
@@ -24,9 +26,7 @@ pub(super) fn effective_arrival(Seniority { since, priority }: Seniority) -> i12
 /// Returns the priority that puts a run ahead of all the `others`. It never lowers the run's own.
 pub(crate) fn front_priority(own: Seniority, others: impl Iterator<Item = Seniority>) -> i32 {
     let Some(front) = others.map(effective_arrival).min() else { return own.priority };
-    // One extra point passes the front run. The second keeps the lead when that run earns its next whole
-    // point sooner than this one does.
-    let points = (i128::from(own.since.nanos()) - front).div_euclid(MINUTE_NANOS) + 2;
+    let points = (i128::from(own.since.nanos()) - front).div_euclid(MINUTE_NANOS) + BUMP_LEAD_MINUTES;
     points.clamp(own.priority.into(), i32::MAX.into()) as i32
 }
 

@@ -76,7 +76,7 @@ state_entries! {
     Pacing = "pace", SharedFolder(Written);
     /// The cargo commands that wait for another worktree's build.
     WarmStarts = "warm", SharedFolder(Written);
-    CratePeaks = "crates", CacheFolder;
+    Crates = "crates", CacheFolder;
     Stamps = "stamps", CacheFolder;
     /// The newest job with each share key.
     NewestJobs = "newest", CacheFolder;

@@ -83,7 +83,14 @@ fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
     let share = |left: Duration| row.elapsed.div_duration_f64(row.elapsed + left + Duration::from_nanos(1));
     let usual =
         row.activity.expected_end.map(|end| between(row.activity.since, end).max(Duration::from_secs(1)));
-    let of_usual = usual.map(|usual| format!(" of ~{}", rough_duration(usual))).unwrap_or_default();
+    let size = row.activity.cpu_seconds_left.map(|seconds| format!(", {}", text::cpu_left(seconds)));
+    // While the step is held back, its size is what explains the wait.
+    let estimate = match (usual, size) {
+        (Some(usual), size) if size.is_none() || row.activity.held_back_by.is_none() => {
+            format!(" of ~{}", rough_duration(usual))
+        }
+        (_, size) => size.unwrap_or_default(),
+    };
     match (&row.activity.phase, row.cargo_progress) {
         (Phase::Waiting { wait, max_wait }, _) => {
             let position = text::ordinal(wait.position);
@@ -104,10 +111,10 @@ fn progress(row: &Row, is_wide: bool) -> (Option<f64>, String) {
         }
         (Phase::Running, Some(CargoProgress { done, total, names })) => (
             Some(f64::from(*done) / f64::from(*total)),
-            format!("{done}/{total}, {elapsed}{of_usual}  {}", text::safe(names)),
+            format!("{done}/{total}, {elapsed}{estimate}  {}", text::safe(names)),
         ),
         (Phase::Unknown(_), _) => (None, elapsed),
-        (Phase::Running, None) => (left.map(share), elapsed + &of_usual),
+        (Phase::Running, None) => (left.map(share), elapsed + &estimate),
     }
 }
 

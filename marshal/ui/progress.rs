@@ -233,9 +233,15 @@ impl ShownStep {
 
     fn wait_message(&self, held_back: Duration) -> Option<String> {
         let label = text::shortened(&self.activity.label, 60);
+        let own_size =
+            self.activity.cpu_seconds_left.map(|seconds| format!(", with {}", text::cpu_left(seconds)));
+        let own_size = own_size.unwrap_or_default();
         let Some(wait) = self.activity.wait() else {
             let reason = reason::yielding(self.activity.held_back_by.as_deref()?);
-            return Some(format!("{label}, for {} so far: {reason}", text::rough_duration(held_back)));
+            return Some(format!(
+                "{label}, for {} so far{own_size}: {reason}",
+                text::rough_duration(held_back)
+            ));
         };
         let mut message = format!("{label}, {} in line", text::ordinal(wait.position));
         if self.last_announced.is_some() {
@@ -248,6 +254,6 @@ impl ShownStep {
         {
             message += &format!(", starts in ~{}", text::rough_duration(left));
         }
-        Some(format!("{message}: {}", reason::sentence(&wait.blocked)))
+        Some(format!("{message}{own_size}: {}", reason::sentence(&wait.blocked)))
     }
 }

@@ -171,7 +171,7 @@ pub(super) fn waiting_key(blocked: &WaitReason) -> String {
 }
 
 /// Returns the same kind of key for compilers that yield. The runs that have a compiler going change all the
-/// time, so only the most senior one counts.
+/// time, so only the first in the order counts.
 pub(super) fn yielding_key(blocked: &WaitReason) -> String {
     format!("{} {:?}", blocked.resource(), blocked.holders().first().map(|party| &party.id))
 }
@@ -248,7 +248,7 @@ pub(crate) fn first_few<T>(all: &[T], name: fn(&T) -> String) -> String {
     named.join(" and ")
 }
 
-/// Names a holder or a waiter, with its folder, its process and its age.
+/// Names a holder or a waiter, with its folder, its process, its age and the work that it has left.
 fn party(party: &Party) -> String {
     if party.pid == 0 {
         return party.label.clone();
@@ -258,8 +258,10 @@ fn party(party: &Party) -> String {
         identity::pid(party).unwrap_or_else(|| format!("run {}", identity::short_id(party.run_id())));
     let whose = identity::login(&party.provenance).into_iter().chain(identity::agent(&party.provenance));
     let whose: String = whose.map(|part| part + ", ").collect();
+    let left =
+        party.cpu_seconds_left.map(|seconds| format!(", {}", text::cpu_left(seconds))).unwrap_or_default();
     format!(
-        "`{}`{place} ({whose}{process}, {})",
+        "`{}`{place} ({whose}{process}, {}{left})",
         shortened(&party.label, MAX_LABEL_WIDTH),
         text::age(party.since)
     )

@@ -61,6 +61,11 @@ pub(super) fn rough_duration(time: Duration) -> String {
     }
 }
 
+/// Formats an estimate of the CPU time that a run has left.
+pub(crate) fn cpu_left(seconds: u64) -> String {
+    format!("~{} of CPU left", rough_duration(Duration::from_secs(seconds)))
+}
+
 pub(crate) fn milliseconds(count: u64) -> String {
     duration(Duration::from_millis(count))
 }

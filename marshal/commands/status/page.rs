@@ -79,10 +79,14 @@ fn headline(status: &ResourceStatus) -> String {
     let mut parts = match status.capacity {
         _ if status.resource.scope == AnyScope::Team && status.not_ready.is_some() => Vec::new(),
         Some(busy_slots) if status.auto => {
+            let extra = match status.held.saturating_sub(busy_slots) {
+                0 => String::new(),
+                extra => format!(" and {extra} extra"),
+            };
             vec![format!(
-                "auto: {}, {} of {busy_slots} busy slots in use",
+                "auto: {}, {} of {busy_slots} busy slots in use{extra}",
                 text::counted(status.holders.len(), "holder"),
-                status.held
+                status.held.min(busy_slots)
             )]
         }
         Some(capacity) => vec![format!("{} of {} held", units(status.held), units(capacity))],
@@ -189,6 +193,7 @@ fn add_party(
         plain(text::age(party.since)),
         plain(cpus.unwrap_or_default()),
         plain(holder.and_then(|holder| holder.memory_bytes).map(text::size).unwrap_or_default()),
+        plain(party.cpu_seconds_left.map(text::cpu_left).unwrap_or_default()),
     ]);
     let process =
         if is_clean_up { Some(format!("clean-up {}", short_id(&party.id))) } else { identity::pid(party) };

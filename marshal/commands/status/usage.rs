@@ -65,7 +65,7 @@ impl<'a> UsageQuery<'a> {
     pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>, now: Clocks) -> HolderStatus {
         let unmeasured =
             HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, now).into() };
-        let Some(RunUsage { tree, .. }) = self.usage_of(ticket) else { return unmeasured };
+        let Some(RunUsage { tree, size, .. }) = self.usage_of(ticket) else { return unmeasured };
         let blocked = self.pacing.reason(self.queue, ticket.id());
         let blocked =
             blocked.or_else(|| LiveRegistry::warm_waits(self.queue.folder()).wait_inside(ticket.id()));
@@ -81,6 +81,7 @@ impl<'a> UsageQuery<'a> {
             cpus: Some(tenths as f64 / 10.0),
             memory_bytes: Some(tree.bytes),
             blocked,
+            party: unmeasured.party.with_size(Some(*size)),
             ..unmeasured
         }
     }

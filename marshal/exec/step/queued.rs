@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use super::context::StepContext;
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, Surface};
-use crate::model::{Activity, HistoryKey, Moment, Phase, RankPoints, Result, RunRecord, Ticket, Wait};
-use crate::pace::usage_estimate;
+use crate::model::{
+    Activity, HistoryKey, Moment, Phase, RankPoints, Result, RunRecord, Ticket, Wait, whole_seconds,
+};
+use crate::pace::usage_estimate::StepHistory;
 use crate::plan::Step;
 use crate::policy;
 use crate::queue::WaitStatus;
@@ -33,11 +35,11 @@ impl Queued {
     pub(super) fn new(index: usize, context: &StepContext) -> Result<Box<Self>> {
         let RunContext { queue, plan, kind, began, .. } = &*context.run;
         let step = &plan.steps[index];
-        let history_key = usage_estimate::history_key(step);
+        let history = StepHistory::new(queue, step);
         // The nanoseconds keep steps that wait side by side in the order of the plan.
         let since = *began + Duration::from_nanos(index as u64);
         let names = step.name.iter().chain(&plan.requested);
-        let mut request = usage_estimate::request(queue, step, &history_key).since(since).with_names(names);
+        let mut request = history.request(step).since(since).with_names(names);
         if let Some(job) = kind.job() {
             let awaited_by = job.lifetime.awaited_by().iter().copied();
             request = request.for_job(job.id, job.lifetime.ancestors()).awaited_by(awaited_by);
@@ -51,7 +53,7 @@ impl Queued {
         request = request.awaited_by(context.related.awaited_by.iter().copied());
 
         let waiter = JointWaiter::new(queue, plan.server.as_ref(), &request)?;
-        let record = Box::new(new_record(waiter.ticket(), step, history_key));
+        let record = Box::new(new_record(waiter.ticket(), step, history.key));
         let arrived = Moment::now();
         Ok(Box::new(Self { step: index, waiter, record, arrived, last_updated: arrived }))
     }
@@ -93,6 +95,8 @@ impl Queued {
     fn report_wait(&self, wait: Wait, was_woken: bool, run: &mut RunContext) {
         let phase = Phase::Waiting { wait: Box::new(wait), max_wait: run.plan.steps[self.step].max_wait };
         let mut activity = activity(self.step, &self.record, self.record.queued, phase);
+        let size = self.waiter.ticket().shape.size();
+        activity.cpu_seconds_left = size.and_then(|size| size.cpu).map(whole_seconds);
         // A waiter is woken when a slot changes hands, and reading history for an estimate would slow that.
         let surface = run.observer.surface();
         if surface == Surface::Bars || (surface == Surface::Plain && !was_woken) {
@@ -158,6 +162,7 @@ pub(super) fn activity(step: usize, record: &RunRecord, since: Timestamp, phase:
         phase,
         held_back_by: None,
         held_back: Duration::ZERO,
+        cpu_seconds_left: None,
         expected_end: None,
     }
 }

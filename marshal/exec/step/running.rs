@@ -20,8 +20,9 @@ use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
 use crate::model::{
     Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason,
+    whole_seconds,
 };
-use crate::pace::usage_monitor::Measurements;
+use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::{Step, TargetUse};
 use crate::policy::RunEnd;
 use crate::sys::fail_point;
@@ -199,6 +200,8 @@ impl Running {
             run.observer.surface() == Surface::Bars && !run.plan.steps[self.activity.step].interactive;
         let has_changed = self.update_pacing();
         if has_changed || (has_bar && self.last_reported.elapsed() >= ESTIMATE_INTERVAL) {
+            let cpu_left = self.command.usage_monitor().and_then(UsageMonitor::cpu_left);
+            self.activity.cpu_seconds_left = cpu_left.map(whole_seconds);
             if has_bar {
                 self.activity.expected_end = run.forecast.end_of(&self.activity, &self.record.cwd);
             }

@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use jiff::Timestamp;
 
 use super::reservations::Reservations;
-use super::{FreeSpace, Snapshot, measured};
+use super::{FreeSpace, Snapshot, busy_slots, memory};
 use crate::model::{ClosedGate, MEMORY, Need, Resource, Shape, Ticket, WaitReason};
 use crate::pick::checks::{self, Units};
 use crate::policy::usage::MemoryShortage;
@@ -77,12 +77,12 @@ pub(super) fn run_all<'a>(
     let mut checks = run_gate_and_budget_checks(shape, reservations, snapshot)?;
     checks.extend(run_unit_checks(shape, reservations));
     for need in shape.needs.iter().filter(|need| need.limits.busy_slots.is_some()) {
-        let busy = measured::busy_slot_blockers(ticket, need, reservations, snapshot);
+        let busy = busy_slots::blockers(ticket, need, reservations, snapshot);
         checks.push(Check { need, kind: CheckKind::BusySlot, obstacle: busy.map(Obstacle::NoBusySlot) });
     }
     if let Some(need) =
         shape.needs.iter().find(|need| need.limits.busy_slots.is_some() || need.name() == MEMORY)
-        && let Some((shortage, blockers)) = measured::memory_blockers(ticket, reservations, snapshot)
+        && let Some((shortage, blockers)) = memory::blockers(ticket, reservations, snapshot)
     {
         let obstacle = Some(Obstacle::NoMemory(shortage, blockers));
         checks.push(Check { need, kind: CheckKind::Memory, obstacle });

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 use super::checks::{self, Check, CheckKind, Obstacle};
 use super::reservations::Reservations;
-use super::{InLine, Snapshot, UnreadTickets, UnreadableRecord, WaiterState, measured, order};
+use super::{InLine, Snapshot, UnreadTickets, UnreadableRecord, WaiterState, memory, order};
 use crate::model::{Granted, LaneSet, Resource, ShapeHash, Ticket, TicketId, WaitReason};
 use crate::policy::Heartbeat;
 
@@ -185,7 +185,7 @@ impl<'a> Pass<'a> {
         self.reserve(ticket, &checks[..=failed]);
         if let Some(Obstacle::NoMemory(_, blockers)) = &checks[failed].obstacle {
             shortfall.lacks_memory = true;
-            if measured::should_reserve_memory(blockers, self.snapshot) {
+            if memory::should_reserve(blockers, self.snapshot) {
                 self.reservations.reserve_memory(ticket);
             }
         }

@@ -13,11 +13,12 @@
 //! those tickets and calls it again.
 
 mod answer;
+mod busy_slots;
 mod checks;
 mod cycle;
 mod decision;
 mod lane_pool;
-mod measured;
+mod memory;
 mod order;
 mod reason;
 mod reservations;
@@ -30,10 +31,10 @@ mod wake;
 pub(crate) use answer::{
     Admission, Answer, Asker, MAX_TICKETS, WaitInstructions, answer, is_overfull, must_give_up,
 };
+pub(crate) use busy_slots::uses_busy_slot;
 pub(crate) use checks::{UnreadableRecord, is_closed, too_little_free};
 pub(crate) use cycle::deadlock_through_job;
 pub(crate) use decision::{Verdict, decide};
-pub(crate) use measured::uses_busy_slot;
 pub(crate) use snapshot::{DamagedHolder, FreeSpace, InLine, Snapshot, UnreadTickets, WaiterState};
 pub(crate) use start_estimate::expected_start;
 pub(crate) use unit_limit::UnitLimit;

@@ -57,7 +57,10 @@ impl QueueDecision<'_> {
 
     /// Describes `tickets` for a reason, oldest first.
     fn parties(&self, tickets: Vec<&Ticket>, need: &Need) -> Vec<Party> {
-        let party = |ticket: &Ticket| ticket.party(Some(&need.resource), self.snapshot.now);
+        let party = |ticket: &Ticket| {
+            let size = self.snapshot.usage_of(ticket.id()).map(|usage| usage.size);
+            ticket.party(Some(&need.resource), self.snapshot.now).with_size(size)
+        };
         let mut parties: Vec<Party> = tickets.into_iter().map(party).collect();
         parties.sort_by_key(|party| party.since);
         parties

@@ -39,7 +39,7 @@ pub(super) struct Reserved<'a> {
     /// The part of the budget that is reserved.
     pub(super) amount: Amount,
     /// The first waiter for which units or an amount are reserved.
-    first_waiter: Option<&'a Ticket>,
+    pub(super) first_waiter: Option<&'a Ticket>,
     /// The strictest limit that a blocked waiter has declared for the resource.
     limit: UnitLimit,
 }

@@ -4,9 +4,9 @@
 //! timer. Spare CPUs go to the oldest step that has used all its tokens, and tokens that lie unused go back
 //! when another step wants them.
 
-use crate::model::{Loan, Moment, PacedLoan};
+use super::ranking::Standing;
+use crate::model::{Loan, Moment};
 use crate::policy::Heartbeat;
-use crate::policy::seniority::effective_arrival;
 
 /// What one borrowing step knows when it rebalances its loan.
 #[derive(Clone, Copy)]
@@ -15,6 +15,8 @@ pub(crate) struct Borrowing<'a> {
     pub(crate) cpus: u32,
     pub(crate) own: &'a Loan,
     pub(crate) others: &'a [Loan],
+    /// The step's place among the paced runs.
+    pub(crate) standing: &'a Standing,
     /// How many tokens lie in the step's pipe now.
     pub(crate) unused: u32,
     /// How many lay there when it last rebalanced.
@@ -40,8 +42,8 @@ pub(crate) fn rebalance(borrowing: Borrowing) -> LoanChange {
     // A suspended step uses and wants nothing.
     let is_running = |loan: &&Loan| !Heartbeat::BORROWER.has_stopped(now.since(loan.heartbeat));
     let others: Vec<&Loan> = borrowing.others.iter().filter(is_running).collect();
-    if let Some(paced) = own.paced {
-        return rebalance_paced(borrowing, paced, &others);
+    if own.paced.is_some() {
+        return rebalance_paced(borrowing, &others);
     }
     let in_use = others.iter().fold(cpus_in_use(own), |sum, loan| sum.saturating_add(cpus_in_use(loan)));
     let free = cpus.saturating_sub(in_use);
@@ -63,17 +65,13 @@ pub(crate) fn rebalance(borrowing: Borrowing) -> LoanChange {
 
 /// Decides for a cargo whose compilers are paced.
 ///
-/// Compiler permits already bound its CPU use, so it need leave no CPU to a younger paced run. It does need
+/// Compiler permits already bound its CPU use, so it need leave no CPU to a run that is behind it. It does need
 /// tokens of its own, or it would have no compiler waiting when a permit became free.
-fn rebalance_paced(borrowing: Borrowing, own: PacedLoan, others: &[&Loan]) -> LoanChange {
-    let mut available = borrowing.cpus;
-    if !own.is_early {
-        let is_senior =
-            |other: PacedLoan| effective_arrival(other.seniority) < effective_arrival(own.seniority);
-        for other in others.iter().filter(|other| other.paced.is_none_or(is_senior)) {
-            available = available.saturating_sub(cpus_in_use(other));
-        }
-    }
+fn rebalance_paced(borrowing: Borrowing, others: &[&Loan]) -> LoanChange {
+    let Standing { behind, share } = borrowing.standing;
+    let ahead = others.iter().filter(|other| !behind.contains(&other.ticket));
+    let available =
+        ahead.fold(borrowing.cpus, |left, other| left.saturating_sub(cpus_in_use(other))).max(*share);
     // The step's first CPU needs no token.
     let due = available.saturating_sub(1);
     let spare = borrowing.own.lent.saturating_sub(due).min(borrowing.unused);

@@ -1,19 +1,13 @@
 //! The input of a pacing decision, and the totals that each run keeps about its compilers.
 //!
-//! Two ideas are measured here:
-//!
-//! - A run is *early* until its compilers have used up a small allowance of time. A quick edit finishes
-//!   within it, and a cold build uses it up almost at once.
-//! - A run is *held back* while one of its compilers has been denied a permit and none is running. That
-//!   time is reported as waiting, and not as running.
+//! A run is *held back* while one of its compilers has been denied a permit and none is running. That time is
+//! reported as waiting, and not as running.
 
 use std::time::Duration;
 
-use crate::model::{CompileKind, CompileTotals, Compiler, Moment, RunUsage, TicketId};
+use crate::model::{CompileTotals, Compiler, Moment, RunUsage, TicketId};
 use crate::policy::usage::{is_suspended, is_working};
 
-/// How much weighted compile time a run may use while it is early, for each extra permit of the machine.
-const EARLY_ALLOWANCE: Duration = Duration::from_secs(10);
 /// How long a permit stays reserved for a run after its compiler ends, while cargo starts the next one.
 pub(super) const GAP: Duration = Duration::from_millis(60);
 
@@ -31,13 +25,6 @@ pub(crate) struct PaceSnapshot {
 }
 
 impl PaceSnapshot {
-    /// Returns whether the run is still within the allowance that lets its compilers go first.
-    pub(crate) fn is_early(&self, run: TicketId, cpus: u32) -> bool {
-        let running = self.compilers_of(run).map(|compiler| weighted_time(compiler, self.now));
-        let spent = running.fold(self.totals_of(run).spent, Duration::saturating_add);
-        spent < EARLY_ALLOWANCE.saturating_mul(extra_permits(cpus))
-    }
-
     /// Returns since when the run has been held back, or `None` if it is not held back now.
     pub(crate) fn held_back_since(&self, run: TicketId) -> Option<Moment> {
         let mut waiting = self.waiting(run).map(|index| &self.compilers[index]);
@@ -83,7 +70,6 @@ impl PaceSnapshot {
     /// Returns what the totals of the compiler's run become when the compiler ends.
     pub(crate) fn after_end(&self, compiler: &Compiler) -> CompileTotals {
         let mut totals = self.totals_of(compiler.run);
-        totals.spent = totals.spent.saturating_add(weighted_time(compiler, self.now));
         totals.last_end = Some(self.now);
         totals.gaps.insert(0, self.now);
         totals
@@ -116,20 +102,4 @@ impl PaceSnapshot {
         indexes.sort_by_key(|&index| self.compilers[index].arrived);
         indexes.into_iter()
     }
-}
-
-/// Returns how many permits early runs may use, on top of the one for each CPU.
-pub(super) fn extra_permits(cpus: u32) -> u32 {
-    (cpus / 4).max(1)
-}
-
-/// Returns how much of its run's early allowance a compiler has used. A first build counts many times over,
-/// because it is the sign of a cold build, which will not end soon.
-fn weighted_time(compiler: &Compiler, now: Moment) -> Duration {
-    let elapsed = compiler.started.map_or(Duration::ZERO, |started| now.since(started));
-    elapsed.saturating_mul(match compiler.kind {
-        CompileKind::Rebuild => 1,
-        CompileKind::FirstBuild => 5,
-        CompileKind::Dependency => 20,
-    })
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::support::{START, id};
-use crate::model::{Loan, Moment, PacedLoan, Seniority};
+use crate::model::{Loan, Moment, PacedLoan};
 use crate::policy::LoanChange::{self, GiveBack, Keep, Take};
-use crate::policy::{Borrowing, rebalance};
+use crate::policy::{Borrowing, Standing, rebalance};
 
 /// Returns a step's loan. The lower its `age_rank`, the older the step.
 fn loan(age_rank: u64, lent: u32, wants_more: bool) -> Loan {
@@ -25,8 +25,9 @@ fn loan(age_rank: u64, lent: u32, wants_more: bool) -> Loan {
 fn change(others: &[Loan], adjust: impl FnOnce(&mut Borrowing)) -> LoanChange {
     let now = START.moment;
     let own = loan(5, 3, true);
+    let standing = &Standing::default();
     let mut borrowing =
-        Borrowing { now, cpus: 8, own: &own, others, unused: 0, unused_before: 0, asks_from: now };
+        Borrowing { now, cpus: 8, own: &own, others, standing, unused: 0, unused_before: 0, asks_from: now };
     adjust(&mut borrowing);
     rebalance(borrowing)
 }
@@ -68,20 +69,26 @@ fn a_suspended_step_uses_and_wants_nothing() {
 }
 
 #[test]
-fn a_paced_step_leaves_cpus_only_to_those_ahead_of_it_and_none_while_it_is_early() {
-    let paced = |age_rank, in_use, is_early| {
-        let seniority = Seniority { since: Moment::from_nanos(age_rank), priority: 0 };
-        Loan { paced: Some(PacedLoan { seniority, is_early, in_use }), ..loan(age_rank, 3, true) }
-    };
-    let change = |is_early, other: Loan| {
+fn a_paced_step_leaves_cpus_only_to_those_ahead_of_it_and_keeps_its_share() {
+    let paced = |in_use| Loan { paced: Some(PacedLoan { in_use }), ..loan(1, 3, true) };
+    let change = |behind: &[usize], share, other: Loan| {
         let now = START.moment;
-        let own = &paced(5, 2, is_early);
-        let others = &[other];
-        rebalance(Borrowing { now, cpus: 8, own, others, unused: 2, unused_before: 2, asks_from: now })
+        let standing = &Standing { behind: behind.iter().copied().map(id).collect(), share };
+        let (own, others) = (&paced(2), &[other]);
+        rebalance(Borrowing {
+            now,
+            cpus: 8,
+            own,
+            others,
+            standing,
+            unused: 3,
+            unused_before: 3,
+            asks_from: now,
+        })
     };
-    assert_eq!(change(false, paced(9, 8, false)), Take(4));
-    assert_eq!(change(false, paced(1, 0, false)), Take(4));
-    assert_eq!(change(false, paced(1, 8, false)), GiveBack(2));
-    assert_eq!(change(false, loan(9, 2, true)), Take(1));
-    assert_eq!(change(true, paced(1, 8, false)), Take(4));
+    assert_eq!(change(&[0], 0, paced(8)), Take(4));
+    assert_eq!(change(&[], 0, paced(0)), Take(4));
+    assert_eq!(change(&[], 0, paced(8)), GiveBack(3));
+    assert_eq!(change(&[], 2, paced(8)), GiveBack(2));
+    assert_eq!(change(&[], 0, loan(9, 2, true)), Take(1));
 }

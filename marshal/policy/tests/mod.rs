@@ -3,12 +3,13 @@
 mod admission;
 mod ledger;
 mod lending;
-mod pacing;
+mod permits;
 #[cfg(feature = "cli")]
 mod plans;
 mod properties;
 mod protocol;
 mod simulation;
 mod support;
+mod usage;
 #[cfg(feature = "cli")]
 mod warm_start;

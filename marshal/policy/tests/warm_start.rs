@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::pacing::{denied_compiler, paced_run};
+use super::permits::{denied_compiler, paced_run};
 use super::support::*;
 use crate::model::CompileKind;
 use crate::policy::PaceSnapshot;
@@ -63,7 +63,7 @@ fn a_build_waits_for_a_live_sibling_that_will_have_half_and_more_than_any_other(
 #[test]
 fn a_held_back_sibling_counts_as_working_only_for_a_run_that_would_be_held_back_too() {
     let now = START.moment;
-    let waiting = denied_compiler(2, CompileKind::Dependency, now);
+    let waiting = denied_compiler(2, CompileKind::FirstBuild, now);
     let runs = (1..=3).map(|number| paced_run(number, 2)).collect();
     let mut snapshot =
         PaceSnapshot { now, runs, compile_totals: Vec::new(), compilers: vec![waiting], free_bytes: None };

@@ -1,19 +1,18 @@
-//! Predicts the length and the peak memory of a step's next run from its past runs.
+//! Predicts the length, the CPU time and the peak memory of a step's next run from its past runs.
 //!
 //! A run is *cold* if its step has never passed in that checkout, and *warm* otherwise. The two can differ
 //! greatly, so a run is compared with the last few of its own kind where there are any.
 //!
-//! The expected length is the median of those runs. The expected peak is their maximum, with older runs
+//! The expected length and CPU time are the medians of those runs. The expected peak is their maximum, with older runs
 //! weighted less, so that it rises at once and an outlier fades.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::memory::is_small_demand;
-use super::meter::MAX_SHORT_WORK;
-use crate::model::{CompileKind, HistoryKey, MemoryDemand, RunRecord, UsageEstimate, WorkKind};
+use super::memory::{corrected_peak, is_small_demand};
+use super::meter::SETTLING_TIME;
+use crate::model::{CommandSize, HistoryKey, MemoryDemand, RunRecord, UsageEstimate, WorkKind};
 
 /// How many of the latest runs a prediction uses.
 const RECENT_RUNS: usize = 5;
@@ -21,6 +20,7 @@ const RECENT_RUNS: usize = 5;
 const PEAK_WEIGHTS: [u64; RECENT_RUNS] = [4, 4, 3, 2, 1];
 
 /// The past runs of one step in one repository.
+#[derive(Default)]
 pub(crate) struct RunHistory {
     /// The runs, newest first.
     past: Vec<PastRun>,
@@ -37,17 +37,11 @@ struct PastRun {
     /// Whether it was killed for lack of memory.
     was_killed: bool,
     length: Duration,
+    cpu: Duration,
     /// The CPU time that it used after its last compiler.
     late_cpu: Duration,
     /// Its peak memory, without its paced compilers.
     bytes: Option<u64>,
-}
-
-/// The peak memory, in bytes, that the compiler is expected to need for one crate.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct CratePeaks {
-    first_build: Option<u64>,
-    rebuild: Option<u64>,
 }
 
 impl RunHistory {
@@ -67,6 +61,7 @@ impl RunHistory {
                 has_passed: run.succeeded(),
                 was_killed: run.ending.as_ref().is_some_and(|ending| ending.killed_at_bytes.is_some()),
                 length: Duration::from_millis(ran_ms),
+                cpu: Duration::from_millis(run.cpu_ms.unwrap_or(0)),
                 late_cpu: Duration::from_millis(late_cpu_ms),
                 bytes,
             });
@@ -76,53 +71,66 @@ impl RunHistory {
     }
 
     /// Returns how long a run is likely to take in all, given that it has taken `so_far`.
-    ///
-    /// A run that has outlasted the runs of its own kind is compared with the longer ones instead, which
-    /// were probably cold.
     pub(crate) fn usual_length(&self, key: &HistoryKey, so_far: Duration) -> Option<Duration> {
-        let is_comparable = |run: &PastRun| run.has_passed && run.has_same_command(key);
-        let similar = self.recent_similar(key, is_comparable);
-        if let Some(usual) = median(similar.iter().map(|run| run.length))
+        self.usual(key, so_far, |run| run.has_passed.then_some(run.length))
+    }
+
+    /// Returns how much more CPU time a run is likely to need after its last compiler, given that it has used
+    /// `so_far` since then. Failed runs count too, because a test suite that fails is as large as one that passes.
+    pub(crate) fn late_cpu_left(&self, key: &HistoryKey, so_far: Duration) -> Option<Duration> {
+        Some(self.usual(key, so_far, |run| Some(run.late_cpu))?.saturating_sub(so_far))
+    }
+
+    /// Decides whether the next run must wait for a busy slot, with which size, and whether it must wait for
+    /// `memory`. `paced` has the kind of work and the machine's CPUs, if `build` is on `auto`.
+    ///
+    /// Cargo waits for neither, since its compilers are paced one by one. The exception is when it usually
+    /// spends most of its time on tests, or they need much memory.
+    pub(crate) fn usage_estimate(
+        &self,
+        key: &HistoryKey,
+        paced: Option<(WorkKind, u32)>,
+        memory: Option<MemoryDemand>,
+    ) -> UsageEstimate {
+        let Some((kind, machine_cpus)) = paced else {
+            return UsageEstimate { skips_busy_slot: false, memory, size: None };
+        };
+        let cpu = self.late_cpu_left(key, Duration::ZERO);
+        let compile_cpu = self.usual(key, Duration::ZERO, |run| Some(run.cpu.saturating_sub(run.late_cpu)));
+        if kind == WorkKind::Other || (kind == WorkKind::CargoTests && cpu > compile_cpu) {
+            let size = CommandSize { cpu, parallelism: self.parallelism(key), machine_cpus };
+            return UsageEstimate { skips_busy_slot: false, memory, size: Some(size) };
+        }
+        let memory = memory.filter(|demand| !is_small_demand(*demand));
+        UsageEstimate { skips_busy_slot: true, memory, size: None }
+    }
+
+    /// Returns the usual value of one `measure` of the runs with the same arguments, given that this run has
+    /// reached `so_far`.
+    ///
+    /// A run that has outlasted the latest runs of its own kind is compared with the larger ones instead. Those
+    /// were probably cold, or missed a cache.
+    fn usual(
+        &self,
+        key: &HistoryKey,
+        so_far: Duration,
+        measure: impl Fn(&PastRun) -> Option<Duration>,
+    ) -> Option<Duration> {
+        let measure = |run: &PastRun| if run.has_same_command(key) { measure(run) } else { None };
+        let similar = self.recent_similar(key, |run| measure(run).is_some());
+        if let Some(usual) = median(similar.into_iter().filter_map(measure))
             && usual >= so_far
         {
             return Some(usual);
         }
-        let longer = self.past.iter().filter(|run| is_comparable(run) && run.length >= so_far);
-        median(longer.take(RECENT_RUNS).map(|run| run.length))
+        median(self.past.iter().filter_map(measure).filter(|value| *value >= so_far).take(RECENT_RUNS))
     }
 
-    /// Decides whether the next run must wait for a busy slot, and whether it must wait for `memory`.
-    ///
-    /// Cargo waits for neither, since its compilers are paced one by one. The exception is when the tests
-    /// that it goes on to run are known to be heavy or large.
-    pub(crate) fn usage_estimate(
-        &self,
-        key: &HistoryKey,
-        kind: WorkKind,
-        memory: Option<MemoryDemand>,
-    ) -> UsageEstimate {
-        let skips_busy_slot = match kind {
-            WorkKind::Cargo => true,
-            WorkKind::CargoTests => !self.is_heavy_after_compiling(key),
-            WorkKind::Other => self.is_short(key),
-        };
-        let is_light_cargo = kind != WorkKind::Other && skips_busy_slot && memory.is_none_or(is_small_demand);
-        UsageEstimate { skips_busy_slot, memory: if is_light_cargo { None } else { memory } }
-    }
-
-    fn is_short(&self, key: &HistoryKey) -> bool {
-        self.usual_length(key, Duration::ZERO).is_some_and(|length| length <= MAX_SHORT_WORK)
-    }
-
-    /// Returns whether the step keeps working for long once it has compiled, as a large test suite does.
-    fn is_heavy_after_compiling(&self, key: &HistoryKey) -> bool {
-        // A run that failed early says nothing about the tests.
-        let informative = self
-            .past
-            .iter()
-            .filter(|run| (run.has_passed || run.late_cpu > MAX_SHORT_WORK) && run.has_same_command(key));
-        let late_cpu = median(informative.take(RECENT_RUNS).map(|run| run.late_cpu));
-        late_cpu.is_some_and(|cpu| cpu > MAX_SHORT_WORK) && !self.is_short(key)
+    /// Returns the most CPUs that the command has kept busy over a whole run. A run that was over at once, as on
+    /// a cache hit, says nothing about that.
+    fn parallelism(&self, key: &HistoryKey) -> Option<u32> {
+        let informative = self.past.iter().filter(|run| run.has_same_command(key) && run.cpu > SETTLING_TIME);
+        informative.map(|run| (run.cpu.div_duration_f64(run.length).round() as u32).max(1)).max()
     }
 
     /// Returns the expected peak memory of the next run, or 0 if nothing is known.
@@ -161,25 +169,6 @@ impl PastRun {
     }
 }
 
-impl CratePeaks {
-    /// Returns the expected peak for this kind of compile, or else for the other kind, or else 0.
-    pub(crate) fn expected(self, kind: CompileKind) -> u64 {
-        let known = if kind == CompileKind::Rebuild {
-            self.rebuild.or(self.first_build)
-        } else {
-            self.first_build.or(self.rebuild)
-        };
-        known.unwrap_or(0)
-    }
-
-    /// Records a compile. The expected peak rises to the new one at once, and falls by at most a quarter.
-    pub(crate) fn with_compile(mut self, kind: CompileKind, peak_bytes: u64, was_killed: bool) -> Self {
-        let known = if kind == CompileKind::Rebuild { &mut self.rebuild } else { &mut self.first_build };
-        *known = Some(corrected_peak(peak_bytes, was_killed).max(known.unwrap_or(0) / 4 * 3));
-        self
-    }
-}
-
 fn is_cold(past: &[PastRun], key: &HistoryKey) -> bool {
     !past.iter().any(|run| run.has_passed && run.checkout == key.checkout)
 }
@@ -188,11 +177,6 @@ fn is_cold(past: &[PastRun], key: &HistoryKey) -> bool {
 fn weighted_peak<'a>(runs: impl Iterator<Item = &'a PastRun>) -> u64 {
     let peaks = runs.map(|run| corrected_peak(run.bytes.unwrap_or(0), run.was_killed));
     peaks.zip(PEAK_WEIGHTS).map(|(peak, quarters)| peak / 4 * quarters).max().unwrap_or(0)
-}
-
-/// Adds half to the peak of a process that was killed, since it had not reached its true peak.
-fn corrected_peak(peak_bytes: u64, was_killed: bool) -> u64 {
-    peak_bytes.saturating_add(if was_killed { peak_bytes / 2 } else { 0 })
 }
 
 fn median(lengths: impl Iterator<Item = Duration>) -> Option<Duration> {

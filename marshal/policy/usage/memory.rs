@@ -50,3 +50,8 @@ pub(crate) fn outermost(runs: &[RunUsage]) -> impl Iterator<Item = &RunUsage> {
 pub(crate) fn is_small_demand(demand: MemoryDemand) -> bool {
     demand.bytes <= demand.capacity.unwrap_or(0) / SMALL_DIVISOR
 }
+
+/// Adds half to the peak of a process that was killed, since it had not reached its true peak.
+pub(super) fn corrected_peak(peak_bytes: u64, was_killed: bool) -> u64 {
+    peak_bytes.saturating_add(if was_killed { peak_bytes / 2 } else { 0 })
+}

@@ -12,8 +12,8 @@ use std::time::Duration;
 use crate::model::{Moment, Usage, Workload};
 use crate::policy::Heartbeat;
 
-/// Work that takes no longer than this counts as short.
-pub(super) const MAX_SHORT_WORK: Duration = Duration::from_secs(3);
+/// A tree must be busy for this long before its readings say what it does. Cargo's own start-up takes less.
+pub(super) const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// A tree is busy from this many thousandths of a CPU. A loop that only polls stays below it.
 const MIN_BUSY_MILLICPUS: u64 = 150;
 /// A tree is idle once it has done no work for this long. With one period to notice that and one to publish
@@ -99,10 +99,15 @@ impl Meter {
         self.last.cpu
     }
 
+    /// Returns the CPU time that the tree has used since its last compiler, or since its start.
+    pub(crate) fn late_cpu(&self) -> Duration {
+        self.cpu().saturating_sub(self.cpu_when_compiling.unwrap_or_default())
+    }
+
     pub(crate) fn workload(&self) -> Workload {
         if self.last.is_compiling {
             Workload::Compiling
-        } else if self.busy_for > MAX_SHORT_WORK {
+        } else if self.busy_for > SETTLING_TIME {
             Workload::Heavy
         } else {
             Workload::Light

@@ -42,13 +42,17 @@ pub(crate) fn default_in(workspace: &Path) -> PathBuf {
 
 /// Returns the folder of each profile that has been built, at most `depth` levels below `folder`.
 pub(crate) fn profiles(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    if CARGO_LOCK_FILES.iter().chain([&FINGERPRINTS]).any(|name| folder.join(name).exists()) {
+    if is_profile(folder) {
         return vec![folder.to_owned()];
     }
     if depth == 0 {
         return Vec::new();
     }
     entries(folder).flat_map(|(_, child)| profiles(&child, depth - 1)).collect()
+}
+
+pub(super) fn is_profile(folder: &Path) -> bool {
+    CARGO_LOCK_FILES.iter().chain([&FINGERPRINTS]).any(|name| folder.join(name).exists())
 }
 
 /// Splits a file name of the form `NAME-HASH`.
@@ -64,4 +68,14 @@ pub(crate) fn is_hash(text: &str) -> bool {
 pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().filter_map(io::Result::ok);
     entries.map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
+}
+
+/// Returns the package, the hash and the folder of each unit, in the layout that gives every unit one folder.
+pub(crate) fn unit_folders(profile: &Path) -> impl Iterator<Item = (String, String, PathBuf)> + use<> {
+    let of_package = |(package, folder): (String, PathBuf)| {
+        let units =
+            entries(&folder).filter(|(hash, unit)| is_hash(hash) && unit.join("fingerprint").is_dir());
+        units.map(move |(hash, unit)| (package.clone(), hash, unit))
+    };
+    entries(&profile.join("build")).flat_map(of_package)
 }

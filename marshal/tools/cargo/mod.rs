@@ -9,6 +9,7 @@ pub(crate) mod lock_file;
 mod nested;
 pub(crate) mod shared_target;
 pub(crate) mod toolchain;
+pub(crate) mod units;
 
 pub(crate) use build_dir::BuildDir;
 pub(crate) use invocation::CargoInvocation;

@@ -1,6 +1,7 @@
 //! One example for each rule of admission.
 
-mod measured;
+mod busy_slots;
+mod memory;
 mod nesting;
 mod order;
 mod reading;

@@ -1,67 +1,19 @@
-//! The two checks that depend on what the holders are measured to use: busy slots and memory.
+//! The check of memory, which depends on what the holders are measured to use.
 //!
-//! **Busy slots.** With `build` on `auto` there is no limit on holders, only on how many are busy at once.
-//! A holder that sleeps frees its busy slot. Short commands and cargo start without waiting for one, and
-//! occupy one only if they turn out to do heavy work outside their compilers.
-//!
-//! **Memory.** A waiter fits if its expected peak is no more than what will be left once every other run
+//! A waiter fits if its expected peak is no more than what will be left once every other run
 //! has grown to its own. One that does not fit waits only for runs whose end is worth waiting for. If there
 //! are none it starts anyway, so a run that is too large for the machine still runs, alone.
 
 use super::Snapshot;
 use super::reservations::Reservations;
-use crate::model::{Moment, Need, RunUsage, Ticket, Workload};
+use crate::model::Ticket;
 use crate::policy::usage::{
     MemoryShortage, MemoryUse, SMALL_DIVISOR, is_small_demand, is_working, outermost,
 };
 
-/// Returns whether a holder, or a waiter that is about to start, occupies a busy slot.
-pub(crate) fn uses_busy_slot(ticket: &Ticket, usage: Option<&RunUsage>, now: Moment) -> bool {
-    let waited_for_slot = !ticket.shape.skips_busy_slot();
-    match usage {
-        Some(usage) => is_working(&usage.tree, now) && (waited_for_slot || usage.work == Workload::Heavy),
-        None => waited_for_slot,
-    }
-}
-
-/// Returns the runs that occupy the busy slots, if too few are left for `need`. Returns `None` if the
-/// waiter passes this check.
-pub(super) fn busy_slot_blockers<'a>(
-    ticket: &Ticket,
-    need: &Need,
-    reservations: &Reservations<'a>,
-    snapshot: &Snapshot,
-) -> Option<Vec<&'a Ticket>> {
-    let shape = &ticket.shape;
-    if need.limits.busy_slots.is_none() || shape.skips_busy_slot() {
-        return None;
-    }
-    let pool = reservations.lane_pool(shape, need);
-    let busy_slots = pool.limit.busy_slots?;
-
-    let mut all_busy = reservations.competing_tickets(shape, &need.resource);
-    all_busy.retain(|other| uses_busy_slot(other, snapshot.usage_of(other.id()), snapshot.now.moment));
-    // A nested run and its ancestor share one busy slot, so only the innermost of them is counted.
-    let has_busy_descendant =
-        |other: &Ticket| all_busy.iter().any(|inner| inner.shape.ancestors.contains(&other.id()));
-    let busy: Vec<&Ticket> = all_busy.iter().copied().filter(|other| !has_busy_descendant(other)).collect();
-
-    // The first run inside a holder uses that holder's busy slot.
-    let shares_an_ancestor =
-        |other: &&Ticket| other.shape.ancestors.iter().any(|id| shape.ancestors.contains(id));
-    if pool.inherited.count() > 0 && !busy.iter().any(shares_an_ancestor) {
-        return None;
-    }
-    let reserved = reservations.reserved_ahead_of(shape, &need.resource).units;
-    let units = busy.iter().filter_map(|other| other.need(&need.resource)).map(|need| need.demand.units);
-    let used = units.fold(reserved, u64::saturating_add);
-    let fits = used == 0 || used.saturating_add(need.demand.units) <= busy_slots;
-    if fits { None } else { Some(busy) }
-}
-
 /// Returns how much memory the waiter lacks, and the runs whose end it waits for. Returns `None` if the
 /// waiter fits, or has nothing to wait for.
-pub(super) fn memory_blockers<'a>(
+pub(super) fn blockers<'a>(
     ticket: &Ticket,
     reservations: &Reservations<'a>,
     snapshot: &Snapshot,
@@ -99,7 +51,7 @@ pub(super) fn memory_blockers<'a>(
 
 /// Returns whether to reserve memory for a waiter that `blockers` keep out. Nothing is reserved if all of
 /// them sleep, because a sleeper may never end and must not stop the whole queue.
-pub(super) fn should_reserve_memory(blockers: &[&Ticket], snapshot: &Snapshot) -> bool {
+pub(super) fn should_reserve(blockers: &[&Ticket], snapshot: &Snapshot) -> bool {
     blockers.is_empty() || blockers.iter().any(|other| is_active(other, snapshot))
 }
 
@@ -108,7 +60,10 @@ fn is_active(ticket: &Ticket, snapshot: &Snapshot) -> bool {
     snapshot.usage_of(ticket.id()).is_none_or(|usage| is_working(&usage.tree, snapshot.now.moment))
 }
 
-/// Returns whether a run is light enough to ignore the memory that is reserved for earlier waiters.
+/// Returns whether a run is known to be light enough to ignore the memory that is reserved for earlier waiters.
 fn is_small(ticket: &Ticket) -> bool {
-    ticket.shape.skips_busy_slot() && ticket.shape.memory().is_none_or(is_small_demand)
+    match ticket.shape.memory() {
+        Some(demand) => demand.bytes > 0 && is_small_demand(demand),
+        None => ticket.shape.skips_busy_slot(),
+    }
 }
