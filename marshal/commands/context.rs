@@ -36,6 +36,19 @@ impl Context {
         Ok(config)
     }
 
+    /// Returns the tools that the rules queue here. The other shims are needed even if the config is broken, so
+    /// that is only a warning.
+    pub(super) fn tools_to_shim(&self) -> Vec<String> {
+        match self.load_config() {
+            Ok(config) => config.shim.queued_tools(),
+            Err(problem) => {
+                let message = format!("no shim is made for `[shim.tools]`: {}", problem.message);
+                self.shell.warn(&Problem { message, ..problem });
+                Vec::new()
+            }
+        }
+    }
+
     /// Whether the project has a step of this name. A config that cannot be read has none.
     pub(super) fn has_step(&self, name: &str) -> bool {
         let Ok(config) = self.load_config() else { return false };

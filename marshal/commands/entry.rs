@@ -18,7 +18,7 @@ use crate::model::{Problem, Result, exit};
 use crate::pace::{wrapper, wrapper_path};
 use crate::process::helper::Role;
 use crate::process::{capture, signals, watchdog};
-use crate::shim::ShimProgram;
+use crate::shim::{ShimProgram, link};
 use crate::sys::debug_log::{self, LOG_VARIABLE};
 use crate::team::lease_holder;
 use crate::tools::cargo::toolchain::{self, Rustup};
@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
 /// What this process was started as.
 enum StartedAs<'a> {
     /// A shim, such as the link named `cargo`.
-    Shim { program: ShimProgram, args: &'a [OsString] },
+    Shim { program: ShimProgram<'a>, args: &'a [OsString] },
     /// The stand-in for the compiler in the trial run of a warm start.
     TrialCompiler { compiler: &'a OsStr, args: &'a [OsString] },
     /// The process that does a warm start and then becomes cargo.
@@ -71,7 +71,7 @@ impl<'a> StartedAs<'a> {
     /// A trial comes next, because it is recognized by a variable, whatever the arguments are.
     fn classify(words: &'a [OsString]) -> Self {
         let [name, args @ ..] = words else { return Self::Command };
-        if let Some(program) = ShimProgram::from_path(name) {
+        if let Some(program) = link::started_as(name) {
             return Self::Shim { program, args };
         }
         let [first, rest @ ..] = args else { return Self::Command };

@@ -31,8 +31,13 @@ pub(super) struct SetupArgs {
 }
 
 impl SetupArgs {
-    pub(super) fn execute(self, &Context { shell, .. }: &Context) -> Result<u8> {
-        let proposal = if self.undo { Proposal::for_undo()? } else { Proposal::for_setup(&Queue::open()?)? };
+    pub(super) fn execute(self, context: &Context) -> Result<u8> {
+        let shell = context.shell;
+        let proposal = if self.undo {
+            Proposal::for_undo()?
+        } else {
+            Proposal::for_setup(&Queue::open()?, &context.tools_to_shim())?
+        };
         print_proposal(shell, &proposal)?;
         let mut has_failed = !proposal.problems.is_empty();
         if !self.dry_run {

@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use super::context::Context;
 use crate::model::Result;
 use crate::setup::profile;
-use crate::shim::{ShimProgram, link};
+use crate::shim::link;
 use crate::sys::files::with_tilde;
 use crate::ui::{Shell, Tone};
 
@@ -26,16 +26,16 @@ enum ShimAction {
 impl ShimArgs {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
         match self.action {
-            ShimAction::Install => install(context.shell),
+            ShimAction::Install => install(context.shell, &context.tools_to_shim()),
             ShimAction::Uninstall => uninstall(context.shell),
         }
     }
 }
 
-fn install(shell: Shell) -> Result<()> {
+fn install(shell: Shell, tools: &[String]) -> Result<()> {
     let folder = link::folder()?;
-    for program in link::programs_to_shim() {
-        let path = folder.join(program.name());
+    for name in link::names_to_shim(tools)? {
+        let path = folder.join(name);
         link::install(&path)?;
         shell.status(Tone::Good, "Installed", &with_tilde(&path));
     }
@@ -45,15 +45,12 @@ fn install(shell: Shell) -> Result<()> {
 
 fn uninstall(shell: Shell) -> Result<()> {
     let folder = link::folder()?;
-    let mut was_installed = false;
-    for program in ShimProgram::all() {
-        let path = folder.join(program.name());
-        if link::uninstall(&path)? {
-            shell.status(Tone::Good, "Removed", &with_tilde(&path));
-            was_installed = true;
-        }
+    let names = link::installed()?;
+    for path in names.iter().map(|name| folder.join(name)) {
+        link::uninstall(&path)?;
+        shell.status(Tone::Good, "Removed", &with_tilde(&path));
     }
-    if !was_installed {
+    if names.is_empty() {
         shell.note("the shim was not installed");
     }
     Ok(())

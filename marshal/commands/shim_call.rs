@@ -54,8 +54,8 @@ pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
     };
     // A warm start comes first as another process of marshal's, which must not be taken for the shim.
     let is_real_program = Path::new(command.get_program()) == call.real;
-    let name = if is_real_program { program.name() } else { "cargo-marshal" };
-    Err(Problem::cannot("run", &call.real, child::become_program(&mut command, name.as_ref())))
+    let name = if is_real_program { child::name_behind_shim(&call.real) } else { "cargo-marshal".as_ref() };
+    Err(Problem::cannot("run", &call.real, child::become_program(&mut command, name)))
 }
 
 /// Carries out the plan, and returns what is left for the shim's process to do.

@@ -37,7 +37,7 @@ pub(crate) struct Overrides {
 pub(crate) struct ShimStep {
     /// The command, with the path of the real program behind the shim.
     pub(crate) command: CargoInvocation,
-    /// The needs and the priority from the `[shim]` table.
+    /// The settings from the `[shim]` table.
     pub(crate) queue_settings: QueueSettings,
     /// This is set if the command compiles a program and then runs it, perhaps for ever.
     pub(crate) cargo_run: Option<CargoRun>,
@@ -128,6 +128,7 @@ impl<'a> Planner<'a> {
         let step = Step {
             priority: queue_settings.priority,
             max_wait: None,
+            max_run: queue_settings.max_run,
             is_shimmed: true,
             jobserver: if borrows_cpus { self.builder.jobserver(&command) } else { None },
             cargo_run,

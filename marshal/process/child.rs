@@ -5,6 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Output};
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
@@ -56,6 +57,14 @@ pub(crate) fn become_program(command: &mut Command, name: &OsStr) -> io::Error {
     signals::restore_for(command.arg0(name));
     keep_closed(command, &[0, 1, 2]);
     command.exec()
+}
+
+/// Returns the `argv[0]` for the real program behind a shim.
+///
+/// Cargo gets the name that was typed. Any other program gets its path, because some, such as gcc and Python,
+/// look a bare name up on `PATH` to find their own files, and would find the shim.
+pub(crate) fn name_behind_shim(real: &Path) -> &OsStr {
+    if real.ends_with("cargo") { "cargo".as_ref() } else { real.as_os_str() }
 }
 
 /// Runs a short command to its end, from any thread, and returns its output.

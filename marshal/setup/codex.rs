@@ -115,7 +115,7 @@ pub(super) fn missing_from_own_path(config: &dyn Settings) -> Option<&'static st
     let path = config.get(&keys(PATH_KEY))?;
     let searched: Vec<_> =
         path.as_str()?.split(':').filter_map(|folder| Path::new(folder).canonicalize().ok()).collect();
-    let missed = link::programs_to_shim().find(|&program| {
+    let missed = link::built_in_to_shim().find(|&program| {
         let folder = link::real_programs(program).next().and_then(|real| real.parent()?.canonicalize().ok());
         folder.is_some_and(|folder| !searched.contains(&folder))
     });

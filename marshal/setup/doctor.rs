@@ -47,6 +47,7 @@ pub(crate) enum Health {
 
 /// Runs every check that applies. A config that could not be `loaded` is itself a finding.
 pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
+    let tools = loaded.as_ref().map(|config| config.shim.queued_tools()).unwrap_or_default();
     let mut findings = vec![finding("state folder", Health::Error, check_writable(queue))];
     let is_writable = findings[0].verdict == Health::Ok;
     if agent::is_sandboxed() {
@@ -71,7 +72,7 @@ pub(crate) fn examine(queue: &Queue, loaded: Result<Config>) -> Vec<Finding> {
         finding("PATH", Health::Warning, check_path()),
     ]);
     findings.extend(team);
-    let setup_results = setup_checks::examine(queue).into_iter();
+    let setup_results = setup_checks::examine(queue, &tools).into_iter();
     findings.extend(setup_results.map(|(check, result)| finding(check, Health::Warning, result)));
     findings.extend(capacity.map(|result| finding("build", Health::Warning, result)));
     findings.extend(warm_start);

@@ -46,7 +46,8 @@ pub(crate) struct ReceiptUpdate {
 }
 
 impl Proposal {
-    pub(crate) fn for_setup(queue: &Queue) -> Result<Self> {
+    /// `tools` are the programs that `[shim.tools]` queues.
+    pub(crate) fn for_setup(queue: &Queue, tools: &[String]) -> Result<Self> {
         let folders = Folders::find(queue)?;
         folders.check_state_folder_is_separate()?;
         // Nothing is proposed unless the receipt can be read, since no change could be undone without it.
@@ -56,8 +57,8 @@ impl Proposal {
             proposal.changes.push(Change::MakeStateFolder(queue.path().into()));
         }
         let own_binary = std::env::current_exe().ok();
-        for program in link::programs_to_shim() {
-            let link = Path::new(&folders.shims).join(program.name());
+        for name in link::names_to_shim(tools)? {
+            let link = Path::new(&folders.shims).join(name);
             if link.canonicalize().ok() != own_binary {
                 proposal.changes.push(Change::InstallShim(link));
             }

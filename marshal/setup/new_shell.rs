@@ -90,7 +90,7 @@ fn is_c_shell(program: &Path) -> bool {
 
 /// Returns the name of a program that `search_path` does not lead to the shim of.
 fn first_missed(search_path: &OsStr) -> Option<&'static str> {
-    link::programs_to_shim().map(|program| program.name()).find(|name| {
+    link::built_in_to_shim().map(|program| program.name()).find(|name| {
         let mut candidates = lookup::candidates(name.as_ref(), Some(search_path), Path::new(""));
         !candidates.find(|file| lookup::is_executable(file)).is_some_and(|first| link::is_shim(&first))
     })

@@ -17,9 +17,9 @@ use crate::sys::files::with_tilde;
 
 const RUN_SETUP: &str = "run `cargo marshal setup`";
 
-/// Returns the name and the result of each check.
-pub(super) fn examine(queue: &Queue) -> Vec<(&'static str, Result<String>)> {
-    let mut checks = vec![("shim", check_shims())];
+/// Returns the name and the result of each check. `tools` are the programs that `[shim.tools]` queues.
+pub(super) fn examine(queue: &Queue, tools: &[String]) -> Vec<(&'static str, Result<String>)> {
+    let mut checks = vec![("shim", check_shims(tools))];
     let (folders, receipt) = match (Folders::find(queue), Receipt::read()) {
         (Ok(folders), Ok(receipt)) => (folders, receipt),
         (Err(problem), _) | (_, Err(problem)) => {
@@ -41,7 +41,7 @@ pub(super) fn examine(queue: &Queue) -> Vec<(&'static str, Result<String>)> {
     checks
 }
 
-fn check_shims() -> Result<String> {
+fn check_shims(tools: &[String]) -> Result<String> {
     let folder = link::folder()?;
     let is_first = |program: ShimProgram| {
         link::on_path(program.name()).first().is_some_and(|first| link::is_shim(first))
@@ -51,7 +51,8 @@ fn check_shims() -> Result<String> {
             .to_owned());
     }
     let mut real = Vec::new();
-    for program in link::programs_to_shim() {
+    for name in link::names_to_shim(tools)? {
+        let program = ShimProgram::from_name(&name);
         if !is_first(program) {
             return Err(why_not_first(program, &folder));
         }
@@ -78,6 +79,14 @@ fn why_not_first(program: ShimProgram, folder: &Path) -> Problem {
     if !link::is_shim(&link) {
         return Problem::new(format!("{} no longer leads to cargo-marshal", with_tilde(&link)))
             .help(RUN_SETUP);
+    }
+    if let (ShimProgram::Tool(_), Some(first)) = (program, link::on_path(name).first()) {
+        // Cargo's shim has been checked first, so the folder is on `PATH`, and a virtualenv or the like is ahead.
+        return Problem::new(format!(
+            "{} comes before the shim for {name}, and is not queued",
+            with_tilde(first)
+        ))
+        .help(format!("put {} first on PATH again after you activate an environment", with_tilde(folder)));
     }
     let line = new_shell::line_to_add(&users_shell(), folder);
     Problem::new(format!("it is installed, but is not the first {name} on PATH"))

@@ -3,27 +3,67 @@
 use std::io::{self, IsTerminal};
 
 use super::program::ShimProgram;
+use super::tool::{self, Queued};
 use crate::config::Config;
 use crate::config::shim_rules::{QueueSettings, ToolFamily};
 use crate::plan::CargoRun;
 use crate::process::Invocation;
 use crate::tools::cargo::CargoInvocation;
 use crate::tools::long_running::{self, Session};
-use crate::tools::npm::script_call::ScriptCall;
+use crate::tools::npm::call::{Launcher, PackageCall, Target};
+use crate::tools::npm::script_search;
+use crate::tools::program_call::without_wrappers;
 
 /// The scripts that are queued by default, together with their `:suffix` forms.
 const HEAVY_SCRIPTS: [&str; 4] = ["build", "test", "lint", "typecheck"];
 
 /// A command that was given to a shim, and that a rule could queue.
 pub(super) struct ShimCommand {
-    program: ShimProgram,
+    /// This is set if the command is a package manager's, or that of `npx` or `bunx`.
+    launcher: Option<Launcher>,
     pub(super) command: CargoInvocation,
-    /// The names by which a rule can match the command, the most specific first.
-    rule_names: Vec<String>,
-    /// Whether the command is queued if no rule matches it.
-    pub(super) is_heavy: bool,
+    /// What the command runs. Only shell text, as in `npx -c 'tsc && jest'`, has more than one part.
+    parts: Vec<Part>,
     /// This is set if the command compiles a program and then runs it, perhaps for ever.
     pub(super) cargo_run: Option<CargoRun>,
+}
+
+/// One cargo command, script or tool, as the rules see it.
+struct Part {
+    /// The names by which a rule can match it, the most specific first.
+    rule_names: Vec<(ToolFamily, String)>,
+    /// Whether it is queued if no rule matches it.
+    is_heavy: bool,
+}
+
+impl Part {
+    fn for_script(script: &str) -> Self {
+        // `test:unit:fast` also matches the rules for `test:unit` and for `test`.
+        let prefixes = script.rmatch_indices(':').map(|(index, _)| &script[..index]);
+        let names: Vec<&str> = std::iter::once(script).chain(prefixes).collect();
+        Self {
+            is_heavy: names.iter().any(|name| HEAVY_SCRIPTS.contains(name)),
+            rule_names: names.into_iter().map(|name| (ToolFamily::Npm, name.to_owned())).collect(),
+        }
+    }
+
+    /// Returns `None` for a call that is never queued.
+    fn for_tool(name: &str, args: &[&str]) -> Option<Self> {
+        let is_heavy = match tool::classify(name, args) {
+            Queued::ByDefault => true,
+            Queued::ByRule => false,
+            Queued::Never => return None,
+        };
+        Some(Self { rule_names: vec![(ToolFamily::Tools, name.to_owned())], is_heavy })
+    }
+
+    fn queue_settings(&self, config: &Config) -> Option<QueueSettings> {
+        match self.rule_names.iter().find_map(|(family, name)| config.shim.find(*family, name)) {
+            Some(rule) => rule.queue_settings.clone(),
+            None if self.is_heavy => Some(QueueSettings::default()),
+            None => None,
+        }
+    }
 }
 
 impl ShimCommand {
@@ -32,17 +72,42 @@ impl ShimCommand {
         let command = CargoInvocation::new(invocation);
         match program {
             ShimProgram::Cargo => Self::classify_cargo(command),
-            ShimProgram::Manager(_) => Self::classify_script(program, command),
+            ShimProgram::Launcher(launcher) => Self::classify_package_call(launcher, command),
+            ShimProgram::Tool(name) => Self::classify_tool(name, command),
         }
     }
 
-    fn classify_script(program: ShimProgram, command: CargoInvocation) -> Option<Self> {
-        // `test:unit:fast` also matches the rules for `test:unit` and for `test`.
-        let script = script_call(program, command.invocation())?.script;
-        let prefixes = script.rmatch_indices(':').map(|(index, _)| &script[..index]);
-        let rule_names: Vec<String> = std::iter::once(script).chain(prefixes).map(str::to_owned).collect();
-        let is_heavy = rule_names.iter().any(|name| HEAVY_SCRIPTS.contains(&name.as_str()));
-        Some(Self { program, command, rule_names, is_heavy, cargo_run: None })
+    fn classify_package_call(launcher: Launcher, command: CargoInvocation) -> Option<Self> {
+        let call = PackageCall::parse(launcher, &arguments(command.invocation()))?;
+        let mut parts = Vec::from_iter(call.script().map(Part::for_script));
+        for words in call.programs() {
+            if let [name, args @ ..] = without_wrappers(&words).as_slice() {
+                parts.extend(Part::for_tool(name, args));
+            }
+        }
+        // `yarn jest` is one thing with two names, so a rule of `false` for either of them must hold.
+        if call.target == Target::ScriptOrProgram {
+            let is_heavy = parts.iter().any(|part| part.is_heavy);
+            parts = vec![Part {
+                rule_names: parts.into_iter().flat_map(|part| part.rule_names).collect(),
+                is_heavy,
+            }];
+        }
+        if parts.is_empty() {
+            return None;
+        }
+        Some(Self { launcher: Some(launcher), command, parts, cargo_run: None })
+    }
+
+    fn classify_tool(name: &str, command: CargoInvocation) -> Option<Self> {
+        let args = arguments(command.invocation());
+        let words: Vec<String> = std::iter::once(&name).chain(&args).map(|&word| word.to_owned()).collect();
+        if long_running::is_endless_command(&words, current_session()) {
+            return None;
+        }
+        // The shim may have been made for another project's rule, so it queues nothing without a rule here.
+        let part = Part { is_heavy: false, ..Part::for_tool(name, &args)? };
+        Some(Self { launcher: None, command, parts: vec![part], cargo_run: None })
     }
 
     fn classify_cargo(command: CargoInvocation) -> Option<Self> {
@@ -54,8 +119,8 @@ impl ShimCommand {
         }
         // An xtask may compile more while it runs, so it keeps its slot. Any other program is the user's own.
         let is_xtask = rule_names.iter().any(|name| name == "xtask");
-        let is_endless =
-            (is_xtask || !command.compiles()) && looks_endless(subcommand, &command.subcommand_args());
+        let is_endless = (is_xtask || !command.compiles())
+            && long_running::is_endless_subcommand(subcommand, &command.subcommand_args());
         let cargo_run = if command.is_run() && (is_endless || !is_xtask) {
             Some(CargoRun::FreesItsNeeds)
         } else if is_endless {
@@ -64,42 +129,40 @@ impl ShimCommand {
             None
         };
         let is_heavy = command.compiles() || is_xtask;
-        Some(Self { program: ShimProgram::Cargo, command, rule_names, is_heavy, cargo_run })
+        let rule_names = rule_names.into_iter().map(|name| (ToolFamily::Cargo, name)).collect();
+        Some(Self { launcher: None, command, parts: vec![Part { rule_names, is_heavy }], cargo_run })
     }
 
-    /// Returns the needs and the priority with which the rules queue the command, or `None` if they do not.
+    /// Returns whether the command is queued if no rule matches it.
+    pub(super) fn is_heavy(&self) -> bool {
+        self.parts.iter().any(|part| part.is_heavy)
+    }
+
+    /// Returns how the rules queue the command, or `None` if they do not. The first part that is queued decides.
     pub(super) fn queue_settings(&self, config: &Config) -> Option<QueueSettings> {
-        let family = match self.program {
-            ShimProgram::Cargo => ToolFamily::Cargo,
-            ShimProgram::Manager(_) => ToolFamily::Npm,
-        };
-        match config.shim.find(family, &self.rule_names) {
-            Some(rule) => rule.queue_settings.clone(),
-            None if self.is_heavy => Some(QueueSettings::default()),
-            None => None,
-        }
+        self.parts.iter().find_map(|part| part.queue_settings(config))
     }
 
-    /// Returns whether the command runs a script that serves or watches. This reads `package.json`, so ask
-    /// last.
-    pub(super) fn runs_endless_script(&self) -> bool {
+    /// Returns whether a package manager is asked to run something that serves or watches. This reads
+    /// `package.json`, so ask last.
+    pub(super) fn launches_endless_work(&self, config: &Config) -> bool {
         let invocation = self.command.invocation();
-        script_call(self.program, invocation)
-            .is_some_and(|call| call.is_endless(invocation.folder(), current_session()))
+        let Some(call) =
+            self.launcher.and_then(|launcher| PackageCall::parse(launcher, &arguments(invocation)))
+        else {
+            return false;
+        };
+        // Whoever wrote a rule for this very script knows it better than a guess does. But the rule says
+        // nothing about a `--watch` that is added on the command line.
+        if call.script().is_some_and(|script| config.shim.find(ToolFamily::Npm, script).is_some()) {
+            return long_running::has_watch_flag(&call.args);
+        }
+        script_search::is_endless(&call, invocation.folder(), current_session())
     }
 }
 
-/// Returns whether a subcommand or its arguments suggest a server or a watcher, as `watch` and `xtask serve`
-/// do.
-fn looks_endless(subcommand: &str, args: &[&str]) -> bool {
-    let mut operands = std::iter::once(&subcommand).chain(args).filter(|word| !word.starts_with('-'));
-    operands.any(|word| long_running::has_endless_name(word)) || long_running::has_watch_flag(args)
-}
-
-fn script_call(program: ShimProgram, invocation: &Invocation) -> Option<ScriptCall<'_>> {
-    let ShimProgram::Manager(manager) = program else { return None };
-    let words: Vec<&str> = invocation.args.iter().map(|word| word.to_str().unwrap_or("?")).collect();
-    ScriptCall::parse(manager, &words)
+fn arguments(invocation: &Invocation) -> Vec<&str> {
+    invocation.args.iter().map(|word| word.to_str().unwrap_or("?")).collect()
 }
 
 fn current_session() -> Session {

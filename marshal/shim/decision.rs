@@ -44,7 +44,7 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
     let may_have_rules = Config::may_have_key("shim", &folder);
     if !may_have_rules {
         let no_config = Config::without_files(folder.clone(), Project::None);
-        if !command.is_heavy {
+        if !command.is_heavy() {
             return without_needs(&no_config, command, "it is not queued by default, and there are no rules");
         }
         if is_nested_run()? && !may_start_warm() {
@@ -53,21 +53,25 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
     }
 
     let mut config = match Config::load(folder.clone(), None) {
-        Err(problem) if may_have_rules && command.is_heavy && Config::may_have_key("team", &folder) => {
+        Err(problem) if may_have_rules && command.is_heavy() && Config::may_have_key("team", &folder) => {
             return Ok(ShimDecision::Refuse(problem));
         }
         loaded => loaded?,
     };
     config.declare_build();
-    let Some(queue_settings) = command.queue_settings(&config) else {
+    let Some(mut queue_settings) = command.queue_settings(&config) else {
         return without_needs(&config, command, "the rules do not queue it");
     };
-    if command.runs_endless_script() {
-        return pass_through("its script serves or watches");
+    if command.launches_endless_work(&config) {
+        return pass_through("it runs a server or a watcher");
     }
     // A rule may name needs that the enclosing run does not hold.
     let has_own_needs = queue_settings.needs.is_some();
-    if !has_own_needs && is_nested_run()? {
+    let is_covered = !has_own_needs && is_nested_run()?;
+    if is_covered && queue_settings.max_run.is_some() {
+        // The command takes no second slot, but only a run of its own can end it in time.
+        queue_settings.needs = Some(Vec::new());
+    } else if is_covered {
         let mut planner = Planner::new(&config, Overrides::default());
         return match planner.warm_start(&command.command).filter(WarmStart::is_due) {
             Some(warm_start) if planner.shared_targets(&command.command).is_empty() => {
@@ -122,7 +126,7 @@ fn without_needs(config: &Config, command: ShimCommand, reason: &str) -> Result<
         return pass_through(reason);
     }
     tracing::debug!("the shim queues the command only for its target folder: {reason}");
-    let queue_settings = QueueSettings { needs: Some(Vec::new()), priority: 0 };
+    let queue_settings = QueueSettings { needs: Some(Vec::new()), ..QueueSettings::default() };
     Ok(ShimDecision::Queue(Box::new(planner.shimmed(ShimStep { command, queue_settings, cargo_run })?)))
 }
 

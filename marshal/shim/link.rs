@@ -1,6 +1,7 @@
 //! Installs and finds the shims' links, and finds the real program behind each.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
@@ -13,6 +14,8 @@ use super::program::ShimProgram;
 use crate::model::{Problem, Result};
 use crate::process::lookup;
 
+/// The end of the path of the shims' folder, whichever home it is in.
+const FOLDER_SUFFIX: &str = "marshal/bin";
 const SWITCH_VARIABLE: &str = "MARSHAL_SHIM";
 const DEPTH_VARIABLE: &str = "MARSHAL_SHIM_DEPTH";
 const CALL_VARIABLE: &str = "MARSHAL_SHIM_CALL";
@@ -78,11 +81,49 @@ pub(crate) fn folder() -> Result<PathBuf> {
     Ok(data_folder()?.join("bin"))
 }
 
+/// Returns the program whose shim this process was started as, going by its `argv[0]`.
+pub(crate) fn started_as(path: &OsStr) -> Option<ShimProgram<'_>> {
+    let program = ShimProgram::from_name(Path::new(path).file_name()?.to_str()?);
+    let ShimProgram::Tool(name) = program else { return Some(program) };
+    if name == "cargo-marshal" {
+        return None;
+    }
+    // Any other name may be the user's own link to marshal, so it counts only if it is in a folder of shims.
+    // `PATH` is searched too, because test suites and sandboxes often change the home folder.
+    let in_own_folder = if path == name { folder().ok().map(|folder| folder.join(name)) } else { None };
+    let search_path = std::env::var_os("PATH");
+    let mut links = lookup::candidates(path, search_path.as_deref(), Path::new("")).chain(in_own_folder);
+    let is_among_shims = |link: PathBuf| {
+        link.parent().is_some_and(|folder| folder.ends_with(FOLDER_SUFFIX)) && link.is_symlink()
+    };
+    if links.any(is_among_shims) { Some(program) } else { None }
+}
+
 /// Returns cargo and the package managers that are installed. A shim for any other manager would make scripts
 /// believe that it is installed.
-pub(crate) fn programs_to_shim() -> impl Iterator<Item = ShimProgram> {
-    ShimProgram::all()
-        .filter(|&program| program == ShimProgram::Cargo || real_programs(program).next().is_some())
+pub(crate) fn built_in_to_shim() -> impl Iterator<Item = ShimProgram<'static>> {
+    ShimProgram::built_in().filter(|&program| program == ShimProgram::Cargo || has_real_program(program))
+}
+
+/// Returns the names of all the programs that should have a shim. `tools` are those that the rules name here.
+/// A tool that has a shim from another project is included, so that the shim is repaired when marshal moves.
+pub(crate) fn names_to_shim(tools: &[String]) -> Result<Vec<String>> {
+    let mut others: BTreeSet<String> = installed()?.into_iter().chain(tools.iter().cloned()).collect();
+    others.retain(
+        |name| matches!(ShimProgram::from_name(name), tool @ ShimProgram::Tool(_) if has_real_program(tool)),
+    );
+    Ok(built_in_to_shim().map(|program| program.name().to_owned()).chain(others).collect())
+}
+
+/// Returns the names of the shims in their folder, including those that a move of marshal has left dangling.
+pub(crate) fn installed() -> Result<BTreeSet<String>> {
+    let entries = fs::read_dir(folder()?).into_iter().flatten().flatten();
+    let links = entries.filter(|entry| is_shim(&entry.path()) || !entry.path().exists());
+    Ok(links.filter_map(|entry| entry.file_name().into_string().ok()).collect())
+}
+
+fn has_real_program(program: ShimProgram) -> bool {
+    real_programs(program).next().is_some()
 }
 
 pub(crate) fn install(link: &Path) -> Result<()> {
@@ -94,14 +135,14 @@ pub(crate) fn install(link: &Path) -> Result<()> {
     make().map_err(|cause| Problem::cannot("create", link, cause))
 }
 
-/// Removes the shim, and returns whether there was one. A file that marshal did not make is left alone.
-pub(crate) fn uninstall(link: &Path) -> Result<bool> {
+/// Removes the shim, if there is one. A file that marshal did not make is left alone.
+pub(crate) fn uninstall(link: &Path) -> Result<()> {
     match link.symlink_metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Ok(found) if !found.is_symlink() => {
             Err(Problem::cannot("replace", link, "it is not marshal's shim").help("move it away"))
         }
-        _ => fs::remove_file(link).map(|()| true).map_err(|cause| Problem::cannot("remove", link, cause)),
+        _ => fs::remove_file(link).map_err(|cause| Problem::cannot("remove", link, cause)),
     }
 }
 

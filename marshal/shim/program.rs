@@ -1,30 +1,30 @@
 //! The programs that have a shim.
 
-use std::ffi::OsStr;
-use std::path::Path;
-
-use crate::tools::npm::package::Manager;
+use crate::tools::npm::call::Launcher;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ShimProgram {
+pub(crate) enum ShimProgram<'a> {
     Cargo,
-    Manager(Manager),
+    Launcher(Launcher),
+    /// Any other program. It has a shim because a rule in some `[shim.tools]` names it.
+    Tool(&'a str),
 }
 
-impl ShimProgram {
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
-        std::iter::once(Self::Cargo).chain(Manager::ALL.into_iter().rev().map(Self::Manager))
+impl<'a> ShimProgram<'a> {
+    /// Returns the programs that get a shim without any rule.
+    pub(crate) fn built_in() -> impl Iterator<Item = Self> {
+        std::iter::once(Self::Cargo).chain(Launcher::all().map(Self::Launcher))
     }
 
-    /// Returns the program that `path` is named after.
-    pub(crate) fn from_path(path: &OsStr) -> Option<Self> {
-        Self::all().find(|program| Path::new(path).ends_with(program.name()))
+    pub(crate) fn from_name(name: &'a str) -> Self {
+        Self::built_in().find(|program| program.name() == name).unwrap_or(Self::Tool(name))
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'a str {
         match self {
             Self::Cargo => "cargo",
-            Self::Manager(manager) => manager.program(),
+            Self::Launcher(launcher) => launcher.program(),
+            Self::Tool(name) => name,
         }
     }
 }

@@ -6,4 +6,5 @@ pub(crate) mod inputs;
 pub(crate) mod long_running;
 pub(crate) mod npm;
 pub(crate) mod path_dependencies;
+pub(crate) mod program_call;
 pub(crate) mod shell;

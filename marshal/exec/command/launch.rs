@@ -107,11 +107,7 @@ impl Launch<'_> {
     /// The program itself, or a warm start that then becomes the program.
     fn program(&self) -> Command {
         let program = self.invocation.program.as_os_str();
-        // Behind a shim, the program must see the name that was typed, and not the path that was found.
-        let name = match Path::new(program).file_name() {
-            Some(file_name) if self.step.is_shimmed => file_name,
-            _ => program,
-        };
+        let name = if self.step.is_shimmed { child::name_behind_shim(Path::new(program)) } else { program };
         if let Some(planned) = self.step.warm_start.clone().filter(WarmStart::is_due)
             && let Ok(command) =
                 prelude::command(&WarmTerms { planned, is_quiet: self.is_quiet }, program, name)

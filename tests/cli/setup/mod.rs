@@ -8,3 +8,4 @@ mod sandboxes;
 mod shells;
 mod shim;
 mod shim_rules;
+mod shim_tools;

@@ -10,9 +10,9 @@ const SCRIPTS: &str = r#"{ "workspaces": ["packages/*"], "scripts": {
 } }"#;
 
 /// Replaces cargo and each package manager with a script that prints `queued` if it runs with a ticket.
-fn with_fake_tools(config: &str) -> World {
+pub(super) fn with_fake_tools(config: &str) -> World {
     let world = World::with(config);
-    for name in ["cargo", "npm", "pnpm", "yarn", "bun"] {
+    for name in ["cargo", "npm", "pnpm", "yarn", "bun", "npx", "bunx"] {
         world.program(name, "echo ${MARSHAL_TICKETS:+queued} $MARSHAL_SLOT_DB");
     }
     world.write("package.json", SCRIPTS);
@@ -21,7 +21,7 @@ fn with_fake_tools(config: &str) -> World {
 }
 
 #[track_caller]
-fn assert_each_prints(world: &World, expected: &str, lines: &[&str]) {
+pub(super) fn assert_each_prints(world: &World, expected: &str, lines: &[&str]) {
     for line in lines {
         let done = world.sh(&format!(". ../profile; {line}")).finish().passes();
         assert_eq!((done.stdout.trim(), done.stderr.as_str()), (expected, ""), "{line}");
@@ -38,6 +38,7 @@ fn cargo_aliases_count_as_what_they_resolve_to() {
         &[
             "cargo lint",
             "cargo xtask ci",
+            "cargo xtask dist --profile dev",
             "cargo rustc",
             "cargo fix",
             "cargo package",
@@ -80,6 +81,10 @@ fn four_scripts_are_queued_under_every_manager_and_no_server_or_watcher_is() {
             "pnpm --filter api test",
             "npm run build:ring",
             "npm run test:app",
+            "npm it",
+            "yarn workspaces foreach -A -v run build",
+            "pnpm -r --resume-from x build",
+            "pnpm --filter-prod x build",
         ],
     );
     assert_each_prints(
@@ -139,11 +144,55 @@ fn a_shim_table_adds_and_removes_commands_and_sets_needs_and_the_users_table_win
 }
 
 #[test]
+fn a_script_that_only_looks_like_a_server_is_queued() {
+    let world = with_fake_tools("[shim.npm]\ndb = true\ndeploy = true\n'dev:once' = true\nsmoke = true");
+    world.write(
+        "package.json",
+        r#"{ "scripts": {
+            "test:e2e": "start-server-and-test 'vite preview' 4173 'cypress run'", "test:race": "run-p -r dev cy",
+            "test:open": "start-test dev 4173 cy:open", "dev": "vite", "cy": "cypress run", "cy:open": "cypress open",
+            "smoke": "vite preview & curl localhost", "smoke:more": "vite preview"
+        } }"#,
+    );
+    assert_each_prints(
+        &world,
+        "queued",
+        &[
+            "yarn test:e2e",
+            "yarn test:race",
+            "npm run db:seed:dev",
+            "pnpm deploy:preview",
+            "yarn dev:once",
+            "yarn smoke",
+        ],
+    );
+    assert_each_prints(
+        &world,
+        "",
+        &["yarn test:open", "yarn smoke:more", "yarn db:dev", "yarn smoke --watch"],
+    );
+}
+
+#[test]
+fn max_run_ends_a_command_in_each_table_and_inside_another_run() {
+    let world = with_fake_tools(
+        "[shim]\ncargo.test.max-run = '200ms'\nnpm.test.max-run = '200ms'\ntools.tsc.max-run = '200ms'",
+    );
+    for name in ["cargo", "npm", "npx"] {
+        world.program(name, "exec hold forever");
+    }
+    for line in ["cargo test", "npm test", "npx tsc", "marshal run --resource build -- npx tsc"] {
+        world.sh(&format!(". ../profile; {line}")).finish().exits(124).says("max-run");
+    }
+}
+
+#[test]
 fn a_wrong_rule_is_named() {
     for (config, message) in [
         ("shim.cargo.test.needs = 'db'", "not a declared resource"),
         ("shim.cargo.test = 'db'", "write true, false, or a table"),
         ("shim.cargo.'nextest run' = true", "must be one word"),
+        ("shim.npm.test.timeout = '1m'", "did you mean `max-run`"),
         ("shim.yarn.test = true", "did you mean `npm`"),
     ] {
         World::with(config).run("check").exits(1).says(message);
