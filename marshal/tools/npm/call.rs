@@ -213,7 +213,7 @@ mod tests {
             "npm it",
             "npm cit",
             "npm --color always test",
-            "npm --option-of-the-future x test",
+            "npm --option-of-the-future value test",
             "npm --prefix web test",
             "npm run --omit dev --if-present true test",
             "npm run -- test",

@@ -209,3 +209,21 @@ fn cargo_run_behind_another_wrapper_holds_its_slot_only_while_it_compiles() {
     world.release("app");
     run.finish().passes();
 }
+
+#[test]
+fn max_run_limits_cargo_run_only_while_it_compiles() {
+    let world = project_with_shim();
+    with_shim(&world, "cargo build").finish().passes();
+    world.write("marshal.toml", "shim.cargo.run.max-run = '3s'");
+    let mut run = with_shim(&world, "cargo run").start();
+    world.began("app");
+    // This later run outlasts the limit, so the program has outlived it too.
+    world.run("run --resource other --max-run 4s -- hold clock").exits(124);
+    world.release("app");
+    run.finish().passes();
+
+    world.program("cargo", "exec hold compiler");
+    world.write("marshal.toml", "shim.cargo.run.max-run = '200ms'");
+    let done = with_shim(&world, "cargo run").finish();
+    assert!(!done.status.success(), "{done:#?}");
+}
