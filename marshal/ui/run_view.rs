@@ -29,7 +29,7 @@ pub(crate) enum Verbosity {
     Steps,
     /// Marshal wraps one command, and reports only waits and endings that the command did not choose.
     Wrapper,
-    /// A shim reports only waits and a cancellation.
+    /// A shim reports only waits, a cancellation and the end of a `max-run`.
     Shim,
     /// The log of a one-step job gets only why its command could not start, since the job's record says the
     /// rest.
@@ -144,7 +144,7 @@ impl<'a> RunView<'a> {
             // A shell says nothing of a closed pipe either.
             Verbosity::Wrapper => ending.signal() != Some(nix::libc::SIGPIPE),
             Verbosity::Steps => true,
-            Verbosity::Shim => ending.outcome == Outcome::Cancelled,
+            Verbosity::Shim => matches!(ending.outcome, Outcome::Cancelled | Outcome::Overran),
             Verbosity::JobLog => matches!(ending.outcome, Outcome::NotStarted(_)),
         };
         let reported = match &report.result {

@@ -43,6 +43,8 @@ enum Task {
     ChaosCargo(chaos::FakeCargo),
     #[command(hide = true)]
     Grow(bench::Grow),
+    #[command(hide = true)]
+    Burn(bench::Burn),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +59,7 @@ fn main() -> ExitCode {
         Task::ChaosWork(work) => work.run(),
         Task::ChaosCargo(cargo) => cargo.run(),
         Task::Grow(grow) => grow.run(),
+        Task::Burn(burn) => burn.run(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

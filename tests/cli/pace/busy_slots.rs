@@ -1,4 +1,4 @@
-//! With `build` on `auto`, only busy work takes a busy slot, and short work does not wait.
+//! With `build` on `auto`, only busy work takes a busy slot, and shorter work goes first.
 
 use nix::sys::signal::Signal;
 
@@ -12,14 +12,32 @@ fn busy_holder(world: &World, name: &str) -> Process {
     process
 }
 
-fn busy_waiter(world: &World, name: &str, flags: &str) -> Process {
-    let process = world.start(&format!("run {flags} --label {name} -- spin {name}"));
+/// Fills the ordinary busy slots and the extra ones.
+fn fill_every_slot(world: &World) -> [Process; 4] {
+    ["a", "b", "c", "d"].map(|name| busy_holder(world, name))
+}
+
+fn busy_waiter(world: &World, name: &str) -> Process {
+    let process = world.start(&format!("run --resource build --label {name} -- spin {name}"));
     process.until_it_says("in line");
     process
 }
 
+/// Makes history say that `spin NAME` has run once, on both CPUs, with this much CPU time.
+fn teach(world: &World, name: &str, cpu_seconds: u64) {
+    world.release(name);
+    world.run(&format!("run --resource build --label {name} -- spin {name}")).passes();
+    world.sh(&format!("rm $HOLDS/{name}.* $HOLDS/order")).finish().passes();
+    world.rewrite_history(|run| {
+        if run["label"] == name {
+            run["cpu_ms"] = json!(cpu_seconds * 1000);
+            run["ran_ms"] = json!(cpu_seconds * 500);
+        }
+    });
+}
+
 #[test]
-fn two_are_busy_at_once_and_each_holder_has_a_slot_of_its_own() {
+fn only_busy_holders_count_and_each_holder_has_a_slot_of_its_own() {
     let world = World::with(AUTO);
     let slot = "echo $MARSHAL_SLOT_BUILD > $0.slot; exec $1 $0";
     let start = |name, work| {
@@ -31,59 +49,87 @@ fn two_are_busy_at_once_and_each_holder_has_a_slot_of_its_own() {
         run
     });
     assert_eq!(["a", "b", "c"].map(|name| world.read(format!("{name}.slot"))), ["0\n", "1\n", "2\n"]);
-    assert_eq!(each(&world.refusal("--resource build")["holders"], "label"), json!(["b", "c"]));
+    until("the first sleeps", || world.resource("build")["holders"][0]["state"] == "idle");
 
     let build = world.resource("build");
     assert_eq!((&build["capacity"], &build["auto"]), (&json!(2), &json!(true)));
     assert_eq!(each(&build["holders"], "state"), json!(["idle", "busy", "busy"]));
     world.run("status").passes().shows("3 holders, 2 of 2 busy slots in use").shows("idle");
     assert_eq!(world.json("check")["resources"][1]["capacity"], 2);
+
+    let _extra = ["d", "e"].map(|name| busy_holder(&world, name));
+    assert_eq!(each(&world.refusal("--resource build")["holders"], "label"), json!(["b", "c", "d", "e"]));
 }
 
 #[test]
 fn a_holder_that_wakes_goes_on_and_nobody_starts_until_there_is_room() {
     let world = World::with(AUTO);
-    let [a, mut b] = ["a", "b"].map(|name| busy_holder(&world, name));
-    let _c = busy_waiter(&world, "c", "--resource build");
+    let [a, mut b, _c, _d] = fill_every_slot(&world);
+    let _e = busy_waiter(&world, "e");
     world.suspend(&a);
-    world.began("c");
+    world.began("e");
 
     a.signal_group(Signal::SIGCONT);
-    until("all three are busy", || {
-        each(&world.resource("build")["holders"], "state") == json!(["busy", "busy", "busy"])
+    until("all five are busy", || {
+        each(&world.resource("build")["holders"], "state") == json!(vec!["busy"; 5])
     });
-    let _d = busy_waiter(&world, "d", "--resource build");
+    let _f = busy_waiter(&world, "f");
     world.release("b");
     b.finish().passes();
-    assert_eq!(each(&world.resource("build")["waiters"], "label"), json!(["d"]));
+    assert_eq!(each(&world.resource("build")["waiters"], "label"), json!(["f"]));
     world.release("a");
-    world.began("d");
+    world.began("f");
 }
 
 #[test]
-fn cargo_and_what_is_known_to_be_short_skip_the_queue() {
+fn only_a_command_that_is_new_or_shorter_takes_an_extra_slot() {
+    let world = World::with(AUTO);
+    for (name, cpu_seconds) in [("a", 36_000), ("b", 36_000), ("equal", 36_000), ("shorter", 3600)] {
+        teach(&world, name, cpu_seconds);
+    }
+    let _long = ["a", "b"].map(|name| busy_holder(&world, name));
+    let equal = busy_waiter(&world, "equal");
+    equal.until_it_says("with ~10h 00m of CPU left: `build` is held by `a`");
+    let _extra = ["shorter", "new"].map(|name| busy_holder(&world, name));
+    assert_eq!(world.resource("build")["waiters"][0]["cpu_seconds_left"], 36_000);
+    world.run("status").passes().shows("2 of 2 busy slots in use and 2 extra");
+}
+
+#[test]
+fn a_history_of_quick_runs_does_not_lift_the_limit_and_the_shortest_waiter_goes_first() {
+    let world = World::with(AUTO);
+    for (name, cpu_seconds) in [("long", 36_000), ("short", 3600), ("cached", 0)] {
+        teach(&world, name, cpu_seconds);
+    }
+    let _busy = fill_every_slot(&world);
+    let _waiters = ["long", "short", "cached"].map(|name| busy_waiter(&world, name));
+    assert_eq!(each(&world.resource("build")["waiters"], "label"), json!(["cached", "short", "long"]));
+    world.release("a");
+    world.began("cached");
+    assert_eq!(world.order(), "a b c d cached");
+}
+
+#[test]
+fn a_history_of_one_worktree_serves_another_and_cargo_needs_no_slot() {
     let world = World::with(&format!(
         "{AUTO}steps.lint = {{ run = 'true', needs = ['build'] }}\nsteps.build = {{ cargo = 'build', needs = ['build'] }}"
     ));
     world.package(".", "fn main() {}");
     world.worktrees(&["../other"]);
     world.run("run lint").passes();
-    world.rewrite_history(|run| run["ran_ms"] = json!(100));
+    world.rewrite_history(|run| run["cpu_ms"] = json!(36_000_000));
     let _busy = ["a", "b"].map(|name| busy_holder(&world, name));
-    let _waiting = busy_waiter(&world, "c", "--resource build");
 
-    world.run("why lint").passes();
-    world.marshal("run lint --no-wait").current_dir(world.path("../other")).finish().passes();
-    world.run("run build --no-wait").passes();
-    world.run("run lint --no-wait -- with other arguments").exits(4);
+    world.run("why lint").exits(4);
+    world.marshal("run lint --no-wait").current_dir(world.path("../other")).finish().exits(4);
+    world.run("run lint --no-wait -- with other arguments").passes();
 
-    world.rewrite_history(|run| run["ran_ms"] = json!(60_000));
-    world.run("run lint --no-wait").exits(4);
+    let _more = ["c", "d"].map(|name| busy_holder(&world, name));
     world.run("run build --no-wait").passes();
 }
 
 #[test]
-fn a_test_suite_waits_for_a_busy_slot_once_it_is_known_to_be_heavy() {
+fn cargo_test_needs_a_busy_slot_once_it_is_known_to_be_mostly_tests() {
     let world = World::with(&format!("{AUTO}steps.test = {{ cargo = 'test', needs = ['build'] }}"));
     let suite = r#"#[test] fn long() { std::process::Command::new("spin").arg("suite").status().unwrap(); panic!(); }"#;
     world.package(".", &format!("fn main() {{}}\n{suite}"));
@@ -94,7 +140,7 @@ fn a_test_suite_waits_for_a_busy_slot_once_it_is_known_to_be_heavy() {
     world.release("suite");
     first.finish().exits(101);
 
-    let _busy = ["a", "b"].map(|name| busy_holder(&world, name));
+    let _busy = fill_every_slot(&world);
     assert_eq!(world.run("run test --no-wait --json").exits(4).json()["kind"], "no-capacity");
     world.run("run test --no-wait -- no_such_test").passes();
 }
@@ -125,7 +171,7 @@ fn a_nested_run_shares_its_holders_busy_slot_however_full_the_machine_is() {
     let inner = "rest outer && marshal run --no-wait --resource build -- echo inner";
     let mut outer = world.start(&format!("run --resource build -- sh -c '{inner}'"));
     world.began("outer");
-    let _busy = ["a", "b"].map(|name| busy_holder(&world, name));
+    let _busy = fill_every_slot(&world);
     world.release("outer");
     outer.finish().passes().prints("inner\n");
 }

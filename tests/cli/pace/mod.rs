@@ -1,5 +1,6 @@
 //! Sharing CPUs and memory among runs.
 
+mod build_sizes;
 mod busy_slots;
 mod compilers;
 mod lending;

@@ -182,7 +182,7 @@ fn max_run_ends_a_command_in_each_table_and_inside_another_run() {
         world.program(name, "exec hold forever");
     }
     for line in ["cargo test", "npm test", "npx tsc", "marshal run --resource build -- npx tsc"] {
-        world.sh(&format!(". ../profile; {line}")).finish().exits(124);
+        world.sh(&format!(". ../profile; {line}")).finish().exits(124).says("max-run");
     }
 }
 

@@ -135,9 +135,7 @@ impl Builder {
     }
 
     pub fn set_warm_start(&self, is_on: bool) -> Result<()> {
-        let folder = self.sandbox.join("config/marshal");
-        fs::create_dir_all(&folder)?;
-        Ok(fs::write(folder.join("marshal.toml"), format!("warm-start = {is_on}"))?)
+        self.write("config/marshal/marshal.toml", &format!("warm-start = {is_on}"))
     }
 
     /// Changes one line of the project's `main.rs`.
@@ -157,14 +155,39 @@ impl Builder {
         Ok(())
     }
 
+    pub fn write(&self, path: &str, text: &str) -> Result<()> {
+        let path = self.sandbox.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        Ok(fs::write(path, text)?)
+    }
+
     pub fn build(&self, project: &str) -> Command {
-        let mut command = self.sandbox.command(&self.program);
+        let mut command = self.command(&self.program, project);
         match self.launcher {
             Launcher::Plain | Launcher::Mbx => command.arg("build"),
             Launcher::Flock => command.args(["../lock", "cargo", "build"]),
             Launcher::Taskguard => command.args(["--", "cargo", "build"]),
             Launcher::Marshal => command.args(["run", "build"]),
         };
+        command
+    }
+
+    /// Starts any other program through the tool. Returns `None` for a tool that can only start cargo.
+    pub fn wrap(&self, project: &str, program: &Path) -> Option<Command> {
+        let before: &[&str] = match self.launcher {
+            Launcher::Plain => return Some(self.command(program, project)),
+            Launcher::Mbx => return None,
+            Launcher::Flock => &["../lock"],
+            Launcher::Taskguard => &["--"],
+            Launcher::Marshal => &["run", "--resource", "build", "--"],
+        };
+        let mut command = self.command(&self.program, project);
+        command.args(before).arg(program);
+        Some(command)
+    }
+
+    fn command(&self, program: &Path, project: &str) -> Command {
+        let mut command = self.sandbox.command(program);
         command.env("TASKGUARD_DIR", self.sandbox.join("taskguard")).env("TASKGUARD_RECORDER_IDLE_EXIT", "1");
         command.env("XDG_DATA_HOME", self.sandbox.join("data"));
         command.current_dir(self.sandbox.join(project)).stdout(Stdio::null()).stderr(Stdio::null());

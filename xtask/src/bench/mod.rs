@@ -5,6 +5,7 @@ mod builds;
 mod files;
 mod jobs;
 mod memory;
+mod mixed;
 mod peer;
 mod queue;
 mod scores;
@@ -19,6 +20,7 @@ use marshal::queue::{Error, Guard, Need, Queue, Request};
 
 use crate::repository::{Profile, binary};
 pub use memory::Grow;
+pub use mixed::Burn;
 use scores::Scores;
 
 #[derive(Args)]
@@ -33,8 +35,10 @@ pub struct Bench {
 enum Suite {
     /// What the queue costs, beside flock and task-spooler
     Queue,
-    /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then the next three
+    /// Parallel cargo builds, beside plain cargo, flock, taskguard and mbx; then `worktrees`, `lone` and `memory`
     Builds,
+    /// Builds and test suites of mixed sizes, beside no tool, taskguard and mbx
+    Mixed,
     /// Worktrees of one project with `warm-start`, beside plain cargo and mbx
     Worktrees,
     /// One build with the machine to itself, cold and with nothing to do
@@ -66,6 +70,7 @@ impl Bench {
                 memory::measure(&marshal, &mut scores)?;
             }
             Suite::Worktrees => worktrees::measure(&marshal, self.rounds, &mut scores)?,
+            Suite::Mixed => mixed::measure(&marshal, self.rounds, &mut scores)?,
             Suite::Lone => builds::lone(&marshal, &mut scores)?,
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
             Suite::Files => files::measure(&marshal, &mut scores)?,

@@ -30,7 +30,7 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
         Ok(vec![usage::milliseconds(&mut peer.wrap(&["true"]))?])
     })?;
     scores.show("wrap `true`", "ms", named(wrap));
-    scores.check_target("wrapping, times flock", ratio(own, flock), 2.0);
+    scores.check_target("wrapping, times flock", ratio(own, flock), 1.7);
     let step = Some(median(step_times));
     scores.show("`true` as one of 20 steps", "ms", [("marshal", step)]);
     scores.check_target("a step, times flock", ratio(step, flock), 2.5);
@@ -38,7 +38,7 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let gaps = |length, rounds| in_rotation(&peers, rounds, |peer| gaps(peer, length));
     let few @ [own, _, spooler] = gaps(20, 15)?;
     scores.show("gap between jobs, 20 waiting", "ms", named(few));
-    scores.check_target("the gap, times task-spooler", ratio(own, spooler), 1.5);
+    scores.check_target("the gap, times task-spooler", ratio(own, spooler), 1.4);
     let hundred = gaps(100, 9)?;
     let thousand = gaps(1000, 5)?;
     scores.show("gap between jobs, 100 waiting", "ms", named(hundred));

@@ -9,7 +9,7 @@ pub struct Scores {
 }
 
 impl Scores {
-    /// Prints one measure for each contender. A figure is `None` if its contender is not installed.
+    /// Prints one measure for each contender. A figure is `None` if its contender is not installed, or cannot take part.
     pub fn show<'a>(
         &self,
         measure: &str,
@@ -18,7 +18,7 @@ impl Scores {
     ) {
         let cell = |(name, figure): (&str, Option<f64>)| match figure {
             Some(figure) => format!("{name} {figure:.2} {unit}"),
-            None => format!("{name} is not installed"),
+            None => format!("no figure for {name}"),
         };
         println!("{measure}: {}", figures.into_iter().map(cell).collect::<Vec<_>>().join(", "));
     }
