@@ -76,9 +76,10 @@ fn a_larger_build_waits_and_says_for_whom() {
     world.sh("rm -r large/target small/target").finish().passes();
     let _small = world.start("run small");
     until_hours_left(&world, "small", 4);
+    let large = world.start("run large");
+    until_hours_left(&world, "large", 9);
     // A build gets one compiler before its size is known.
     world.release("large-0");
-    let large = world.start("run large");
     large.until_it_says("of CPU left: its compilers yield to `small`");
     large.until_it_says("~4h 00m of CPU left)");
     assert_eq!(holder(&world, "large")["blocked"]["holders"][0]["cpu_seconds_left"], 4 * HOUR_SECONDS);
