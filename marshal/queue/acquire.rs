@@ -19,7 +19,10 @@ impl Queue {
         let mut woken = false;
         loop {
             match waiter.advance(woken)? {
-                WaitStatus::Granted(guard) => return Ok(guard),
+                WaitStatus::Granted(mut guard) => {
+                    guard.wake_others();
+                    return Ok(guard);
+                }
                 WaitStatus::Refused(blocked) => return Err(Error::Refused(Box::new(blocked.into()))),
                 WaitStatus::Waiting(_) | WaitStatus::Asleep => woken = waiter.sleep(),
             }
