@@ -47,6 +47,13 @@ fn learn_sizes(world: &World, variables: &[(&str, &str)]) {
     world.sh("rm -r *.taken").finish().passes();
 }
 
+fn cold_with_known_sizes() -> World {
+    let world = two_workspaces();
+    learn_sizes(&world, &[]);
+    world.sh("rm -r large/target small/target").finish().passes();
+    world
+}
+
 fn until_hours_left(world: &World, label: &str, hours: u64) {
     until(&format!("{label} has {hours} hours left"), || {
         holder(world, label)["cpu_seconds_left"] == hours * HOUR_SECONDS
@@ -55,9 +62,7 @@ fn until_hours_left(world: &World, label: &str, hours: u64) {
 
 #[test]
 fn a_smaller_build_goes_first_although_it_is_younger() {
-    let world = two_workspaces();
-    learn_sizes(&world, &[]);
-    world.sh("rm -r large/target small/target").finish().passes();
+    let world = cold_with_known_sizes();
     let _large = world.start("run large");
     until_hours_left(&world, "large", 9);
     let _small = world.start("run small");
@@ -71,9 +76,7 @@ fn a_smaller_build_goes_first_although_it_is_younger() {
 
 #[test]
 fn a_larger_build_waits_and_says_for_whom() {
-    let world = two_workspaces();
-    learn_sizes(&world, &[]);
-    world.sh("rm -r large/target small/target").finish().passes();
+    let world = cold_with_known_sizes();
     let _small = world.start("run small");
     until_hours_left(&world, "small", 4);
     let large = world.start("run large");
@@ -101,9 +104,7 @@ fn an_edit_counts_the_crates_that_are_out_of_date_in_either_layout() {
 
 #[test]
 fn a_build_that_was_interrupted_counts_what_it_has_left() {
-    let world = two_workspaces();
-    learn_sizes(&world, &[]);
-    world.sh("rm -r small/target").finish().passes();
+    let world = cold_with_known_sizes();
     let mut first = world.start("run small");
     world.began("small-0");
     world.run("cancel small").passes();
