@@ -141,7 +141,7 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(entry) = ["steps", "env", "dotenv"].into_iter().find_map(|key| root.entry(key)) {
                 let problem = entry
                     .key_location()
-                    .problem("your own file holds only `resources`, `cpus`, `agent-priority`, `shim`, `team` and `warm-start`");
+                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team`, `warm-start` and `agent-priority`");
                 return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
             }
         }
