@@ -19,10 +19,7 @@ impl Queue {
         let mut woken = false;
         loop {
             match waiter.advance(woken)? {
-                WaitStatus::Granted(mut guard) => {
-                    guard.wake_others();
-                    return Ok(guard);
-                }
+                WaitStatus::Granted(guard) => return Ok(guard),
                 WaitStatus::Refused(blocked) => return Err(Error::Refused(Box::new(blocked.into()))),
                 WaitStatus::Waiting(_) | WaitStatus::Asleep => woken = waiter.sleep(),
             }

@@ -38,27 +38,12 @@ pub struct Guard {
     pub(super) checked: Moment,
     /// Whether the files were missing then, and could not be restored.
     pub(super) is_missing: bool,
-    /// The waiters that the grant affects, until `wake_others` has woken them.
-    to_wake: Vec<TicketId>,
 }
 
 impl Guard {
-    pub(super) fn new(own: OwnTicket, to_wake: Vec<TicketId>) -> Self {
+    pub(super) fn new(own: OwnTicket) -> Self {
         let has_debits = own.ticket.has_budget();
-        Self {
-            own: Box::new(own),
-            has_debits,
-            is_released: false,
-            checked: Moment::now(),
-            is_missing: false,
-            to_wake,
-        }
-    }
-
-    /// Wakes the waiters that the grant affects. A caller that is about to start a command does that first,
-    /// because they would otherwise compete with its start for a CPU.
-    pub(crate) fn wake_others(&mut self) {
-        wake::wake_all(self.own.queue.folder(), &std::mem::take(&mut self.to_wake));
+        Self { own: Box::new(own), has_debits, is_released: false, checked: Moment::now(), is_missing: false }
     }
 
     /// Returns the lowest lane that it holds of the resource `name`, counting from 0. Use it to choose a

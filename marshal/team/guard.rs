@@ -48,10 +48,6 @@ impl JointGuard {
         self.local.ticket()
     }
 
-    pub(crate) fn wake_others(&mut self) {
-        self.local.wake_others();
-    }
-
     pub(crate) fn has_team_slot(&self) -> bool {
         self.team.is_some()
     }

@@ -40,13 +40,6 @@ impl Slot {
         self.guard = Some(guard);
     }
 
-    /// Wakes the waiters that the grant affects.
-    pub(super) fn wake_others(&mut self) {
-        if let Some(guard) = &mut self.guard {
-            guard.wake_others();
-        }
-    }
-
     /// Gives the slot back, if it is held. With a team's slot, both stay taken until the server has
     /// answered, which the step's later calls of `advance` wait for.
     pub(super) fn release(&mut self, end: RunEnd, run: &mut RunContext) {

@@ -256,12 +256,10 @@ impl<'a> StepRun<'a> {
         };
         let wait = FinishedWait { record: self.leave_queue(*queued, context), refusal };
         // A step that names its lane could not be found up to date before it had one.
-        let stage = match self.check.take_if(|check| has_waited || check.unknown_lane().is_some()) {
+        match self.check.take_if(|check| has_waited || check.unknown_lane().is_some()) {
             Some(check) => self.start_check(check, Some(wait), context),
             None => self.after_wait(wait, context),
-        };
-        self.slot.wake_others();
-        stage
+        }
     }
 
     fn leave_queue(&mut self, queued: Queued, context: &mut StepContext) -> Box<RunRecord> {

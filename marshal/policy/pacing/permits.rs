@@ -3,8 +3,9 @@
 //! There is one compiler permit for each CPU, and one pass hands them out in the order of `ranking`. A run also
 //! leaves room for the tests of the runs ahead of it.
 //!
-//! No compiler is ever stopped, and one may run for minutes. So a run does not wait for the compilers of a run
-//! that it has overtaken by its estimate, and starts its own beside them. Twice the number of permits is the limit for that.
+//! No compiler is ever stopped, and one may run for minutes. So a run that is ahead by its estimate does not wait
+//! for the compilers that were running when it arrived, and starts its own beside them. Twice the number of
+//! permits is the limit for that.
 //!
 //! When a compiler ends, cargo needs a moment to start the next. The permit stays reserved for its run
 //! during that gap, or a later run would take it every time.
@@ -120,12 +121,15 @@ impl<'a> Pass<'a> {
     fn taken_by(&self, other_place: usize, place: usize) -> u32 {
         let (other, own) = (self.runs[other_place], self.runs[place]);
         if other_place < place {
-            (other.running + other.gaps).saturating_add(other.other_cpus)
-        } else if own.usage.size.estimate.is_some() && other.contender.is_senior_to(&own.contender) {
-            0
-        } else {
-            other.running
+            return (other.running + other.gaps).saturating_add(other.other_cpus);
         }
+        if other_place == place || own.usage.size.estimate.is_none() {
+            return other.running;
+        }
+        let was_there_first = |compiler: &&Compiler| {
+            self.snapshot.has_permit(compiler) && compiler.started < Some(own.pacing.seniority.since)
+        };
+        other.running - self.snapshot.compilers_of(other.usage.ticket).filter(was_there_first).count() as u32
     }
 
     /// Returns the obstacle if the compiler does not fit in memory. When nothing else is working, the

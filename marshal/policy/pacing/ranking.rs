@@ -50,10 +50,13 @@ pub(super) fn rank(snapshot: &PaceSnapshot) -> Vec<RankedRun<'_>> {
         }
     }
     // The first build must not wait for the long compilers of others. The most senior must not starve, and each
-    // build becomes that in the end.
+    // build becomes that in the end. It first waits for as long as it would take by itself, because two builds
+    // side by side need more memory.
     let builds = || (0..runs.len()).filter(|&place| runs[place].has_compilers);
     let most_senior = builds().min_by_key(|&place| effective_arrival(runs[place].contender.seniority));
-    for place in [builds().next(), most_senior].into_iter().flatten() {
+    let is_overdue =
+        |&place: &usize| snapshot.held_back(runs[place].usage.ticket) >= runs[place].contender.time_left;
+    for place in [builds().next(), most_senior.filter(is_overdue)].into_iter().flatten() {
         runs[place].never_stops = true;
     }
     runs

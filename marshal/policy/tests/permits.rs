@@ -108,8 +108,10 @@ fn builds_of_about_one_size_go_oldest_first() {
 }
 
 #[test]
-fn the_smallest_build_goes_first_and_the_oldest_never_stops() {
-    let machine = Compilers::new(&[66, 60, 15, 9]).with_waiting(&[1, 1, 2, 2, 3, 3, 4, 4]);
+fn the_smallest_build_goes_first_and_the_oldest_is_not_starved() {
+    let mut machine = Compilers::new(&[66, 60, 15, 9]).with_waiting(&[1, 1, 2, 2, 3, 3, 4, 4]);
+    assert_eq!(machine.starting(), [4, 4]);
+    machine.0.set_totals(CompileTotals { held_back: SECOND * 33, ..CompileTotals::empty(id(1)) });
     assert_eq!(machine.starting(), [4, 4, 1]);
 }
 
@@ -153,6 +155,11 @@ fn a_build_that_has_been_held_back_counts_as_smaller_but_never_blocks_a_small_ed
 fn a_build_that_overtakes_does_not_wait_for_long_compilers_up_to_twice_the_cpus() {
     let machine = Compilers::new(&[600, 60, 6]).with_running(&[1, 1]).with_waiting(&[2, 2, 2]);
     assert_eq!(machine.starting(), [2, 2]);
+
+    // A compiler that started while the smaller build had no use for its permit is waited for.
+    let mut machine = Compilers::new(&[600, 60]).with_running(&[1]).with_waiting(&[2, 2]);
+    machine.0.compilers[0].started = Some(START.moment + MINUTE);
+    assert_eq!(machine.starting(), [2]);
 
     let mut machine = Compilers::new(&[600, 60, 6]).with_running(&[1, 1, 2, 2]).with_waiting(&[3, 3]);
     assert_eq!(machine.starting(), [0; 0]);

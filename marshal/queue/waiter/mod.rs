@@ -94,8 +94,7 @@ impl Waiter {
         })
     }
 
-    /// Reads the queue if there is a reason to, and takes the grant if it is admitted. The caller must
-    /// then call `Guard::wake_others`.
+    /// Reads the queue if there is a reason to, and takes the grant if it is admitted.
     ///
     /// Call it at `wake_at`, and with `woken` set whenever one of `poll_fds` is ready.
     pub(crate) fn advance(&mut self, woken: bool) -> Result<WaitStatus, Error> {
@@ -110,10 +109,7 @@ impl Waiter {
     /// Works like `advance`, but stays in the queue when it is admitted. If it then only idles, others pass
     /// it after two heartbeats.
     pub(crate) fn advance_without_taking(&mut self, woken: bool) -> Result<WaitStatus<()>, Error> {
-        self.advance_with(woken, |waiter, own, admission, _| {
-            wake::wake_all(waiter.queue.folder(), &admission.wake);
-            waiter.stay_queued(own)
-        })
+        self.advance_with(woken, |waiter, own, _, _| waiter.stay_queued(own))
     }
 
     /// Enters the queue without reading it, so that a slot which is about to be freed is reserved for this
@@ -241,8 +237,11 @@ impl Waiter {
             short_of: self.short_of.as_ref(),
             was_woken: was_woken_by_another,
         };
-        match reader.ask(|snapshot| policy::answer(snapshot, &asker))? {
-            Answer::Admit(admission) => Ok(WaitStatus::Granted(on_admit(self, own, admission, &lock)?)),
+        let (status, to_wake) = match reader.ask(|snapshot| policy::answer(snapshot, &asker))? {
+            Answer::Admit(mut admission) => {
+                let wake = std::mem::take(&mut admission.wake);
+                (WaitStatus::Granted(on_admit(self, own, admission, &lock)?), wake)
+            }
             Answer::Wait(WaitInstructions { wait, short_of, watch, wake }) => {
                 debug!(
                     ticket = %id,
@@ -255,18 +254,19 @@ impl Waiter {
                 self.stay_queued(own)?;
                 self.short_of = Some(short_of);
                 self.prepare_to_sleep(&wait, &watch);
-                drop(lock);
-                wake::wake_all(&folder, &wake);
-                Ok(WaitStatus::Waiting(wait))
+                (WaitStatus::Waiting(wait), wake)
             }
             Answer::Refuse(blocked) => {
                 debug!(ticket = %id, reason = %blocked.kind(), resource = %blocked.resource(), "refused");
                 // The ticket is dropped before the lock is, so that nobody else is refused because of it.
-                Ok(WaitStatus::Refused(blocked))
+                return Ok(WaitStatus::Refused(blocked));
             }
-            Answer::Unreadable(record) => Err(reader.take_error(&record).into()),
-            Answer::NotQueued => Err(own.removal_error()),
-        }
+            Answer::Unreadable(record) => return Err(reader.take_error(&record).into()),
+            Answer::NotQueued => return Err(own.removal_error()),
+        };
+        drop(lock);
+        wake::wake_all(&folder, &to_wake);
+        Ok(status)
     }
 
     /// Empties the wake pipe if the waiter was `woken`. A cancel is returned as an error.
@@ -393,5 +393,5 @@ fn take_grant(
         lanes = ?own.ticket.held().map(|(need, lanes)| (need.name(), lanes)).collect::<Vec<_>>(),
         "granted"
     );
-    Ok(Guard::new(own, admission.wake))
+    Ok(Guard::new(own))
 }

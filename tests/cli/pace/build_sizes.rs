@@ -68,7 +68,7 @@ fn a_smaller_build_goes_first_although_it_is_younger() {
     let _small = world.start("run small");
     until_hours_left(&world, "small", 4);
 
-    // The larger build is the oldest, so it keeps one compiler going.
+    // The larger build's compiler is never stopped, and the smaller does not wait for it.
     world.release("small-0 small-1 small-2 small-3");
     until("the smaller has ended", || holder(&world, "small").is_null());
     assert_eq!(world.order(), "large-0 small-0 small-1 small-2 small-3");
