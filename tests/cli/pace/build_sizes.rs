@@ -64,6 +64,7 @@ fn until_hours_left(world: &World, label: &str, hours: u64) {
 fn a_smaller_build_goes_first_although_it_is_younger() {
     let world = cold_with_known_sizes();
     let _large = world.start("run large");
+    world.began("large-0");
     until_hours_left(&world, "large", 9);
     let _small = world.start("run small");
     until_hours_left(&world, "small", 4);
@@ -114,7 +115,7 @@ fn a_build_that_was_interrupted_counts_what_it_has_left() {
 }
 
 #[test]
-fn with_no_history_crates_are_counted_and_a_build_that_outlasts_that_is_overtaken() {
+fn with_no_history_crates_are_counted_and_a_build_that_outlasts_that_gets_a_larger_estimate() {
     let world = two_workspaces();
     let _small = world.start("run small");
     world.began("small-0");
