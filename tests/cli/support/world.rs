@@ -20,7 +20,10 @@ echo $$ > "$HOLDS/$1.new" && mv "$HOLDS/$1.new" "$HOLDS/$1.pid"
 while [ ! -e "$HOLDS/$1.go" ] && [ -e "$0" ]; do PAUSE; done
 "#;
 /// Each variant of that script, and what it does while it waits. `spin` uses a whole CPU, and `rest` almost none.
-const PAUSES: [(&str, &str); 3] = [("hold", "sleep 0.03"), ("spin", ":"), ("rest", "sleep 0.3")];
+///
+/// Each sleep is in a subshell, because dash starts a plain command with `vfork`. If Ctrl-Z stops that child before
+/// its exec, dash can neither stop nor go on, with or without marshal.
+const PAUSES: [(&str, &str); 3] = [("hold", "(sleep 0.03)"), ("spin", ":"), ("rest", "(sleep 0.3)")];
 /// Prefixes of the variables through which the developer's own set-up could change a test.
 const REMOVED_VARIABLES: [&str; 17] = [
     "PG",
