@@ -71,7 +71,7 @@ impl<'a> PaceReader<'a> {
     }
 
     pub(super) fn is_paced(&self, run: TicketId) -> bool {
-        self.snapshot.runs.iter().any(|found| found.ticket == run && found.pacing.is_some())
+        self.snapshot.usage_of(run).is_some_and(|usage| usage.pacing.is_some())
     }
 
     /// Stores a run's totals, unless the run has ended.
@@ -98,7 +98,7 @@ impl<'a> PaceReader<'a> {
             let holder = holders.iter().find(|holder| holder.id() == *id)?;
             let build =
                 holder.needs().iter().map(|need| &need.resource).find(|resource| resource.name == BUILD);
-            let size = self.snapshot.runs.iter().find(|run| run.ticket == *id).map(|run| run.size);
+            let size = self.snapshot.usage_of(*id).map(|usage| usage.size);
             Some(holder.party(build, now).with_size(size))
         };
         let parties = runs.iter().filter_map(party).collect();

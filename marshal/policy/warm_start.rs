@@ -129,7 +129,7 @@ pub(crate) fn sibling_to_await(offers: &[Offer]) -> Option<usize> {
 /// A run that is held back counts as working if it is the more senior, since the compilers of `own` would
 /// be held back too.
 pub(crate) fn pulse(snapshot: &PaceSnapshot, run: TicketId, own: Option<TicketId>) -> SiblingActivity {
-    let usage = |run: TicketId| snapshot.runs.iter().find(|usage| usage.ticket == run);
+    let usage = |run: TicketId| snapshot.usage_of(run);
     let arrival = |run: TicketId| Some(effective_arrival(usage(run)?.pacing?.seniority));
     match usage(run) {
         Some(usage) if is_suspended(&usage.tree, snapshot.now) => SiblingActivity::Suspended,

@@ -104,7 +104,7 @@ impl<'a> UsageQuery<'a> {
     }
 
     fn usage_of(&self, ticket: &Ticket) -> Option<&RunUsage> {
-        self.pacing.snapshot.runs.iter().find(|run| run.ticket == ticket.id())
+        self.pacing.snapshot.usage_of(ticket.id())
     }
 }
 

@@ -25,6 +25,11 @@ pub(crate) struct PaceSnapshot {
 }
 
 impl PaceSnapshot {
+    /// Returns what the run is using, or `None` if it has ended or is not measured.
+    pub(crate) fn usage_of(&self, run: TicketId) -> Option<&RunUsage> {
+        self.runs.iter().find(|usage| usage.ticket == run)
+    }
+
     /// Returns since when the run has been held back, or `None` if it is not held back now.
     pub(crate) fn held_back_since(&self, run: TicketId) -> Option<Moment> {
         let mut waiting = self.waiting(run).map(|index| &self.compilers[index]);
