@@ -1,22 +1,22 @@
-//! Gives a cold cargo build the dependencies that another worktree has compiled.
+//! Reuses compiled crates between worktrees, which `warm-start` turns on.
 //!
-//! A unit is cargo's word for one compilation of a crate, or one run of its build script.
+//! Cargo builds in *units*: one compile of a crate, or one run of a build script. Marshal stands in for both, in
+//! `compiler` and `script`. Each looks in the `store` for a result that was made from the same `inputs`, and
+//! otherwise does the work and stores it. Cargo writes its own fingerprints, and never knows the difference.
+//!
+//! Any doubt means doing the work. Nothing here may log, because cargo stores what a unit prints.
 
-mod attempt;
-mod baked;
-mod copy;
-mod layout;
-mod own_folder;
-pub(crate) mod prelude;
-mod sibling;
-mod siblings;
-mod start;
-mod taking;
-pub(crate) mod trial;
+mod capture;
+pub(crate) mod compiler;
+mod folders;
+mod inputs;
+mod memo;
+mod miss;
+mod padded_paths;
+pub(crate) mod run_log;
+pub(crate) mod script;
+pub(crate) mod settings;
+pub(crate) mod store;
 mod unit;
-mod variables;
-mod vetting;
-mod waiting;
 
-pub(crate) use attempt::{WarmNews, WarmTerms};
-pub(crate) use start::warm_up;
+pub(crate) use miss::Miss;

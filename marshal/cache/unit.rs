@@ -1,175 +1,243 @@
-//! Reading a unit that cargo has finished.
-//!
-//! Cargo empties a unit's fingerprint before it builds the unit again, and writes it last.
+//! The course that every unit takes: look for its result, wait if another worktree is building it, and otherwise
+//! build it and store the result.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::fs::File;
+use std::io;
+use std::time::SystemTime;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use walkdir::WalkDir;
+use nix::libc;
 
-use super::layout::{FolderListing, UnitId};
-use crate::tools::cargo::build_dir::{entries, is_hash};
+use super::folders::Folders;
+use super::inputs::{Input, InputReader, UnitInputs};
+use super::miss::Miss;
+use super::run_log::{self, UnitName, UnitOutcome};
+use super::settings::Settings;
+use super::store::{Claim, Entry, Mark, NewEntry, StoredEntry, Stores};
+use crate::model::{Digest, Moment};
+use crate::process::helper;
 
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Fingerprint {
-    pub(super) hash: u64,
-    pub(super) built_on: Vec<u64>,
-    /// Stands for the compiler's version.
-    pub(super) compiler: u64,
-    pub(super) kind: UnitKind,
-    pub(super) written: SystemTime,
-    pub(super) triggers: Vec<Trigger>,
+/// The result of an edit is stored in the background if it is larger than this, so that the edit is not slower.
+const FOREGROUND_BYTES: u64 = 1 << 20;
+const LOWEST_PRIORITY: libc::c_int = 19;
+
+/// One compile of a crate, or one run of a build script.
+pub(super) struct Unit<'a> {
+    name: UnitName,
+    /// A hash of all that is known before the unit runs, such as the compiler and its arguments.
+    key: Digest,
+    folders: &'a Folders,
+    settings: &'a Settings,
+    stores: Stores,
+    reader: InputReader<'a>,
+    pub(super) claim: Option<Claim>,
+    /// Why the last lookup found nothing.
+    miss: Miss,
+    /// When the unit began to be built.
+    began: SystemTime,
 }
 
-/// What has cargo build a unit again. One that is not known here makes the fingerprint unreadable.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
-pub(super) enum Trigger {
-    CheckDepInfo {},
-    Precalculated(String),
-    RerunIfChanged { paths: Vec<PathBuf> },
-    RerunIfEnvChanged { var: String, val: Option<String> },
+/// How a unit goes on after the lookup.
+pub(super) enum Lookup<Turn> {
+    Reused,
+    /// The unit must be built, and has its turn to do so.
+    Build(Turn),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum UnitKind {
-    Library,
-    Script,
-    ScriptRun,
-    Other,
+/// What a unit that has been built leaves for the store.
+pub(super) struct Built {
+    pub(super) inputs: UnitInputs,
+    /// The entry still lacks its inputs.
+    pub(super) result: NewEntry,
 }
 
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct FinishedUnit {
-    pub(super) id: UnitId,
-    pub(super) fingerprint: Fingerprint,
-    pub(super) parts: Vec<PathBuf>,
-    /// All that is in its parts, each folder before its contents.
-    pub(super) files: Vec<UnitFile>,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct UnitFile {
-    /// Relative to the build folder.
-    pub(super) path: PathBuf,
-    pub(super) content: FileContent,
-    pub(super) modified: SystemTime,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum FileContent {
-    Folder,
-    Bytes { length: u64, inode: u64 },
-    Link(PathBuf),
-}
-
-#[derive(Deserialize)]
-struct FingerprintDetails {
-    rustc: u64,
-    /// A package, its name, whether it is public, and its fingerprint.
-    deps: Vec<(IgnoredAny, IgnoredAny, IgnoredAny, u64)>,
-    local: Vec<Trigger>,
-}
-
-impl Fingerprint {
-    /// None unless the unit is finished.
-    pub(super) fn read(folder: &Path, id: &UnitId) -> Option<Self> {
-        let found = entries(&folder.join(id.fingerprint())).filter(|(name, _)| name.ends_with(".json"));
-        let [(name, details)] = <[_; 1]>::try_from(found.collect::<Vec<_>>()).ok()?;
-        let short = details.with_extension("");
-        let written = short.metadata().ok()?.modified().ok()?;
-        // The details are written second, and until then are those of an earlier build.
-        details.metadata().ok()?.modified().ok().filter(|modified| *modified >= written)?;
-        let digits = fs::read_to_string(&short).ok().filter(|digits| is_hash(digits))?;
-        let FingerprintDetails { rustc, deps, local } =
-            serde_json::from_slice(&fs::read(details).ok()?).ok()?;
-        let kinds = [
-            ("lib-", UnitKind::Library),
-            ("build-script-", UnitKind::Script),
-            ("run-build-script-", UnitKind::ScriptRun),
-        ];
+impl<'a> Unit<'a> {
+    /// Returns `None` if there is no place for a store.
+    pub(super) fn new(
+        name: UnitName,
+        key: Digest,
+        reader: InputReader<'a>,
+        folders: &'a Folders,
+        settings: &'a Settings,
+    ) -> Option<Self> {
+        let stores = Stores::open(folders)?;
         Some(Self {
-            hash: u64::from_str_radix(&digits, 16).ok()?.swap_bytes(),
-            built_on: deps.into_iter().map(|(.., hash)| hash).collect(),
-            compiler: rustc,
-            kind: kinds
-                .iter()
-                .find(|(start, _)| name.starts_with(start))
-                .map_or(UnitKind::Other, |(_, kind)| *kind),
-            written,
-            triggers: local,
+            name,
+            key,
+            folders,
+            settings,
+            stores,
+            reader,
+            claim: None,
+            miss: Miss::New,
+            began: SystemTime::now(),
         })
     }
+
+    pub(super) fn has_mark(&self, mark: Mark) -> bool {
+        self.stores.own.has_mark(self.key, mark)
+    }
+
+    pub(super) fn set_mark(&self, mark: Mark, is_set: bool) {
+        self.stores.own.set_mark(self.key, mark, is_set);
+    }
+
+    /// Has `restore` put a stored result in place, or else gets ready to build the unit.
+    ///
+    /// Worktrees wait for each other only if their `likely_inputs` are the same. A unit waits for its turn before it
+    /// takes the claim, so that nobody waits for a unit that is itself held back.
+    pub(super) fn reuse_or_claim<Turn>(
+        &mut self,
+        likely_inputs: &UnitInputs,
+        restore: impl Fn(&StoredEntry) -> io::Result<()>,
+        wait_for_turn: impl Fn() -> Turn,
+        give_up_turn: impl Fn(Turn),
+    ) -> Lookup<Turn> {
+        if self.reuse(&restore) {
+            return Lookup::Reused;
+        }
+        let digests: Vec<Digest> =
+            likely_inputs.named.iter().filter_map(|input| self.reader.digest(input)).collect();
+        let claim_id = Digest::from_parts([&self.key].into_iter().chain(&digests).map(Digest::as_bytes));
+        let deadline = self.settings.max_wait.map(|limit| Moment::now() + limit);
+        loop {
+            let may_wait = !self.has_mark(Mark::Unshared)
+                && !self.has_mark(Mark::Quick)
+                && Claim::wait_while_taken(&self.stores, claim_id, deadline);
+            if self.reuse(&restore) {
+                return Lookup::Reused;
+            }
+            let turn = wait_for_turn();
+            match Claim::try_take(&self.stores.own, claim_id) {
+                Err(_) if may_wait => {
+                    give_up_turn(turn);
+                    continue;
+                }
+                taken => self.claim = taken.ok().flatten(),
+            }
+            if self.reuse(&restore) {
+                give_up_turn(turn);
+                return Lookup::Reused;
+            }
+            self.began = SystemTime::now();
+            return Lookup::Build(turn);
+        }
+    }
+
+    /// Stores the result if there is one, and logs why the unit was built.
+    pub(super) fn finish(self, built: Result<Option<Built>, Miss>) {
+        let (name, mut reason) = (self.name.clone(), self.miss.clone());
+        match built {
+            Ok(None) => {}
+            Ok(Some(built)) => reason = self.store(built).err().unwrap_or(reason),
+            Err(refusal) => {
+                self.set_mark(Mark::Unshared, true);
+                reason = refusal;
+            }
+        }
+        run_log::append(&name, UnitOutcome::Built(reason));
+    }
+
+    fn reuse(&mut self, restore: impl Fn(&StoredEntry) -> io::Result<()>) -> bool {
+        let stores: Vec<_> = self.stores.all().cloned().collect();
+        let key = self.key;
+        let mut closest = 0;
+        for stored in stores.iter().flat_map(|store| StoredEntry::of_unit(store, key)) {
+            let (matched, miss) = match self.compare(&stored.entry) {
+                Ok(()) if restore(&stored).is_ok() => {
+                    run_log::append(&self.name, UnitOutcome::Reused { cpu_ms: stored.entry.cpu_ms });
+                    return true;
+                }
+                Ok(()) => (usize::MAX, Miss::Damaged),
+                Err(difference) => difference,
+            };
+            if matched >= closest {
+                (closest, self.miss) = (matched.saturating_add(1), miss);
+            }
+        }
+        false
+    }
+
+    /// A difference comes with the number of inputs that matched before it. The result that comes closest gives the
+    /// best reason for the miss.
+    fn compare(&mut self, entry: &Entry) -> Result<(), (usize, Miss)> {
+        let is_for_another = entry.only_for.is_some_and(|worktree| worktree != self.folders.identity());
+        for (index, (input, digest)) in entry.inputs.iter().enumerate() {
+            if self.reader.digest(input) != Some(*digest) {
+                return Err((index, input.miss(self.folders)));
+            }
+        }
+        if entry.has_whole_environment
+            && let Some(added) = self.reader.added_variable(&entry.inputs)
+        {
+            return Err((entry.inputs.len().saturating_sub(1), added.miss(self.folders)));
+        }
+        if is_for_another { Err((entry.inputs.len(), Miss::EmbedsPath)) } else { Ok(()) }
+    }
+
+    fn store(mut self, Built { inputs, mut result }: Built) -> Result<(), Miss> {
+        result.entry.has_whole_environment = inputs.has_whole_environment;
+        if inputs.uses_worktree_path {
+            result.entry.only_for = Some(self.folders.identity());
+        }
+        // The user may change a source as soon as the build has ended, so those are read first.
+        let (built, sources): (Vec<_>, Vec<_>) = inputs.named.into_iter().partition(Input::is_built);
+        self.add_inputs(&mut result.entry, sources)?;
+        let is_in_background = result.entry.edited_in.is_some() && result.bytes() > FOREGROUND_BYTES;
+        if is_in_background && self.leave_to_background()? == Side::Foreground {
+            return Ok(());
+        }
+        let stored = self.add_inputs(&mut result.entry, built).and_then(|()| {
+            let beat = || self.claim.iter().for_each(Claim::beat);
+            let is_shared =
+                result.write(&self.stores.own, self.key, self.settings.max_bytes, self.folders, beat)?;
+            self.set_mark(Mark::Unshared, !is_shared);
+            Ok(())
+        });
+        if is_in_background {
+            drop(self);
+            std::process::exit(0);
+        }
+        stored
+    }
+
+    fn add_inputs(&self, entry: &mut Entry, inputs: Vec<Input>) -> Result<(), Miss> {
+        for input in inputs {
+            let (digest, names_worktree) = self.reader.confirm(&input, self.began)?;
+            // A path that is written out in an input would lead to this worktree from any other.
+            if names_worktree {
+                entry.only_for = Some(self.folders.identity());
+            }
+            entry.inputs.push((input, digest));
+        }
+        Ok(())
+    }
+
+    /// Forks a process that takes over the claim, and holds nothing that cargo or the run would wait for.
+    fn leave_to_background(&mut self) -> io::Result<Side> {
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        // SAFETY: every thread that the unit started has been joined.
+        if unsafe { helper::fork_orphan() }?.is_some() {
+            // Dropping the claim would remove its file.
+            std::mem::forget(self.claim.take());
+            return Ok(Side::Foreground);
+        }
+        let _ = nix::unistd::setsid();
+        let _ = (
+            nix::unistd::dup2_stdin(&null),
+            nix::unistd::dup2_stdout(&null),
+            nix::unistd::dup2_stderr(&null),
+        );
+        drop(null);
+        helper::close_inherited_descriptors(self.claim.as_ref().map(Claim::descriptor));
+        // SAFETY: the call takes only numbers.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, LOWEST_PRIORITY) };
+        Ok(Side::Background)
+    }
 }
 
-impl FinishedUnit {
-    /// `listing` must be newer than the fingerprint. None if anything in the unit is not as expected.
-    pub(super) fn read(listing: &mut FolderListing, id: &UnitId, fingerprint: Fingerprint) -> Option<Self> {
-        let parts = listing.parts(id);
-        let files = list(listing.folder, &parts)?;
-        Some(Self { id: id.clone(), fingerprint, parts, files })
-    }
-
-    pub(super) fn is_unchanged(&self, folder: &Path) -> bool {
-        list(folder, &self.parts).is_some_and(|files| files == self.files)
-            && Fingerprint::read(folder, &self.id).is_some_and(|now| now == self.fingerprint)
-    }
-
-    /// Whether one is a copy of the other. A copy keeps the times of the files.
-    pub(super) fn is_same_build(&self, other: &Self) -> bool {
-        self.fingerprint == other.fingerprint && self.products().eq(other.products())
-    }
-
-    pub(super) fn bytes(&self) -> u64 {
-        let mut files: Vec<(u64, u64)> = self.files.iter().filter_map(UnitFile::inode_and_length).collect();
-        files.sort_unstable();
-        files.dedup();
-        files.iter().map(|(_, length)| length).sum()
-    }
-
-    pub(super) fn build_time(&self) -> Duration {
-        let invoked = match self.fingerprint.kind {
-            UnitKind::ScriptRun => self.id.script().invoked,
-            _ => self.id.fingerprint().join("invoked.timestamp"),
-        };
-        let began = self.files.iter().find(|file| file.path == invoked);
-        began.and_then(|file| self.fingerprint.written.duration_since(file.modified).ok()).unwrap_or_default()
-    }
-
-    /// The compiler's list of what it read, or the library's metadata, by `extension`.
-    pub(super) fn file_with(&self, extension: &str) -> Option<&Path> {
-        let mut paths = self.files.iter().map(|file| file.path.as_path());
-        paths.find(|path| path.extension().is_some_and(|found| found == extension))
-    }
-
-    fn products(&self) -> impl Iterator<Item = (&Path, u64, SystemTime)> {
-        self.files
-            .iter()
-            .filter_map(|file| Some((file.path.as_path(), file.inode_and_length()?.1, file.modified)))
-    }
-}
-
-impl UnitFile {
-    pub(super) fn inode_and_length(&self) -> Option<(u64, u64)> {
-        if let FileContent::Bytes { inode, length } = self.content { Some((inode, length)) } else { None }
-    }
-}
-
-fn list(folder: &Path, parts: &[PathBuf]) -> Option<Vec<UnitFile>> {
-    let walk = |part| WalkDir::new(folder.join(part)).follow_root_links(false).sort_by_file_name();
-    let describe = |entry: Result<walkdir::DirEntry, _>| {
-        let entry = entry.ok()?;
-        let found = entry.path().symlink_metadata().ok()?;
-        let content = match found.file_type() {
-            kind if kind.is_dir() => FileContent::Folder,
-            kind if kind.is_file() => FileContent::Bytes { length: found.len(), inode: found.ino() },
-            _ => FileContent::Link(fs::read_link(entry.path()).ok()?),
-        };
-        let path = entry.path().strip_prefix(folder).ok()?.to_owned();
-        Some(UnitFile { path, content, modified: found.modified().ok()? })
-    };
-    parts.iter().flat_map(walk).map(describe).collect()
+/// Which of the two processes this is after a fork.
+#[derive(PartialEq, Eq)]
+enum Side {
+    Foreground,
+    Background,
 }

@@ -9,7 +9,8 @@ use clap::{Parser, Subcommand};
 
 use super::flags::Format;
 use super::{
-    bump, cancel, completions, doctor, history, jobs, project, resource, run, setup, shim, status, team,
+    bump, cache, cancel, completions, doctor, history, jobs, project, resource, run, setup, shim, status,
+    team,
 };
 
 const STYLES: Styles = Styles::styled()
@@ -78,6 +79,8 @@ pub(super) enum Command {
     History(history::HistoryArgs),
     /// Write the history as a timeline, in one HTML file
     Report(history::ReportArgs),
+    /// Show the store of compiled crates, or explain why a build did not reuse some
+    Cache(cache::CacheArgs),
     /// Write a marshal.toml that fits this project
     Init(project::InitArgs),
     /// Validate the config, and show each resource as it stands on this machine

@@ -26,6 +26,7 @@ pub(super) fn execute(command: Command, context: &Context) -> Result<u8> {
         Command::Spend(args) => succeed(args.execute(context)),
         Command::History(args) => succeed(args.execute(context)),
         Command::Report(args) => succeed(args.execute(context)),
+        Command::Cache(args) => succeed(args.execute(context)),
         Command::Init(args) => succeed(args.execute(context)),
         Command::Check(args) => args.execute(context),
         Command::List(args) => succeed(args.execute(context)),

@@ -3,6 +3,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use anstream::ColorChoice;
@@ -10,12 +11,13 @@ use clap::Parser;
 
 use super::args::{Arguments, Command};
 use super::context::Context;
-use super::{complete, dispatch, run, shim_call, warm_start};
-use crate::cache::{prelude, trial};
+use super::{complete, dispatch, run, shim_call};
+use crate::cache::{compiler, script};
 use crate::exec::Surface;
 use crate::jobs::{prune, supervisor};
 use crate::model::{Problem, Result, exit};
-use crate::pace::{wrapper, wrapper_path};
+use crate::pace::wrapper::WrappedCompiler;
+use crate::pace::wrapper_path;
 use crate::process::helper::Role;
 use crate::process::{capture, signals, watchdog};
 use crate::shim::{ShimProgram, link};
@@ -32,15 +34,11 @@ pub fn main() -> ExitCode {
             start_debug_log(Shell::default);
             shim_call::act_as(program, args)
         }
-        StartedAs::TrialCompiler { compiler, args } => warm_start::act_as_trial_compiler(compiler, args),
-        StartedAs::WarmStart { args } => {
-            start_debug_log(Shell::default);
-            warm_start::run_before_cargo(args)
-        }
         // The wrapper must not log, because cargo stores a compiler's stderr and replays it in later builds.
         StartedAs::CompilerWrapper { name, compiler, args } => {
-            wrapper::wrap(name, compiler, args).map(end_like_compiler)
+            compiler::run(&WrappedCompiler::new(name, compiler, args)).map(end_like_child)
         }
+        StartedAs::BuildScript { script } => script::run(script).map(end_like_child),
         StartedAs::Helper { role, args } => run_helper(role, args),
         StartedAs::Completion { typed_words } => complete::print_candidates(typed_words),
         StartedAs::Command => run_command(words),
@@ -52,12 +50,10 @@ pub fn main() -> ExitCode {
 enum StartedAs<'a> {
     /// A shim, such as the link named `cargo`.
     Shim { program: ShimProgram<'a>, args: &'a [OsString] },
-    /// The stand-in for the compiler in the trial run of a warm start.
-    TrialCompiler { compiler: &'a OsStr, args: &'a [OsString] },
-    /// The process that does a warm start and then becomes cargo.
-    WarmStart { args: &'a [OsString] },
-    /// The wrapper that paces a compiler. `name` is the path by which cargo started it.
+    /// The wrapper that paces or reuses a compile. `name` is the path by which cargo started it.
     CompilerWrapper { name: &'a OsStr, compiler: &'a OsStr, args: &'a [OsString] },
+    /// The stand-in for a build script, which has handed itself over.
+    BuildScript { script: &'a Path },
     /// A helper process of another marshal.
     Helper { role: Role, args: &'a [OsString] },
     /// The hidden command that a shell's completion script calls.
@@ -68,17 +64,16 @@ enum StartedAs<'a> {
 
 impl<'a> StartedAs<'a> {
     /// The order of the tests matters. A shim's name wins, because its arguments belong to the real program.
-    /// A trial comes next, because it is recognized by a variable, whatever the arguments are.
     fn classify(words: &'a [OsString]) -> Self {
         let [name, args @ ..] = words else { return Self::Command };
         if let Some(program) = link::started_as(name) {
             return Self::Shim { program, args };
         }
         let [first, rest @ ..] = args else { return Self::Command };
-        if trial::is_under_way() {
-            Self::TrialCompiler { compiler: first, args: rest }
-        } else if first == prelude::WARM_START {
-            Self::WarmStart { args: rest }
+        if let [script] = rest
+            && first == script::HIDDEN_COMMAND
+        {
+            Self::BuildScript { script: script.as_ref() }
         } else if wrapper_path::is_wrapping(name, first) {
             Self::CompilerWrapper { name, compiler: first, args: rest }
         } else if let Some(role) = Role::from_argument(first) {
@@ -149,8 +144,8 @@ fn start_debug_log(shell: impl FnOnce() -> Shell) {
     }
 }
 
-/// Cargo reports the signal that ended a compiler, so the wrapper ends in the same way.
-fn end_like_compiler(status: ExitStatus) -> u8 {
+/// Cargo reports the signal that ended a compiler or a build script, so the wrapper ends in the same way.
+fn end_like_child(status: ExitStatus) -> u8 {
     if let Some(signal) = status.signal().and_then(|signal| signal.try_into().ok()) {
         signals::die_by(signal);
     }

@@ -200,7 +200,7 @@ impl Checkout {
         Ok((jobs, maybe_newer.map(|job| job.problem.help(help))))
     }
 
-    fn contains(&self, cwd: &str, provenance: &Provenance) -> bool {
+    pub(super) fn contains(&self, cwd: &str, provenance: &Provenance) -> bool {
         match &provenance.worktree {
             Some(worktree) => self.0 == Path::new(worktree),
             None => Path::new(cwd).starts_with(&self.0) && checkout_of(cwd.as_ref()) == self.0,

@@ -8,6 +8,7 @@
 
 mod args;
 mod bump;
+mod cache;
 mod cancel;
 mod candidates;
 mod complete;
@@ -31,6 +32,5 @@ mod shim;
 mod shim_call;
 mod status;
 mod team;
-mod warm_start;
 
 pub use entry::main;

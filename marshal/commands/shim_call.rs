@@ -1,16 +1,17 @@
 //! What this binary does when it is started as a shim.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use super::{run, warm_start};
-use crate::cache::WarmTerms;
+use super::run;
+use crate::cache;
 use crate::exec::RunKind;
 use crate::exec::shim_process::{self, Forked, ShimOrder};
 use crate::model::{Problem, Result, exit};
-use crate::plan::{CargoRun, Plan};
+use crate::pace::wrapper_path;
+use crate::plan::{CargoRun, Plan, WrapperSettings};
 use crate::process::{channel, child, signals};
 use crate::queue::Queue;
 use crate::shim::link::ShimCall;
@@ -24,9 +25,13 @@ pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
     let call = ShimCall::enter(program, args)?;
     let order = match shim::decide(program, &call.real, args) {
         Ok(ShimDecision::Queue(plan)) => Some(queue(program, &plan)),
-        Ok(ShimDecision::WarmStartOnly(planned, command)) => {
-            warm_start::warm_up(&WarmTerms { planned, is_quiet: false }, &command);
-            None
+        Ok(ShimDecision::Nested(warm_start, cargo)) => {
+            let mut command = call.command(args);
+            if let Some(settings) = warm_start.as_ref().and_then(|_| WrapperSettings::of(&cargo)) {
+                wrapper_path::install(&settings, cargo.invocation(), &mut command);
+            }
+            cache::settings::pass_to(&mut command, warm_start.as_ref(), None);
+            return Err(become_real_program(&call, command));
         }
         Ok(ShimDecision::PassThrough) => None,
         Ok(ShimDecision::Refuse(problem)) => return Err(problem),
@@ -38,7 +43,7 @@ pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
             }
         }
     };
-    let mut command = match order {
+    let command = match order {
         Some(ShimOrder::Become(command)) => command.into_command(),
         Some(ShimOrder::End { exit_code, signal }) => {
             if let Some(signal) = signal.and_then(|signal| Signal::try_from(signal).ok()) {
@@ -52,10 +57,16 @@ pub(super) fn act_as(program: ShimProgram, args: &[OsString]) -> Result<u8> {
         }
         None => call.command(args),
     };
-    // A warm start comes first as another process of marshal's, which must not be taken for the shim.
-    let is_real_program = Path::new(command.get_program()) == call.real;
-    let name = if is_real_program { child::name_behind_shim(&call.real) } else { "cargo-marshal".as_ref() };
-    Err(Problem::cannot("run", &call.real, child::become_program(&mut command, name)))
+    Err(become_real_program(&call, command))
+}
+
+/// Returns only if the program cannot be run.
+fn become_real_program(call: &ShimCall, mut command: Command) -> Problem {
+    Problem::cannot(
+        "run",
+        &call.real,
+        child::become_program(&mut command, child::name_behind_shim(&call.real)),
+    )
 }
 
 /// Carries out the plan, and returns what is left for the shim's process to do.

@@ -17,7 +17,7 @@ use super::step::{DeclaredStep, StepTable};
 use super::team::{self, TeamTable};
 use super::template::TemplateValue;
 use super::variables::DeclaredVariables;
-use super::warm_start::{DeclaredWarmStart, WarmStartTable};
+use super::warm_start::{CacheTable, DeclaredWarmStart, WarmStartTable};
 use super::{source, value};
 use crate::model::{Result, Source};
 
@@ -52,9 +52,11 @@ pub(super) struct FileTable {
     shim: ShimTable,
     /// The server for resources with the scope "team". Only your own file may set it.
     team: TeamTable,
-    /// Whether a cold cargo build first takes compiled dependencies from another worktree.
-    #[schemars(extend("x-mistaken-as" = ["warm", "cache"]))]
+    /// Whether cargo builds reuse the crates that have been compiled on this machine before.
+    #[schemars(extend("x-mistaken-as" = ["warm", "reuse"]))]
     warm_start: Option<Located<Switch<WarmStartTable>>>,
+    /// The store of compiled crates, which `warm-start` fills. Only your own file may set it.
+    cache: CacheTable,
 }
 
 parsed_type! {
@@ -84,6 +86,7 @@ pub(super) struct ConfigFile {
     pub(super) shim: ShimRules,
     pub(super) team: TeamTable,
     pub(super) warm_start: DeclaredWarmStart,
+    pub(super) cache: CacheTable,
 }
 
 impl ConfigFile {
@@ -118,6 +121,7 @@ impl ConfigFile {
             shim: ShimRules::new(table.shim, source)?,
             team: table.team,
             warm_start: DeclaredWarmStart::new(table.warm_start, source)?,
+            cache: table.cache,
         })
     }
 }
@@ -130,6 +134,12 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(team) = root.entry("team") {
                 return Err(team::refuse_in_project(&team.key_location()));
             }
+            if let Some(entry) = root.entry("cache") {
+                let problem = entry.key_location().problem("a project's file cannot set `cache`");
+                return Err(problem.help(
+                    "turn reuse on with `warm-start = true`, and set `cache.max-size` in your own marshal.toml",
+                ));
+            }
             if let Some(entry) = root.entry("agent-priority") {
                 let problem = entry.key_location().problem("a project's file cannot set `agent-priority`");
                 return Err(
@@ -141,7 +151,7 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(entry) = ["steps", "env", "dotenv"].into_iter().find_map(|key| root.entry(key)) {
                 let problem = entry
                     .key_location()
-                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team`, `warm-start` and `agent-priority`");
+                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache` and `agent-priority`");
                 return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
             }
         }

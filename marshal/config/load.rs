@@ -14,7 +14,7 @@ use super::shim_rules::ShimRules;
 use super::step::{self, DeclaredStep};
 use super::team::TeamTable;
 use super::variables::DeclaredVariables;
-use super::warm_start::{DeclaredWarmStart, warn_if_not_locked};
+use super::warm_start::{CacheTable, DeclaredWarmStart, warn_if_not_locked};
 use super::{graph, source};
 use crate::model::{BUILD, Need, Problem, Result, nearest};
 use crate::sys::git::{within_worktree, worktree_root};
@@ -43,6 +43,7 @@ pub(crate) struct Config {
     pub(crate) shim: ShimRules,
     team: TeamTable,
     pub(crate) warm_start: DeclaredWarmStart,
+    pub(crate) cache: CacheTable,
     /// A `dotenv` file is read only when a plan needs it, and may then keep marshal waiting.
     pub(crate) on_slow_file: OnSlowFile,
 }
@@ -118,6 +119,7 @@ impl Config {
             shim: ShimRules::default(),
             team: TeamTable::default(),
             warm_start: DeclaredWarmStart::Unset,
+            cache: CacheTable::default(),
             on_slow_file: Rc::new(|_| {}),
         }
     }
@@ -209,6 +211,7 @@ impl Config {
         self.shim.0.extend(file.shim.0);
         self.agent_priority = file.agent_priority;
         self.team = file.team;
+        self.cache = file.cache;
         self.warm_start.overlay(file.warm_start);
         let earlier_count = self.resources.len();
         for resource in file.resources {

@@ -1,22 +1,47 @@
-//! The `warm-start` key.
+//! The keys `warm-start` and `cache`.
 
 use std::rc::Rc;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
 
 use super::deserializer::Located;
-use super::field_types::{Strings, Switch};
+use super::field_types::{Strings, Switch, parsed_type};
+use super::value;
 use crate::model::{Location, Problem, Result, Source};
 use crate::tools::cargo::lock_file::{LockFile, same_name};
 
-/// Turns warm starts on, except for some packages.
+const DEFAULT_MAX_BYTES: u64 = 20 << 30;
+
+/// Turns the reuse of compiled crates on, except for some packages.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct WarmStartTable {
     /// Packages that every worktree compiles for itself, with everything that depends on them.
     #[schemars(extend("x-mistaken-as" = ["exclude", "skip", "ignore"]))]
     except: Strings,
+}
+
+/// The store of compiled crates.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct CacheTable {
+    /// How much disk the store may take, such as "50 GiB". The default is 20 GiB.
+    #[schemars(extend("x-mistaken-as" = ["size", "limit", "max"]))]
+    max_size: Option<MaxSize>,
+}
+
+parsed_type! {
+    /// The value of `max-size`.
+    MaxSize(u64),
+    parse: value::size,
+    schema: json_schema!({ "type": "string" }),
+}
+
+impl CacheTable {
+    pub(crate) fn max_bytes(&self) -> u64 {
+        self.max_size.map_or(DEFAULT_MAX_BYTES, |size| size.0)
+    }
 }
 
 /// What the config files say about warm starts.

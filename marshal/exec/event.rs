@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use crate::model::{Activity, Ending, Problem, Settlement, Staleness};
+use crate::model::{Activity, Ending, Problem, ReuseTotals, Settlement, Staleness};
 use crate::process::terminal::LeftIn;
 use crate::sys::stdio::Stream;
 
@@ -35,6 +35,11 @@ pub(crate) enum Event<'a> {
         after: Duration,
     },
     Ended(&'a StepReport),
+    /// A step's command has ended, and had crates to build with `warm-start` on.
+    Reused {
+        step: usize,
+        totals: ReuseTotals,
+    },
     /// A step has passed, but got no stamp, so it will not be skipped next time.
     NotStamped {
         step: usize,
@@ -120,8 +125,6 @@ pub(crate) trait Observer {
     /// Whether the observer repeats the last lines of a failed step. If so, it must see all output that
     /// does not go to a terminal.
     fn repeats_last_lines(&self) -> bool;
-
-    fn is_quiet(&self) -> bool;
 
     fn notify(&mut self, event: Event<'_>);
 

@@ -82,7 +82,7 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
         for name in queue.folder().list(folder)? {
             let cached = queue.folder().join(folder).join(name);
             if older_than.is_none_or(|length| age(&cached).is_some_and(|age| age > length)) {
-                let _ = cached.remove();
+                let _ = cached.remove_tree();
             }
         }
     }

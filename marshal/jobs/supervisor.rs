@@ -131,10 +131,6 @@ impl Observer for StatusWriter<'_> {
         Surface::Log
     }
 
-    fn is_quiet(&self) -> bool {
-        self.view.is_quiet()
-    }
-
     fn repeats_last_lines(&self) -> bool {
         self.view.repeats_last_lines()
     }

@@ -25,7 +25,7 @@ pub enum Blocked {
         /// If measured memory is short, how much is left for the run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         free_bytes: Option<u64>,
-        /// If a warm start waits for another worktree's build, how many crates it is still waiting for.
+        /// If the run waits to reuse what another worktree's build is compiling, how many crates that is.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         awaited_crates: Option<usize>,
     },

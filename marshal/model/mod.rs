@@ -59,7 +59,9 @@ pub(crate) use problem::{Location, Problem, Result, Source, nearest};
 pub(crate) use provenance::Provenance;
 pub(crate) use public_label::public_label;
 pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
-pub(crate) use run::{Cost, HistoryKey, RankPoints, RunRecord, UsageBesideCompilers, WindowLevel};
+pub(crate) use run::{
+    Cost, HistoryKey, RankPoints, ReuseTotals, RunRecord, UsageBesideCompilers, WindowLevel,
+};
 pub(crate) use size::{CommandSize, RunSize, whole_seconds};
 pub(crate) use stored_ending::OutcomeName;
 pub(crate) use ticket::{Granted, Shape, Ticket, TicketOwner};

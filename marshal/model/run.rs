@@ -49,6 +49,8 @@ pub(crate) struct RunRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "subject")]
     pub(crate) history_key: Option<HistoryKey>,
+    #[serde(flatten)]
+    pub(crate) reuse: ReuseTotals,
     pub(crate) budgets: Vec<Cost>,
     /// How it ended. It is `None` while the step runs, and stays so if its marshal was killed.
     pub(crate) ending: Option<Ending>,
@@ -61,6 +63,24 @@ pub(crate) struct UsageBesideCompilers {
     pub(crate) own_peak_bytes: u64,
     /// The CPU time that it used after its last compiler.
     pub(crate) late_cpu_ms: u64,
+}
+
+/// What `warm-start` did for a run. Every figure is 0 if it was off.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ReuseTotals {
+    pub(crate) reused_crates: u64,
+    pub(crate) compiled_crates: u64,
+    /// The CPU time that the reused crates and build scripts took when they were built.
+    pub(crate) saved_cpu_ms: u64,
+}
+
+impl ReuseTotals {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.reused_crates = self.reused_crates.saturating_add(other.reused_crates);
+        self.compiled_crates = self.compiled_crates.saturating_add(other.compiled_crates);
+        self.saved_cpu_ms = self.saved_cpu_ms.saturating_add(other.saved_cpu_ms);
+    }
 }
 
 /// What decides, together with the label, which past runs a run is compared with. It is stored, because the

@@ -37,10 +37,10 @@ pub(crate) struct RunUsage {
     pub(crate) pacing: Option<Pacing>,
 }
 
-/// The entry that a cargo command publishes while it waits for another worktree's build.
+/// The entry that a compile or a build script publishes while another worktree does the same work.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct WarmWait {
-    /// The runs that the command is nested in.
+    /// The runs that it is nested in.
     pub(crate) runs: Vec<TicketId>,
     pub(crate) blocked: WaitReason,
 }

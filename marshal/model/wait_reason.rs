@@ -13,7 +13,7 @@ pub(crate) enum WaitReason {
     Full { resource: String, holders: Vec<Party> },
     /// Measured memory is short. `wanted_bytes` is the run's expected peak, or 0 if that is unknown.
     NoMemory { wanted_bytes: u64, free_bytes: u64, holders: Vec<Party> },
-    /// A warm start waits for another worktree's build to compile this many crates.
+    /// A build waits to reuse this many crates, which another worktree's build is compiling.
     AwaitingCrates { crates: usize, builders: Vec<Party> },
     /// An exclusive resource is taken.
     Held { resource: String, by: Party },

@@ -12,7 +12,7 @@ use crate::sys::StateFolder;
 use crate::sys::wake_pipe::WakePipe;
 
 /// A compiler's permission to run. It holds a lane, which the kernel frees when this process ends.
-pub(super) struct CompilerPermit<'a> {
+pub(crate) struct CompilerPermit<'a> {
     folder: &'a StateFolder,
     entry: OwnEntry<Compiler>,
     compiler: Compiler,
@@ -76,7 +76,7 @@ impl<'a> CompilerPermit<'a> {
     }
 
     /// Gives up the lane, and wakes the compilers that can start because of that.
-    pub(super) fn release(self, ran_out_of_memory: bool) {
+    pub(crate) fn release(self, ran_out_of_memory: bool) {
         // The state folder has been deleted, and taking the lock would create it again.
         if self.entry.was_deleted() {
             return;

@@ -6,7 +6,7 @@
 
 mod build_size;
 mod compilation;
-mod compiler_permit;
+pub(crate) mod compiler_permit;
 pub(crate) mod compilers;
 pub(crate) mod jobserver;
 pub(crate) mod lending;

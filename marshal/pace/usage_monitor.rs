@@ -1,7 +1,6 @@
 //! Measures a running step, and publishes its usage for the other marshal processes.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
 
 use nix::unistd::Pid;
@@ -9,7 +8,6 @@ use nix::unistd::Pid;
 use super::build_size::BuildSize;
 use super::compilers::{self, PaceReader};
 use super::usage_estimate::StepHistory;
-use super::wrapper_path;
 use crate::model::{
     CompileTotals, Compiler, Moment, Pacing, RunSize, RunUsage, Ticket, TicketId, Usage,
     UsageBesideCompilers, WaitReason, Workload,
@@ -18,7 +16,7 @@ use crate::plan::Step;
 use crate::policy::{Heartbeat, Meter, PaceSnapshot, Standing};
 use crate::process::child::Exit;
 use crate::process::shared_pages::SharedPages;
-use crate::process::{Invocation, usage};
+use crate::process::usage;
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry, OwnEntry};
 use crate::sys::{Backoff, platform};
@@ -71,14 +69,8 @@ pub(crate) struct Measurements {
 }
 
 impl UsageMonitor {
-    /// Call this before `command` is spawned, because its compilers look for the step's registry entry.
-    pub(crate) fn new(
-        queue: &Queue,
-        step: &Step,
-        invocation: &Invocation,
-        ticket: &Ticket,
-        command: &mut Command,
-    ) -> Self {
+    /// Call this before the step's command is spawned, because its compilers look for the step's registry entry.
+    pub(crate) fn new(queue: &Queue, step: &Step, ticket: &Ticket) -> Self {
         let memory_capacity = step.measured.as_ref().and_then(|measured| measured.memory_capacity);
         let now = Moment::now();
         let seniority = ticket.name.seniority();
@@ -98,13 +90,11 @@ impl UsageMonitor {
         } else {
             None
         };
-        match step.paced() {
-            Some(paced) if entry.is_some() => wrapper_path::install(paced, invocation, command),
-            Some(_) => tracing::debug!(
+        if step.paced().is_some() && entry.is_none() {
+            tracing::debug!(
                 step = step.name,
                 "the compilers are not paced, because the step could not be registered"
-            ),
-            None => {}
+            );
         }
         Self {
             queue: queue.clone(),
@@ -145,7 +135,10 @@ impl UsageMonitor {
         let mut reading = usage::read(roots, &compiler_pids, &mut self.shared_pages);
         let in_the_tree = all_compilers.iter().filter(|entry| reading.compilers.contains(&pid(entry)));
         let snapshot = self.read_pacing(in_the_tree.map(|entry| entry.record.run).collect());
-        if let Some(blocked) = LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket) {
+        if reading.compilers.is_empty()
+            && let Some(blocked) =
+                LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket)
+        {
             // Time spent suspended by Ctrl-Z does not count, so no more than one pause is added.
             self.held_back += self.meter.usage.heartbeat.elapsed().min(self.pause);
             self.held_back_by = Some(blocked);

@@ -16,7 +16,7 @@ use etcetera::BaseStrategy;
 use nix::unistd::geteuid;
 use uuid::Uuid;
 
-use crate::plan::Paced;
+use crate::plan::WrapperSettings;
 use crate::process::{Invocation, lookup};
 use crate::sys::lineage::lineage;
 use crate::sys::{StatePath, agent, platform};
@@ -48,40 +48,25 @@ pub(crate) fn is_wrapping(own_path: &OsStr, first_argument: &OsStr) -> bool {
 }
 
 /// Makes the compilers under `command` go through this binary. If that is impossible, nothing is changed.
-pub(super) fn install(paced: &Paced, invocation: &Invocation, command: &mut Command) {
-    if !paced.is_config_readable {
-        return tracing::debug!("the compilers are not paced, because cargo's config could not be read");
-    }
-    let overriding = invocation.variable(OVERRIDE_VARIABLE).or_else(|| paced.wrapper_from_option.clone());
+pub(crate) fn install(settings: &WrapperSettings, invocation: &Invocation, command: &mut Command) {
+    let overriding = invocation.variable(OVERRIDE_VARIABLE).or_else(|| settings.from_option.clone());
     let variable = if overriding.is_some() { OVERRIDE_VARIABLE } else { CONFIG_VARIABLE };
     let users_wrapper = match overriding.or_else(|| invocation.variable(CONFIG_VARIABLE)) {
         // An enclosing run has already installed marshal's wrapper.
         Some(program) if has_marker(&program) => return,
         Some(program) => UsersWrapper::Explicit(lookup::from_folder(&program, invocation.folder())),
-        None => UsersWrapper::Configured(paced.configured_wrapper.clone()),
+        None => UsersWrapper::Configured(settings.configured.clone()),
     };
     match users_wrapper.path_for_cargo() {
         Some(path) => {
             command.env(variable, path);
         }
         None => {
-            tracing::debug!("the compilers are not paced, because no path to marshal's wrapper could be made")
+            tracing::debug!(
+                "the compilers are neither paced nor reused, because no path to marshal's wrapper could be made"
+            )
         }
     }
-}
-
-/// Returns the program other than marshal that would wrap the command's compilers, if this process started
-/// it.
-pub(crate) fn users_wrapper(command: &CargoInvocation) -> Option<OsString> {
-    let invocation = command.invocation();
-    let explicit =
-        match [OVERRIDE_VARIABLE, CONFIG_VARIABLE].into_iter().find_map(|name| invocation.variable(name)) {
-            Some(program) if has_marker(&program) => UsersWrapper::read_link_beside(program.as_ref()),
-            Some(program) => Some(UsersWrapper::Explicit(lookup::from_folder(&program, invocation.folder()))),
-            None => None,
-        };
-    let wrapper = explicit.unwrap_or_else(|| UsersWrapper::Configured(command.configured_wrapper()));
-    wrapper.program().map(OsStr::to_owned)
 }
 
 impl UsersWrapper {

@@ -19,4 +19,4 @@ mod types;
 
 pub(crate) use planner::{Overrides, Planner, ShimStep};
 pub(crate) use preflight::explain_spawn_failure;
-pub(crate) use types::{CargoRun, OnFailure, Paced, Plan, Step, TargetUse, WarmStart};
+pub(crate) use types::{CargoRun, OnFailure, Plan, Step, TargetUse, WarmStart, WrapperSettings};

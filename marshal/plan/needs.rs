@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use cargo_metadata::Metadata;
 
-use super::types::{Measured, Paced, TargetUse, WarmStart};
+use super::types::{Measured, Paced, TargetUse};
 use crate::config::Config;
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::value::{self, DeclaredCapacity};
@@ -17,8 +17,6 @@ use crate::model::{
 };
 use crate::queue::{Queue, placed, scope_folder};
 use crate::sys::cargo::{metadata_command, read_metadata, real_path};
-use crate::sys::git::other_worktrees;
-use crate::tools::cargo::build::CargoBuild;
 use crate::tools::cargo::{BuildDir, CargoInvocation, SharedTarget, build_dir, shared_target};
 
 /// Resolves needs against one config. Where a method takes no command, it answers for the project's root.
@@ -122,9 +120,6 @@ impl<'a> NeedResolver<'a> {
         let paced = is_paced.then(|| Paced {
             cpus: self.config.cpus.count(),
             kind: command.map_or(WorkKind::Other, CargoInvocation::work_kind),
-            wrapper_from_option: command.and_then(CargoInvocation::wrapper_from_option),
-            configured_wrapper: command.and_then(CargoInvocation::configured_wrapper),
-            is_config_readable: command.is_none_or(CargoInvocation::has_readable_config),
         });
         let memory_capacity = match needs.iter().find(|need| need.name() == MEMORY) {
             Some(need) => need.limits.capacity,
@@ -193,35 +188,6 @@ impl<'a> NeedResolver<'a> {
 
     fn queue(&self) -> Option<&Queue> {
         self.queue.get_or_init(|| Queue::open().ok()).as_ref()
-    }
-
-    /// Returns `None` unless the command could reuse what another worktree has compiled.
-    pub(super) fn warm_start(&mut self, command: &CargoInvocation) -> Option<WarmStart> {
-        if !command.is_cargo() {
-            return None;
-        }
-        self.plan_warm_start(command).inspect_err(|reason| tracing::debug!("no warm start: {reason}")).ok()
-    }
-
-    fn plan_warm_start(&mut self, command: &CargoInvocation) -> Result<WarmStart, &'static str> {
-        let exceptions = self.config.warm_start.exceptions().ok_or("`warm-start` is not turned on")?;
-        let except = exceptions.iter().map(|(name, _)| name.clone()).collect();
-        let build = CargoBuild::new(command).ok_or("the command is not a build that is safe to try out")?;
-        if other_worktrees(&build.workspace_search_start()).next().is_none() {
-            return Err("the repository has no other worktree");
-        }
-        let build_dirs = if command.has_custom_build_dir() {
-            vec![self.build_dir(Some(command)).map_err(|_| "`cargo metadata` failed")?.path]
-        } else {
-            build.possible_default_build_dirs()
-        };
-        let marker_file = build.marker_file();
-        let marks = build_dirs
-            .iter()
-            .map(|folder| folder.join(&marker_file).into_os_string().into_string())
-            .collect::<Result<_, _>>()
-            .map_err(|_| "the build folder's path is not UTF-8")?;
-        Ok(WarmStart { marks, except, cpus: self.config.cpus.count() })
     }
 
     /// Returns `None` if cargo cannot find the command's workspace.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::instance::{Parameters, StepCall};
 use super::layout::{Layout, PlacedStep};
 use super::step_builder::{DEFAULT_MAX_WAIT, StepBuilder};
-use super::types::{CargoRun, OnFailure, Plan, Step, WarmStart};
+use super::types::{CargoRun, OnFailure, Plan, Step};
 use super::{advice, concurrency, needs, preflight, service_dependents};
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
 use crate::config::shim_rules::QueueSettings;
@@ -140,11 +140,6 @@ impl<'a> Planner<'a> {
     /// Returns the target folders that a shim's command may share with another checkout.
     pub(crate) fn shared_targets(&mut self, command: &CargoInvocation) -> Vec<SharedTarget> {
         self.builder.resolver.shared_targets(&[], command)
-    }
-
-    /// Plans only the warm start, for a shim command that runs inside a step and is not queued again.
-    pub(crate) fn warm_start(&mut self, command: &CargoInvocation) -> Option<WarmStart> {
-        self.builder.resolver.warm_start(command)
     }
 
     /// Returns a step with these needs and no command, for asking what any such command would wait for.
@@ -343,7 +338,7 @@ impl<'a> Planner<'a> {
                 paced = step.paced().is_some(),
                 borrows_cpus = step.jobserver.is_some(),
                 shared_targets = step.shared_targets.len(),
-                warm_start_due = step.warm_start.as_ref().is_some_and(WarmStart::is_due),
+                warm_start = step.warm_start.is_some(),
                 "planned a command"
             );
         }

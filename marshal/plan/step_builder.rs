@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::layout::PlacedStep;
 use super::needs::{NeedResolver, has_target_dir_scope, target_use};
-use super::types::{CargoRun, Jobserver, Step};
+use super::types::{CargoRun, Jobserver, Step, WarmStart, WrapperSettings};
 use super::{preflight, script_checks};
 use crate::config::dotenv::DotenvFiles;
 use crate::config::resource::DeclaredNeed;
@@ -138,9 +138,13 @@ impl<'a> StepBuilder<'a> {
             if !step.shared_targets.is_empty() {
                 step.target_use = target_use(command);
             }
-            step.warm_start = self.resolver.warm_start(command);
+            step.warm_start = WarmStart::of(self.config);
+            step.is_quiet = command.is_quiet();
         }
         step.measured = self.resolver.measured(declared_needs, &step.needs, command);
+        if step.paced().is_some() || step.warm_start.is_some() {
+            step.users_wrapper = command.map_or(Some(WrapperSettings::default()), WrapperSettings::of);
+        }
         Ok(())
     }
 

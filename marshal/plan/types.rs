@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::Config;
 use crate::config::service::{Probe, Service};
 use crate::files::EarlierStep;
 use crate::files::up_to_date::{TrackedFiles, UpToDateCheck};
@@ -15,7 +15,7 @@ use crate::model::{Need, Problem, WorkKind};
 use crate::process::invocation::Invocation;
 use crate::queue::{Queue, Request};
 use crate::team::Server;
-use crate::tools::cargo::SharedTarget;
+use crate::tools::cargo::{CargoInvocation, SharedTarget};
 
 /// Everything that a run will do, with nothing left to look up. A job's supervisor is sent a serialized copy.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -81,7 +81,11 @@ pub(crate) struct Step {
     pub(crate) shared_targets: Vec<SharedTarget>,
     pub(crate) target_use: TargetUse,
     pub(crate) warm_start: Option<WarmStart>,
+    /// Whether the command is a cargo that was told to be quiet. Marshal then adds no line about its build.
+    pub(crate) is_quiet: bool,
     pub(crate) measured: Option<Measured>,
+    /// This is set if the step's compilers go through marshal, to be paced or reused.
+    pub(crate) users_wrapper: Option<WrapperSettings>,
 }
 
 /// What a failure does to the steps that do not depend on it.
@@ -126,22 +130,45 @@ pub(crate) struct Measured {
 pub(crate) struct Paced {
     pub(crate) cpus: u32,
     pub(crate) kind: WorkKind,
-    /// The compiler wrapper that a `--config` on cargo's command line names.
-    pub(crate) wrapper_from_option: Option<OsString>,
-    /// The compiler wrapper that cargo's config named when the plan was made.
-    pub(crate) configured_wrapper: Option<OsString>,
-    /// Whether the two fields above can be trusted.
-    pub(crate) is_config_readable: bool,
 }
 
-/// The settings of a cargo command that copies what another worktree has compiled, if its own build is cold.
+/// The user's own compiler wrapper, which marshal's must pass each call on to.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct WrapperSettings {
+    /// The wrapper that a `--config` on cargo's command line names.
+    pub(crate) from_option: Option<OsString>,
+    /// The wrapper that cargo's config named when the plan was made.
+    pub(crate) configured: Option<OsString>,
+}
+
+/// The settings of a step whose compilers reuse what has been compiled before.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct WarmStart {
-    /// The command has had its warm start if one of these marker files exists.
-    pub(crate) marks: Vec<String>,
-    /// The packages that are never copied.
+    /// The packages that are always compiled.
     pub(crate) except: Vec<String>,
-    pub(crate) cpus: u32,
+    /// The limit on the size of the store.
+    pub(crate) max_bytes: u64,
+}
+
+impl WrapperSettings {
+    /// Returns `None` if cargo's config cannot be read. Marshal then stays out, so as not to drop a wrapper of the user's.
+    pub(crate) fn of(command: &CargoInvocation) -> Option<Self> {
+        if !command.has_readable_config() {
+            tracing::debug!(
+                "the compilers are neither paced nor reused, because cargo's config could not be read"
+            );
+            return None;
+        }
+        Some(Self { from_option: command.wrapper_from_option(), configured: command.configured_wrapper() })
+    }
+}
+
+impl WarmStart {
+    /// Returns `None` unless `warm-start` is on.
+    pub(crate) fn of(config: &Config) -> Option<Self> {
+        let except = config.warm_start.exceptions()?.iter().map(|(name, _)| name.clone()).collect();
+        Some(Self { except, max_bytes: config.cache.max_bytes() })
+    }
 }
 
 /// What a step does in its shared target folders.
@@ -319,11 +346,5 @@ impl Step {
 
     pub(crate) fn probe(&self) -> Option<&Probe> {
         self.service.as_ref()?.probe.as_ref()
-    }
-}
-
-impl WarmStart {
-    pub(crate) fn is_due(&self) -> bool {
-        !self.marks.iter().any(|marker| Path::new(marker).exists())
     }
 }

@@ -23,6 +23,8 @@ impl Heartbeat {
     pub(crate) const BORROWER: Self = Self::new(500, 2000);
     /// The heartbeat of a published measurement of a run or a compiler.
     pub(crate) const USAGE: Self = Self::new(500, 1500);
+    /// The heartbeat of a compile or a build script that other worktrees wait for.
+    pub(crate) const CLAIM: Self = Self::new(500, 3000);
     /// The heartbeat of a job's supervisor.
     pub(crate) const SUPERVISOR: Self = Self::new(15_000, 120_000);
 

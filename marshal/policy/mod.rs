@@ -24,12 +24,9 @@ mod lease;
 mod pacing;
 mod seniority;
 mod size_order;
-mod usage;
 #[cfg(feature = "cli")]
-pub(crate) mod warm_start;
-
-#[cfg(test)]
 mod tests;
+mod usage;
 
 pub(crate) use admission::{
     Admission, Answer, Asker, DamagedHolder, FreeSpace, InLine, MAX_NEEDS, MAX_TICKETS, Snapshot, UnitLimit,

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::RawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Output};
+use std::process::{Child, Command, ExitStatus, Output};
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
@@ -85,42 +85,47 @@ pub(crate) fn output_of(command: &mut Command) -> io::Result<Output> {
 /// Reaps the next child that has stopped or ended, which may be a helper or an adopted orphan.
 pub(crate) fn next_change() -> Option<(Pid, Change)> {
     let _nobody_else_waits = REAPING.try_write().ok()?;
-    wait(Pid::from_raw(-1), libc::WNOHANG | libc::WUNTRACED)
+    let (pid, exit) = wait_raw(Pid::from_raw(-1), libc::WNOHANG | libc::WUNTRACED).ok()?;
+    let change = match exit.status.stopped_signal() {
+        Some(signal) => Change::Stopped(signal.try_into().unwrap_or(Signal::SIGSTOP)),
+        None => Change::Ended(exit),
+    };
+    Some((pid, change))
 }
 
-/// Blocks until `child` has ended. Returns `None` if it is not a child of this process.
-pub(crate) fn wait_for(child: Pid) -> Option<Exit> {
-    loop {
-        match wait(child, 0) {
-            Some((_, Change::Ended(exit))) => return Some(exit),
-            None if Errno::last() != Errno::EINTR => return None,
-            _ => {}
-        }
-    }
+/// Blocks until `child` has ended.
+pub(crate) fn wait_for(child: Pid) -> io::Result<Exit> {
+    wait_raw(child, 0).map(|(_, exit)| exit)
 }
 
-/// Calls `wait4`, since the standard library's wait gives neither the CPU time nor the memory.
-fn wait(wanted: Pid, options: libc::c_int) -> Option<(Pid, Change)> {
+pub(crate) fn pid_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+/// Calls `wait4`, since the standard library's wait gives neither the CPU time nor the memory. The `options`
+/// may also make it return a child that has only stopped.
+pub(super) fn wait_raw(wanted: Pid, options: libc::c_int) -> io::Result<(Pid, Exit)> {
     let mut status = 0;
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
-    // SAFETY: both pointers are to live values, and all zeros is a valid `rusage`.
-    let (pid, usage) = unsafe {
-        (libc::wait4(wanted.as_raw(), &raw mut status, options, usage.as_mut_ptr()), usage.assume_init())
+    let pid = loop {
+        // SAFETY: both pointers are to live values.
+        match Errno::result(unsafe {
+            libc::wait4(wanted.as_raw(), &raw mut status, options, usage.as_mut_ptr())
+        }) {
+            Err(Errno::EINTR) => {}
+            Ok(0) => return Err(io::ErrorKind::WouldBlock.into()),
+            result => break Pid::from_raw(result?),
+        }
     };
+    // SAFETY: all zeros is a valid `rusage`, and so is whatever the kernel wrote.
+    let usage = unsafe { usage.assume_init() };
     let length = |time: libc::timeval| {
         Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
     };
-    if pid <= 0 {
-        return None;
-    }
-    let status = ExitStatus::from_raw(status);
-    let change = match status.stopped_signal() {
-        Some(signal) => Change::Stopped(signal.try_into().unwrap_or(Signal::SIGSTOP)),
-        None => Change::Ended(Exit {
-            status,
-            cpu: length(usage.ru_utime) + length(usage.ru_stime),
-            largest_bytes: usage.ru_maxrss as u64 * platform::RUSAGE_BYTES,
-        }),
+    let exit = Exit {
+        status: ExitStatus::from_raw(status),
+        cpu: length(usage.ru_utime) + length(usage.ru_stime),
+        largest_bytes: usage.ru_maxrss as u64 * platform::RUSAGE_BYTES,
     };
-    Some((Pid::from_raw(pid), change))
+    Ok((pid, exit))
 }

@@ -8,7 +8,7 @@ use crate::sys::platform;
 use crate::sys::process_info::ProcessUsage;
 
 /// Where the children of a process are looked up. Make a new one for each walk of a tree.
-pub(super) enum ChildLookup {
+pub(crate) enum ChildLookup {
     /// The kernel lists the children of each process.
     Kernel,
     /// The children of each parent, from one scan of every process on the machine.
@@ -16,7 +16,7 @@ pub(super) enum ChildLookup {
 }
 
 impl ChildLookup {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         if platform::lists_children() {
             return Self::Kernel;
         }
@@ -27,7 +27,7 @@ impl ChildLookup {
         Self::Scanned(by_parent)
     }
 
-    pub(super) fn children_of(&self, parent: Pid) -> Vec<Pid> {
+    pub(crate) fn children_of(&self, parent: Pid) -> Vec<Pid> {
         match self {
             Self::Kernel => platform::children(parent),
             Self::Scanned(by_parent) => by_parent.get(&parent).cloned().unwrap_or_default(),

@@ -6,7 +6,7 @@ use nix::unistd::{Pid, getpgrp};
 
 use crate::sys::lineage::is_marshals;
 use crate::sys::platform;
-use crate::sys::process_info::{CRATE_VARIABLE, ProcessInfo, TRIAL_VARIABLE};
+use crate::sys::process_info::{CRATE_VARIABLE, Environment, ProcessInfo, SCRIPT_VARIABLE};
 
 const USER_AGENT: &str = "npm_config_user_agent";
 /// How each package manager begins its user agent, and the signals that it passes to its script.
@@ -26,18 +26,16 @@ pub(super) enum Forwarded {
     ScriptsGroup,
 }
 
-/// Whether the process is a nested marshal, which signals its own command's tree. A compiler wrapper is the
-/// same binary, but passes nothing on.
+/// Whether the process is a nested marshal, which signals its own command's tree. The wrapper of a compiler
+/// or a build script is the same binary, but passes nothing on.
 pub(super) fn is_marshal(pid: Pid) -> bool {
     platform::executable(pid)
         .is_some_and(|file| is_marshals(&file) || Some(file) == platform::executable(Pid::this()))
-        && platform::environment(pid).get(CRATE_VARIABLE).is_none()
+        && !is_under_cargo(&platform::environment(pid))
 }
 
-/// Whether the process is part of a warm start's trial. The marshal above it is about to become cargo, and
-/// passes nothing on.
-pub(super) fn is_in_warm_start_trial(pid: Pid) -> bool {
-    platform::environment(pid).get(TRIAL_VARIABLE).is_some()
+fn is_under_cargo(environment: &Environment) -> bool {
+    [CRATE_VARIABLE, SCRIPT_VARIABLE].iter().any(|name| environment.get(name).is_some())
 }
 
 /// The package manager whose script this process is part of, if it signals the script's whole group.

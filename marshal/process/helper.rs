@@ -14,6 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork, setsid, write};
 
+use super::child::pid_of;
 use crate::sys::platform;
 
 /// What a helper process is for.
@@ -99,7 +100,7 @@ pub(crate) fn spawn(
         Helper { pid: spawn_as_orphan(command)?, child: None }
     } else {
         let child = command.spawn()?;
-        Helper { pid: Pid::from_raw(child.id().cast_signed()), child: Some(child) }
+        Helper { pid: pid_of(&child), child: Some(child) }
     };
     tracing::debug!(?role, pid = %helper.pid, "started a helper process");
     Ok(helper)

@@ -23,6 +23,12 @@ pub(crate) fn candidates(
     places.into_iter().filter(|place| place.is_file())
 }
 
+/// Returns the program that this process would start under that name.
+pub(crate) fn on_own_path(program: &OsStr) -> Option<PathBuf> {
+    let folder = std::env::current_dir().ok()?;
+    candidates(program, std::env::var_os("PATH").as_deref(), &folder).find(|file| is_executable(file))
+}
+
 pub(crate) fn has_folder(program: &OsStr) -> bool {
     program.as_encoded_bytes().contains(&b'/')
 }

@@ -4,7 +4,8 @@
 pub(crate) mod capture;
 pub(crate) mod channel;
 pub(crate) mod child;
-mod children;
+pub(crate) mod children;
+pub(crate) mod environment;
 mod expanded;
 mod forwarding;
 pub(crate) mod helper;
@@ -15,6 +16,7 @@ pub(crate) mod script;
 pub(crate) mod shared_pages;
 pub(crate) mod signals;
 pub(crate) mod terminal;
+pub(crate) mod trace;
 pub(crate) mod tree;
 pub(crate) mod usage;
 pub(crate) mod watchdog;

@@ -245,8 +245,7 @@ impl Tree {
         let is_reached = |member: &&ProcessInfo| {
             scripts.contains_key(&member.pid)
                 || scripts.get(&member.group) == Some(&Forwarded::ScriptsGroup)
-                || (self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
-                    && !forwarding::is_in_warm_start_trial(member.pid))
+                || self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
         };
         self.members.values().filter(is_reached).map(|member| member.pid).collect()
     }

@@ -52,14 +52,20 @@ impl LiveRegistry<RunUsage> {
 }
 
 impl LiveRegistry<WarmWait> {
-    /// Opens the registry of the cargo commands that wait for another worktree's build.
+    /// Opens the registry of the compiles that wait for another worktree's.
     pub(crate) fn warm_waits(folder: &StateFolder) -> Self {
         Self::new(folder, StateEntry::WarmStarts, "waits")
     }
 
-    /// Returns what a cargo command inside `run` is waiting for, if one is.
+    /// Returns what the compiles inside `run` are waiting for, if any is.
     pub(crate) fn wait_inside(&self, run: TicketId) -> Option<WaitReason> {
-        self.records().into_iter().find(|wait| wait.runs.contains(&run)).map(|wait| wait.blocked)
+        let mut waits = self.records().into_iter().filter(|wait| wait.runs.contains(&run));
+        match waits.next()?.blocked {
+            WaitReason::AwaitingCrates { crates, builders } => {
+                Some(WaitReason::AwaitingCrates { crates: crates.saturating_add(waits.count()), builders })
+            }
+            other => Some(other),
+        }
     }
 }
 

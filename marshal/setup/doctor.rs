@@ -26,7 +26,7 @@ const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Less waiting than this in a week is not worth a warning.
 const NOTICEABLE: Duration = Duration::from_millis(500);
 const WARM_START_ADVICE: &str =
-    "if you trust what is built in all of them, put `warm-start = true` at the top of a marshal.toml";
+    "put `warm-start = true` at the top of a marshal.toml, or run `cargo marshal setup`";
 
 /// The result of one check.
 #[derive(Serialize)]
@@ -233,12 +233,10 @@ fn check_warm_start(config: &Config) -> Option<Finding> {
         return None;
     }
     let (message, fix) = match config.warm_start {
-        DeclaredWarmStart::On { .. } => {
-            (format!("the {worktrees} worktrees share compiled dependencies"), None)
-        }
+        DeclaredWarmStart::On { .. } => (format!("the {worktrees} worktrees share compiled crates"), None),
         DeclaredWarmStart::Off => ("it is turned off".to_owned(), None),
         DeclaredWarmStart::Unset => (
-            format!("each of the {worktrees} worktrees compiles the same dependencies for itself"),
+            format!("each of the {worktrees} worktrees compiles the same crates for itself"),
             Some(WARM_START_ADVICE.to_owned()),
         ),
     };

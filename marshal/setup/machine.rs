@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::agents::{Agent, all_profiles};
 use super::folders::Folders;
-use super::receipt::{Receipt, TouchedFile};
-use super::settings::{Addition, CopiedPath, Settings, edit_text, parse_bytes};
+use super::receipt::{Receipt, SettingsOwner, TouchedFile};
+use super::settings::{Addition, CopiedPath, RequiredSetting, Settings, edit_text, keys, parse_bytes};
 use super::shell::Profile;
 use super::user_file::{self, FileEdit, resolve_links};
 use super::{codex, profile};
+use crate::config::user_file_path;
 use crate::model::{Problem, Result};
 use crate::queue::Queue;
 use crate::shim::link;
@@ -72,6 +73,7 @@ impl Proposal {
         for &agent in &agents {
             proposal.add(propose_settings(agent, &folders, &receipt));
         }
+        proposal.add(propose_warm_start());
         if let Some(config) = read_settings(Agent::Codex, &folders) {
             let file = Agent::Codex.settings_file(&folders.home);
             proposal.problems.extend(codex::problems(
@@ -193,7 +195,7 @@ pub(super) fn propose_block(profile: &Profile, folders: &Folders) -> Result<Opti
 /// removes a copy of `PATH` that an earlier release wrote.
 pub(super) fn propose_settings(agent: Agent, folders: &Folders, receipt: &Receipt) -> Result<Option<Change>> {
     let path = agent.settings_file(&folders.home);
-    propose_addition(&path, Some(agent), |text, update| {
+    propose_addition(&path, Some(SettingsOwner::Agent(agent)), |text, update| {
         edit_text(text, agent.parser(), |settings| {
             for earlier in receipt.additions_to(&path) {
                 if earlier.copied_path(settings) == Some(CopiedPath::Unchanged) {
@@ -209,6 +211,23 @@ pub(super) fn propose_settings(agent: Agent, folders: &Folders, receipt: &Receip
     })
 }
 
+/// Returns the edit that turns `warm-start` on for the whole machine, or `None` if the user's own file has that key.
+fn propose_warm_start() -> Result<Option<Change>> {
+    let Some(path) = user_file_path() else { return Ok(None) };
+    let (owner, key) = (SettingsOwner::Marshal, keys("warm-start"));
+    propose_addition(&path, Some(owner), |text, update| {
+        edit_text(text, owner.parser(), |settings| {
+            if settings.get(&key).is_none() {
+                update
+                    .touched
+                    .additions
+                    .extend(RequiredSetting::Entry { key, value: true.into() }.add_to(settings)?);
+            }
+            Ok(())
+        })
+    })
+}
+
 /// Returns an agent's settings, or `None` if it has none that can be read. `propose_settings` says why.
 pub(super) fn read_settings(agent: Agent, folders: &Folders) -> Option<Box<dyn Settings>> {
     let bytes = user_file::read(&agent.settings_file(&folders.home)).ok()??;
@@ -218,12 +237,12 @@ pub(super) fn read_settings(agent: Agent, folders: &Folders) -> Option<Box<dyn S
 /// Returns the change that `edit` makes to the contents of a file, if it makes one.
 fn propose_addition(
     path: &Path,
-    agent: Option<Agent>,
+    owner: Option<SettingsOwner>,
     edit: impl FnOnce(&[u8], &mut ReceiptUpdate) -> Result<Option<Vec<u8>>, String>,
 ) -> Result<Option<Change>> {
     let before = user_file::read(path)?;
     let text = before.as_deref().unwrap_or_default();
-    let touched = TouchedFile { was_created: before.is_none(), ..TouchedFile::new(path, agent) };
+    let touched = TouchedFile { was_created: before.is_none(), ..TouchedFile::new(path, owner) };
     let mut update = ReceiptUpdate { touched, withdrawn: Vec::new() };
     let edited = edit(text, &mut update).map_err(|cause| left_alone(path, &cause))?;
     let Some(after) = edited.filter(|after| after != text) else { return Ok(None) };
@@ -241,10 +260,10 @@ fn propose_removal(touched: &TouchedFile) -> Result<Option<Change>> {
         Ok(())
     };
     let original = touched.reversal.as_ref().and_then(|diff| diff.restore(&before));
-    let edited = match (original, touched.agent) {
+    let edited = match (original, touched.owner) {
         (Some(original), _) => Ok(Some(original)),
         (None, None) => profile::without_block(&before).map(Some),
-        (None, Some(agent)) => edit_text(&before, agent.parser(), undo_additions),
+        (None, Some(owner)) => edit_text(&before, owner.parser(), undo_additions),
     };
     let edited = edited.map_err(|cause| left_alone(&touched.path, &cause))?;
     let Some(after) = edited.filter(|after| *after != before) else { return Ok(None) };

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::agents::Agent;
 use super::reverse_diff::ReverseDiff;
-use super::settings::Addition;
+use super::settings::{Addition, Parser};
+use super::toml_settings;
 use super::user_file::{self, FileEdit};
 use crate::model::{Problem, Result};
 use crate::shim::link;
@@ -25,8 +26,9 @@ pub(super) struct Receipt {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TouchedFile {
     pub(super) path: PathBuf,
-    /// The agent whose settings these are, or `None` for a profile.
-    pub(super) agent: Option<Agent>,
+    /// The program whose settings these are, or `None` for a profile.
+    #[serde(rename = "agent")]
+    pub(super) owner: Option<SettingsOwner>,
     pub(super) was_created: bool,
     pub(super) folder_was_created: bool,
     /// Restores the file exactly, if nobody has edited it since.
@@ -35,8 +37,26 @@ pub(crate) struct TouchedFile {
     pub(super) additions: Vec<Addition>,
 }
 
+/// A program in whose settings `setup` makes changes.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum SettingsOwner {
+    Marshal,
+    #[serde(untagged)]
+    Agent(Agent),
+}
+
+impl SettingsOwner {
+    pub(super) fn parser(self) -> Parser {
+        match self {
+            Self::Marshal => toml_settings::parse,
+            Self::Agent(agent) => agent.parser(),
+        }
+    }
+}
+
 impl Record for Receipt {
-    /// Version 2 has added the `entry` kind of setting.
+    /// Version 2 has added the `entry` kind of setting, and marshal's own settings.
     const VERSION: u64 = 2;
 }
 
@@ -94,10 +114,10 @@ impl Receipt {
 
 impl TouchedFile {
     /// Describes an existing file that has no edits yet.
-    pub(super) fn new(path: &Path, agent: Option<Agent>) -> Self {
+    pub(super) fn new(path: &Path, owner: Option<SettingsOwner>) -> Self {
         Self {
             path: path.to_owned(),
-            agent,
+            owner,
             was_created: false,
             folder_was_created: !path.parent().is_some_and(Path::exists),
             reversal: None,

@@ -21,6 +21,9 @@ pub(crate) const TEMPLATES: [(&str, &str); 5] = [
 const HEADER: &str = "\
 # `cargo marshal run STEP` runs a step when its turn comes; `cargo marshal list` shows them.
 
+# Reuse every crate that this machine has compiled before, in any worktree.
+warm-start = true
+
 # Shared by every project and worktree on this machine. With \"auto\", cargo starts at once and
 # its compilers take turns; other heavy work waits while the machine is busy. A number is a hard limit.
 [resources.build]

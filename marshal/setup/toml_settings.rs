@@ -1,5 +1,5 @@
-//! Edits a settings file in TOML, and keeps its comments and its layout. Only strings and lists of strings
-//! can be written.
+//! Edits a settings file in TOML, and keeps its comments and its layout. Only booleans, strings and lists of
+//! strings can be written.
 
 use serde_json::Value;
 use toml_edit::{Array, DocumentMut, Item, Table};
@@ -50,6 +50,7 @@ impl Settings for TomlSettings {
         }
         let mut new = match value {
             Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Array>().into(),
+            Value::Bool(flag) => (*flag).into(),
             text => toml_edit::Value::from(text.as_str()?),
         };
         let place = parent.as_table_like_mut()?.entry(key).or_insert(Item::None);
@@ -102,12 +103,14 @@ impl Settings for TomlSettings {
     }
 }
 
-/// Converts tables, strings and lists of strings. Marshal has no use for any other value, which becomes null.
+/// Converts tables, booleans, strings and lists of strings. Marshal has no use for any other value, which becomes null.
 fn as_json(item: &Item) -> Value {
     if let Some(table) = item.as_table_like() {
         table.iter().map(|(key, item)| (key, as_json(item))).collect()
     } else if let Some(list) = item.as_array() {
         list.iter().map(|item| Value::from(item.as_str())).collect()
+    } else if let Some(flag) = item.as_bool() {
+        flag.into()
     } else {
         item.as_str().into()
     }

@@ -22,8 +22,9 @@ const ALREADY_QUEUED: &str = "it runs inside a run that already holds its resour
 /// What a shim does with a command.
 pub(crate) enum ShimDecision {
     Queue(Box<Plan>),
-    /// The command runs inside another run, so it is not queued again, but it is due a warm start.
-    WarmStartOnly(WarmStart, Box<CargoInvocation>),
+    /// The command runs inside another run, so it is not queued again. Its own project says whether it reuses
+    /// compiled crates.
+    Nested(Option<WarmStart>, Box<CargoInvocation>),
     PassThrough,
     /// A rule may give the command a resource of the team's, which it must not run without.
     Refuse(Problem),
@@ -72,14 +73,13 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
         // The command takes no second slot, but only a run of its own can end it in time.
         queue_settings.needs = Some(Vec::new());
     } else if is_covered {
-        let mut planner = Planner::new(&config, Overrides::default());
-        return match planner.warm_start(&command.command).filter(WarmStart::is_due) {
-            Some(warm_start) if planner.shared_targets(&command.command).is_empty() => {
-                tracing::debug!("the shim only gives the command a warm start: {ALREADY_QUEUED}");
-                Ok(ShimDecision::WarmStartOnly(warm_start, Box::new(command.command)))
-            }
-            _ => without_needs(&config, command, ALREADY_QUEUED),
-        };
+        if command.command.is_cargo()
+            && Planner::new(&config, Overrides::default()).shared_targets(&command.command).is_empty()
+        {
+            tracing::debug!("the shim passes the command through: {ALREADY_QUEUED}");
+            return Ok(ShimDecision::Nested(WarmStart::of(&config), Box::new(command.command)));
+        }
+        return without_needs(&config, command, ALREADY_QUEUED);
     }
     tracing::debug!(program = %program.name(), has_own_needs, "the shim queues the command");
     let is_team_wide = |need: &DeclaredNeed| {

@@ -110,6 +110,13 @@ pub(crate) fn branch(worktree: &Path) -> Option<String> {
     if name == b".invalid" { None } else { Some(String::from_utf8_lossy(name).into_owned()) }
 }
 
+/// Returns bytes that change whenever the worktree's `HEAD` moves, as by a commit, a switch or a rebase.
+pub(crate) fn head_position(worktree: &Path) -> Vec<u8> {
+    let own = own_folder(worktree);
+    let log_length = own.join("logs/HEAD").metadata().map_or(0, |log| log.len());
+    [fs::read(own.join("HEAD")).unwrap_or_default(), log_length.to_le_bytes().into()].concat()
+}
+
 /// Returns the git folder that belongs to this worktree alone, or jj's folder if it has none.
 pub(crate) fn own_folder(worktree: &Path) -> PathBuf {
     if has_only_jj(worktree) {

@@ -266,9 +266,6 @@ fn read_small(file: &Path) -> Option<String> {
     fs::File::open(file).ok()?.take(u64::MAX).read_to_string(&mut text).ok().map(|_| text)
 }
 
-/// Backup tools on Linux go by `CACHEDIR.TAG`, so a folder needs no other mark.
-pub(crate) fn exclude_from_backups(_: &Path) {}
-
 /// The kind of network file system that `path` is on, if it is on one.
 pub(crate) fn network_file_system(path: &Path) -> io::Result<Option<String>> {
     let kind = match nix::sys::statfs::statfs(path)?.filesystem_type().0 as u32 {

@@ -307,21 +307,6 @@ pub(crate) fn memory_kills() -> Option<u64> {
     None
 }
 
-/// Has Time Machine skip a folder, since it does not read `CACHEDIR.TAG`. A failure only makes a backup larger.
-///
-/// Core Foundation would set the same attribute, but loading it would slow down every start of a shim.
-pub(crate) fn exclude_from_backups(folder: &Path) {
-    /// The string `com.apple.backupd`, as a binary property list.
-    const VALUE: &[u8; 61] = b"bplist00_\x10\x11com.apple.backupd\x08\
-        \0\0\0\0\0\0\x01\x01\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x1c";
-
-    let name = c"com.apple.metadata:com_apple_backup_excludeItem";
-    // SAFETY: the path and the name end in a NUL, and the value is as long as the call is told.
-    let _ = folder.with_nix_path(|path| unsafe {
-        libc::setxattr(path.as_ptr(), name.as_ptr(), VALUE.as_ptr().cast(), VALUE.len(), 0, 0)
-    });
-}
-
 /// The kind of network file system that `path` is on, if it is on one.
 pub(crate) fn network_file_system(path: &Path) -> io::Result<Option<String>> {
     let found = nix::sys::statfs::statfs(path)?;

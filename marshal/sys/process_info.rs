@@ -11,8 +11,8 @@ pub(crate) const ANCESTORS_VARIABLE: &str = "MARSHAL_TICKETS";
 
 /// Cargo sets it for each compiler, and not for a build script or a program.
 pub(crate) const CRATE_VARIABLE: &str = "CARGO_CRATE_NAME";
-/// This is set during a warm start's trial run of cargo. It names the file that a refused compiler leaves.
-pub(crate) const TRIAL_VARIABLE: &str = "MARSHAL_TRIAL";
+/// Cargo sets it for each build script, and not for a compiler or a program.
+pub(crate) const SCRIPT_VARIABLE: &str = "CARGO_CFG_TARGET_ARCH";
 
 /// A process, as the kernel lists it.
 #[derive(Debug, Clone, Copy)]

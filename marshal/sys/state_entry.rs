@@ -74,8 +74,12 @@ state_entries! {
     CpuLoans = "cpus", SharedFolder(Written);
     /// The usage of running steps, and their compilers.
     Pacing = "pace", SharedFolder(Written);
-    /// The cargo commands that wait for another worktree's build.
+    /// The compiles and build scripts that wait for another worktree to finish the same work.
     WarmStarts = "warm", SharedFolder(Written);
+    /// What each run reused, and why it compiled the rest.
+    ReuseLogs = "reuse", CacheFolder;
+    /// The stores of compiled crates that sandboxed builds write, one for each repository.
+    SandboxStores = "sandbox-crates", CacheFolder;
     Crates = "crates", CacheFolder;
     Stamps = "stamps", CacheFolder;
     /// The newest job with each share key.

@@ -15,7 +15,7 @@ use super::shell::{Shell, Tone};
 use super::summary::Summary;
 use super::{reason, text};
 use crate::exec::{Event, Observer, StepReport, StepResult, Surface};
-use crate::model::{Activity, Ending, Outcome, Problem, Staleness};
+use crate::model::{Activity, Ending, Outcome, Problem, ReuseTotals, Staleness};
 use crate::plan::Plan;
 use crate::process::command_line;
 use crate::sys::stdio::{Author, Stream};
@@ -192,6 +192,21 @@ impl<'a> RunView<'a> {
         self.progress.shell().status(Tone::Good, "Ready", &message);
     }
 
+    fn show_reuse(&mut self, step: usize, totals: ReuseTotals) {
+        let step = &self.plan.steps[step];
+        let has_reused = totals.reused_crates > 0 || totals.saved_cpu_ms > 0;
+        if !has_reused || step.is_quiet {
+            return;
+        }
+        let all = totals.reused_crates.saturating_add(totals.compiled_crates);
+        let mut message = format!("{} of {}", totals.reused_crates, text::counted(all as usize, "crate"));
+        if self.has_several_commands {
+            message += &format!(" in {}", text::shortened(&step.label, MAX_LABEL_WIDTH));
+        }
+        message += &format!(", saving {} of CPU time", text::milliseconds(totals.saved_cpu_ms));
+        self.progress.shell().status(Tone::Good, "Reused", &message);
+    }
+
     /// Says why a step that passed got no stamp, and so will not be skipped next time.
     fn warn_not_stamped(&mut self, step: usize, cause: &Staleness) {
         let (label, why) = (&self.plan.steps[step].label, reason::staleness(cause));
@@ -209,10 +224,6 @@ impl Observer for RunView<'_> {
         self.surface
     }
 
-    fn is_quiet(&self) -> bool {
-        self.shell.quiet
-    }
-
     fn repeats_last_lines(&self) -> bool {
         self.has_several_commands && !self.shell.quiet
     }
@@ -226,6 +237,7 @@ impl Observer for RunView<'_> {
             Event::TerminalRestored(left_in) => self.progress.reset_terminal(left_in),
             Event::Ready { step, after } => self.show_ready(step, after),
             Event::Ended(report) => self.show_end(report),
+            Event::Reused { step, totals } => self.show_reuse(step, totals),
             Event::NotStamped { step, cause } => self.warn_not_stamped(step, cause),
             Event::CostDrifted { step, settlement } => self.progress.shell().warn(&Problem::new(format!(
                 "`{}` was estimated to cost {} of `{}`, and cost {}",

@@ -14,7 +14,7 @@ use crate::commands::context::Context;
 use crate::commands::fields::EndingFields;
 use crate::commands::flags::Format;
 use crate::history::totals::{StepTotals, StepTotalsBuilder};
-use crate::model::{Cost, Provenance, RankPoints, Result, RunRecord, WaitReason, run_id};
+use crate::model::{Cost, Provenance, RankPoints, Result, ReuseTotals, RunRecord, WaitReason, run_id};
 use crate::ui::identity::{self, SHORT_ID_LENGTH};
 use crate::ui::table::{Fit, Table, faint, plain};
 use crate::ui::{Shell, Tone, page_width, reason, text};
@@ -72,6 +72,8 @@ struct RunReply<'a> {
     ran_ms: Option<u64>,
     cpu_ms: Option<u64>,
     peak_bytes: Option<u64>,
+    #[serde(flatten)]
+    reuse: ReuseTotals,
     budgets: &'a [Cost],
     #[serde(flatten)]
     ending: EndingFields,
@@ -98,6 +100,7 @@ impl<'a> From<&'a RunRecord> for RunReply<'a> {
             ran_ms: run.ran_ms,
             cpu_ms: run.cpu_ms,
             peak_bytes: run.peak_bytes,
+            reuse: run.reuse,
             budgets: &run.budgets,
             ending: EndingFields::new(run.ending.as_ref()),
         }

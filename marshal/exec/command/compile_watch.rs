@@ -12,10 +12,10 @@ use nix::unistd::Pid;
 use crate::model::Moment;
 use crate::process::tree::Tree;
 use crate::sys::platform;
-use crate::sys::process_info::CRATE_VARIABLE;
+use crate::sys::process_info::{CRATE_VARIABLE, SCRIPT_VARIABLE};
 
 const PACKAGE_VARIABLE: &str = "CARGO_PKG_VERSION_PATCH";
-const BUILD_VARIABLES: [&str; 2] = [CRATE_VARIABLE, "CARGO_CFG_TARGET_ARCH"];
+const BUILD_VARIABLES: [&str; 2] = [CRATE_VARIABLE, SCRIPT_VARIABLE];
 /// Cargo replaces itself with the program, so the command's own process is checked this often.
 pub(super) const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// Behind a wrapper script, cargo is one of the command's descendants. Finding those costs more, so it is

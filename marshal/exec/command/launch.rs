@@ -7,11 +7,12 @@ use std::process::{Command, Stdio};
 
 use nix::sys::stat::{FileStat, fstat, stat};
 
-use crate::cache::{WarmTerms, prelude};
+use crate::cache;
 use crate::exec::clean_up_watcher::CleanUpWatcher;
 use crate::exec::event::Surface;
 use crate::model::{Problem, Result};
-use crate::plan::{Plan, Step, WarmStart};
+use crate::pace::wrapper_path;
+use crate::plan::{Plan, Step};
 use crate::process::{CALLED_FROM_VARIABLE, GrantVariables, Invocation, ROOT_VARIABLE, child};
 use crate::sys::platform;
 use crate::team::JointGuard;
@@ -31,14 +32,15 @@ pub(crate) struct Launch<'a> {
     pub(crate) surface: Surface,
     pub(crate) has_stdin: bool,
     pub(crate) repeats_last_lines: bool,
-    pub(crate) is_quiet: bool,
 }
 
 impl Launch<'_> {
     /// The command with its arguments.
     pub(super) fn command(&self) -> Command {
-        let mut command = self.program();
-        command.args(&self.invocation.args);
+        let program = self.invocation.program.as_os_str();
+        let name = if self.step.is_shimmed { child::name_behind_shim(Path::new(program)) } else { program };
+        let mut command = Command::new(program);
+        command.arg0(name).args(&self.invocation.args);
         if self.step.is_shimmed {
             platform::kill_when_parent_dies(&mut command);
         }
@@ -78,6 +80,14 @@ impl Launch<'_> {
         command.envs(self.slots.iter().map(|(name, lane)| (name, lane.to_string())));
     }
 
+    /// Has the command's compilers go through marshal, if they are to be paced or reused.
+    pub(super) fn wrap_compilers(&self, command: &mut Command) {
+        if let Some(settings) = &self.step.users_wrapper {
+            wrapper_path::install(settings, self.invocation, command);
+        }
+        cache::settings::pass_to(command, self.step.warm_start.as_ref(), self.step.max_wait);
+    }
+
     /// Ties the command to its own slot and to those of the steps that it cleans up after, so that they
     /// stay taken while it lives even if marshal is killed. Their team leases, and its services', are tied
     /// to it too.
@@ -102,21 +112,6 @@ impl Launch<'_> {
         watcher
             .watch(self.index, self.slots.clone(), self.guard.id(), command)
             .map_err(|cause| Problem::new(format!("cannot watch over the clean-up steps: {cause}")))
-    }
-
-    /// The program itself, or a warm start that then becomes the program.
-    fn program(&self) -> Command {
-        let program = self.invocation.program.as_os_str();
-        let name = if self.step.is_shimmed { child::name_behind_shim(Path::new(program)) } else { program };
-        if let Some(planned) = self.step.warm_start.clone().filter(WarmStart::is_due)
-            && let Ok(command) =
-                prelude::command(&WarmTerms { planned, is_quiet: self.is_quiet }, program, name)
-        {
-            return command;
-        }
-        let mut command = Command::new(program);
-        command.arg0(name);
-        command
     }
 }
 

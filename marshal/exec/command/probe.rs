@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::launch::Launch;
 use crate::model::{Moment, Problem, Result};
-use crate::process::child::Exit;
+use crate::process::child::{Exit, pid_of};
 use crate::process::{Invocation, script, signals};
 
 /// A probe that has not ended after this long is taken to be one that waits for the service.
@@ -48,7 +48,7 @@ impl ProbeCommand {
         if self.attempt.is_none() {
             self.attempt = match self.command.spawn() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => None,
-                child => Some(Pid::from_raw(child?.id().cast_signed())),
+                child => Some(pid_of(&child?)),
             };
         }
         Ok(())

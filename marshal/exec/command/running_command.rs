@@ -20,7 +20,7 @@ use crate::model::{Ending, Moment, Problem, Result, exit};
 use crate::pace::lending::Borrower;
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::explain_spawn_failure;
-use crate::process::child::Exit;
+use crate::process::child::{self, Exit};
 use crate::process::run_limit::RunLimit;
 use crate::process::script;
 use crate::process::signals::{self, Reach};
@@ -97,8 +97,9 @@ impl RunningCommand {
         let output = Output::connect(&mut command, step, launch.surface, launch.repeats_last_lines)
             .map_err(|cause| cannot("capture the output", cause))?;
         launch.set_environment(&mut command);
+        launch.wrap_compilers(&mut command);
         let compile_watch = step.awaits_its_program().then(|| CompileWatch::new(&mut command));
-        let mut usage_monitor = UsageMonitor::new(queue, step, invocation, guard.ticket(), &mut command);
+        let mut usage_monitor = UsageMonitor::new(queue, step, guard.ticket());
         let borrower = Borrower::start(queue, step, invocation, &usage_monitor, &mut command);
         let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
         let limit = limit.transpose().map_err(|cause| cannot("watch the `max-run`", cause))?;
@@ -118,7 +119,7 @@ impl RunningCommand {
         let is_child = shim.is_none();
         let started = match shim {
             Some(shim) => shim.start(&command),
-            None => command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())),
+            None => command.spawn().map(|child| child::pid_of(&child)),
         };
         let pid = started.map_err(|cause| explain_spawn_failure(invocation, &cause))?;
         let orphans = if step.runs_alone { Orphans::Include } else { Orphans::Ignore };

@@ -147,6 +147,7 @@ fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> RunRecor
         peak_bytes: None,
         compiled: None,
         history_key: Some(history_key),
+        reuse: Default::default(),
         budgets: Vec::new(),
         ending: None,
     }

@@ -12,6 +12,7 @@ use super::queued::{activity, milliseconds};
 use super::slot::Slot;
 use super::starting::describe_launch;
 use super::target_folders;
+use crate::cache::run_log;
 use crate::exec::command::{CommandEnd, RunningCommand};
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, StepResult, Surface};
@@ -133,6 +134,10 @@ impl Running {
         run.observer.notify(Event::OutputEnded(index));
         if let Some(left_in) = left_in {
             run.observer.notify(Event::TerminalRestored(left_in));
+        }
+        if run.plan.steps[index].warm_start.is_some() {
+            self.record.reuse = run_log::totals(&run_log::read(run.queue, &self.record.id));
+            run.observer.notify(Event::Reused { step: index, totals: self.record.reuse });
         }
         match (loss, self.unwanted, self.service_fault) {
             (Some(loss), ..) => StepResult::Ended(Ending::failed(Fault::lease_lost(&loss.cause))),

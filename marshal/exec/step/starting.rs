@@ -68,6 +68,5 @@ pub(super) fn describe_launch<'c>(
         surface: run.observer.surface(),
         has_stdin: run.kind.abandoned().is_none() && run.kind.job().is_none_or(|job| job.has_stdin),
         repeats_last_lines: run.observer.repeats_last_lines(),
-        is_quiet: run.observer.is_quiet(),
     })
 }

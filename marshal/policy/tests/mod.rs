@@ -11,5 +11,3 @@ mod protocol;
 mod simulation;
 mod support;
 mod usage;
-#[cfg(feature = "cli")]
-mod warm_start;

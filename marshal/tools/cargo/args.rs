@@ -15,15 +15,9 @@ const ABBREVIATIONS: [(&str, &str); 5] =
 /// An option of cargo, clippy or nextest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flag {
-    AllFeatures,
-    AllTargets,
-    /// Nextest's name for cargo's `--profile`.
-    CargoProfile,
     ChangeFolder,
-    Color,
     Config,
     Exclude,
-    Fix,
     Help,
     Jobs,
     /// The `--list` of cargo itself.
@@ -34,48 +28,35 @@ pub(super) enum Flag {
     NoVerify,
     Package,
     Path,
-    /// Nextest runs tests that were compiled earlier.
-    PrebuiltTests,
-    Profile,
     Quiet,
-    Release,
-    Target,
     TargetDir,
     Unstable,
     Version,
-    Workspace,
     /// Marshal needs to know only that this option takes a value, so as not to misread that value.
     Other,
 }
 
-const SWITCHES: [(&str, Flag); 16] = [
-    ("--all", Flag::Workspace),
-    ("--all-features", Flag::AllFeatures),
-    ("--all-targets", Flag::AllTargets),
-    ("--fix", Flag::Fix),
+const SWITCHES: [(&str, Flag); 9] = [
     ("--help", Flag::Help),
     ("--list", Flag::ListCommands),
     ("--no-verify", Flag::NoVerify),
     ("--quiet", Flag::Quiet),
-    ("--release", Flag::Release),
     ("--version", Flag::Version),
-    ("--workspace", Flag::Workspace),
     ("-V", Flag::Version),
     ("-h", Flag::Help),
     ("-l", Flag::ListFiles),
     ("-q", Flag::Quiet),
-    ("-r", Flag::Release),
 ];
 
 const OPTIONS_WITH_VALUES: [(&str, Flag); 30] = [
-    ("--archive-file", Flag::PrebuiltTests),
+    ("--archive-file", Flag::Other),
     ("--artifact-dir", Flag::Other),
     ("--bin", Flag::Other),
-    ("--binaries-metadata", Flag::PrebuiltTests),
+    ("--binaries-metadata", Flag::Other),
     ("--build-dir", Flag::Other),
     ("--build-jobs", Flag::Jobs),
-    ("--cargo-profile", Flag::CargoProfile),
-    ("--color", Flag::Color),
+    ("--cargo-profile", Flag::Other),
+    ("--color", Flag::Other),
     ("--config", Flag::Config),
     ("--example", Flag::Other),
     ("--exclude", Flag::Exclude),
@@ -87,8 +68,8 @@ const OPTIONS_WITH_VALUES: [(&str, Flag); 30] = [
     ("--out-dir", Flag::Other),
     ("--package", Flag::Package),
     ("--path", Flag::Path),
-    ("--profile", Flag::Profile),
-    ("--target", Flag::Target),
+    ("--profile", Flag::Other),
+    ("--target", Flag::Other),
     ("--target-dir", Flag::TargetDir),
     ("-C", Flag::ChangeFolder),
     ("-E", Flag::Other),
@@ -156,10 +137,6 @@ impl CargoArgs {
             self.words.splice(index..=index, expansion.into_iter().map(OsString::from));
         }
         Self::parse(self.words)
-    }
-
-    pub(super) fn words(&self) -> &[OsString] {
-        &self.words
     }
 
     /// Returns rustup's `+toolchain` argument, with its `+`.

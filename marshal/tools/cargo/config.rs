@@ -3,7 +3,7 @@
 //! cargo-config2 finds the files and reads the aliases. It knows neither `include` nor `--config`, and
 //! refuses `jobs = "default"`, so the files are merged here.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use cargo_config2::Walk;
 use cargo_config2::de::StringList;
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::process::{Invocation, lookup};
@@ -30,27 +30,12 @@ pub(super) struct CargoConfig {
     pub(super) wrapper: Option<OsString>,
     /// Whether `wrapper` comes from a `--config` option.
     pub(super) is_wrapper_from_option: bool,
-    /// The packages that a `[patch]` table names.
-    pub(super) patched_packages: BTreeSet<String>,
-    /// Whether `paths` replaces packages with local folders, which the lock file does not show.
-    pub(super) overrides_paths: bool,
     /// The value of `build.rustc`, in the same form as `wrapper`.
     pub(super) compiler: Option<OsString>,
     /// Whether some part could not be read, and so may name a wrapper that `wrapper` lacks.
     pub(super) is_unreadable: bool,
     /// The files that were looked for, with their includes.
     pub(super) files: Vec<PathBuf>,
-}
-
-/// A `[patch]` table in a manifest or a config file.
-#[derive(Default, Deserialize)]
-pub(super) struct Patches(BTreeMap<String, BTreeMap<String, Patch>>);
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Patch {
-    Renamed { package: String },
-    NamedByKey(IgnoredAny),
 }
 
 #[derive(Deserialize)]
@@ -64,15 +49,6 @@ pub(super) fn cargo_home(invocation: &Invocation) -> Option<PathBuf> {
     match invocation.variable("CARGO_HOME") {
         Some(home) if !home.is_empty() => Some(invocation.folder().join(home)),
         _ => Some(std::env::home_dir()?.join(".cargo")),
-    }
-}
-
-impl Patches {
-    pub(super) fn packages(self) -> impl Iterator<Item = String> {
-        self.0.into_values().flatten().map(|(key, patch)| match patch {
-            Patch::Renamed { package } => package,
-            Patch::NamedByKey(_) => key,
-        })
     }
 }
 
@@ -142,9 +118,6 @@ impl CargoConfig {
                 self.aliases.insert(name.clone(), list.into_iter().map(|word| word.val).collect());
             }
         }
-        let patches: Patches = self.read(file.get("patch"));
-        self.patched_packages.extend(patches.packages());
-        self.overrides_paths |= !self.read::<Vec<IgnoredAny>>(file.get("paths")).is_empty();
 
         let build = |key: &str| file.get("build")?.get(key);
         self.sets_jobs |= build("jobs").is_some();
@@ -169,6 +142,5 @@ impl CargoConfig {
         self.is_unreadable = true;
         self.sets_jobs = true;
         self.moves_build_dir = true;
-        self.overrides_paths = true;
     }
 }

@@ -92,6 +92,12 @@ impl CargoInvocation {
         self.invocation.is_cargo()
     }
 
+    pub(crate) fn is_quiet(&self) -> bool {
+        let is_set_to_be =
+            || self.invocation.variable("CARGO_TERM_QUIET").is_some_and(|value| value == "true");
+        self.is_cargo() && (self.args.has(Flag::Quiet) || is_set_to_be())
+    }
+
     /// Returns the subcommand after aliases, or `None` if the command only prints help, a list or the
     /// version.
     pub(crate) fn subcommand(&self) -> Option<&str> {

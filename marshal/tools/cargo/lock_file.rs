@@ -18,7 +18,6 @@ struct LockedPackage {
     /// Each entry is a name, which a version and a source may follow.
     #[serde(default)]
     dependencies: Vec<String>,
-    replace: Option<String>,
 }
 
 impl LockFile {
@@ -36,24 +35,6 @@ impl LockFile {
         self.packages.iter().filter(|package| package.source.is_none()).map(|package| package.name.as_str())
     }
 
-    /// Returns the packages that a `[replace]` table overrides.
-    pub(crate) fn replaced(&self) -> impl Iterator<Item = &str> {
-        self.packages.iter().filter(|package| package.replace.is_some()).map(|package| package.name.as_str())
-    }
-
-    /// Returns the commits at which the git dependency `name` is locked.
-    pub(crate) fn commits<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.packages.iter().filter(move |package| package.name == name).filter_map(LockedPackage::commit)
-    }
-
-    /// Returns the git dependencies that `other` does not lock at the same commit.
-    pub(crate) fn at_other_commits<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
-        let differs = |package: &&LockedPackage| {
-            package.commit().is_some_and(|own| !other.commits(&package.name).any(|theirs| theirs == own))
-        };
-        self.packages.iter().filter(differs).map(|package| package.name.as_str())
-    }
-
     /// Adds to `names` every package that may depend on one of them, on any platform and with any features.
     pub(crate) fn with_dependents(&self, mut names: BTreeSet<String>) -> BTreeSet<String> {
         loop {
@@ -67,12 +48,6 @@ impl LockFile {
             }
             names.extend(dependents);
         }
-    }
-}
-
-impl LockedPackage {
-    fn commit(&self) -> Option<&str> {
-        Some(self.source.as_ref()?.strip_prefix("git+")?.rsplit_once('#')?.1)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Cargo's command line, config, lock file and build folder.
 
 mod args;
-pub(crate) mod build;
 pub(crate) mod build_dir;
 mod config;
 mod invocation;

@@ -1,0 +1,88 @@
+//! Facts about a file that are kept in the build folder, for as long as that file is not rebuilt.
+//!
+//! A build trusts these as it trusts the programs in that folder. `cargo clean` removes them with the rest.
+
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::folders::Folders;
+use crate::model::Digest;
+use crate::sys::record::{self, Record};
+
+/// A file up to this size is quicker to read again than to keep a memo of.
+pub(super) const SMALL_FILE_BYTES: u64 = 64 << 10;
+
+/// A kind of fact.
+pub(super) trait Memo: Serialize + DeserializeOwned {
+    const TOPIC: &str;
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredMemo<T> {
+    file: Digest,
+    fact: T,
+}
+
+impl<T: Memo> Record for StoredMemo<T> {
+    const VERSION: u64 = 1;
+}
+
+/// Returns a hash that changes when the file is written or replaced. It leaves out the time of the last change
+/// of status, which moves when cargo makes a hard link.
+pub(super) fn file_version(file: &Metadata) -> Digest {
+    let numbers = [file.ino(), file.len(), file.mtime().cast_unsigned(), file.mtime_nsec().cast_unsigned()];
+    Digest::from_parts([numbers.map(u64::to_le_bytes).as_flattened()])
+}
+
+/// Returns marshal's own folder in the build folder.
+pub(super) fn own_folder(folders: &Folders) -> PathBuf {
+    Path::new(&folders.build).join(".marshal")
+}
+
+pub(super) fn recall<T: Memo>(folders: &Folders, file: &Path) -> Option<T> {
+    let path = memo_path::<T>(folders, file);
+    let stored: StoredMemo<T> = record::decode(&fs::read(&path).ok()?, &path).ok()?;
+    (stored.file == file_version(&file.metadata().ok()?)).then_some(stored.fact)
+}
+
+/// Keeps a fact about the file as it is now. An error is ignored, since a missing memo is always safe.
+pub(super) fn remember<T: Memo>(folders: &Folders, file: &Path, fact: T) {
+    if let Ok(metadata) = file.metadata() {
+        write(folders, file, StoredMemo { file: file_version(&metadata), fact });
+    }
+}
+
+/// Returns the fact, and works it out only if it is not known.
+pub(super) fn recall_or<T: Memo + Clone>(
+    folders: &Folders,
+    file: &Path,
+    work_out: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    if let Some(fact) = recall(folders, file) {
+        return Ok(fact);
+    }
+    let version = file_version(&file.metadata()?);
+    let fact = work_out()?;
+    write(folders, file, StoredMemo { file: version, fact: fact.clone() });
+    Ok(fact)
+}
+
+fn write<T: Memo>(folders: &Folders, file: &Path, memo: StoredMemo<T>) {
+    // The build folder must not be made again if it has just been removed.
+    let _ = fs::create_dir(own_folder(folders));
+    let _ = tempfile::NamedTempFile::new_in(own_folder(folders)).and_then(|mut draft| {
+        io::Write::write_all(&mut draft, &record::encode(&memo)?)?;
+        Ok(draft.persist(memo_path::<T>(folders, file))?)
+    });
+}
+
+/// The name depends on the file's whole path, so a build folder that is moved or copied starts with no memos.
+fn memo_path<T: Memo>(folders: &Folders, file: &Path) -> PathBuf {
+    let name = Digest::from_parts([file.as_os_str().as_encoded_bytes()]);
+    own_folder(folders).join(format!("{name}.{}", T::TOPIC))
+}

@@ -1,0 +1,145 @@
+//! What this binary does when a build script hands itself over.
+
+use std::fs;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use walkdir::WalkDir;
+
+use crate::cache::capture::{self, Captured};
+use crate::cache::folders::Folders;
+use crate::cache::inputs::{Input, InputReader, Observer, UnitInputs, refuse_if_reads_clock};
+use crate::cache::miss::Miss;
+use crate::cache::run_log::UnitName;
+use crate::cache::settings::{SCRIPT_RUNNER_VARIABLE, Settings};
+use crate::cache::store::{Entry, Mark, Messages, NewEntry, OutputFile, StoredEntry};
+use crate::cache::unit::{Built, Lookup, Unit};
+use crate::model::{Digest, Moment, Problem, Result};
+use crate::pace::wrapper::measure_children;
+use crate::process::signals;
+
+/// The first argument with which a script's hook starts this binary.
+pub(crate) const HIDDEN_COMMAND: &str = "__build-script";
+
+/// A script that takes less CPU time than this, and less of the clock's time than the next, is run again in every
+/// worktree. Those are the scripts that ask the machine about itself, and running them is safest.
+const MIN_CPU_TO_STORE: Duration = Duration::from_millis(300);
+const MIN_TIME_TO_STORE: Duration = Duration::from_secs(2);
+
+/// One run of a build script that cargo asks for.
+struct ScriptRun<'a> {
+    script: &'a Path,
+    package: String,
+    package_folder: PathBuf,
+    out_dir: PathBuf,
+    folders: Folders,
+    settings: Settings,
+}
+
+/// Reuses a run of the script, or runs it. A script whose run cannot be stored replaces this process.
+pub(crate) fn run(script: &Path) -> Result<ExitStatus> {
+    signals::survive_file_size_limit();
+    let status = ScriptRun::new(script).and_then(|run| run.reuse_or_run());
+    status
+        .unwrap_or_else(|| Err(command(script).exec()))
+        .map_err(|cause| Problem::cannot("run", script, cause))
+}
+
+fn command(script: &Path) -> Command {
+    let mut command = Command::new(script);
+    command.env_remove(SCRIPT_RUNNER_VARIABLE);
+    signals::restore_for(&mut command);
+    command
+}
+
+impl<'a> ScriptRun<'a> {
+    fn new(script: &'a Path) -> Option<Self> {
+        let out_dir = PathBuf::from(std::env::var_os("OUT_DIR")?);
+        let run = Self {
+            script,
+            package: std::env::var("CARGO_PKG_NAME").ok()?,
+            package_folder: std::env::current_dir().ok()?,
+            folders: Folders::find(&out_dir, std::env::var("TARGET").ok().as_deref())?,
+            out_dir,
+            settings: Settings::inherited()?,
+        };
+        (!run.settings.excepts(&run.package, &run.folders)).then_some(run)
+    }
+
+    fn reuse_or_run(&self) -> Option<io::Result<ExitStatus>> {
+        let folders = &self.folders;
+        let places =
+            [self.out_dir.to_str()?, self.package_folder.to_str()?].map(|path| folders.portable(path));
+        let mut inputs = UnitInputs::default();
+        inputs.add(Input::Library, self.script, folders).ok()?;
+        let mut reader = InputReader::new(folders, String::new());
+        let script = reader.digest(inputs.named.first()?)?;
+        let key = Digest::from_parts(
+            places.iter().map(|place| place.as_str().as_bytes()).chain([script.as_bytes()]),
+        );
+        let name = UnitName { package: self.package.clone(), crate_name: None, is_test: false };
+        let mut unit = Unit::new(name, key, reader, folders, &self.settings)?;
+        if let Lookup::Reused = unit.reuse_or_claim(&inputs, |stored| self.restore(stored), || (), drop) {
+            return Some(Ok(ExitStatus::default()));
+        }
+
+        // Watching slows a script down, so one that was not worth it the last time is only timed.
+        let was_quick = unit.has_mark(Mark::Quick);
+        let mut observer = Observer::new(folders, [self.out_dir.clone()]);
+        let is_from_scratch = fs::read_dir(&self.out_dir).is_ok_and(|mut entries| entries.next().is_none());
+        let refusal = if is_from_scratch {
+            refuse_if_reads_clock(self.script, folders)
+        } else {
+            Err(Miss::NotFromScratch)
+        };
+        let is_watched = !was_quick && refusal.is_ok();
+        let began = Moment::now();
+        let report = |usage| unit.claim.iter_mut().for_each(|claim| claim.report(usage));
+        let (captured, _) = measure_children(report, || {
+            let watcher = if is_watched { Some(&mut observer as _) } else { None };
+            capture::run(|| command(self.script), watcher, |line| capture::pass_on(io::stderr(), line))
+        });
+        let captured = match captured {
+            Ok(captured) => captured,
+            Err(cause) => return Some(Err(cause)),
+        };
+        let status = captured.exit.status;
+        if status.success() {
+            let is_quick = captured.exit.cpu < MIN_CPU_TO_STORE && began.elapsed() < MIN_TIME_TO_STORE;
+            unit.set_mark(Mark::Quick, is_quick);
+            if !is_quick && !was_quick {
+                unit.finish(refusal.and_then(|()| self.result(&observer, inputs, &captured)).map(Some));
+            }
+        }
+        Some(Ok(status))
+    }
+
+    /// Leaves `OUT_DIR` as a run from scratch would, or else empty.
+    fn restore(&self, stored: &StoredEntry) -> io::Result<()> {
+        let empty = || fs::remove_dir_all(&self.out_dir).and_then(|()| fs::create_dir(&self.out_dir));
+        empty()?;
+        stored.restore(&self.out_dir, &self.folders, None).inspect_err(|_| _ = empty())?;
+        stored.entry.messages.replay(&self.folders);
+        Ok(())
+    }
+
+    fn result(
+        &self,
+        observer: &Observer,
+        mut inputs: UnitInputs,
+        captured: &Captured,
+    ) -> Result<Built, Miss> {
+        observer.add_to(&mut inputs)?;
+        let (stdout, stderr) = captured.portable_text(&self.folders, &mut inputs)?;
+        let mut outputs = Vec::new();
+        for found in WalkDir::new(&self.out_dir).min_depth(1).sort_by_file_name() {
+            outputs.push(OutputFile::new(&self.out_dir, found.map_err(io::Error::other)?.path())?);
+        }
+        let messages = Messages { stdout, stderr, dep_info: Vec::new() };
+        let entry = Entry { cpu_ms: captured.cpu_ms(), messages, ..Entry::default() };
+        Ok(Built { inputs, result: NewEntry { entry, outputs } })
+    }
+}
