@@ -30,7 +30,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install stable --profile minimal --component clippy,rustfmt && rustup default stable
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: cargo xtask programs && cargo test --test cli warm_
+      - run: cargo xtask programs && cargo test --test cli cache::
 
   oldest-rust:
     runs-on: ubuntu-latest

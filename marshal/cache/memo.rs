@@ -6,6 +6,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -32,11 +33,19 @@ impl<T: Memo> Record for StoredMemo<T> {
     const VERSION: u64 = 1;
 }
 
-/// Returns a hash that changes when the file is written or replaced. It leaves out the time of the last change
-/// of status, which moves when cargo makes a hard link.
-pub(super) fn file_version(file: &Metadata) -> Digest {
-    let numbers = [file.ino(), file.len(), file.mtime().cast_unsigned(), file.mtime_nsec().cast_unsigned()];
+/// Returns a hash that changes when the file is written or replaced, and not when cargo makes a hard link to it.
+pub(super) fn file_version(path: &Path, file: &Metadata) -> Digest {
+    // `cargo check` dates a library's metadata back. The compiler only ever replaces such a file, so its birth counts.
+    let is_metadata = path.extension().is_some_and(|extension| extension == "rmeta");
+    let time = if is_metadata { file.created().or_else(|_| file.modified()) } else { file.modified() };
+    let since_epoch =
+        time.ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok()).unwrap_or_default();
+    let numbers = [file.ino(), file.len(), since_epoch.as_secs(), since_epoch.subsec_nanos().into()];
     Digest::from_parts([numbers.map(u64::to_le_bytes).as_flattened()])
+}
+
+pub(super) fn version_now(path: &Path) -> io::Result<Digest> {
+    Ok(file_version(path, &path.metadata()?))
 }
 
 /// Returns marshal's own folder in the build folder.
@@ -47,13 +56,13 @@ pub(super) fn own_folder(folders: &Folders) -> PathBuf {
 pub(super) fn recall<T: Memo>(folders: &Folders, file: &Path) -> Option<T> {
     let path = memo_path::<T>(folders, file);
     let stored: StoredMemo<T> = record::decode(&fs::read(&path).ok()?, &path).ok()?;
-    (stored.file == file_version(&file.metadata().ok()?)).then_some(stored.fact)
+    (stored.file == version_now(file).ok()?).then_some(stored.fact)
 }
 
 /// Keeps a fact about the file as it is now. An error is ignored, since a missing memo is always safe.
 pub(super) fn remember<T: Memo>(folders: &Folders, file: &Path, fact: T) {
-    if let Ok(metadata) = file.metadata() {
-        write(folders, file, StoredMemo { file: file_version(&metadata), fact });
+    if let Ok(version) = version_now(file) {
+        write(folders, file, StoredMemo { file: version, fact });
     }
 }
 
@@ -66,7 +75,7 @@ pub(super) fn recall_or<T: Memo + Clone>(
     if let Some(fact) = recall(folders, file) {
         return Ok(fact);
     }
-    let version = file_version(&file.metadata()?);
+    let version = version_now(file)?;
     let fact = work_out()?;
     write(folders, file, StoredMemo { file: version, fact: fact.clone() });
     Ok(fact)

@@ -161,17 +161,22 @@ impl<'a> Unit<'a> {
     /// best reason for the miss.
     fn compare(&mut self, entry: &Entry) -> Result<(), (usize, Miss)> {
         let is_for_another = entry.only_for.is_some_and(|worktree| worktree != self.folders.identity());
-        for (index, (input, digest)) in entry.inputs.iter().enumerate() {
-            if self.reader.digest(input) != Some(*digest) {
-                return Err((index, input.miss(self.folders)));
-            }
-        }
+        let own_count = entry.inputs.partition_point(|(input, _)| !input.is_built());
+        self.compare_inputs(&entry.inputs[..own_count])?;
         if entry.has_whole_environment
             && let Some(added) = self.reader.added_variable(&entry.inputs)
         {
-            return Err((entry.inputs.len().saturating_sub(1), added.miss(self.folders)));
+            return Err((own_count, added.miss(self.folders)));
         }
+        self.compare_inputs(&entry.inputs)?;
         if is_for_another { Err((entry.inputs.len(), Miss::EmbedsPath)) } else { Ok(()) }
+    }
+
+    fn compare_inputs(&mut self, inputs: &[(Input, Digest)]) -> Result<(), (usize, Miss)> {
+        match inputs.iter().position(|(input, digest)| self.reader.digest(input) != Some(*digest)) {
+            Some(index) => Err((index, inputs[index].0.miss(self.folders))),
+            None => Ok(()),
+        }
     }
 
     fn store(mut self, Built { inputs, mut result }: Built) -> Result<(), Miss> {

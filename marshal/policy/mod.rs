@@ -24,9 +24,10 @@ mod lease;
 mod pacing;
 mod seniority;
 mod size_order;
-#[cfg(feature = "cli")]
-mod tests;
 mod usage;
+
+#[cfg(test)]
+mod tests;
 
 pub(crate) use admission::{
     Admission, Answer, Asker, DamagedHolder, FreeSpace, InLine, MAX_NEEDS, MAX_TICKETS, Snapshot, UnitLimit,

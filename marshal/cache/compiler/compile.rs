@@ -285,7 +285,7 @@ impl<'a> Compile<'a> {
         let mut inputs = UnitInputs::default();
         declared_inputs::add_all(&mut inputs, call, dep_info, folders)?;
         self.programs().try_for_each(|program| inputs.add(Input::Program, program, folders))?;
-        if self.has_unknown_program() {
+        if self.has_unknown_program() || reachable.has_macro_with_getenv || reachable.is_incomplete {
             inputs.add_whole_environment();
         }
         if attempt.relay.has_warnings {

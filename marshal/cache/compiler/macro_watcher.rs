@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use super::call::RustcCall;
 use super::toolchain::Toolchain;
 use crate::cache::folders::Folders;
-use crate::cache::inputs::{Input, Observer, UnitInputs, refuse_if_reads_clock};
+use crate::cache::inputs::{Abilities, Input, Observer, UnitInputs};
 use crate::cache::miss::Miss;
 use crate::process::trace::{Access, Watcher};
 use crate::sys::cargo::real_path;
@@ -57,7 +57,9 @@ impl<'a> MacroWatcher<'a> {
             return Err(Miss::NotObserved);
         }
         for library in macros {
-            refuse_if_reads_clock(library, self.folders)?;
+            if Abilities::check(library, self.folders)?.reads_variables {
+                inputs.add_whole_environment();
+            }
             inputs.add(Input::Library, library, self.folders)?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::folders::Folders;
-use crate::cache::memo::{self, Memo, file_version};
+use crate::cache::memo::{self, Memo};
 use crate::model::Digest;
 use crate::process::lookup;
 
@@ -89,7 +89,7 @@ fn selection(sysroot: &Path) -> Digest {
 /// A toolchain that is built locally keeps its version when it is built again. The standard library's source counts
 /// too, because debug information names it if it is installed.
 fn files_version(sysroot: &Path) -> Digest {
-    let compiler = sysroot.join("bin/rustc").metadata().map(|found| file_version(&found)).unwrap_or_default();
+    let compiler = memo::version_now(&sysroot.join("bin/rustc")).unwrap_or_default();
     let has_source = sysroot.join("lib/rustlib/src").exists();
     Digest::from_parts([sysroot.as_os_str().as_encoded_bytes(), compiler.as_bytes(), &[u8::from(has_source)]])
 }

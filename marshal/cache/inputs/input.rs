@@ -140,7 +140,16 @@ pub(super) fn whole_environment() -> BTreeMap<String, String> {
         environment::lasting_variables().into_iter().map(|(name, value)| (as_text(name), as_text(value)));
     let matters =
         |name: &str| name != "TERM" && !IRRELEVANT_VARIABLES.iter().any(|start| name.starts_with(start));
-    all.filter(|(name, _)| matters(name)).collect()
+    let mut variables: BTreeMap<String, String> = all.filter(|(name, _)| matters(name)).collect();
+    if let Some(path) = variables.get_mut("PATH") {
+        // A shim leads to the real program, and a folder that is listed again changes no search.
+        let mut seen = BTreeSet::new();
+        *path = Vec::from_iter(
+            path.split(':').filter(|folder| !folder.ends_with("/marshal/bin") && seen.insert(*folder)),
+        )
+        .join(":");
+    }
+    variables
 }
 
 /// Returns `serde` for a library such as `deps/libserde-0123456789abcdef.rlib`.

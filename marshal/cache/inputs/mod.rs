@@ -1,11 +1,11 @@
 //! What a unit's result depends on: naming those things, reading their state, and finding them by observation.
 
-mod clock;
+mod abilities;
 mod input;
 mod observer;
 mod reader;
 
-pub(super) use clock::refuse_if_reads_clock;
+pub(super) use abilities::Abilities;
 pub(super) use input::{Input, UnitInputs};
 pub(super) use observer::Observer;
 pub(super) use reader::InputReader;

@@ -45,7 +45,7 @@ impl<'a> Observer<'a> {
         self.reads.iter().filter(|(_, exists)| **exists).map(|(path, _)| path.as_path())
     }
 
-    /// Adds what the unit read to its `inputs`. Variables cannot be seen being read, so they all count.
+    /// Adds what the unit read to its `inputs`.
     pub(crate) fn add_to(&self, inputs: &mut UnitInputs) -> Result<(), Miss> {
         let folders = self.folders;
         if let Some(reason) = &self.refusal {
@@ -54,12 +54,16 @@ impl<'a> Observer<'a> {
         if let Some(left) = self.created.iter().find(|path| path.symlink_metadata().is_ok()) {
             return Err(Miss::Writes(folders.shown(left)));
         }
-        inputs.add_whole_environment();
-        let leads_to_worktree = |path: &Path| {
-            [&folders.checkout, &folders.build].iter().any(|folder| Path::new(folder).starts_with(path))
+        // Resolving a path looks at each folder above it.
+        let is_on_the_way = |path: &Path| {
+            let worktree = [&folders.checkout, &folders.build].map(Path::new);
+            worktree
+                .into_iter()
+                .chain(self.own_folders.iter().map(PathBuf::as_path))
+                .any(|folder| folder.starts_with(path))
         };
         for (path, &existed) in &self.reads {
-            if leads_to_worktree(path) || self.is_no_input(path) {
+            if is_on_the_way(path) || self.is_no_input(path) {
                 continue;
             }
             if existed

@@ -131,7 +131,7 @@ impl<'a> InputReader<'a> {
         let is_small = found.len() <= SMALL_FILE_BYTES;
         // Compilers and system libraries are large and rarely change, so their times and sizes stand for them.
         if !is_small && !self.folders.contain(path) {
-            state.add_version(found);
+            state.add_version(path, found);
             return Ok(());
         }
         let scan = || padded_paths::scan(File::open(path)?, self.folders);
@@ -162,7 +162,7 @@ impl<'a> InputReader<'a> {
             if self.folders.contain(&path) {
                 self.add_path(state, &path)?;
             } else if let Ok(found) = path.metadata() {
-                state.add_version(&found);
+                state.add_version(&path, &found);
             }
         }
         Ok(())
@@ -174,8 +174,8 @@ impl InputState {
         self.hasher.update(&part.len().to_le_bytes()).update(part);
     }
 
-    fn add_version(&mut self, file: &Metadata) {
-        self.add(file_version(file).as_bytes());
+    fn add_version(&mut self, path: &Path, file: &Metadata) {
+        self.add(file_version(path, file).as_bytes());
         self.add([file.ctime(), file.ctime_nsec()].map(i64::to_le_bytes).as_flattened());
         self.note_change(file);
     }

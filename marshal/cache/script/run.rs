@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use crate::cache::capture::{self, Captured};
 use crate::cache::folders::Folders;
-use crate::cache::inputs::{Input, InputReader, Observer, UnitInputs, refuse_if_reads_clock};
+use crate::cache::inputs::{Abilities, Input, InputReader, Observer, UnitInputs};
 use crate::cache::miss::Miss;
 use crate::cache::run_log::UnitName;
 use crate::cache::settings::{SCRIPT_RUNNER_VARIABLE, Settings};
@@ -91,7 +91,7 @@ impl<'a> ScriptRun<'a> {
         let mut observer = Observer::new(folders, [self.out_dir.clone()]);
         let is_from_scratch = fs::read_dir(&self.out_dir).is_ok_and(|mut entries| entries.next().is_none());
         let refusal = if is_from_scratch {
-            refuse_if_reads_clock(self.script, folders)
+            Abilities::check(self.script, folders).map(drop)
         } else {
             Err(Miss::NotFromScratch)
         };
@@ -133,6 +133,7 @@ impl<'a> ScriptRun<'a> {
         captured: &Captured,
     ) -> Result<Built, Miss> {
         observer.add_to(&mut inputs)?;
+        inputs.add_whole_environment();
         let (stdout, stderr) = captured.portable_text(&self.folders, &mut inputs)?;
         let mut outputs = Vec::new();
         for found in WalkDir::new(&self.out_dir).min_depth(1).sort_by_file_name() {

@@ -56,7 +56,7 @@ impl OutputFile {
         let copy = File::options().read(true).write(true).open(stored)?;
         let scan = padded_paths::scan(&copy, folders)?;
         padded_paths::fill(&copy, &scan.slots, |kind| Some(kind.placeholder()))?;
-        if file_version(&self.path.metadata()?) != file_version(&self.metadata) {
+        if memo::version_now(&self.path)? != file_version(&self.path, &self.metadata) {
             return Err(io::Error::other(format!("{} has been built again", self.path.display())));
         }
         if self.metadata.len() > memo::SMALL_FILE_BYTES {

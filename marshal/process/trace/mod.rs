@@ -18,6 +18,7 @@ use std::process::Command;
 pub(crate) use access::{Access, Watcher};
 
 use super::child::{self, Exit};
+use crate::sys::fail_point;
 
 /// Runs the command to its end, and tells the `watcher` what it and its descendants use.
 ///
@@ -31,6 +32,9 @@ pub(crate) fn run(
         let command = make_command()?;
         // The kernel lets go of any process that outlives the command when the tracing thread ends.
         let traced = std::thread::scope(|scope| {
+            if fail_point::is_set("no-trace") {
+                return None;
+            }
             let thread = std::thread::Builder::new().spawn_scoped(scope, || tracer::run(command, watcher));
             thread.ok()?.join().ok()?
         });

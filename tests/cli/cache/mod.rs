@@ -1,6 +1,12 @@
 //! Reusing compiled crates between worktrees.
 
+mod build_scripts;
+mod differential;
+mod inputs;
+mod macros;
+mod paths;
+mod reuse;
+mod settings;
 mod shared_target;
-mod warm_faults;
-mod warm_start;
-mod warm_waits;
+mod store;
+mod waits;

@@ -309,38 +309,6 @@ fn compile_totals_count_toward_their_run() {
     assert!(last_line["compiled"].is_object(), "{last_line}");
 }
 
-#[test]
-fn a_warm_start_finds_a_siblings_build_folder_and_knows_its_wrapper() {
-    let world = Siblings::new("a b c");
-    world.program("wrapper", r#"exec "$@""#);
-    world.passes_in("a", "CARGO_TARGET_DIR=../shared-target cargo build");
-    let pointer = fs::read_to_string(stored("marshal-build-folder.json")).unwrap();
-    world.write(
-        ".git/worktrees/a/marshal-build-folder.json",
-        pointer.replace(ROOT, world.path("..").to_str().unwrap()),
-    );
-    let builder = fs::read(stored("leader/target/debug/.marshal/builder.json")).unwrap();
-    world.write("../shared-target/debug/.marshal/builder.json", builder);
-
-    world.app("b").never_mentions("Took");
-    world.passes_in("c", "RUSTC_WRAPPER=wrapper marshal run app").says("Took 3");
-}
-
-#[test]
-fn a_warm_command_has_the_same_mark() {
-    let fixture = Fixture::new();
-    fixture.package("app", "fn main() {}");
-    let commit = "git -c user.name=test -c user.email=test@example.invalid commit -qm start";
-    let script = format!("git add . && {commit} && git worktree add -q ../sibling && marshal run check");
-    fixture.in_app(&script).finish().passes();
-    let marks = fixture.files("app/target/debug/.marshal");
-    let name = marks[0].file_name().unwrap().to_str().unwrap();
-    assert!(
-        stored("shared-target/debug/.marshal").join(name).exists() && name.starts_with("check-"),
-        "{marks:?}"
-    );
-}
-
 #[cfg(feature = "team")]
 #[test]
 fn the_teams_tables_open_whole() {

@@ -129,7 +129,7 @@ fn the_users_file_wins_key_by_key_and_check_says_who_set_what() {
     world
         .run("check")
         .exits(1)
-        .says("holds only `resources`, `cpus`, `shim`, `team`, `warm-start` and `agent-priority`");
+        .says("holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache` and `agent-priority`");
 }
 
 #[test]

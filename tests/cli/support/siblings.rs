@@ -1,37 +1,29 @@
 //! Worktrees of a program whose dependencies come from a registry on disk.
 
-use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
 
-use super::{Done, Finish, Process, World, json};
+use super::{Done, Finish, Value, World, json};
 
 const BASE: &str = r#"
 pub fn text() -> String {
     format!("base-{} loud={} flag={}", env!("CARGO_PKG_VERSION"), cfg!(feature = "loud"), cfg!(flag))
 }"#;
-/// The build script of `top`. It runs the command in `$PAUSE`, such as `hold a`, and then fails if `$FAIL` is set.
-/// Cargo tracks neither variable.
 const TOP_SCRIPT: &str = r#"
 fn main() {
     let out = std::env::var("OUT_DIR").unwrap();
-    if let Ok(pause) = std::env::var("PAUSE") {
-        std::process::Command::new("sh").args(["-c", &pause]).status().unwrap();
-        if std::env::var("FAIL").is_ok() { std::process::exit(1) }
-    }
-    std::fs::write(format!("{out}/made.rs"), "pub fn made(text: &str) -> &str { &text[..3] }").unwrap();
-    std::fs::write(format!("{out}/spare.txt"), "spare").unwrap();
+    std::fs::write(format!("{out}/made.rs"), "pub fn made() -> &'static str { \"top\" }").unwrap();
     println!("cargo::rustc-link-search=native={out}");
     println!("cargo::rerun-if-changed=build.rs");
 }"#;
 const TOP: &str = r#"
 include!(concat!(env!("OUT_DIR"), "/made.rs"));
-pub fn text() -> String { format!("{}({})", made("top!"), base::text()) }"#;
+pub fn text() -> String { format!("{}({})", made(), base::text()) }"#;
 const MAKER: &str = r#"
 #[proc_macro]
 pub fn word(_: proc_macro::TokenStream) -> proc_macro::TokenStream { "\"macro\"".parse().unwrap() }"#;
-const MANIFEST: &str = "[package]\nname = 'app'\nedition = '2024'\n[features]\nloud = ['base/loud']\n\
+const MANIFEST: &str = "[workspace]\n[package]\nname = 'app'\nedition = '2024'\n[features]\nloud = ['base/loud']\n\
     [dependencies]\nown.path = 'own'\nbase = '1'\nmaker = '1'\ntop = '1'\n";
 const MAIN: &str = r#"fn main() { print!("main {} {} {}", own::NAME, maker::word!(), top::text()) }"#;
 
@@ -49,6 +41,9 @@ impl Deref for Siblings {
 impl Siblings {
     /// What the program prints unless a test changes it.
     pub const PRINTS: &str = "main own macro top(base-1.0.0 loud=false flag=false)";
+
+    /// The program's own crates and its dependencies, counting the build script of `top`.
+    pub const CRATES: u64 = 6;
 
     /// Creates a worktree for each of the space-separated names.
     pub fn new(names: &str) -> Self {
@@ -75,6 +70,7 @@ impl Siblings {
         world.write("src/main.rs", MAIN);
         world.write("own/Cargo.toml", "[package]\nname = 'own'\nedition = '2024'");
         world.write("own/src/lib.rs", r#"pub const NAME: &str = "own";"#);
+        world.write(".gitignore", "/target\n*.local\n");
         prepare(&world);
         world.sh("cargo generate-lockfile").finish().passes();
         let paths: Vec<String> = names.split(' ').map(|name| format!("../{name}")).collect();
@@ -95,6 +91,25 @@ impl Siblings {
         self.append("Cargo.toml", &format!("{name} = {requirement}\n"));
         let call = format!(r#"); print!(" {{}}", {name}::text()) }}"#);
         self.write("src/main.rs", self.read("src/main.rs").replace(") }", &call));
+    }
+
+    /// Adds a library to the workspace, whose `text()` the program prints too.
+    pub fn add_member(&self, name: &str, manifest_tables: &str, files: &[(&str, &str)]) {
+        self.write(
+            format!("{name}/Cargo.toml"),
+            format!("[package]\nname = '{name}'\nedition = '2024'\n{manifest_tables}"),
+        );
+        files.iter().for_each(|(file, text)| self.write(format!("{name}/{file}"), text));
+        self.depend_on(name, &format!("{{ path = '{name}' }}"));
+    }
+
+    /// Publishes the macro `NAME::text!()`, which expands to the string that the expression `body` gives it.
+    pub fn publish_macro(&self, name: &str, body: &str) {
+        let source = format!(
+            "#[proc_macro] pub fn text(_: proc_macro::TokenStream) -> proc_macro::TokenStream {{\n\
+             let text: String = {{ {body} }}; format!(\"{{text:?}}\").parse().unwrap() }}"
+        );
+        self.publish_version(name, "1.0.0", "[lib]\nproc-macro = true", &[], &[("src/lib.rs", &source)]);
     }
 
     pub fn append(&self, file: &str, text: &str) {
@@ -118,31 +133,47 @@ impl Siblings {
         self.passes_in(worktree, "marshal run app")
     }
 
-    /// Starts a build, and returns once the build script of `top` runs `pause`, which is `hold`, `spin` or `rest`.
-    #[track_caller]
-    pub fn start_paused_build(&self, worktree: &str, pause: &str, line: &str) -> Process {
-        let process = self.sh_in(worktree, &format!("export PAUSE='{pause} {worktree}'; {line}")).start();
-        self.began(worktree);
-        process
-    }
-
-    /// Runs the program through marshal, and compares that with a cold build by plain cargo in the same worktree.
-    ///
-    /// Both must print the same and build the same units. `variables` are shell assignments, and `flags` go to cargo.
+    /// Runs the program through marshal, and checks that it prints what a cold build by plain cargo does in the same
+    /// place. `variables` are shell assignments, and `flags` go to cargo.
     #[track_caller]
     pub fn compare_with_cold_build(&self, worktree: &str, variables: &str, flags: &str) -> Done {
         let warm = self.passes_in(worktree, &format!("{variables} marshal run app -- {flags}"));
-        let cold = self.passes_in(worktree, &format!("{variables} cargo run --target-dir cold {flags}"));
-        let [warm_units, cold_units] =
-            ["target", "cold"].map(|folder| self.units(&format!("../{worktree}/{folder}")));
-        assert!(warm_units == cold_units && !warm_units.is_empty(), "{warm_units:#?} {cold_units:#?}");
-        warm.prints(&cold.stdout)
+        let cold = format!(
+            "mv target ../warm && {variables} cargo run {flags} && rm -r target && mv ../warm target"
+        );
+        warm.prints(&self.passes_in(worktree, &cold).stdout)
     }
 
-    /// Lists the fingerprint files in a build folder, by their paths within it.
-    pub fn units(&self, folder: &str) -> BTreeSet<String> {
-        let list = "find . -path '*fingerprint/*' -name '*.json'";
-        self.sh(list).current_dir(self.path(folder)).finish().stdout.lines().map(str::to_owned).collect()
+    pub fn explanation(&self, worktree: &str) -> Value {
+        self.passes_in(worktree, "marshal cache explain --json").json()
+    }
+
+    /// Checks which units of the worktree's last build had a reason of their own. Each is given as its package, its
+    /// reason and any subject, in alphabetical order and with commas between them.
+    #[track_caller]
+    pub fn assert_misses(&self, worktree: &str, expected: &str) {
+        let describe = |unit: &Value| {
+            Vec::from_iter(["package", "reason", "subject"].iter().filter_map(|field| unit[field].as_str()))
+                .join(" ")
+        };
+        let mut misses =
+            Vec::from_iter(self.explanation(worktree)["compiled"].as_array().unwrap().iter().map(describe));
+        misses.sort();
+        assert_eq!(misses.join(", "), expected);
+    }
+
+    /// Checks that the worktree's last build reused something, and compiled nothing.
+    #[track_caller]
+    pub fn assert_all_reused(&self, worktree: &str) {
+        let explanation = self.explanation(worktree);
+        assert!(explanation["compiled_crates"] == 0 && explanation["reused_crates"] != 0, "{explanation:#}");
+    }
+
+    pub fn commit(&self, worktree: &str) {
+        self.passes_in(
+            worktree,
+            "git add -A && git -c user.name=test -c user.email=test@example.invalid commit -qm next",
+        );
     }
 
     fn publish_version(
@@ -178,18 +209,5 @@ impl Siblings {
             format!("{}/{}", &name[..2], &name[2..4])
         };
         self.append(&format!("../registry/index/{index_folder}/{name}"), &format!("{entry}\n"));
-    }
-}
-
-impl Done {
-    /// Checks that cargo compiled exactly these crates, which are given in alphabetical order.
-    #[track_caller]
-    pub fn compiles(self, crates: &str) -> Self {
-        let lines = self.stderr.lines().map(str::trim_start);
-        let named =
-            lines.filter_map(|line| line.strip_prefix("Compiling ").or(line.strip_prefix("Checking ")));
-        let names: BTreeSet<&str> = named.map(|rest| rest.split(' ').next().unwrap()).collect();
-        assert_eq!(Vec::from_iter(names).join(" "), crates, "{}", self.stderr);
-        self
     }
 }

@@ -1,0 +1,56 @@
+//! Finds out whether a macro or a build script can read the time or a variable, neither of which a tracer can see.
+//!
+//! The linker keeps only the functions that a program can reach, so its symbols show this.
+
+use std::io;
+use std::path::Path;
+
+use object::{Object, ObjectSymbol};
+use serde::{Deserialize, Serialize};
+
+use super::input::crate_name_of;
+use crate::cache::folders::Folders;
+use crate::cache::memo::{self, Memo};
+use crate::cache::miss::Miss;
+
+/// Parts of the mangled names of `SystemTime::now`, on which the date libraries rely, and of `Metadata::modified`.
+const CLOCK_FUNCTIONS: [&str; 2] = ["10SystemTime3now", "8Metadata8modified"];
+/// Parts of the mangled names of the module `std::env`, and of `Command`, which passes every variable on.
+const ENVIRONMENT_FUNCTIONS: [&str; 2] = ["3std3env", "7process7Command"];
+/// Every program has these, since a backtrace needs them.
+const BACKTRACE_FUNCTIONS: [&str; 2] = ["3env11current_dir", "3env11current_exe"];
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Abilities {
+    reads_clock: bool,
+    pub(crate) reads_variables: bool,
+}
+
+impl Memo for Abilities {
+    const TOPIC: &str = "abilities";
+}
+
+impl Abilities {
+    /// Returns an error if the program can read the time, since nothing that it makes may then be stored.
+    pub(crate) fn check(program: &Path, folders: &Folders) -> Result<Self, Miss> {
+        let abilities = memo::recall_or(folders, program, || Self::inspect(&std::fs::read(program)?))?;
+        if abilities.reads_clock { Err(Miss::ReadsClock(crate_name_of(program))) } else { Ok(abilities) }
+    }
+
+    fn inspect(bytes: &[u8]) -> io::Result<Self> {
+        let program = object::File::parse(bytes).map_err(io::Error::other)?;
+        let names: Vec<&str> = program.symbols().filter_map(|symbol| symbol.name().ok()).collect();
+        let is_among = |name: &str, parts: &[&str]| parts.iter().any(|part| name.contains(part));
+        // A stripped program shows only that it uses some clock, which may be one that just measures durations.
+        if !names.iter().any(|name| is_among(name, &BACKTRACE_FUNCTIONS)) {
+            let reads_clock = program.dynamic_symbols().any(|symbol| symbol.name() == Ok("clock_gettime"));
+            return Ok(Self { reads_clock, reads_variables: true });
+        }
+        let reads_variables =
+            |name: &&str| is_among(name, &ENVIRONMENT_FUNCTIONS) && !is_among(name, &BACKTRACE_FUNCTIONS);
+        Ok(Self {
+            reads_clock: names.iter().any(|name| is_among(name, &CLOCK_FUNCTIONS)),
+            reads_variables: names.iter().any(reads_variables),
+        })
+    }
+}

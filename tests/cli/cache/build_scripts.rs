@@ -1,0 +1,124 @@
+//! Quick build scripts run in every worktree. Slow ones are reused when nothing that they used has changed.
+
+use crate::support::*;
+
+/// Makes a script slow enough to be stored.
+const SLOW: &str = "std::thread::sleep(std::time::Duration::from_secs(2));";
+const RUN_OF_SCRIPT: &str = "user (run of its build script)";
+
+/// Makes worktrees with a member whose build script works out `text`, which the program prints.
+fn with_script(names: &str, statements: &str, prepare: impl FnOnce(&Siblings)) -> Siblings {
+    Siblings::prepared(names, |world| {
+        let script = format!(
+            r#"fn main() {{
+                let out = std::env::var("OUT_DIR").unwrap();
+                let run = |line: &str| {{
+                    let output = std::process::Command::new("sh").args(["-ec", line]).output().unwrap();
+                    assert!(output.status.success(), "{{output:?}}");
+                    String::from_utf8(output.stdout).unwrap()
+                }};
+                let text: String = {{ {statements} }};
+                std::fs::write(out + "/text", text).unwrap();
+                println!("cargo::rerun-if-changed=build.rs");
+            }}"#
+        );
+        let source = r#"pub fn text() -> &'static str { include_str!(concat!(env!("OUT_DIR"), "/text")) }"#;
+        world.add_member("user", "", &[("build.rs", &script), ("src/lib.rs", source)]);
+        prepare(world);
+    })
+}
+
+fn explain(world: &Siblings, worktree: &str) -> Done {
+    world.passes_in(worktree, "marshal cache explain")
+}
+
+#[test]
+fn a_quick_script_runs_in_each_worktree_and_may_record_the_commit() {
+    let world = with_script("a b c", r#"run("touch ran.local; git rev-parse HEAD")"#, |_| {});
+    world.app("a");
+    world.app("b");
+    assert!(world.has("../b/user/ran.local"));
+    world.assert_all_reused("b");
+    world.write("../c/more", "");
+    world.commit("c");
+    world.app("c").shows(&world.passes_in("c", "git rev-parse HEAD").stdout);
+}
+
+#[test]
+fn a_slow_script_is_reused_until_a_variable_a_file_or_a_program_that_it_used_changes() {
+    let statements = format!(r#"{SLOW} run("echo $FROM_CONFIG; cat ../undeclared; generator")"#);
+    let world = with_script("a b c d e f", &statements, |world| world.write("undeclared", "file-1"));
+    world.program("generator", "echo program-1");
+    world.app("a");
+    world.app("b").shows("file-1program-1");
+    explain(&world, "b").never_mentions(RUN_OF_SCRIPT);
+
+    world.write("../c/.cargo/config.toml", "env.FROM_CONFIG = 'configured'");
+    world.app("c").shows("configured");
+    world.write("../d/undeclared", "file-2");
+    world.app("d").shows("file-2");
+    explain(&world, "d").shows(&format!("{RUN_OF_SCRIPT}  the file `user/../undeclared` differs"));
+    world.program("generator", "echo program-2");
+    world.app("e").shows("program-2");
+
+    // The script's program is the stored one, and runs with no marshal to hand itself over to.
+    world.passes_in("f", "marshal run app && rm target/debug/build/user-*/output");
+    world
+        .passes_in("f", "MARSHAL_SCRIPT_RUNNER=/no/marshal cargo run")
+        .shows("program-2")
+        .says("Compiling user");
+}
+
+#[test]
+fn compiled_c_is_reused_until_a_header_changes() {
+    let statements = format!(
+        r#"{SLOW} run("cc -I ../../headers -c number.c -o $OUT_DIR/number.o; cd $OUT_DIR; ar crsD libnumber.a number.o");
+        println!("cargo::rustc-link-search=native={{out}}\ncargo::rustc-link-lib=static=number");
+        String::new()"#
+    );
+    let world = with_script("a b c", &statements, |world| {
+        world.write("user/number.c", "#include <value.h>\nint number(void) { return VALUE; }");
+        world.write(
+            "user/src/lib.rs",
+            "unsafe extern \"C\" { safe fn number() -> i32; } pub fn text() -> i32 { number() }",
+        );
+    });
+    world.write("../headers/value.h", "#define VALUE 1");
+    world.app("a");
+    world.sh("git worktree remove --force ../a").finish().passes();
+    world.app("b").shows(") 1");
+    explain(&world, "b").never_mentions("user");
+    world.passes_in("b", "cargo build").never_mentions("Compiling");
+    world.write("../headers/value.h", "#define VALUE 2");
+    world.app("c").shows(") 2");
+}
+
+#[test]
+fn a_slow_script_with_an_effect_outside_its_folder_or_a_result_of_its_own_runs_again() {
+    let cases = [
+        (r#"run("echo made > outside.local")"#, "building it writes `user/outside.local`"),
+        (r#"run("echo made > $OUT_DIR/../../../beside")"#, "building it writes `target/debug/beside`"),
+        (r#"run("date +%N")"#, "can read the time"),
+        (r#"format!("{:?}", std::time::SystemTime::now())"#, "can read the time"),
+        (r#"run("pwd")"#, "it embeds its worktree's path"),
+    ];
+    std::thread::scope(|scope| {
+        for (expression, reason) in cases {
+            scope.spawn(move || {
+                let world = with_script("a b", &format!("{SLOW} {expression}"), |_| {});
+                world.app("a");
+                world.app("b");
+                explain(&world, "b").shows(RUN_OF_SCRIPT).shows(reason);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_script_that_fails_fails_as_it_would_and_sees_nothing_of_its_hook() {
+    let statements = r#"println!("said"); eprintln!("{:?} {:?}", std::env::args().count(), std::env::var("MARSHAL_SCRIPT_RUNNER"));
+        std::process::exit(7)"#;
+    let world = with_script("a", statements, |_| {});
+    let failure = world.sh_in("a", "marshal run app").finish().exits(101);
+    failure.says("exit status: 7").says("said").says("1 Err(NotPresent)");
+}
