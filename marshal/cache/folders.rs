@@ -21,6 +21,8 @@ pub(super) struct Folders {
     pub(super) checkout: String,
     /// Cargo's build folder, which is usually `target` in the checkout.
     pub(super) build: String,
+    /// Each way to write those two, since a program may have resolved the symlinks in their paths.
+    pub(super) spellings: Vec<String>,
     /// Cargo's home, which holds the downloaded packages.
     pub(super) cargo_home: PathBuf,
     /// The folder that cargo was started in.
@@ -60,9 +62,11 @@ impl Folders {
             path.parent()?;
             path.to_str().filter(|text| !text.contains(needs_escape)).map(str::to_owned)
         };
+        let (checkout, build) = (plain_text(checkout)?, plain_text(build)?);
         Some(Self {
-            checkout: plain_text(checkout)?,
-            build: plain_text(build)?,
+            spellings: spellings([&checkout, &build]),
+            checkout,
+            build,
             cargo_home,
             cargo_started_in,
         })
@@ -92,23 +96,8 @@ impl Folders {
         path.starts_with(&self.checkout) || path.starts_with(&self.build)
     }
 
-    /// Returns each way to write the folders. A program may have resolved the symlinks in their paths.
-    pub(super) fn spellings(&self) -> Vec<String> {
-        let mut spellings = Vec::new();
-        for folder in [&self.checkout, &self.build] {
-            let real =
-                Path::new(folder).canonicalize().ok().and_then(|real| real.to_str().map(str::to_owned));
-            for spelling in [folder.clone()].into_iter().chain(real) {
-                if !spellings.iter().any(|known: &String| spelling.starts_with(known)) {
-                    spellings.push(spelling);
-                }
-            }
-        }
-        spellings
-    }
-
     pub(super) fn are_named_in(&self, text: &str) -> bool {
-        self.spellings().iter().any(|spelling| text.contains(spelling))
+        self.spellings.iter().any(|spelling| text.contains(spelling))
     }
 
     /// Returns a hash that tells this worktree from every other.
@@ -121,6 +110,20 @@ impl PortableText {
     pub(super) fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// A spelling that begins with an earlier one is left out, since a search for that one finds it.
+fn spellings(folders: [&str; 2]) -> Vec<String> {
+    let mut spellings: Vec<String> = Vec::new();
+    for folder in folders {
+        let real = Path::new(folder).canonicalize().ok().and_then(|real| real.to_str().map(str::to_owned));
+        for spelling in [folder.to_owned()].into_iter().chain(real) {
+            if !spellings.iter().any(|known| spelling.starts_with(known)) {
+                spellings.push(spelling);
+            }
+        }
+    }
+    spellings
 }
 
 /// Returns the worktree that `folder` is in, or outside git the highest folder above it that has a manifest.
@@ -151,7 +154,14 @@ fn replace_path(text: &str, folder: &str, mark: &str) -> String {
 impl Folders {
     pub(super) fn at(checkout: &str) -> Self {
         let (cargo_home, cargo_started_in) = ("/home/.cargo".into(), checkout.into());
-        Self { checkout: checkout.into(), build: format!("{checkout}/target"), cargo_home, cargo_started_in }
+        let spellings = vec![checkout.into()];
+        Self {
+            checkout: checkout.into(),
+            build: format!("{checkout}/target"),
+            spellings,
+            cargo_home,
+            cargo_started_in,
+        }
     }
 }
 

@@ -74,13 +74,13 @@ fn pad(folder: &str) -> String {
 
 /// Hashes the file, and finds the worktree's paths in it.
 pub(super) fn scan(file: impl Read, folders: &Folders) -> io::Result<FileScan> {
-    let spellings = folders.spellings();
+    let spellings = &folders.spellings;
     let padded_build = PathKind::Build.padded(folders, None).unwrap_or_default();
     let overlap = spellings.iter().map(String::len).fold(WIDTH, usize::max);
     let mut hasher = blake3::Hasher::new();
     let (mut slots, mut names_worktree) = (Vec::new(), false);
     for_each_chunk(file, overlap, |chunk, settled, chunk_offset| {
-        for spelling in &spellings {
+        for spelling in spellings {
             let mut from = 0;
             while let Some(start) =
                 memmem::find(&chunk[from..], spelling.as_bytes()).map(|found| from + found)

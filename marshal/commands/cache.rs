@@ -1,5 +1,6 @@
 //! The `cache` command, which shows the store of compiled crates and explains why a build did not reuse some.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 
 use clap::{Args, Subcommand};
@@ -125,7 +126,10 @@ fn named_runs(context: &Context, queue: &Queue, word: &OsStr) -> Result<Vec<Stri
         Some(FoundRun::Past(id)) => Ok(vec![id]),
         Some(FoundRun::Job(folder)) => {
             let is_step = |run: &RunRecord| run.job.is_some_and(|job| JobStore(queue).folder(job) == folder);
-            Ok(history::recent(queue).into_iter().filter(is_step).map(|run| run.id).collect())
+            // History has a line for the start of a step, and another for its end.
+            let ids: BTreeSet<String> =
+                history::recent(queue).into_iter().filter(is_step).map(|run| run.id).collect();
+            Ok(ids.into_iter().collect())
         }
         None => Err(Problem::new(format!("there is no run `{}`", word.display()))
             .help("`cargo marshal history` shows the ids of past runs")),

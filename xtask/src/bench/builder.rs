@@ -116,22 +116,20 @@ impl Builder {
         run(self.sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))
     }
 
-    /// Adds one project, which also has C to compile, as a repository with these worktrees.
-    pub fn add_worktrees(&self, names: &[&str]) -> Result<()> {
-        let Some((first, others)) = names.split_first() else { return Ok(()) };
-        self.add_project(first, &format!("{DEPENDENCIES}zstd = \"0.13\"\n"))?;
-        self.edit(first, 0)?;
-        let git = |line: &str| {
-            let author = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"];
-            run(self
-                .sandbox
-                .command("git")
-                .args(author)
-                .args(line.split(' '))
-                .current_dir(self.sandbox.join(first)))
-        };
-        ["init -q", "add .", "commit -qm start"].into_iter().try_for_each(git)?;
-        others.iter().try_for_each(|name| git(&format!("worktree add -q --detach ../{name}")))
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.sandbox.join(name)
+    }
+
+    /// Runs git or cargo plainly in a project. The `line` is split at its spaces.
+    pub fn run_in(&self, project: &str, line: &str) -> Result<()> {
+        let mut words = line.split(' ');
+        let mut command = self.sandbox.command(words.next().unwrap_or_default());
+        for role in ["AUTHOR", "COMMITTER"] {
+            command
+                .env(format!("GIT_{role}_NAME"), "bench")
+                .env(format!("GIT_{role}_EMAIL"), "bench@example.invalid");
+        }
+        run(command.args(words).current_dir(self.sandbox.join(project)))
     }
 
     pub fn set_warm_start(&self, is_on: bool) -> Result<()> {
@@ -162,13 +160,15 @@ impl Builder {
     }
 
     pub fn build(&self, project: &str) -> Command {
-        let mut command = self.command(&self.program, project);
-        match self.launcher {
-            Launcher::Plain | Launcher::Mbx => command.arg("build"),
-            Launcher::Flock => command.args(["../lock", "cargo", "build"]),
-            Launcher::Taskguard => command.args(["--", "cargo", "build"]),
-            Launcher::Marshal => command.args(["run", "build"]),
-        };
+        self.cargo(project, "build")
+    }
+
+    /// Starts cargo through the tool. The `line` is split at its spaces.
+    pub fn cargo(&self, project: &str, line: &str) -> Command {
+        let through_tool =
+            if self.launcher == Launcher::Plain { None } else { self.wrap(project, "cargo".as_ref()) };
+        let mut command = through_tool.unwrap_or_else(|| self.command(&self.program, project));
+        command.args(line.split(' '));
         command
     }
 

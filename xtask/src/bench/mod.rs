@@ -12,6 +12,7 @@ mod scores;
 mod shim;
 mod team;
 mod usage;
+mod workspace;
 mod worktrees;
 
 use anyhow::{Result, ensure};
@@ -29,6 +30,8 @@ pub struct Bench {
     /// How often each contender makes the four builds
     #[arg(long, default_value_t = 3)]
     rounds: usize,
+    #[command(flatten)]
+    project: worktrees::Project,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -65,11 +68,11 @@ impl Bench {
             Suite::Queue => queue::measure(&marshal, &mut scores)?,
             Suite::Builds => {
                 builds::crowded(&marshal, self.rounds, &mut scores)?;
-                worktrees::measure(&marshal, self.rounds, &mut scores)?;
+                worktrees::measure(&marshal, &self.project, self.rounds, &mut scores)?;
                 builds::lone(&marshal, &mut scores)?;
                 memory::measure(&marshal, &mut scores)?;
             }
-            Suite::Worktrees => worktrees::measure(&marshal, self.rounds, &mut scores)?,
+            Suite::Worktrees => worktrees::measure(&marshal, &self.project, self.rounds, &mut scores)?,
             Suite::Mixed => mixed::measure(&marshal, self.rounds, &mut scores)?,
             Suite::Lone => builds::lone(&marshal, &mut scores)?,
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
