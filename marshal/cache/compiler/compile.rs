@@ -1,6 +1,5 @@
 //! One compile with `warm-start` on, from the lookup to the stored result.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
@@ -136,6 +135,10 @@ impl<'a> Compile<'a> {
             words.push(program.to_str()?);
         }
         words.extend(call.options_for_key());
+        // A home folder may be shared by machines with different processors.
+        let is_native = call.codegen("target-cpu").any(|cpu| cpu == "native");
+        let machine = if is_native { nix::sys::utsname::uname().ok() } else { None };
+        words.extend(machine.as_ref().and_then(|machine| machine.nodename().to_str()));
         let portable: Vec<_> = words.iter().map(|word| folders.portable(word)).collect();
         Some(Digest::from_parts(portable.iter().map(|word| word.as_str().as_bytes())))
     }
@@ -292,23 +295,27 @@ impl<'a> Compile<'a> {
             inputs.named.insert(Input::MessageFormat);
         }
 
-        let seen = |extension| {
-            if reachable.is_incomplete { attempt.watcher.crates_seen(extension) } else { BTreeSet::new() }
+        let mut macros = reachable.unknown_macros.clone();
+        let crates = if reachable.is_incomplete {
+            let seen = attempt.watcher.crates_seen();
+            macros.extend(
+                seen.iter().filter(|file| file.extension().is_some_and(|found| found == "so")).cloned(),
+            );
+            seen
+        } else {
+            crate_note::crates_below(call, folders)?
         };
         if reachable.needs_watching() {
-            attempt.watcher.add_to(&mut inputs, &(&seen("so") | &reachable.unknown_macros))?;
+            attempt.watcher.add_to(&mut inputs, &macros)?;
+        }
+        for file in call.dependencies().chain(crates.iter().map(PathBuf::as_path)) {
+            declared_inputs::add_crate(&mut inputs, file, call.links(), folders)?;
         }
         if call.links() || (call.emits("link") && (call.has("-l") || sources.has_link_attribute)) {
             link_inputs::add_native_libraries(&mut inputs, call, folders)?;
         }
         if call.links() {
             link_inputs::add_linker(&mut inputs, call, folders)?;
-            let archives = if reachable.is_incomplete {
-                seen("rlib")
-            } else {
-                crate_note::linked_archives(call, folders)?
-            };
-            archives.iter().try_for_each(|archive| inputs.add(Input::Archive, archive, folders))?;
         }
 
         // Bitcode packs its strings, so a path that a macro has put there cannot be found.

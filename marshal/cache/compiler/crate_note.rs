@@ -61,8 +61,8 @@ pub(super) struct Reachable {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct CrateNote {
-    /// The libraries that are linked along with this one. A macro has none.
-    libraries: Vec<PathBuf>,
+    /// The crates that are loaded along with this one. A macro has none, since it is already linked.
+    dependencies: Vec<PathBuf>,
     kind: CrateKind,
     reachable: Reachable,
 }
@@ -114,13 +114,13 @@ impl CrateNote {
         reachable.kept_variables.extend(sources.kept_variables.iter().cloned());
         reachable.names_getenv |= sources.names_getenv;
         if !call.is_macro() {
-            let libraries = call.dependencies().map(Path::to_owned).collect();
-            return Self { libraries, kind: CrateKind::Library, reachable };
+            let dependencies = call.dependencies().map(Path::to_owned).collect();
+            return Self { dependencies, kind: CrateKind::Library, reachable };
         }
         let is_known = call.source.starts_with(folders.cargo_home.join("registry"))
             && std::env::var("CARGO_PKG_NAME").is_ok_and(|package| KNOWN_MACROS.contains(&package.as_str()));
         Self {
-            libraries: Vec::new(),
+            dependencies: Vec::new(),
             kind: if is_known { CrateKind::KnownMacro } else { CrateKind::UnknownMacro },
             // The macros that a macro was built with have done their work.
             reachable: Reachable {
@@ -139,16 +139,15 @@ impl CrateNote {
     }
 }
 
-/// Returns the archive of each library that a link takes in.
-pub(super) fn linked_archives(call: &RustcCall, folders: &Folders) -> io::Result<BTreeSet<PathBuf>> {
-    let mut archives = BTreeSet::new();
+/// Returns every compiled crate that the compiler may load for this call.
+pub(super) fn crates_below(call: &RustcCall, folders: &Folders) -> io::Result<BTreeSet<PathBuf>> {
+    let mut found = BTreeSet::new();
     let mut pending: Vec<PathBuf> = call.dependencies().map(Path::to_owned).collect();
     while let Some(library) = pending.pop() {
-        if archives.insert(library.with_extension("rlib")) {
+        if found.insert(library.clone()) {
             let missing = || io::Error::other(format!("{} was compiled without marshal", library.display()));
-            pending.extend(memo::recall::<CrateNote>(folders, &library).ok_or_else(missing)?.libraries);
+            pending.extend(memo::recall::<CrateNote>(folders, &library).ok_or_else(missing)?.dependencies);
         }
     }
-    archives.retain(|archive| archive.exists());
-    Ok(archives)
+    Ok(found)
 }

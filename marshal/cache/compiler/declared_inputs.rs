@@ -49,7 +49,7 @@ pub(super) fn likely_inputs(call: &RustcCall, folders: &Folders) -> Result<UnitI
             inputs.add(Input::File, found.path(), folders)?;
         }
     }
-    add_dependencies(&mut inputs, call, folders)?;
+    call.dependencies().try_for_each(|file| add_crate(&mut inputs, file, false, folders))?;
     Ok(inputs)
 }
 
@@ -78,7 +78,7 @@ pub(super) fn add_all(
     if is_clippy(call) {
         add_clippy_settings(inputs, call, folders)?;
     }
-    add_dependencies(inputs, call, folders)
+    Ok(())
 }
 
 pub(super) fn is_clippy(call: &RustcCall) -> bool {
@@ -102,18 +102,20 @@ pub(super) fn keeps_path_variable(
     })
 }
 
-/// A library's metadata has a hash of its source and of all that it is built on, so it stands for those too.
-fn add_dependencies(inputs: &mut UnitInputs, call: &RustcCall, folders: &Folders) -> Result<(), Miss> {
-    for dependency in call.dependencies() {
-        let metadata = dependency.with_extension("rmeta");
-        let is_archive = dependency.extension().is_some_and(|extension| extension == "rlib");
-        inputs.add(
-            Input::Library,
-            if is_archive && metadata.exists() { &metadata } else { dependency },
-            folders,
-        )?;
-    }
-    Ok(())
+/// Adds a compiled crate. A library counts by its metadata, and for a link by its code too.
+pub(super) fn add_crate(
+    inputs: &mut UnitInputs,
+    file: &Path,
+    with_code: bool,
+    folders: &Folders,
+) -> Result<(), Miss> {
+    let [metadata, archive] = ["rmeta", "rlib"].map(|extension| file.with_extension(extension));
+    inputs.add(
+        Input::Library,
+        if file == archive && metadata.exists() { &metadata } else { file },
+        folders,
+    )?;
+    if with_code && archive.exists() { inputs.add(Input::Archive, &archive, folders) } else { Ok(()) }
 }
 
 /// A module may be in `a.rs` or in `a/mod.rs`, and it is an error if both exist.

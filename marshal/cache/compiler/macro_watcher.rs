@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use super::call::RustcCall;
 use super::toolchain::Toolchain;
 use crate::cache::folders::Folders;
-use crate::cache::inputs::{Abilities, Input, Observer, UnitInputs};
+use crate::cache::inputs::{Abilities, Observer, UnitInputs};
 use crate::cache::miss::Miss;
 use crate::process::trace::{Access, Watcher};
 use crate::sys::cargo::real_path;
@@ -50,7 +50,7 @@ impl<'a> MacroWatcher<'a> {
         }
     }
 
-    /// Adds what the `macros` read to the `inputs`, and those macros themselves.
+    /// Adds what the `macros` read to the `inputs`.
     pub(super) fn add_to(&self, inputs: &mut UnitInputs, macros: &BTreeSet<PathBuf>) -> Result<(), Miss> {
         self.observer.add_to(inputs)?;
         if self.stage != Stage::Expanded {
@@ -60,19 +60,17 @@ impl<'a> MacroWatcher<'a> {
             if Abilities::check(library, self.folders)?.reads_variables {
                 inputs.add_whole_environment();
             }
-            inputs.add(Input::Library, library, self.folders)?;
         }
         Ok(())
     }
 
-    /// Returns the compiled crates with this extension that the compiler looked at, apart from its own output.
-    pub(super) fn crates_seen(&self, extension: &str) -> BTreeSet<PathBuf> {
+    /// Returns the compiled crates that the compiler looked at, apart from its own outputs.
+    pub(super) fn crates_seen(&self) -> BTreeSet<PathBuf> {
         let folders: Vec<PathBuf> = self.call.search_folders(true).map(|folder| real_path(&folder)).collect();
-        let own_stem = self.dep_info.file_stem().unwrap_or_default().to_string_lossy();
-        let own_name = format!("lib{own_stem}.{extension}");
+        let own_stem = format!("lib{}", self.dep_info.file_stem().unwrap_or_default().display());
         let is_crate = |path: &&Path| {
-            path.extension().is_some_and(|found| found == extension)
-                && !path.ends_with(&own_name)
+            path.extension().is_some_and(|found| ["rlib", "rmeta", "so"].iter().any(|known| found == *known))
+                && path.file_stem().is_some_and(|stem| *stem != *own_stem)
                 && path.parent().is_some_and(|folder| folders.contains(&real_path(folder)))
         };
         self.observer.found_paths().filter(is_crate).map(Path::to_owned).collect()

@@ -35,7 +35,7 @@ pub struct Project {
     #[arg(long, value_name = "LINE", default_value = "build")]
     cargo: String,
     /// The arguments of the `cargo update` that makes the new lock file
-    #[arg(long, value_name = "LINE", default_value = "serde_spanned --precise 1.1.0")]
+    #[arg(long, value_name = "LINE", default_value = "unicode-ident --precise 1.0.18")]
     update: String,
 }
 
