@@ -22,24 +22,19 @@ pub(super) struct Captured {
 /// Runs the command. Its stdout is passed on as it is. `on_stderr` gets each line of its stderr, which it must pass
 /// on, and may change before it is kept.
 pub(super) fn run(
-    make_command: impl Fn() -> Command + Sync,
-    watcher: Option<&mut (dyn Watcher + Send)>,
+    command: Command,
+    watcher: Option<&mut dyn Watcher>,
     on_stderr: impl FnMut(&mut Vec<u8>) + Send,
 ) -> io::Result<Captured> {
     let (stdout_reader, stdout_writer) = io::pipe()?;
     let (stderr_reader, stderr_writer) = io::pipe()?;
-    let connected_command = move || {
-        let mut command = make_command();
-        command.stdout(stdout_writer.try_clone()?).stderr(stderr_writer.try_clone()?);
-        Ok(command)
-    };
-    std::thread::scope(|scope| {
+    std::thread::scope(move |scope| {
         let on_stdout = |line: &mut Vec<u8>| pass_on(io::stdout(), line);
         let stdout =
             std::thread::Builder::new().spawn_scoped(scope, move || read_lines(stdout_reader, on_stdout))?;
         let stderr =
             std::thread::Builder::new().spawn_scoped(scope, move || read_lines(stderr_reader, on_stderr))?;
-        let exit = trace::run(connected_command, watcher)?;
+        let exit = trace::run(command, [stdout_writer, stderr_writer], watcher)?;
         let [stdout, stderr] = [stdout, stderr].map(|thread| thread.join().unwrap_or_default());
         Ok(Captured { exit, stdout, stderr })
     })

@@ -1,7 +1,6 @@
 //! The course that every unit takes: look for its result, wait if another worktree is building it, and otherwise
 //! build it and store the result.
 
-use std::fs::File;
 use std::io;
 use std::time::SystemTime;
 
@@ -219,7 +218,6 @@ impl<'a> Unit<'a> {
 
     /// Forks a process that takes over the claim, and holds nothing that cargo or the run would wait for.
     fn leave_to_background(&mut self) -> io::Result<Side> {
-        let null = File::options().read(true).write(true).open("/dev/null")?;
         // SAFETY: every thread that the unit started has been joined.
         if unsafe { helper::fork_orphan() }?.is_some() {
             // Dropping the claim would remove its file.
@@ -227,12 +225,7 @@ impl<'a> Unit<'a> {
             return Ok(Side::Foreground);
         }
         let _ = nix::unistd::setsid();
-        let _ = (
-            nix::unistd::dup2_stdin(&null),
-            nix::unistd::dup2_stdout(&null),
-            nix::unistd::dup2_stderr(&null),
-        );
-        drop(null);
+        helper::silence_stdio();
         helper::close_inherited_descriptors(self.claim.as_ref().map(Claim::descriptor));
         // SAFETY: the call takes only numbers.
         unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, LOWEST_PRIORITY) };

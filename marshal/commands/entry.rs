@@ -19,7 +19,7 @@ use crate::model::{Problem, Result, exit};
 use crate::pace::wrapper::WrappedCompiler;
 use crate::pace::wrapper_path;
 use crate::process::helper::Role;
-use crate::process::{capture, signals, watchdog};
+use crate::process::{capture, signals, trace, watchdog};
 use crate::shim::{ShimProgram, link};
 use crate::sys::debug_log::{self, LOG_VARIABLE};
 use crate::team::lease_holder;
@@ -39,6 +39,10 @@ pub fn main() -> ExitCode {
             compiler::run(&WrappedCompiler::new(name, compiler, args)).map(end_like_child)
         }
         StartedAs::BuildScript { script } => script::run(script).map(end_like_child),
+        StartedAs::Tracer { args } => match trace::tracer::main(args) {
+            Ok(()) => Ok(exit::SUCCESS),
+            Err(cause) => Err(Problem::new(format!("cannot trace a command: {cause}"))),
+        },
         StartedAs::Helper { role, args } => run_helper(role, args),
         StartedAs::Completion { typed_words } => complete::print_candidates(typed_words),
         StartedAs::Command => run_command(words),
@@ -54,6 +58,8 @@ enum StartedAs<'a> {
     CompilerWrapper { name: &'a OsStr, compiler: &'a OsStr, args: &'a [OsString] },
     /// The stand-in for a build script, which has handed itself over.
     BuildScript { script: &'a Path },
+    /// The process that watches a compiler or a build script.
+    Tracer { args: &'a [OsString] },
     /// A helper process of another marshal.
     Helper { role: Role, args: &'a [OsString] },
     /// The hidden command that a shell's completion script calls.
@@ -74,6 +80,8 @@ impl<'a> StartedAs<'a> {
             && first == script::HIDDEN_COMMAND
         {
             Self::BuildScript { script: script.as_ref() }
+        } else if first == trace::HIDDEN_COMMAND {
+            Self::Tracer { args: rest }
         } else if wrapper_path::is_wrapping(name, first) {
             Self::CompilerWrapper { name, compiler: first, args: rest }
         } else if let Some(role) = Role::from_argument(first) {

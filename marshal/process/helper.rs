@@ -4,6 +4,7 @@
 //! hang-up nor a kill of the caller's process group reaches it.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::RawFd;
 use std::os::unix::process::CommandExt;
@@ -12,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
-use nix::unistd::{ForkResult, Pid, fork, setsid, write};
+use nix::unistd::{ForkResult, Pid, dup2_stderr, dup2_stdin, dup2_stdout, fork, setsid, write};
 
 use super::child::pid_of;
 use crate::sys::platform;
@@ -190,5 +191,12 @@ pub(crate) fn close_inherited_descriptors(except: Option<RawFd>) {
             // SAFETY: nothing in this process owns an inherited descriptor, and the listing's own is closed.
             unsafe { libc::close(descriptor) };
         }
+    }
+}
+
+/// Points stdin, stdout and stderr at `/dev/null`, so that no reader of the old ones waits for this process.
+pub(crate) fn silence_stdio() {
+    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
+        let _ = (dup2_stdin(&null), dup2_stdout(&null), dup2_stderr(&null));
     }
 }

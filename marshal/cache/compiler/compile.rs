@@ -216,13 +216,11 @@ impl<'a> Compile<'a> {
         may_store: bool,
     ) -> Result<Attempt<'s>> {
         let Self { call, folders, wrapped, .. } = self;
-        let mut arguments = remap.arguments();
-        arguments.extend(self.script_hook().map(|hook| format!("-Clink-arg={}", hook.display())));
-        let command = || {
-            let mut command = wrapped.command();
-            command.args(&arguments);
-            command
-        };
+        let mut command = wrapped.command();
+        command.args(remap.arguments());
+        if may_store && let Some(hook) = self.script_hook() {
+            command.arg(format!("-Clink-arg={}", hook.display()));
+        }
         let mut relay = MessageRelay::new(call, folders, remap, &self.reachable);
         let mut watcher = MacroWatcher::new(call, &self.toolchain, folders);
         let is_watched = may_store && self.reachable.needs_watching() && !wrapped.has_server();

@@ -1,10 +1,7 @@
-//! Watches a compile for as long as its macros can run.
+//! Picks out what a compile does while its macros can run.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-
-use nix::unistd::Pid;
 
 use super::call::RustcCall;
 use super::toolchain::Toolchain;
@@ -13,10 +10,9 @@ use crate::cache::inputs::{Abilities, Observer, UnitInputs};
 use crate::cache::miss::Miss;
 use crate::process::trace::{Access, Watcher};
 use crate::sys::cargo::real_path;
-use crate::sys::platform;
 
 /// Macros run between the moment when the compiler opens the crate's root file and that when it writes its list of
-/// what it read. So the user's wrapper, the slow part of the compile and the linker all stay unwatched.
+/// what it read. What the user's wrapper and the linker do at other times does not count.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Starting,
@@ -75,35 +71,28 @@ impl<'a> MacroWatcher<'a> {
         };
         self.observer.found_paths().filter(is_crate).map(Path::to_owned).collect()
     }
-
-    /// A wrapper that keeps a cache of its own may read the source and write the list without any compiler.
-    fn is_compiler(&self, process: Pid) -> bool {
-        platform::executable(process).is_some_and(|program| program.starts_with(&self.sysroot))
-    }
 }
 
 impl Watcher for MacroWatcher<'_> {
-    fn see(&mut self, process: Pid, access: Access) -> ControlFlow<()> {
+    fn see(&mut self, program: &Path, access: Access) {
+        // A wrapper that keeps a cache of its own may read the source and write the list without any compiler.
+        let is_compiler = program.starts_with(&self.sysroot);
         match (&access, self.stage) {
-            (Access::Read { path, .. }, Stage::Starting)
-                if *path == self.source && self.is_compiler(process) =>
-            {
+            (Access::Read { path, .. }, Stage::Starting) if is_compiler && *path == self.source => {
                 self.stage = Stage::Expanding;
-                ControlFlow::Continue(())
             }
-            (_, Stage::Starting | Stage::Expanded) => ControlFlow::Continue(()),
-            (Access::Write { path, .. }, _) if *path == self.dep_info && self.is_compiler(process) => {
-                self.stage = Stage::Expanded;
-                ControlFlow::Break(())
+            (_, Stage::Starting | Stage::Expanded) => {}
+            (Access::Write { path, .. }, _) if is_compiler && *path == self.dep_info => {
+                self.stage = Stage::Expanded
             }
             // A macro starts a program to ask about the system, except when it asks cargo for its workspace.
-            (Access::Execute(program), _)
-                if std::env::var_os("CARGO").is_none_or(|cargo| *program != cargo) =>
+            (Access::Execute(started), _)
+                if std::env::var_os("CARGO").is_none_or(|cargo| *started != cargo) =>
             {
-                let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
-                self.observer.refuse(Miss::StartsProgram(name))
+                let name = started.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                self.observer.refuse(Miss::StartsProgram(name));
             }
-            _ => self.observer.see(process, access),
+            _ => self.observer.see(program, access),
         }
     }
 }

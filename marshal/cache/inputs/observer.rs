@@ -1,10 +1,7 @@
 //! Turns what a macro or a build script was seen to do into its inputs, or into a reason not to store its result.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-
-use nix::unistd::Pid;
 
 use super::input::{Input, UnitInputs};
 use crate::cache::folders::Folders;
@@ -34,10 +31,9 @@ impl<'a> Observer<'a> {
         Self { folders, own_folders, reads, listings, created, refusal: None }
     }
 
-    /// Notes that the unit's result must not be stored, after which there is no point in watching it.
-    pub(crate) fn refuse(&mut self, reason: Miss) -> ControlFlow<()> {
+    /// Notes that the unit's result must not be stored. The first reason counts.
+    pub(crate) fn refuse(&mut self, reason: Miss) {
         self.refusal.get_or_insert(reason);
-        ControlFlow::Break(())
     }
 
     /// Returns each path that the unit found to exist.
@@ -106,12 +102,12 @@ impl<'a> Observer<'a> {
 }
 
 impl Watcher for Observer<'_> {
-    fn see(&mut self, _: Pid, access: Access) -> ControlFlow<()> {
+    fn see(&mut self, _: &Path, access: Access) {
         match access {
             Access::Read { path, exists } => *self.reads.entry(path).or_default() |= exists,
             Access::List(folder) => _ = self.listings.insert(folder),
             Access::Execute(program) if program.ends_with("date") => {
-                return self.refuse(Miss::ReadsClock("date".to_owned()));
+                self.refuse(Miss::ReadsClock("date".to_owned()));
             }
             Access::Execute(program) => _ = self.reads.insert(program, true),
             Access::Write { path, .. } if is_system_path(&path) || self.is_own(&path) => {}
@@ -121,10 +117,9 @@ impl Watcher for Observer<'_> {
                 }
                 self.created.insert(path);
             }
-            Access::Network => return self.refuse(Miss::UsesNetwork),
-            Access::Unknown => return self.refuse(Miss::NotObserved),
+            Access::Network => self.refuse(Miss::UsesNetwork),
+            Access::Unknown => self.refuse(Miss::NotObserved),
         }
-        ControlFlow::Continue(())
     }
 }
 

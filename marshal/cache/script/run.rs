@@ -100,7 +100,7 @@ impl<'a> ScriptRun<'a> {
         let report = |usage| unit.claim.iter_mut().for_each(|claim| claim.report(usage));
         let (captured, _) = measure_children(report, || {
             let watcher = if is_watched { Some(&mut observer as _) } else { None };
-            capture::run(|| command(self.script), watcher, |line| capture::pass_on(io::stderr(), line))
+            capture::run(command(self.script), watcher, |line| capture::pass_on(io::stderr(), line))
         });
         let captured = match captured {
             Ok(captured) => captured,

@@ -1,13 +1,11 @@
 //! What a traced process can be seen to do.
 
-use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
 /// One use of something outside a process. Every path is absolute.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Access {
     /// The process opened the path for reading, or asked about it.
     Read { path: PathBuf, exists: bool },
@@ -25,6 +23,6 @@ pub(crate) enum Access {
 
 /// Whoever wants to know what a command does.
 pub(crate) trait Watcher {
-    /// Takes in an access, while the process that made it is stopped. `Break` ends the tracing.
-    fn see(&mut self, process: Pid, access: Access) -> ControlFlow<()>;
+    /// Takes in the next access, which a process of this `program` has made.
+    fn see(&mut self, program: &Path, access: Access);
 }

@@ -1,11 +1,10 @@
-//! The tracer of a system on which nothing can be traced.
+//! Stands in for the tracer on a system that has none.
 
+use std::ffi::OsString;
 use std::io;
-use std::process::Command;
 
-use super::access::Watcher;
-use crate::process::child::Exit;
+pub(super) const EXISTS: bool = false;
 
-pub(super) fn run(_: Command, _: &mut dyn Watcher) -> Option<io::Result<Exit>> {
-    None
+pub(crate) fn main(_: &[OsString]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

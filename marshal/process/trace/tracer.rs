@@ -1,121 +1,175 @@
-//! The loop that stops a command and its descendants at each system call.
+//! The process that runs a command under `ptrace`, and reports what that does.
+//!
+//! It is a process of its own because a server that the command leaves behind keeps the filter, and so needs a tracer
+//! for as long as it lives. If the tracer is killed, so is all that it traces.
 
 use std::collections::HashMap;
-use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, PipeReader, Read, Write};
+use std::os::fd::FromRawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc::{self, c_int, c_long};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{ForkResult, Pid, fork, setsid};
 
-use super::access::{Access, Watcher};
-use super::system_call::{PendingCall, SystemCallInfo};
+use super::access::Access;
+use super::filter;
+use super::report::Report;
+use super::system_call::{self, SystemCallInfo};
 use crate::process::child::{self, Exit};
+use crate::process::helper;
+use crate::sys::{fail_point, platform};
 
-const OPTIONS: c_int = libc::PTRACE_O_TRACESYSGOOD
+pub(super) const EXISTS: bool = true;
+
+const OPTIONS: c_int = libc::PTRACE_O_TRACESECCOMP
     | libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACEFORK
     | libc::PTRACE_O_TRACEVFORK
-    | libc::PTRACE_O_TRACEEXEC;
-/// Not every C library names this request, which Linux has had since 5.3.
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_EXITKILL;
+/// Not every C library names these. Linux has had the first since 5.3.
 const GET_SYSCALL_INFO: c_long = 0x420e;
-/// The signal that a stop at a system call reports.
-const SYSTEM_CALL_STOP: c_int = libc::SIGTRAP | 0x80;
-const STOP_SIGNALS: [c_int; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+const EVENT_STOP: c_int = 128;
+/// The command gets these itself, and the tracer must stay while the command cleans up.
+const ENDING_SIGNALS: [Signal; 4] = [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGHUP];
+const ANY_CHILD: Pid = Pid::from_raw(-1);
+/// A shell gives this exit code for a program that it cannot run.
+const CANNOT_RUN: c_int = 127;
 
-struct Tracer<'a> {
-    /// This is `None` once the tracing has ended. Each thread is then let go at its next stop.
-    watcher: Option<&'a mut dyn Watcher>,
-    /// The living threads, each with the system call that it is in, if that is one of interest.
-    threads: HashMap<Pid, Option<PendingCall>>,
+struct Tracer {
+    /// This is `None` once the command has ended.
+    reports: Option<BufWriter<File>>,
+    /// The program of each thread that has been stopped since its last exec.
+    programs: HashMap<Pid, PathBuf>,
+    /// The thread that the last access was of.
+    last_thread: Option<Pid>,
 }
 
-/// Traces the command until it ends. Returns `None` if it could not be started under a tracer, in which case
-/// none of its code has run.
-pub(super) fn run(mut command: Command, watcher: &mut dyn Watcher) -> Option<io::Result<Exit>> {
-    let trace_me = || Ok(request(libc::PTRACE_TRACEME as _, Pid::from_raw(0), 0)?);
-    // SAFETY: the closure makes one system call, which is safe between fork and exec.
-    let root = child::pid_of(&unsafe { command.pre_exec(trace_me) }.spawn().ok()?);
-    drop(command);
-    if seize_at_start(root).is_none() {
-        let _ = kill(root, Signal::SIGKILL);
-        let _ = child::wait_for(root);
-        return None;
+/// The `args` are the descriptor to report on, the program and its arguments.
+pub(crate) fn main(args: &[OsString]) -> io::Result<()> {
+    let [descriptor, program, args @ ..] = args else { return Err(ErrorKind::InvalidInput.into()) };
+    let descriptor = descriptor.to_str().and_then(|text| text.parse().ok()).filter(|&number| number > 2);
+    // SAFETY: the process that started this one has left the descriptor open for it, and nothing else here owns it.
+    let reports = unsafe { File::from_raw_fd(descriptor.ok_or(ErrorKind::InvalidInput)?) };
+    fcntl(&reports, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    let root = start(program, args)?;
+    SigSet::from_iter(ENDING_SIGNALS).thread_block()?;
+
+    let mut tracer =
+        Tracer { reports: Some(BufWriter::new(reports)), programs: HashMap::new(), last_thread: None };
+    let Exit { status, cpu, largest_bytes } = tracer.follow_until_end_of(root)?;
+    let tracer_stays = tracer.has_processes_left();
+    // A process that outlives the command may still read and write. With no filter, not even the exec was seen.
+    if tracer_stays || tracer.last_thread.is_none() {
+        tracer.send(&Report::Access(Access::Unknown));
     }
-    Some(Tracer { watcher: Some(watcher), threads: HashMap::from([(root, None)]) }.follow(root))
+    tracer.send(&Report::Ended { wait_status: status.into_raw(), cpu, largest_bytes, tracer_stays });
+    tracer.reports = None;
+    if tracer_stays {
+        let _ = setsid();
+        helper::close_inherited_descriptors(None);
+        helper::silence_stdio();
+        // No process has this id, so the loop ends when none is left.
+        let _ = tracer.follow_until_end_of(ANY_CHILD);
+    }
+    Ok(())
 }
 
-/// Takes a command that has stopped at its exec, and attaches to it again with `PTRACE_SEIZE`. Only then do its
-/// children start without a SIGSTOP, which would leave one stopped for ever if the tracer died.
-fn seize_at_start(root: Pid) -> Option<()> {
-    let wait_until_stopped = || child::wait_raw(root, libc::WUNTRACED).ok()?.1.status.stopped_signal();
-    wait_until_stopped()?;
-    request(libc::PTRACE_DETACH as _, root, libc::SIGSTOP).ok()?;
-    wait_until_stopped()?;
-    request(libc::PTRACE_SEIZE as _, root, OPTIONS).ok()?;
-    wait_until_stopped()?;
-    kill(root, Signal::SIGCONT).ok()?;
-    request(libc::PTRACE_SYSCALL as _, root, 0).ok()
+/// Starts the command, with the filter on it if it can be traced.
+fn start(program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
+    let (go_ahead, mut to_command) = io::pipe()?;
+    // SAFETY: this process has only one thread.
+    let ForkResult::Parent { child } = (unsafe { fork() })? else {
+        drop(to_command);
+        become_command(go_ahead, program, args)
+    };
+    if !fail_point::is_set("no-trace") && request(libc::PTRACE_SEIZE as _, child, OPTIONS).is_ok() {
+        to_command.write_all(&[1])?;
+    }
+    Ok(child)
 }
 
-impl Tracer<'_> {
-    fn follow(mut self, root: Pid) -> io::Result<Exit> {
+fn become_command(mut go_ahead: PipeReader, program: &OsStr, args: &[OsString]) -> ! {
+    if go_ahead.read_exact(&mut [0]).is_ok() {
+        let _ = filter::install();
+    }
+    let cause = child::become_program(Command::new(program).args(args), program);
+    let _ = writeln!(io::stderr(), "error: cannot run {program:?}: {cause}");
+    std::process::exit(CANNOT_RUN)
+}
+
+impl Tracer {
+    fn follow_until_end_of(&mut self, root: Pid) -> io::Result<Exit> {
         loop {
-            let (thread, exit) = child::wait_raw(Pid::from_raw(-1), libc::__WALL | libc::__WNOTHREAD)?;
-            if exit.status.stopped_signal().is_some() {
-                self.handle_stop(thread, exit.status);
-                continue;
-            }
-            self.threads.remove(&thread);
-            if thread == root {
-                // A process that outlives the command may still read and write.
-                if !self.threads.is_empty() {
-                    self.report(root, Access::Unknown);
-                }
+            let (thread, exit) = child::wait_raw(ANY_CHILD, libc::__WALL)?;
+            self.handle(thread, exit.status);
+            if thread == root && exit.status.stopped_signal().is_none() {
                 return Ok(exit);
             }
         }
     }
 
-    fn handle_stop(&mut self, thread: Pid, status: ExitStatus) {
-        let signal = status.stopped_signal().unwrap_or_default();
-        let is_event = status.into_raw() >> 16 != 0;
-        self.threads.entry(thread).or_default();
-        if signal == SYSTEM_CALL_STOP && self.watcher.is_some() {
-            self.handle_system_call(thread);
-        }
-        // Job control is left to the kernel, at the price of not knowing the rest.
-        if STOP_SIGNALS.contains(&signal) {
-            self.report(thread, Access::Unknown);
-            self.watcher = None;
-        }
-        let delivered = if is_event || signal == SYSTEM_CALL_STOP { 0 } else { signal };
-        let next = if self.watcher.is_some() { libc::PTRACE_SYSCALL } else { libc::PTRACE_DETACH };
-        // The request fails if the thread has been killed, which the next wait reports.
-        let _ = request(next as _, thread, delivered);
-    }
-
-    fn handle_system_call(&mut self, thread: Pid) {
-        let info = match system_call_info(thread) {
-            Ok(info) => info,
-            Err(Errno::ESRCH) => return,
-            Err(_) => return self.report(thread, Access::Unknown),
-        };
-        let pending = self.threads.entry(thread).or_default();
-        match info.result() {
-            None => *pending = PendingCall::decode(thread, &info),
-            Some(result) => {
-                for access in pending.take().map(|call| call.finish(result)).unwrap_or_default() {
-                    self.report(thread, access);
-                }
+    fn has_processes_left(&mut self) -> bool {
+        loop {
+            match child::wait_raw(ANY_CHILD, libc::__WALL | libc::WNOHANG) {
+                Ok((thread, exit)) => self.handle(thread, exit.status),
+                Err(error) => return error.kind() == ErrorKind::WouldBlock,
             }
         }
     }
 
-    fn report(&mut self, thread: Pid, access: Access) {
-        self.watcher.take_if(|watcher| watcher.see(thread, access).is_break());
+    /// Takes in a change in a thread's state, and lets the thread go on as it would with no tracer.
+    fn handle(&mut self, thread: Pid, status: ExitStatus) {
+        let Some(signal) = status.stopped_signal() else { return self.forget_program(thread) };
+        let event = status.into_raw() >> 16;
+        match event {
+            libc::PTRACE_EVENT_SECCOMP if self.reports.is_some() => self.report_system_call(thread),
+            libc::PTRACE_EVENT_EXEC => self.forget_program(thread),
+            _ => {}
+        }
+        // A request fails if the thread has been killed, which the next wait reports.
+        let _ = match event {
+            0 => request(libc::PTRACE_CONT as _, thread, signal),
+            EVENT_STOP if signal != libc::SIGTRAP => request(libc::PTRACE_LISTEN as _, thread, 0),
+            _ => request(libc::PTRACE_CONT as _, thread, 0),
+        };
+    }
+
+    fn forget_program(&mut self, thread: Pid) {
+        self.programs.remove(&thread);
+    }
+
+    fn report_system_call(&mut self, thread: Pid) {
+        let accesses = match system_call_info(thread) {
+            Ok(info) => system_call::decode(thread, &info),
+            Err(Errno::ESRCH) => return,
+            Err(_) => vec![Access::Unknown],
+        };
+        if self.last_thread != Some(thread) || !self.programs.contains_key(&thread) {
+            let program = self
+                .programs
+                .entry(thread)
+                .or_insert_with(|| platform::executable(thread).unwrap_or_default());
+            let report = Report::Program(program.clone());
+            self.send(&report);
+            self.last_thread = Some(thread);
+        }
+        accesses.into_iter().for_each(|access| self.send(&Report::Access(access)));
+    }
+
+    /// A report with a path that is not UTF-8 is cut short, and then reads as an unknown access.
+    fn send(&mut self, report: &Report) {
+        if let Some(reports) = &mut self.reports {
+            let _ = serde_json::to_writer(&mut *reports, report);
+            let _ = reports.write_all(b"\n");
+        }
     }
 }
 

@@ -289,11 +289,11 @@ mod tests {
 
     #[test]
     fn every_spelling_of_an_option_means_the_same() {
-        for options in ["-r -p a", "-rpa", "-vrp a", "-rp=a", "--release --package a", "--package=a -r"] {
+        for options in ["-q -p a", "-qpa", "-vqp a", "-qp=a", "--quiet --package a", "--package=a -q"] {
             let args = parse(&format!("build {options}"));
-            assert_eq!((args.has(Flag::Release), args.value(Flag::Package)), (true, Some("a")), "{options}");
+            assert_eq!((args.has(Flag::Quiet), args.value(Flag::Package)), (true, Some("a")), "{options}");
         }
-        for options in ["-j1", "-rj 1", "-j -1", "--jobs=default"] {
+        for options in ["-j1", "-qj 1", "-j -1", "--jobs=default"] {
             assert!(parse(&format!("build {options}")).has(Flag::Jobs), "{options}");
         }
     }
@@ -301,10 +301,10 @@ mod tests {
     #[test]
     fn a_value_or_a_programs_argument_is_not_an_option() {
         for line in
-            ["build -pjr1", "nextest run -Prelease", "test -- -r -j1", "run app -r", "run -F a b -rj1"]
+            ["build -pjr1", "nextest run -Prelease", "test -- -q -j1", "run app -q", "run -F a b -qj1"]
         {
             let args = parse(line);
-            assert!(!args.has(Flag::Release) && !args.has(Flag::Jobs), "{line}");
+            assert!(!args.has(Flag::Quiet) && !args.has(Flag::Jobs), "{line}");
         }
         assert_eq!(
             parse("run -vj 2 --bin app export --profile x").subcommand_args(),

@@ -1,5 +1,7 @@
 //! Quick build scripts run in every worktree. Slow ones are reused when nothing that they used has changed.
 
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
 /// Makes a script slow enough to be stored.
@@ -121,4 +123,30 @@ fn a_script_that_fails_fails_as_it_would_and_sees_nothing_of_its_hook() {
     let world = with_script("a", statements, |_| {});
     let failure = world.sh_in("a", "marshal run app").finish().exits(101);
     failure.says("exit status: 7").says("said").says("1 Err(NotPresent)");
+}
+
+#[test]
+fn a_server_that_a_script_leaves_behind_goes_on_working_and_holds_up_nothing() {
+    let world = with_script(
+        "a",
+        &format!(r#"{SLOW} run("(hold server; cp build.rs copied.local) >/dev/null 2>&1 &")"#),
+        |_| {},
+    );
+    world.app("a");
+    explain(&world, "a").shows("could not watch");
+    world.release("server");
+    until("the server has used a file", || world.has("../a/user/copied.local"));
+}
+
+#[test]
+fn a_watched_script_can_be_suspended_and_interrupted() {
+    let world = with_script("a", r#"run("hold script")"#, |_| {});
+    let mut run = world.sh_in("a", "exec marshal run app").start();
+    let script = world.began("script");
+    signal(script, Signal::SIGSTOP);
+    until("the script has stopped", || matches!(state(script), Some(b't' | b'T')));
+    signal(script, Signal::SIGCONT);
+    run.signal_group(Signal::SIGINT);
+    run.finish();
+    until("the script has ended", || !is_alive(script));
 }
