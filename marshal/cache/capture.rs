@@ -10,7 +10,7 @@ use crate::process::child::Exit;
 use crate::process::trace::{self, Watcher};
 
 /// A unit that prints more than this is not stored.
-const MAX_KEPT_BYTES: usize = 16 << 20;
+const MAX_STORED_BYTES: usize = 16 << 20;
 
 /// How a unit's command ended, and what it printed.
 pub(super) struct Captured {
@@ -19,8 +19,8 @@ pub(super) struct Captured {
     stderr: Vec<u8>,
 }
 
-/// Runs the command. Its stdout is passed on as it is. `on_stderr` gets each line of its stderr, which it must pass
-/// on, and may change before it is kept.
+/// Runs the command. `on_stderr` gets each line of its stderr, which it must pass on, and may change before it is
+/// kept. Its stdout is only kept, since the caller may yet discard the run.
 pub(super) fn run(
     command: Command,
     watcher: Option<&mut dyn Watcher>,
@@ -29,9 +29,8 @@ pub(super) fn run(
     let (stdout_reader, stdout_writer) = io::pipe()?;
     let (stderr_reader, stderr_writer) = io::pipe()?;
     std::thread::scope(move |scope| {
-        let on_stdout = |line: &mut Vec<u8>| pass_on(io::stdout(), line);
         let stdout =
-            std::thread::Builder::new().spawn_scoped(scope, move || read_lines(stdout_reader, on_stdout))?;
+            std::thread::Builder::new().spawn_scoped(scope, move || read_lines(stdout_reader, |_| {}))?;
         let stderr =
             std::thread::Builder::new().spawn_scoped(scope, move || read_lines(stderr_reader, on_stderr))?;
         let exit = trace::run(command, [stdout_writer, stderr_writer], watcher)?;
@@ -50,15 +49,16 @@ fn read_lines(pipe: PipeReader, mut on_line: impl FnMut(&mut Vec<u8>)) -> Vec<u8
     let (mut kept, mut line) = (Vec::new(), Vec::new());
     while reader.read_until(b'\n', &mut line).is_ok_and(|length| length > 0) {
         on_line(&mut line);
-        if kept.len() <= MAX_KEPT_BYTES {
-            kept.extend(&line);
-        }
-        line.clear();
+        kept.append(&mut line);
     }
     kept
 }
 
 impl Captured {
+    pub(super) fn pass_on_stdout(&self) {
+        pass_on(io::stdout(), &self.stdout);
+    }
+
     pub(super) fn cpu_ms(&self) -> u64 {
         u64::try_from(self.exit.cpu.as_millis()).unwrap_or(u64::MAX)
     }
@@ -73,7 +73,7 @@ impl Captured {
         let mut portable = |bytes: &[u8]| {
             let text = str::from_utf8(bytes)
                 .ok()
-                .filter(|text| text.len() <= MAX_KEPT_BYTES && !text.contains('\0'));
+                .filter(|text| text.len() <= MAX_STORED_BYTES && !text.contains('\0'));
             let text =
                 folders.portable(text.ok_or_else(|| io::Error::other("it printed too much, or not text"))?);
             inputs.uses_worktree_path |= folders.are_named_in(text.as_str());

@@ -49,13 +49,15 @@ impl Folders {
         };
         let cargo_started_in = platform::folder_of(nix::unistd::getppid()).unwrap_or_default();
         let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR")?);
-        let is_downloaded = package.starts_with(&cargo_home);
-        // A local package lies in the checkout. A downloaded one has a manifest, and perhaps a repository, of its own.
-        let places = [build, &cargo_started_in, &package];
-        let checkout = (places[..if is_downloaded { 2 } else { 3 }].iter())
-            .filter_map(|place| project_root(place))
-            .find(|root| is_downloaded || package.starts_with(root))
-            .unwrap_or(build);
+        // A package from outside, whether downloaded or named by its path, has a project of its own around it.
+        let building = Vec::from_iter([build, &cargo_started_in].into_iter().filter_map(project_root));
+        let is_apart_from_home = |root: &&Path| !cargo_home.starts_with(root);
+        let with_package = building
+            .iter()
+            .copied()
+            .find(|root| package.starts_with(root) && !package.starts_with(&cargo_home));
+        let checkout =
+            with_package.or_else(|| building.iter().copied().find(is_apart_from_home)).unwrap_or(build);
 
         let plain_text = |path: &Path| {
             let needs_escape = |character: char| character.is_control() || "\"\\".contains(character);
@@ -93,7 +95,18 @@ impl Folders {
     }
 
     pub(super) fn contain(&self, path: &Path) -> bool {
-        path.starts_with(&self.checkout) || path.starts_with(&self.build)
+        self.spellings.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// Spells a path whose symlinks have been resolved as cargo would, so that it can be made portable.
+    pub(super) fn as_cargo_spells(&self, path: &Path) -> PathBuf {
+        let folders = [&self.build, &self.checkout].map(Path::new);
+        if folders.iter().any(|folder| path.starts_with(folder)) || !self.contain(path) {
+            return path.to_owned();
+        }
+        let respell =
+            |folder: &&Path| Some(folder.join(path.strip_prefix(folder.canonicalize().ok()?).ok()?));
+        folders.iter().find_map(respell).unwrap_or_else(|| path.to_owned())
     }
 
     pub(super) fn are_named_in(&self, text: &str) -> bool {
@@ -112,13 +125,13 @@ impl PortableText {
     }
 }
 
-/// A spelling that begins with an earlier one is left out, since a search for that one finds it.
+/// A folder inside an earlier one is left out, since a search for that one finds it.
 fn spellings(folders: [&str; 2]) -> Vec<String> {
     let mut spellings: Vec<String> = Vec::new();
     for folder in folders {
         let real = Path::new(folder).canonicalize().ok().and_then(|real| real.to_str().map(str::to_owned));
         for spelling in [folder.to_owned()].into_iter().chain(real) {
-            if !spellings.iter().any(|known| spelling.starts_with(known)) {
+            if !spellings.iter().any(|known| Path::new(&spelling).starts_with(known)) {
                 spellings.push(spelling);
             }
         }

@@ -77,6 +77,9 @@ fn run_once<'a>(
     };
     let captured = wrapped.supervise(permit, report, |captured: &Captured| captured.exit, run)?;
 
+    if !relay.must_repeat {
+        captured.pass_on_stdout();
+    }
     let cannot_finish =
         |output: &Path, cause| Problem::cannot("write the worktree's path into", output, cause);
     if let (Some(cause), Some(metadata)) = (relay.failure.take(), &relay.metadata) {

@@ -145,7 +145,11 @@ impl RustcCall {
     }
 
     pub(super) fn is_build_script(&self) -> bool {
-        self.crate_name.starts_with("build_script_") && self.crate_types().eq(["bin"]) && self.links()
+        // A package's own program may have such a name too, and cargo then sets this variable.
+        std::env::var_os("CARGO_BIN_NAME").is_none()
+            && self.crate_name.starts_with("build_script_")
+            && self.crate_types().eq(["bin"])
+            && self.links()
     }
 
     /// Returns the workspace's root if the crate is a member, since cargo compiles those there.

@@ -92,10 +92,17 @@ fn source_can_record_location(source: &str) -> bool {
 }
 
 /// Checks one level of tokens, and adds the groups in it to those that are `pending`.
-fn is_harmless(tokens: &[TokenTree], context: Context, pending: &mut Vec<(TokenStream, Context)>) -> bool {
+fn is_harmless(tokens: &[TokenTree], outer: Context, pending: &mut Vec<(TokenStream, Context)>) -> bool {
     let mut is_in_signature = false;
+    let mut context = outer;
     for (index, token) in tokens.iter().enumerate() {
         let before = &tokens[..index];
+        if before.last().is_some_and(|last| is_punct(last, ';')) {
+            context = outer;
+        }
+        if starts_constant(&tokens[index..]) && !before.last().is_some_and(|last| is_punct(last, '\'')) {
+            context = Context::CompileTime;
+        }
         match token {
             TokenTree::Group(group) => match before {
                 [.., hash] | [.., hash, _]
@@ -136,6 +143,7 @@ fn is_harmless(tokens: &[TokenTree], context: Context, pending: &mut Vec<(TokenS
                 }
                 is_in_signature &= punct.as_char() != ';';
             }
+            TokenTree::Ident(name) if name == "caller" => return false,
             TokenTree::Ident(_) => {
                 is_in_signature |= before.last().and_then(word).is_some_and(|last| last == "fn")
             }
@@ -143,6 +151,12 @@ fn is_harmless(tokens: &[TokenTree], context: Context, pending: &mut Vec<(TokenS
         }
     }
     true
+}
+
+/// Whether the tokens begin a `const` or a `static` item, which may also stand inside a function.
+fn starts_constant(tokens: &[TokenTree]) -> bool {
+    let [keyword, TokenTree::Ident(_), colon, ..] = tokens else { return false };
+    is_punct(colon, ':') && word(keyword).is_some_and(|keyword| keyword == "const" || keyword == "static")
 }
 
 /// A name with a capital letter is taken for that of a tuple struct or a variant, which runs no code.
@@ -190,6 +204,7 @@ mod tests {
             "/// Calls `panic!()`.\npub fn name<T>(x: u8) -> &'static str { match x { 1 | 2 => \"file!()\", _ => \"\" } }",
             "macro_rules! fail { () => { panic!() } }",
             "::phf::Map { key: 1, entries: &[(\"a\", Some(1))] }",
+            "{ static SET: Set<&'static str> = Set::new(1 + 1); &SET }",
             "# Not Rust (",
             "",
         ];
@@ -208,6 +223,9 @@ mod tests {
             "pub const HALF: fn(u8) -> u8 = |x| x / x;",
             "#[derive(serde::Serialize)] pub struct S(u8);",
             "#[tracing::instrument] pub fn empty() {}",
+            "pub const PLACE: &Location = Location::caller();",
+            "{ const ONE: u8 = 1; value + ONE }",
+            "pub fn cast<T>() -> u8 { let text: &'static std::primitive::str = helper(); 1 }",
             "value.unwrap()",
             "generate! { a }",
         ];

@@ -24,7 +24,7 @@ pub(super) fn add_native_libraries(
     call.search_folders(false).try_for_each(|folder| inputs.add(Input::LinkFolder, &folder, folders))
 }
 
-/// Adds the linker, the files that its arguments name, and the system's libraries.
+/// Adds the linker, the folders that its arguments name, and the system's libraries.
 pub(super) fn add_linker(inputs: &mut UnitInputs, call: &RustcCall, folders: &Folders) -> Result<(), Miss> {
     let driver = call.codegen("linker").next_back().unwrap_or("cc");
     let chosen = call.linker_arguments().filter_map(|argument| argument.strip_prefix("-fuse-ld="));
@@ -37,18 +37,19 @@ pub(super) fn add_linker(inputs: &mut UnitInputs, call: &RustcCall, folders: &Fo
         inputs.add_whole_environment();
     }
 
-    for word in call.linker_arguments().flat_map(|argument| argument.split([',', '='])) {
-        let name =
-            ["-T", "-L", "-B", "@"].iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word);
-        // An empty name, which is left of a lone `-T`, leads to the current folder, where scripts are looked for.
-        let path = call.cwd.join(name);
-        if path.is_dir() {
-            inputs.add(Input::LinkFolder, &path, folders)?;
-        } else if path.exists() {
-            inputs.add(Input::File, &path, folders)?;
-        }
-        if word.starts_with("-T") || word == "--script" {
-            inputs.add(Input::LinkFolder, &call.cwd, folders)?;
+    for argument in call.linker_arguments() {
+        let names_linker = argument.contains("-fuse-ld=") || argument.contains("--ld-path=");
+        for word in argument.split([',', '=']) {
+            let path = call
+                .cwd
+                .join(["-L", "-B"].iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word));
+            // A linker script or a file of arguments may name any other file.
+            let names_script = word.starts_with("-T") || word.starts_with('@') || word == "--script";
+            if names_script || (path.is_file() && !names_linker) {
+                return Err(Miss::Option(format!("-Clink-arg={argument}")));
+            } else if path.exists() {
+                inputs.add(if path.is_dir() { Input::LinkFolder } else { Input::File }, &path, folders)?;
+            }
         }
     }
 

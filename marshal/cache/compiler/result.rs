@@ -28,7 +28,9 @@ pub(super) fn gather(
     };
     let mut inputs = inputs(context, attempt, expanded)?;
     let (stdout, stderr) = captured.portable_text(folders, &mut inputs)?;
-    let messages = Messages { stdout, stderr, dep_info: expanded.dep_info.to_portable(folders) };
+    let dep_info = expanded.dep_info.to_portable(folders);
+    inputs.uses_worktree_path |= dep_info.iter().any(|line| folders.are_named_in(line.as_str()));
+    let messages = Messages { stdout, stderr, dep_info };
     let entry = Entry { cpu_ms: captured.cpu_ms(), edited_in, messages, ..Entry::default() };
     let outputs =
         relay.metadata.iter().chain(&relay.linked).map(|output| OutputFile::new(&call.out_dir, output));

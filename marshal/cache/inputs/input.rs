@@ -61,7 +61,7 @@ pub(crate) enum Input {
     MessageFormat,
     /// A library's metadata, a macro or a build script.
     Library(PortableText),
-    /// The native libraries and linker scripts in a folder.
+    /// The native libraries and object files in a folder.
     LinkFolder(PortableText),
     /// A library's code, which only a link takes in.
     Archive(PortableText),
@@ -117,6 +117,7 @@ impl UnitInputs {
         path: &Path,
         folders: &Folders,
     ) -> Result<(), Miss> {
+        let path = folders.as_cargo_spells(path);
         let text =
             path.to_str().ok_or_else(|| Miss::NotStored(format!("{} is not UTF-8", path.display())))?;
         self.named.insert(kind(folders.portable(text)));

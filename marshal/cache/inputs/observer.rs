@@ -22,13 +22,15 @@ pub(crate) struct Observer<'a> {
     /// The paths that the unit made elsewhere. They are harmless if they are gone at its end.
     created: BTreeSet<PathBuf>,
     refusal: Option<Miss>,
+    /// Whether being watched may have changed what the unit did.
+    pub(crate) was_hindered: bool,
 }
 
 impl<'a> Observer<'a> {
     pub(crate) fn new(folders: &'a Folders, own_folders: impl IntoIterator<Item = PathBuf>) -> Self {
         let own_folders = own_folders.into_iter().map(|folder| real_path(&folder)).collect();
         let (reads, listings, created) = Default::default();
-        Self { folders, own_folders, reads, listings, created, refusal: None }
+        Self { folders, own_folders, reads, listings, created, refusal: None, was_hindered: false }
     }
 
     /// Notes that the unit's result must not be stored. The first reason counts.
@@ -102,14 +104,14 @@ impl<'a> Observer<'a> {
 }
 
 impl Watcher for Observer<'_> {
-    fn see(&mut self, _: &Path, access: Access) {
+    fn see(&mut self, program: &Path, access: Access) {
         match access {
             Access::Read { path, exists } => *self.reads.entry(path).or_default() |= exists,
             Access::List(folder) => _ = self.listings.insert(folder),
-            Access::Execute(program) if program.ends_with("date") => {
+            Access::Execute(started) if started.ends_with("date") => {
                 self.refuse(Miss::ReadsClock("date".to_owned()));
             }
-            Access::Execute(program) => _ = self.reads.insert(program, true),
+            Access::Execute(started) => _ = self.reads.insert(started, true),
             Access::Write { path, .. } if is_system_path(&path) || self.is_own(&path) => {}
             Access::Write { path, existed } => {
                 if existed && !path.ancestors().any(|above| self.created.contains(above)) {
@@ -118,6 +120,11 @@ impl Watcher for Observer<'_> {
                 self.created.insert(path);
             }
             Access::Network => self.refuse(Miss::UsesNetwork),
+            Access::NeedsNoTracer => {
+                // A marshal under the unit does without its own tracer.
+                self.was_hindered |= std::env::current_exe().is_ok_and(|own| own != program);
+                self.refuse(Miss::NotObserved);
+            }
             Access::Unknown => self.refuse(Miss::NotObserved),
         }
     }

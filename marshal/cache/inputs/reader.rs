@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -16,7 +16,8 @@ use crate::cache::padded_paths::{self, FileScan};
 use crate::model::Digest;
 use crate::process::lookup;
 
-const LINKABLE_EXTENSIONS: [&str; 7] = ["a", "dylib", "ld", "lds", "lib", "so", "x"];
+/// The first bytes of an archive, of an ELF file, and of a 64-bit Mach-O file.
+const MACHINE_CODE_STARTS: [&[u8]; 3] = [b"!<arch>", b"\x7fELF", b"\xcf\xfa\xed\xfe"];
 /// Some file systems keep only whole seconds, or pairs of them.
 const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
 
@@ -138,6 +139,7 @@ impl<'a> InputReader<'a> {
         let is_built = path.starts_with(&self.folders.build);
         let scan = if is_built && !is_small { memo::recall_or(self.folders, path, scan)? } else { scan()? };
         state.add(scan.digest.as_bytes());
+        state.add(&[u8::from(found.mode() & 0o100 != 0)]);
         state.names_worktree |= scan.names_worktree;
         // The times are read after the content, so that a change during the reading shows.
         let after = path.metadata()?;
@@ -151,18 +153,20 @@ impl<'a> InputReader<'a> {
     }
 
     fn add_link_folder(&self, state: &mut InputState, folder: &Path) -> io::Result<()> {
-        let is_linkable = |name: &OsString| {
-            Path::new(name)
-                .extension()
-                .is_some_and(|found| LINKABLE_EXTENSIONS.iter().any(|known| found == *known))
-        };
-        for name in sorted_names(folder).unwrap_or_default().into_iter().filter(is_linkable) {
+        let is_of_the_system = folder.starts_with("/usr") && !self.folders.contain(folder);
+        for name in sorted_names(folder).unwrap_or_default() {
             let path = folder.join(&name);
-            state.add(name.as_encoded_bytes());
-            if self.folders.contain(&path) {
+            let is_named_like_library = path.extension().is_some_and(|found| found == "a" || found == "so");
+            if is_of_the_system {
+                if is_named_like_library && let Ok(found) = path.metadata() {
+                    state.add_version(&path, &found);
+                }
+            } else if has_machine_code(&path) {
+                state.add(name.as_encoded_bytes());
                 self.add_path(state, &path)?;
-            } else if let Ok(found) = path.metadata() {
-                state.add_version(&path, &found);
+            } else if is_named_like_library && path.is_file() {
+                // A thin archive or a linker script only points to other files.
+                return Err(io::Error::other(format!("{} is not a whole library", path.display())));
             }
         }
         Ok(())
@@ -187,6 +191,13 @@ impl InputState {
         let changed = SystemTime::UNIX_EPOCH.checked_add(since_epoch.saturating_add(uncertainty));
         self.last_change = self.last_change.max(changed);
     }
+}
+
+fn has_machine_code(path: &Path) -> bool {
+    let mut start = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && MACHINE_CODE_STARTS.iter().any(|known| start.starts_with(known))
 }
 
 fn sorted_names(folder: &Path) -> io::Result<Vec<OsString>> {

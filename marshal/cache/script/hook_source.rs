@@ -16,14 +16,15 @@ unsafe extern "C" {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = hand_over;
+static BEFORE_MAIN: extern "C" fn(c_int) = hand_over;
 
-/// Becomes marshal. If there is none, or it cannot be run, this returns and the script goes on.
-extern "C" fn hand_over() {
+/// Becomes marshal. If there is none, or it cannot be run, this returns and the script goes on. So it does
+/// if the script has arguments, which cargo never gives it.
+extern "C" fn hand_over(argument_count: c_int) {
     // SAFETY: every string ends in a NUL, the list of arguments ends in a null pointer, and no other thread exists.
     unsafe {
         let runner = getenv(c"MARSHAL_SCRIPT_RUNNER".as_ptr());
-        if runner as usize != 0 {
+        if runner as usize != 0 && argument_count == 1 {
             let script = getauxval(AT_EXECFN) as *const c_char;
             execl(runner, runner, c"__build-script".as_ptr(), script, 0usize);
         }

@@ -20,6 +20,7 @@ use crate::cache::unit::{Built, Lookup, Unit};
 use crate::model::{Digest, Moment, Problem, Result};
 use crate::pace::wrapper::measure_children;
 use crate::process::signals;
+use crate::process::trace::Watcher;
 
 /// The first argument with which a script's hook starts this binary.
 pub(crate) const HIDDEN_COMMAND: &str = "__build-script";
@@ -42,10 +43,12 @@ struct ScriptRun<'a> {
 /// Reuses a run of the script, or runs it. A script whose run cannot be stored replaces this process.
 pub(crate) fn run(script: &Path) -> Result<ExitStatus> {
     signals::survive_file_size_limit();
-    let status = ScriptRun::new(script).and_then(|run| run.reuse_or_run());
-    status
-        .unwrap_or_else(|| Err(command(script).exec()))
-        .map_err(|cause| Problem::cannot("run", script, cause))
+    let run = ScriptRun::new(script);
+    let status = match run.as_ref().and_then(|run| Some((run, run.unit()?))) {
+        Some((run, (unit, inputs))) => run.reuse_or_run(unit, inputs),
+        None => Err(command(script).exec()),
+    };
+    status.map_err(|cause| Problem::cannot("run", script, cause))
 }
 
 fn command(script: &Path) -> Command {
@@ -69,61 +72,71 @@ impl<'a> ScriptRun<'a> {
         (!run.settings.excepts(&run.package, &run.folders)).then_some(run)
     }
 
-    fn reuse_or_run(&self) -> Option<io::Result<ExitStatus>> {
+    /// Returns the run as a unit, with the one input that is known beforehand, which is the script itself.
+    fn unit(&self) -> Option<(Unit<'_>, UnitInputs)> {
         let folders = &self.folders;
-        let places =
-            [self.out_dir.to_str()?, self.package_folder.to_str()?].map(|path| folders.portable(path));
         let mut inputs = UnitInputs::default();
         inputs.add(Input::Library, self.script, folders).ok()?;
         let mut reader = InputReader::new(folders, String::new());
         let script = reader.digest(inputs.named.first()?)?;
+        let places =
+            [self.out_dir.to_str()?, self.package_folder.to_str()?].map(|path| folders.portable(path));
         let key = Digest::from_parts(
             places.iter().map(|place| place.as_str().as_bytes()).chain([script.as_bytes()]),
         );
         let name = UnitName { package: self.package.clone(), crate_name: None, is_test: false };
-        let mut unit = Unit::new(name, key, reader, folders, &self.settings)?;
-        if let Lookup::Reused = unit.reuse_or_claim(&inputs, |stored| self.restore(stored), || (), drop) {
-            return Some(Ok(ExitStatus::default()));
-        }
+        Some((Unit::new(name, key, reader, folders, &self.settings)?, inputs))
+    }
 
-        // Watching slows a script down, so one that was not worth it the last time is only timed.
-        let was_quick = unit.has_mark(Mark::Quick);
-        let mut observer = Observer::new(folders, [self.out_dir.clone()]);
+    fn reuse_or_run(&self, mut unit: Unit, inputs: UnitInputs) -> io::Result<ExitStatus> {
+        if let Lookup::Reused = unit.reuse_or_claim(&inputs, |stored| self.restore(stored), || (), drop) {
+            return Ok(ExitStatus::default());
+        }
         let is_from_scratch = fs::read_dir(&self.out_dir).is_ok_and(|mut entries| entries.next().is_none());
         let refusal = if is_from_scratch {
-            Abilities::check(self.script, folders).map(drop)
+            Abilities::check(self.script, &self.folders).map(drop)
         } else {
             Err(Miss::NotFromScratch)
         };
-        let is_watched = !was_quick && refusal.is_ok();
+        // Watching slows a script down, so one that was not worth it the last time is only timed.
+        let was_quick = unit.has_mark(Mark::Quick);
+        let mut observer = Observer::new(&self.folders, [self.out_dir.clone()]);
         let began = Moment::now();
-        let report = |usage| unit.claim.iter_mut().for_each(|claim| claim.report(usage));
-        let (captured, _) = measure_children(report, || {
-            let watcher = if is_watched { Some(&mut observer as _) } else { None };
-            capture::run(command(self.script), watcher, |line| capture::pass_on(io::stderr(), line))
-        });
-        let captured = match captured {
-            Ok(captured) => captured,
-            Err(cause) => return Some(Err(cause)),
-        };
-        let status = captured.exit.status;
-        if status.success() {
+        let mut captured =
+            self.run_once(&mut unit, (!was_quick && refusal.is_ok()).then_some(&mut observer))?;
+        if observer.was_hindered {
+            self.empty_out_dir()?;
+            captured = self.run_once(&mut unit, None)?;
+        }
+        captured.pass_on_stdout();
+
+        if captured.exit.status.success() {
             let is_quick = captured.exit.cpu < MIN_CPU_TO_STORE && began.elapsed() < MIN_TIME_TO_STORE;
             unit.set_mark(Mark::Quick, is_quick);
             if !is_quick && !was_quick {
                 unit.finish(refusal.and_then(|()| self.result(&observer, inputs, &captured)).map(Some));
             }
         }
-        Some(Ok(status))
+        Ok(captured.exit.status)
+    }
+
+    fn run_once(&self, unit: &mut Unit, observer: Option<&mut Observer>) -> io::Result<Captured> {
+        let report = |usage| unit.claim.iter_mut().for_each(|claim| claim.report(usage));
+        let watcher = observer.map(|observer| observer as &mut dyn Watcher);
+        let run = || capture::run(command(self.script), watcher, |line| capture::pass_on(io::stderr(), line));
+        measure_children(report, run).0
     }
 
     /// Leaves `OUT_DIR` as a run from scratch would, or else empty.
     fn restore(&self, stored: &StoredEntry) -> io::Result<()> {
-        let empty = || fs::remove_dir_all(&self.out_dir).and_then(|()| fs::create_dir(&self.out_dir));
-        empty()?;
-        stored.restore(&self.out_dir, &self.folders, None).inspect_err(|_| _ = empty())?;
+        self.empty_out_dir()?;
+        stored.restore(&self.out_dir, &self.folders, None).inspect_err(|_| _ = self.empty_out_dir())?;
         stored.entry.messages.replay(&self.folders);
         Ok(())
+    }
+
+    fn empty_out_dir(&self) -> io::Result<()> {
+        fs::remove_dir_all(&self.out_dir).and_then(|()| fs::create_dir(&self.out_dir))
     }
 
     fn result(

@@ -17,6 +17,8 @@ pub(crate) enum Access {
     Write { path: PathBuf, existed: bool },
     /// The process connected to a server, or became one.
     Network,
+    /// The process needs what a traced one cannot have: to trace another, or to run a setuid program.
+    NeedsNoTracer,
     /// The process may have done anything, since it could not be followed.
     Unknown,
 }

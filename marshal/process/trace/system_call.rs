@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::IoSliceMut;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::libc::{self, c_int, c_long};
@@ -55,6 +56,7 @@ enum Call {
     Paths(&'static [(PathArgument, Effect)]),
     ListFolder,
     Connect,
+    Trace,
     /// After this call, the process can use files without the tracer seeing which.
     Opaque,
 }
@@ -77,6 +79,7 @@ const CALLS: &[(&[c_long], Call)] = &[
         Call::Paths(&[(At(0), Change), (At(2), CreateOrChange)]),
     ),
     (&[libc::SYS_getdents64], Call::ListFolder),
+    (&[libc::SYS_ptrace], Call::Trace),
     (&[libc::SYS_connect, libc::SYS_bind], Call::Connect),
     (&[libc::SYS_execveat, libc::SYS_io_uring_setup, libc::SYS_mount, libc::SYS_chroot], Call::Opaque),
 ];
@@ -149,6 +152,7 @@ impl Caller {
                     address.get(2..).is_some_and(|path| path.starts_with(NAME_CACHE_SOCKET.as_bytes()));
                 Ok(if is_name_cache { Vec::new() } else { vec![Access::Network] })
             }
+            Call::Trace => Ok(vec![Access::NeedsNoTracer]),
             Call::Opaque => Err(Unreadable),
         }
     }
@@ -176,6 +180,9 @@ impl Caller {
         };
         let exists = path.symlink_metadata().is_ok();
         Ok(Some(match (effect, exists) {
+            (Execute, true) if path.metadata().is_ok_and(|file| file.mode() & libc::S_ISUID != 0) => {
+                Access::NeedsNoTracer
+            }
             (Execute, true) => Access::Execute(path),
             (Create, false) | (Change, true) | (CreateOrChange, _) => {
                 // Links such as `/dev/stderr` lead somewhere else for the tracer than for the caller.

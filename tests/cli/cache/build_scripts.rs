@@ -150,3 +150,29 @@ fn a_watched_script_can_be_suspended_and_interrupted() {
     run.finish();
     until("the script has ended", || !is_alive(script));
 }
+
+#[test]
+fn a_files_permission_to_run_counts() {
+    let statements = format!(r#"{SLOW} run("if [ -x hook ]; then echo runs; else echo plain; fi")"#);
+    let world = with_script("a b", &statements, |world| world.write("user/hook", ""));
+    world.app("a").shows("plain");
+    world.passes_in("b", "chmod +x user/hook && marshal run app").shows("runs");
+}
+
+#[test]
+fn a_script_that_needs_to_trace_a_process_itself_is_run_unwatched() {
+    let statements =
+        r#"run("cc tracing.c -o $OUT_DIR/tracing; $OUT_DIR/tracing && echo allowed || echo denied")"#;
+    let source = "#include <sys/ptrace.h>\nint main(void) { return ptrace(PTRACE_TRACEME, 0, 0, 0); }";
+    let world = with_script("a", statements, |world| world.write("user/tracing.c", source));
+    world.compare_with_cold_build("a", "", "");
+}
+
+#[test]
+fn a_program_that_is_named_like_a_build_script_keeps_its_arguments() {
+    let world = World::with("warm-start = true");
+    world.package("", r#"fn main() { print!("{:?}", std::env::args().nth(1)) }"#);
+    world.write("Cargo.toml", "[package]\nname = 'build-script-helper'\nedition = '2024'");
+    world.run("run --resource build -- cargo run -- word").passes().shows("word");
+    world.sh("! grep -q MARSHAL_SCRIPT_RUNNER target/debug/build-script-helper").finish().passes();
+}

@@ -114,3 +114,41 @@ fn a_compile_with_outputs_that_marshal_does_not_know_is_always_run() {
     }
     world.assert_misses("b", "app option --emit=asm");
 }
+
+#[test]
+fn a_link_through_a_script_a_thin_archive_or_an_object_file_sees_what_those_lead_to() {
+    let links = [
+        "link-arg=../parts/outer.ld",
+        "link-search=../parts\ncargo::rustc-link-lib=dylib=thin",
+        "link-search=../parts/inner\ncargo::rustc-link-lib=dylib:+verbatim=number.o",
+    ];
+    for link in links {
+        let world = World::with("warm-start = true");
+        world.package(
+            "",
+            "unsafe extern \"C\" { safe fn number() -> i32; } fn main() { print!(\"{}\", number()) }",
+        );
+        world.write("build.rs", format!("fn main() {{ println!({:?}) }}", format!("cargo::rustc-{link}")));
+        world.write("../parts/outer.ld", "INPUT(../parts/inner/number.o)");
+        for value in ["1", "2"] {
+            world.write("../parts/inner/number.c", format!("int number(void) {{ return {value}; }}"));
+            let compile = "cd ../parts; cc -c inner/number.c -o inner/number.o; [ -e libthin.a ] || ar rcsTD libthin.a inner/number.o";
+            let script = format!("({compile}) && rm -rf target && marshal run --resource build -- cargo run");
+            world.sh(&script).finish().passes().prints(value);
+        }
+    }
+}
+
+#[test]
+fn a_package_beside_the_worktrees_is_reused_until_it_changes() {
+    let world = Siblings::prepared("a b c", |world| {
+        world.write("../beside/Cargo.toml", "[package]\nname = 'beside'\nedition = '2024'");
+        world.write("../beside/src/lib.rs", "pub fn text() -> u8 { 1 }");
+        world.depend_on("beside", "{ path = '../beside' }");
+    });
+    world.app("a");
+    world.app("b");
+    world.assert_all_reused("b");
+    world.write("../beside/src/lib.rs", "pub fn text() -> u8 { 2 }");
+    world.app("c").shows(") 2");
+}

@@ -141,3 +141,21 @@ fn a_compile_that_cannot_be_watched_is_run_and_not_stored() {
     }
     world.assert_misses("b", "app not-observed, facade not-observed, user not-observed");
 }
+
+#[test]
+fn a_file_in_a_build_folder_behind_a_symlink_is_this_worktrees() {
+    let body = r#"let file = std::fs::canonicalize(std::env::var("OUT_DIR").unwrap() + "/word").unwrap();
+        std::fs::read_to_string(file).unwrap()"#;
+    let script =
+        r#"fn main() { std::fs::copy("word", std::env::var("OUT_DIR").unwrap() + "/word").unwrap(); }"#;
+    let world = with_macro("a b c", body, |world| {
+        world.write("user/build.rs", script);
+        world.write("user/word", "one");
+    });
+    world.write("../c/user/word", "two");
+    for (worktree, word) in [("a", "one"), ("b", "one"), ("c", "two")] {
+        world.passes_in(worktree, &format!("mkdir ../out-{worktree} && ln -s ../out-{worktree} target"));
+        world.app(worktree).shows(word);
+    }
+    world.assert_all_reused("b");
+}

@@ -65,8 +65,8 @@ fn a_damaged_entry_is_compiled_again_and_replaced() {
     };
     let truncate = |file: &PathBuf| std::fs::write(file, "").unwrap();
     let remove = |file: &PathBuf| std::fs::remove_file(file).unwrap();
-    let damages: [(&str, &dyn Fn(&PathBuf)); 4] =
-        [("0", &flip_a_byte), ("entry.json", &flip_a_byte), ("0", &truncate), ("0", &remove)];
+    let damages =
+        [("0", flip_a_byte as fn(&PathBuf)), ("entry.json", flip_a_byte), ("0", truncate), ("0", remove)];
     for (name, damage) in damages {
         stored_files(&world, name).iter().for_each(damage);
         world
