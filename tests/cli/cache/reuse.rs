@@ -175,3 +175,13 @@ fn real_sccache_compiles_what_the_store_lacks() {
     // A server cannot be watched, so the crate that uses an unknown macro is never stored.
     world.assert_misses("b", "app not-observed");
 }
+
+#[test]
+fn the_layout_with_a_folder_for_each_unit_is_reused_too() {
+    const BY_UNIT: &str = "RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_DIR_NEW_LAYOUT=true";
+    let world = Siblings::new("a b");
+    world.passes_in("a", &format!("{BY_UNIT} marshal run app"));
+    assert!(world.has("../a/target/debug/build/top"));
+    world.compare_with_cold_build("b", BY_UNIT, "");
+    world.assert_all_reused("b");
+}
