@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::call::RustcCall;
 use super::toolchain::Toolchain;
 use crate::cache::folders::Folders;
-use crate::cache::inputs::{Abilities, Observer, UnitInputs};
+use crate::cache::inputs::{Abilities, Observer, UnitInputs, crate_name_of};
 use crate::cache::miss::Miss;
 use crate::process::trace::{Access, Watcher};
 use crate::sys::cargo::real_path;
@@ -53,7 +53,7 @@ impl<'a> MacroWatcher<'a> {
             return Err(Miss::NotObserved);
         }
         for library in macros {
-            if Abilities::check(library, self.folders)?.reads_variables {
+            if Abilities::check(library, &crate_name_of(library), self.folders)?.reads_variables {
                 inputs.add_whole_environment();
             }
         }

@@ -8,7 +8,6 @@ use std::path::Path;
 use object::{Object, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 
-use super::input::crate_name_of;
 use crate::cache::folders::Folders;
 use crate::cache::memo::{self, Memo};
 use crate::cache::miss::Miss;
@@ -31,10 +30,10 @@ impl Memo for Abilities {
 }
 
 impl Abilities {
-    /// Returns an error if the program can read the time, since nothing that it makes may then be stored.
-    pub(crate) fn check(program: &Path, folders: &Folders) -> Result<Self, Miss> {
+    /// Returns an error with the `name` if the program can read the time, since nothing that it makes may then be stored.
+    pub(crate) fn check(program: &Path, name: &str, folders: &Folders) -> Result<Self, Miss> {
         let abilities = memo::recall_or(folders, program, || Self::inspect(&std::fs::read(program)?))?;
-        if abilities.reads_clock { Err(Miss::ReadsClock(crate_name_of(program))) } else { Ok(abilities) }
+        if abilities.reads_clock { Err(Miss::ReadsClock(name.to_owned())) } else { Ok(abilities) }
     }
 
     fn inspect(bytes: &[u8]) -> io::Result<Self> {

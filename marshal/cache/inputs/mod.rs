@@ -6,6 +6,6 @@ mod observer;
 mod reader;
 
 pub(super) use abilities::Abilities;
-pub(super) use input::{Input, UnitInputs};
+pub(super) use input::{Input, UnitInputs, crate_name_of};
 pub(super) use observer::Observer;
 pub(super) use reader::InputReader;

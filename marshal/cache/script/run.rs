@@ -94,7 +94,7 @@ impl<'a> ScriptRun<'a> {
         }
         let is_from_scratch = fs::read_dir(&self.out_dir).is_ok_and(|mut entries| entries.next().is_none());
         let refusal = if is_from_scratch {
-            Abilities::check(self.script, &self.folders).map(drop)
+            Abilities::check(self.script, "build.rs", &self.folders).map(drop)
         } else {
             Err(Miss::NotFromScratch)
         };
