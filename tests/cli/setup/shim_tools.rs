@@ -138,7 +138,7 @@ fn setup_adds_the_missing_shims_and_undo_removes_them_all() {
     doctor("$PWD/venv:").shows("venv/pytest comes before the shim");
 
     world.write("../config/marshal/marshal.toml", "nonsense");
-    setup(&world, "--yes").finish().passes().says("no shim is made for `[shim.tools]`");
+    setup(&world, "--yes").finish().exits(1).says("is left alone").says("no shim is made for `[shim.tools]`");
     setup(&world, "--undo --yes").finish().passes();
     assert!(world.files(SHIMS).is_empty());
 }
