@@ -139,7 +139,7 @@ fn setup_adds_the_missing_shims_and_undo_removes_them_all() {
 
     world.write("../config/marshal/marshal.toml", "nonsense");
     setup(&world, "--yes").finish().exits(1).says("is left alone").says("no shim is made for `[shim.tools]`");
-    setup(&world, "--undo --yes").finish().passes();
+    setup(&world, "--undo --yes").finish().exits(1).says("is left alone");
     assert!(world.files(SHIMS).is_empty());
 }
 
