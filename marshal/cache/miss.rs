@@ -22,6 +22,8 @@ pub(crate) enum Miss {
     MessageFormat,
     /// The stored result names the worktree that made it.
     EmbedsPath,
+    /// The crate's macros give other code here than for the stored result.
+    MacroOutput,
     /// The stored result was damaged, or could not be copied.
     Damaged,
     /// `warm-start.except` names the package, or one that it depends on.

@@ -9,6 +9,7 @@
 mod capture;
 pub(crate) mod compiler;
 mod folders;
+mod hook;
 mod inputs;
 mod memo;
 mod miss;

@@ -13,9 +13,11 @@ use super::run_log::{self, UnitName, UnitOutcome};
 use super::settings::Settings;
 use super::store::{Claim, Entry, Mark, NewEntry, StoredEntry, Stores};
 use crate::model::{Digest, Moment};
+use crate::pace::wrapper::measure_children;
 use crate::process::helper;
 
-/// The result of an edit is stored in the background if it is larger than this, so that the edit is not slower.
+/// The result of an edit is stored in the background if it is larger than this or its macros must run again, so
+/// that the edit is not slower.
 const FOREGROUND_BYTES: u64 = 1 << 20;
 const LOWEST_PRIORITY: libc::c_int = 19;
 
@@ -167,8 +169,9 @@ impl<'a> Unit<'a> {
         {
             return Err((own_count, added.miss(self.folders)));
         }
-        self.compare_inputs(&entry.inputs)?;
-        if is_for_another { Err((entry.inputs.len(), Miss::EmbedsPath)) } else { Ok(()) }
+        let cheap_count = entry.inputs.partition_point(|(input, _)| *input != Input::Expansion);
+        self.compare_inputs(&entry.inputs[..cheap_count])?;
+        if is_for_another { Err((cheap_count, Miss::EmbedsPath)) } else { self.compare_inputs(&entry.inputs) }
     }
 
     fn compare_inputs(&mut self, inputs: &[(Input, Digest)]) -> Result<(), (usize, Miss)> {
@@ -183,25 +186,37 @@ impl<'a> Unit<'a> {
         if inputs.uses_worktree_path {
             result.entry.only_for = Some(self.folders.identity());
         }
+        let is_slow = result.bytes() > FOREGROUND_BYTES || inputs.named.contains(&Input::Expansion);
         // The user may change a source as soon as the build has ended, so those are read first.
         let (built, sources): (Vec<_>, Vec<_>) = inputs.named.into_iter().partition(Input::is_built);
         self.add_inputs(&mut result.entry, sources)?;
-        let is_in_background = result.entry.edited_in.is_some() && result.bytes() > FOREGROUND_BYTES;
+        let is_in_background = result.entry.edited_in.is_some() && is_slow;
         if is_in_background && self.leave_to_background()? == Side::Foreground {
             return Ok(());
         }
-        let stored = self.add_inputs(&mut result.entry, built).and_then(|()| {
-            let beat = || self.claim.iter().for_each(Claim::beat);
-            let is_shared =
-                result.write(&self.stores.own, self.key, self.settings.max_bytes, self.folders, beat)?;
-            self.set_mark(Mark::Unshared, !is_shared);
-            Ok(())
-        });
+        let mut claim = self.claim.take();
+        let report = |usage| claim.iter_mut().for_each(|claim| claim.report(usage));
+        let (is_shared, _) = measure_children(report, || self.write(result, built));
+        self.set_mark(Mark::Unshared, is_shared != Ok(true) || self.miss == Miss::MacroOutput);
+        drop(claim);
         if is_in_background {
-            drop(self);
             std::process::exit(0);
         }
-        stored
+        is_shared.map(drop)
+    }
+
+    /// Adds the `built` inputs to a result that has its sources, and writes it into the store. Returns whether other
+    /// worktrees can use it.
+    fn write(&self, mut result: NewEntry, built: Vec<Input>) -> Result<bool, Miss> {
+        let (source_count, is_expanded) = (result.entry.inputs.len(), built.contains(&Input::Expansion));
+        self.add_inputs(&mut result.entry, built)?;
+        // The macros have just run again, and must have seen the same sources.
+        if is_expanded {
+            for (source, _) in &result.entry.inputs[..source_count] {
+                self.reader.confirm(source, self.began)?;
+            }
+        }
+        Ok(result.write(&self.stores.own, self.key, self.settings.max_bytes, self.folders)?)
     }
 
     fn add_inputs(&self, entry: &mut Entry, inputs: Vec<Input>) -> Result<(), Miss> {

@@ -232,6 +232,7 @@ fn reason_text(reason: &Miss) -> String {
         Miss::Program(name) => format!("the program `{name}` differs"),
         Miss::MessageFormat => "its warnings are stored in another `--message-format`".to_owned(),
         Miss::EmbedsPath => "it embeds its worktree's path".to_owned(),
+        Miss::MacroOutput => "one of its macros gives other code in this worktree".to_owned(),
         Miss::Damaged => "its stored build was damaged, or could not be copied".to_owned(),
         Miss::Excepted => "`warm-start.except` names it, or a package that it depends on".to_owned(),
         Miss::Option(option) => format!("builds with `{option}` are not stored"),

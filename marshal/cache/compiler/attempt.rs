@@ -9,7 +9,7 @@ use super::messages::MessageRelay;
 use super::remap::{self, Remap};
 use super::sources::SourceFacts;
 use crate::cache::capture::{self, Captured};
-use crate::cache::script::hook;
+use crate::cache::hook::Hook;
 use crate::cache::store::Claim;
 use crate::model::{Problem, Result};
 use crate::pace::compiler_permit::CompilerPermit;
@@ -63,7 +63,7 @@ fn run_once<'a>(
     let mut command = wrapped.command();
     command.args(remap.arguments());
     if storing == Storing::Possible
-        && let Some(hook) = script_hook(context)
+        && let Some(hook) = hook_file(context)
     {
         command.arg(format!("-Clink-arg={}", hook.display()));
     }
@@ -93,12 +93,20 @@ fn run_once<'a>(
     Ok(Attempt { captured, relay, watcher, hides_paths })
 }
 
-/// The hook needs the GNU C library to be linked dynamically, and is of use only where a script can be watched.
-fn script_hook(CompileContext { call, toolchain, folders, .. }: &CompileContext) -> Option<PathBuf> {
+/// A hook needs the GNU C library to be linked dynamically, and is of use only where a program can be watched.
+fn hook_file(CompileContext { call, toolchain, folders, .. }: &CompileContext) -> Option<PathBuf> {
     let is_static = call.codegen("target-feature").any(|features| features.contains("+crt-static"));
-    if call.is_build_script() && toolchain.host().ends_with("-linux-gnu") && !is_static {
-        hook::object_file(&toolchain.sysroot.join("bin/rustc"), folders)
-    } else {
-        None
+    if !toolchain.host().ends_with("-linux-gnu") || is_static || !call.links() {
+        return None;
     }
+    let is_downloaded =
+        ["registry", "git"].iter().any(|name| call.cwd.starts_with(folders.cargo_home.join(name)));
+    let hook = if call.is_macro() {
+        Hook::Macro
+    } else if call.is_build_script() && is_downloaded {
+        Hook::Script
+    } else {
+        return None;
+    };
+    hook.object_file(&toolchain.sysroot.join("bin/rustc"), folders)
 }

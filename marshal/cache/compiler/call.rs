@@ -122,6 +122,16 @@ impl RustcCall {
         deciding.flat_map(|(name, value)| [*name, value.as_str()])
     }
 
+    /// Returns the arguments without those that ask for output files.
+    pub(super) fn arguments_without_outputs(&self) -> impl Iterator<Item = &OsStr> {
+        let is_output =
+            |name: &str, value: &str| name == "--emit" || (name == "-C" && value.starts_with("incremental"));
+        let options = self.options.iter().filter(move |(name, value)| !is_output(name, value));
+        let words = options
+            .flat_map(|(name, value)| [Some(*name), (!SWITCHES.contains(name)).then_some(value.as_str())]);
+        words.flatten().map(OsStr::new).chain([self.source.as_os_str()])
+    }
+
     pub(super) fn message_format(&self) -> String {
         Vec::from_iter(self.values("--json").chain(self.values("--color"))).join(" ")
     }

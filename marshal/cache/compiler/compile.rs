@@ -53,7 +53,7 @@ fn new_unit<'a>(context: &'a CompileContext) -> Option<Unit<'a>> {
         crate_name: Some(call.crate_name.clone()),
         is_test: call.has("--test"),
     };
-    Unit::new(name, context.key()?, InputReader::new(folders, call.message_format()), folders, settings)
+    Unit::new(name, context.key()?, InputReader::new(folders, context.compiler_call()), folders, settings)
 }
 
 fn reuse_or_compile(context: &CompileContext, mut unit: Unit) -> Result<ExitStatus> {

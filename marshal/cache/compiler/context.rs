@@ -1,5 +1,6 @@
 //! All that is known about a compile before it runs.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use super::call::RustcCall;
@@ -7,6 +8,7 @@ use super::crate_note::Reachable;
 use super::toolchain::Toolchain;
 use super::{declared_inputs, remap};
 use crate::cache::folders::Folders;
+use crate::cache::inputs::CompilerCall;
 use crate::cache::miss::Miss;
 use crate::cache::settings::Settings;
 use crate::model::Digest;
@@ -66,6 +68,13 @@ impl<'a> CompileContext<'a> {
         wrappers.into_iter().flatten().chain([self.call.rustc.as_path()])
     }
 
+    pub(super) fn compiler_call(&self) -> CompilerCall {
+        // A cache of the user's might answer from what it has stored.
+        let programs = self.programs().skip(usize::from(self.has_users_cache())).map(Path::as_os_str);
+        let words = programs.chain(self.call.arguments_without_outputs()).map(OsStr::to_owned).collect();
+        CompilerCall { message_format: self.call.message_format(), words }
+    }
+
     pub(super) fn check_is_reusable(&self) -> Result<(), Miss> {
         let Self { call, toolchain, .. } = self;
         let is_host_tool = call.is_macro() || call.is_build_script();
@@ -86,9 +95,13 @@ impl<'a> CompileContext<'a> {
 
     /// Whether the call goes through a program that may change it according to any variable.
     pub(super) fn has_unknown_program(&self) -> bool {
-        let is_cache = self.wrapped.has_server()
-            || self.wrapped.users_wrapper().is_none_or(|wrapper| Path::new(wrapper).ends_with("kache"));
+        let is_cache = self.wrapped.users_wrapper().is_none() || self.has_users_cache();
         let is_plain = self.call.workspace_wrapper.is_none() || declared_inputs::is_clippy(&self.call);
         !(is_cache && is_plain && self.toolchain.is_standard)
+    }
+
+    fn has_users_cache(&self) -> bool {
+        self.wrapped.has_server()
+            || self.wrapped.users_wrapper().is_some_and(|wrapper| Path::new(wrapper).ends_with("kache"))
     }
 }

@@ -52,9 +52,6 @@ pub(super) struct Reachable {
     pub(super) unknown_macros: BTreeSet<PathBuf>,
     /// The variables that one of those crates may expand to, as `SourceFacts` explains.
     pub(super) kept_variables: BTreeSet<String>,
-    /// Whether one of those libraries names `getenv`, and whether one of the unknown macros is built on such a library.
-    names_getenv: bool,
-    pub(super) has_macro_with_getenv: bool,
     /// Whether one of those crates was compiled without marshal, so that the fields above may lack something.
     pub(super) is_incomplete: bool,
 }
@@ -91,8 +88,6 @@ impl Reachable {
             }
             all.unknown_macros.extend(note.reachable.unknown_macros);
             all.kept_variables.extend(note.reachable.kept_variables);
-            all.names_getenv |= note.reachable.names_getenv;
-            all.has_macro_with_getenv |= note.reachable.has_macro_with_getenv;
             all.is_incomplete |= note.reachable.is_incomplete;
         }
         all
@@ -112,7 +107,6 @@ impl CrateNote {
         folders: &Folders,
     ) -> Self {
         reachable.kept_variables.extend(sources.kept_variables.iter().cloned());
-        reachable.names_getenv |= sources.names_getenv;
         if !call.is_macro() {
             let dependencies = call.dependencies().map(Path::to_owned).collect();
             return Self { dependencies, kind: CrateKind::Library, reachable };
@@ -123,11 +117,7 @@ impl CrateNote {
             dependencies: Vec::new(),
             kind: if is_known { CrateKind::KnownMacro } else { CrateKind::UnknownMacro },
             // The macros that a macro was built with have done their work.
-            reachable: Reachable {
-                kept_variables: reachable.kept_variables,
-                has_macro_with_getenv: !is_known && (reachable.names_getenv || reachable.is_incomplete),
-                ..Reachable::default()
-            },
+            reachable: Reachable { kept_variables: reachable.kept_variables, ..Reachable::default() },
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::call::RustcCall;
 use super::toolchain::Toolchain;
 use crate::cache::folders::Folders;
-use crate::cache::inputs::{Abilities, Observer, UnitInputs, crate_name_of};
+use crate::cache::inputs::{Abilities, Input, Observer, UnitInputs, crate_name_of};
 use crate::cache::miss::Miss;
 use crate::process::trace::{Access, Watcher};
 use crate::sys::cargo::real_path;
@@ -52,10 +52,13 @@ impl<'a> MacroWatcher<'a> {
         if self.stage != Stage::Expanded {
             return Err(Miss::NotObserved);
         }
+        let mut needs_checking = self.observer.knows_worktree;
         for library in macros {
-            if Abilities::check(library, &crate_name_of(library), self.folders)?.reads_variables {
-                inputs.add_whole_environment();
-            }
+            needs_checking |= Abilities::check(library, &crate_name_of(library), self.folders)?.reads_unseen;
+        }
+        // Most macros want their package's path only to find files, but one may give its name or a hash of it.
+        if needs_checking {
+            inputs.named.insert(Input::Expansion);
         }
         Ok(())
     }

@@ -46,7 +46,7 @@ fn inputs(
     let mut inputs = UnitInputs::default();
     declared_inputs::add_all(&mut inputs, call, dep_info, folders)?;
     context.programs().try_for_each(|program| inputs.add(Input::Program, program, folders))?;
-    if context.has_unknown_program() || reachable.has_macro_with_getenv || reachable.is_incomplete {
+    if context.has_unknown_program() {
         inputs.add_whole_environment();
     }
     if attempt.relay.has_warnings {

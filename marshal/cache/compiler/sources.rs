@@ -17,8 +17,6 @@ pub(super) struct SourceFacts {
     pub(super) has_include: bool,
     /// Whether the crate may name a native library in an attribute.
     pub(super) has_link_attribute: bool,
-    /// Whether the crate may read variables through the C library, which a program's symbols would not show.
-    pub(super) names_getenv: bool,
 }
 
 impl SourceFacts {
@@ -32,7 +30,6 @@ impl SourceFacts {
                 let kept = variables.iter().filter(|name| keeps_variable(&source, name));
                 facts.kept_variables.extend(kept.map(|name| name.to_string()));
             }
-            facts.names_getenv |= source.contains("getenv");
             facts.has_include |= source.contains("include!");
             facts.has_link_attribute |= source.contains("link(");
         }

@@ -1,4 +1,4 @@
-//! Finds out whether a macro or a build script can read the time or a variable, neither of which a tracer can see.
+//! Finds out whether a macro or a build script can learn things that no tracer sees it learn, such as the time.
 //!
 //! The linker keeps only the functions that a program can reach, so its symbols show this.
 
@@ -14,15 +14,25 @@ use crate::cache::miss::Miss;
 
 /// Parts of the mangled names of `SystemTime::now`, on which the date libraries rely, and of `Metadata::modified`.
 const CLOCK_FUNCTIONS: [&str; 2] = ["10SystemTime3now", "8Metadata8modified"];
-/// Parts of the mangled names of the module `std::env`, and of `Command`, which passes every variable on.
-const ENVIRONMENT_FUNCTIONS: [&str; 2] = ["3std3env", "7process7Command"];
+/// Parts of the names of the functions that pass by the hook: those that list the variables or the compiler's
+/// arguments, give a source's full path, or load a library.
+const UNHOOKED_FUNCTIONS: [&str; 7] = [
+    "3env4vars",
+    "3env7vars_os",
+    "3env4args",
+    "3env7args_os",
+    "10local_file",
+    "10libloading",
+    "secure_getenv",
+];
 /// Every program has these, since a backtrace needs them.
 const BACKTRACE_FUNCTIONS: [&str; 2] = ["3env11current_dir", "3env11current_exe"];
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Abilities {
     reads_clock: bool,
-    pub(crate) reads_variables: bool,
+    /// Whether the program can read variables or paths without its hook reporting that.
+    pub(crate) reads_unseen: bool,
 }
 
 impl Memo for Abilities {
@@ -43,13 +53,13 @@ impl Abilities {
         // A stripped program shows only that it uses some clock, which may be one that just measures durations.
         if !names.iter().any(|name| is_among(name, &BACKTRACE_FUNCTIONS)) {
             let reads_clock = program.dynamic_symbols().any(|symbol| symbol.name() == Ok("clock_gettime"));
-            return Ok(Self { reads_clock, reads_variables: true });
+            return Ok(Self { reads_clock, reads_unseen: true });
         }
-        let reads_variables =
-            |name: &&str| is_among(name, &ENVIRONMENT_FUNCTIONS) && !is_among(name, &BACKTRACE_FUNCTIONS);
+        let has_hook =
+            program.symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok("getenv"));
         Ok(Self {
             reads_clock: names.iter().any(|name| is_among(name, &CLOCK_FUNCTIONS)),
-            reads_variables: names.iter().any(reads_variables),
+            reads_unseen: !has_hook || names.iter().any(|name| is_among(name, &UNHOOKED_FUNCTIONS)),
         })
     }
 }

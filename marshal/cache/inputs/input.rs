@@ -10,11 +10,12 @@ use crate::cache::folders::{Folders, PortableText};
 use crate::cache::miss::Miss;
 use crate::process::environment;
 
-/// The starts of the names of variables that change how a build is shown or scheduled, and not its result.
-const IRRELEVANT_VARIABLES: [&str; 24] = [
+/// These say how many jobs a build may run, which differs from one run to the next.
+pub(super) const JOB_VARIABLES: [&str; 6] =
+    ["CARGO_BUILD_JOBS", "CARGO_MAKEFLAGS", "MAKEFLAGS", "MAKELEVEL", "MFLAGS", "NUM_JOBS"];
+/// The starts of the names of variables that describe a terminal or a run. They count only if they are seen to be read.
+const RUN_VARIABLES: [&str; 18] = [
     "AI_AGENT",
-    "CARGO_BUILD_JOBS",
-    "CARGO_MAKEFLAGS",
     "CARGO_TERM_",
     "CLAUDE",
     "CLICOLOR",
@@ -23,12 +24,8 @@ const IRRELEVANT_VARIABLES: [&str; 24] = [
     "COLUMNS",
     "FORCE_COLOR",
     "LINES",
-    "MAKEFLAGS",
-    "MAKELEVEL",
     "MARSHAL_",
-    "MFLAGS",
     "NO_COLOR",
-    "NUM_JOBS",
     "RUSTUP_TOOLCHAIN_SOURCE",
     "RUST_RECURSION_COUNT",
     "SANDBOX_RUNTIME",
@@ -65,6 +62,9 @@ pub(crate) enum Input {
     LinkFolder(PortableText),
     /// A library's code, which only a link takes in.
     Archive(PortableText),
+    /// The crate's code once its macros have run. Reading it takes a part of a compile, so only a crate whose macros
+    /// may have used something besides the other inputs has this one.
+    Expansion,
 }
 
 /// All that one unit depended on.
@@ -78,9 +78,9 @@ pub(crate) struct UnitInputs {
 }
 
 impl Input {
-    /// Whether only a build changes the input, so that it can still be read a while after the unit has ended.
+    /// Whether the input is made by a compiler, and may be read a while after the unit has ended.
     pub(crate) fn is_built(&self) -> bool {
-        matches!(self, Self::Library(_) | Self::LinkFolder(_) | Self::Archive(_))
+        matches!(self, Self::Library(_) | Self::LinkFolder(_) | Self::Archive(_) | Self::Expansion)
     }
 
     /// Returns the reason for a miss when this input differs.
@@ -92,6 +92,7 @@ impl Input {
             Self::Variable(_) | Self::Ambient(_) => Miss::Variable(self.shown(folders)),
             Self::Program(_) => Miss::Program(self.shown(folders)),
             Self::MessageFormat => Miss::MessageFormat,
+            Self::Expansion => Miss::MacroOutput,
             Self::Library(_) | Self::Archive(_) => Miss::Dependency(self.shown(folders)),
         }
     }
@@ -104,6 +105,7 @@ impl Input {
             Self::Above(path) => format!("../{path}"),
             Self::Variable(name) | Self::Ambient(name) => name.clone(),
             Self::MessageFormat => "--message-format".to_owned(),
+            Self::Expansion => "the output of its macros".to_owned(),
             Self::Library(path) | Self::Archive(path) => crate_name_of(path.as_str().as_ref()),
         }
     }
@@ -139,8 +141,11 @@ pub(super) fn whole_environment() -> BTreeMap<String, String> {
     let as_text = |text: OsString| text.into_string().unwrap_or_else(|bytes| format!("{bytes:?}"));
     let all =
         environment::lasting_variables().into_iter().map(|(name, value)| (as_text(name), as_text(value)));
-    let matters =
-        |name: &str| name != "TERM" && !IRRELEVANT_VARIABLES.iter().any(|start| name.starts_with(start));
+    let matters = |name: &str| {
+        name != "TERM"
+            && !JOB_VARIABLES.contains(&name)
+            && !RUN_VARIABLES.iter().any(|start| name.starts_with(start))
+    };
     let mut variables: BTreeMap<String, String> = all.filter(|(name, _)| matters(name)).collect();
     if let Some(path) = variables.get_mut("PATH") {
         // A shim leads to the real program, and a folder that is listed again changes no search.

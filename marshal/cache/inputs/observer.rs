@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::input::{Input, UnitInputs};
+use super::input::{Input, JOB_VARIABLES, UnitInputs};
 use crate::cache::folders::Folders;
 use crate::cache::miss::Miss;
 use crate::process::trace::{Access, Watcher};
@@ -11,6 +11,8 @@ use crate::sys::cargo::real_path;
 
 /// These describe the machine and the process itself.
 const SYSTEM_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
+/// These files in `/proc` tell a process its arguments, its working folder and its variables.
+const OWN_PROCESS_FILES: [&str; 3] = ["cmdline", "cwd", "environ"];
 
 pub(crate) struct Observer<'a> {
     folders: &'a Folders,
@@ -19,18 +21,31 @@ pub(crate) struct Observer<'a> {
     /// Each path that was read, and whether it existed then.
     reads: BTreeMap<PathBuf, bool>,
     listings: BTreeSet<PathBuf>,
+    variables: BTreeSet<String>,
     /// The paths that the unit made elsewhere. They are harmless if they are gone at its end.
     created: BTreeSet<PathBuf>,
     refusal: Option<Miss>,
     /// Whether being watched may have changed what the unit did.
     pub(crate) was_hindered: bool,
+    /// Whether the unit learned something that differs between worktrees and is not an input, such as its own path.
+    pub(crate) knows_worktree: bool,
 }
 
 impl<'a> Observer<'a> {
     pub(crate) fn new(folders: &'a Folders, own_folders: impl IntoIterator<Item = PathBuf>) -> Self {
         let own_folders = own_folders.into_iter().map(|folder| real_path(&folder)).collect();
-        let (reads, listings, created) = Default::default();
-        Self { folders, own_folders, reads, listings, created, refusal: None, was_hindered: false }
+        let (reads, listings, variables, created) = Default::default();
+        Self {
+            folders,
+            own_folders,
+            reads,
+            listings,
+            variables,
+            created,
+            refusal: None,
+            was_hindered: false,
+            knows_worktree: false,
+        }
     }
 
     /// Notes that the unit's result must not be stored. The first reason counts.
@@ -75,6 +90,11 @@ impl<'a> Observer<'a> {
         for folder in self.listings.iter().filter(|folder| !self.is_no_input(folder)) {
             inputs.add(Input::Listing, folder, folders)?;
         }
+        for name in &self.variables {
+            if !inputs.named.contains(&Input::Ambient(name.clone())) {
+                inputs.named.insert(Input::Variable(name.clone()));
+            }
+        }
         Ok(())
     }
 
@@ -106,12 +126,26 @@ impl<'a> Observer<'a> {
 impl Watcher for Observer<'_> {
     fn see(&mut self, program: &Path, access: Access) {
         match access {
-            Access::Read { path, exists } => *self.reads.entry(path).or_default() |= exists,
+            Access::Read { path, exists } => {
+                self.knows_worktree |=
+                    path.starts_with("/proc") && OWN_PROCESS_FILES.iter().any(|name| path.ends_with(name));
+                *self.reads.entry(path).or_default() |= exists;
+            }
+            Access::Variable(name) if JOB_VARIABLES.contains(&name.as_str()) => self.knows_worktree = true,
+            Access::Variable(name) => {
+                self.knows_worktree |= std::env::var_os(&name)
+                    .is_some_and(|value| self.folders.are_named_in(&value.to_string_lossy()));
+                self.variables.insert(name);
+            }
+            Access::WorkingFolder(folder) => self.knows_worktree |= self.folders.contain(&folder),
             Access::List(folder) => _ = self.listings.insert(folder),
             Access::Execute(started) if started.ends_with("date") => {
                 self.refuse(Miss::ReadsClock("date".to_owned()));
             }
-            Access::Execute(started) => _ = self.reads.insert(started, true),
+            Access::Execute(started) => {
+                self.knows_worktree = true;
+                self.reads.insert(started, true);
+            }
             Access::Write { path, .. } if is_system_path(&path) || self.is_own(&path) => {}
             Access::Write { path, existed } => {
                 if existed && !path.ancestors().any(|above| self.created.contains(above)) {

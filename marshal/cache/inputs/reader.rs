@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use super::compiler_call::CompilerCall;
 use super::input::{Input, whole_environment};
 use crate::cache::folders::Folders;
 use crate::cache::memo::{self, Memo, SMALL_FILE_BYTES, file_version};
@@ -24,7 +25,7 @@ const COARSE_CLOCK_TICK: Duration = Duration::from_secs(2);
 /// Reads each input once, however many stored results name it.
 pub(crate) struct InputReader<'a> {
     folders: &'a Folders,
-    message_format: String,
+    call: CompilerCall,
     environment: BTreeMap<String, String>,
     known: BTreeMap<Input, Digest>,
 }
@@ -42,8 +43,8 @@ impl Memo for FileScan {
 }
 
 impl<'a> InputReader<'a> {
-    pub(crate) fn new(folders: &'a Folders, message_format: String) -> Self {
-        Self { folders, message_format, environment: whole_environment(), known: BTreeMap::new() }
+    pub(crate) fn new(folders: &'a Folders, call: CompilerCall) -> Self {
+        Self { folders, call, environment: whole_environment(), known: BTreeMap::new() }
     }
 
     /// Returns `None` if the input cannot be read.
@@ -107,7 +108,8 @@ impl<'a> InputReader<'a> {
                     self.add_path(&mut state, &program)?;
                 }
             }
-            Input::MessageFormat => state.add(self.message_format.as_bytes()),
+            Input::MessageFormat => state.add(self.call.message_format.as_bytes()),
+            Input::Expansion => state.add(self.call.hash_expansion()?.as_bytes()),
             Input::LinkFolder(path) => self.add_link_folder(&mut state, &local(path))?,
         }
         Ok(state)

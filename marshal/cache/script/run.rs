@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use walkdir::WalkDir;
 
+use super::timestamps::Timestamps;
 use crate::cache::capture::{self, Captured};
 use crate::cache::folders::Folders;
-use crate::cache::inputs::{Abilities, Input, InputReader, Observer, UnitInputs};
+use crate::cache::inputs::{Abilities, CompilerCall, Input, InputReader, Observer, UnitInputs};
 use crate::cache::miss::Miss;
 use crate::cache::run_log::UnitName;
 use crate::cache::settings::{SCRIPT_RUNNER_VARIABLE, Settings};
@@ -77,7 +80,7 @@ impl<'a> ScriptRun<'a> {
         let folders = &self.folders;
         let mut inputs = UnitInputs::default();
         inputs.add(Input::Library, self.script, folders).ok()?;
-        let mut reader = InputReader::new(folders, String::new());
+        let mut reader = InputReader::new(folders, CompilerCall::default());
         let script = reader.digest(inputs.named.first()?)?;
         let places =
             [self.out_dir.to_str()?, self.package_folder.to_str()?].map(|path| folders.portable(path));
@@ -101,7 +104,7 @@ impl<'a> ScriptRun<'a> {
         // Watching slows a script down, so one that was not worth it the last time is only timed.
         let was_quick = unit.has_mark(Mark::Quick);
         let mut observer = Observer::new(&self.folders, [self.out_dir.clone()]);
-        let began = Moment::now();
+        let (began, began_at) = (Moment::now(), Timestamp::now());
         let mut captured =
             self.run_once(&mut unit, (!was_quick && refusal.is_ok()).then_some(&mut observer))?;
         if observer.was_hindered {
@@ -114,7 +117,10 @@ impl<'a> ScriptRun<'a> {
             let is_quick = captured.exit.cpu < MIN_CPU_TO_STORE && began.elapsed() < MIN_TIME_TO_STORE;
             unit.set_mark(Mark::Quick, is_quick);
             if !is_quick && !was_quick {
-                unit.finish(refusal.and_then(|()| self.result(&observer, inputs, &captured)).map(Some));
+                let timestamps = Timestamps::between(began_at, Timestamp::now(), &TimeZone::system());
+                unit.finish(
+                    refusal.and_then(|()| self.result(&observer, inputs, &captured, &timestamps)).map(Some),
+                );
             }
         }
         Ok(captured.exit.status)
@@ -144,13 +150,23 @@ impl<'a> ScriptRun<'a> {
         observer: &Observer,
         mut inputs: UnitInputs,
         captured: &Captured,
+        timestamps: &Timestamps,
     ) -> Result<Built, Miss> {
-        observer.add_to(&mut inputs)?;
+        // The programs that a script starts have no hook, and may read any variable.
         inputs.add_whole_environment();
+        observer.add_to(&mut inputs)?;
         let (stdout, stderr) = captured.portable_text(&self.folders, &mut inputs)?;
+        let mut has_time = timestamps.appear_in(stdout.as_str().as_bytes());
         let mut outputs = Vec::new();
         for found in WalkDir::new(&self.out_dir).min_depth(1).sort_by_file_name() {
-            outputs.push(OutputFile::new(&self.out_dir, found.map_err(io::Error::other)?.path())?);
+            let found = found.map_err(io::Error::other)?;
+            let is_log = found.path().extension().is_some_and(|extension| extension == "log");
+            has_time |=
+                found.file_type().is_file() && !is_log && timestamps.appear_in(&fs::read(found.path())?);
+            outputs.push(OutputFile::new(&self.out_dir, found.path())?);
+        }
+        if has_time {
+            return Err(Miss::ReadsClock("build.rs".to_owned()));
         }
         let messages = Messages { stdout, stderr, dep_info: Vec::new() };
         let entry = Entry { cpu_ms: captured.cpu_ms(), messages, ..Entry::default() };

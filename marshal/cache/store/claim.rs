@@ -63,12 +63,8 @@ impl Claim {
             self.last_busy = Moment::now();
         }
         if self.last_busy.elapsed() < LONGEST_IDLE {
-            self.beat();
+            let _ = touch(&self.file);
         }
-    }
-
-    pub(crate) fn beat(&self) {
-        let _ = touch(&self.file);
     }
 
     pub(crate) fn descriptor(&self) -> RawFd {

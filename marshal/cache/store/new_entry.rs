@@ -71,15 +71,13 @@ impl NewEntry {
         self.outputs.iter().map(|output| output.metadata.len()).sum()
     }
 
-    /// Stores the result under `key`, and returns whether other worktrees can use it. `on_progress` is called after
-    /// each file.
+    /// Stores the result under `key`, and returns whether other worktrees can use it.
     pub(crate) fn write(
         mut self,
         store: &Store,
         key: Digest,
         max_bytes: u64,
         folders: &Folders,
-        on_progress: impl Fn(),
     ) -> io::Result<bool> {
         let description_bytes = record::encode(&self.entry)?.len() as u64;
         let reservation = Reservation::make(store, self.bytes() + description_bytes, max_bytes)?;
@@ -89,7 +87,6 @@ impl NewEntry {
                 self.entry.only_for = Some(folders.identity());
             }
             self.entry.files.push(StoredFile { name: output.name.clone(), content });
-            on_progress();
             fail_point::reach("cache-store");
         }
         let description = record::encode(&self.entry)?;

@@ -15,6 +15,10 @@ pub(crate) enum Access {
     Execute(PathBuf),
     /// The process created, changed or removed the path, which is given without symlinks.
     Write { path: PathBuf, existed: bool },
+    /// The process read the variable with this name. Only a program with marshal's hook reports this and the next.
+    Variable(String),
+    /// The process asked for the path of its working folder, or for the full form of another path.
+    WorkingFolder(PathBuf),
     /// The process connected to a server, or became one.
     Network,
     /// The process needs what a traced one cannot have: to trace another, or to run a setuid program.

@@ -23,6 +23,9 @@ const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 }
 const SYS_FCHMODAT2: c_long = 452;
 /// The C library asks this cache of user names first, whether or not the machine has one.
 const NAME_CACHE_SOCKET: &str = "/var/run/nscd/socket";
+/// Marshal's hook passes these in place of a folder's descriptor, to report what takes no system call with a path.
+const VARIABLE_DESCRIPTOR: c_int = -7001;
+const WORKING_FOLDER_DESCRIPTOR: c_int = -7002;
 /// Most paths are shorter than this, and reading less of another process's memory is quicker.
 const USUAL_PATH_BYTES: usize = 256;
 
@@ -164,8 +167,15 @@ impl Caller {
             At(index) => (self.args[index] as c_int, index + 1),
         };
         let name = self.string(self.args[name_index])?;
-        if name.as_os_str().is_empty() {
-            return Ok(None);
+        match folder {
+            _ if name.as_os_str().is_empty() => return Ok(None),
+            VARIABLE_DESCRIPTOR => {
+                return Ok(Some(Access::Variable(name.to_str().ok_or(Unreadable)?.to_owned())));
+            }
+            WORKING_FOLDER_DESCRIPTOR => {
+                return Ok(Some(Access::WorkingFolder(self.descriptor(libc::AT_FDCWD)?)));
+            }
+            _ => {}
         }
         let start = if name.is_absolute() { PathBuf::new() } else { self.descriptor(folder)? };
         let path: PathBuf = start.join(name).components().collect();

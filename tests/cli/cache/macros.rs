@@ -17,7 +17,7 @@ fn with_macro(names: &str, body: &str, prepare: impl FnOnce(&Siblings)) -> Sibli
 }
 
 #[test]
-fn a_variable_that_a_macro_reads_counts_and_one_that_names_a_terminal_does_not() {
+fn a_variable_that_a_macro_reads_counts_and_no_other_does() {
     let world = Siblings::prepared("a b c d", |world| {
         world.publish_macro("inner", r#"std::env::var("SECRET").unwrap_or_default()"#);
         world.publish(
@@ -30,8 +30,8 @@ fn a_variable_that_a_macro_reads_counts_and_one_that_names_a_terminal_does_not()
     world.passes_in("a", "TMUX_PANE=1 marshal run app");
     world.compare_with_cold_build("b", "SECRET=bee", "").shows("bee");
     world.compare_with_cold_build("c", "SECRET=sea", "").shows("sea");
-    world.assert_misses("c", "app variable SECRET, outer variable SECRET");
-    world.passes_in("d", "TMUX_PANE=2 TERM=dumb CLAUDE_CODE_SESSION_ID=x marshal run app");
+    world.assert_misses("c", "outer variable SECRET");
+    world.passes_in("d", "TMUX_PANE=2 TERM=dumb UNREAD=x marshal run app");
     world.assert_all_reused("d");
 }
 
@@ -48,6 +48,50 @@ fn a_variable_that_a_macro_reads_in_any_other_way_counts_too() {
         world.app("a");
         world.passes_in("b", "SECRET=hidden marshal run app").shows("hidden");
     }
+}
+
+#[test]
+fn a_variable_of_the_terminal_or_of_marshals_counts_for_a_macro_that_reads_it() {
+    let body = r#"["TERM", "MARSHAL_WORD", "MAKELEVEL"].map(|name| std::env::var(name).unwrap()).concat()"#;
+    let world = with_macro("a b c d", body, |_| {});
+    for (worktree, [term, word, level]) in
+        [("a", [1, 1, 1]), ("b", [2, 1, 1]), ("c", [1, 2, 1]), ("d", [1, 1, 2])]
+    {
+        let command = format!("TERM=t{term} MARSHAL_WORD=w{word} MAKELEVEL={level} marshal run app");
+        world.passes_in(worktree, &command).shows(&format!("t{term}w{word}{level}"));
+    }
+}
+
+#[test]
+fn a_macro_may_make_anything_of_its_worktrees_path() {
+    let sources_of_path = [
+        r#"std::env::var("CARGO_MANIFEST_DIR").unwrap()"#,
+        r#"std::env::current_dir().unwrap().display().to_string()"#,
+        r#"std::fs::canonicalize("src").unwrap().display().to_string()"#,
+        r#"std::fs::read_link("/proc/self/cwd").unwrap().display().to_string()"#,
+        r#"std::env::args().skip_while(|word| word != "--out-dir").nth(1).unwrap()"#,
+    ];
+    for path in sources_of_path {
+        let body = format!(r#"format!("dashes={{}}", {path}.matches("--").count())"#);
+        let world = with_macro("a b--b c", &body, |_| {});
+        world.app("a").shows("dashes=0");
+        world.app("b--b").shows("dashes=1");
+        world.assert_misses("b--b", "user macro-output");
+        world.app("c").shows("dashes=0");
+        world.assert_all_reused("c");
+    }
+}
+
+#[test]
+fn an_edit_of_a_crate_whose_macros_read_files_is_reused_in_another_worktree() {
+    let body = format!(r#"{IN_PACKAGE} std::fs::read_to_string(package.join("word")).unwrap()"#);
+    let world = with_macro("a b", &body, |world| world.write("user/word", "one"));
+    world.app("a");
+    for worktree in ["a", "b"] {
+        world.append(&format!("../{worktree}/user/src/lib.rs"), "pub fn more() {}");
+        world.app(worktree);
+    }
+    world.assert_all_reused("b");
 }
 
 #[test]

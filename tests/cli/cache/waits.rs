@@ -36,8 +36,9 @@ fn compiles_of_own(world: &Siblings) -> usize {
 
 #[test]
 fn worktrees_that_start_together_compile_each_crate_once() {
-    let world = with_pause("b c d e");
-    for mut run in ["b", "c", "d", "e"].map(|name| world.sh_in(name, RUN).start()) {
+    // A worktree named `c` would find its own path at the start of that of `cargo-home`, and share nothing.
+    let world = with_pause("w x y z");
+    for mut run in ["w", "x", "y", "z"].map(|name| world.sh_in(name, RUN).start()) {
         run.finish().passes().prints(Siblings::PRINTS);
     }
     assert_eq!(world.read("../compiles").split_whitespace().count() as u64, Siblings::CRATES);
