@@ -10,8 +10,8 @@ use super::builder::{Builder, DEPENDENCIES};
 
 const LAYERS: [&str; 3] = ["low", "middle", "high"];
 const WIDTH: usize = 4;
-/// This makes the workspace's own crates more than half of a cold build, which the benchmark checks.
-const RECORDS_PER_LIBRARY: usize = 24;
+/// This makes the workspace's own crates more than half of a cold build. The benchmark shows their share.
+const RECORDS_PER_LIBRARY: usize = 32;
 
 /// A record as an application would have it, with derived code and generic code. `NAME` is replaced.
 const RECORD: &str = r#"
