@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use object::read::ReadCache;
+use object::read::archive::ArchiveFile;
+
 use super::call::RustcCall;
 use crate::cache::folders::Folders;
 use crate::cache::inputs::{Input, UnitInputs};
@@ -14,6 +17,19 @@ const LINKER_VARIABLES: [&str; 4] = ["COMPILER_PATH", "GCC_EXEC_PREFIX", "LD_RUN
 const SYSTEM_LIBRARY_FOLDERS: [&str; 4] = ["/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64"];
 /// This file is written again whenever the system's package manager installs a library.
 const SYSTEM_LIBRARY_INDEX: &str = "/etc/ld.so.cache";
+
+/// Whether the compiler has bundled a native library into this Rust library. Only the result can tell, since a macro
+/// may have asked for that.
+pub(super) fn has_foreign_code(library: &Path) -> bool {
+    let Ok(file) = File::open(library) else { return true };
+    let data = ReadCache::new(file);
+    let Ok(archive) = ArchiveFile::parse(&data) else { return true };
+    let stem = library.file_stem().unwrap_or_default().as_encoded_bytes();
+    let own_starts = [b"lib.rmeta", stem.strip_prefix(b"lib").unwrap_or(stem)];
+    !archive.members().all(|member| {
+        member.is_ok_and(|member| own_starts.iter().any(|start| member.name().starts_with(start)))
+    })
+}
 
 /// Adds the native libraries that the crate may bundle or be linked with.
 pub(super) fn add_native_libraries(

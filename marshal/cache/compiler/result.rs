@@ -68,7 +68,7 @@ fn inputs(
     for file in call.dependencies().chain(crates.iter().map(PathBuf::as_path)) {
         declared_inputs::add_crate(&mut inputs, file, call.links(), folders)?;
     }
-    if call.links() || (call.emits("link") && (call.has("-l") || sources.has_link_attribute)) {
+    if call.links() || attempt.relay.linked.iter().any(|library| link_inputs::has_foreign_code(library)) {
         link_inputs::add_native_libraries(&mut inputs, call, folders)?;
     }
     if call.links() {

@@ -15,8 +15,6 @@ pub(super) struct SourceFacts {
     pub(super) kept_variables: BTreeSet<String>,
     /// Whether the crate may take Rust code from a file that is not named like Rust code.
     pub(super) has_include: bool,
-    /// Whether the crate may name a native library in an attribute.
-    pub(super) has_link_attribute: bool,
 }
 
 impl SourceFacts {
@@ -31,7 +29,6 @@ impl SourceFacts {
                 facts.kept_variables.extend(kept.map(|name| name.to_string()));
             }
             facts.has_include |= source.contains("include!");
-            facts.has_link_attribute |= source.contains("link(");
         }
         facts
     }

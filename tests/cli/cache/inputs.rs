@@ -79,6 +79,28 @@ fn a_changed_static_library_is_bundled_or_linked_again() {
 }
 
 #[test]
+fn a_static_library_counts_only_for_the_crates_that_take_it_in_even_through_a_macro() {
+    let world = Siblings::prepared("a b", |world| {
+        let declaration = r#"#[macro_export] macro_rules! declare { () => {
+            #[link(name = "number", kind = "static")] unsafe extern "C" { safe fn number() -> i32; }
+        } }"#;
+        world.publish("declarer", &[], &[("src/lib.rs", declaration)]);
+        let source = "declarer::declare!(); pub fn text() -> i32 { number() }";
+        world.add_member("native", "[dependencies]\ndeclarer = '1'", &[("src/lib.rs", source)]);
+    });
+    for (worktree, value) in [("a", 1), ("b", 2)] {
+        write_static_library(&world, "../libraries", value);
+        let command = "RUSTFLAGS=-Lnative=$PROJECT/../libraries marshal run app";
+        world.passes_in(worktree, command).shows(&format!(") {value}"));
+    }
+    world
+        .passes_in("b", "marshal cache explain")
+        .shows("native")
+        .never_mentions("own")
+        .never_mentions("declarer");
+}
+
+#[test]
 fn another_linker_wrapper_or_compiler_is_run() {
     let world = Siblings::new("a b c d");
     world.program("adding", r#"exec "$@" $EXTRA"#);
