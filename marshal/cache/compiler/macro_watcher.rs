@@ -52,7 +52,7 @@ impl<'a> MacroWatcher<'a> {
         if self.stage != Stage::Expanded {
             return Err(Miss::NotObserved);
         }
-        let mut needs_checking = self.observer.knows_worktree;
+        let mut needs_checking = self.observer.saw_unrecorded_input;
         for library in macros {
             needs_checking |= Abilities::check(library, &crate_name_of(library), self.folders)?.reads_unseen;
         }

@@ -27,8 +27,9 @@ pub(crate) struct Observer<'a> {
     refusal: Option<Miss>,
     /// Whether being watched may have changed what the unit did.
     pub(crate) was_hindered: bool,
-    /// Whether the unit learned something that differs between worktrees and is not an input, such as its own path.
-    pub(crate) knows_worktree: bool,
+    /// Whether the unit may have learned something that differs between builds and is not among its inputs: its own
+    /// path, the number of jobs, or whatever a program that it started could tell it.
+    pub(crate) saw_unrecorded_input: bool,
 }
 
 impl<'a> Observer<'a> {
@@ -44,7 +45,7 @@ impl<'a> Observer<'a> {
             created,
             refusal: None,
             was_hindered: false,
-            knows_worktree: false,
+            saw_unrecorded_input: false,
         }
     }
 
@@ -127,23 +128,25 @@ impl Watcher for Observer<'_> {
     fn see(&mut self, program: &Path, access: Access) {
         match access {
             Access::Read { path, exists } => {
-                self.knows_worktree |=
+                self.saw_unrecorded_input |=
                     path.starts_with("/proc") && OWN_PROCESS_FILES.iter().any(|name| path.ends_with(name));
                 *self.reads.entry(path).or_default() |= exists;
             }
-            Access::Variable(name) if JOB_VARIABLES.contains(&name.as_str()) => self.knows_worktree = true,
+            Access::Variable(name) if JOB_VARIABLES.contains(&name.as_str()) => {
+                self.saw_unrecorded_input = true
+            }
             Access::Variable(name) => {
-                self.knows_worktree |= std::env::var_os(&name)
+                self.saw_unrecorded_input |= std::env::var_os(&name)
                     .is_some_and(|value| self.folders.are_named_in(&value.to_string_lossy()));
                 self.variables.insert(name);
             }
-            Access::WorkingFolder(folder) => self.knows_worktree |= self.folders.contain(&folder),
+            Access::WorkingFolder(folder) => self.saw_unrecorded_input |= self.folders.contain(&folder),
             Access::List(folder) => _ = self.listings.insert(folder),
             Access::Execute(started) if started.ends_with("date") => {
                 self.refuse(Miss::ReadsClock("date".to_owned()));
             }
             Access::Execute(started) => {
-                self.knows_worktree = true;
+                self.saw_unrecorded_input = true;
                 self.reads.insert(started, true);
             }
             Access::Write { path, .. } if is_system_path(&path) || self.is_own(&path) => {}
