@@ -30,6 +30,8 @@ mod exec;
 #[cfg(feature = "cli")]
 mod files;
 #[cfg(feature = "cli")]
+mod gc;
+#[cfg(feature = "cli")]
 mod history;
 #[cfg(feature = "cli")]
 mod jobs;
@@ -49,6 +51,8 @@ mod team;
 mod tools;
 #[cfg(feature = "cli")]
 mod ui;
+#[cfg(feature = "cli")]
+mod worktrees;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -15,6 +15,8 @@ use super::folders::Folders;
 use crate::model::Digest;
 use crate::sys::record::{self, Record};
 
+/// The name of marshal's own folder in the build folder.
+pub(crate) const OWN_FOLDER: &str = ".marshal";
 /// A file up to this size is quicker to read again than to keep a memo of.
 pub(super) const SMALL_FILE_BYTES: u64 = 64 << 10;
 
@@ -48,9 +50,8 @@ pub(super) fn version_now(path: &Path) -> io::Result<Digest> {
     Ok(file_version(path, &path.metadata()?))
 }
 
-/// Returns marshal's own folder in the build folder.
 pub(super) fn own_folder(folders: &Folders) -> PathBuf {
-    Path::new(&folders.build).join(".marshal")
+    Path::new(&folders.build).join(OWN_FOLDER)
 }
 
 pub(super) fn recall<T: Memo>(folders: &Folders, file: &Path) -> Option<T> {

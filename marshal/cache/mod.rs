@@ -20,4 +20,5 @@ pub(crate) mod settings;
 pub(crate) mod store;
 mod unit;
 
+pub(crate) use memo::OWN_FOLDER;
 pub(crate) use miss::Miss;

@@ -10,7 +10,7 @@ use clap::{Parser, Subcommand};
 use super::flags::Format;
 use super::{
     bump, cache, cancel, completions, doctor, history, jobs, project, resource, run, setup, shim, status,
-    team,
+    team, worktrees,
 };
 
 const STYLES: Styles = Styles::styled()
@@ -65,7 +65,7 @@ pub(super) enum Command {
     Wait(jobs::WaitArgs),
     /// Print a job's output
     Logs(jobs::LogsArgs),
-    /// End a job, or any run that `status` shows
+    /// End a job, any run that `status` shows, or the orphans
     Cancel(cancel::CancelArgs),
     /// Move a run that waits, or whose compilers do, to the front
     Bump(bump::BumpArgs),
@@ -81,6 +81,12 @@ pub(super) enum Command {
     Report(history::ReportArgs),
     /// Show the store of compiled crates, or explain why a build did not reuse some
     Cache(cache::CacheArgs),
+    /// List this repository's worktrees, with their build output, ports and runs
+    Worktrees(worktrees::WorktreesArgs),
+    /// Free the disk that old build output takes
+    Gc(worktrees::GcArgs),
+    /// Print this worktree's name and ports, for a shell or direnv
+    Env(worktrees::EnvArgs),
     /// Write a marshal.toml that fits this project
     Init(project::InitArgs),
     /// Validate the config, and show each resource as it stands on this machine

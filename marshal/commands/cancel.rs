@@ -15,13 +15,15 @@ use super::context::Context;
 use super::lookup::{self, FoundRun};
 use crate::config::team_server;
 use crate::jobs::{JobStore, id_of};
-use crate::model::{Moment, Problem, Result, TicketId};
+use crate::model::{Moment, Problem, Result, TicketId, run_id};
 use crate::process::tree::{GRACE_PERIOD, Orphans, Tree};
 use crate::queue::{CancelProgress, Queue};
 use crate::sys::wake_pipe::WakeMessage;
 use crate::sys::{Backoff, StatePath};
 use crate::team::{TeamClient, TeamRun};
-use crate::ui::Tone;
+use crate::ui::identity::short_id;
+use crate::ui::{Shell, Tone};
+use crate::worktrees::orphans;
 
 /// A run's marshal that has not read its wake pipe after this long is stopped or dead.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -33,15 +35,20 @@ const TEAM_POLL_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Args)]
 pub(super) struct CancelArgs {
     /// A run's id, a job's folder, or a step's name for its newest run in this checkout
-    #[arg(add = ArgValueCandidates::new(candidates::jobs))]
-    id: OsString,
+    #[arg(required_unless_present = "orphans", add = ArgValueCandidates::new(candidates::jobs))]
+    id: Option<OsString>,
+
+    /// End every run whose worktree is gone or whose caller has died
+    #[arg(long, conflicts_with = "id")]
+    orphans: bool,
 }
 
 impl CancelArgs {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
         let shell = context.shell;
         let queue = Queue::open()?;
-        match lookup::find_run(context, &queue, &self.id)? {
+        let Some(word) = self.id else { return cancel_orphans(shell, &queue) };
+        match lookup::find_run(context, &queue, &word)? {
             Some(FoundRun::Job(folder)) => {
                 let store = JobStore(&queue);
                 let id = match id_of(&folder) {
@@ -63,13 +70,40 @@ impl CancelArgs {
             }
             Some(FoundRun::Past(id)) => shell.note(&format!("run {id} had already ended")),
             None => {
-                let prefix = self.id.to_string_lossy();
+                let prefix = word.to_string_lossy();
                 let id = end_team_run(&prefix)?.ok_or_else(|| lookup::no_such_run(&prefix))?;
                 shell.status(Tone::Good, "Cancelled", &id);
             }
         }
         Ok(())
     }
+}
+
+fn cancel_orphans(shell: Shell, queue: &Queue) -> Result<()> {
+    let mut tickets = lookup::live_tickets(queue)?;
+    let orphans = orphans::among(queue, &Vec::from_iter(&tickets));
+    tickets.retain(|ticket| orphans.contains_key(&ticket.id()));
+    if tickets.is_empty() {
+        shell.note("no run is an orphan");
+    }
+    // All are told at once, and the waiters first, so that none of them starts in the slot of another.
+    tickets.sort_by_key(|ticket| ticket.grant.is_some());
+    for ticket in &tickets {
+        queue.send_message(ticket.id(), WakeMessage::Cancel);
+    }
+    let mut first_failure = Ok(());
+    for ticket in &tickets {
+        let ended = match ticket.owner.job {
+            Some(job) => end_job(queue, job, &JobStore(queue).folder(job)),
+            None => end_ticket(queue, ticket.id(), WakeMessage::Cancel),
+        };
+        if ended.is_ok() {
+            let run = short_id(run_id(ticket.owner.job, &ticket.id().to_string()));
+            shell.status(Tone::Good, "Cancelled", &format!("{run}  {}", ticket.owner.label));
+        }
+        first_failure = first_failure.and(ended);
+    }
+    first_failure
 }
 
 /// Returns once neither the job's supervisor nor its command is alive.

@@ -13,13 +13,14 @@ use super::args::{Arguments, Command};
 use super::context::Context;
 use super::{complete, dispatch, run, shim_call};
 use crate::cache::{compiler, script};
-use crate::exec::Surface;
+use crate::exec::{self, Surface};
+use crate::gc::automatic;
 use crate::jobs::{prune, supervisor};
 use crate::model::{Problem, Result, exit};
 use crate::pace::wrapper::WrappedCompiler;
 use crate::pace::wrapper_path;
 use crate::process::helper::Role;
-use crate::process::{capture, signals, trace, watchdog};
+use crate::process::{capture, signals, trace};
 use crate::shim::{ShimProgram, link};
 use crate::sys::debug_log::{self, LOG_VARIABLE};
 use crate::team::lease_holder;
@@ -120,11 +121,12 @@ fn run_command(mut words: Vec<OsString>) -> Result<u8> {
 fn run_helper(role: Role, args: &[OsString]) -> Result<u8> {
     match role {
         Role::OutputDrainer => capture::drainer_main().map_err(Problem::cannot_print)?,
-        Role::Watchdog => watchdog::main(),
+        Role::Watchdog => exec::watchdog_main(),
         Role::CleanUpWatcher => run::watch_clean_up()?,
         Role::LeaseHolder => lease_holder::main().map_err(Problem::cannot_print)?,
         Role::Supervisor => supervise(args)?,
         Role::Pruner => prune::main()?,
+        Role::Collector => automatic::main(args)?,
     }
     Ok(exit::SUCCESS)
 }

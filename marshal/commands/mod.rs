@@ -13,6 +13,7 @@ mod cancel;
 mod candidates;
 mod complete;
 mod completions;
+mod confirm;
 mod context;
 mod dispatch;
 mod doctor;
@@ -32,5 +33,6 @@ mod shim;
 mod shim_call;
 mod status;
 mod team;
+mod worktrees;
 
 pub use entry::main;

@@ -1,19 +1,19 @@
 //! The `setup` command. It shows what it would change, asks, and says what it has changed.
 
-use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use clap::Args;
 
+use super::confirm;
 use super::context::Context;
-use crate::model::{Problem, Result, exit};
+use crate::model::{Result, exit};
 use crate::queue::Queue;
 use crate::setup::machine::{Change, Proposal};
 use crate::setup::masked_diff::{ChangedLine, changed_lines};
 use crate::setup::new_shell::{self, NewShell};
 use crate::setup::user_file::FileEdit;
 use crate::sys::files::with_tilde;
-use crate::ui::{Palette, Shell, Tone, write_stderr};
+use crate::ui::{Palette, Shell, Tone};
 
 #[derive(Args)]
 pub(super) struct SetupArgs {
@@ -41,8 +41,8 @@ impl SetupArgs {
         print_proposal(shell, &proposal)?;
         let mut has_failed = !proposal.problems.is_empty();
         if !self.dry_run {
-            if !(self.yes || proposal.changes.is_empty() || ask_to_confirm()) {
-                return Err(Problem::new("nothing was changed").help("answer `y`, or give `--yes`"));
+            if !self.yes && !proposal.changes.is_empty() {
+                confirm::ask("Make these changes?")?;
             }
             let results = proposal.apply(&Queue::open()?)?;
             print_results(shell, &proposal, &results);
@@ -96,17 +96,6 @@ fn print_proposal(shell: Shell, proposal: &Proposal) -> Result<()> {
         shell.note("there is nothing to change");
     }
     Ok(())
-}
-
-/// Returns whether the user agrees. The end of the input counts as a no.
-fn ask_to_confirm() -> bool {
-    write_stderr("Make these changes? [y/N] ");
-    let mut answer = String::new();
-    let _ = io::stdin().read_line(&mut answer);
-    if !(io::stdin().is_terminal() && answer.ends_with('\n')) {
-        write_stderr("\n");
-    }
-    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }
 
 /// Returns the verb that proposes the change, the verb that reports it, and the path that it changes.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::deserializer::{self, Located};
 use super::field_types::{Named, Priority, Strings, Switch, parsed_type};
+use super::gc::GcTable;
 use super::node::Node;
 use super::resource::DeclaredResource;
 use super::resource_table::ResourceTable;
@@ -57,6 +58,8 @@ pub(super) struct FileTable {
     warm_start: Option<Located<Switch<WarmStartTable>>>,
     /// The store of compiled crates, which `warm-start` fills. Only your own file may set it.
     cache: CacheTable,
+    /// When build output is removed unasked. Only your own file may set it.
+    gc: GcTable,
 }
 
 parsed_type! {
@@ -87,6 +90,7 @@ pub(super) struct ConfigFile {
     pub(super) team: TeamTable,
     pub(super) warm_start: DeclaredWarmStart,
     pub(super) cache: CacheTable,
+    pub(super) gc: GcTable,
 }
 
 impl ConfigFile {
@@ -122,6 +126,7 @@ impl ConfigFile {
             team: table.team,
             warm_start: DeclaredWarmStart::new(table.warm_start, source)?,
             cache: table.cache,
+            gc: table.gc,
         })
     }
 }
@@ -140,6 +145,12 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
                     "turn reuse on with `warm-start = true`, and set `cache.max-size` in your own marshal.toml",
                 ));
             }
+            if let Some(entry) = root.entry("gc") {
+                let problem = entry.key_location().problem("a project's file cannot set `gc`");
+                return Err(problem.help(
+                    "it removes other projects' build output too, so set it in your own marshal.toml",
+                ));
+            }
             if let Some(entry) = root.entry("agent-priority") {
                 let problem = entry.key_location().problem("a project's file cannot set `agent-priority`");
                 return Err(
@@ -151,7 +162,7 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(entry) = ["steps", "env", "dotenv"].into_iter().find_map(|key| root.entry(key)) {
                 let problem = entry
                     .key_location()
-                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache` and `agent-priority`");
+                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache`, `gc` and `agent-priority`");
                 return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
             }
         }

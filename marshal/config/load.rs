@@ -1,6 +1,7 @@
 //! Finds the project's file and the user's own, merges them, and checks the names that they refer to.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -8,6 +9,7 @@ use etcetera::BaseStrategy;
 
 use super::dotenv::OnSlowFile;
 use super::file::{ConfigFile, FILE_NAME, FileKind};
+use super::gc::GcTable;
 use super::resource::DeclaredResource;
 use super::setting::Cpus;
 use super::shim_rules::ShimRules;
@@ -17,10 +19,12 @@ use super::variables::DeclaredVariables;
 use super::warm_start::{CacheTable, DeclaredWarmStart, warn_if_not_locked};
 use super::{graph, source};
 use crate::model::{BUILD, Need, Problem, Result, nearest};
+use crate::sys::cargo::real_path;
 use crate::sys::git::{within_worktree, worktree_root};
 use crate::team::Server;
 use crate::tools::cargo::lock_file::LockFile;
 use crate::tools::npm::package;
+use crate::worktrees::port_variable;
 
 /// The help for a command that needs steps, in a folder that belongs to no project.
 pub(crate) const NO_PROJECT: &str =
@@ -44,6 +48,7 @@ pub(crate) struct Config {
     team: TeamTable,
     pub(crate) warm_start: DeclaredWarmStart,
     pub(crate) cache: CacheTable,
+    pub(crate) gc: GcTable,
     /// A `dotenv` file is read only when a plan needs it, and may then keep marshal waiting.
     pub(crate) on_slow_file: OnSlowFile,
 }
@@ -63,12 +68,7 @@ pub(crate) enum Project {
 impl Config {
     /// Loads the config that applies in the folder `here`. `project_file` is the value of `--config`.
     pub(crate) fn load(here: PathBuf, project_file: Option<&Path>) -> Result<Self> {
-        let project = match project_file {
-            Some(file) => Project::File(here.join(file).components().collect()),
-            None => find_project(&here),
-        };
-        tracing::debug!(?project, "chose the project");
-        let mut config = Self::without_files(here, project);
+        let mut config = Self::unread(here, project_file);
         if matches!(config.project, Project::Cargo | Project::Node(_)) {
             config.resources.push(DeclaredResource::built_in_build());
         }
@@ -84,9 +84,11 @@ impl Config {
             config.user_file = Some(path);
         }
         for resource in &mut config.resources {
+            resource.check_ports()?;
             resource.apply_default_capacity();
             resource.check_scope()?;
         }
+        config.check_port_variables()?;
         if let Some(steps) = config.steps.get() {
             graph::check(steps)?;
             for step in steps {
@@ -95,6 +97,16 @@ impl Config {
         }
         config.check_shim_needs()?;
         Ok(config)
+    }
+
+    /// Finds the project as `load` does, and reads no file.
+    pub(crate) fn unread(here: PathBuf, project_file: Option<&Path>) -> Self {
+        let project = match project_file {
+            Some(file) => Project::File(here.join(file).components().collect()),
+            None => find_project(&here),
+        };
+        tracing::debug!(?project, "chose the project");
+        Self::without_files(here, project)
     }
 
     /// Returns `false` if neither file can have `key`. This only searches their text, which costs far less
@@ -120,6 +132,7 @@ impl Config {
             team: TeamTable::default(),
             warm_start: DeclaredWarmStart::Unset,
             cache: CacheTable::default(),
+            gc: GcTable::default(),
             on_slow_file: Rc::new(|_| {}),
         }
     }
@@ -144,6 +157,26 @@ impl Config {
             Project::File(path) | Project::Node(path) => path.parent().unwrap_or(path),
             Project::Cargo | Project::None => &self.here,
         }
+    }
+
+    /// Returns the root of the project's worktree, without symlinks. Outside git, that is the project's own folder.
+    pub(crate) fn checkout(&self) -> PathBuf {
+        // The current folder has no symlinks, and resolving them costs a call for each part of the path.
+        let root =
+            if self.here.starts_with(self.root()) { self.root().into() } else { real_path(self.root()) };
+        let folder_with = |file: &str| root.ancestors().find(|folder| folder.join(file).exists());
+        let checkout = match worktree_root(&root) {
+            None if self.project == Project::Cargo => {
+                folder_with("Cargo.lock").or_else(|| folder_with("Cargo.toml"))
+            }
+            found => found,
+        };
+        checkout.unwrap_or(&root).to_owned()
+    }
+
+    /// Returns `false` in a folder that is neither in git nor in any project, such as the user's home.
+    pub(crate) fn has_checkout(&self) -> bool {
+        self.project != Project::None || worktree_root(&self.here).is_some()
     }
 
     pub(crate) fn resource(&self, name: &str) -> Option<&DeclaredResource> {
@@ -212,6 +245,7 @@ impl Config {
         self.agent_priority = file.agent_priority;
         self.team = file.team;
         self.cache = file.cache;
+        self.gc = file.gc;
         self.warm_start.overlay(file.warm_start);
         let earlier_count = self.resources.len();
         for resource in file.resources {
@@ -220,6 +254,19 @@ impl Config {
                 None => self.resources.push(resource),
             }
         }
+    }
+
+    fn check_port_variables(&self) -> Result<()> {
+        let mut resources_by_variable = HashMap::new();
+        for resource in self.resources.iter().filter(|resource| resource.ports().is_some()) {
+            let variable = port_variable(&resource.name);
+            if let Some(other) = resources_by_variable.insert(variable.clone(), &resource.name) {
+                let problem =
+                    Problem::new(format!("`{other}` and `{}` would both set `{variable}`", resource.name));
+                return Err(problem.help("rename one of them").at(resource.ports_location().as_ref()));
+            }
+        }
+        Ok(())
     }
 
     /// Checks that each need of `step` names a declared resource, and is of the right kind for it.
@@ -287,11 +334,16 @@ pub(crate) fn checkout_of(folder: &Path) -> &Path {
 
 /// Returns the team's server without loading a project, since only the user's file or environment can set it.
 pub(crate) fn team_server() -> Result<Option<Server>> {
-    let team = match existing_user_file() {
-        Some(path) => ConfigFile::read(&path, FileKind::User)?.team,
-        None => TeamTable::default(),
-    };
-    Ok(team.server())
+    Ok(read_user_file()?.map(|file| file.team).unwrap_or_default().server())
+}
+
+/// Returns the limit on the store of compiled crates, which also needs no project.
+pub(crate) fn max_cache_bytes() -> Result<u64> {
+    Ok(read_user_file()?.map(|file| file.cache).unwrap_or_default().max_bytes())
+}
+
+fn read_user_file() -> Result<Option<ConfigFile>> {
+    existing_user_file().map(|path| ConfigFile::read(&path, FileKind::User)).transpose()
 }
 
 /// Returns where the user's own file belongs, whether or not it exists.

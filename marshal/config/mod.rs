@@ -16,6 +16,7 @@ mod deserializer;
 pub(crate) mod dotenv;
 mod field_types;
 mod file;
+mod gc;
 pub(crate) mod graph;
 mod load;
 mod needs;
@@ -37,7 +38,9 @@ mod warm_start;
 mod words;
 
 pub(crate) use file::{FILE_NAME, MAX_CPUS};
-pub(crate) use load::{Config, NO_PROJECT, Project, checkout_of, team_server, user_file_path};
+pub(crate) use load::{
+    Config, NO_PROJECT, Project, checkout_of, max_cache_bytes, team_server, user_file_path,
+};
 pub(crate) use resource::DeclaredResource;
 pub(crate) use resource_table::ResourceKey;
 pub(crate) use service::{Probe, Service};

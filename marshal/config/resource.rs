@@ -18,6 +18,7 @@ use crate::model::{
 use crate::pick::Amount;
 use crate::policy;
 use crate::sys::platform;
+use crate::worktrees::PortRange;
 
 /// A resource, with its keys from the built-in defaults, the project's file and the user's file.
 #[derive(Debug, Clone)]
@@ -126,8 +127,34 @@ impl DeclaredResource {
     pub(crate) fn scope(&self) -> &AnyScope {
         match self.get(|table| table.scope.as_ref()) {
             Some(scope) => &scope.value.0,
+            None if self.ports().is_some() => &AnyScope::Known(Scope::Checkout),
             None => &AnyScope::Known(Scope::Machine),
         }
+    }
+
+    pub(crate) fn ports(&self) -> Option<PortRange> {
+        self.get(|table| table.ports.as_ref()).map(|ports| ports.value.0)
+    }
+
+    /// Refuses the keys that contradict `ports`, under which each worktree has one port for one run at a time.
+    pub(super) fn check_ports(&self) -> Result<()> {
+        let cause = if self.ports().is_none() {
+            return Ok(());
+        } else if [BUILD, MEMORY].contains(&self.name.as_str()) {
+            "it is built in; give the resource another name"
+        } else if self.capacity().is_some() || !self.is_exclusive() {
+            "one run at a time holds a worktree's port; remove `capacity` or `exclusive`"
+        } else if *self.scope() != AnyScope::Known(Scope::Checkout) {
+            "each worktree has a port of its own; remove `scope`"
+        } else {
+            return Ok(());
+        };
+        let problem = Problem::new(format!("`{}` cannot have `ports` as it is declared", self.name));
+        Err(problem.help(cause).at(self.ports_location().as_ref()))
+    }
+
+    pub(super) fn ports_location(&self) -> Option<Location> {
+        self.location_of(|table| table.ports.as_ref())
     }
 
     pub(crate) fn is_shared_with_team(&self) -> bool {
@@ -150,7 +177,7 @@ impl DeclaredResource {
             return Ok(());
         };
         let problem = Problem::new(format!("`{}` cannot be shared with a team, since {cause}", self.name));
-        Err(problem.help(help).at(self.scope_location().as_ref()))
+        Err(problem.help(help).at(self.location_of(|table| table.scope.as_ref()).as_ref()))
     }
 
     /// Works out the resource's limits on this machine.
@@ -274,7 +301,7 @@ impl DeclaredResource {
     }
 
     fn is_exclusive(&self) -> bool {
-        self.get(|table| table.exclusive).unwrap_or(false)
+        self.get(|table| table.exclusive).unwrap_or(self.ports().is_some())
     }
 
     fn counts_only_busy_holders(&self) -> bool {
@@ -296,9 +323,10 @@ impl DeclaredResource {
         }
     }
 
-    fn scope_location(&self) -> Option<Location> {
-        self.layers.iter().rev().find_map(|layer| match (&layer.table.scope, &layer.origin) {
-            (Some(scope), Origin::File(source)) => Some(scope.location(source)),
+    /// Returns where a key is set, in the last file that sets it.
+    fn location_of<T>(&self, field: impl Fn(&ResourceTable) -> Option<&Located<T>>) -> Option<Location> {
+        self.layers.iter().rev().find_map(|layer| match (field(&layer.table), &layer.origin) {
+            (Some(value), Origin::File(source)) => Some(value.location(source)),
             _ => None,
         })
     }

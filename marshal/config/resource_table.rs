@@ -10,6 +10,7 @@ use super::field_types::{Number, PositiveDuration, parsed_type};
 use super::node::bad_value;
 use super::value::{self, Anchor, DeclaredCapacity};
 use crate::model::{AnyScope, MEMORY, Result, Source, Window};
+use crate::worktrees::PortRange;
 
 /// A resource that steps queue for. With no keys it is unlimited.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -21,6 +22,9 @@ pub(super) struct ResourceTable {
     /// Whether the resource has at most one holder at a time.
     #[schemars(extend("x-mistaken-as" = ["mutex", "lock"]))]
     pub(super) exclusive: Option<bool>,
+    /// A range of TCP ports, such as "4000-4999". Each worktree gets one, in `MARSHAL_PORT_<NAME>`.
+    #[schemars(extend("x-mistaken-as" = ["port", "port-range", "range"]))]
+    pub(super) ports: Option<Located<Ports>>,
     /// Budget windows. A run's amount must fit every one.
     #[schemars(extend("x-mistaken-as" = ["budget"]))]
     pub(super) windows: Option<Vec<Located<WindowTable>>>,
@@ -42,6 +46,7 @@ pub(super) struct ResourceTable {
 pub(crate) enum ResourceKey {
     Capacity,
     Exclusive,
+    Ports,
     Windows,
     Tolerance,
     Scope,
@@ -73,6 +78,13 @@ parsed_type! {
         "minimum": 1,
         "examples": [2, "cpus", "cpus/4", "auto", "16GiB"],
     }),
+}
+
+parsed_type! {
+    /// The value of `ports`.
+    Ports(PortRange),
+    parse: str::parse,
+    schema: json_schema!({ "type": ["string", "integer"], "examples": ["4000-4999"] }),
 }
 
 parsed_type! {
@@ -133,6 +145,7 @@ impl ResourceKey {
         match self {
             Self::Capacity => "capacity",
             Self::Exclusive => "exclusive",
+            Self::Ports => "ports",
             Self::Windows => "windows",
             Self::Tolerance => "tolerance",
             Self::Scope => "scope",

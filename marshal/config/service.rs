@@ -14,7 +14,7 @@ use super::template::{self, Template, TemplateValue};
 use super::value;
 use super::variables::StepVariables;
 use super::words::Words;
-use crate::model::{Location, Result, Source};
+use crate::model::{Digest, Location, Result, Source};
 use crate::process::{Expanded, GrantVariables, Invocation};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -45,6 +45,7 @@ pub(super) struct ReadyTable {
 pub(crate) struct DeclaredService {
     probe: Option<DeclaredProbe>,
     timeout: Duration,
+    pub(crate) is_reusable: bool,
 }
 
 /// A [`Probe`] whose port may still name variables.
@@ -66,6 +67,9 @@ pub(crate) struct Service {
     pub(crate) dependents: Vec<usize>,
     /// Whether the service is persistent: it outlasts its dependents, and runs until the run is stopped.
     pub(crate) is_persistent: bool,
+    /// With `reuse`, a hash of the service's worktree and its definition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reuse_key: Option<Digest>,
 }
 
 /// How a service shows that it is ready.
@@ -80,10 +84,16 @@ pub(crate) enum Probe {
 }
 
 impl DeclaredService {
-    pub(super) fn new(ready: Option<Located<ReadyTable>>, source: &Rc<Source>) -> Result<Self> {
-        let Some(ready) = ready else { return Ok(Self { probe: None, timeout: DEFAULT_TIMEOUT }) };
+    pub(super) fn new(
+        ready: Option<Located<ReadyTable>>,
+        is_reusable: bool,
+        source: &Rc<Source>,
+    ) -> Result<Self> {
+        let Some(ready) = ready else {
+            return Ok(Self { probe: None, timeout: DEFAULT_TIMEOUT, is_reusable });
+        };
         let timeout = ready.value.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0);
-        Ok(Self { probe: Some(DeclaredProbe::new(ready, source)?), timeout })
+        Ok(Self { probe: Some(DeclaredProbe::new(ready, source)?), timeout, is_reusable })
     }
 
     /// Expands the probe's variables. The planner fills in the dependents once it has the whole plan.
@@ -106,7 +116,13 @@ impl DeclaredService {
                 Some(Probe::Port(port))
             }
         };
-        Ok(Service { probe, timeout: self.timeout, dependents: Vec::new(), is_persistent: false })
+        Ok(Service {
+            probe,
+            timeout: self.timeout,
+            dependents: Vec::new(),
+            is_persistent: false,
+            reuse_key: None,
+        })
     }
 }
 

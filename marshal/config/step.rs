@@ -57,6 +57,9 @@ pub(super) struct StepTable {
     /// How to tell that a service is ready.
     #[schemars(extend("x-mistaken-as" = ["wait-for", "healthcheck"]))]
     ready: Option<Located<ReadyTable>>,
+    /// Whether to use the service if another run of this worktree has it up, with the same definition.
+    #[schemars(extend("x-mistaken-as" = ["reuse-existing", "shared"]))]
+    reuse: bool,
     /// Globs of the files that the step reads. The step is skipped while they are unchanged.
     #[schemars(extend("x-mistaken-as" = ["inputs", "files"]))]
     sources: Strings,
@@ -143,6 +146,7 @@ impl DeclaredStep {
                 (Action::Group, None)
             }
         };
+        check_reuse(&table, node)?;
         let needs = match table.needs {
             Some(needs) => needs.into_declared(source)?,
             None => Vec::new(),
@@ -164,7 +168,7 @@ impl DeclaredStep {
                 {
                     ready.value.refuse_log_probe(source)?;
                 }
-                Some(DeclaredService::new(ready, source)?)
+                Some(DeclaredService::new(ready, table.reuse, source)?)
             }
         };
         let files = match files_key {
@@ -239,6 +243,23 @@ fn refuse_second_action(step: Node) -> Result<()> {
     let (Some(first), Some(second)) = (actions.next(), actions.next()) else { return Ok(()) };
     let message = format!("a step has one command, not both `{}` and `{}`", first.key(), second.key());
     Err(second.key_location().problem(message).help("make two steps, and join them with `after`"))
+}
+
+fn check_reuse(table: &StepTable, step: Node) -> Result<()> {
+    let (true, Some(key)) = (table.reuse, step.entry("reuse")) else { return Ok(()) };
+    if !table.service {
+        return Err(key
+            .key_location()
+            .problem("only a service can have `reuse`")
+            .help("add `service = true`"));
+    }
+    if table.interactive {
+        let problem = key
+            .key_location()
+            .problem("an `interactive` service has no step beside it, so none can reuse it");
+        return Err(problem.help("remove `interactive`"));
+    }
+    Ok(())
 }
 
 /// Moves the command out of the table. Returns `None` if the step has no command.

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::field_types::Strings;
 use super::node::Node;
 use super::template::leading_name;
+use super::variables::GivenVariables;
 use crate::files::{TrackedFiles, globs};
 use crate::model::{Digest, Location, Problem, Recipe, Result, SLOT_PREFIX, Source};
 use crate::process::{CALLED_FROM_VARIABLE, Expanded, Invocation, lookup};
@@ -38,7 +39,7 @@ pub(crate) struct RecipeInputs<'a> {
     pub(crate) variables: &'a [(String, Option<Expanded>)],
     /// The scripts of `package.json` that an `npm` step may run.
     pub(crate) scripts: Vec<String>,
-    pub(crate) called_from: &'a Path,
+    pub(crate) from_marshal: GivenVariables<'a>,
     /// The names of the `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables that the step will have.
     pub(crate) slots: &'a BTreeSet<String>,
 }
@@ -115,9 +116,14 @@ impl DeclaredFiles {
                     .push((name.to_owned(), Digest::from_parts([name.as_bytes(), value.as_encoded_bytes()])));
             }
         }
-        if self.mentions(CALLED_FROM_VARIABLE, given) {
-            let folder = given.called_from.as_os_str().as_encoded_bytes();
-            variables.push((CALLED_FROM_VARIABLE.to_owned(), Digest::from_parts([folder])));
+        let GivenVariables { called_from, worktree, .. } = given.from_marshal;
+        let from_marshal = worktree.values().map(|(name, value)| (name, value.as_bytes()));
+        for (name, value) in
+            from_marshal.chain([(CALLED_FROM_VARIABLE, called_from.as_os_str().as_encoded_bytes())])
+        {
+            if self.mentions(name, given) {
+                variables.push((name.to_owned(), Digest::from_parts([value])));
+            }
         }
         let texts = self.definition.iter().chain(&given.scripts).map(String::as_bytes);
         Recipe {

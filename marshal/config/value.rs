@@ -100,7 +100,7 @@ fn looks_like_size(text: &str) -> bool {
 }
 
 /// Parses a number of bytes, which must have a unit.
-pub(super) fn size(text: &str) -> Result<u64, String> {
+pub(crate) fn size(text: &str) -> Result<u64, String> {
     match text.parse() {
         Ok(ByteSize(bytes)) if looks_like_size(text) && (1..1 << 62).contains(&bytes) => Ok(bytes),
         _ => Err(format!("`{text}` is not a size such as \"4GiB\"")),

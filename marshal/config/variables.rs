@@ -1,6 +1,7 @@
 //! A step's environment, which comes from `dotenv` and `env` at the top of the file and in the step.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -9,8 +10,9 @@ use super::field_types::{Named, Strings};
 use super::team;
 use super::template::{self, Piece, Template, TemplateValue};
 use crate::model::{FENCE_PREFIX, Location, Problem, Result, SLOT_PREFIX, Source};
-use crate::process::Expanded;
+use crate::process::{CALLED_FROM_VARIABLE, Expanded, ROOT_VARIABLE};
 use crate::team::URL_VARIABLE;
+use crate::worktrees::{PORT_PREFIX, WorktreeVariables};
 
 /// The longest chain of variables in which each one's value names the next.
 const MAX_CHAIN_LENGTH: usize = 64;
@@ -22,6 +24,14 @@ pub(crate) struct DeclaredVariables {
     env: Vec<(String, Template)>,
 }
 
+/// The variables that marshal sets for a step, and whose values it knows before the step waits.
+#[derive(Clone, Copy)]
+pub(crate) struct GivenVariables<'a> {
+    pub(crate) called_from: &'a Path,
+    pub(crate) root: &'a Path,
+    pub(crate) worktree: &'a WorktreeVariables,
+}
+
 /// Expands the variables of one step. A value is expanded only if the step receives or uses it.
 pub(crate) struct StepVariables<'a> {
     /// A later layer wins over an earlier one.
@@ -29,8 +39,7 @@ pub(crate) struct StepVariables<'a> {
     /// The names of all the declared variables, in the order of the file.
     names: Vec<String>,
     slots: &'a BTreeSet<String>,
-    /// The variables that marshal sets to a folder for every step, with their values.
-    folders: [(&'static str, &'a Path); 2],
+    given: GivenVariables<'a>,
     /// How many bytes have been copied from one variable into another.
     substituted_bytes: usize,
     /// The values that have been expanded so far.
@@ -92,7 +101,7 @@ impl<'a> StepVariables<'a> {
     pub(crate) fn new(
         declared: [(&'a DeclaredVariables, Assignments); 2],
         slots: &'a BTreeSet<String>,
-        folders: [(&'static str, &'a Path); 2],
+        given: GivenVariables<'a>,
     ) -> Self {
         let mut layers = Vec::new();
         let mut names = Vec::new();
@@ -107,7 +116,7 @@ impl<'a> StepVariables<'a> {
             layers,
             names,
             slots,
-            folders,
+            given,
             substituted_bytes: 0,
             expanded: HashMap::new(),
             in_progress: Vec::new(),
@@ -221,9 +230,11 @@ impl<'a> StepVariables<'a> {
         if let Some(declared) = self.declared_value(name, visible_layers)? {
             return Ok(Some(declared));
         }
-        let inherited = match self.folders.iter().find(|(variable, _)| *variable == name) {
-            Some((_, folder)) => Some(folder.into()),
-            None => std::env::var_os(name),
+        let inherited = match (name, self.given.worktree.0.get(name)) {
+            (CALLED_FROM_VARIABLE, _) => Some(self.given.called_from.into()),
+            (ROOT_VARIABLE, _) => Some(self.given.root.into()),
+            (_, Some(value)) => value.as_ref().map(OsString::from),
+            (_, None) => std::env::var_os(name),
         };
         let Some(value) = inherited else { return Ok(None) };
         match value.to_str() {
@@ -237,6 +248,8 @@ fn unset_variable(name: &str) -> Problem {
     let problem = Problem::new(format!("the variable `{name}` is not set"));
     if name.starts_with(SLOT_PREFIX) {
         problem.help("a step has the slots of its own `needs`, of its services, and of the step that it cleans up after")
+    } else if name.starts_with(PORT_PREFIX) {
+        problem.help("a step has the ports of its own `needs`, of its services, and of the step that it cleans up after")
     } else if name.starts_with(FENCE_PREFIX) {
         problem.help("a step has a fence for each resource with the scope \"team\" that it holds")
     } else {

@@ -1,8 +1,9 @@
 //! What all the steps of one run share.
 
 use super::clean_up_watcher::CleanUpWatcher;
+use super::disk_advice::DiskAdvice;
 use super::event::{Event, Observer};
-use super::job::Job;
+use super::job::{Job, JobLifetime};
 use super::job_control::JobControl;
 use super::kind::RunKind;
 use super::stop::Stop;
@@ -28,7 +29,10 @@ pub(crate) struct RunContext<'a> {
     pub(super) began: Moment,
     /// Why the run is ending early, and when it was first told to.
     stop: Option<(Stop, Moment)>,
+    /// The user has told the run to stop a second time.
+    pub(super) is_stop_repeated: bool,
     pub(super) output_wait: OutputWait,
+    pub(super) disk_advice: DiskAdvice,
 }
 
 /// How long marshal's last lines wait for a reader, unless the run is stopped.
@@ -62,7 +66,9 @@ impl<'a> RunContext<'a> {
             forecast: Forecast::new(queue),
             began: Moment::now(),
             stop: None,
+            is_stop_repeated: false,
             output_wait: OutputWait::Unlimited,
+            disk_advice: DiskAdvice::default(),
         }
     }
 
@@ -82,6 +88,15 @@ impl<'a> RunContext<'a> {
             // A command may survive Ctrl-C, so a later cause is the one that ends the run.
             Some((earlier @ Stop::Keyboard(_), _)) => *earlier = cause,
             Some(_) => {}
+        }
+    }
+
+    /// Returns the processes that wait for the run. A job that may outlive its caller has none.
+    pub(super) fn callers(&self) -> &'a [u32] {
+        match &self.kind {
+            RunKind::Foreground | RunKind::ForShim(_) => &self.plan.callers,
+            RunKind::Job(job) if matches!(job.lifetime, JobLifetime::Bound(_)) => &self.plan.callers,
+            RunKind::Job(_) | RunKind::CleanUp(_) => &[],
         }
     }
 

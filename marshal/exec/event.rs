@@ -34,6 +34,16 @@ pub(crate) enum Event<'a> {
         step: usize,
         after: Duration,
     },
+    /// A service is not started, because the run with this id has it ready.
+    Reusing {
+        step: usize,
+        owner: &'a str,
+    },
+    /// A service that this run no longer needs stays up for another. `run` is this run's id.
+    KeptUp {
+        step: usize,
+        run: &'a str,
+    },
     Ended(&'a StepReport),
     /// A step's command has ended, and had crates to build with `warm-start` on.
     Reused {
@@ -51,6 +61,7 @@ pub(crate) enum Event<'a> {
         settlement: &'a Settlement,
     },
     Warning(&'a Problem),
+    Note(&'a str),
     /// Someone could not read the job's record, and asks for it to be written again.
     RecordRequested,
     /// The user pressed Ctrl-C, which the terminal has echoed.
@@ -79,8 +90,12 @@ pub(crate) enum StepResult {
     CutShort(Ending),
     /// The step is a service that was stopped when it was no longer needed.
     Stopped,
+    /// The step is a service that another run had started, and that is left running.
+    Reused,
     UpToDate,
     Skipped,
+    /// The step is a clean-up that was skipped because its folder is gone. That fails nothing.
+    FolderGone,
     /// The command ran in a shim's own process, so only the shim's caller knows how it ended.
     Unobserved,
 }
@@ -104,7 +119,12 @@ impl StepResult {
             Self::Ended(ending) | Self::CutShort(ending) => {
                 Some(ending).filter(|ending| !ending.is_success())
             }
-            Self::Stopped | Self::UpToDate | Self::Skipped | Self::Unobserved => None,
+            Self::Stopped
+            | Self::Reused
+            | Self::UpToDate
+            | Self::Skipped
+            | Self::FolderGone
+            | Self::Unobserved => None,
         }
     }
 
@@ -112,8 +132,8 @@ impl StepResult {
     pub(super) fn ending(&self) -> Ending {
         match self {
             Self::Ended(ending) | Self::CutShort(ending) => ending.clone(),
-            Self::Stopped | Self::UpToDate | Self::Unobserved => Ending::SUCCESS,
-            Self::Skipped => Ending::CANCELLED,
+            Self::Stopped | Self::Reused | Self::UpToDate | Self::Unobserved => Ending::SUCCESS,
+            Self::Skipped | Self::FolderGone => Ending::CANCELLED,
         }
     }
 }

@@ -7,6 +7,7 @@
 mod clean_up_watcher;
 mod command;
 mod context;
+mod disk_advice;
 mod event;
 mod job;
 mod job_control;
@@ -14,6 +15,7 @@ mod kind;
 pub(crate) mod preview;
 pub(crate) mod runner;
 mod schedule;
+pub(crate) mod service_reuse;
 pub(crate) mod shim_process;
 mod signal_handler;
 mod step;
@@ -22,6 +24,7 @@ mod task;
 
 pub(crate) use clean_up_watcher::WatchedRun;
 pub(crate) use command::CAPTURED_VARIABLE;
+pub(crate) use command::watchdog::main as watchdog_main;
 pub(crate) use event::{Event, Observer, StepReport, StepResult, Surface};
 pub(crate) use job::{Job, JobLifetime};
 pub(crate) use kind::RunKind;

@@ -1,5 +1,6 @@
 //! What a plan would do if it began now, for `why` and a dry run. Nothing here changes anything.
 
+use super::service_reuse::ReusedService;
 use crate::model::{Result, Staleness, WaitReason};
 use crate::pace::usage_estimate::StepHistory;
 use crate::plan::{Plan, Step};
@@ -24,6 +25,8 @@ pub(crate) struct StepPreview {
 pub(crate) enum Prediction {
     Starts,
     UpToDate,
+    /// The step is a service that another run has ready.
+    Reused,
     /// The step cleans up after a step that would not start.
     NotNeeded,
     Waits(WaitReason),
@@ -128,6 +131,9 @@ fn check_each(queue: &Queue, plan: &Plan) -> Vec<StepPreview> {
                         Ok(()) => (Prediction::UpToDate, None),
                         Err(cause) => (Prediction::Starts, Some(cause)),
                     }
+                }
+                None if step.reuse_key().is_some_and(|key| ReusedService::join(queue, key).is_some()) => {
+                    (Prediction::Reused, None)
                 }
                 None => (Prediction::Starts, None),
             };

@@ -11,6 +11,7 @@ use nix::sys::signal::Signal;
 
 use super::clean_up_watcher::CleanUpWatcher;
 use super::context::{OutputWait, RunContext};
+use super::disk_advice;
 use super::event::{Event, Observer, StepReport, StepResult};
 use super::job::Job;
 use super::kind::RunKind;
@@ -19,6 +20,7 @@ use super::schedule::{Next, Schedule};
 use super::signal_handler::SignalHandler;
 use super::step::{HandOverNeed, OUTPUT_TIMEOUT, RelatedSlots, Stage, StepContext, StepEvent, StepRun};
 use super::stop::Stop;
+use crate::gc::automatic;
 use crate::model::{Ending, Moment, Outcome, Problem, Result};
 use crate::plan::Plan;
 use crate::policy::BudgetWait;
@@ -54,6 +56,9 @@ pub(crate) fn run(
             (refusal, watcher, Schedule::new(plan))
         }
     };
+    if let Some(note) = automatic::start_if_short(queue, plan) {
+        observer.notify(Event::Note(&note));
+    }
     let signals =
         Signals::catch().map_err(|cause| Problem::new(format!("cannot listen for signals: {cause}")))?;
     platform::adopt_orphans();
@@ -67,6 +72,7 @@ pub(crate) fn run(
         runner.refuse(refusal);
     }
     runner.run_steps();
+    runner.await_disk_advice();
     runner.context.observer.notify(Event::Finished);
     runner.flush_own_output();
     Ok(runner.finish())
@@ -86,6 +92,7 @@ impl<'a> Runner<'a> {
             self.handle_signals();
             self.reap_children();
             self.check_baseline();
+            self.pass_on_disk_advice();
             self.withdraw_unwanted_waiters();
 
             let reports_before = self.reports.len();
@@ -145,6 +152,28 @@ impl<'a> Runner<'a> {
         }
     }
 
+    fn pass_on_disk_advice(&mut self) {
+        if let Some(advice) = self.context.disk_advice.take() {
+            self.context.observer.notify(Event::Note(&advice));
+        }
+    }
+
+    /// Gives a run that was refused for lack of disk a moment to learn what `gc` would free.
+    fn await_disk_advice(&mut self) {
+        let deadline = Moment::now() + disk_advice::MAX_WAIT;
+        let was_refused = self.reports.iter().any(|report| report.result.ending().was_not_admitted());
+        while was_refused
+            && self.context.disk_advice.poll_fd().is_some()
+            && self.context.stop().is_none()
+            && Moment::now() < deadline
+        {
+            self.sleep(Some(deadline));
+            self.handle_signals();
+            self.pass_on_disk_advice();
+        }
+        self.context.disk_advice = disk_advice::DiskAdvice::Over;
+    }
+
     /// Takes the unwanted waiters out of the queue together, so that others are woken once and not for each.
     fn withdraw_unwanted_waiters(&mut self) {
         let unwanted = self.steps.iter_mut().filter(|step| step.is_called_off(&self.schedule));
@@ -194,9 +223,13 @@ impl<'a> Runner<'a> {
     fn with_step(&mut self, position: usize, act: impl FnOnce(&mut StepRun<'a>, &mut StepContext<'_, 'a>)) {
         let (before, [step, after @ ..]) = self.steps.split_at_mut(position) else { return };
         let index = step.index;
-        let slot_of =
-            |other: usize| before.iter().chain(&*after).find(|step| step.index == other)?.slot.guard();
-        let related = RelatedSlots::new(self.context.plan, index, slot_of);
+        let find = |other: usize| before.iter().chain(&*after).find(|step| step.index == other);
+        let related = RelatedSlots::new(
+            self.context.plan,
+            index,
+            |other| find(other)?.slot.guard(),
+            |other| find(other)?.stage.reused_service(),
+        );
         let mut context =
             StepContext { run: &mut self.context, schedule: &self.schedule, related, events: Vec::new() };
         act(step, &mut context);
@@ -259,7 +292,7 @@ impl<'a> Runner<'a> {
             RunKind::ForShim(Some(shim)) => fds.extend(shim.poll_fd()),
             _ => {}
         }
-        fds.extend(context.outbox.poll_fds());
+        fds.extend(context.outbox.poll_fds().chain(context.disk_advice.poll_fd()));
         let mut ticket_fds: Vec<Range<usize>> = Vec::new();
         for step in &self.steps {
             let first = fds.len();

@@ -49,6 +49,10 @@ pub(crate) struct Milestones {
     pub(super) has_compiled: bool,
     /// The service has passed its `ready` probe.
     pub(super) is_ready: bool,
+    /// The service is another run's, so this run neither starts nor ends it.
+    pub(super) is_reused: bool,
+    /// This run has finished with the service, which stays up for another.
+    pub(super) is_kept_up: bool,
     /// The service has failed, or has ended by itself.
     pub(super) is_down: bool,
 }
@@ -165,7 +169,11 @@ impl<'a> Schedule<'a> {
         let holds_for_others =
             (is_active && status.milestones.is_ready) || matches!(status.progress, StepProgress::Ended(_));
         set_membership(&mut self.active, index, is_active);
-        set_membership(&mut self.waiting, index, is_active && !status.milestones.has_started);
+        set_membership(
+            &mut self.waiting,
+            index,
+            is_active && !status.milestones.has_started && !status.milestones.is_reused,
+        );
         set_membership(
             &mut self.holding_for_others,
             index,
@@ -351,6 +359,9 @@ impl<'a> Schedule<'a> {
         let mut waiting = 0;
         for &other in &self.active {
             let milestones = self.statuses[other].milestones;
+            if milestones.is_reused || milestones.is_kept_up {
+                continue;
+            }
             if may_pass && !milestones.has_started && self.needs_slot_of_own_run(other) {
                 continue;
             }
@@ -390,7 +401,8 @@ impl<'a> Schedule<'a> {
 
     fn is_unused_service(&self, index: usize) -> bool {
         let step = &self.plan.steps[index];
-        step.service.is_some() && (!step.is_persistent() || self.is_halted) && !self.is_needed(index)
+        let runs_until_stopped = step.is_persistent() && !self.statuses[index].milestones.is_reused;
+        step.service.is_some() && (!runs_until_stopped || self.is_halted) && !self.is_needed(index)
     }
 
     fn has_ended(&self, index: usize) -> bool {

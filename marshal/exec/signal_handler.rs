@@ -147,9 +147,11 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
         }
     }
 
-    /// A second Ctrl-C or ending signal also ends the clean-up steps that are under way.
+    /// A second Ctrl-C or ending signal also ends the clean-up steps that are under way, and a service that
+    /// another run uses.
     fn cancel_clean_up_if_repeated(&mut self) {
         if self.context.stopped_at().is_some_and(|first| first.elapsed() > REPEAT_WINDOW) {
+            self.context.is_stop_repeated = true;
             self.steps.iter_mut().for_each(StepRun::cancel_if_clean_up);
         }
     }

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::log::Log;
 use super::record::{LOG, StoredJob};
 use super::store::{JobStore, id_of};
+use crate::exec::service_reuse;
 use crate::history::store;
 use crate::model::Result;
 use crate::process::helper::{self, Role};
@@ -17,6 +18,7 @@ use crate::queue::{Error, Queue};
 use crate::sys::lock::has_owner;
 use crate::sys::{EntryKind, StateEntry};
 use crate::sys::{FOLDER_VARIABLE, StatePath};
+use crate::worktrees::{self, Registry};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// The daily pruning keeps what is younger than this.
@@ -86,7 +88,14 @@ pub(crate) fn prune(queue: &Queue, older_than: Option<Duration>) -> Result<Prune
             }
         }
     }
+    for name in queue.folder().list(StateEntry::Services)? {
+        let offer = queue.folder().join(StateEntry::Services).join(name);
+        if age(&offer).is_some_and(|age| age > DRAFT_AGE) && service_reuse::is_left_over(&offer) {
+            let _ = offer.remove();
+        }
+    }
     queue.forget_stale_places()?;
+    worktrees::forget_gone(Registry(queue), cutoff)?;
     Ok(pruned)
 }
 

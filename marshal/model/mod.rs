@@ -50,13 +50,13 @@ pub(crate) use gate::ClosedGate;
 pub(crate) use lanes::LaneSet;
 pub(crate) use limits::{Limits, Measure, MinFree, Period, millionths};
 pub(crate) use loan::{Loan, PacedLoan};
-pub(crate) use need::{CheckoutBuild, Demand, FENCE_PREFIX, SLOT_PREFIX};
+pub(crate) use need::{CheckoutBuild, Demand, FENCE_PREFIX, SLOT_PREFIX, variable_name};
 pub(crate) use party::run_id;
 #[cfg(feature = "cli")]
 pub(crate) use password::without_passwords;
 #[cfg(feature = "cli")]
 pub(crate) use problem::{Location, Problem, Result, Source, nearest};
-pub(crate) use provenance::Provenance;
+pub(crate) use provenance::{Provenance, WorktreeKey};
 pub(crate) use public_label::public_label;
 pub(crate) use resource::{AnyScope, BUILD, MEMORY, Resource};
 pub(crate) use run::{

@@ -126,7 +126,7 @@ impl Need {
     pub(crate) fn slot_variable(&self) -> Option<String> {
         let has_lanes = self.limits.is_counted() || self.limits.busy_slots.is_some();
         if has_lanes && self.limits.measure == Measure::Count {
-            Some(self.variable(SLOT_PREFIX))
+            Some(variable_name(SLOT_PREFIX, self.name()))
         } else {
             None
         }
@@ -134,7 +134,7 @@ impl Need {
 
     /// Returns the name of the variable that tells the command its fence, if the resource is the team's.
     pub(crate) fn fence_variable(&self) -> Option<String> {
-        self.resource.is_team_wide().then(|| self.variable(FENCE_PREFIX))
+        self.resource.is_team_wide().then(|| variable_name(FENCE_PREFIX, self.name()))
     }
 
     /// Returns the names of the variables whose values are known only once the need is granted.
@@ -142,14 +142,15 @@ impl Need {
         self.slot_variable().into_iter().chain(self.fence_variable())
     }
 
-    fn variable(&self, prefix: &str) -> String {
-        let upper_case = self.name().to_ascii_uppercase();
-        prefix.to_owned() + &upper_case.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
-    }
-
     pub(crate) fn name(&self) -> &str {
         &self.resource.name
     }
+}
+
+/// Returns the name of a variable that is about one `resource`.
+pub(crate) fn variable_name(prefix: &str, resource: &str) -> String {
+    let upper_case = resource.to_ascii_uppercase();
+    prefix.to_owned() + &upper_case.replace(|character: char| !character.is_ascii_alphanumeric(), "_")
 }
 
 impl Default for Demand {

@@ -1,6 +1,19 @@
 //! Where a run comes from, so that people can tell whose it is.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Identifies a worktree on this machine, wherever it is moved or mounted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct WorktreeKey(pub(crate) Uuid);
+
+impl fmt::Display for WorktreeKey {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.simple().fmt(out)
+    }
+}
 
 /// Where a run was started, and by whom. Every field is optional in stored records.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ pub(crate) struct Resource {
     pub(crate) name: String,
     pub(crate) scope: AnyScope,
     /// The folder that the scope refers to, such as the worktree's root. The machine and team scopes have
-    /// none.
+    /// none. A port has its worktree's name here, which stays the same when that is moved.
     #[serde(rename = "place")]
     pub(crate) folder: Option<String>,
 }

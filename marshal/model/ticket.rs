@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{
     Clocks, CommandSize, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, TicketId,
-    TicketName, UsageEstimate, whole_seconds,
+    TicketName, UsageEstimate, WorktreeKey, whole_seconds,
 };
 
 /// A request in the queue. It is a waiter until it has a grant, and a holder from then on.
@@ -64,6 +64,11 @@ pub(crate) struct TicketOwner {
     /// The run's needs in the team's queue, where it has a second ticket with the same id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) team_needs: Vec<Need>,
+    /// The pid of the process that was started for a run in the foreground, and then those of its callers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) callers: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) worktree_key: Option<WorktreeKey>,
     #[serde(flatten)]
     pub(crate) provenance: Provenance,
 }

@@ -64,6 +64,9 @@ pub(crate) struct Pacing {
     pub(crate) seniority: Seniority,
     pub(crate) cpus: u32,
     pub(crate) memory_capacity: Option<u64>,
+    /// Whether nobody waits for the run any more, so that its compilers go last.
+    #[serde(default)]
+    pub(crate) is_orphan: bool,
 }
 
 /// What kind of command a step runs, as far as admission cares.

@@ -83,7 +83,12 @@ impl UsageMonitor {
             compiler_growth: 0,
             work: Workload::Light,
             size: RunSize { spent: Duration::ZERO, estimate: ticket.shape.size().and_then(|size| size.cpu) },
-            pacing: step.paced().map(|paced| Pacing { seniority, cpus: paced.cpus, memory_capacity }),
+            pacing: step.paced().map(|paced| Pacing {
+                seniority,
+                cpus: paced.cpus,
+                memory_capacity,
+                is_orphan: false,
+            }),
         };
         let entry = if step.measured.is_some() {
             LiveRegistry::run_usage(queue.folder()).publish(&usage)
@@ -170,9 +175,18 @@ impl UsageMonitor {
         let Some(pacing) = &mut self.usage.pacing else { return };
         if let Ok(priority) = self.queue.front_priority(self.usage.ticket, pacing.seniority) {
             pacing.seniority.priority = priority;
+            pacing.is_orphan = false;
             self.publish();
             PaceReader::read(self.queue.folder()).wake_those_who_can_start();
         }
+    }
+
+    /// Puts the step's compilers behind those of every other run, because it has become an orphan.
+    pub(crate) fn move_to_back(&mut self) {
+        let Some(pacing) = &mut self.usage.pacing else { return };
+        pacing.is_orphan = true;
+        self.publish();
+        PaceReader::read(self.queue.folder()).wake_those_who_can_start();
     }
 
     /// Removes the step's registry entry. If there is no `exit`, the command goes on running unmeasured.

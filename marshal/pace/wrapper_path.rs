@@ -12,12 +12,12 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use etcetera::BaseStrategy;
 use nix::unistd::geteuid;
 use uuid::Uuid;
 
 use crate::plan::WrapperSettings;
 use crate::process::{Invocation, lookup};
+use crate::sys::files::cache_folder;
 use crate::sys::lineage::lineage;
 use crate::sys::{StatePath, agent, platform};
 use crate::tools::cargo::CargoInvocation;
@@ -152,10 +152,6 @@ impl UsersWrapper {
 fn has_marker(path: &OsStr) -> bool {
     let name = Path::new(path).file_name().unwrap_or_default();
     path.as_bytes().strip_suffix(name.as_bytes()).is_some_and(|folder| folder.ends_with(MARKER.as_bytes()))
-}
-
-pub(crate) fn cache_folder() -> Option<PathBuf> {
-    Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
 }
 
 /// Returns a folder for the links of a sandbox, which cannot write to the cache. Nothing outside a sandbox

@@ -10,10 +10,12 @@ mod flow;
 mod instance;
 mod layout;
 mod needs;
+mod own_worktree;
 mod planner;
 mod preflight;
 mod script_checks;
 mod service_dependents;
+mod service_reuse;
 mod step_builder;
 mod types;
 

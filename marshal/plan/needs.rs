@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use cargo_metadata::Metadata;
 
+use super::own_worktree::OwnWorktree;
 use super::types::{Measured, Paced, TargetUse};
 use crate::config::Config;
 use crate::config::resource::{DeclaredNeed, DeclaredResource};
@@ -26,6 +27,7 @@ pub(super) struct NeedResolver<'a> {
     metadata: HashMap<String, Result<Rc<Metadata>, String>>,
     /// The state folder is opened only to ask whether a target folder is shared.
     queue: OnceCell<Option<Queue>>,
+    pub(super) worktree: OwnWorktree<'a>,
 }
 
 /// The resources that one declared resource stands for, once its scope has been resolved.
@@ -37,7 +39,7 @@ pub(super) struct ScopedResources {
 
 impl<'a> NeedResolver<'a> {
     pub(super) fn new(config: &'a Config) -> Self {
-        Self { config, metadata: HashMap::new(), queue: OnceCell::new() }
+        Self { config, metadata: HashMap::new(), queue: OnceCell::new(), worktree: OwnWorktree::new(config) }
     }
 
     /// Returns the needs, without duplicates. A `capacity` overrules the declared one, and a resource that
@@ -90,7 +92,12 @@ impl<'a> NeedResolver<'a> {
         };
         if scope != Scope::TargetDir {
             let root = self.config.root();
-            let main = placed(name, scope, root, scope_folder(scope, root))?;
+            // A server keeps its port when its worktree is moved, so the path would not do for a port.
+            let place = match declared.ports() {
+                Some(_) => Ok(Some(self.worktree.name()?.into())),
+                None => scope_folder(scope, root),
+            };
+            let main = placed(name, scope, root, place)?;
             return Ok(ScopedResources { main, separate_target: None });
         }
         let (build_path, separate_target) = match self.build_dir(command) {

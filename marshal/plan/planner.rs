@@ -21,6 +21,7 @@ use crate::process::Invocation;
 use crate::process::invocation::command_line;
 use crate::sys::agent;
 use crate::tools::cargo::{CargoInvocation, SharedTarget};
+use crate::worktrees::{Access, WorktreeVariables, orphans};
 
 /// The command-line flags that win over a step's own settings.
 #[derive(Debug, Clone, Default)]
@@ -55,6 +56,21 @@ pub(crate) struct Planner<'a> {
 impl<'a> Planner<'a> {
     pub(crate) fn new(config: &'a Config, overrides: Overrides) -> Self {
         Self { config, overrides, builder: StepBuilder::new(config), warnings: Vec::new() }
+    }
+
+    /// By default a planner writes nothing. That of a real run records the worktree, and keeps the ports that it gets.
+    pub(crate) fn with_access(mut self, access: Access) -> Self {
+        self.builder.resolver.worktree.access = access;
+        self
+    }
+
+    /// Returns the worktree's name and its port for every resource that has `ports`.
+    pub(crate) fn worktree_variables(&mut self) -> Result<WorktreeVariables> {
+        let worktree = &mut self.builder.resolver.worktree;
+        // Any folder gets a name here, since the user has asked for one.
+        worktree.name()?;
+        let ports = worktree.ports(self.config.resources.iter().map(|resource| resource.name.as_str()))?;
+        worktree.variables(&ports)
     }
 
     /// Plans the named steps and all that they depend on. With `extra_args`, exactly one step must be named.
@@ -306,6 +322,7 @@ impl<'a> Planner<'a> {
         };
         self.builder.add_needs(&mut step, needs, capacity, Some(command))?;
         preflight::check_program(invocation)?;
+        self.builder.add_ports(&mut step, needs, &[])?;
         Ok(step)
     }
 
@@ -342,7 +359,11 @@ impl<'a> Planner<'a> {
                 "planned a command"
             );
         }
+        let targets = steps.iter().flat_map(|step| &step.shared_targets);
         Ok(Plan {
+            worktree: self.builder.resolver.worktree.for_plan(targets)?,
+            callers: orphans::callers(),
+            keep_free_bytes: self.config.gc.keep_free_bytes(),
             server: self.config.server_for(steps.iter().flat_map(|step| &step.needs))?,
             label: self.overrides.label.clone().unwrap_or(default_label),
             requested: named,

@@ -9,17 +9,18 @@ use std::time::Duration;
 use super::layout::PlacedStep;
 use super::needs::{NeedResolver, has_target_dir_scope, target_use};
 use super::types::{CargoRun, Jobserver, Step, WarmStart, WrapperSettings};
-use super::{preflight, script_checks};
+use super::{preflight, script_checks, service_reuse};
 use crate::config::dotenv::DotenvFiles;
 use crate::config::resource::DeclaredNeed;
 use crate::config::tracking::RecipeInputs;
 use crate::config::value::DeclaredCapacity;
-use crate::config::variables::StepVariables;
+use crate::config::variables::{GivenVariables, StepVariables};
 use crate::config::{Action, Config, DeclaredStep, Probe, Project};
-use crate::model::{Need, Problem, Result};
-use crate::process::{CALLED_FROM_VARIABLE, Expanded, Invocation, ROOT_VARIABLE, command_line, lookup};
+use crate::model::{BUILD, Need, Problem, Result};
+use crate::process::{Expanded, Invocation, command_line, lookup};
 use crate::tools::cargo::CargoInvocation;
 use crate::tools::npm::package::Packages;
+use crate::worktrees::{Port, WorktreeVariables};
 
 pub(super) const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(3600);
 
@@ -49,6 +50,8 @@ struct StepInputs {
     extra_args: Vec<OsString>,
     /// The `MARSHAL_SLOT_*` and `MARSHAL_FENCE_*` variables that the step is given.
     slot_variables: BTreeSet<String>,
+    /// The ports of its services, and of the steps that it cleans up after.
+    other_ports: Vec<Port>,
     /// Whether it depends on a step or cleans up after one. That step may create its folder or its program.
     has_prerequisite: bool,
     /// Whether it follows another step on the command line. That step may create its program.
@@ -70,15 +73,18 @@ impl<'a> StepBuilder<'a> {
     pub(super) fn build(&mut self, placed: &PlacedStep, earlier: &[Step]) -> Result<BuiltStep> {
         let PlacedStep { instance, declared, links, .. } = placed;
         let extra_args = instance.call.parameters.extra_args;
-        // A step also sees the slots of its services, and of the steps that it cleans up after.
+        // A step also sees the slots and the ports of its services, and of the steps that it cleans up after.
         let mut slot_variables = self.own_slot_variables(declared);
+        let mut other_ports = Vec::new();
         for index in links.services.iter().copied().chain(links.cleaned_up_steps(earlier)) {
             slot_variables.extend(earlier[index].needs.iter().flat_map(Need::variables));
+            other_ports.extend(earlier[index].ports.iter().cloned());
         }
         let inputs = StepInputs {
             declared: instance.call.declared,
             extra_args: extra_args.to_vec(),
             slot_variables,
+            other_ports,
             has_prerequisite: !links.after.is_empty() || links.cleans_up_after.is_some(),
             follows_another: links.follows.is_some(),
         };
@@ -86,6 +92,14 @@ impl<'a> StepBuilder<'a> {
         self.built.insert(inputs, result.clone());
         let mut built = result?;
         built.step.links = links.clone();
+        if declared.service.as_ref().is_some_and(|service| service.is_reusable) {
+            service_reuse::make_reusable(
+                &mut built.step,
+                declared,
+                earlier,
+                &self.resolver.worktree.name()?,
+            )?;
+        }
         // A step may run what the steps before it have built. A group only passes their folders on.
         for before in
             links.after.iter().map(|&index| &earlier[index]).filter(|before| before.service.is_none())
@@ -96,9 +110,10 @@ impl<'a> StepBuilder<'a> {
     }
 
     /// Returns a substitute for a step that cannot be built, so that the steps after it can still be checked.
-    pub(super) fn placeholder(&self, placed: &PlacedStep) -> Step {
+    pub(super) fn placeholder(&mut self, placed: &PlacedStep) -> Step {
         Step {
             needs: self.unscoped_needs(placed.declared).collect(),
+            ports: self.ports(&placed.declared.needs).unwrap_or_default(),
             links: placed.links.clone(),
             ..Step::default()
         }
@@ -116,8 +131,9 @@ impl<'a> StepBuilder<'a> {
     pub(super) fn standalone_command(&mut self, declared: &DeclaredStep) -> Option<CargoInvocation> {
         let mut invocation = self.invocation(declared, &[])?;
         let slot_variables = self.own_slot_variables(declared);
+        let worktree_variables = self.resolver.worktree.variables([]).ok()?;
         let values = self
-            .variables(declared, &invocation, &slot_variables)
+            .variables(declared, &invocation, &slot_variables, &worktree_variables)
             .and_then(|mut variables| variables.expand_all());
         invocation.env = variables_with_values(&values.unwrap_or_default());
         Some(CargoInvocation::new(invocation))
@@ -140,12 +156,29 @@ impl<'a> StepBuilder<'a> {
             }
             step.warm_start = WarmStart::of(self.config);
             step.is_quiet = command.is_quiet();
+            step.builds = command.may_build() || step.needs.iter().any(|need| need.name() == BUILD);
         }
         step.measured = self.resolver.measured(declared_needs, &step.needs, command);
         if step.paced().is_some() || step.warm_start.is_some() {
             step.users_wrapper = command.map_or(Some(WrapperSettings::default()), WrapperSettings::of);
         }
         Ok(())
+    }
+
+    /// Gives the step its own ports, and the variables for those, for `other_ports` and for its worktree's name.
+    pub(super) fn add_ports(
+        &mut self,
+        step: &mut Step,
+        needs: &[DeclaredNeed],
+        other_ports: &[Port],
+    ) -> Result<()> {
+        step.ports = self.ports(needs)?;
+        step.worktree_variables = self.resolver.worktree.variables(other_ports.iter().chain(&step.ports))?;
+        Ok(())
+    }
+
+    fn ports(&mut self, needs: &[DeclaredNeed]) -> Result<Vec<Port>> {
+        self.resolver.worktree.ports(needs.iter().map(|need| need.resource.as_str()))
     }
 
     /// Returns the jobserver for a command that may borrow CPUs, unless it has its own number of jobs.
@@ -174,7 +207,10 @@ impl<'a> StepBuilder<'a> {
         let Some(mut invocation) = self.invocation(declared, extra_args) else {
             return Ok(BuiltStep { step, cargo: None });
         };
-        let mut variables = self.variables(declared, &invocation, slot_variables)?;
+        self.add_ports(&mut step, &declared.needs, &inputs.other_ports)?;
+        step.had_folder = invocation.folder().is_dir();
+        let mut variables =
+            self.variables(declared, &invocation, slot_variables, &step.worktree_variables)?;
         let values = variables.expand_all()?;
         invocation.env = variables_with_values(&values);
         if let Some(service) = &declared.service {
@@ -199,7 +235,7 @@ impl<'a> StepBuilder<'a> {
                 extra: extra_args,
                 variables: &values,
                 scripts,
-                called_from: &self.config.here,
+                from_marshal: self.given_variables(&step.worktree_variables),
                 slots: slot_variables,
             };
             step.outputs = files.outputs.clone();
@@ -248,6 +284,7 @@ impl<'a> StepBuilder<'a> {
         declared: &'v DeclaredStep,
         invocation: &Invocation,
         slot_variables: &'v BTreeSet<String>,
+        worktree: &'v WorktreeVariables,
     ) -> Result<StepVariables<'v>>
     where
         'a: 'v,
@@ -255,10 +292,15 @@ impl<'a> StepBuilder<'a> {
         let shared = &self.config.variables;
         let shared_dotenv = self.dotenv.read(self.config.root(), &shared.dotenv)?;
         let own_dotenv = self.dotenv.read(invocation.folder(), &declared.variables.dotenv)?;
-        let folders =
-            [(CALLED_FROM_VARIABLE, self.config.here.as_path()), (ROOT_VARIABLE, self.config.root())];
         let layers = [(shared, shared_dotenv), (&declared.variables, own_dotenv)];
-        Ok(StepVariables::new(layers, slot_variables, folders))
+        Ok(StepVariables::new(layers, slot_variables, self.given_variables(worktree)))
+    }
+
+    fn given_variables<'v>(&self, worktree: &'v WorktreeVariables) -> GivenVariables<'v>
+    where
+        'a: 'v,
+    {
+        GivenVariables { called_from: &self.config.here, root: self.config.root(), worktree }
     }
 
     fn own_slot_variables(&self, declared: &DeclaredStep) -> BTreeSet<String> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,11 +12,12 @@ use crate::config::Config;
 use crate::config::service::{Probe, Service};
 use crate::files::EarlierStep;
 use crate::files::up_to_date::{TrackedFiles, UpToDateCheck};
-use crate::model::{Need, Problem, WorkKind};
+use crate::model::{Digest, Need, Problem, WorkKind};
 use crate::process::invocation::Invocation;
 use crate::queue::{Queue, Request};
 use crate::team::Server;
 use crate::tools::cargo::{CargoInvocation, SharedTarget};
+use crate::worktrees::{Port, Worktree, WorktreeVariables};
 
 /// Everything that a run will do, with nothing left to look up. A job's supervisor is sent a serialized copy.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,6 +36,12 @@ pub(crate) struct Plan {
     pub(crate) root: OsString,
     /// The team's server. This is `None` unless some step needs a resource with the scope `team`.
     pub(crate) server: Option<Server>,
+    /// This is `None` for a command that is wrapped outside any project.
+    pub(crate) worktree: Option<Worktree>,
+    /// The process that made the plan, and its callers.
+    pub(crate) callers: Vec<u32>,
+    /// The value of `gc.keep-free`.
+    pub(crate) keep_free_bytes: Option<u64>,
     /// The warnings are shown to whoever asked for the plan, so a supervisor is not sent them.
     #[serde(skip)]
     pub(crate) warnings: Vec<Problem>,
@@ -52,6 +60,11 @@ pub(crate) struct Step {
     #[serde(skip)]
     pub(crate) as_typed: Option<String>,
     pub(crate) needs: Vec<Need>,
+    /// The ports among its own needs.
+    pub(crate) ports: Vec<Port>,
+    pub(crate) worktree_variables: WorktreeVariables,
+    /// Whether the command's folder existed when the plan was made.
+    pub(crate) had_folder: bool,
     pub(crate) links: Links,
     /// The services that, once they have started, stay up until this step has ended.
     pub(crate) awaited_by: Vec<usize>,
@@ -83,6 +96,8 @@ pub(crate) struct Step {
     pub(crate) warm_start: Option<WarmStart>,
     /// Whether the command is a cargo that was told to be quiet. Marshal then adds no line about its build.
     pub(crate) is_quiet: bool,
+    /// Whether the command is a cargo that may compile, or needs `build`.
+    pub(crate) builds: bool,
     pub(crate) measured: Option<Measured>,
     /// This is set if the step's compilers go through marshal, to be paced or reused.
     pub(crate) users_wrapper: Option<WrapperSettings>,
@@ -206,6 +221,18 @@ impl Plan {
 
     pub(crate) fn needs(&self) -> impl Iterator<Item = &Need> {
         self.steps.iter().flat_map(|step| &step.needs)
+    }
+
+    /// Returns the folders that the plan's builds write in.
+    pub(crate) fn build_folders(&self) -> Vec<PathBuf> {
+        let mut folders = BTreeSet::new();
+        for step in self.steps.iter().filter(|step| step.builds) {
+            match step.shared_targets.as_slice() {
+                [] => folders.extend(step.invocation.as_ref().map(Invocation::folder)),
+                targets => folders.extend(targets.iter().map(SharedTarget::folder)),
+            }
+        }
+        folders.into_iter().map(PathBuf::from).collect()
     }
 
     /// Returns the longest `max_wait` of any command but the clean-up steps, or `None` if one has no limit.
@@ -339,9 +366,19 @@ impl Step {
         self.service.as_ref().map_or(&[], |service| &service.dependents)
     }
 
+    /// Returns whether the step is a service that other steps may be using, of this run or of another. Marshal then
+    /// decides when it ends, so it must not get the terminal's Ctrl-C.
+    pub(crate) fn may_have_users(&self) -> bool {
+        !self.dependents().is_empty() || self.reuse_key().is_some()
+    }
+
     /// Returns whether the step is a persistent service, which runs until it is stopped.
     pub(crate) fn is_persistent(&self) -> bool {
         self.service.as_ref().is_some_and(|service| service.is_persistent)
+    }
+
+    pub(crate) fn reuse_key(&self) -> Option<Digest> {
+        self.service.as_ref()?.reuse_key
     }
 
     pub(crate) fn probe(&self) -> Option<&Probe> {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::invocation::ROOT_VARIABLE;
+use super::invocation::{CHECKOUT_VARIABLE, ROOT_VARIABLE};
 use super::script::SCRIPTS_VARIABLE;
 use crate::sys::debug_log::LOG_VARIABLE;
 
@@ -11,7 +11,8 @@ use crate::sys::debug_log::LOG_VARIABLE;
 pub(crate) const SHELL_VARIABLES: [&str; 3] = ["_", "OLDPWD", "SHLVL"];
 
 /// Marshal sets these for each command, withholds them from a job, or only logs by them.
-const RUN_VARIABLES: [&str; 10] = [
+const RUN_VARIABLES: [&str; 11] = [
+    CHECKOUT_VARIABLE,
     LOG_VARIABLE,
     ROOT_VARIABLE,
     SCRIPTS_VARIABLE,

@@ -33,6 +33,8 @@ pub(crate) enum Role {
     Supervisor,
     /// Removes old jobs and history.
     Pruner,
+    /// Frees disk for `gc.keep-free`.
+    Collector,
 }
 
 /// A helper that has been started. Dropping this value leaves the process running.
@@ -43,13 +45,14 @@ pub(crate) struct Helper {
 }
 
 impl Role {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::OutputDrainer,
         Self::Watchdog,
         Self::CleanUpWatcher,
         Self::LeaseHolder,
         Self::Supervisor,
         Self::Pruner,
+        Self::Collector,
     ];
 
     /// The role that a first argument names, if it names one.
@@ -65,12 +68,13 @@ impl Role {
             Self::LeaseHolder => "__lease-holder",
             Self::Supervisor => "__supervise",
             Self::Pruner => "__prune",
+            Self::Collector => "__collect",
         }
     }
 
     /// Whether the helper must also survive a kill of all of the caller's descendants.
     fn is_orphaned(self) -> bool {
-        matches!(self, Self::CleanUpWatcher | Self::Supervisor | Self::Pruner)
+        matches!(self, Self::CleanUpWatcher | Self::Supervisor | Self::Pruner | Self::Collector)
     }
 
     fn command(self) -> io::Result<Command> {
@@ -81,7 +85,7 @@ impl Role {
         command.arg0("cargo-marshal").arg(self.argument());
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         // These never resolve a relative path, and must keep no folder busy.
-        if matches!(self, Self::OutputDrainer | Self::Watchdog | Self::Pruner) {
+        if matches!(self, Self::OutputDrainer | Self::Watchdog | Self::Pruner | Self::Collector) {
             command.current_dir("/");
         }
         Ok(command)
@@ -170,7 +174,7 @@ fn read_pid(mut pipe: PipeReader) -> io::Result<Pid> {
 
 impl Helper {
     /// Kills and reaps a helper that is no longer needed.
-    pub(super) fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         // A helper that has ended may have been reaped with the other children, and its pid reused.
         if let Some(child) = &mut self.child
             && let Ok(None) = child.try_wait()

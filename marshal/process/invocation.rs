@@ -13,6 +13,9 @@ pub(crate) const ROOT_VARIABLE: &str = "MARSHAL_ROOT";
 /// The folder in which marshal was started.
 pub(crate) const CALLED_FROM_VARIABLE: &str = "MARSHAL_CALLED_FROM";
 
+/// The name of the worktree, which is unique on the machine.
+pub(crate) const CHECKOUT_VARIABLE: &str = "MARSHAL_CHECKOUT";
+
 /// A command with nothing left to resolve but its lanes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Invocation {

@@ -19,7 +19,6 @@ pub(crate) mod terminal;
 pub(crate) mod trace;
 pub(crate) mod tree;
 pub(crate) mod usage;
-pub(crate) mod watchdog;
 
 pub(crate) use expanded::{Expanded, GrantVariables};
 pub(crate) use invocation::{CALLED_FROM_VARIABLE, Invocation, ROOT_VARIABLE, command_line};

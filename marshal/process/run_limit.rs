@@ -1,13 +1,9 @@
 //! `max-run`: a limit on the time that a command runs, less the time that marshal is suspended or
 //! the command's compilers are held back.
 
-use std::io;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::signals::times_resumed;
-use super::watchdog::Watchdog;
-use crate::model::TicketId;
 
 /// The clock is read at least this often. So of an interval in which marshal was suspended, no more than
 /// this was running time.
@@ -22,21 +18,21 @@ pub(crate) struct RunLimit {
     spent: Duration,
     last_checked: Instant,
     times_resumed: u32,
-    /// The watchdog enforces the limit if marshal is killed.
-    watchdog: Watchdog,
+    /// Whether some time has not counted, since `take_correction` was last called.
+    is_corrected: bool,
 }
 
 impl RunLimit {
-    /// Starts the count. `command` must be spawned right afterwards.
-    pub(crate) fn arm(length: Duration, ticket: TicketId, command: &mut Command) -> io::Result<Self> {
-        let watchdog = Watchdog::start(length, ticket, command)?;
-        Ok(Self {
+    /// Starts the count.
+    pub(crate) fn start(length: Duration) -> Self {
+        let last_checked = Instant::now();
+        Self {
             length,
             spent: Duration::ZERO,
-            last_checked: Instant::now(),
+            last_checked,
             times_resumed: times_resumed(),
-            watchdog,
-        })
+            is_corrected: false,
+        }
     }
 
     pub(crate) fn is_up(&mut self) -> bool {
@@ -48,7 +44,7 @@ impl RunLimit {
             self.spent += interval;
         } else {
             self.spent += interval.min(MAX_INTERVAL);
-            self.update_watchdog();
+            self.is_corrected = true;
         }
         self.left().is_zero()
     }
@@ -57,7 +53,7 @@ impl RunLimit {
     /// being taken off twice.
     pub(crate) fn give_back(&mut self, length: Duration) {
         self.spent = self.spent.saturating_sub(length.min(MAX_GIVEN_BACK));
-        self.update_watchdog();
+        self.is_corrected = true;
     }
 
     /// How soon `is_up` must be asked again.
@@ -69,7 +65,8 @@ impl RunLimit {
         self.length.saturating_sub(self.spent)
     }
 
-    fn update_watchdog(&mut self) {
-        self.watchdog.set_time_left(self.left());
+    /// Returns the time that is left, if that is more than a plain clock would say since the last call.
+    pub(crate) fn take_correction(&mut self) -> Option<Duration> {
+        std::mem::take(&mut self.is_corrected).then(|| self.left())
     }
 }

@@ -63,6 +63,8 @@ fn new_ticket(request: &Request, shape: Shape, team_needs: Vec<Need>) -> io::Res
         pid_namespace: platform::pid_namespace(),
         max_wait_ms: request.timeout.and_then(|timeout| timeout.as_millis().try_into().ok()),
         team_needs,
+        callers: request.callers.clone(),
+        worktree_key: request.worktree_key,
     };
     Ok(Ticket { name, shape, owner, grant: None })
 }

@@ -46,6 +46,8 @@ impl Queue {
     pub(crate) fn canonicalize_place(&self, resource: &mut Resource, sighting: NewPlace) {
         if matches!(resource.scope, AnyScope::Known(Scope::Repo | Scope::Checkout))
             && let Some(path) = &mut resource.folder
+            // The place of a port is its worktree's name.
+            && Path::new(path).is_absolute()
             && let Some(identity) = identity(&*path)
             && let Ok(Some(first)) = self.first_path(path, &identity, sighting)
         {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::Error;
-use crate::model::{MEMORY, Moment, Need, TicketId, UsageEstimate};
+use crate::model::{MEMORY, Moment, Need, TicketId, UsageEstimate, WorktreeKey};
 use crate::policy;
 use crate::sys::process_info::ANCESTORS_VARIABLE;
 
@@ -34,6 +34,8 @@ pub struct Request {
     pub(super) since: Option<Moment>,
     /// For a clean-up step, the tickets of the steps that it cleans up after, nearest first.
     pub(super) cleans_up_after: Option<Vec<TicketId>>,
+    pub(super) callers: Vec<u32>,
+    pub(super) worktree_key: Option<WorktreeKey>,
 }
 
 impl Request {
@@ -54,6 +56,8 @@ impl Request {
             usage_estimate: None,
             since: None,
             cleans_up_after: None,
+            callers: Vec::new(),
+            worktree_key: None,
         }
     }
 
@@ -81,6 +85,11 @@ impl Request {
     /// Marks the request as part of a job that is nested in the runs `inside`, and in no others.
     pub(crate) fn for_job(self, job: Uuid, inside: &[TicketId]) -> Self {
         Self { job: Some(job), ancestors: inside.to_vec(), ..self }
+    }
+
+    /// Names the processes and the worktree that the run is for, so that others can tell when it is an orphan.
+    pub(crate) fn on_behalf_of(self, callers: &[u32], worktree_key: Option<WorktreeKey>) -> Self {
+        Self { callers: callers.to_vec(), worktree_key, ..self }
     }
 
     /// Marks the label as a command line, whose arguments must not leave this machine.

@@ -6,9 +6,9 @@ use super::agents::{Agent, all_profiles};
 use super::user_file::resolve_links;
 use crate::config::user_file_path;
 use crate::model::{Problem, Result};
-use crate::pace::wrapper_path::cache_folder;
 use crate::queue::{Queue, faults};
 use crate::shim::link;
+use crate::sys::files::cache_folder;
 
 /// The folders that are written into settings files are text, since those files are.
 pub(super) struct Folders {

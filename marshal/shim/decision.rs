@@ -16,6 +16,7 @@ use crate::plan::{Overrides, Plan, Planner, ShimStep, WarmStart};
 use crate::process::Invocation;
 use crate::queue::Queue;
 use crate::tools::cargo::{CargoInvocation, SharedTarget};
+use crate::worktrees::Access;
 
 const ALREADY_QUEUED: &str = "it runs inside a run that already holds its resources";
 
@@ -87,8 +88,8 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
     };
     let has_team_need = queue_settings.needs.iter().flatten().any(is_team_wide);
     let ShimCommand { command, cargo_run, .. } = command;
-    match Planner::new(&config, Overrides::default()).shimmed(ShimStep { command, queue_settings, cargo_run })
-    {
+    let mut planner = Planner::new(&config, Overrides::default()).with_access(Access::Record);
+    match planner.shimmed(ShimStep { command, queue_settings, cargo_run }) {
         Err(problem) if has_team_need => Ok(ShimDecision::Refuse(problem)),
         planned => Ok(ShimDecision::Queue(Box::new(planned?))),
     }
@@ -121,7 +122,7 @@ pub(crate) fn discard_shared_builds(real: &Path, args: &[OsString]) -> Result<()
 /// Decides about a command that takes no slot. It must still wait for a target folder that it shares.
 fn without_needs(config: &Config, command: ShimCommand, reason: &str) -> Result<ShimDecision> {
     let ShimCommand { command, cargo_run, .. } = command;
-    let mut planner = Planner::new(config, Overrides::default());
+    let mut planner = Planner::new(config, Overrides::default()).with_access(Access::Record);
     if !command.is_cargo() || planner.shared_targets(&command).is_empty() {
         return pass_through(reason);
     }

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use etcetera::BaseStrategy;
 use nix::libc;
 
 /// Shells take the low descriptors for themselves, and Node closes them.
@@ -13,6 +14,11 @@ const HIGH_DESCRIPTOR: libc::c_int = 100;
 pub(crate) fn free_disk(folder: &Path) -> Option<u64> {
     let disk = folder.ancestors().find_map(|folder| nix::sys::statvfs::statvfs(folder).ok())?;
     u64::try_from(u128::from(disk.blocks_available()) * disk.fragment_size() as u128).ok()
+}
+
+/// Marshal's folder in the user's cache, which a sandbox cannot write.
+pub(crate) fn cache_folder() -> Option<PathBuf> {
+    Some(etcetera::base_strategy::Xdg::new().ok()?.cache_dir().join("marshal"))
 }
 
 /// A path as people write it, with `~` for their home.

@@ -53,10 +53,20 @@ fn expected_roots(common: &Path) -> Vec<PathBuf> {
         .find_map(|file| configured_worktree(&fs::read(common.join(file)).ok()?));
     let mut roots = vec![common.join(configured.unwrap_or("..".into()))];
     for linked in fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten() {
-        let dot_git = read_path(&linked.path().join("gitdir"), b"");
-        roots.extend(dot_git.as_deref().and_then(Path::parent).map(Path::to_owned));
+        roots.extend(linked_root(&linked.path()));
     }
     roots
+}
+
+/// Returns the folder in which the repository keeps track of a worktree that `git worktree add` has made.
+pub(crate) fn linked_entry(worktree: &Path) -> Option<PathBuf> {
+    let own = own_folder(worktree).canonicalize().ok()?;
+    own.join("commondir").exists().then_some(own)
+}
+
+/// Returns where such an `entry` expects its worktree.
+pub(crate) fn linked_root(entry: &Path) -> Option<PathBuf> {
+    read_path(&entry.join("gitdir"), b"")?.parent()?.canonicalize().ok()
 }
 
 /// Returns the value of `core.worktree` in the text of a git config.

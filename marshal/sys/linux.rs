@@ -1,9 +1,10 @@
 //! The Linux side of `platform`: processes, memory and file systems, mostly read from `/proc`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,9 +15,10 @@ use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getsid};
 use procfs::FromRead;
+use procfs::net::{self, TcpState};
 use procfs::process::{Process, Stat, StatFlags};
 
-use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
+use super::process_info::{self, Environment, LoadedFile, ProcessInfo, ProcessState, ProcessUsage};
 use super::{fail_point, proc_folder};
 
 /// The unit of `ru_maxrss`.
@@ -151,6 +153,29 @@ pub(crate) fn environment(pid: Pid) -> Environment {
 pub(crate) fn open_files(pid: Pid) -> Vec<PathBuf> {
     let descriptors = proc_folder::of(pid).and_then(|folder| fs::read_dir(folder.join("fd")).ok());
     descriptors.into_iter().flatten().flatten().filter_map(|entry| fs::read_link(entry.path()).ok()).collect()
+}
+
+/// The files that a process has mapped into its memory, which include its program and its libraries.
+pub(crate) fn loaded_files(pid: Pid) -> Vec<LoadedFile> {
+    // The file is split as bytes, because one path that is not UTF-8 must not hide the others.
+    let parse = |line: &[u8]| {
+        let mut fields = line.splitn(6, |&byte| byte == b' ').skip(4);
+        let inode = std::str::from_utf8(fields.next()?).ok()?.parse().ok().filter(|&inode| inode != 0)?;
+        Some(LoadedFile { path: OsStr::from_bytes(fields.next()?.trim_ascii_start()).into(), inode })
+    };
+    let mut files: Vec<LoadedFile> =
+        contents(pid, "maps").split(|&byte| byte == b'\n').filter_map(parse).collect();
+    files.dedup_by_key(|file| file.inode);
+    files
+}
+
+/// The processes that listen on a TCP port, as far as this one may see them.
+pub(crate) fn listeners(port: u16) -> Vec<Pid> {
+    let sockets: Vec<PathBuf> = (net::tcp().into_iter().chain(net::tcp6()).flatten())
+        .filter(|socket| socket.state == TcpState::Listen && socket.local_address.port() == port)
+        .map(|socket| format!("socket:[{}]", socket.inode).into())
+        .collect();
+    pids().filter(|&pid| open_files(pid).iter().any(|file| sockets.contains(file))).collect()
 }
 
 fn contents(pid: Pid, file: &str) -> Vec<u8> {

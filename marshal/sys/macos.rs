@@ -8,6 +8,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
 
-use super::process_info::{self, Environment, ProcessInfo, ProcessState, ProcessUsage};
+use super::process_info::{self, Environment, LoadedFile, ProcessInfo, ProcessState, ProcessUsage};
 
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1;
@@ -242,6 +243,17 @@ pub(crate) fn executable(pid: Pid) -> Option<PathBuf> {
     let length = unsafe { libc::proc_pidpath(pid.as_raw(), path.as_mut_ptr().cast(), path.len() as u32) };
     path.truncate(usize::try_from(length).ok().filter(|&length| length > 0)?);
     Some(OsString::from_vec(path).into())
+}
+
+/// Only the process's program is known here, and not its libraries.
+pub(crate) fn loaded_files(pid: Pid) -> Vec<LoadedFile> {
+    let describe = |path: PathBuf| LoadedFile { inode: path.metadata().map_or(0, |file| file.ino()), path };
+    Vec::from_iter(executable(pid).map(describe))
+}
+
+/// The processes that listen on a port are not looked up here.
+pub(crate) fn listeners(_: u16) -> Vec<Pid> {
+    Vec::new()
 }
 
 pub(crate) fn path_of(file: BorrowedFd) -> Option<PathBuf> {

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::unistd::Pid;
@@ -47,6 +48,12 @@ pub(crate) struct ProcessUsage {
     pub(crate) is_runnable: bool,
     /// This is empty unless `platform::lists_children` is true.
     pub(crate) children: Vec<Pid>,
+}
+
+/// A program or a library that a process has loaded.
+pub(crate) struct LoadedFile {
+    pub(crate) path: PathBuf,
+    pub(crate) inode: u64,
 }
 
 /// What a process was given at its last exec: `NAME=value` entries, each ending in a NUL.

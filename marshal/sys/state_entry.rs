@@ -63,6 +63,9 @@ state_entries! {
     SharingLock = "durable.lock", File(Written);
     TargetsLock = "targets.lock", File(Written);
     PlacesLock = "places.lock", File(Written);
+    WorktreesLock = "worktrees.lock", File(Written);
+    /// The process that frees disk in the background holds this, so that there is only one.
+    CollectorLock = "gc.lock", File(Written);
     Ledger = "ledger.json", File(Replaced);
     WaitingTickets = "tickets", OwnedFolder;
     HeldTickets = "held", OwnedFolder;
@@ -92,4 +95,8 @@ state_entries! {
     Places = "places", SharedFolder(Replaced);
     /// Which checkouts have built into each shared target folder.
     Targets = "targets", SharedFolder(Replaced);
+    /// Each worktree's place, name and ports.
+    Worktrees = "worktrees", SharedFolder(Replaced);
+    /// The running services that other runs may use.
+    Services = "services", OwnedFolder;
 }

@@ -47,6 +47,11 @@ impl StatePath {
         Self { full_path: folder.into(), depth: 0 }
     }
 
+    /// An absolute path anywhere, no part of which is followed if it is a link.
+    pub(crate) fn without_links(path: &Path) -> Self {
+        Self { full_path: path.into(), depth: path.iter().count().saturating_sub(1) }
+    }
+
     pub(crate) fn join(&self, name: impl AsRef<Path>) -> Self {
         Self { full_path: self.full_path.join(&name), depth: self.depth + name.as_ref().iter().count() }
     }
@@ -195,6 +200,10 @@ impl StatePath {
             return self.remove();
         }
         self.names()?.iter().try_for_each(|name| self.join(name).remove_tree())?;
+        self.remove_empty_folder()
+    }
+
+    pub(crate) fn remove_empty_folder(&self) -> io::Result<()> {
         self.at(|folder, name| Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?))
     }
 

@@ -68,7 +68,7 @@ impl TeamRequest {
     /// Makes the request from the run's ticket on its own machine.
     pub(super) fn new(local: &Ticket, queue: &Queue) -> Self {
         let label = public_label(&local.owner.label, local.owner.is_label_chosen);
-        let mut owner = TicketOwner { label, ..local.owner.clone() };
+        let mut owner = TicketOwner { label, callers: Vec::new(), worktree_key: None, ..local.owner.clone() };
         let shape = Shape {
             needs: std::mem::take(&mut owner.team_needs),
             usage_estimate: None,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use console::{Alignment, Term, measure_text_width, pad_str};
 
+use super::identity::short_id;
 use super::lone::LoneOutput;
 use super::progress::ProgressDisplay;
 use super::relay::Relay;
@@ -154,7 +155,17 @@ impl<'a> RunView<'a> {
                 self.progress.shell().status(Tone::Good, "Up to date", label);
                 None
             }
-            StepResult::UpToDate | StepResult::Stopped | StepResult::Skipped | StepResult::Unobserved => None,
+            StepResult::FolderGone => {
+                let warning =
+                    Problem::new(format!("the clean-up `{label}` is skipped, since its folder is gone"));
+                self.progress.shell().warn(&warning);
+                None
+            }
+            StepResult::UpToDate
+            | StepResult::Stopped
+            | StepResult::Reused
+            | StepResult::Skipped
+            | StepResult::Unobserved => None,
         };
         if let Some(problem) = reported
             .and_then(|ending| report.problem.clone().or_else(|| reason::ending_problem(label, ending)))
@@ -190,6 +201,25 @@ impl<'a> RunView<'a> {
             text::duration(after)
         );
         self.progress.shell().status(Tone::Good, "Ready", &message);
+    }
+
+    fn show_reusing(&mut self, step: usize, owner: &str) {
+        self.progress.retain(|other| other != step);
+        let label = text::shortened(&self.plan.steps[step].label, MAX_LABEL_WIDTH);
+        self.progress.shell().status(
+            Tone::Good,
+            "Reusing",
+            &format!("{label}, which run {} started", short_id(owner)),
+        );
+    }
+
+    fn show_kept_up(&mut self, step: usize, run: &str) {
+        let label = text::shortened(&self.plan.steps[step].label, MAX_LABEL_WIDTH);
+        let message = format!(
+            "until another run has finished with {label}; `cargo marshal cancel {}` ends it now",
+            short_id(run)
+        );
+        self.progress.shell().status(Tone::Busy, "Waiting", &message);
     }
 
     fn show_reuse(&mut self, step: usize, totals: ReuseTotals) {
@@ -236,6 +266,8 @@ impl Observer for RunView<'_> {
             Event::OutputEnded(step) => self.finish_output(step),
             Event::TerminalRestored(left_in) => self.progress.reset_terminal(left_in),
             Event::Ready { step, after } => self.show_ready(step, after),
+            Event::Reusing { step, owner } => self.show_reusing(step, owner),
+            Event::KeptUp { step, run } => self.show_kept_up(step, run),
             Event::Ended(report) => self.show_end(report),
             Event::Reused { step, totals } => self.show_reuse(step, totals),
             Event::NotStamped { step, cause } => self.warn_not_stamped(step, cause),
@@ -244,6 +276,7 @@ impl Observer for RunView<'_> {
                 self.plan.steps[step].label, settlement.estimate, settlement.resource, settlement.actual
             ))),
             Event::Warning(problem) => self.progress.shell().warn(problem),
+            Event::Note(note) => self.progress.shell().note(note),
             Event::Interrupted => {
                 self.summary.is_interrupted = true;
                 self.progress.record_echo();

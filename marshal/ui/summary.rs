@@ -44,6 +44,8 @@ impl Summary {
         for report in reports {
             let (tone, verb, cause) = match &report.result {
                 StepResult::Skipped => (Tone::Faint, "Skipped", None),
+                StepResult::FolderGone => (Tone::Caution, "Skipped", Some("its folder is gone".to_owned())),
+                StepResult::Reused => (Tone::Good, "Reused", None),
                 StepResult::UpToDate => (Tone::Good, "Up to date", None),
                 StepResult::Stopped | StepResult::Unobserved => (Tone::Good, "Stopped", None),
                 StepResult::Ended(ending) | StepResult::CutShort(ending) => {
@@ -56,7 +58,7 @@ impl Summary {
                 }
             };
             let mut line = label(report.step);
-            if report.result != StepResult::Skipped
+            if !matches!(report.result, StepResult::Skipped | StepResult::Reused)
                 && (report.result != StepResult::UpToDate || !report.waited.is_zero())
             {
                 line += &format!("  waited {}", text::duration(report.waited));

@@ -74,6 +74,10 @@ pub(crate) fn age(since: Timestamp) -> String {
     rough_duration(between(since, Timestamp::now()))
 }
 
+pub(crate) fn ago(moment: Timestamp) -> String {
+    format!("{} ago", age(moment))
+}
+
 pub(crate) fn local_time(moment: Timestamp, format: &str) -> String {
     TimeZone::system().to_datetime(moment).strftime(format).to_string()
 }

@@ -7,9 +7,30 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 /// Each part may use only those after it.
-const LAYERS: [&str; 21] = [
-    "commands", "ui", "setup", "shim", "jobs", "exec", "cache", "pace", "plan", "config", "files", "tools",
-    "history", "team", "queue", "permit", "process", "sys", "policy", "model", "pick",
+const LAYERS: [&str; 23] = [
+    "commands",
+    "ui",
+    "setup",
+    "shim",
+    "jobs",
+    "exec",
+    "gc",
+    "cache",
+    "pace",
+    "plan",
+    "config",
+    "worktrees",
+    "files",
+    "tools",
+    "history",
+    "team",
+    "queue",
+    "permit",
+    "process",
+    "sys",
+    "policy",
+    "model",
+    "pick",
 ];
 
 struct SourceFile {

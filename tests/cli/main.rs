@@ -18,3 +18,4 @@ mod state;
 mod steps;
 #[cfg(feature = "team")]
 mod team;
+mod worktrees;

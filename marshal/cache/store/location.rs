@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::cache::folders::Folders;
 use crate::model::Digest;
-use crate::pace::wrapper_path::cache_folder;
 use crate::queue::Queue;
+use crate::sys::files::cache_folder;
 use crate::sys::{StateEntry, StatePath, agent, git};
 
 /// What a store remembers of the last time that a unit was built. Nobody waits for a unit that has a mark.

@@ -10,12 +10,14 @@
 
 mod claim;
 mod entry;
+mod item;
 mod location;
 mod new_entry;
 mod space;
 
 pub(super) use claim::Claim;
 pub(super) use entry::{Entry, Messages, StoredEntry};
+pub(crate) use item::StoredItem;
 pub(crate) use location::Store;
 pub(super) use location::{Mark, Stores};
 pub(super) use new_entry::{NewEntry, OutputFile};

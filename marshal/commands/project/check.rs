@@ -72,6 +72,7 @@ struct ResourceSettings {
     /// Whether only busy holders count toward the capacity.
     auto: bool,
     exclusive: bool,
+    ports: Option<String>,
     min_free_memory: Option<u64>,
     min_free_disk: Option<u64>,
     windows: Vec<WindowSettings>,
@@ -106,6 +107,7 @@ impl ResourceSettings {
             min_free_memory: limits.min_free.memory,
             min_free_disk: limits.min_free.disk,
             exclusive: limits.exclusive,
+            ports: declared.ports().map(|range| range.to_string()),
             windows: limits.windows.iter().map(window).collect(),
             tolerance: limits.tolerance,
             set_by: declared.origins().into_iter().map(|(key, origin)| (key, origin.clone())).collect(),
@@ -170,6 +172,7 @@ fn setting_text(key: ResourceKey, settings: &ResourceSettings) -> String {
         ResourceKey::MinFreeMemory => settings.min_free_memory.map(text::size).unwrap_or_default(),
         ResourceKey::MinFreeDisk => settings.min_free_disk.map(text::size).unwrap_or_default(),
         ResourceKey::Exclusive => settings.exclusive.to_string(),
+        ResourceKey::Ports => settings.ports.clone().unwrap_or_default(),
         ResourceKey::Tolerance => settings.tolerance.to_string(),
         ResourceKey::Windows => {
             let windows =

@@ -19,6 +19,7 @@ use crate::model::{Problem, Result, exit};
 use crate::plan::{OnFailure, Overrides, Plan, Planner};
 use crate::process::signals;
 use crate::ui::{self, RunView, Verbosity};
+use crate::worktrees::Access;
 
 pub(crate) const EXAMPLES: &str = "\
 Examples:
@@ -129,7 +130,8 @@ impl RunArgs {
 
     fn make_plan(&self, context: &Context) -> Result<Plan> {
         let config = context.load_config()?;
-        let mut planner = Planner::new(&config, self.overrides());
+        let access = if self.dry_run { Access::Preview } else { Access::Record };
+        let mut planner = Planner::new(&config, self.overrides()).with_access(access);
         let misuse =
             |message| Err(Problem::new(message).help("as in `cargo marshal run --resource NAME -- COMMAND`"));
         match (self.needs.resources.as_slice(), self.steps.as_slice(), self.rest.as_slice()) {

@@ -47,6 +47,7 @@ pub(super) enum Would {
     Wait,
     BeRefused,
     BeUpToDate,
+    BeReused,
     Skip,
 }
 
@@ -88,6 +89,7 @@ impl PlannedStep {
         let (would, blocked) = match prediction {
             Prediction::Starts => (Would::Run, None),
             Prediction::UpToDate => (Would::BeUpToDate, None),
+            Prediction::Reused => (Would::BeReused, None),
             Prediction::NotNeeded => (Would::Skip, None),
             Prediction::Waits(blocked) => (Would::Wait, Some(blocked)),
             Prediction::Refused(blocked) => (Would::BeRefused, Some(blocked)),
@@ -152,6 +154,7 @@ pub(super) fn print_plan(shell: Shell, reply: &PlanReply) -> Result<()> {
             Would::Wait => (Tone::Caution, "Would wait"),
             Would::BeRefused => (Tone::Bad, "Refused"),
             Would::BeUpToDate => (Tone::Faint, "Up to date"),
+            Would::BeReused => (Tone::Good, "Would reuse"),
             Would::Skip => (Tone::Faint, "Would skip"),
         };
         let verb = shell.out.paint(tone, &format!("{verb:>VERB_WIDTH$}"));

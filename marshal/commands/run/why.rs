@@ -101,6 +101,9 @@ fn print_answer(shell: Shell, reply: &WhyReply) -> Result<()> {
                 shell.line(&format!("`{name}` is up to date, {UNLESS_CHANGED}"))?
             }
             (Would::BeUpToDate, _) => shell.line(&format!("`{name}` is up to date"))?,
+            (Would::BeReused, _) => {
+                shell.line(&format!("`{name}` is already running, and would be reused"))?
+            }
             (Would::BeRefused, Some(blocked)) => shell.line(&format!(
                 "`{name}` would be refused, before any step starts: {}",
                 reason::sentence(blocked)

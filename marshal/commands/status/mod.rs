@@ -2,6 +2,7 @@
 //! `page` turns it into text.
 
 mod command;
+mod orphan;
 mod page;
 mod query;
 mod resources;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::orphan::OrphanFields;
 use super::query::{CpuStatus, StatusReply};
 use super::resources::{ResourceStatus, WaiterStatus};
 use super::usage::{HolderState, HolderStatus};
@@ -27,7 +28,14 @@ pub(super) fn render(shell: Shell, reply: &StatusReply) -> String {
     if !reply.others.is_empty() {
         let mut table = Table::default();
         for other in &reply.others {
-            add_party(&mut table, (Tone::Busy, "runs".to_owned()), &other.party, String::new(), Some(other));
+            add_party(
+                &mut table,
+                (Tone::Busy, "runs".to_owned()),
+                &other.party,
+                String::new(),
+                Some(other),
+                other.orphan,
+            );
         }
         sections.push(heading(palette, "other runs", "") + &table.render_within(palette, 2, &fit(&[2])));
     }
@@ -137,15 +145,22 @@ fn details(status: &ResourceStatus, palette: Palette) -> String {
             (Tone::Good, "holds".to_owned()),
             &holder.party,
             Some(holder),
+            holder.orphan,
             holder.blocked.as_ref().map(reason::yielding),
         )
     });
     let waiters = status.waiters.iter().enumerate().map(|(index, waiter)| {
-        ((Tone::Caution, text::ordinal(index + 1)), &waiter.party, None, Some(waiter_reason(waiter)))
+        (
+            (Tone::Caution, text::ordinal(index + 1)),
+            &waiter.party,
+            None,
+            waiter.orphan,
+            Some(waiter_reason(waiter)),
+        )
     });
     let (mut table, mut last_reason) = (Table::default(), None);
-    for (role, party, holder, why) in holders.chain(waiters) {
-        add_party(&mut table, role, party, units(party), holder);
+    for (role, party, holder, orphan, why) in holders.chain(waiters) {
+        add_party(&mut table, role, party, units(party), holder, orphan);
         // Consecutive rows that have the same reason show it once, under the first of them.
         if why != last_reason
             && let Some(why) = &why
@@ -177,6 +192,7 @@ fn add_party(
     party: &Party,
     units: String,
     holder: Option<&HolderStatus>,
+    orphan: OrphanFields,
 ) {
     let cpus = holder.and_then(|holder| match holder.state? {
         HolderState::Busy => Some(format!("{:.1} CPUs", holder.cpus?)),
@@ -201,6 +217,9 @@ fn add_party(
     let origin = identity::origin(party.cwd.as_deref().unwrap_or_default(), &party.provenance, process, room);
     if !origin.is_empty() {
         table.remark(ID_COLUMN, Tone::Faint, origin);
+    }
+    if let Some(remark) = orphan.remark() {
+        table.remark(ID_COLUMN, Tone::Caution, remark);
     }
 }
 

@@ -102,7 +102,7 @@ impl StatusQuery {
     pub(super) fn read(&mut self) -> Result<StatusReply> {
         let mut inspection = self.queue.inspect()?;
         let (mut jobs, mut warnings) = JobStore(&self.queue).living()?;
-        let usage = UsageQuery::new(&self.queue, inspection.now);
+        let usage = UsageQuery::new(&self.queue, &inspection);
         let (mut team_needs, local_needs): (Vec<Need>, Vec<Need>) =
             self.declared.iter().cloned().partition(|need| need.resource.is_team_wide());
         let is_asked_for = |ticket: &&Ticket| {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::orphan::OrphanFields;
 use super::usage::{HolderStatus, UsageQuery};
 use crate::commands::fields::{ResourceFields, WindowStatus};
 use crate::model::{ClosedGate, LaneSet, Limits, Measure, Need, Party, Resource, WaitReason, run_id};
@@ -42,6 +43,8 @@ pub(super) struct WaiterStatus {
     /// This is `None` if the waiter is suspended or about to start.
     pub(super) blocked: Option<WaitReason>,
     pub(super) suspended: bool,
+    #[serde(flatten)]
+    pub(super) orphan: OrphanFields,
     /// Whether this is the team's queue, and the waiter's obstacle is on its own machine.
     #[serde(skip)]
     pub(super) is_blocked_locally: bool,
@@ -113,6 +116,7 @@ impl ResourceStatus {
             run: run_id(ticket.owner.job, &ticket.id().to_string()),
             blocked: blocked.clone(),
             suspended: *suspended,
+            orphan: usage.orphan(ticket),
             is_blocked_locally: resource.is_team_wide()
                 && blocked
                     .as_ref()

@@ -1,19 +1,24 @@
 //! What `status` says about the CPUs and the memory that the holders use.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use crate::model::{Clocks, Party, Resource, RunUsage, Ticket, WaitReason};
+use super::orphan::OrphanFields;
+use crate::model::{Clocks, Party, Resource, RunUsage, Ticket, TicketId, WaitReason};
 use crate::pace::compilers::PaceReader;
 use crate::policy;
-use crate::queue::Queue;
 use crate::queue::live_registry::LiveRegistry;
+use crate::queue::{Inspection, Queue};
 use crate::sys::platform;
+use crate::worktrees::orphans::{self, OrphanCause};
 
 /// One reading of what every measured run uses.
 pub(super) struct UsageQuery<'a> {
     queue: &'a Queue,
     now: Clocks,
     pacing: PaceReader<'a>,
+    orphans: BTreeMap<TicketId, OrphanCause>,
 }
 
 /// One holder. Its figures are null if it is not measured, because it has just begun or no marshal runs it.
@@ -30,6 +35,8 @@ pub(super) struct HolderStatus {
     pub(super) memory_bytes: Option<u64>,
     /// Why the holder's compilers wait, and for whom.
     pub(super) blocked: Option<WaitReason>,
+    #[serde(flatten)]
+    pub(super) orphan: OrphanFields,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -57,14 +64,22 @@ pub(super) struct MemoryStatus {
 }
 
 impl<'a> UsageQuery<'a> {
-    pub(super) fn new(queue: &'a Queue, now: Clocks) -> Self {
-        Self { queue, now, pacing: PaceReader::read(queue.folder()) }
+    pub(super) fn new(queue: &'a Queue, inspection: &Inspection) -> Self {
+        let orphans = orphans::among(queue, &Vec::from_iter(inspection.tickets()));
+        Self { queue, now: inspection.now, pacing: PaceReader::read(queue.folder()), orphans }
+    }
+
+    pub(super) fn orphan(&self, ticket: &Ticket) -> OrphanFields {
+        self.orphans.get(&ticket.id()).copied().into()
     }
 
     /// `now` must come from the clock of the ticket's own queue, which may be the team's server.
     pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>, now: Clocks) -> HolderStatus {
-        let unmeasured =
-            HolderStatus { is_clean_up: ticket.owner.is_clean_up, ..ticket.party(resource, now).into() };
+        let unmeasured = HolderStatus {
+            is_clean_up: ticket.owner.is_clean_up,
+            orphan: self.orphan(ticket),
+            ..ticket.party(resource, now).into()
+        };
         let Some(RunUsage { tree, size, .. }) = self.usage_of(ticket) else { return unmeasured };
         let blocked = self.pacing.reason(self.queue, ticket.id());
         let blocked =
@@ -118,6 +133,7 @@ impl From<Party> for HolderStatus {
             cpus: None,
             memory_bytes: None,
             blocked: None,
+            orphan: OrphanFields::default(),
         }
     }
 }

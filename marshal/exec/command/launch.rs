@@ -52,7 +52,7 @@ impl Launch<'_> {
     /// Some watchers end when their stdin does. So a service gets a pipe in place of an empty stdin, and the
     /// caller must keep the returned end open for as long as the service runs.
     pub(super) fn connect_stdin(&self, command: &mut Command) -> io::Result<Option<PipeWriter>> {
-        let inherits = self.step.runs_alone && self.has_stdin;
+        let inherits = self.step.runs_alone && self.has_stdin && !self.step.may_have_users();
         if self.step.service.is_some() && (!inherits || stdin_is_null()) {
             let (reader, writer) = io::pipe()?;
             command.stdin(reader);
@@ -73,6 +73,12 @@ impl Launch<'_> {
         if self.step.name.is_some() {
             command.env("PWD", folder.canonicalize().as_deref().unwrap_or(folder));
             command.env(ROOT_VARIABLE, &self.plan.root);
+        }
+        for (name, value) in &self.step.worktree_variables.0 {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
         }
         command
             .env(CALLED_FROM_VARIABLE, &self.plan.called_from)

@@ -6,6 +6,7 @@ mod output;
 mod probe;
 mod readiness;
 mod running_command;
+pub(super) mod watchdog;
 
 pub(super) use launch::Launch;
 pub(crate) use output::CAPTURED_VARIABLE;

@@ -63,7 +63,7 @@ impl ReadyWatch {
                         let problem = Problem::new(format!(
                             "port {port} was open before the service started, so a stranger would answer"
                         ));
-                        return Err(problem.help("end what listens there, or let the service need a resource that stands for the port"));
+                        return Err(problem.help("end what listens there, or give each worktree a port of its own with a resource that has `ports`"));
                     }
                     port => ProbeState::Port(port),
                 }

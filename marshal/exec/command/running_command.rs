@@ -14,9 +14,11 @@ use super::compile_watch::{self, CompileWatch};
 use super::launch::Launch;
 use super::output::Output;
 use super::readiness::{ReadyWatch, ServiceProgress};
+use super::watchdog::Watchdog;
 use crate::exec::event::Observer;
+use crate::exec::service_reuse::{self, Offer, ReadyService};
 use crate::exec::shim_process::WaitingShim;
-use crate::model::{Ending, Moment, Problem, Result, exit};
+use crate::model::{Ending, Moment, Problem, Result, exit, run_id};
 use crate::pace::lending::Borrower;
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::explain_spawn_failure;
@@ -26,7 +28,6 @@ use crate::process::script;
 use crate::process::signals::{self, Reach};
 use crate::process::terminal::Terminal;
 use crate::process::tree::{self, Orphans, Tree};
-use crate::process::watchdog::Watchdog;
 use crate::queue::Queue;
 
 /// How long output is awaited from a process that outlives the command, such as a `tee` that it wrote through.
@@ -41,8 +42,9 @@ pub(crate) struct RunningCommand {
     is_cargo_run: bool,
     pub(crate) began: Moment,
     limit: Option<RunLimit>,
-    /// A service's watchdog ends it if marshal is killed.
-    _watchdog: Option<Watchdog>,
+    /// This is set while a service with `reuse` is up.
+    offer: Option<Offer>,
+    watchdog: Option<Watchdog>,
     /// A service's stdin stays open for as long as this end of it does.
     _open_stdin: Option<PipeWriter>,
     _script_files: Option<TempDir>,
@@ -101,13 +103,17 @@ impl RunningCommand {
         let compile_watch = step.awaits_its_program().then(|| CompileWatch::new(&mut command));
         let mut usage_monitor = UsageMonitor::new(queue, step, guard.ticket());
         let borrower = Borrower::start(queue, step, invocation, &usage_monitor, &mut command);
-        let limit = step.max_run.map(|length| RunLimit::arm(length, guard.id(), &mut command));
-        let limit = limit.transpose().map_err(|cause| cannot("watch the `max-run`", cause))?;
-        let mut watchdog = None;
-        if !step.dependents().is_empty() {
-            // In a process group of its own, a service survives Ctrl-C until its dependents have cleaned up.
-            let started = Watchdog::start(Duration::ZERO, guard.id(), command.process_group(0));
-            watchdog = Some(started.map_err(|cause| cannot("watch the tree", cause))?);
+        let offer = step.reuse_key().map(|key| {
+            let run = run_id(guard.ticket().owner.job, &guard.id().to_string());
+            Offer::create(queue, key, ReadyService { ticket: guard.id(), run, slots: launch.slots.clone() })
+        });
+        let offer = offer.transpose().map_err(|cause| cannot("share the service", cause))?;
+        let limit = step.max_run.map(RunLimit::start);
+        let watchdog = Watchdog::start(queue, launch, offer.as_ref(), &mut command)
+            .map_err(|cause| cannot("watch the tree", cause))?;
+        if step.may_have_users() {
+            // In a process group of its own, a service survives Ctrl-C until its users have cleaned up.
+            command.process_group(0);
         }
         if step.is_clean_up() {
             signals::ignore_earlier_signal(&mut command);
@@ -132,7 +138,8 @@ impl RunningCommand {
             is_cargo_run: step.cargo_run.is_some(),
             began,
             limit,
-            _watchdog: watchdog,
+            offer,
+            watchdog,
             _open_stdin: open_stdin,
             _script_files: script_files,
             output,
@@ -161,7 +168,12 @@ impl RunningCommand {
         {
             self.measure();
         }
-        if seems_late && self.is_late() {
+        if let (Some(limit), Some(watchdog)) = (&mut self.limit, &self.watchdog)
+            && let Some(time_left) = limit.take_correction()
+        {
+            watchdog.set_time_left(time_left);
+        }
+        if seems_late && self.is_late() && self.close_if_unused() {
             tracing::debug!(pid = %self.pid(), "ending a command that has reached its `max-run`");
             self.terminate(Signal::SIGTERM, Ending::OVERRAN);
         }
@@ -270,6 +282,7 @@ impl RunningCommand {
         if self.exit.is_none() && pid == self.pid() {
             self.is_interrupted |= exit.status.signal() == Some(Signal::SIGINT as i32);
             self.exit = Some((exit, Moment::now()));
+            self.offer = None;
         }
     }
 
@@ -285,6 +298,7 @@ impl RunningCommand {
     pub(crate) fn terminate(&mut self, signal: Signal, ending: Ending) {
         if self.exit.is_none() || self.is_interrupted || self.is_terminating() {
             self.terminated_as.get_or_insert(ending);
+            self.offer = None;
             self.tree.terminate(signal);
         }
     }
@@ -293,6 +307,7 @@ impl RunningCommand {
     pub(crate) fn terminate_by(&mut self, kill_at: Moment, ending: Ending) {
         if !self.is_terminating() {
             self.terminated_as = Some(ending);
+            self.offer = None;
             self.tree.terminate(Signal::SIGTERM);
         }
         self.tree.kill_by(kill_at);
@@ -340,8 +355,15 @@ impl RunningCommand {
         let is_ready = watch.check(progress)?;
         if is_ready {
             self.ready_watch = None;
+            let announced = self.offer.as_ref().map_or(Ok(()), Offer::announce_ready);
+            announced.map_err(|cause| format!("it cannot be shared with other runs: {cause}"))?;
         }
         Ok(is_ready)
+    }
+
+    /// Returns `false` if another run uses this service. Otherwise none can begin to from now on.
+    pub(crate) fn close_if_unused(&self) -> bool {
+        self.offer.as_ref().is_none_or(|offer| service_reuse::close_if_unused(&offer.file))
     }
 
     /// Returns `true` once, when `cargo run` has started the program that it built.
@@ -357,6 +379,13 @@ impl RunningCommand {
     pub(crate) fn move_to_front(&mut self) {
         if let Some(monitor) = &mut self.usage_monitor {
             monitor.move_to_front();
+        }
+    }
+
+    /// Puts the command's compilers behind all others.
+    pub(crate) fn move_to_back(&mut self) {
+        if let Some(monitor) = &mut self.usage_monitor {
+            monitor.move_to_back();
         }
     }
 

@@ -7,6 +7,8 @@ mod checking;
 mod context;
 mod draining;
 mod leases;
+mod orphan_watch;
+mod ports;
 mod queued;
 mod running;
 mod slot;

@@ -51,6 +51,8 @@ impl Queued {
             request = request.cleaning_up_after(tickets.chain(abandoned).collect());
         }
         request = request.awaited_by(context.related.awaited_by.iter().copied());
+        request =
+            request.on_behalf_of(context.run.callers(), plan.worktree.as_ref().map(|worktree| worktree.key));
 
         let waiter = JointWaiter::new(queue, plan.server.as_ref(), &request)?;
         let record = Box::new(new_record(waiter.ticket(), step, history.key));
@@ -82,6 +84,9 @@ impl Queued {
             }
             WaitStatus::Refused(blocked) => self.record.blocked = Some(blocked.clone()),
             WaitStatus::Asleep => {}
+        }
+        if let WaitStatus::Waiting(Wait { blocked: reason, .. }) | WaitStatus::Refused(reason) = &status {
+            run.disk_advice.ask_if_short(run.queue, run.plan, &run.plan.steps[self.step], reason);
         }
         Ok(status)
     }

@@ -8,6 +8,7 @@ use nix::sys::signal::Signal;
 
 use super::context::StepContext;
 use super::leases::{self, LeaseCheck};
+use super::orphan_watch::OrphanWatch;
 use super::queued::{activity, milliseconds};
 use super::slot::Slot;
 use super::starting::describe_launch;
@@ -17,10 +18,11 @@ use crate::exec::command::{CommandEnd, RunningCommand};
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, StepResult, Surface};
 use crate::exec::schedule::{Milestones, Unwanted};
+use crate::exec::stop::Stop;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
 use crate::model::{
-    Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason,
+    Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason, run_id,
     whole_seconds,
 };
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
@@ -28,6 +30,7 @@ use crate::plan::{Step, TargetUse};
 use crate::policy::RunEnd;
 use crate::sys::fail_point;
 use crate::team::{JointGuard, LeaseLoss};
+use crate::worktrees::orphans::OrphanCause;
 
 /// A progress bar gets a new estimate this often, since its command may outlast the last one.
 const ESTIMATE_INTERVAL: Duration = Duration::from_millis(450);
@@ -43,6 +46,8 @@ pub(crate) struct Running {
     /// This is set for a service that ended too soon, and so has failed whatever its exit code.
     service_fault: Option<&'static str>,
     lease_check: LeaseCheck,
+    /// Only a service, and a step whose compilers are paced, do anything about being an orphan.
+    orphan_watch: Option<OrphanWatch>,
 }
 
 impl Running {
@@ -65,6 +70,7 @@ impl Running {
         };
         fail_point::reach("spawn");
         context.run.job_control.after_start();
+        let step = &context.run.plan.steps[index];
         Ok(Box::new(Self {
             command,
             record,
@@ -73,6 +79,7 @@ impl Running {
             unwanted: None,
             service_fault: None,
             lease_check: LeaseCheck::default(),
+            orphan_watch: (step.service.is_some() || step.paced().is_some()).then(OrphanWatch::new),
         }))
     }
 
@@ -85,7 +92,15 @@ impl Running {
     ) -> Option<StepResult> {
         let index = self.activity.step;
         let step = &context.run.plan.steps[index];
-        self.terminate_if_unwanted(context);
+        self.terminate_if_unwanted(milestones, context);
+        match self.orphan_watch.as_mut().and_then(|watch| watch.check(self.command.pid(), context.run)) {
+            Some(OrphanCause::WorktreeGone) if step.service.is_some() => {
+                let fault = Fault::service_down("its worktree has been removed");
+                self.command.terminate(Signal::SIGTERM, Ending::failed(fault));
+            }
+            Some(_) => self.command.move_to_back(),
+            None => {}
+        }
         let loss = leases::first_loss(slot, context);
         if let Some(loss) = &loss {
             self.command.terminate_by(loss.kill_at, Ending::failed(Fault::lease_lost(&loss.cause)));
@@ -149,7 +164,7 @@ impl Running {
         }
     }
 
-    fn terminate_if_unwanted(&mut self, context: &StepContext) {
+    fn terminate_if_unwanted(&mut self, milestones: &mut Milestones, context: &mut StepContext) {
         if !self.command.is_undisturbed() {
             return;
         }
@@ -163,9 +178,17 @@ impl Running {
                 Ending::failed(Fault::service_down(format!("its service `{label}` is down")))
             }
         };
+        self.unwanted = unwanted;
+        let is_forced = context.run.stop() == Some(Stop::Cancelled) || context.run.is_stop_repeated;
+        if unwanted == Some(Unwanted::Unused) && !is_forced && !self.command.close_if_unused() {
+            if !std::mem::replace(&mut milestones.is_kept_up, true) {
+                let run = run_id(self.record.job, &self.record.id);
+                context.run.observer.notify(Event::KeptUp { step: self.activity.step, run: &run });
+            }
+            return;
+        }
         tracing::debug!(step = self.record.step, reason = ?unwanted, "ending a command that is no longer wanted");
         self.command.terminate(Signal::SIGTERM, ending);
-        self.unwanted = unwanted;
     }
 
     fn watch_service(&mut self, slot: &mut Slot, milestones: &mut Milestones, context: &mut StepContext) {

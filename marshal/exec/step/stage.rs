@@ -11,6 +11,7 @@ use super::starting::Starting;
 use crate::exec::command::RunningCommand;
 use crate::exec::context::RunContext;
 use crate::exec::schedule::{StepProgress, StepVerdict};
+use crate::exec::service_reuse::ReusedService;
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::model::{Moment, Staleness};
@@ -31,6 +32,8 @@ pub(crate) enum Stage {
     /// first, or it could be refused because its own run still holds their slots.
     Joining(Box<Queued>),
     Queued(Box<Queued>),
+    /// The step is a service that another run has started. It keeps that from being ended until its dependents are done.
+    Reusing(Box<ReusedService>),
     /// The step has its slot. It waits for its job's baseline, for a step that it cannot run beside, for a
     /// first try of its `ready` command, or for its leases to be confirmed.
     Starting(Box<Starting>),
@@ -71,7 +74,7 @@ impl Stage {
 
     /// Whether the step does something itself, rather than only keep a slot for others.
     pub(crate) fn is_working(&self) -> bool {
-        !matches!(self, Self::Holding(_) | Self::HandingOver { .. } | Self::Done(_))
+        !matches!(self, Self::Reusing(_) | Self::Holding(_) | Self::HandingOver { .. } | Self::Done(_))
     }
 
     pub(crate) fn waiter(&mut self) -> Option<&mut JointWaiter> {
@@ -79,6 +82,10 @@ impl Stage {
             Self::Joining(queued) | Self::Queued(queued) => Some(&mut queued.waiter),
             _ => None,
         }
+    }
+
+    pub(crate) fn reused_service(&self) -> Option<&ReusedService> {
+        if let Self::Reusing(service) = self { Some(service) } else { None }
     }
 
     pub(crate) fn command(&mut self) -> Option<&mut RunningCommand> {

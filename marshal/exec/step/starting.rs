@@ -2,9 +2,11 @@
 
 use super::context::StepContext;
 use super::leases::LeaseCheck;
+use super::ports;
 use crate::config::Probe;
 use crate::exec::command::{EarlyProbe, Launch};
 use crate::model::{Problem, Result, RunRecord};
+use crate::plan::{Plan, Step};
 use crate::team::JointGuard;
 
 pub(crate) struct Starting {
@@ -20,18 +22,19 @@ impl Starting {
         Box::new(Self { record, lease_check: LeaseCheck::default(), early_probe: None, has_probed: false })
     }
 
-    /// Returns `true` once it is known that no other program answers the step's `ready` command.
-    pub(super) fn passes_early_probe(
+    /// Returns `true` once it is known that no other program has the step's ports, or answers its `ready` command.
+    pub(super) fn finds_no_stranger(
         &mut self,
         index: usize,
         guard: &JointGuard,
-        context: &StepContext,
+        context: &mut StepContext,
     ) -> Result<bool> {
-        if !self.has_probed
-            && let Some(Probe::Run(probe)) = context.run.plan.steps[index].probe()
-        {
-            self.has_probed = true;
-            self.early_probe = EarlyProbe::start(probe, &describe_launch(index, guard, context)?);
+        if !std::mem::replace(&mut self.has_probed, true) {
+            let step = &context.run.plan.steps[index];
+            ports::check(step, guard.ticket(), context.run)?;
+            if let Some(Probe::Run(probe)) = step.probe() {
+                self.early_probe = EarlyProbe::start(probe, &describe_launch(index, guard, context)?);
+            }
         }
         if let Some(probe) = &self.early_probe
             && !probe.is_clear()?
@@ -41,6 +44,16 @@ impl Starting {
         self.early_probe = None;
         Ok(true)
     }
+}
+
+/// Whether a clean-up step would run in no folder, or in another worktree that has taken the place of its own.
+pub(super) fn has_lost_its_folder(step: &Step, plan: &Plan) -> bool {
+    let Some(folder) = step.invocation.as_ref().map(|invocation| invocation.folder()) else { return false };
+    (step.had_folder && !folder.is_dir())
+        || plan
+            .worktree
+            .as_ref()
+            .is_some_and(|worktree| folder.starts_with(worktree.root()) && !worktree.is_in_place())
 }
 
 /// Gathers all that the command of the step at `index` is started with.

@@ -13,15 +13,16 @@ use super::queued::Queued;
 use super::running::{Running, needs_slot_after_command};
 use super::slot::Slot;
 use super::stage::Stage;
-use super::starting::Starting;
+use super::starting::{self, Starting};
 use super::target_folders;
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, StepReport, StepResult};
-use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, StepVerdict};
+use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, StepVerdict, Unwanted};
+use crate::exec::service_reuse::{self, ReusedService};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
-use crate::model::{Ending, Moment, Problem, RunRecord, Staleness, WaitReason};
+use crate::model::{Ending, Fault, Moment, Problem, RunRecord, Staleness, WaitReason};
 use crate::plan::Step;
 use crate::policy::RunEnd;
 use crate::queue::WaitStatus;
@@ -67,7 +68,10 @@ impl<'a> StepRun<'a> {
     pub(crate) fn begin(&mut self, context: &mut StepContext) {
         self.stage = match context.run.plan.up_to_date_check(self.index, context.run.queue) {
             Some(check) => self.start_check(Box::new(check), None, context),
-            None => self.enqueue(context),
+            None => match self.join_running_service(context) {
+                Some(service) => self.begin_reusing(service, context),
+                None => self.enqueue(context),
+            },
         };
     }
 
@@ -90,6 +94,7 @@ impl<'a> StepRun<'a> {
             Stage::AwaitingBaseline(check, wait) => self.await_baseline(check, wait, context),
             Stage::Joining(queued) => self.join(queued, context),
             Stage::Queued(queued) => self.wait(queued, context),
+            Stage::Reusing(service) => self.reuse(service, context),
             Stage::Starting(starting) => self.start(starting, context),
             Stage::Running(running) => self.watch(running, context),
             Stage::Draining(draining) => self.drain(draining, context),
@@ -127,7 +132,14 @@ impl<'a> StepRun<'a> {
     }
 
     pub(crate) fn wake_at(&self, run: &RunContext) -> Option<Moment> {
-        self.stage.wake_at(run).into_iter().chain(self.slot.wake_at()).min()
+        let watches_another_run = match self.stage {
+            Stage::Queued(_) => self.step.reuse_key().is_some(),
+            Stage::Reusing(_) => true,
+            Stage::Running(_) => self.milestones.is_kept_up,
+            _ => false,
+        };
+        let next_look = watches_another_run.then(|| Moment::now() + service_reuse::CHECK_INTERVAL);
+        [self.stage.wake_at(run), self.slot.wake_at(), next_look].into_iter().flatten().min()
     }
 
     /// Whether the step must not start, if it has not yet.
@@ -140,9 +152,9 @@ impl<'a> StepRun<'a> {
     }
 
     /// Whether a stop of the run ends the command at once. A clean-up step goes on, and a service is ended
-    /// after its dependents.
+    /// after its users.
     pub(crate) fn ends_with_the_run(&self) -> bool {
-        self.is_cancelled || (!self.step.is_clean_up() && self.step.dependents().is_empty())
+        self.is_cancelled || (!self.step.is_clean_up() && !self.step.may_have_users())
     }
 
     fn start_check(
@@ -232,6 +244,10 @@ impl<'a> StepRun<'a> {
             let record = self.leave_queue(*queued, context);
             return self.fail(problem, Some(record), context);
         }
+        if let Some(service) = self.join_running_service(context) {
+            self.leave_queue(*queued, context);
+            return self.begin_reusing(service, context);
+        }
         // Each waiter may wait a moment for the queue's lock, and a signal must not wait for them all.
         if context.run.signals.are_unread() {
             return Stage::Queued(queued);
@@ -259,6 +275,28 @@ impl<'a> StepRun<'a> {
         match self.check.take_if(|check| has_waited || check.unknown_lane().is_some()) {
             Some(check) => self.start_check(check, Some(wait), context),
             None => self.after_wait(wait, context),
+        }
+    }
+
+    fn join_running_service(&self, context: &StepContext) -> Option<Box<ReusedService>> {
+        ReusedService::join(context.run.queue, self.step.reuse_key()?).map(Box::new)
+    }
+
+    fn begin_reusing(&mut self, service: Box<ReusedService>, context: &mut StepContext) -> Stage {
+        tracing::debug!(step = self.step.name, owner = %service.service.ticket, "reusing a service");
+        self.milestones = Milestones { is_ready: true, is_reused: true, ..self.milestones };
+        context.run.observer.notify(Event::Reusing { step: self.index, owner: &service.service.run });
+        Stage::Reusing(service)
+    }
+
+    fn reuse(&mut self, service: Box<ReusedService>, context: &mut StepContext) -> Stage {
+        if context.schedule.unwanted(self.index) == Some(Unwanted::Unused) {
+            self.end(StepResult::Reused, None, context)
+        } else if service.is_up() {
+            Stage::Reusing(service)
+        } else {
+            let fault = Fault::service_down("the service ended while it was needed");
+            self.end(StepResult::Ended(Ending::failed(fault)), None, context)
         }
     }
 
@@ -290,6 +328,10 @@ impl<'a> StepRun<'a> {
         if !context.schedule.may_start(self.index) {
             return Stage::Starting(Starting::new(starting.record));
         }
+        if self.step.is_clean_up() && starting::has_lost_its_folder(self.step, context.run.plan) {
+            self.slot.release(RunEnd::NeverStarted, context.run);
+            return self.end(StepResult::FolderGone, Some(starting.record), context);
+        }
         let Some(guard) = self.slot.guard() else {
             return self.fail(
                 Problem::new("the step no longer has its slot"),
@@ -297,7 +339,7 @@ impl<'a> StepRun<'a> {
                 context,
             );
         };
-        match starting.passes_early_probe(self.index, guard, context) {
+        match starting.finds_no_stranger(self.index, guard, context) {
             Ok(true) if starting.lease_check.is_complete(&self.slot, context) => {}
             Ok(_) => return Stage::Starting(starting),
             Err(problem) => return self.fail(problem, Some(starting.record), context),
@@ -377,7 +419,8 @@ impl<'a> StepRun<'a> {
     ) -> Stage {
         let ending = report.result.ending();
         tracing::debug!(step = self.step.name, exit_code = ending.exit_code, "the step has ended");
-        let verdict = if ending.is_success() { StepVerdict::Passed } else { StepVerdict::NotPassed };
+        let has_passed = ending.is_success() || report.result == StepResult::FolderGone;
+        let verdict = if has_passed { StepVerdict::Passed } else { StepVerdict::NotPassed };
         self.milestones.is_down |= verdict == StepVerdict::NotPassed;
         if let Some(mut record) = record {
             report.waited = Duration::from_millis(record.waited_ms);

@@ -5,6 +5,7 @@ use crate::exec::context::RunContext;
 use crate::model::{Problem, Result, TicketId};
 use crate::plan::{Step, TargetUse};
 use crate::sys::files::with_tilde;
+use crate::worktrees::marker;
 
 pub(super) fn take_over(step: &Step, ticket: TicketId, run: &mut RunContext) -> Result<()> {
     for target in &step.shared_targets {
@@ -29,6 +30,9 @@ pub(super) fn give_back(step: &Step, slot: &Slot, run: &RunContext) {
     if slot.guard().is_some_and(|guard| !guard.ticket().has_built()) {
         for target in &step.shared_targets {
             let _ = target.give_back(run.queue);
+            if let Some(worktree) = &run.plan.worktree {
+                let _ = marker::write(target.folder(), worktree);
+            }
         }
     }
 }

@@ -19,6 +19,9 @@ pub(super) struct RankedRun<'a> {
     pub(super) usage: &'a RunUsage,
     pub(super) pacing: Pacing,
     pub(super) contender: Contender,
+    /// Whether it, or a run that it is nested in, is an orphan. It still does not starve, since it may hold
+    /// cargo's lock on a folder that another run waits for.
+    is_orphan: bool,
     /// Whether it has a compiler, running or waiting.
     has_compilers: bool,
     /// How many permits its compilers occupy.
@@ -38,6 +41,7 @@ pub(super) fn rank(snapshot: &PaceSnapshot) -> Vec<RankedRun<'_>> {
     let mut runs: Vec<RankedRun> =
         snapshot.runs.iter().filter_map(|usage| RankedRun::new(usage, snapshot)).collect();
     size_order::sort(&mut runs, |run| run.contender);
+    runs.sort_by_key(|run| run.is_orphan);
 
     for place in 0..runs.len() {
         let own = runs[place];
@@ -45,7 +49,7 @@ pub(super) fn rank(snapshot: &PaceSnapshot) -> Vec<RankedRun<'_>> {
         // Builds of one size go strictly one after another, since any order of them is as good as the next.
         let only_waits_its_turn =
             ahead.clone().next().is_some() && ahead.all(|other| own.is_next_after(other));
-        if !only_waits_its_turn {
+        if !only_waits_its_turn && !own.is_orphan {
             runs[place].share = own.pacing.cpus / SHARE_DIVISOR;
         }
     }
@@ -86,9 +90,11 @@ impl<'a> RankedRun<'a> {
         // A nested run is part of its ancestor's work, so it has the best seniority in its family.
         let is_family =
             |other: &&RunUsage| other.ticket == usage.ticket || usage.ancestors.contains(&other.ticket);
-        let seniorities =
-            snapshot.runs.iter().filter(is_family).filter_map(|run| Some(run.pacing?.seniority));
-        let seniority = seniorities.min_by_key(|&seniority| effective_arrival(seniority))?;
+        let family = snapshot.runs.iter().filter(is_family).filter_map(|run| run.pacing);
+        let seniority = family
+            .clone()
+            .map(|pacing| pacing.seniority)
+            .min_by_key(|&seniority| effective_arrival(seniority))?;
         let mut contender = Contender::new(usage.ticket, seniority, usage.size.left(), pacing.cpus);
         contender.credit = credit(contender.time_left, snapshot.held_back(usage.ticket));
 
@@ -99,6 +105,7 @@ impl<'a> RankedRun<'a> {
             usage,
             pacing,
             contender,
+            is_orphan: family.clone().any(|pacing| pacing.is_orphan),
             has_compilers: running > 0 || snapshot.waiting(usage.ticket).next().is_some(),
             running,
             gaps: gap_starts.iter().filter(|&&start| start + GAP > snapshot.now).count() as u32,

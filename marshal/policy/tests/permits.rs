@@ -21,7 +21,7 @@ pub fn paced_run(number: usize, cpus: u32) -> RunUsage {
         compiler_growth: 0,
         work: Workload::Compiling,
         size: RunSize::default(),
-        pacing: Some(Pacing { seniority, cpus, memory_capacity: Some(100) }),
+        pacing: Some(Pacing { seniority, cpus, memory_capacity: Some(100), is_orphan: false }),
     }
 }
 
@@ -98,6 +98,15 @@ impl Compilers {
         let verdicts = policy::pace(&self.0).into_iter().filter(|(_, obstacle)| obstacle.is_none());
         verdicts.map(|(index, _)| number(self.0.compilers[index].run)).collect()
     }
+}
+
+#[test]
+fn an_orphan_and_the_runs_inside_it_go_last_and_keep_no_share() {
+    let mut machine = Compilers::on(4, &[1, 1, 600]).with_waiting(&[1, 2, 3, 3, 3, 3]);
+    assert_eq!(machine.starting(), [1, 2, 3, 3]);
+    machine.0.runs[0].pacing.as_mut().unwrap().is_orphan = true;
+    machine.0.runs[1].ancestors = vec![id(1)];
+    assert_eq!(machine.starting(), [3, 3, 3, 3]);
 }
 
 #[test]

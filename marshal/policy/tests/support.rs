@@ -84,6 +84,8 @@ pub fn nested(number: usize, needs: &[Need], ancestors: &[usize]) -> Ticket {
         pid_namespace: None,
         max_wait_ms: None,
         team_needs: Vec::new(),
+        callers: Vec::new(),
+        worktree_key: None,
         provenance: Default::default(),
     };
     Ticket { name, shape, owner, grant: None }

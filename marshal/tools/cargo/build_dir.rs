@@ -11,6 +11,8 @@ use crate::sys::cargo::{build_folder, real_path};
 /// Before version 1.96, it has only the second.
 pub(crate) const CARGO_LOCK_FILES: [&str; 2] = [".cargo-build-lock", ".cargo-lock"];
 pub(crate) const FINGERPRINTS: &str = ".fingerprint";
+/// A tool may keep its own target folder inside the main one, with profiles as deep as `tool/triple/debug`.
+pub(crate) const MAX_PROFILE_DEPTH: usize = 3;
 const HASH_DIGITS: usize = 16;
 
 /// Where cargo builds a workspace. The paths have no symlinks, and the folders need not exist yet.

@@ -18,6 +18,8 @@ use crate::process::{Invocation, lookup};
 
 /// Cargo refuses a cycle of includes, so this limit only has to make the reading end.
 const MAX_FILES: usize = 256;
+/// The variables that move a build out of `target`.
+const FOLDER_VARIABLES: [&str; 3] = ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"];
 
 /// The settings of several config files, merged.
 #[derive(Clone, Default)]
@@ -26,6 +28,8 @@ pub(super) struct CargoConfig {
     pub(super) sets_jobs: bool,
     /// Whether a setting names a target folder or a build folder.
     pub(super) moves_build_dir: bool,
+    /// The folders that the files name, by their keys. A template in one is not expanded.
+    build_folders: BTreeMap<&'static str, PathBuf>,
     /// The value of `build.rustc-wrapper`, as a path or as a name to look for on `PATH`.
     pub(super) wrapper: Option<OsString>,
     /// Whether `wrapper` comes from a `--config` option.
@@ -45,6 +49,24 @@ enum Include {
     Table { path: PathBuf },
 }
 
+/// Whether this process's environment applies to a workspace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Variables {
+    Obey,
+    Ignore,
+}
+
+/// Returns the target and build folders that cargo's settings name for the workspace at `root`, without running cargo.
+pub(crate) fn build_folders(root: &Path, variables: Variables) -> Vec<PathBuf> {
+    let config = CargoConfig::load(root, &Invocation::new(Vec::new(), root));
+    let mut folders: Vec<PathBuf> = config.build_folders.into_values().collect();
+    if variables == Variables::Obey {
+        let values = FOLDER_VARIABLES.iter().filter_map(std::env::var_os);
+        folders.extend(values.map(|folder| root.join(folder)));
+    }
+    folders
+}
+
 pub(super) fn cargo_home(invocation: &Invocation) -> Option<PathBuf> {
     match invocation.variable("CARGO_HOME") {
         Some(home) if !home.is_empty() => Some(invocation.folder().join(home)),
@@ -62,8 +84,7 @@ impl CargoConfig {
         }
         let is_set = |name: &str| invocation.variable(name).is_some();
         config.sets_jobs |= is_set("CARGO_BUILD_JOBS");
-        config.moves_build_dir |=
-            ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].into_iter().any(is_set);
+        config.moves_build_dir |= FOLDER_VARIABLES.into_iter().any(is_set);
         config
     }
 
@@ -121,7 +142,12 @@ impl CargoConfig {
 
         let build = |key: &str| file.get("build")?.get(key);
         self.sets_jobs |= build("jobs").is_some();
-        self.moves_build_dir |= build("target-dir").is_some() || build("build-dir").is_some();
+        for key in ["target-dir", "build-dir"] {
+            self.moves_build_dir |= build(key).is_some();
+            if let Some(folder) = build(key).and_then(Value::as_str) {
+                self.build_folders.insert(key, program_base.join(folder));
+            }
+        }
         let mut program = |key| {
             let name = self.read::<Option<String>>(build(key))?;
             Some(lookup::from_folder(name.as_ref(), program_base))

@@ -2,7 +2,7 @@
 
 mod args;
 pub(crate) mod build_dir;
-mod config;
+pub(crate) mod config;
 mod invocation;
 pub(crate) mod lock_file;
 mod nested;

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 use walkdir::WalkDir;
 
-use super::build_dir::{BuildDir, FINGERPRINTS, entries, name_and_hash, profiles};
+use super::build_dir::{BuildDir, FINGERPRINTS, MAX_PROFILE_DEPTH, entries, name_and_hash, profiles};
 use super::lock_file::LockFile;
 use crate::model::{AnyScope, CheckoutBuild, Need, Problem, Resource, Result, Scope, Ticket, TicketId};
 use crate::queue::Queue;
@@ -31,8 +31,6 @@ use crate::sys::{StateEntry, StateError, StatePath, Survives};
 
 /// The name of the resource that stands for a target folder.
 const RESOURCE_NAME: &str = "cargo's target folder";
-/// A tool may keep its own target folder inside the main one, with profiles as deep as `tool/triple/debug`.
-const MAX_PROFILE_DEPTH: usize = 3;
 /// Cargo writes this file among a unit's fingerprints each time that it compiles the unit.
 const BUILD_TIME_FILE: &str = "invoked.timestamp";
 

@@ -52,6 +52,22 @@ fn release_all(world: &World) {
 }
 
 #[test]
+fn the_compilers_of_an_orphan_go_last() {
+    let world = two_builds();
+    let mut caller = world.sh("marshal run a --priority 100; true").start();
+    world.began("a-0");
+    let mut b = world.start("run b");
+    b.until_it_says("its compilers yield to `a`");
+    caller.signal(Signal::SIGKILL);
+    caller.finish();
+    // The first build in the order always gets a compiler, so this one starts beside the one that was there.
+    world.began("b-0");
+    assert_eq!((world.order().as_str(), &holder(&world, "a")["orphaned"]), ("a-0 b-0", &json!(true)));
+    release_all(&world);
+    b.finish().passes();
+}
+
+#[test]
 fn the_first_run_gets_the_lane_and_the_other_says_whom_it_yields_to() {
     let world = two_builds();
     let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));

@@ -254,7 +254,7 @@ impl Active {
         RunUsage {
             tree: Usage::at_start(now),
             size: if is_suite { self.size(Rule::SmallestFirst) } else { RunSize::default() },
-            pacing: Some(Pacing { seniority, cpus: CORES as u32, memory_capacity: None }),
+            pacing: Some(Pacing { seniority, cpus: CORES as u32, memory_capacity: None, is_orphan: false }),
             ..paced_run(self.number, CORES as u32)
         }
     }
