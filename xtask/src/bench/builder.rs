@@ -186,7 +186,7 @@ impl Builder {
         Some(command)
     }
 
-    fn command(&self, program: &Path, project: &str) -> Command {
+    pub fn command(&self, program: &Path, project: &str) -> Command {
         let mut command = self.sandbox.command(program);
         command.env("TASKGUARD_DIR", self.sandbox.join("taskguard")).env("TASKGUARD_RECORDER_IDLE_EXIT", "1");
         command.env("XDG_DATA_HOME", self.sandbox.join("data"));

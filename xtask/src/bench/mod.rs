@@ -4,6 +4,7 @@ mod builder;
 mod builds;
 mod files;
 mod jobs;
+mod listing;
 mod memory;
 mod mixed;
 mod peer;
@@ -44,6 +45,8 @@ enum Suite {
     Mixed,
     /// Worktrees of one project with `warm-start`, beside plain cargo and mbx
     Worktrees,
+    /// Listing worktrees with the sizes of their build folders, beside du
+    Listing,
     /// One build with the machine to itself, cold and with nothing to do
     Lone,
     /// Six commands, of which two fit in memory
@@ -73,6 +76,7 @@ impl Bench {
                 memory::measure(&marshal, &mut scores)?;
             }
             Suite::Worktrees => worktrees::measure(&marshal, &self.project, self.rounds, &mut scores)?,
+            Suite::Listing => listing::measure(&marshal, &mut scores)?,
             Suite::Mixed => mixed::measure(&marshal, self.rounds, &mut scores)?,
             Suite::Lone => builds::lone(&marshal, &mut scores)?,
             Suite::Memory => memory::measure(&marshal, &mut scores)?,
