@@ -23,7 +23,6 @@ use crate::sys::{Backoff, StatePath};
 use crate::team::{TeamClient, TeamRun};
 use crate::ui::identity::short_id;
 use crate::ui::{Shell, Tone};
-use crate::worktrees::orphans;
 
 /// A run's marshal that has not read its wake pipe after this long is stopped or dead.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -81,7 +80,7 @@ impl CancelArgs {
 
 fn cancel_orphans(shell: Shell, queue: &Queue) -> Result<()> {
     let mut tickets = lookup::live_tickets(queue)?;
-    let orphans = orphans::among(queue, &Vec::from_iter(&tickets));
+    let orphans = lookup::orphans(queue, &Vec::from_iter(&tickets));
     tickets.retain(|ticket| orphans.contains_key(&ticket.id()));
     if tickets.is_empty() {
         shell.note("no run is an orphan");

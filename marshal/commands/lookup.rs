@@ -1,6 +1,7 @@
 //! Finds the run that a word on the command line means. The word may be an id, a unique prefix of one, a
 //! job's folder, or a step's name.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -9,12 +10,14 @@ use uuid::Uuid;
 
 use super::context::{Context, current_folder};
 use crate::config::{checkout_of, team_server};
+use crate::exec::service_reuse;
 use crate::history::store;
 use crate::jobs::{Description, JobStore, StoredJob};
 use crate::model::{Problem, Provenance, Result, RunRecord, Ticket, TicketId};
 use crate::queue::Queue;
 use crate::sys::StatePath;
 use crate::ui::identity::SHORT_ID_LENGTH;
+use crate::worktrees::orphans::{self, OrphanCause};
 
 /// The run that a word was taken to mean.
 pub(super) enum FoundRun {
@@ -206,4 +209,21 @@ impl Checkout {
             None => Path::new(cwd).starts_with(&self.0) && checkout_of(cwd.as_ref()) == self.0,
         }
     }
+}
+
+/// Returns the orphans among `tickets`. A run whose service another run is using is still needed, even with no caller.
+pub(super) fn orphans(queue: &Queue, tickets: &[&Ticket]) -> BTreeMap<TicketId, OrphanCause> {
+    let mut found = orphans::among(queue, tickets);
+    if found.is_empty() {
+        return found;
+    }
+    let in_use = service_reuse::in_use(queue);
+    let providers = tickets.iter().filter(|ticket| in_use.contains(&ticket.id()));
+    let needed: Vec<_> = providers.map(|ticket| ticket.owner.process()).collect();
+    for ticket in tickets.iter().filter(|ticket| needed.contains(&ticket.owner.process())) {
+        if found.get(&ticket.id()) == Some(&OrphanCause::CallerDied) {
+            found.remove(&ticket.id());
+        }
+    }
+    found
 }

@@ -78,11 +78,7 @@ impl Drop for Offer {
 impl ReusedService {
     /// Begins to use the service with this key, if another run has it ready.
     pub(super) fn join(queue: &Queue, key: Digest) -> Option<Self> {
-        let path = path_of(queue, key);
-        let file = path.open().ok()?;
-        let mut bytes = Vec::new();
-        (&file).take(MAX_RECORD_BYTES).read_to_end(&mut bytes).ok()?;
-        let service = record::decode(&bytes, path.shown()).ok()?;
+        let (file, service) = open_ready(&path_of(queue, key))?;
         lock(&file, FilePart::AfterFirstByte, libc::F_RDLCK as _).ok()?;
         Some(Self { file, service }).filter(Self::is_up)
     }
@@ -95,6 +91,26 @@ impl ReusedService {
 /// Returns `false` if some run uses the service. Otherwise none can begin to from now on.
 pub(super) fn close_if_unused(offer: &File) -> bool {
     lock(offer, FilePart::AfterFirstByte, libc::F_WRLCK as _).is_ok()
+}
+
+/// Returns the tickets of the services that another run is using.
+pub(crate) fn in_use(queue: &Queue) -> Vec<TicketId> {
+    let folder = queue.folder().join(StateEntry::Services);
+    let names = folder.names().unwrap_or_default();
+    let has_user = |offer: &File| {
+        part_lock(offer, FilePart::AfterFirstByte, libc::F_OFD_GETLK, libc::F_WRLCK as _)
+            .is_ok_and(|found| found.l_type == libc::F_RDLCK as libc::c_short)
+    };
+    let ready = names.iter().filter_map(|name| open_ready(&folder.join(name)));
+    ready.filter(|(offer, _)| has_user(offer)).map(|(_, service)| service.ticket).collect()
+}
+
+fn open_ready(path: &StatePath) -> Option<(File, ReadyService)> {
+    let file = path.open().ok()?;
+    let mut bytes = Vec::new();
+    (&file).take(MAX_RECORD_BYTES).read_to_end(&mut bytes).ok()?;
+    let service = record::decode(&bytes, path.shown()).ok()?;
+    Some((file, service))
 }
 
 /// Whether the file's service has ended without removing it.

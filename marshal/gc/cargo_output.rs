@@ -18,6 +18,9 @@ const COMPILER_EXTENSIONS: [&str; 18] = [
     "a", "bc", "d", "dSYM", "dll", "dwo", "dwp", "dylib", "exe", "lib", "ll", "o", "pdb", "rlib", "rmeta",
     "s", "so", "wasm",
 ];
+/// Cargo puts only these beside a program, with no hash in their names.
+const UPLIFTED_EXTENSIONS: [&str; 12] =
+    ["a", "d", "dSYM", "dll", "dwp", "dylib", "exe", "lib", "pdb", "rlib", "so", "wasm"];
 /// What rustdoc writes for all crates together. The last of these marks the folder as rustdoc's.
 const SHARED_DOC_FILES: [&str; 11] = [
     "src",
@@ -56,6 +59,7 @@ impl CargoOutput {
     pub(super) fn list(build_folder: &Path) -> Self {
         let mut output = Self { profiles: Vec::new(), lock_files: Vec::new(), paths: Vec::new() };
         output.find_profiles(build_folder, MAX_PROFILE_DEPTH);
+        output.profiles.retain(|profile| !is_copy(profile, build_folder));
         let mut rest = Vec::new();
         for profile in &output.profiles {
             output.paths.extend(fingerprints(profile));
@@ -116,6 +120,29 @@ impl DepInfoRule {
     }
 }
 
+/// Whether someone has copied the profile's folder from elsewhere, as for a baseline. No build would make it again.
+///
+/// Its `.d` files then name the original. So do those of a workspace that has been moved or is built in a container,
+/// but they name the same place within that workspace.
+fn is_copy(profile: &Path, build_folder: &Path) -> bool {
+    let workspace = build_folder.parent().filter(|parent| parent.join("Cargo.toml").exists());
+    let is_same_place = |named: &Path, actual: &Path| {
+        let within_workspace = workspace.and_then(|workspace| actual.strip_prefix(workspace).ok());
+        within_workspace.is_some_and(|tail| named.ends_with(tail))
+            || named.canonicalize().is_ok_and(|named| named == actual)
+    };
+    let mut names_another_place = false;
+    for folder in [profile.to_owned(), profile.join("deps")] {
+        for rule in children(&folder).filter_map(|file| DepInfoRule::read(&file)) {
+            if rule.output.parent().is_some_and(|named| is_same_place(named, &folder)) {
+                return false;
+            }
+            names_another_place = true;
+        }
+    }
+    names_another_place
+}
+
 pub(super) fn children(folder: &Path) -> impl Iterator<Item = Child> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -171,7 +198,12 @@ fn compiled(profile: &Path) -> Vec<PathBuf> {
 /// An output with no hash in its name either has a `.d` file that names it, or is a hard link to one with a hash. The
 /// `.d` files come last, so that what a killed removal leaves can still be recognized.
 fn select_plainly_named(mut files: Vec<Child>, hashed: &[Child]) -> Vec<PathBuf> {
-    // In a copy of a whole profile, as someone may keep for a baseline, the rules still name the original.
+    // A user's `app.v1.exe` must not pass for a file of `app`.
+    files.retain(|file| match file.name.split_once('.') {
+        None => true,
+        Some((_, "rmeta")) => file.path.parent().is_some_and(|folder| folder.ends_with("deps")),
+        Some((_, extension)) => UPLIFTED_EXTENSIONS.contains(&extension),
+    });
     let describes_neighbour = |file: &&Child| {
         let folder_name = |path: &Path| path.parent()?.file_name().map(ToOwned::to_owned);
         DepInfoRule::read(file).is_some_and(|rule| folder_name(&rule.output) == folder_name(&file.path))

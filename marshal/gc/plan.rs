@@ -41,6 +41,8 @@ pub(crate) struct GcPlan {
     pub(crate) folders: Vec<PlannedFolder>,
     pub(crate) kept: Vec<KeptFolder>,
     pub(crate) cache: Vec<StoredItem>,
+    /// Whether a disk will have less free than the goal asks, even after all of this.
+    pub(crate) falls_short: bool,
 }
 
 pub(crate) struct PlannedFolder {
@@ -79,7 +81,8 @@ const RECENT: Duration = Duration::from_secs(3600);
 impl GcPlan {
     pub(crate) fn new(queue: &Queue, goal: &Goal) -> Result<Self> {
         let worktrees = survey(Registry(queue), goal.current.as_deref(), Selection::All)?;
-        let mut plan = Self { worktrees, folders: Vec::new(), kept: Vec::new(), cache: Vec::new() };
+        let mut plan =
+            Self { worktrees, folders: Vec::new(), kept: Vec::new(), cache: Vec::new(), falls_short: false };
         let stored = StoredItem::list(queue);
         let mut cache_bytes: u64 =
             stored.iter().filter(|item| !item.is_sandboxed()).map(|item| item.bytes).sum();
@@ -122,6 +125,9 @@ impl GcPlan {
                 }
             }
         }
+        let mut folders = plan.folders.iter().map(|folder| &folder.path).chain(&goal.current);
+        plan.falls_short = goal.free_bytes.is_some()
+            && folders.any(|folder| device_of(folder).is_some_and(|device| disks.wants(device, folder)));
         Ok(plan)
     }
 
@@ -162,14 +168,15 @@ impl GcPlan {
         candidates
     }
 
-    /// A cargo that goes past marshal leaves no marker. It shows by a later build, or by output whose sources still exist.
+    /// A cargo that goes past marshal leaves no marker. It shows by a folder that is older than all the worktrees
+    /// that marked it, by a later build, or by output whose sources still exist.
     fn is_abandoned(&self, folder: &Path, users: &BTreeSet<usize>, contents: &Contents) -> bool {
         if users.iter().any(|&index| self.worktrees[index].whereabouts != Whereabouts::Gone) {
             return false;
         }
         let markers = marker::read_all(folder);
         let last_marked = markers.iter().map(|marker| marker.written).max();
-        last_marked.is_some()
+        markers.iter().any(|marker| marker.may_have_made(folder))
             && contents.last_build <= last_marked
             && !contents.output.has_living_sources()
             && markers.iter().all(marker::Marker::is_of_gone_worktree)

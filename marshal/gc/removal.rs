@@ -1,7 +1,8 @@
 //! Carries out a plan, in such a way that a kill at any moment leaves folders that cargo builds correctly.
 
-use std::fs;
+use std::fs::{self, Metadata, Permissions};
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use uuid::Uuid;
@@ -66,6 +67,7 @@ fn remove(path: &Path) -> io::Result<()> {
         if !found.is_dir() {
             return entry.remove();
         }
+        prepare_tree(path, &found)?;
         // The new name is no longer than cargo's, so it needs no room on a full disk.
         let hidden = entry.sibling(format!("{REMOVAL_PREFIX}{:.6}", Uuid::new_v4().to_string()));
         entry.rename(&hidden)?;
@@ -76,6 +78,24 @@ fn remove(path: &Path) -> io::Result<()> {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
         other => other,
     }
+}
+
+/// Makes every folder of a tree writable, since some tools that build scripts run leave read-only ones. It is an
+/// error if something is mounted in the tree, because that is no output.
+fn prepare_tree(top: &Path, top_metadata: &Metadata) -> io::Result<()> {
+    const OWNER_ACCESS: u32 = 0o700;
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let found = folder.symlink_metadata()?;
+        if found.dev() != top_metadata.dev() {
+            return Err(io::Error::other(format!("{} is a mount point", folder.display())));
+        }
+        if found.is_dir() && found.mode() & OWNER_ACCESS != OWNER_ACCESS {
+            fs::set_permissions(&folder, Permissions::from_mode(found.mode() | OWNER_ACCESS))?;
+        }
+        folders.extend(children(&folder).filter(|child| child.kind.is_dir()).map(|child| child.path));
+    }
+    Ok(())
 }
 
 /// Removes what cargo has left of a folder that nobody will build in again. Any other file keeps its folders.

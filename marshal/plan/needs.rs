@@ -94,7 +94,7 @@ impl<'a> NeedResolver<'a> {
             let root = self.config.root();
             // A server keeps its port when its worktree is moved, so the path would not do for a port.
             let place = match declared.ports() {
-                Some(_) => Ok(Some(self.worktree.name()?.into())),
+                Some(_) => Ok(Some(self.worktree.place()?.into())),
                 None => scope_folder(scope, root),
             };
             let main = placed(name, scope, root, place)?;

@@ -1,8 +1,11 @@
 //! The worktree that a plan runs in, with its name and its ports. It is looked up when something first needs it.
 
-use crate::config::Config;
+use std::path::{Path, PathBuf};
+
+use crate::config::{Config, Project};
 use crate::model::Result;
 use crate::queue::Queue;
+use crate::sys::cargo::real_path;
 use crate::tools::cargo::SharedTarget;
 use crate::worktrees::{Access, Port, Registry, Worktree, WorktreeVariables, trust};
 
@@ -17,8 +20,11 @@ impl<'a> OwnWorktree<'a> {
         Self { config, access: Access::Preview, found: None }
     }
 
-    pub(super) fn name(&mut self) -> Result<String> {
-        Ok(self.look_up()?.1.name.to_string())
+    /// Returns a name for the project in this worktree, which stays the same when the worktree is moved.
+    pub(super) fn place(&mut self) -> Result<String> {
+        let project = self.project_folder();
+        let name = self.look_up()?.1.name.to_string();
+        Ok(Path::new(&name).iter().chain(&project).collect::<PathBuf>().to_string_lossy().into_owned())
     }
 
     /// Returns the worktree's port for each of these resources that has `ports`.
@@ -27,8 +33,9 @@ impl<'a> OwnWorktree<'a> {
         let mut ports = Vec::new();
         for name in resources {
             if let Some(range) = config.resource(name).and_then(|resource| resource.ports()) {
+                let project = self.project_folder();
                 let (queue, worktree) = self.look_up()?;
-                ports.push(worktree.port(Registry(queue), name, range, access)?);
+                ports.push(worktree.port(Registry(queue), &project, name, range, access)?);
             }
         }
         Ok(ports)
@@ -57,6 +64,15 @@ impl<'a> OwnWorktree<'a> {
             targets.for_each(|target| _ = Registry(queue).add_build_folder(worktree, target.folder()));
         }
         Ok(Some(worktree.clone()))
+    }
+
+    /// Returns the folder of the project's file, relative to the worktree.
+    fn project_folder(&self) -> PathBuf {
+        let Project::File(_) = self.config.project else { return PathBuf::new() };
+        real_path(self.config.root())
+            .strip_prefix(self.config.checkout())
+            .map(PathBuf::from)
+            .unwrap_or_default()
     }
 
     /// A folder that is no project's is recorded only if it asks for a port. `check` must work with no state folder.

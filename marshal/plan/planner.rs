@@ -68,7 +68,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn worktree_variables(&mut self) -> Result<WorktreeVariables> {
         let worktree = &mut self.builder.resolver.worktree;
         // Any folder gets a name here, since the user has asked for one.
-        worktree.name()?;
+        worktree.place()?;
         let ports = worktree.ports(self.config.resources.iter().map(|resource| resource.name.as_str()))?;
         worktree.variables(&ports)
     }

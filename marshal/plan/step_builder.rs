@@ -97,7 +97,7 @@ impl<'a> StepBuilder<'a> {
                 &mut built.step,
                 declared,
                 earlier,
-                &self.resolver.worktree.name()?,
+                &self.resolver.worktree.place()?,
             )?;
         }
         // A step may run what the steps before it have built. A group only passes their folders on.

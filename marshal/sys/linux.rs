@@ -291,6 +291,11 @@ fn read_small(file: &Path) -> Option<String> {
     fs::File::open(file).ok()?.take(u64::MAX).read_to_string(&mut text).ok().map(|_| text)
 }
 
+pub(crate) fn is_on_overlay(path: &Path) -> bool {
+    use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
+    statfs(path).is_ok_and(|found| found.filesystem_type() == OVERLAYFS_SUPER_MAGIC)
+}
+
 /// The kind of network file system that `path` is on, if it is on one.
 pub(crate) fn network_file_system(path: &Path) -> io::Result<Option<String>> {
     let kind = match nix::sys::statfs::statfs(path)?.filesystem_type().0 as u32 {

@@ -318,6 +318,11 @@ pub(crate) fn memory_kills() -> Option<u64> {
     None
 }
 
+/// macOS has no overlay file system.
+pub(crate) fn is_on_overlay(_: &Path) -> bool {
+    false
+}
+
 /// The kind of network file system that `path` is on, if it is on one.
 pub(crate) fn network_file_system(path: &Path) -> io::Result<Option<String>> {
     let found = nix::sys::statfs::statfs(path)?;

@@ -7,6 +7,8 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::platform;
+
 /// The device is left out, because its number can change at each boot.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct FolderId {
@@ -26,9 +28,24 @@ impl FolderId {
         fs::metadata(path).is_ok_and(|found| Self::of(&found) == self)
     }
 
-    /// Ignores the birth time, which an overlay file system changes when a container first writes to a folder of
-    /// its image.
-    pub(super) fn has_inode_of(self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|found| found.ino() == self.inode)
+    /// Ignores the birth time on an overlay file system, which changes it when a container first writes to a folder
+    /// of its image.
+    pub(super) fn may_be_at(self, path: &Path) -> bool {
+        let Ok(found) = fs::metadata(path).map(|found| Self::of(&found)) else { return false };
+        found.inode == self.inode && (found.born == self.born || platform::is_on_overlay(path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_folder_with_the_same_inode_is_another_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        let id = FolderId::of(&fs::metadata(&folder).unwrap());
+        assert!(id.may_be_at(folder.path()));
+        let earlier = FolderId { born: Some(1), ..id };
+        assert_eq!(earlier.may_be_at(folder.path()), platform::is_on_overlay(folder.path()));
     }
 }

@@ -34,7 +34,15 @@ pub(super) struct Location {
     /// The git folder that all the worktrees of its repository share.
     pub(super) repository: Option<StoredPath>,
     /// The folder in which git keeps track of a linked worktree. `git worktree remove` deletes it.
-    git_entry: Option<StoredPath>,
+    git_entry: Option<GitEntry>,
+}
+
+/// A new clone or worktree may take the same paths, so the identities of the folders are kept too.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct GitEntry {
+    path: StoredPath,
+    id: FolderId,
+    repository_id: FolderId,
 }
 
 impl Location {
@@ -42,6 +50,15 @@ impl Location {
         let own = fs::metadata(root)?;
         let above = root.ancestors().skip(1).map_while(|folder| fs::metadata(folder).ok());
         let is_worktree = git::worktree_root(root) == Some(root);
+        let repository = is_worktree.then(|| git::common_folder(root));
+        let id_of = |folder: &Path| fs::metadata(folder).ok().map(|found| FolderId::of(&found));
+        let git_entry = git::linked_entry(root).and_then(|path| {
+            Some(GitEntry {
+                id: id_of(&path)?,
+                repository_id: id_of(repository.as_ref()?)?,
+                path: StoredPath(path),
+            })
+        });
         Ok(Self {
             root: StoredPath(root.to_owned()),
             id: FolderId::of(&own),
@@ -49,8 +66,8 @@ impl Location {
                 .take_while(|folder| folder.dev() == own.dev())
                 .map(|folder| FolderId::of(&folder))
                 .collect(),
-            repository: is_worktree.then(|| StoredPath(git::common_folder(root))),
-            git_entry: git::linked_entry(root).map(StoredPath),
+            repository: repository.map(StoredPath),
+            git_entry,
         })
     }
 
@@ -63,11 +80,10 @@ impl Location {
 
     /// Returns `None` if the worktree has been either removed or moved, and only a search can tell which.
     pub(super) fn check_known_places(&self) -> Option<Whereabouts> {
-        if self.id.has_inode_of(&self.root) {
+        if self.id.may_be_at(&self.root) {
             return Some(self.found_at(&self.root));
         }
-        let named_by_git = self.git_entry.as_deref().and_then(git::linked_root);
-        if let Some(root) = named_by_git.filter(|root| self.id.is_at(root)) {
+        if let Some(root) = self.root_named_by_git() {
             return Some(Whereabouts::At(root));
         }
         let is_forgotten = self.is_forgotten_by_git();
@@ -75,15 +91,27 @@ impl Location {
             return Some(Whereabouts::Gone);
         }
         // Git has users lock a worktree whose disk comes and goes.
-        let is_locked = self.git_entry.as_ref().is_some_and(|entry| entry.join("locked").exists());
+        let is_locked = self.git_entry.as_ref().is_some_and(|entry| entry.path.join("locked").exists());
         if is_locked || !self.can_see_its_place() { Some(Whereabouts::Unreachable) } else { None }
     }
 
-    /// Finds the worktree from a process's working folder, which follows it wherever it is moved. While a process
-    /// works in a folder, no other folder can get its inode.
+    /// Finds the worktree from a process's working folder, which follows it wherever it is moved.
     pub(super) fn find_around(&self, working_folder: &Path) -> Option<Whereabouts> {
-        let root = working_folder.ancestors().find(|folder| self.id.has_inode_of(folder))?;
+        let root = working_folder.ancestors().find(|folder| self.id.may_be_at(folder))?;
         Some(self.found_at(root))
+    }
+
+    /// Whether `newer` is the same worktree, though its folder has another identity. An overlay changes that, and so
+    /// does a move to another file system.
+    pub(super) fn has_become(&self, newer: &Self) -> bool {
+        let has_same_entry = self.git_entry.is_some() && self.git_entry == newer.git_entry;
+        (self.root == newer.root && self.id.may_be_at(&newer.root))
+            || (has_same_entry && self.root_named_by_git().is_none_or(|root| root == *newer.root))
+    }
+
+    fn root_named_by_git(&self) -> Option<PathBuf> {
+        let entry = self.git_entry.as_ref().filter(|entry| entry.id.is_at(&entry.path))?;
+        git::linked_root(&entry.path).filter(|root| git::linked_entry(root).as_deref() == Some(&*entry.path))
     }
 
     /// The folder itself can outlast `git worktree remove`, if a server writes into it meanwhile.
@@ -95,8 +123,8 @@ impl Location {
     }
 
     fn is_forgotten_by_git(&self) -> bool {
-        self.git_entry.as_deref().is_some_and(is_missing)
-            && self.repository.as_ref().is_some_and(|repository| repository.exists())
+        let (Some(entry), Some(repository)) = (&self.git_entry, &self.repository) else { return false };
+        is_missing(&entry.path) && entry.repository_id.may_be_at(repository)
     }
 
     /// Whether the worktree would be visible from here, if it were still in its place.

@@ -10,6 +10,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::folder_id::FolderId;
 use super::location::{Location, Whereabouts};
 use super::registry::Worktree;
 use crate::model::WorktreeKey;
@@ -39,6 +40,12 @@ pub(crate) struct Marker {
 impl Marker {
     pub(crate) fn key(&self) -> Option<WorktreeKey> {
         Some(self.stored.as_ref()?.key)
+    }
+
+    /// Returns `false` if the folder was there before the worktree was.
+    pub(crate) fn may_have_made(&self, build_folder: &Path) -> bool {
+        let Some(stored) = &self.stored else { return false };
+        fs::metadata(build_folder).is_ok_and(|found| FolderId::of(&found).born >= stored.location.id.born)
     }
 
     pub(crate) fn is_of_gone_worktree(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Tells which runs nobody is waiting for any more.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -16,6 +17,8 @@ use crate::sys::platform;
 use crate::sys::process_info::ProcessState;
 
 const SHELLS: [&str; 6] = ["bash", "dash", "fish", "ksh", "sh", "zsh"];
+/// These stay between a command and its caller until the command ends.
+const WRAPPERS: [&str; 2] = ["time", "timeout"];
 /// Nobody nests shells deeper than this by hand.
 const MAX_CALLERS: usize = 8;
 
@@ -32,17 +35,33 @@ pub(crate) enum OrphanCause {
 /// shell's parent that counts.
 pub(crate) fn callers() -> Vec<u32> {
     let shells_parent =
-        |&pid: &Pid| if is_shell_with_command(pid) { Some(platform::process(pid)?.parent) } else { None };
+        |&pid: &Pid| if only_runs_a_command(pid) { Some(platform::process(pid)?.parent) } else { None };
     let parents = std::iter::successors(Some(getppid()), shells_parent).take(MAX_CALLERS);
     std::iter::once(Pid::this()).chain(parents).map(|pid| pid.as_raw().cast_unsigned()).collect()
 }
 
-fn is_shell_with_command(pid: Pid) -> bool {
+fn only_runs_a_command(pid: Pid) -> bool {
     let words = platform::arguments(pid);
     let Some((program, args)) = words.split_first() else { return false };
-    let mut options = args.iter().map_while(|arg| arg.to_str()?.strip_prefix('-'));
-    SHELLS.iter().any(|shell| Path::new(program).ends_with(shell))
-        && options.any(|letters| !letters.starts_with('-') && letters.contains('c'))
+    let is_one_of = |names: &[&str]| names.iter().any(|name| Path::new(program).ends_with(name));
+    is_one_of(&WRAPPERS) || (is_one_of(&SHELLS) && has_command_flag(args))
+}
+
+fn has_command_flag(shell_args: &[OsString]) -> bool {
+    let mut args = shell_args.iter();
+    while let Some(letters) = args.next().and_then(|arg| arg.to_str()?.strip_prefix(['-', '+'])) {
+        if letters.starts_with('-') {
+            continue;
+        }
+        if letters.contains('c') {
+            return true;
+        }
+        // An option such as `-o pipefail` has a value.
+        if letters.contains(['o', 'O']) {
+            args.next();
+        }
+    }
+    false
 }
 
 /// Whether one of the processes that `callers` returned has died. Its child then has another parent.

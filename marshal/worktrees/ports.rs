@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -69,19 +70,22 @@ impl fmt::Display for PortRange {
 }
 
 impl Worktree {
-    /// Returns the worktree's port for `resource`, and gives it one if it has none in the `range`.
+    /// Returns the worktree's port for `resource`, and gives it one if it has none in the `range`. The `project`
+    /// is the folder of the config file within the worktree, since two projects may use one name.
     pub(crate) fn port(
         &mut self,
         registry: Registry,
+        project: &Path,
         resource: &str,
         range: PortRange,
         access: Access,
     ) -> Result<Port> {
-        let number = match self.port_within(resource, range) {
+        let full_name = project.join(resource).to_string_lossy().into_owned();
+        let number = match self.port_within(&full_name, range) {
             Some(number) => number,
-            None => self.assign(registry, resource, range, access)?,
+            None => self.assign(registry, &full_name, range, access)?,
         };
-        self.ports.insert(resource.to_owned(), number);
+        self.ports.insert(full_name, number);
         Ok(Port { resource: resource.to_owned(), number })
     }
 

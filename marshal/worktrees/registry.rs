@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,8 @@ pub(crate) struct Worktree {
     pub(crate) key: WorktreeKey,
     pub(crate) name: CheckoutName,
     pub(super) location: Location,
-    /// The worktree's port for each resource that has given it one.
+    /// The worktree's port for each resource that has given it one. The name of an inner project's resource
+    /// begins with that project's folder.
     pub(crate) ports: BTreeMap<String, u16>,
     /// The folders outside the workspace that it has built into.
     pub(super) build_folders: BTreeSet<StoredPath>,
@@ -57,6 +58,16 @@ impl Worktree {
     /// Whether it is still at that path.
     pub(crate) fn is_in_place(&self) -> bool {
         matches!(self.location.check_known_places(), Some(Whereabouts::At(root)) if root == self.root())
+    }
+
+    /// Returns where `path` is now, which differs if it lies in the worktree and that has been moved. Returns `None`
+    /// if it has gone with the worktree.
+    pub(crate) fn follow(&self, path: &Path) -> Option<PathBuf> {
+        let Ok(inside) = path.strip_prefix(self.root()) else { return Some(path.to_owned()) };
+        match self.whereabouts() {
+            Whereabouts::At(root) => Some(root.iter().chain(inside).collect()),
+            Whereabouts::Unreachable | Whereabouts::Gone => None,
+        }
     }
 
     /// Searches for a missing worktree only if that has not been done in vain before.
@@ -189,13 +200,8 @@ impl Registry<'_> {
     fn register(self, key: WorktreeKey, location: Location, access: Access) -> Result<Worktree> {
         let lock = if access == Access::Record { Some(self.lock()?) } else { None };
         let all = self.all()?;
-        // Another run may have just registered it. Or an overlay has changed its birth time, which cannot be told
-        // from a new folder that has got the path and the inode of a removed one.
-        let is_same_folder = |other: &&Worktree| {
-            other.key == key
-                || (other.location.root == location.root && other.location.id.inode == location.id.inode)
-        };
-        let earlier = all.iter().find(is_same_folder);
+        // Another run may have just registered it.
+        let earlier = all.iter().find(|other| other.key == key || other.location.has_become(&location));
         let worktree = match earlier {
             Some(earlier) => Worktree { key, location, gone_since: None, ..earlier.clone() },
             None => Worktree {

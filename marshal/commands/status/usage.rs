@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::orphan::OrphanFields;
+use crate::commands::lookup;
 use crate::model::{Clocks, Party, Resource, RunUsage, Ticket, TicketId, WaitReason};
 use crate::pace::compilers::PaceReader;
 use crate::policy;
 use crate::queue::live_registry::LiveRegistry;
 use crate::queue::{Inspection, Queue};
 use crate::sys::platform;
-use crate::worktrees::orphans::{self, OrphanCause};
+use crate::worktrees::orphans::OrphanCause;
 
 /// One reading of what every measured run uses.
 pub(super) struct UsageQuery<'a> {
@@ -65,7 +66,7 @@ pub(super) struct MemoryStatus {
 
 impl<'a> UsageQuery<'a> {
     pub(super) fn new(queue: &'a Queue, inspection: &Inspection) -> Self {
-        let orphans = orphans::among(queue, &Vec::from_iter(inspection.tickets()));
+        let orphans = lookup::orphans(queue, &Vec::from_iter(inspection.tickets()));
         Self { queue, now: inspection.now, pacing: PaceReader::read(queue.folder()), orphans }
     }
 

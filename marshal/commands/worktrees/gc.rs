@@ -92,6 +92,14 @@ impl GcArgs {
         };
         let queue = Queue::open()?;
         let mut plan = GcPlan::new(&queue, &goal)?;
+        if let Some(wanted) = self.free
+            && plan.falls_short
+        {
+            shell.note(&format!(
+                "all the build output that can go leaves less than {} free",
+                text::size(wanted)
+            ));
+        }
         if self.dry_run || plan.is_empty() {
             context.reply(&self.format, &GcReply::from(&plan), print_plan)?;
             return Ok(exit::SUCCESS);

@@ -2,7 +2,7 @@
 
 use std::io::{self, PipeWriter};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use nix::sys::stat::{FileStat, fstat, stat};
@@ -68,11 +68,11 @@ impl Launch<'_> {
 
     /// Gives a command the step's folder and variables. A service's `ready` probe gets them too.
     pub(super) fn set_environment(&self, command: &mut Command) {
-        let folder = self.invocation.folder();
-        command.current_dir(folder);
+        let folder = self.after_any_move(self.invocation.folder());
+        command.current_dir(&folder);
         if self.step.name.is_some() {
-            command.env("PWD", folder.canonicalize().as_deref().unwrap_or(folder));
-            command.env(ROOT_VARIABLE, &self.plan.root);
+            command.env("PWD", folder.canonicalize().as_deref().unwrap_or(&folder));
+            command.env(ROOT_VARIABLE, self.after_any_move(self.plan.root.as_ref()));
         }
         for (name, value) in &self.step.worktree_variables.0 {
             match value {
@@ -84,6 +84,15 @@ impl Launch<'_> {
             .env(CALLED_FROM_VARIABLE, &self.plan.called_from)
             .envs(self.invocation.variables(&self.slots));
         command.envs(self.slots.iter().map(|(name, lane)| (name, lane.to_string())));
+    }
+
+    /// A clean-up may start long after its run was planned, so it follows a worktree that has been moved meanwhile.
+    fn after_any_move(&self, path: &Path) -> PathBuf {
+        let moved = match &self.plan.worktree {
+            Some(worktree) if self.step.is_clean_up() => worktree.follow(path),
+            _ => None,
+        };
+        moved.unwrap_or_else(|| path.to_owned())
     }
 
     /// Has the command's compilers go through marshal, if they are to be paced or reused.

@@ -49,11 +49,8 @@ impl Starting {
 /// Whether a clean-up step would run in no folder, or in another worktree that has taken the place of its own.
 pub(super) fn has_lost_its_folder(step: &Step, plan: &Plan) -> bool {
     let Some(folder) = step.invocation.as_ref().map(|invocation| invocation.folder()) else { return false };
-    (step.had_folder && !folder.is_dir())
-        || plan
-            .worktree
-            .as_ref()
-            .is_some_and(|worktree| folder.starts_with(worktree.root()) && !worktree.is_in_place())
+    let now = plan.worktree.as_ref().map_or(Some(folder.to_owned()), |worktree| worktree.follow(folder));
+    now.is_none_or(|folder| step.had_folder && !folder.is_dir())
 }
 
 /// Gathers all that the command of the step at `index` is started with.

@@ -126,10 +126,9 @@ fn the_users_file_wins_key_by_key_and_check_says_who_set_what() {
     assert_eq!(resources[1]["set_by"], json!({ "capacity": user_file, "scope": project_file }));
 
     world.write("../config/marshal/marshal.toml", "steps.a.run = 'true'");
-    world
-        .run("check")
-        .exits(1)
-        .says("holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache` and `agent-priority`");
+    world.run("check").exits(1).says(
+        "holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache`, `gc` and `agent-priority`",
+    );
 }
 
 #[test]

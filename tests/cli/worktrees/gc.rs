@@ -75,13 +75,15 @@ fn the_folder_of_a_gone_worktree_goes_at_any_age_unless_another_uses_it() {
         world.at(folder, "run build").env("CARGO_TARGET_DIR", world.path(target)).finish().passes();
     };
     build("../a", "../own");
+    world.shell("cargo test -q --target-dir ../older && git worktree add -q ../e");
+    build("../e", "../older");
     build("../b", "../shared");
     build("../c", "../shared");
     build("../d", "../shared-unseen");
     build("../moved", "../of-moved");
     world.package("../stranger", "fn main() {}");
     world.shell("cd ../stranger && cargo build -q --target-dir ../shared-unseen");
-    world.shell("git worktree remove ../a && rm -rf ../b ../d && mv ../moved ../there");
+    world.shell("git worktree remove ../a && rm -rf ../b ../d ../e && mv ../moved ../there");
     assert_eq!(world.json("worktrees")[0]["state"], "gone");
 
     let removed = world.json("gc --yes");
@@ -149,4 +151,11 @@ fn a_run_that_is_short_of_disk_says_what_gc_would_free() {
     world.start("run --resource build -- true").until_it_says(&advice);
     world.run("run --no-wait --resource build -- true").exits(4).says(&advice);
     assert!(world.is_built("../old"));
+}
+
+#[test]
+fn a_goal_that_cannot_be_reached_is_pointed_out() {
+    let world = World::with_crates(&[]);
+    world.run("gc --dry-run --free 1000TiB").passes().says("leaves less than");
+    world.run("gc --dry-run --free 1KiB").passes().never_mentions("leaves less than");
 }

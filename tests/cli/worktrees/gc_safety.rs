@@ -28,6 +28,9 @@ fn files_that_people_keep_under_target_stay() {
         "doc/book/index.html",
         "debug/app.db",
         "debug/app-before",
+        "debug/app.v1.exe",
+        "debug/app.s",
+        "debug/libapp.before.so",
         "debug/data/app.sqlite",
         "debug/deps/app-0123456789abcdef.db",
         "debug/deps/libhand-made.so",
@@ -41,7 +44,31 @@ fn files_that_people_keep_under_target_stay() {
         assert_eq!(world.read(format!("target/{file}")), "mine", "{file}");
     }
     assert_eq!(world.shell("target/baseline/app"), "built\n");
-    assert_eq!(world.shell("find target -type f -size +20"), "target/baseline/app\n");
+    assert_eq!(world.shell("find target -type f -size +20 ! -path 'target/baseline/*'"), "");
+}
+
+#[test]
+fn a_copy_of_a_profile_or_a_build_folder_stays_and_the_output_of_a_moved_worktree_goes() {
+    let world = World::with_crates(&["../moved"]);
+    world.shell("cargo build -q && cp -a target saved && mkdir target/old && cp -a target/debug target/old");
+    world.shell("cp -a target/debug target/debug-old");
+    world.shell("cd ../moved && cargo build -q && git worktree move ../moved ../there");
+    world.run(GC).passes();
+    assert!(!world.is_built(".") && !world.is_built("../there"));
+    assert_eq!(
+        world.shell("saved/debug/app; target/old/debug/app; target/debug-old/app"),
+        "built\n".repeat(3)
+    );
+}
+
+#[test]
+fn a_read_only_folder_of_a_build_script_goes_too() {
+    let world = World::with_crates(&[]);
+    world.shell("cargo build -q && cd target/debug/build/part-*/out && mkdir m && touch m/f && chmod 555 m");
+    // Root may write to any folder, unless it is mapped to another user and so loses its capabilities.
+    let as_user = if nix::unistd::geteuid().is_root() { "unshare --map-user=1000" } else { "" };
+    world.shell(&format!("{as_user} marshal {GC}"));
+    assert_eq!(world.shell("ls -A target/debug/build"), "");
 }
 
 #[test]

@@ -116,6 +116,7 @@ fn a_foreground_run_is_an_orphan_once_its_caller_dies_and_a_job_is_not() {
     let script = [
         run("direct", ""),
         format!("sh -c '{}; true'", run("through-shell", "")),
+        format!("bash -o pipefail -c 'time {}; true'", run("through-options", "")),
         run("tail", "--tail 5"),
         run("detached", "--detach"),
         run("shared", "--share"),
@@ -123,13 +124,21 @@ fn a_foreground_run_is_an_orphan_once_its_caller_dies_and_a_job_is_not() {
         "wait".to_owned(),
     ];
     let mut agent = world.sh(&script.join(" & ")).start();
-    let doomed = ["direct", "through-shell", "tail"].map(|name| world.began(name));
+    let doomed = ["direct", "through-options", "through-shell", "tail"].map(|name| world.began(name));
     let jobs = ["detached", "shared", "durable"].map(|name| world.began(name));
     assert!(orphans(&world).is_empty());
 
     agent.signal(Signal::SIGKILL);
     agent.finish();
-    assert_eq!(orphans(&world), ["direct caller-died", "tail caller-died", "through-shell caller-died"]);
+    assert_eq!(
+        orphans(&world),
+        [
+            "direct caller-died",
+            "tail caller-died",
+            "through-options caller-died",
+            "through-shell caller-died"
+        ]
+    );
     world.run("cancel --orphans").passes();
     assert!(!doomed.into_iter().any(is_alive) && jobs.into_iter().all(is_alive));
 }
@@ -146,4 +155,16 @@ fn a_clean_up_whose_own_folder_is_gone_is_skipped_and_one_with_a_wrong_folder_fa
     world.run("run next").passes().says("Skipped tidy").says("its folder is gone").shows("next");
     assert!(!world.has("tidied"));
     world.run("run next").exits(1).never_mentions("its folder is gone");
+}
+
+#[test]
+fn a_clean_up_follows_a_worktree_that_has_been_moved() {
+    let config = r#"
+        [steps]
+        tidy.shell = 'touch tidied "$MARSHAL_ROOT/by-root"'
+        work = { shell = "git worktree move ../tree ../moved", finally = "tidy" }"#;
+    let world = World::with(config);
+    world.worktrees(&["../tree"]);
+    world.at("../tree", "run work").finish().passes().never_mentions("gone");
+    assert!(world.has("../moved/tidied") && world.has("../moved/by-root"));
 }

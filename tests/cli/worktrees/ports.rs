@@ -240,3 +240,34 @@ fn mistakes_in_ports_are_named() {
         World::with(config).run("check").exits(1).says(message);
     }
 }
+
+#[test]
+fn a_worktree_that_was_copied_to_another_disk_and_removed_here_is_the_same_one() {
+    let ports = Ports::claim();
+    let world = with_ports(&ports, 1, &["../one"]);
+    let before = world.json_at("../one", "env");
+    world.shell("cp -a ../one ../there && rm -rf ../one && git worktree repair ../there");
+    world.run("run show").exits(1).says("no port of `web` is left");
+    assert_eq!(world.json_at("../there", "env"), before);
+    world.shell("cp -a ../there ../copy");
+    world.at("../copy", "run show").finish().exits(1).says("no port of `web` is left");
+}
+
+#[test]
+fn a_new_clone_at_the_old_path_does_not_make_a_moved_repositorys_worktree_gone() {
+    let ports = Ports::claim();
+    let world = with_ports(&ports, 1, &[]);
+    world.shell("git clone -q . ../app && git -C ../app worktree add -q .trees/x");
+    port_of(&world, "../app/.trees/x");
+    world.shell("mv ../app ../app.old && git clone -q . ../app");
+    world.at("../app", "run show").finish().exits(1).says("no port of `web` is left");
+}
+
+#[test]
+fn two_projects_in_one_worktree_have_a_port_each() {
+    let ports = Ports::claim();
+    let world = with_ports(&ports, 2, &[]);
+    world.write("inner/marshal.toml", &world.read("marshal.toml"));
+    let numbers = [".", "inner", ".", "inner"].map(|folder| port_of(&world, folder) - ports.first);
+    assert_eq!(numbers, [0, 1, 0, 1]);
+}

@@ -110,6 +110,7 @@ fn no_signal_to_the_owner_ends_the_service_under_a_user() {
         owner.signal_group(signal);
         if signal == Signal::SIGKILL {
             owner.finish();
+            world.run("cancel --orphans").passes().says("no run is an orphan");
         } else {
             owner.until_it_says("until another run has finished");
         }
