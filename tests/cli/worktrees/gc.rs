@@ -77,12 +77,12 @@ fn the_folder_of_a_gone_worktree_goes_at_any_age_unless_another_uses_it() {
     build("../a", "../own");
     world.shell("cargo test -q --target-dir ../older && git worktree add -q ../e");
     build("../e", "../older");
-    build("../b", "../shared");
-    build("../c", "../shared");
-    build("../d", "../shared-unseen");
+    build("../b", "../common");
+    build("../c", "../common");
+    build("../d", "../common-unseen");
     build("../moved", "../of-moved");
     world.package("../stranger", "fn main() {}");
-    world.shell("cd ../stranger && cargo build -q --target-dir ../shared-unseen");
+    world.shell("cd ../stranger && cargo build -q --target-dir ../common-unseen");
     world.shell("git worktree remove ../a && rm -rf ../b ../d ../e && mv ../moved ../there");
     assert_eq!(world.json("worktrees")[0]["state"], "gone");
 
@@ -91,7 +91,7 @@ fn the_folder_of_a_gone_worktree_goes_at_any_age_unless_another_uses_it() {
     assert_eq!(removed["folders"][0]["reason"], "worktree-gone");
     assert!(!world.has("../own"));
     world.shell("git worktree remove ../c && marshal clean");
-    assert_eq!(planned(&world, ""), json!([world.path("../shared")]));
+    assert_eq!(planned(&world, ""), json!([world.path("../common")]));
 }
 
 #[test]

@@ -267,7 +267,7 @@ fn a_new_clone_at_the_old_path_does_not_make_a_moved_repositorys_worktree_gone()
 fn two_projects_in_one_worktree_have_a_port_each() {
     let ports = Ports::claim();
     let world = with_ports(&ports, 2, &[]);
-    world.write("inner/marshal.toml", &world.read("marshal.toml"));
+    world.write("inner/marshal.toml", world.read("marshal.toml"));
     let numbers = [".", "inner", ".", "inner"].map(|folder| port_of(&world, folder) - ports.first);
     assert_eq!(numbers, [0, 1, 0, 1]);
 }
