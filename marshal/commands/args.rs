@@ -9,8 +9,8 @@ use clap::{Parser, Subcommand};
 
 use super::flags::Format;
 use super::{
-    bump, cache, cancel, completions, doctor, history, jobs, project, resource, run, setup, shim, status,
-    team, worktrees,
+    cache, completions, control, doctor, history, jobs, project, resource, run, setup, shim, status, team,
+    worktrees,
 };
 
 const STYLES: Styles = Styles::styled()
@@ -55,8 +55,10 @@ pub(super) enum Command {
     /// Run steps, or any command, when their turn comes
     #[command(after_help = run::EXAMPLES)]
     Run(run::RunArgs),
-    /// Show holders, waiters, budgets, gates and jobs in flight
+    /// List what runs and what waits, with the resources, budgets and gates
     Status(status::StatusArgs),
+    /// See why the machine is slow, and bump, pause or cancel runs, on one screen
+    Top,
     /// Say whether a step would start now, and if not, why (exit 4)
     Why(run::WhyArgs),
     /// List detached jobs, newest first
@@ -65,17 +67,21 @@ pub(super) enum Command {
     Wait(jobs::WaitArgs),
     /// Print a job's output
     Logs(jobs::LogsArgs),
-    /// End a job, any run that `status` shows, or the orphans
-    Cancel(cancel::CancelArgs),
+    /// End a run, every run of this checkout, or the orphans
+    Cancel(control::CancelArgs),
     /// Move a run that waits, or whose compilers do, to the front
-    Bump(bump::BumpArgs),
+    Bump(control::BumpArgs),
+    /// Stop a run for now; it keeps its resources and gives up its CPUs
+    Pause(control::PauseArgs),
+    /// Continue a paused run
+    Resume(control::PauseArgs),
     /// Admit nobody new to a resource; its holders finish
     Close(resource::CloseArgs),
     /// Open a closed resource
     Open(resource::OpenArgs),
     /// Report a step's actual cost, or outside a step debit a budget
     Spend(resource::SpendArgs),
-    /// List past runs and refusals, and sum up each step
+    /// Say what was saved, list past runs, and sum up each step
     History(history::HistoryArgs),
     /// Write the history as a timeline, in one HTML file
     Report(history::ReportArgs),

@@ -15,7 +15,7 @@ use crate::ui::{Shell, Tone};
 ///
 /// It holds neither the current folder, the config nor the queue. A command finds each when it needs it, so
 /// that `jobs` works in a folder that has been deleted, and `list` with no home folder.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Context {
     pub(super) shell: Shell,
     /// The value of `--config`.

@@ -4,7 +4,7 @@ use clap::error::{ContextKind, ContextValue};
 
 use super::args::Command;
 use super::context::Context;
-use super::{manual, pick};
+use super::{manual, pick, top};
 use crate::model::{Problem, Result, exit};
 use crate::ui::text::safe;
 use crate::ui::{Shell, Tone, write_stderr};
@@ -15,12 +15,15 @@ pub(super) fn execute(command: Command, context: &Context) -> Result<u8> {
     match command {
         Command::Run(args) => args.execute(context),
         Command::Status(args) => succeed(args.execute(context)),
+        Command::Top => succeed(top::execute(context)),
         Command::Why(args) => args.execute(context),
         Command::Jobs(args) => succeed(args.execute(context)),
         Command::Wait(args) => args.execute(context),
         Command::Logs(args) => succeed(args.execute(context)),
         Command::Cancel(args) => succeed(args.execute(context)),
         Command::Bump(args) => succeed(args.execute(context)),
+        Command::Pause(args) => succeed(args.pause(context)),
+        Command::Resume(args) => succeed(args.resume(context)),
         Command::Close(args) => succeed(args.execute(context)),
         Command::Open(args) => succeed(args.execute(context)),
         Command::Spend(args) => succeed(args.execute(context)),

@@ -140,10 +140,9 @@ fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option
     for job in jobs.iter().filter(has_step).filter(|job| living_jobs.contains(&job.id)) {
         live_runs.push((job.created, folder_of(job)));
     }
-    for Ticket { name: ticket, owner, .. } in live_tickets(queue)? {
-        let is_here = owner.cwd.as_ref().is_some_and(|cwd| checkout.contains(cwd, &owner.provenance));
-        if is_among(&owner.names) && owner.job.is_none() && is_here {
-            live_runs.push((owner.since, FoundRun::Live(ticket.id)));
+    for ticket in live_tickets(queue)? {
+        if is_among(&ticket.owner.names) && ticket.owner.job.is_none() && checkout.has_ticket(&ticket) {
+            live_runs.push((ticket.owner.since, FoundRun::Live(ticket.id())));
         }
     }
     let candidates = if live_runs.is_empty() { runs } else { live_runs };
@@ -201,6 +200,10 @@ impl Checkout {
         let help = "it may be a job of this checkout; name one by its id, or remove finished ones with \
                     `cargo marshal clean`";
         Ok((jobs, maybe_newer.map(|job| job.problem.help(help))))
+    }
+
+    pub(super) fn has_ticket(&self, Ticket { owner, .. }: &Ticket) -> bool {
+        owner.cwd.as_ref().is_some_and(|cwd| self.contains(cwd, &owner.provenance))
     }
 
     pub(super) fn contains(&self, cwd: &str, provenance: &Provenance) -> bool {

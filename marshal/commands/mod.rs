@@ -7,14 +7,13 @@
 //! A doc comment on a clap type, or on one of its fields, is help text.
 
 mod args;
-mod bump;
 mod cache;
-mod cancel;
 mod candidates;
 mod complete;
 mod completions;
 mod confirm;
 mod context;
+mod control;
 mod dispatch;
 mod doctor;
 mod entry;
@@ -33,6 +32,7 @@ mod shim;
 mod shim_call;
 mod status;
 mod team;
+mod top;
 mod worktrees;
 
 pub use entry::main;

@@ -15,7 +15,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
@@ -61,15 +61,15 @@ impl<T> Located<T> {
         self.key_start..self.key_end
     }
 
-    pub(super) fn key_location(&self, source: &Rc<Source>) -> Location {
+    pub(super) fn key_location(&self, source: &Arc<Source>) -> Location {
         Location::new(source, self.key_span())
     }
 
-    pub(super) fn location(&self, source: &Rc<Source>) -> Location {
+    pub(super) fn location(&self, source: &Arc<Source>) -> Location {
         Location::new(source, self.start..self.end)
     }
 
-    pub(super) fn into_parts(self, source: &Rc<Source>) -> (T, Location) {
+    pub(super) fn into_parts(self, source: &Arc<Source>) -> (T, Location) {
         let location = self.location(source);
         (self.value, location)
     }

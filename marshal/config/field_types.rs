@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -82,7 +82,7 @@ pub(super) fn duration_schema() -> Schema {
 pub(super) struct Strings(pub(super) Vec<Located<String>>);
 
 impl Strings {
-    pub(super) fn with_locations(self, source: &Rc<Source>) -> Vec<(String, Location)> {
+    pub(super) fn with_locations(self, source: &Arc<Source>) -> Vec<(String, Location)> {
         self.0.into_iter().map(|string| string.into_parts(source)).collect()
     }
 }
@@ -147,7 +147,7 @@ pub(super) enum Switch<T> {
 impl<T: Default> Located<Switch<T>> {
     /// Returns the table's settings, the default settings for `true`, or `None` for `false`.
     /// The error for any other value names `key`, and offers `help`.
-    pub(super) fn into_settings(self, key: &str, help: &str, source: &Rc<Source>) -> Result<Option<T>> {
+    pub(super) fn into_settings(self, key: &str, help: &str, source: &Arc<Source>) -> Result<Option<T>> {
         match self.into_parts(source) {
             (Switch::Table(settings), _) => Ok(Some(settings)),
             (Switch::Array(_), location) => {

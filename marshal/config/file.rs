@@ -1,7 +1,7 @@
 //! The top level of one config file, which is either the project's or the user's own.
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
@@ -98,7 +98,7 @@ impl ConfigFile {
         Self::parse(&source::read(path)?, kind).map_err(team::mask_secrets)
     }
 
-    fn parse(source: &Rc<Source>, kind: FileKind) -> Result<Self> {
+    fn parse(source: &Arc<Source>, kind: FileKind) -> Result<Self> {
         let document = source::parse(source)?;
         let root = Node::root(source, &document);
         refuse_misplaced_keys(root, kind)?;
@@ -176,7 +176,7 @@ mod tests {
     use crate::config::step::Action;
 
     fn parse(text: &str) -> Result<ConfigFile> {
-        ConfigFile::parse(&Rc::new(Source { path: FILE_NAME.into(), text: text.into() }), FileKind::Project)
+        ConfigFile::parse(&Arc::new(Source { path: FILE_NAME.into(), text: text.into() }), FileKind::Project)
     }
 
     /// Returns the text under the caret, the message and the help, with `|` between them.

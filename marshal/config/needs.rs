@@ -1,6 +1,6 @@
 //! The `needs` key of a step or a shim rule.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, json_schema};
 use serde::{Deserialize, Deserializer};
@@ -53,7 +53,7 @@ parsed_type! {
 }
 
 impl Needs {
-    pub(super) fn into_declared(self, source: &Rc<Source>) -> Result<Vec<DeclaredNeed>> {
+    pub(super) fn into_declared(self, source: &Arc<Source>) -> Result<Vec<DeclaredNeed>> {
         let needs: Vec<DeclaredNeed> = match self {
             Self::String(name) => vec![need_from_name(name, source)],
             Self::Array(names) => names.into_iter().map(|name| need_from_name(name, source)).collect(),
@@ -68,12 +68,12 @@ impl Needs {
     }
 }
 
-fn need_from_name(name: Located<ResourceName>, source: &Rc<Source>) -> DeclaredNeed {
+fn need_from_name(name: Located<ResourceName>, source: &Arc<Source>) -> DeclaredNeed {
     let (ResourceName(resource), location) = name.into_parts(source);
     DeclaredNeed { resource, location: Some(location), ..DeclaredNeed::default() }
 }
 
-fn need_from_entry(resource: String, entry: Located<NeedValue>, source: &Rc<Source>) -> DeclaredNeed {
+fn need_from_entry(resource: String, entry: Located<NeedValue>, source: &Arc<Source>) -> DeclaredNeed {
     let mut need =
         DeclaredNeed { resource, location: Some(entry.key_location(source)), ..DeclaredNeed::default() };
     match entry.value {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::DeValue;
@@ -15,14 +15,14 @@ use crate::model::{Location, Problem, Result, Source};
 /// to all the keys of a table, or that depend on their order in the file.
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
-    pub(super) source: &'a Rc<Source>,
+    pub(super) source: &'a Arc<Source>,
     /// The root has no key, and an item of a list has the list's key.
     key: Option<&'a Spanned<Cow<'a, str>>>,
     value: &'a Spanned<DeValue<'a>>,
 }
 
 impl<'a> Node<'a> {
-    pub(super) fn root(source: &'a Rc<Source>, value: &'a Spanned<DeValue<'a>>) -> Self {
+    pub(super) fn root(source: &'a Arc<Source>, value: &'a Spanned<DeValue<'a>>) -> Self {
         Self { source, key: None, value }
     }
 

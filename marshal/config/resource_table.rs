@@ -1,6 +1,6 @@
 //! The keys of a `[resources.NAME]` table, as one file gives them.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
@@ -117,7 +117,7 @@ pub(super) struct ScopeName(pub(super) AnyScope);
 
 impl ResourceTable {
     /// Refuses the mistakes that the types of the fields allow. `name` is the name of the resource.
-    pub(super) fn check(&self, name: &str, source: &Rc<Source>) -> Result<()> {
+    pub(super) fn check(&self, name: &str, source: &Arc<Source>) -> Result<()> {
         if name == MEMORY
             && let Some(capacity) = &self.capacity
             && !matches!(capacity.value.0, DeclaredCapacity::Bytes(_))

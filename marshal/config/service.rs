@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -87,7 +87,7 @@ impl DeclaredService {
     pub(super) fn new(
         ready: Option<Located<ReadyTable>>,
         is_reusable: bool,
-        source: &Rc<Source>,
+        source: &Arc<Source>,
     ) -> Result<Self> {
         let Some(ready) = ready else {
             return Ok(Self { probe: None, timeout: DEFAULT_TIMEOUT, is_reusable });
@@ -127,7 +127,7 @@ impl DeclaredService {
 }
 
 impl DeclaredProbe {
-    fn new(ready: Located<ReadyTable>, source: &Rc<Source>) -> Result<Self> {
+    fn new(ready: Located<ReadyTable>, source: &Arc<Source>) -> Result<Self> {
         let error_span = ready.value.second_probe_key().unwrap_or(ready.key_span());
         let ReadyTable { port, log, run, shell, timeout: _ } = ready.value;
         match (port, log, run, shell) {
@@ -146,7 +146,7 @@ impl DeclaredProbe {
 
 impl ReadyTable {
     /// Refuses `log`, which cannot work for an `interactive` step.
-    pub(super) fn refuse_log_probe(&self, source: &Rc<Source>) -> Result<()> {
+    pub(super) fn refuse_log_probe(&self, source: &Arc<Source>) -> Result<()> {
         match &self.log {
             Some(log) => Err(log
                 .key_location(source)
@@ -169,7 +169,7 @@ impl ReadyTable {
     }
 }
 
-fn non_blank(text: Located<String>, source: &Rc<Source>) -> Result<String> {
+fn non_blank(text: Located<String>, source: &Arc<Source>) -> Result<String> {
     if text.value.trim().is_empty() {
         return Err(text.location(source).problem("the text is empty"));
     }

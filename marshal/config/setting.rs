@@ -1,6 +1,6 @@
 //! Values that remember which file set them.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::model::Source;
 
@@ -8,7 +8,7 @@ use crate::model::Source;
 #[derive(Debug, Clone)]
 pub(crate) enum Origin {
     BuiltIn,
-    File(Rc<Source>),
+    File(Arc<Source>),
 }
 
 /// The value of a key, with its origin.

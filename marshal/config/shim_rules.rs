@@ -1,6 +1,6 @@
 //! The `[shim]` table, which says which commands the shims queue, and for which resources.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -78,7 +78,7 @@ pub(crate) struct QueueSettings {
 }
 
 impl ShimRules {
-    pub(super) fn new(table: ShimTable, source: &Rc<Source>) -> Result<Self> {
+    pub(super) fn new(table: ShimTable, source: &Arc<Source>) -> Result<Self> {
         let mut rules = Vec::new();
         let tables = [
             (ToolFamily::Cargo, table.cargo),
@@ -111,7 +111,7 @@ impl ShimRule {
         family: ToolFamily,
         name: String,
         rule: Located<Switch<ShimRuleTable>>,
-        source: &Rc<Source>,
+        source: &Arc<Source>,
     ) -> Result<Self> {
         if family == ToolFamily::Tools {
             check_tool_name(&name, &rule.key_location(source))?;

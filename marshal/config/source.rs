@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -21,7 +21,7 @@ pub(super) struct LookAlike {
 }
 
 /// Reads a text file as if it had been saved with LF and no BOM.
-pub(super) fn read(path: &Path) -> Result<Rc<Source>> {
+pub(super) fn read(path: &Path) -> Result<Arc<Source>> {
     decode(path, read_bytes(path))
 }
 
@@ -33,7 +33,7 @@ pub(super) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Turns the result of [`read_bytes`] into text.
-pub(super) fn decode(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<Rc<Source>> {
+pub(super) fn decode(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<Arc<Source>> {
     let bytes = bytes.map_err(|cause| Problem::cannot("read", path, cause))?;
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Problem::cannot("read", path, "it is larger than the limit of 1 MiB"));
@@ -45,11 +45,11 @@ pub(super) fn decode(path: &Path, bytes: io::Result<Vec<u8>>) -> Result<Rc<Sourc
             .help("save the file with the UTF-8 encoding")
     })?;
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    Ok(Rc::new(Source { path: path.into(), text }))
+    Ok(Arc::new(Source { path: path.into(), text }))
 }
 
 /// Parses the text into a tree in which every key and value has its span.
-pub(super) fn parse(source: &Rc<Source>) -> Result<Spanned<DeValue<'_>>> {
+pub(super) fn parse(source: &Arc<Source>) -> Result<Spanned<DeValue<'_>>> {
     let table = DeTable::parse(&source.text).map_err(|error| {
         let location = Location::new(source, error.span().unwrap_or_default());
         explain_pasted_text(&location).unwrap_or_else(|| location.problem(error.message()))

@@ -1,6 +1,6 @@
 //! The `[team]` table of the user's own file.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -64,7 +64,7 @@ pub(super) fn mask_secrets(problem: Problem) -> Problem {
             text += line;
         }
     }
-    let source = Rc::new(Source { path: source.path.clone(), text });
+    let source = Arc::new(Source { path: source.path.clone(), text });
     Problem { location: Some(Location { source, span }), ..problem }
 }
 

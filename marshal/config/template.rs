@@ -1,6 +1,6 @@
 //! The value of a variable or a port: either a literal, or `{ expand = "…" }` with text that names variables.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
@@ -50,7 +50,7 @@ pub(super) enum Piece {
 }
 
 impl Template {
-    pub(super) fn new(value: Located<TemplateValue>, source: &Rc<Source>) -> Result<Self> {
+    pub(super) fn new(value: Located<TemplateValue>, source: &Arc<Source>) -> Result<Self> {
         match value.into_parts(source) {
             (TemplateValue::Literal(text), location) => {
                 Ok(Self { pieces: vec![Piece::Text(text)], location, is_literal: true })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::field_types::Strings;
 use super::node::Node;
@@ -163,7 +163,7 @@ fn definition(step: Node) -> Vec<String> {
     definition
 }
 
-fn check_globs(Strings(patterns): Strings, source: &Rc<Source>) -> Result<Vec<String>> {
+fn check_globs(Strings(patterns): Strings, source: &Arc<Source>) -> Result<Vec<String>> {
     let mut checked = Vec::new();
     for pattern in patterns {
         globs::check(&pattern.value).map_err(|cause| pattern.location(source).problem(cause))?;
@@ -182,7 +182,7 @@ mod tests {
     fn the_text_of_a_definition_is_stable() {
         let text = "sources = ['a', \"b\\\"\"]\nrun = ['x', 0x10, 1.50]\nenv.A = 1\ndescription = 'd'\n\
                     needs = { z = '2', a = { units = 1_0 } }\nmax-run = ' 5m'\njobserver = true";
-        let source = Rc::new(Source { path: "marshal.toml".into(), text: text.into() });
+        let source = Arc::new(Source { path: "marshal.toml".into(), text: text.into() });
         let document = source::parse(&source).unwrap();
         let expected = [
             "jobserver=true",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::dotenv::Assignments;
 use super::field_types::{Named, Strings};
@@ -65,7 +65,7 @@ impl DeclaredVariables {
     pub(super) fn new(
         Named(entries): Named<TemplateValue>,
         dotenv: Strings,
-        source: &Rc<Source>,
+        source: &Arc<Source>,
     ) -> Result<Self> {
         let mut env = Vec::new();
         for (name, value) in entries {

@@ -1,6 +1,6 @@
 //! The keys `warm-start` and `cache`.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use schemars::{JsonSchema, json_schema};
 use serde::Deserialize;
@@ -55,7 +55,7 @@ pub(crate) enum DeclaredWarmStart {
 }
 
 impl DeclaredWarmStart {
-    pub(super) fn new(switch: Option<Located<Switch<WarmStartTable>>>, source: &Rc<Source>) -> Result<Self> {
+    pub(super) fn new(switch: Option<Located<Switch<WarmStartTable>>>, source: &Arc<Source>) -> Result<Self> {
         let Some(switch) = switch else { return Ok(Self::Unset) };
         let help = "write true, false, or `{ except = [\"name\"] }`";
         let Some(table) = switch.into_settings("warm-start", help, source)? else { return Ok(Self::Off) };

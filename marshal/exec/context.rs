@@ -8,11 +8,13 @@ use super::job_control::JobControl;
 use super::kind::RunKind;
 use super::stop::Stop;
 use crate::history::Forecast;
-use crate::model::{Moment, Problem};
+use crate::model::{Moment, PausedRun, Problem};
 use crate::plan::Plan;
 use crate::process::signals::Signals;
 use crate::queue::Queue;
+use crate::queue::live_registry::OwnEntry;
 use crate::sys::stdio::Outbox;
+use crate::sys::wake_pipe::PauseRequest;
 
 /// The run's inputs, and the parts of the process that only exist once, such as its signals and terminal.
 pub(crate) struct RunContext<'a> {
@@ -31,6 +33,10 @@ pub(crate) struct RunContext<'a> {
     stop: Option<(Stop, Moment)>,
     /// The user has told the run to stop a second time.
     pub(super) is_stop_repeated: bool,
+    /// While the run is paused, this is the entry that tells others so.
+    pub(super) paused: Option<OwnEntry<PausedRun>>,
+    /// A request that has arrived, and that the next round of the event loop carries out.
+    pub(super) pause_request: Option<PauseRequest>,
     pub(super) output_wait: OutputWait,
     pub(super) disk_advice: DiskAdvice,
 }
@@ -67,6 +73,8 @@ impl<'a> RunContext<'a> {
             began: Moment::now(),
             stop: None,
             is_stop_repeated: false,
+            paused: None,
+            pause_request: None,
             output_wait: OutputWait::Unlimited,
             disk_advice: DiskAdvice::default(),
         }
@@ -83,12 +91,19 @@ impl<'a> RunContext<'a> {
     /// Records that the run must end early.
     pub(super) fn request_stop(&mut self, cause: Stop) {
         tracing::debug!(?cause, "the run was told to stop");
+        // A stopped command cannot end, and clean-up steps must run.
+        self.pause_request = Some(PauseRequest::Resume);
         match &mut self.stop {
             None => self.stop = Some((cause, Moment::now())),
             // A command may survive Ctrl-C, so a later cause is the one that ends the run.
             Some((earlier @ Stop::Keyboard(_), _)) => *earlier = cause,
             Some(_) => {}
         }
+    }
+
+    /// Whether no step may start, because the run is paused or is about to be.
+    pub(super) fn is_paused(&self) -> bool {
+        self.pause_request.map_or(self.paused.is_some(), |request| request == PauseRequest::Pause)
     }
 
     /// Returns the processes that wait for the run. A job that may outlive its caller has none.

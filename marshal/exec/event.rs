@@ -68,6 +68,11 @@ pub(crate) enum Event<'a> {
     Interrupted,
     /// The user pressed Ctrl-Z, so the terminal is about to go back to the shell.
     Suspending,
+    /// The run is paused until someone resumes the run with this id.
+    Paused {
+        run: &'a str,
+    },
+    Resumed,
     /// Every step has ended.
     Finished,
 }

@@ -12,6 +12,7 @@ mod event;
 mod job;
 mod job_control;
 mod kind;
+mod pause;
 pub(crate) mod preview;
 pub(crate) mod runner;
 mod schedule;

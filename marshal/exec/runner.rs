@@ -113,7 +113,8 @@ impl<'a> Runner<'a> {
             }
             // A change may concern steps that this round has already passed, so it calls for another.
             // A step may have stood back for a signal whose byte has already been taken from the pipe.
-            if !self.schedule.take_change() && !self.context.signals.are_unread() {
+            let has_unread = self.context.signals.are_unread() || self.context.pause_request.is_some();
+            if !self.schedule.take_change() && !has_unread {
                 self.sleep(None);
             }
         }

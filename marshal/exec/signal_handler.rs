@@ -1,4 +1,4 @@
-//! What a run does about signals, about cancel and bump messages, and about commands that stop or end.
+//! What a run does about signals, about messages from other commands, and about commands that stop or end.
 
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
@@ -8,6 +8,7 @@ use super::context::RunContext;
 use super::event::Event;
 use super::job_control::AfterStop;
 use super::kind::RunKind;
+use super::pause;
 use super::shim_process::WaitingShim;
 use super::step::StepRun;
 use super::stop::Stop;
@@ -15,7 +16,7 @@ use crate::model::Ending;
 use crate::process::child::{self, Change};
 use crate::process::signals::{self, Reach, Received};
 use crate::process::tree::REPEAT_WINDOW;
-use crate::sys::wake_pipe::WakeMessage;
+use crate::sys::wake_pipe::{PauseRequest, WakeMessage};
 
 /// Applies what comes from outside the run to the run and its steps.
 pub(super) struct SignalHandler<'s, 'a> {
@@ -44,6 +45,7 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
             self.context.observer.notify(Event::RecordRequested);
         }
         let mut is_cancelled = job_message == Some(WakeMessage::Cancel);
+        let mut pause_request = job_message.and_then(WakeMessage::pause_request);
         for step in self.steps.iter_mut() {
             match step.slot.read_messages(step.is_woken) {
                 Some(WakeMessage::Cancel) => {
@@ -56,9 +58,10 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
                         command.move_to_front();
                     }
                 }
-                Some(WakeMessage::Wake) | None => {}
+                other => pause_request = other.and_then(WakeMessage::pause_request).or(pause_request),
             }
         }
+        self.context.pause_request = self.context.pause_request.or(pause_request);
         if is_cancelled {
             self.context.request_stop(Stop::Cancelled);
         }
@@ -69,6 +72,7 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
                 command.terminate(Signal::SIGTERM, Ending::CANCELLED);
             }
         }
+        pause::apply_request(self.context, self.steps);
     }
 
     /// Collects the children that have stopped or ended.
@@ -111,7 +115,8 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
             Received::Resize(reach) => self.commands().for_each(|command| command.resize(reach)),
             Received::Suspend(reach) => {
                 self.pass_on(Signal::SIGTSTP, reach);
-                if self.has_one_working_step() && self.commands().any(|command| command.tree().is_some()) {
+                let has_command = self.commands().any(|command| command.tree().is_some());
+                if self.has_one_working_step() && has_command && !self.context.is_paused() {
                     self.context.job_control.stops_with_command = true;
                 } else {
                     self.suspend();
@@ -123,6 +128,9 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
     }
 
     fn handle_stopped_child(&mut self, pid: Pid, signal: Signal) {
+        if self.context.is_paused() {
+            return;
+        }
         let is_alone = self.has_one_working_step();
         let Some(tree) = command_with(pid, self.steps).and_then(|command| command.tree()) else { return };
         if self.context.job_control.after_stop(tree, signal, is_alone) == AfterStop::Nothing {
@@ -175,6 +183,11 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
 
     fn resume(&mut self) {
         self.context.job_control.stops_with_command = false;
+        if self.context.is_paused() {
+            // `fg` and `bg` continue the whole process group, so the commands must be stopped again.
+            self.context.pause_request = Some(PauseRequest::Pause);
+            return;
+        }
         for tree in self.commands().filter_map(|command| command.tree()) {
             tree.resume();
         }

@@ -59,12 +59,17 @@ impl<'a> Forecast<'a> {
     }
 
     fn usual_length(&self, label: &str, cwd: &str, began: Option<Timestamp>) -> Option<Duration> {
+        self.length_after(label, cwd, began.map_or(Duration::ZERO, |began| between(began, Timestamp::now())))
+    }
+
+    /// How long a run in `cwd` is likely to take in all, given that it has worked for `so_far`.
+    pub(crate) fn length_after(&self, label: &str, cwd: &str, so_far: Duration) -> Option<Duration> {
         let mut cache = self.cache.borrow_mut();
         let (key, past) = cache.entry((label.to_owned(), cwd.to_owned())).or_insert_with(|| {
             let key = past_runs::history_key_at(cwd.as_ref());
             let past = past_runs::of_step(self.queue, label, &key);
             (key, past)
         });
-        past.usual_length(key, began.map_or(Duration::ZERO, |began| between(began, Timestamp::now())))
+        past.usual_length(key, so_far)
     }
 }

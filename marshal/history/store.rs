@@ -3,18 +3,15 @@
 //! A run only ever appends, so it costs the same however long the history is.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
 
 use jiff::Timestamp;
-use jiff::civil::Date;
-use jiff::tz::Offset;
 
+use super::day_files::DayFiles;
+use super::savings;
 use crate::model::{Problem, Result, RunRecord};
 use crate::queue::Queue;
 use crate::sys::StateEntry;
 use crate::sys::record::{self, Record};
-use crate::sys::{StateError, StatePath};
 
 const RECENT_BYTES: u64 = 512 * 1024;
 /// How far back a step's past runs are searched for.
@@ -28,19 +25,7 @@ impl Record for RunRecord {
 
 /// Appends a line. An error is ignored, since history must never fail a run.
 pub(crate) fn add(queue: &Queue, run: &RunRecord) {
-    let _ = append(queue, run);
-}
-
-fn append(queue: &Queue, run: &RunRecord) -> io::Result<()> {
-    let mut file = path(queue, day(Timestamp::now())).append_or_create()?;
-    let mut line = record::encode(run)?;
-    let mut last = [b'\n'];
-    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
-    // After a torn line, start a new one, or both would be lost.
-    if last != [b'\n'] {
-        line.insert(0, b'\n');
-    }
-    file.write_all(&line)
+    let _ = files(queue).append(run);
 }
 
 /// Gives `visit` each run since `since`, once. Only the runs whose last line has yet to be read are kept in
@@ -51,22 +36,14 @@ pub(crate) fn each(
     mut visit: impl FnMut(RunRecord),
 ) -> Result<Option<Problem>> {
     let mut unfinished: HashMap<String, RunRecord> = HashMap::new();
-    let mut newer = None;
-    for date in days(queue)?.into_iter().filter(|&date| date >= day(since)) {
-        let path = path(queue, date);
-        for line in lines(queue, date, u64::MAX) {
-            match record::decode::<RunRecord>(&line, path.shown()) {
-                Ok(run) if run.queued < since => {}
-                Ok(run) if run.ending.is_none() => drop(unfinished.insert(run.id.clone(), run)),
-                Ok(run) => {
-                    unfinished.remove(&run.id);
-                    visit(run);
-                }
-                Err(error @ StateError::Newer { .. }) => newer = Some(error.into()),
-                Err(_) => {}
-            }
+    let newer = files(queue).each(since, |run: RunRecord| match run.ending {
+        _ if run.queued < since => {}
+        None => drop(unfinished.insert(run.id.clone(), run)),
+        Some(_) => {
+            unfinished.remove(&run.id);
+            visit(run);
         }
-    }
+    })?;
     unfinished.into_values().for_each(visit);
     Ok(newer)
 }
@@ -94,16 +71,16 @@ fn latest(
     max_runs: usize,
 ) -> Vec<RunRecord> {
     let mut runs = Vec::new();
-    for date in days(queue).unwrap_or_default().into_iter().rev() {
+    for date in files(queue).days().unwrap_or_default().into_iter().rev() {
         let mut wanted = VecDeque::new();
-        for line in lines(queue, date, bytes) {
+        for line in files(queue).lines(date, bytes) {
             bytes = bytes.saturating_sub(line.len() as u64 + 1);
             if str::from_utf8(&line).is_ok_and(&is_wanted) {
                 wanted.push_front(line);
                 wanted.truncate(max_runs - runs.len());
             }
         }
-        let path = path(queue, date);
+        let path = files(queue).path(date);
         runs.extend(wanted.iter().filter_map(|line| record::decode(line, path.shown()).ok()));
         if bytes == 0 || runs.len() == max_runs {
             break;
@@ -112,32 +89,12 @@ fn latest(
     runs
 }
 
-/// Removes the days that had ended by `cutoff`, or every day if there is none.
+/// Removes the days that had ended by `cutoff`, or every day if there is none, together with their savings.
 pub(crate) fn prune(queue: &Queue, cutoff: Option<Timestamp>) -> Result<usize> {
-    let old = days(queue)?.into_iter().filter(|&date| cutoff.is_none_or(|cutoff| date < day(cutoff)));
-    Ok(old.filter(|&date| path(queue, date).remove().is_ok()).count())
+    savings::files(queue).prune(cutoff)?;
+    files(queue).prune(cutoff)
 }
 
-fn lines(queue: &Queue, date: Date, last_bytes: u64) -> impl Iterator<Item = Vec<u8>> + use<> {
-    let opened = path(queue, date).open().and_then(|mut file| {
-        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(last_bytes)))?;
-        Ok(BufReader::with_capacity(64 * 1024, file))
-    });
-    opened.into_iter().flat_map(|file| file.split(b'\n').map_while(Result::ok))
-}
-
-fn days(queue: &Queue) -> Result<Vec<Date>> {
-    let names = queue.folder().list(StateEntry::History)?;
-    let mut days: Vec<Date> =
-        names.iter().filter_map(|name| name.to_str()?.strip_suffix(".jsonl")?.parse().ok()).collect();
-    days.sort_unstable();
-    Ok(days)
-}
-
-fn day(moment: Timestamp) -> Date {
-    Offset::UTC.to_datetime(moment).date()
-}
-
-fn path(queue: &Queue, date: Date) -> StatePath {
-    queue.folder().join(StateEntry::History).join(format!("{date}.jsonl"))
+fn files(queue: &Queue) -> DayFiles<'_> {
+    DayFiles { queue, folder: StateEntry::History }
 }

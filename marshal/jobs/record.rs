@@ -61,6 +61,8 @@ pub(crate) struct Status {
     pub(crate) pid: Option<u32>,
     pub(crate) heartbeat: Timestamp,
     pub(crate) active: Vec<Activity>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_paused: bool,
     pub(crate) ending: Option<Ending>,
 }
 
@@ -137,6 +139,10 @@ impl StoredJob {
 
     pub(crate) fn is_in_flight(&self) -> bool {
         matches!(self.state, State::InFlight(_))
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_in_flight() && self.status.is_paused
     }
 
     /// Whether the job has yet to read anything of its checkout.

@@ -100,6 +100,7 @@ impl JobStore<'_> {
             pid: None,
             heartbeat: Timestamp::now(),
             active: Vec::new(),
+            is_paused: false,
             ending: None,
         };
         let wake_pipe_path = self.wake_pipe_path(id);
@@ -259,8 +260,9 @@ impl JobStore<'_> {
         Ok((jobs, problems))
     }
 
-    pub(crate) fn ask_to_cancel(self, id: Uuid) {
-        WakePipe::send(&self.wake_pipe_path(id), WakeMessage::Cancel);
+    /// Sends a message to the job's supervisor.
+    pub(crate) fn send_message(self, id: Uuid, message: WakeMessage) {
+        WakePipe::send(&self.wake_pipe_path(id), message);
     }
 
     fn read_many(self, ids: impl Iterator<Item = Uuid>, limit: usize) -> (Vec<StoredJob>, Vec<Problem>) {

@@ -25,6 +25,7 @@ use crate::process::{helper, signals};
 use crate::queue::Queue;
 use crate::sys::fail_point;
 use crate::sys::stdio::Stream;
+use crate::sys::wake_pipe::WakeMessage;
 
 /// The one message that a submitter sends to the supervisor.
 #[derive(Serialize, Deserialize)]
@@ -106,7 +107,7 @@ fn bind_to_caller(queue: Queue, job: Uuid, stdin: Option<RawFd>) -> io::Result<(
     }
     let watch = move || {
         let _ = io::copy(&mut handover_pipe, &mut io::sink());
-        JobStore(&queue).ask_to_cancel(job);
+        JobStore(&queue).send_message(job, WakeMessage::Cancel);
     };
     signals::spawn_with_signals_blocked(watch).map(drop)
 }
@@ -154,6 +155,10 @@ impl Observer for StatusWriter<'_> {
             Event::BaselineRecorded => {
                 // Whoever sees the job as running is now sure to find its baseline.
                 status.progress = StoredState::Running;
+                self.save();
+            }
+            Event::Paused { .. } | Event::Resumed => {
+                status.is_paused = matches!(event, Event::Paused { .. });
                 self.save();
             }
             Event::RecordRequested => self.save(),

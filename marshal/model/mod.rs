@@ -19,6 +19,7 @@ mod need;
 mod party;
 #[cfg(feature = "cli")]
 mod password;
+mod pause;
 #[cfg(feature = "cli")]
 mod problem;
 mod provenance;
@@ -26,6 +27,7 @@ mod public_label;
 mod resource;
 mod run;
 mod size;
+mod stall;
 mod stored_ending;
 mod ticket;
 mod ticket_name;
@@ -54,6 +56,7 @@ pub(crate) use need::{CheckoutBuild, Demand, FENCE_PREFIX, SLOT_PREFIX, variable
 pub(crate) use party::run_id;
 #[cfg(feature = "cli")]
 pub(crate) use password::without_passwords;
+pub(crate) use pause::PausedRun;
 #[cfg(feature = "cli")]
 pub(crate) use problem::{Location, Problem, Result, Source, nearest};
 pub(crate) use provenance::{Provenance, WorktreeKey};
@@ -63,9 +66,10 @@ pub(crate) use run::{
     Cost, HistoryKey, RankPoints, ReuseTotals, RunRecord, UsageBesideCompilers, WindowLevel,
 };
 pub(crate) use size::{CommandSize, RunSize, whole_seconds};
+pub(crate) use stall::{Stall, StallCause, Stalls};
 pub(crate) use stored_ending::OutcomeName;
-pub(crate) use ticket::{Granted, Shape, Ticket, TicketOwner};
+pub(crate) use ticket::{Granted, RunKey, Shape, Ticket, TicketOwner};
 pub(crate) use ticket_name::{ResourceMask, Seniority, ShapeHash, TicketId, TicketName, TicketStage};
-pub(crate) use time::{Clocks, Moment, between};
+pub(crate) use time::{Clocks, Moment, between, milliseconds};
 pub(crate) use usage::{MemoryDemand, Pacing, RunUsage, Usage, UsageEstimate, WarmWait, WorkKind, Workload};
 pub(crate) use wait_reason::{Wait, WaitReason};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 
@@ -19,7 +19,7 @@ pub(crate) struct Problem {
 /// A range of bytes in a config file.
 #[derive(Debug, Clone)]
 pub(crate) struct Location {
-    pub(crate) source: Rc<Source>,
+    pub(crate) source: Arc<Source>,
     pub(crate) span: Range<usize>,
 }
 
@@ -79,7 +79,7 @@ impl Problem {
 }
 
 impl Location {
-    pub(crate) fn new(source: &Rc<Source>, span: Range<usize>) -> Self {
+    pub(crate) fn new(source: &Arc<Source>, span: Range<usize>) -> Self {
         Self { source: source.clone(), span }
     }
 

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Ending, Provenance, Settlement, WaitReason, WindowUse, public_label};
+use super::{Ending, Provenance, Settlement, Stalls, WaitReason, WindowUse, public_label};
 use crate::pick::Amount;
 
 /// One line of history.
@@ -37,6 +37,12 @@ pub(crate) struct RunRecord {
     /// The part of `waited_ms` in which its compilers were held back. It is not included in `ran_ms`.
     #[serde(default)]
     pub(crate) paced_ms: u64,
+    /// How long its command was paused. This is not included in `ran_ms` either.
+    #[serde(default)]
+    pub(crate) paused_ms: u64,
+    /// When in its command's time `paced_ms` and `paused_ms` passed. Older lines do not say.
+    #[serde(default, skip_serializing_if = "Stalls::is_empty")]
+    pub(crate) stalls: Stalls,
     /// The waiting time, split by the resource that caused it.
     pub(crate) waited_for_ms: BTreeMap<String, u64>,
     pub(crate) ran_ms: Option<u64>,

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{
     Clocks, CommandSize, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, TicketId,
-    TicketName, UsageEstimate, WorktreeKey, whole_seconds,
+    TicketName, UsageEstimate, WorktreeKey, run_id, whole_seconds,
 };
 
 /// A request in the queue. It is a waiter until it has a grant, and a holder from then on.
@@ -73,6 +73,18 @@ pub(crate) struct TicketOwner {
     pub(crate) provenance: Provenance,
 }
 
+/// Identifies a whole run, whose tickets change from step to step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RunKey {
+    Job(Uuid),
+    /// A run in the foreground is known by its process.
+    Process {
+        pid_namespace: Option<u64>,
+        pid: u32,
+    },
+}
+
 /// A ticket's grant: when it was made, and of which lanes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Granted {
@@ -133,6 +145,23 @@ impl Shape {
 impl Ticket {
     pub(crate) fn id(&self) -> TicketId {
         self.name.id
+    }
+
+    /// Returns the id by which every command shows the ticket's run.
+    pub(crate) fn run_id(&self) -> String {
+        run_id(self.owner.job, &self.id().to_string())
+    }
+
+    pub(crate) fn run_key(&self) -> RunKey {
+        let TicketOwner { job, pid_namespace, pid, .. } = self.owner;
+        job.map_or(RunKey::Process { pid_namespace, pid }, RunKey::Job)
+    }
+
+    /// Returns whether the ticket's process is in the tree of `outer`'s command. A job's supervisor never is.
+    pub(crate) fn is_in_tree_of(&self, outer: &Self) -> bool {
+        self.shape.ancestors.contains(&outer.id())
+            && self.owner.job.is_none()
+            && self.run_key() != outer.run_key()
     }
 
     pub(crate) fn needs(&self) -> &[Need] {

@@ -1,5 +1,7 @@
 //! What runs are measured to use of the CPUs and memory, and what they are expected to use.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{CommandSize, Moment, RunSize, Seniority, TicketId, WaitReason};
@@ -33,6 +35,9 @@ pub(crate) struct RunUsage {
     pub(crate) work: Workload,
     #[serde(default)]
     pub(crate) size: RunSize,
+    /// For how long it has been held back or paused since its start.
+    #[serde(default)]
+    pub(crate) stalled: Duration,
     /// How its compilers are paced, or `None` if they are not.
     pub(crate) pacing: Option<Pacing>,
 }
@@ -111,5 +116,18 @@ impl Usage {
     /// Returns its CPU use, rounded to whole CPUs.
     pub(crate) fn whole_cpus(&self) -> u64 {
         self.millicpus.saturating_add(500) / 1000
+    }
+}
+
+impl WarmWait {
+    /// Adds up those of the `waits` that are inside `run`, if any is.
+    pub(crate) fn inside(waits: &[Self], run: TicketId) -> Option<WaitReason> {
+        let mut waits = waits.iter().filter(|wait| wait.runs.contains(&run));
+        match waits.next()?.blocked.clone() {
+            WaitReason::AwaitingCrates { crates, builders } => {
+                Some(WaitReason::AwaitingCrates { crates: crates.saturating_add(waits.count()), builders })
+            }
+            other => Some(other),
+        }
     }
 }

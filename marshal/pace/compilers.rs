@@ -1,8 +1,9 @@
 //! The live registry of compilers. This reads a snapshot of it, and wakes the compilers that can start.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::{BUILD, Clocks, CompileTotals, Compiler, Moment, RunUsage, TicketId, WaitReason};
+use crate::model::{BUILD, Clocks, CompileTotals, Compiler, Moment, RunUsage, Ticket, TicketId, WaitReason};
 use crate::policy::{self, CompilerObstacle, PaceSnapshot};
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry};
@@ -91,8 +92,17 @@ impl<'a> PaceReader<'a> {
 
     /// Returns why none of the run's compilers is running, if one of them is waiting.
     pub(crate) fn reason(&self, queue: &Queue, run: TicketId) -> Option<WaitReason> {
-        let CompilerObstacle { memory, runs } = self.snapshot.obstacle_of(run)?;
-        let holders = queue.holders().unwrap_or_default();
+        let obstacle = self.snapshot.obstacle_of(run)?;
+        Some(self.explain(obstacle, &queue.holders().unwrap_or_default()))
+    }
+
+    /// Returns that reason for every run that has one.
+    pub(crate) fn reasons(&self, holders: &[Ticket]) -> BTreeMap<TicketId, WaitReason> {
+        let obstacles = self.snapshot.obstacles().into_iter();
+        obstacles.map(|(run, obstacle)| (run, self.explain(obstacle, holders))).collect()
+    }
+
+    fn explain(&self, CompilerObstacle { memory, runs }: CompilerObstacle, holders: &[Ticket]) -> WaitReason {
         let now = Clocks::now();
         let party = |id: &TicketId| {
             let holder = holders.iter().find(|holder| holder.id() == *id)?;
@@ -102,14 +112,14 @@ impl<'a> PaceReader<'a> {
             Some(holder.party(build, now).with_size(size))
         };
         let parties = runs.iter().filter_map(party).collect();
-        Some(match memory {
+        match memory {
             Some(shortage) => WaitReason::NoMemory {
                 wanted_bytes: shortage.wanted,
                 free_bytes: shortage.free,
                 holders: parties,
             },
             None => WaitReason::full(BUILD, parties),
-        })
+        }
     }
 }
 

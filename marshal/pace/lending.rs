@@ -111,6 +111,12 @@ impl Borrower {
         self.next_tick
     }
 
+    /// Makes the step look suspended, so that others may use its CPUs until the next `balance`.
+    pub(crate) fn pause(&mut self) {
+        self.loan.heartbeat = Moment::from_nanos(0);
+        self.entry.rewrite(&self.loan);
+    }
+
     /// Gives back the unused CPUs that another step needs, or takes the CPUs that are free.
     pub(crate) fn balance(&mut self, monitor: &UsageMonitor) {
         let now = Moment::now();

@@ -9,8 +9,8 @@ use super::build_size::BuildSize;
 use super::compilers::{self, PaceReader};
 use super::usage_estimate::StepHistory;
 use crate::model::{
-    CompileTotals, Compiler, Moment, Pacing, RunSize, RunUsage, Ticket, TicketId, Usage,
-    UsageBesideCompilers, WaitReason, Workload,
+    CompileTotals, Compiler, Moment, Pacing, RunSize, RunUsage, StallCause, Stalls, Ticket, TicketId, Usage,
+    UsageBesideCompilers, WaitReason, Workload, milliseconds,
 };
 use crate::plan::Step;
 use crate::policy::{Heartbeat, Meter, PaceSnapshot, Standing};
@@ -56,12 +56,17 @@ pub(crate) struct UsageMonitor {
     pub(crate) held_back: Duration,
     /// Why the step is being held back, if it is.
     pub(crate) held_back_by: Option<WaitReason>,
+    /// The total time for which the command has been paused.
+    paused: Duration,
+    stalls: Stalls,
+    began: Moment,
 }
 
 /// The final measurements of a command.
-#[derive(Clone, Copy)]
 pub(crate) struct Measurements {
     pub(crate) held_back: Duration,
+    pub(crate) paused: Duration,
+    pub(crate) stalls: Stalls,
     pub(crate) peak_bytes: u64,
     pub(crate) compiled: Option<UsageBesideCompilers>,
     /// Whether the command failed because one of its processes was killed for lack of memory.
@@ -83,6 +88,7 @@ impl UsageMonitor {
             compiler_growth: 0,
             work: Workload::Light,
             size: RunSize { spent: Duration::ZERO, estimate: ticket.shape.size().and_then(|size| size.cpu) },
+            stalled: Duration::ZERO,
             pacing: step.paced().map(|paced| Pacing {
                 seniority,
                 cpus: paced.cpus,
@@ -118,12 +124,16 @@ impl UsageMonitor {
             seen_held_back: BTreeMap::from([(ticket.id(), Duration::ZERO)]),
             held_back: Duration::ZERO,
             held_back_by: None,
+            paused: Duration::ZERO,
+            stalls: Stalls::default(),
+            began: now,
         }
     }
 
     /// Starts measuring. Call this once the command has started, so that the command need not wait for it.
     pub(crate) fn begin(&mut self) {
-        self.meter = Meter::new(Moment::now(), platform::memory_kills());
+        self.began = Moment::now();
+        self.meter = Meter::new(self.began, platform::memory_kills());
     }
 
     pub(crate) fn wake_at(&self) -> Moment {
@@ -145,7 +155,7 @@ impl UsageMonitor {
                 LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket)
         {
             // Time spent suspended by Ctrl-Z does not count, so no more than one pause is added.
-            self.held_back += self.meter.usage.heartbeat.elapsed().min(self.pause);
+            self.add_stall(StallCause::HeldBack, self.meter.usage.heartbeat.elapsed().min(self.pause));
             self.held_back_by = Some(blocked);
         }
         reading.whole.is_compiling |= self.totals != totals_before;
@@ -163,6 +173,30 @@ impl UsageMonitor {
         if was_busy && !self.usage.tree.is_busy && self.usage.pacing.is_some() {
             self.queue.wake_ready_waiters();
         }
+    }
+
+    /// Makes the step look suspended, so that other runs get its busy slot at once. Do not measure it again before
+    /// `resume`.
+    pub(crate) fn pause(&mut self) {
+        self.usage.tree.heartbeat = Moment::from_nanos(0);
+        self.publish();
+        self.queue.wake_ready_waiters();
+    }
+
+    /// Takes up measuring after a pause of this `length`.
+    pub(crate) fn resume(&mut self, length: Duration) {
+        self.add_stall(StallCause::Paused, length);
+        // Compilers that were waiting count the pause as part of their wait, and it must not count twice.
+        if self
+            .held_back_by
+            .as_ref()
+            .is_some_and(|reason| !matches!(reason, WaitReason::AwaitingCrates { .. }))
+        {
+            self.seen_held_back.values_mut().for_each(|seen| *seen += length);
+        }
+        self.meter.restart(Moment::now());
+        self.usage.tree = self.meter.usage;
+        self.publish();
     }
 
     /// Returns the CPU time that the step is expected to use from now on, if there is an estimate.
@@ -203,7 +237,7 @@ impl UsageMonitor {
             if self.totals == totals_before { self.meter.cpu_when_compiling } else { Some(cpu) };
         let compiled = cpu_at_last_compile.map(|cpu_then| UsageBesideCompilers {
             own_peak_bytes: self.own_peak_bytes,
-            late_cpu_ms: u64::try_from(cpu.saturating_sub(cpu_then).as_millis()).unwrap_or(u64::MAX),
+            late_cpu_ms: milliseconds(cpu.saturating_sub(cpu_then)),
         });
         let ran_out_of_memory = exit.is_some_and(|exit| {
             usage::note_exit(&mut self.meter, exit, self.memory_capacity)
@@ -211,6 +245,8 @@ impl UsageMonitor {
         });
         Measurements {
             held_back: self.held_back,
+            paused: self.paused,
+            stalls: self.stalls,
             peak_bytes: self.meter.peak_bytes,
             compiled,
             ran_out_of_memory,
@@ -236,12 +272,23 @@ impl UsageMonitor {
             *seen += added;
             added
         };
-        self.held_back +=
-            compiling.into_iter().chain([own_run]).map(newly_held_back).max().unwrap_or_default();
+        let added = compiling.into_iter().chain([own_run]).map(newly_held_back).max().unwrap_or_default();
         self.totals = snapshot.totals_of(own_run);
         self.held_back_by = reader.reason(&self.queue, own_run);
         self.usage.compiler_growth = snapshot.expected_growth(|compiler| compiler.run == own_run);
-        Some(reader.snapshot)
+        let snapshot = reader.snapshot;
+        self.add_stall(StallCause::HeldBack, added);
+        Some(snapshot)
+    }
+
+    /// Counts a stall that has lasted until now.
+    fn add_stall(&mut self, cause: StallCause, length: Duration) {
+        match cause {
+            StallCause::HeldBack => self.held_back += length,
+            StallCause::Paused => self.paused += length,
+        }
+        self.usage.stalled = self.held_back + self.paused;
+        self.stalls.add(cause, length, self.began.elapsed());
     }
 
     /// Estimates again what the step has left, and works out where that puts it among the other runs.

@@ -244,14 +244,14 @@ impl<'a> Layout<'a> {
 #[cfg(test)]
 mod tests {
     use std::ffi::OsString;
-    use std::rc::Rc;
+    use std::sync::Arc;
 
     use super::*;
     use crate::model::Source;
     use crate::plan::instance::Parameters;
 
     fn step(name: &str, after: &[&str], finally: &[&str]) -> DeclaredStep {
-        let source = Rc::new(Source { path: "marshal.toml".into(), text: String::new() });
+        let source = Arc::new(Source { path: "marshal.toml".into(), text: String::new() });
         let reference = |name: &&str| (name.to_string(), Location { source: source.clone(), span: 0..0 });
         DeclaredStep {
             name: name.to_owned(),

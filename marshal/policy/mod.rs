@@ -33,7 +33,7 @@ pub(crate) use admission::{
     Admission, Answer, Asker, DamagedHolder, FreeSpace, InLine, MAX_NEEDS, MAX_TICKETS, Snapshot, UnitLimit,
     UnreadTickets, UnreadableRecord, Verdict, WaitInstructions, WaiterState, after_leaving, answer,
     check_need, check_needs, deadlock_through_job, decide, expected_start, first_that_never_fits, is_closed,
-    is_overfull, must_give_up, too_little_free, uses_busy_slot, waiters_for,
+    is_overfull, must_give_up, too_little_free, waiters_for,
 };
 pub(crate) use budgets::{BudgetWait, Ledger, RunEnd, TicketProbe, budget_waits};
 #[cfg(feature = "cli")]

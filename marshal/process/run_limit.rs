@@ -1,5 +1,5 @@
-//! `max-run`: a limit on the time that a command runs, less the time that marshal is suspended or
-//! the command's compilers are held back.
+//! `max-run`: a limit on the time that a command runs, less the time that marshal is suspended, the
+//! command is paused, or its compilers are held back.
 
 use std::time::{Duration, Instant};
 
@@ -56,12 +56,18 @@ impl RunLimit {
         self.is_corrected = true;
     }
 
+    /// Leaves out the time since the last `is_up`, for which the command was paused.
+    pub(crate) fn skip_pause(&mut self) {
+        self.last_checked = Instant::now();
+        self.is_corrected = true;
+    }
+
     /// How soon `is_up` must be asked again.
     pub(crate) fn next_check(&self) -> Duration {
         if self.left().is_zero() { MAX_INTERVAL } else { self.left().min(MAX_INTERVAL) }
     }
 
-    fn left(&self) -> Duration {
+    pub(crate) fn left(&self) -> Duration {
         self.length.saturating_sub(self.spent)
     }
 

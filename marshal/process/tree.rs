@@ -13,7 +13,7 @@ use super::signals::Reach;
 use crate::model::{Moment, TicketId};
 use crate::sys::lineage::is_marshals;
 use crate::sys::process_info::{ANCESTORS_VARIABLE, ProcessInfo, ProcessState};
-use crate::sys::{StateEntry, platform};
+use crate::sys::{Backoff, StateEntry, platform};
 
 /// How long a tree has to clean up between the first signal and SIGKILL.
 pub(crate) const GRACE_PERIOD: Duration = Duration::from_secs(10);
@@ -21,6 +21,9 @@ pub(crate) const RESCAN_INTERVAL: Duration = Duration::from_millis(25);
 /// The same signal twice within this time is taken for one that came by two ways, as `timeout` and make
 /// send it.
 pub(crate) const REPEAT_WINDOW: Duration = Duration::from_millis(250);
+
+/// A process that waits for the disk stops only afterwards, and is not waited for any longer than this.
+const STOP_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A command's process tree.
 ///
@@ -108,10 +111,9 @@ impl Tree {
         }
         self.scan();
         let forwarded_to = self.reached_by_forwarding(signal);
-        let mut members: Vec<&ProcessInfo> = self.members.values().collect();
         // Parents are signalled first, so that none sees its child die and carries on with the next
         // command.
-        members.sort_by_cached_key(|member| self.ancestors_of(member).count());
+        let members = self.parents_first();
         for member in &members {
             if !forwarded_to.contains(&member.pid) && Some(member.group) != signalled_group {
                 let _ = kill(member.pid, signal);
@@ -123,6 +125,34 @@ impl Tree {
         }
         self.last_sent = Some((signal, Moment::now()));
         self.kill_at.get_or_insert(Moment::now() + GRACE_PERIOD);
+    }
+
+    /// Stops every member but the `spared` one. Parents stop first, so that no shell in the tree sees a child stop.
+    /// Returns whether any was running.
+    pub(crate) fn stop_all(&mut self, spared: Option<Pid>) -> bool {
+        let mut has_stopped_any = false;
+        let mut retry = Backoff::doubling(Duration::from_millis(1), RESCAN_INTERVAL).within(STOP_TIMEOUT);
+        // A member may start a child just before it stops, so this goes on until a scan finds none that runs.
+        loop {
+            self.scan();
+            let mut running = self.parents_first();
+            running.retain(|member| member.state == ProcessState::Running && Some(member.pid) != spared);
+            for member in &running {
+                let _ = kill(member.pid, Signal::SIGSTOP);
+                has_stopped_any = true;
+            }
+            if running.is_empty() || !retry.sleep() {
+                return has_stopped_any;
+            }
+        }
+    }
+
+    /// Undoes `stop_all`. Children go on first, for the same reason.
+    pub(crate) fn continue_all(&mut self) {
+        self.scan();
+        for member in self.parents_first().iter().rev() {
+            let _ = kill(member.pid, Signal::SIGCONT);
+        }
     }
 
     /// Cuts the grace period short.
@@ -248,6 +278,12 @@ impl Tree {
                 || self.ancestors_of(member).any(|ancestor| marshals.contains(&ancestor.pid))
         };
         self.members.values().filter(is_reached).map(|member| member.pid).collect()
+    }
+
+    fn parents_first(&self) -> Vec<&ProcessInfo> {
+        let mut members: Vec<&ProcessInfo> = self.members.values().collect();
+        members.sort_by_cached_key(|member| self.ancestors_of(member).count());
+        members
     }
 
     fn ancestors_of(&self, member: &ProcessInfo) -> impl Iterator<Item = &ProcessInfo> {

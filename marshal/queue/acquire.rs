@@ -18,6 +18,8 @@ impl Queue {
         }
         let mut woken = false;
         loop {
+            // Only a run of the command line can be paused.
+            waiter.take_pause_request();
             match waiter.advance(woken)? {
                 WaitStatus::Granted(guard) => return Ok(guard),
                 WaitStatus::Refused(blocked) => return Err(Error::Refused(Box::new(blocked.into()))),

@@ -6,7 +6,7 @@
 use std::io;
 use std::marker::PhantomData;
 
-use crate::model::{RunUsage, TicketId, WaitReason, WarmWait};
+use crate::model::{PausedRun, RunKey, RunUsage, TicketId, WaitReason, WarmWait};
 use crate::permit::{Holder, Lanes, Permit};
 use crate::sys::StateEntry;
 use crate::sys::StateFolder;
@@ -16,6 +16,10 @@ use crate::sys::record::{self, Record};
 const MAX_ENTRIES: u32 = 4096;
 
 impl Record for RunUsage {
+    const VERSION: u64 = 1;
+}
+
+impl Record for PausedRun {
     const VERSION: u64 = 1;
 }
 
@@ -51,6 +55,16 @@ impl LiveRegistry<RunUsage> {
     }
 }
 
+impl LiveRegistry<PausedRun> {
+    pub(crate) fn paused_runs(folder: &StateFolder) -> Self {
+        Self::new(folder, StateEntry::Pacing, "paused")
+    }
+
+    pub(crate) fn keys(&self) -> Vec<RunKey> {
+        self.records().into_iter().map(|paused| paused.run).collect()
+    }
+}
+
 impl LiveRegistry<WarmWait> {
     /// Opens the registry of the compiles that wait for another worktree's.
     pub(crate) fn warm_waits(folder: &StateFolder) -> Self {
@@ -59,13 +73,7 @@ impl LiveRegistry<WarmWait> {
 
     /// Returns what the compiles inside `run` are waiting for, if any is.
     pub(crate) fn wait_inside(&self, run: TicketId) -> Option<WaitReason> {
-        let mut waits = self.records().into_iter().filter(|wait| wait.runs.contains(&run));
-        match waits.next()?.blocked {
-            WaitReason::AwaitingCrates { crates, builders } => {
-                Some(WaitReason::AwaitingCrates { crates: crates.saturating_add(waits.count()), builders })
-            }
-            other => Some(other),
-        }
+        WarmWait::inside(&self.records(), run)
     }
 }
 

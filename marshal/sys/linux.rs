@@ -14,11 +14,13 @@ use std::time::Duration;
 use nix::libc;
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpgid, getsid};
-use procfs::FromRead;
 use procfs::net::{self, TcpState};
 use procfs::process::{Process, Stat, StatFlags};
+use procfs::{CurrentSI, FromRead, KernelStats};
 
-use super::process_info::{self, Environment, LoadedFile, ProcessInfo, ProcessState, ProcessUsage};
+use super::process_info::{
+    self, CpuTicks, Environment, LoadedFile, ProcessInfo, ProcessLoad, ProcessState, ProcessUsage,
+};
 use super::{fail_point, proc_folder};
 
 /// The unit of `ru_maxrss`.
@@ -92,11 +94,50 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
         if stat.num_threads > 1 { threads(&folder) } else { vec![folder.join(format!("task/{}", stat.pid))] };
     let other_runs = |thread: &PathBuf| Stat::from_file(thread.join("stat")).is_ok_and(|stat| runs(&stat));
     Some(ProcessUsage {
-        cpu: Duration::from_millis(ticks * 1000 / procfs::ticks_per_second()),
+        cpu: duration_of(ticks),
         bytes: stat.rss * procfs::page_size(),
         is_fork: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
         is_runnable: runs(&stat) || threads.iter().skip(1).any(other_runs),
         children: threads.iter().flat_map(|thread| children_of(thread)).collect(),
+    })
+}
+
+pub(crate) fn load(pid: Pid) -> Option<ProcessLoad> {
+    let stat = Stat::from_file(proc_folder::of(pid)?.join("stat")).ok()?;
+    Some(ProcessLoad {
+        parent: proc_folder::pid_of(stat.ppid).unwrap_or(Pid::from_raw(0)),
+        started: stat.starttime,
+        own_cpu: duration_of(stat.utime + stat.stime),
+        children_cpu: duration_of(u64::try_from(stat.cutime + stat.cstime).unwrap_or(0)),
+        name: stat.comm,
+    })
+}
+
+fn duration_of(ticks: u64) -> Duration {
+    Duration::from_millis(ticks * 1000 / procfs::ticks_per_second())
+}
+
+/// A process's resident memory without the files that it has mapped. The kernel can drop those, so `free_memory`
+/// counts them as free.
+pub(crate) fn private_bytes(pid: Pid) -> Option<u64> {
+    let pages = procfs::process::StatM::from_file(proc_folder::of(pid)?.join("statm")).ok()?;
+    Some(pages.resident.saturating_sub(pages.shared) * procfs::page_size())
+}
+
+/// How much a process and the children that it has waited for have read from disks and written to them. It is
+/// `None` for another user's process.
+pub(crate) fn disk_bytes(pid: Pid) -> Option<u64> {
+    let io = procfs::process::Io::from_file(proc_folder::of(pid)?.join("io")).ok()?;
+    Some(io.read_bytes.saturating_add(io.write_bytes))
+}
+
+pub(crate) fn cpu_ticks() -> Option<CpuTicks> {
+    let KernelStats { total, cpu_time, .. } = KernelStats::current().ok()?;
+    let interrupts = total.irq.unwrap_or(0) + total.softirq.unwrap_or(0);
+    Some(CpuTicks {
+        busy: total.user + total.nice + total.system + interrupts + total.steal.unwrap_or(0),
+        idle: total.idle + total.iowait.unwrap_or(0),
+        cpus: u32::try_from(cpu_time.len()).ok()?,
     })
 }
 

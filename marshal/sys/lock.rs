@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::{Backoff, StateError, StateFolder, StatePath, fail_point};
+use super::{Backoff, StateEntry, StateError, StateFolder, StatePath, fail_point};
 
 /// How long a caller that cannot come back later waits for a lock.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -63,6 +63,19 @@ impl Drop for Lock {
         let _ = self.file.unlock();
         let _ = self.signals_before.thread_set_mask();
     }
+}
+
+/// Whether each `Lock` that other runs depend on can be had within `timeout`.
+pub(crate) fn all_can_be_taken(folder: &StateFolder, timeout: Duration) -> bool {
+    use StateEntry::{CpuLoans, Pacing, PlacesLock, QueueLock, SharingLock, TargetsLock, WorktreesLock};
+
+    let at_top =
+        [QueueLock, SharingLock, TargetsLock, PlacesLock, WorktreesLock].map(|entry| folder.join(entry));
+    let in_folders = [CpuLoans, Pacing].map(|entry| folder.join(entry).join("lock"));
+    let is_stuck = |path: &StatePath| {
+        path.exists() && matches!(Lock::take(folder, path, timeout), Err(StateError::LockStuck(_)))
+    };
+    !at_top.iter().chain(&in_folders).any(is_stuck)
 }
 
 /// The process that holds the `Lock` at `path`. This is not known where the two kinds of lock exclude each

@@ -17,7 +17,9 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use nix::unistd::{Pid, getpgrp, getsid, tcgetpgrp};
 
-use super::process_info::{self, Environment, LoadedFile, ProcessInfo, ProcessState, ProcessUsage};
+use super::process_info::{
+    self, CpuTicks, Environment, LoadedFile, ProcessInfo, ProcessLoad, ProcessState, ProcessUsage,
+};
 
 /// The unit of `ru_maxrss`.
 pub(crate) const RUSAGE_BYTES: u64 = 1;
@@ -100,8 +102,7 @@ unsafe fn info<T>(pid: Pid, flavour: libc::c_int) -> Option<T> {
     (written == size).then_some(info)
 }
 
-/// What a process uses. Its memory is its physical footprint, which counts compressed pages.
-pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
+fn resource_usage(pid: Pid) -> Option<libc::rusage_info_v2> {
     let mut used = MaybeUninit::<libc::rusage_info_v2>::zeroed();
     // SAFETY: the buffer is of the version that is asked for, and all zeros is valid for it.
     let (result, used) = unsafe {
@@ -110,8 +111,14 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
             used.assume_init(),
         )
     };
+    if result == 0 { Some(used) } else { None }
+}
+
+/// What a process uses. Its memory is its physical footprint, which counts compressed pages.
+pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
+    let used = resource_usage(pid)?;
     // SAFETY: that is the flavour's type, and all zeros is valid for it.
-    let task: libc::proc_taskinfo = unsafe { info(pid, libc::PROC_PIDTASKINFO) }.filter(|_| result == 0)?;
+    let task: libc::proc_taskinfo = unsafe { info(pid, libc::PROC_PIDTASKINFO) }?;
     let ticks = used.ri_user_time + used.ri_system_time + used.ri_child_user_time + used.ri_child_system_time;
     Some(ProcessUsage {
         cpu: duration_of(ticks),
@@ -121,6 +128,58 @@ pub(crate) fn usage(pid: Pid) -> Option<ProcessUsage> {
         is_runnable: task.pti_numrunning > 0,
         children: children(pid),
     })
+}
+
+/// This is `None` for another user's process.
+pub(crate) fn load(pid: Pid) -> Option<ProcessLoad> {
+    let (info, used) = (bsd_info(pid)?, resource_usage(pid)?);
+    let name: Vec<u8> = info.pbi_comm.iter().take_while(|&&byte| byte != 0).map(|&byte| byte as u8).collect();
+    Some(ProcessLoad {
+        parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
+        started: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+        name: String::from_utf8_lossy(&name).into_owned(),
+        own_cpu: duration_of(used.ri_user_time + used.ri_system_time),
+        children_cpu: duration_of(used.ri_child_user_time + used.ri_child_system_time),
+    })
+}
+
+/// A process's physical footprint, which leaves out the files that it has mapped.
+pub(crate) fn private_bytes(pid: Pid) -> Option<u64> {
+    Some(resource_usage(pid)?.ri_phys_footprint)
+}
+
+/// How much a process has read from disks and written to them. macOS does not add that of its children.
+pub(crate) fn disk_bytes(pid: Pid) -> Option<u64> {
+    let used = resource_usage(pid)?;
+    Some(used.ri_diskio_bytesread.saturating_add(used.ri_diskio_byteswritten))
+}
+
+pub(crate) fn cpu_ticks() -> Option<CpuTicks> {
+    let mut ticks = [0_u32; libc::CPU_STATE_MAX as usize];
+    let mut count = libc::HOST_CPU_LOAD_INFO_COUNT;
+    // SAFETY: the flavour's type is an array of that many integers. `sysconf` only reads its argument.
+    let (result, cpus) = unsafe {
+        (
+            libc::host_statistics(
+                host(),
+                libc::HOST_CPU_LOAD_INFO,
+                ticks.as_mut_ptr().cast(),
+                &raw mut count,
+            ),
+            libc::sysconf(libc::_SC_NPROCESSORS_ONLN),
+        )
+    };
+    if result != libc::KERN_SUCCESS {
+        return None;
+    }
+    let [user, system, idle, nice] = ticks.map(u64::from);
+    Some(CpuTicks { busy: user + system + nice, idle, cpus: u32::try_from(cpus).ok()? })
+}
+
+fn host() -> libc::mach_port_t {
+    // Each call would add a reference to the port, so it is made once.
+    static HOST: OnceLock<libc::mach_port_t> = OnceLock::new();
+    *HOST.get_or_init(|| mach_host_self())
 }
 
 fn duration_of(ticks: u64) -> Duration {
@@ -291,16 +350,13 @@ pub(crate) fn memory_bytes() -> Option<u64> {
 /// The memory that is neither wired nor compressed, which is what the kernel's own pressure level counts as
 /// available.
 pub(crate) fn free_memory() -> Option<u64> {
-    // Each call would add a reference to the port, so it is made once.
-    static HOST: OnceLock<libc::mach_port_t> = OnceLock::new();
-    let host = *HOST.get_or_init(|| mach_host_self());
     let mut pages = MaybeUninit::<libc::vm_statistics64>::zeroed();
     let mut count = libc::HOST_VM_INFO64_COUNT;
     // SAFETY: the buffer is of the flavour's type, which is `count` integers long, and all zeros is valid for
     // it. `sysconf` only reads its argument.
     let (result, pages, page_size) = unsafe {
         (
-            libc::host_statistics64(host, libc::HOST_VM_INFO64, pages.as_mut_ptr().cast(), &raw mut count),
+            libc::host_statistics64(host(), libc::HOST_VM_INFO64, pages.as_mut_ptr().cast(), &raw mut count),
             pages.assume_init(),
             libc::sysconf(libc::_SC_PAGESIZE),
         )

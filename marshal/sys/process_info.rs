@@ -50,6 +50,26 @@ pub(crate) struct ProcessUsage {
     pub(crate) children: Vec<Pid>,
 }
 
+/// What a view of the whole machine needs to know about one process.
+#[derive(Clone)]
+pub(crate) struct ProcessLoad {
+    pub(crate) parent: Pid,
+    /// The start time, which tells a process from a later one that has the same pid.
+    pub(crate) started: u64,
+    pub(crate) name: String,
+    pub(crate) own_cpu: Duration,
+    /// The CPU time of the children that it has waited for.
+    pub(crate) children_cpu: Duration,
+}
+
+/// How the time of all the machine's CPUs has been spent since boot, in ticks of any length.
+#[derive(Clone, Copy)]
+pub(crate) struct CpuTicks {
+    pub(crate) busy: u64,
+    pub(crate) idle: u64,
+    pub(crate) cpus: u32,
+}
+
 /// A program or a library that a process has loaded.
 pub(crate) struct LoadedFile {
     pub(crate) path: PathBuf,

@@ -91,6 +91,8 @@ state_entries! {
     /// The wake pipes of the jobs in flight.
     ActiveJobs = "active", OwnedFolder;
     History = "history", SharedFolder(Written);
+    /// The steps that were skipped and the runs that were shared.
+    Savings = "savings", SharedFolder(Written);
     /// The first name under which each scoped resource's folder was seen.
     Places = "places", SharedFolder(Replaced);
     /// Which checkouts have built into each shared target folder.

@@ -18,11 +18,31 @@ pub(crate) enum WakeMessage {
     Wake = b'i',
     /// Move to the front of the queue.
     Bump = b'b',
+    /// Stop the run's commands, and start no more of them.
+    Pause = b'p',
+    Resume = b'r',
     Cancel = b'c',
+}
+
+/// What a run has been asked to do about its pause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PauseRequest {
+    Pause,
+    Resume,
 }
 
 #[derive(Debug)]
 pub(crate) struct WakePipe(File);
+
+impl WakeMessage {
+    pub(crate) fn pause_request(self) -> Option<PauseRequest> {
+        match self {
+            Self::Pause => Some(PauseRequest::Pause),
+            Self::Resume => Some(PauseRequest::Resume),
+            Self::Wake | Self::Bump | Self::Cancel => None,
+        }
+    }
+}
 
 impl WakePipe {
     pub(crate) fn create(path: &StatePath) -> io::Result<Self> {
@@ -54,14 +74,22 @@ impl WakePipe {
         WakePipeWatch::open(path).is_ok() && Self::open(path).is_ok_and(is_empty)
     }
 
-    /// Reads every message so far, and returns the most important: a cancel, then a bump, then a wake-up.
+    /// Reads every message so far, and returns the most important: a cancel, then the last pause or resume, then
+    /// a bump, then a wake-up.
     pub(crate) fn take_message(&self) -> Option<WakeMessage> {
         let mut bytes = Vec::new();
         // The read ends in `WouldBlock`, and keeps what came before.
         let _ = (&self.0).read_to_end(&mut bytes);
-        [WakeMessage::Cancel, WakeMessage::Bump, WakeMessage::Wake]
-            .into_iter()
-            .find(|&message| bytes.contains(&(message as u8)))
+        let last_of = |messages: &[WakeMessage]| {
+            bytes
+                .iter()
+                .rev()
+                .find_map(|&byte| messages.iter().copied().find(|&message| message as u8 == byte))
+        };
+        last_of(&[WakeMessage::Cancel])
+            .or_else(|| last_of(&[WakeMessage::Pause, WakeMessage::Resume]))
+            .or_else(|| last_of(&[WakeMessage::Bump]))
+            .or_else(|| last_of(&[WakeMessage::Wake]))
     }
 
     pub(crate) fn poll_fd(&self) -> PollFd<'_> {

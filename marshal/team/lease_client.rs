@@ -130,10 +130,11 @@ impl LeaseClient {
                     ClientMessage::GiveBack | ClientMessage::Notified => {}
                 }
             }
-            let (news, pause) = self.read_queue(is_stopped);
+            let is_suspended = is_stopped || self.entry.mode == GrantMode::Paused;
+            let (news, pause) = self.read_queue(is_suspended);
             next_read = Moment::now() + pause;
             // A stopped marshal reads nothing, so reports that can wait must not fill its pipe.
-            let can_wait = is_stopped && matches!(news, LeaseReport::Waiting(_) | LeaseReport::Ready);
+            let can_wait = is_suspended && matches!(news, LeaseReport::Waiting(_) | LeaseReport::Ready);
             if !can_wait && last_report.as_ref() != Some(&news) {
                 report(last_report.insert(news.clone()));
                 // On this report marshal lets others pass it locally, so a later grant needs its consent.

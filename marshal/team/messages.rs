@@ -47,6 +47,8 @@ pub(super) enum GrantMode {
     /// Report `Ready`, since the run waits for this on its own machine. The team's units stay reserved for
     /// it, unless the obstacle is a budget or a resource that is unavailable.
     BlockedLocally(Box<WaitReason>),
+    /// Keep the run's place, let others pass it, and report nothing that can wait.
+    Paused,
 }
 
 /// What the lease holder tells marshal.

@@ -18,6 +18,7 @@ use super::ticket::{TeamGrant, TeamRequest, excludes_others};
 use crate::model::{Moment, Problem, Ticket, Wait, WaitReason};
 use crate::policy::Heartbeat;
 use crate::queue::{self, Queue, Request, WaitStatus, Waiter};
+use crate::sys::wake_pipe::PauseRequest;
 use crate::sys::{TimeLimit, fail_point};
 
 /// How long marshal waits for the server to add a waiter to its queue.
@@ -27,6 +28,8 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct JointWaiter {
     local: Waiter,
     team: Option<TeamWaiter>,
+    /// Whether it lets others pass because its run is paused.
+    is_paused: bool,
 }
 
 /// Why a wait has ended with neither a grant nor a refusal.
@@ -72,7 +75,7 @@ impl JointWaiter {
                 join_deadline: None,
             }),
         };
-        Ok(Self { local, team })
+        Ok(Self { local, team, is_paused: false })
     }
 
     /// The run's ticket on this machine.
@@ -113,10 +116,35 @@ impl JointWaiter {
 
     /// Moves the wait along. Call it at `wake_at`, and with `woken` when one of `poll_fds` is ready.
     pub(crate) fn advance(&mut self, woken: bool) -> Result<WaitStatus<JointGuard>, WaitError> {
+        let woken = std::mem::take(&mut self.is_paused) || woken;
         match &mut self.team {
             Some(team) => team.advance(&mut self.local, woken),
             None => Ok(self.local.advance(woken)?.map(|local| JointGuard { local, team: None })),
         }
+    }
+
+    /// Keeps the run's place in both queues, and lets others pass it. Call this in place of `advance` while the run
+    /// is paused.
+    pub(crate) fn stay_paused(&mut self, woken: bool) -> Result<(), WaitError> {
+        if !self.local.is_queued() {
+            // Without a ticket, nobody could resume the run.
+            self.local.enqueue();
+            self.is_paused = false;
+        }
+        if !std::mem::replace(&mut self.is_paused, true) {
+            self.local.let_others_pass()?;
+            if let Some(team) = &mut self.team {
+                team.pause();
+            }
+        }
+        if let Some(team) = &mut self.team {
+            team.read_reports_while_paused()?;
+        }
+        Ok(self.local.handle_messages(woken)?)
+    }
+
+    pub(crate) fn take_pause_request(&mut self) -> Option<PauseRequest> {
+        self.local.take_pause_request()
     }
 
     pub(crate) fn poll_fds(&self) -> impl Iterator<Item = PollFd<'_>> {
@@ -125,6 +153,7 @@ impl JointWaiter {
 
     pub(crate) fn wake_at(&self) -> Moment {
         match self.team.as_ref().map(|team| &team.waiting_for) {
+            _ if self.is_paused => Heartbeat::WAITER.next_after(Moment::now()),
             Some(WaitingFor::Answer | WaitingFor::TeamQueue(_)) => {
                 Heartbeat::WAITER.next_after(Moment::now())
             }
@@ -187,6 +216,34 @@ impl TeamWaiter {
             }
             WaitingFor::LocalGrant(grant) => self.take_local_grant(local, grant.clone()),
         }
+    }
+
+    /// Lets others pass in the team's queue, and gives back a grant that the run has not used yet.
+    fn pause(&mut self) {
+        let before = std::mem::replace(&mut self.waiting_for, WaitingFor::LocalQueue(None));
+        let Some(link) = &self.link else { return };
+        if matches!(before, WaitingFor::LocalGrant(_)) {
+            link.send(LeaseCommand::GiveBack);
+        }
+        link.send(LeaseCommand::SetMode(GrantMode::Paused));
+    }
+
+    /// Acts on what cannot wait. A grant may have been made before the lease holder learned of the pause.
+    fn read_reports_while_paused(&mut self) -> Result<(), WaitError> {
+        while let Some(report) = self.link.as_mut().and_then(|link| link.reports.try_receive()) {
+            match report {
+                LeaseReport::Granted(grant) => {
+                    self.waiting_for = WaitingFor::LocalGrant(grant);
+                    self.pause();
+                }
+                // The lease holder has left the queue. Another joins it when the run is resumed.
+                LeaseReport::Refused(_) => self.link = None,
+                LeaseReport::Cancelled => return Err(WaitError::Cancelled),
+                LeaseReport::Failed(error) => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Asks the team for the grant once this machine could give its own.

@@ -54,16 +54,23 @@ pub(super) fn frame(rows: &[Row], size: Size, palette: Palette) -> Vec<String> {
         let verb = palette.paint(tone, &format!("{verb:>verb_width$}"));
         let label = pad_str(&label(row), label_width, console::Alignment::Left, None).into_owned();
         let bar = if bar_width == 0 { String::new() } else { draw(share, bar_width, row.elapsed) + " " };
-        lines.push(format!("{verb} {label} {bar}{words}"));
+        let start = format!("{verb} {label} {bar}");
+        let words = text::cut_between_words(&words, columns.saturating_sub(measure_text_width(&start)));
+        lines.push(start + &words);
 
         let queue_reason = row.activity.wait().map(|wait| reason::sentence(&wait.blocked));
         if let Some(reason) =
-            queue_reason.or_else(|| row.activity.held_back_by.as_deref().map(reason::yielding))
+            queue_reason.or_else(|| row.activity.held_back_by.as_deref().map(reason::held_back))
         {
             let indent = if size.columns >= MIN_WIDE_COLUMNS { verb_width + 1 } else { 2 };
-            let reason = text::wrapped(&reason, columns.saturating_sub(indent));
+            let room = columns.saturating_sub(indent);
+            let mut reason = text::wrapped(&reason, room);
+            if reason.len() > MAX_REASON_ROWS {
+                let rest = reason.split_off(MAX_REASON_ROWS - 1).join(" ");
+                reason.push(text::cut_between_words(&rest, room));
+            }
             let indented = |line: &String| " ".repeat(indent) + &palette.paint(Tone::Faint, line);
-            lines.extend(reason.iter().take(MAX_REASON_ROWS).map(indented));
+            lines.extend(reason.iter().map(indented));
         }
     }
     let room = (size.rows / 2).max(1);

@@ -30,13 +30,13 @@ pub(crate) fn agent(provenance: &Provenance) -> Option<String> {
 
 /// Returns `None` if the pid would mean another process here, as that of a sandbox or of another machine
 /// would.
-pub(crate) fn pid(party: &Party) -> Option<String> {
+pub(crate) fn pid(party: &Party) -> Option<u32> {
     let is_from_here = party.provenance.host.is_none() && party.pid_namespace == platform::pid_namespace();
-    if party.pid != 0 && is_from_here { Some(format!("pid {}", party.pid)) } else { None }
+    if party.pid != 0 && is_from_here { Some(party.pid) } else { None }
 }
 
 /// Names the user of a run in the team's queue, as in `user@host`.
-pub(super) fn login(provenance: &Provenance) -> Option<String> {
+pub(crate) fn login(provenance: &Provenance) -> Option<String> {
     Some(shortened(&format!("{}@{}", provenance.user.as_ref()?, provenance.host.as_ref()?), MAX_LOGIN_WIDTH))
 }
 

@@ -12,7 +12,7 @@ use super::bars::{self, Row};
 use super::cargo_frames::CargoProgress;
 use super::screen::{Screen, Size, is_in_foreground};
 use super::shell::{Shell, Tone, write_stderr};
-use super::{lone, reason, text};
+use super::{identity, lone, reason, text};
 use crate::exec::{CAPTURED_VARIABLE, Surface};
 use crate::model::{Activity, between};
 use crate::process::terminal::LeftIn;
@@ -35,6 +35,8 @@ pub(crate) struct ProgressDisplay {
     next_frame: Instant,
     /// Whether output has left text on the cursor's row, where no bar can be painted.
     is_mid_line: bool,
+    /// A paused run has no bars, and gives no reasons to wait.
+    is_paused: bool,
 }
 
 struct ShownStep {
@@ -68,6 +70,13 @@ fn takes_escapes() -> bool {
     io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
 }
 
+/// Clears the cursor's row for a message. Cargo may have its own bar there, and draws it again.
+fn clear_cargos_bar(shell: Shell) {
+    if !shell.quiet && takes_escapes() {
+        write_stderr("\r\x1b[K");
+    }
+}
+
 impl ProgressDisplay {
     pub(crate) fn new(shell: Shell, surface: Surface) -> Self {
         // A step that ends within the first frame never flashes a bar.
@@ -80,6 +89,7 @@ impl ProgressDisplay {
             frame: Vec::new(),
             next_frame,
             is_mid_line: false,
+            is_paused: false,
         }
     }
 
@@ -98,12 +108,39 @@ impl ProgressDisplay {
             }
         };
         let queue_key = activity.wait().map(|wait| reason::waiting_key(&wait.blocked));
-        let reason_key = queue_key.or_else(|| activity.held_back_by.as_deref().map(reason::yielding_key));
+        let reason_key = queue_key.or_else(|| activity.held_back_by.as_deref().map(reason::held_back_key));
         let activity = activity.clone();
         self.entries.insert(
             activity.step,
             ShownStep { activity, began, cargo_progress, has_bar, updated, reason_key, last_announced },
         );
+    }
+
+    /// Says that the run with this id is paused, and shows nothing more until `resume`.
+    pub(crate) fn pause(&mut self, run: &str) {
+        self.is_paused = true;
+        self.announce(
+            Tone::Caution,
+            "Paused",
+            &format!("until `cargo marshal resume {}`", identity::short_id(run)),
+        );
+    }
+
+    pub(crate) fn resume(&mut self) {
+        self.is_paused = false;
+        self.announce(Tone::Good, "Resumed", "after a pause");
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_paused
+    }
+
+    fn announce(&mut self, tone: Tone, verb: &str, message: &str) {
+        if self.surface != Surface::Log {
+            let shell = self.shell();
+            clear_cargos_bar(shell);
+            shell.wrapped_status(tone, verb, message);
+        }
     }
 
     pub(super) fn drop_bar(&mut self, step: usize) {
@@ -170,7 +207,7 @@ impl ProgressDisplay {
 
     /// Paints the bars and prints the lines that are due. Returns how soon it should be called again.
     pub(crate) fn tick(&mut self) -> Option<Duration> {
-        if self.surface == Surface::Log {
+        if self.surface == Surface::Log || self.is_paused {
             return None;
         }
         let without_bar = self.entries.values_mut().filter(|entry| !entry.has_bar);
@@ -221,11 +258,10 @@ impl ShownStep {
             .is_none_or(|(last_key, when)| last_key != key || when.elapsed() >= REMINDER_INTERVAL)
         {
             let message = self.wait_message(held_back)?;
-            // Cargo may have its own bar on this row, and draws it again.
-            if self.activity.held_back_by.is_some() && !shell.quiet && takes_escapes() {
-                write_stderr("\r\x1b[K");
+            if self.activity.held_back_by.is_some() {
+                clear_cargos_bar(shell);
             }
-            shell.status(Tone::Caution, "Waiting", &message);
+            shell.wrapped_status(Tone::Caution, "Waiting", &message);
             self.last_announced = Some((key.clone(), Instant::now()));
         }
         self.last_announced.as_ref().map(|(_, when)| REMINDER_INTERVAL.saturating_sub(when.elapsed()))
@@ -237,7 +273,7 @@ impl ShownStep {
             self.activity.cpu_seconds_left.map(|seconds| format!(", with {}", text::cpu_left(seconds)));
         let own_size = own_size.unwrap_or_default();
         let Some(wait) = self.activity.wait() else {
-            let reason = reason::yielding(self.activity.held_back_by.as_deref()?);
+            let reason = reason::held_back(self.activity.held_back_by.as_deref()?);
             return Some(format!(
                 "{label}, for {} so far{own_size}: {reason}",
                 text::rough_duration(held_back)

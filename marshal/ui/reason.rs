@@ -74,12 +74,34 @@ pub(crate) fn sentence(blocked: &WaitReason) -> String {
 }
 
 /// Says why none of a running step's compilers can start.
-pub(crate) fn yielding(blocked: &WaitReason) -> String {
+pub(crate) fn held_back(blocked: &WaitReason) -> String {
     match blocked.holders() {
         _ if matches!(blocked, WaitReason::AwaitingCrates { .. }) => sentence(blocked),
         _ if blocked.is_about_free_space() => format!("its next compiler waits: {}", sentence(blocked)),
-        [] => "its compilers wait for a free CPU".to_owned(),
-        others => format!("its compilers yield to {}", parties(others)),
+        [] => "its compilers wait for a CPU".to_owned(),
+        others => format!("its compilers wait for a CPU behind {}", parties(others)),
+    }
+}
+
+/// Says in a few words what a run waits for, as a row of a table needs.
+pub(crate) fn waiting_for(blocked: &WaitReason) -> String {
+    let resource = blocked.resource();
+    match blocked {
+        WaitReason::AwaitingCrates { crates, .. } => {
+            format!("waiting to reuse {}", text::counted(*crates, "crate"))
+        }
+        WaitReason::NoMemory { .. } => "waiting for memory".to_owned(),
+        WaitReason::Closed { .. } => format!("waiting for {resource} to open"),
+        WaitReason::LowFreeSpace { .. } => "waiting for free space".to_owned(),
+        WaitReason::BudgetExhausted { .. } => format!("waiting for {resource} to reset"),
+        WaitReason::LockStuck { .. } | WaitReason::ServerDown { .. } => {
+            format!("waiting for {}", brief(blocked))
+        }
+        WaitReason::Full { .. }
+        | WaitReason::Held { .. }
+        | WaitReason::Behind { .. }
+        | WaitReason::Cycle { .. }
+        | WaitReason::Unknown { .. } => format!("waiting for {resource}"),
     }
 }
 
@@ -170,9 +192,9 @@ pub(super) fn waiting_key(blocked: &WaitReason) -> String {
     format!("{} {} {ids:?}", blocked.kind(), blocked.resource())
 }
 
-/// Returns the same kind of key for compilers that yield. The runs that have a compiler going change all the
+/// Returns the same kind of key for compilers that are held back. The runs that have a compiler going change all the
 /// time, so only the first in the order counts.
-pub(super) fn yielding_key(blocked: &WaitReason) -> String {
+pub(super) fn held_back_key(blocked: &WaitReason) -> String {
     format!("{} {:?}", blocked.resource(), blocked.holders().first().map(|party| &party.id))
 }
 
@@ -254,8 +276,10 @@ fn party(party: &Party) -> String {
         return party.label.clone();
     }
     let place = party.cwd.as_ref().map(|cwd| format!(" in {}", with_tilde(cwd))).unwrap_or_default();
-    let process =
-        identity::pid(party).unwrap_or_else(|| format!("run {}", identity::short_id(party.run_id())));
+    let process = match identity::pid(party) {
+        Some(pid) => format!("pid {pid}"),
+        None => format!("run {}", identity::short_id(party.run_id())),
+    };
     let whose = identity::login(&party.provenance).into_iter().chain(identity::agent(&party.provenance));
     let whose: String = whose.map(|part| part + ", ").collect();
     let left =

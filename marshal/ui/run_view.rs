@@ -219,7 +219,7 @@ impl<'a> RunView<'a> {
             "until another run has finished with {label}; `cargo marshal cancel {}` ends it now",
             short_id(run)
         );
-        self.progress.shell().status(Tone::Busy, "Waiting", &message);
+        self.progress.shell().wrapped_status(Tone::Busy, "Waiting", &message);
     }
 
     fn show_reuse(&mut self, step: usize, totals: ReuseTotals) {
@@ -281,6 +281,8 @@ impl Observer for RunView<'_> {
                 self.summary.is_interrupted = true;
                 self.progress.record_echo();
             }
+            Event::Paused { run } => self.progress.pause(run),
+            Event::Resumed => self.progress.resume(),
             Event::Suspending => self.progress.clear_bars(),
             Event::Finished if self.verbosity == Verbosity::Steps => self.show_summary(),
             Event::Finished | Event::RecordRequested | Event::BaselineRecorded => {}

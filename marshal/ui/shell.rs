@@ -1,6 +1,6 @@
 //! The one owner of stdout and stderr. Each message is escaped here and leaves in one write.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IsTerminal};
 use std::ops::Range;
 use std::os::fd::AsFd;
 
@@ -10,12 +10,14 @@ use anstyle::{AnsiColor, Style};
 use nix::poll::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
-use super::text::safe;
+use super::text::{safe, wrapped};
 use crate::model::{Location, Problem, Result, without_passwords};
 use crate::sys::stdio::{self, Author, Stream};
 
 /// Cargo's verbs end at this column.
 pub(crate) const VERB_WIDTH: usize = 12;
+/// A narrower terminal has no room to align the verb.
+const MIN_ALIGNED_COLUMNS: usize = 60;
 
 /// What a piece of text conveys, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +44,10 @@ pub(crate) struct Shell {
 }
 
 impl Palette {
+    pub(crate) fn has_colour(self) -> bool {
+        self.0
+    }
+
     /// Makes the text safe, and gives it the tone's colour.
     pub(crate) fn paint(self, tone: Tone, text: &str) -> String {
         let bold = |colour: AnsiColor| colour.on_default().bold();
@@ -86,6 +92,20 @@ impl Shell {
             let verb = self.err.paint(tone, &format!("{verb:>VERB_WIDTH$}"));
             write_stderr(&format!("{verb} {}\n", safe(message)));
         }
+    }
+
+    /// Prints a status line, and on a terminal breaks it between words so that it fits. Elsewhere it stays one line,
+    /// for programs that search it.
+    pub(crate) fn wrapped_status(self, tone: Tone, verb: &str, message: &str) {
+        if self.quiet || !io::stderr().is_terminal() {
+            return self.status(tone, verb, message);
+        }
+        // The last column is left free, since writing to it would wrap the line.
+        let columns = usize::from(console::Term::stderr().size().1).saturating_sub(1);
+        let verb_width = if columns >= MIN_ALIGNED_COLUMNS { VERB_WIDTH } else { verb.len() };
+        let lines = wrapped(message, columns.saturating_sub(verb_width + 1));
+        let verb = self.err.paint(tone, &format!("{verb:>verb_width$}"));
+        write_stderr(&format!("{verb} {}\n", lines.join(&format!("\n{:verb_width$} ", ""))));
     }
 
     pub(crate) fn note(self, message: &str) {

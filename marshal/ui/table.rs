@@ -11,6 +11,9 @@ const GAP: usize = 2;
 /// A column is cut to less than this only when no optional column is left to drop.
 const MIN_READABLE_WIDTH: usize = 16;
 
+/// A line of safe text, in pieces that each have a tone.
+pub(crate) type StyledLine = Vec<(Tone, String)>;
+
 /// A table whose columns are as wide as their widest cell. An empty column takes no room.
 #[derive(Default)]
 pub(crate) struct Table(Vec<TableLine>);
@@ -51,10 +54,14 @@ impl Table {
         for width in widths.iter_mut().rev().skip(1) {
             *width = MAX_CELL_WIDTH.min(*width);
         }
-        self.draw(palette, indent, &widths, usize::MAX)
+        page(palette, &self.lay_out(indent, &widths, usize::MAX))
     }
 
     pub(crate) fn render_within(&self, palette: Palette, indent: usize, fit: &Fit) -> String {
+        page(palette, &self.lines_within(indent, fit))
+    }
+
+    pub(crate) fn lines_within(&self, indent: usize, fit: &Fit) -> Vec<StyledLine> {
         let mut natural = self.natural_widths();
         let is_too_wide = |widths: &[usize]| {
             indent + widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>()
@@ -79,7 +86,7 @@ impl Table {
                 *width = 0;
             }
         }
-        self.draw(palette, indent, &cut(natural, 1), fit.width)
+        self.lay_out(indent, &cut(natural, 1), fit.width)
     }
 
     fn natural_widths(&self) -> Vec<usize> {
@@ -94,35 +101,58 @@ impl Table {
         widths
     }
 
-    fn draw(&self, palette: Palette, indent: usize, widths: &[usize], page_width: usize) -> String {
-        let mut table = String::new();
+    fn lay_out(&self, indent: usize, widths: &[usize], page_width: usize) -> Vec<StyledLine> {
+        let mut lines = Vec::new();
         for line in &self.0 {
             match line {
                 TableLine::Cells(cells) => {
-                    let mut line = " ".repeat(indent);
+                    let mut line = vec![plain(" ".repeat(indent))];
                     for ((tone, text), &width) in cells.iter().zip(widths).filter(|(_, width)| **width > 0) {
                         let text = shortened(text, width);
-                        line += &palette.paint(*tone, &text);
-                        line += &" ".repeat(width.saturating_sub(measure_text_width(&text)) + GAP);
+                        let padding = " ".repeat(width.saturating_sub(measure_text_width(&text)) + GAP);
+                        line.extend([(*tone, text), plain(padding)]);
                     }
-                    table.extend([line.trim_end(), "\n"]);
+                    lines.push(line);
                 }
                 TableLine::Remark(own_indent, tone, text) => {
-                    table += &paragraph(palette, indent + own_indent, *tone, text, page_width)
+                    lines.extend(paragraph(indent + own_indent, *tone, text, page_width))
                 }
             }
         }
-        table
+        lines
     }
 }
 
+/// Joins the lines into text for a stream.
+pub(crate) fn page(palette: Palette, lines: &[StyledLine]) -> String {
+    let mut page = String::new();
+    for line in lines {
+        let painted: String = line.iter().map(|(tone, text)| palette.paint(*tone, text)).collect();
+        page.extend([painted.trim_end(), "\n"]);
+    }
+    page
+}
+
 /// Wraps the text into indented lines that fit a page of this `width`.
-pub(crate) fn paragraph(palette: Palette, indent: usize, tone: Tone, text: &str, width: usize) -> String {
+pub(crate) fn paragraph(indent: usize, tone: Tone, text: &str, width: usize) -> Vec<StyledLine> {
     let room = width.saturating_sub(indent);
-    let line = |line: &String| {
-        format!("{:indent$}{}\n", "", palette.paint(tone, &text::shortened_at_start(line, room)))
-    };
+    let line = |line: &String| vec![plain(" ".repeat(indent)), (tone, text::shortened_at_start(line, room))];
     text::wrapped(text, room).iter().map(line).collect()
+}
+
+/// Works like `paragraph`, with `label` in the indent of the first line.
+pub(crate) fn labelled(
+    label: (Tone, &str),
+    indent: usize,
+    text: (Tone, &str),
+    width: usize,
+) -> Vec<StyledLine> {
+    let mut lines = paragraph(indent, text.0, text.1, width);
+    if let Some(margin) = lines.first_mut().and_then(|first| first.first_mut()) {
+        let shown = shortened(label.1, indent.saturating_sub(1));
+        *margin = (label.0, console::pad_str(&shown, indent, console::Alignment::Left, None).into_owned());
+    }
+    lines
 }
 
 pub(crate) fn plain(text: impl Into<String>) -> (Tone, String) {

@@ -33,6 +33,18 @@ pub(crate) fn shortened(text: &str, width: usize) -> String {
     console::truncate_str(&safe(text), width, "…").into_owned()
 }
 
+/// Cuts a line that is wider than `width` after its last word that fits. The text must be safe already.
+pub(crate) fn cut_between_words(line: &str, width: usize) -> String {
+    if console::measure_text_width(line) <= width {
+        return line.to_owned();
+    }
+    let fitting = console::truncate_str(line, width, "");
+    match fitting.rsplit_once(' ') {
+        Some((words, _)) if !words.trim().is_empty() => format!("{}…", words.trim_end()),
+        _ => console::truncate_str(line, width, "…").into_owned(),
+    }
+}
+
 /// Like `shortened`, but cuts the start. This suits a path, whose end says the most.
 pub(crate) fn shortened_at_start(text: &str, width: usize) -> String {
     let text = safe(text);
@@ -52,7 +64,7 @@ pub(super) fn duration(time: Duration) -> String {
 }
 
 /// Formats a time that is still counting, with no tenths.
-pub(super) fn rough_duration(time: Duration) -> String {
+pub(crate) fn rough_duration(time: Duration) -> String {
     match time.as_secs() {
         seconds @ ..MINUTE => format!("{seconds}s"),
         seconds @ ..HOUR => format!("{}m {:02}s", seconds / MINUTE, seconds % MINUTE),
@@ -62,8 +74,12 @@ pub(super) fn rough_duration(time: Duration) -> String {
 }
 
 /// Formats an estimate of the CPU time that a run has left.
-pub(crate) fn cpu_left(seconds: u64) -> String {
-    format!("~{} of CPU left", rough_duration(Duration::from_secs(seconds)))
+pub(crate) fn cpu_left(count: u64) -> String {
+    format!("~{} of CPU left", seconds(count))
+}
+
+pub(crate) fn seconds(count: u64) -> String {
+    rough_duration(Duration::from_secs(count))
 }
 
 pub(crate) fn milliseconds(count: u64) -> String {

@@ -138,7 +138,7 @@ impl Registry<'_> {
     }
 
     /// A damaged record counts as missing. Its worktree gets the same name again, and new ports.
-    pub(super) fn get(self, key: WorktreeKey) -> Result<Option<Worktree>> {
+    pub(crate) fn get(self, key: WorktreeKey) -> Result<Option<Worktree>> {
         match record::read::<Worktree>(self.0.folder(), &self.path(key)) {
             Err(StateError::Damaged { .. }) => Ok(None),
             read => Ok(read?.filter(|worktree| worktree.key == key)),

@@ -15,7 +15,9 @@ mod process;
 mod queue;
 mod setup;
 mod state;
+mod status;
 mod steps;
 #[cfg(feature = "team")]
 mod team;
+mod top;
 mod worktrees;

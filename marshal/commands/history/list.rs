@@ -1,4 +1,4 @@
-//! The `history` command, which lists past runs and sums up each step.
+//! The `history` command, which says what was saved, lists past runs and sums up each step.
 
 use std::collections::BTreeMap;
 
@@ -10,13 +10,15 @@ use uuid::Uuid;
 use super::past_runs::{
     PastRuns, RunFilter, TOTALS_HEADINGS, run_result, size_or_dash, time_or_dash, totals_row,
 };
+use super::savings;
 use crate::commands::context::Context;
 use crate::commands::fields::EndingFields;
 use crate::commands::flags::Format;
+use crate::history::savings::SavingTotals;
 use crate::history::totals::{StepTotals, StepTotalsBuilder};
 use crate::model::{Cost, Provenance, RankPoints, Result, ReuseTotals, RunRecord, WaitReason, run_id};
 use crate::ui::identity::{self, SHORT_ID_LENGTH};
-use crate::ui::table::{Fit, Table, faint, plain};
+use crate::ui::table::{self, Fit, Table, faint, paragraph, plain};
 use crate::ui::{Shell, Tone, page_width, reason, text};
 
 #[derive(Args)]
@@ -36,7 +38,11 @@ impl HistoryArgs {
     pub(crate) fn execute(self, context: &Context) -> Result<()> {
         let mut totals = StepTotalsBuilder::default();
         let past = PastRuns::read(&self.filter, self.limit, |run| totals.add(run))?;
-        let reply = HistoryReply { past, steps: totals.finish().into_iter().take(self.limit).collect() };
+        let reply = HistoryReply {
+            saved: past.saved,
+            past,
+            steps: totals.finish().into_iter().take(self.limit).collect(),
+        };
         context.shell.warn_of_each(&reply.past.warning);
         context.reply(&self.format, &reply, print_history)
     }
@@ -44,6 +50,7 @@ impl HistoryArgs {
 
 #[derive(Serialize)]
 struct HistoryReply {
+    saved: SavingTotals,
     #[serde(rename = "runs", serialize_with = "newest_first")]
     past: PastRuns,
     /// The totals cover every run that passes the filter, and not only those that are listed.
@@ -68,6 +75,7 @@ struct RunReply<'a> {
     blocked: Option<&'a WaitReason>,
     waited_ms: u64,
     paced_ms: u64,
+    paused_ms: u64,
     waited_for_ms: &'a BTreeMap<String, u64>,
     ran_ms: Option<u64>,
     cpu_ms: Option<u64>,
@@ -96,6 +104,7 @@ impl<'a> From<&'a RunRecord> for RunReply<'a> {
             blocked: run.blocked.as_ref(),
             waited_ms: run.waited_ms,
             paced_ms: run.paced_ms,
+            paused_ms: run.paused_ms,
             waited_for_ms: &run.waited_for_ms,
             ran_ms: run.ran_ms,
             cpu_ms: run.cpu_ms,
@@ -112,12 +121,22 @@ fn newest_first<S: Serializer>(past: &PastRuns, serializer: S) -> Result<S::Ok, 
 }
 
 fn print_history(shell: Shell, reply: &HistoryReply) -> Result<()> {
-    let HistoryReply { past: PastRuns { runs, live, .. }, steps: totals } = reply;
+    let HistoryReply { saved, past: PastRuns { runs, live, .. }, steps: totals } = reply;
+    let width = page_width();
+    let lead = match savings::figures(saved) {
+        Some(figures) => {
+            let figures = figures.map(|(figure, words)| format!("{figure} {words}")).join(", ");
+            [paragraph(0, Tone::Good, &figures, width), paragraph(0, Tone::Faint, savings::METHOD, width)]
+                .concat()
+        }
+        None if totals.is_empty() => Vec::new(),
+        None => paragraph(0, Tone::Plain, savings::NOTHING_SAVED, width),
+    };
+    shell.print(&table::page(shell.out, &lead))?;
     if totals.is_empty() {
         shell.note("no runs are recorded");
         return Ok(());
     }
-    let width = page_width();
     let mut recent = Table::with_headings(&["ID", "WHEN", "RUN", "RESULT", "WAITED", "RAN", "CPU", "MEMORY"]);
     let mut last_heading = String::new();
     for run in runs.iter().rev() {
@@ -149,7 +168,7 @@ fn print_history(shell: Shell, reply: &HistoryReply) -> Result<()> {
     }
     let recent = recent.render_within(shell.out, 0, &Fit { width, shrinkable: &[2], optional: &[6, 7] });
     let steps = steps.render_within(shell.out, 0, &Fit { width, shrinkable: &[0], optional: &[] });
-    shell.print(&format!("{recent}\n{steps}"))
+    shell.print(&format!("\n{recent}\n{steps}"))
 }
 
 /// Consecutive rows that have the same heading show it once, above the first of them.

@@ -1,8 +1,9 @@
-//! The report's page: which resource cost the most waiting, the timeline, and each step's totals.
+//! The report's page: what was saved, the timeline, which resource cost the most waiting, and each step's totals.
 
 use super::html::escaped;
 use super::past_runs::{PastRuns, TOTALS_HEADINGS, totals_row};
-use super::timeline;
+use super::{savings, timeline};
+use crate::history::savings::SavingTotals;
 use crate::history::totals;
 use crate::model::RunRecord;
 use crate::ui::text;
@@ -10,15 +11,16 @@ use crate::ui::text;
 const STYLE: &str = include_str!("style.css");
 const MAX_STEPS: usize = 50;
 
-pub(super) fn render(PastRuns { runs, live, .. }: &PastRuns) -> String {
+pub(super) fn render(PastRuns { runs, saved, live, .. }: &PastRuns) -> String {
     let body = match (runs.first(), runs.last()) {
         (Some(first), Some(last)) => format!(
-            "<p class=faint>{}, from {} to {}</p>{}<h2>Timeline</h2>{}<h2>Steps</h2>{}",
+            "<p class=faint>{}, from {} to {}</p>{}<h2>Timeline</h2>{}<h2>Waiting</h2>{}<h2>Steps</h2>{}",
             text::counted(runs.len(), "run"),
             text::local_time(first.queued, "%F %R"),
             text::local_time(last.queued, "%F %R"),
-            waiting_section(runs),
+            savings_section(saved),
             timeline::draw(runs, live),
+            waiting_section(runs),
             table(
                 &TOTALS_HEADINGS,
                 totals::by_step(runs)
@@ -27,21 +29,29 @@ pub(super) fn render(PastRuns { runs, live, .. }: &PastRuns) -> String {
                     .map(|step| totals_row(step).map(|cell| escaped(&cell)))
             ),
         ),
-        _ => "<p>No runs are recorded.</p>".to_owned(),
+        _ => format!("{}<p>No runs are recorded.</p>", savings_section(saved)),
     };
     format!(
         "<!doctype html>\n<html lang=en><meta charset=utf-8>\n\
          <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
          <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>cargo marshal: where the time went</title>\n<style>\n{STYLE}</style>\n\
-         <h1>Where the time went</h1>\n{body}\n</html>\n"
+         <title>cargo marshal: what was saved, and where the time went</title>\n<style>\n{STYLE}</style>\n\
+         <h1>What was saved, and where the time went</h1>\n{body}\n</html>\n"
     )
+}
+
+fn savings_section(saved: &SavingTotals) -> String {
+    let Some(figures) = savings::figures(saved) else {
+        return format!("<p class=lead>{}</p>", savings::NOTHING_SAVED);
+    };
+    let tiles = figures.map(|(figure, words)| format!("<div><b>{figure}</b> {words}</div>")).concat();
+    format!("<div class=savings>{tiles}</div><p class=faint>{}</p>", savings::METHOD)
 }
 
 fn waiting_section(runs: &[RunRecord]) -> String {
     let resources = totals::by_resource(runs);
     let Some(worst) = resources.first().filter(|worst| worst.waited_ms > 0) else {
-        return "<p class=lead>Nothing had to wait.</p>".to_owned();
+        return "<p>Nothing had to wait.</p>".to_owned();
     };
     let row = |resource: &totals::ResourceTotals| {
         let share = 100.0 * resource.waited_ms as f64 / worst.waited_ms as f64;
@@ -55,7 +65,7 @@ fn waiting_section(runs: &[RunRecord]) -> String {
         ]
     };
     format!(
-        "<p class=lead><b>{}</b> cost the most waiting: {} over {}.</p>{}",
+        "<p><b>{}</b> cost the most waiting: {} over {}.</p>{}",
         escaped(&worst.name),
         text::milliseconds(worst.waited_ms),
         text::counted(worst.delayed, "run"),

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use crate::commands::candidates;
 use crate::config::value;
+use crate::history::savings::{self, SavingTotals};
 use crate::history::store;
 use crate::history::totals::StepTotals;
 use crate::model::{Problem, Result, RunRecord};
@@ -36,6 +37,8 @@ pub(super) struct PastRuns {
     pub(super) runs: Vec<RunRecord>,
     /// How many there are, counting the older ones that are left out.
     pub(super) count: usize,
+    /// What was saved, by the older ones too.
+    pub(super) saved: SavingTotals,
     /// The ids of the runs that are still going.
     pub(super) live: HashSet<String>,
     /// A warning that some runs are left out because a newer release wrote them.
@@ -47,11 +50,15 @@ impl PastRuns {
     pub(super) fn read(filter: &RunFilter, limit: usize, mut visit: impl FnMut(&RunRecord)) -> Result<Self> {
         let queue = Queue::open()?;
         let earliest = filter.since.and_then(|length| Timestamp::now().checked_sub(length).ok());
+        let earliest = earliest.unwrap_or(Timestamp::UNIX_EPOCH);
+        let is_wanted = |needed: &[String]| filter.resource.as_ref().is_none_or(|name| needed.contains(name));
+        let mut saved = SavingTotals::default();
         let mut newest = BTreeMap::new();
         let mut count = 0;
-        let warning = store::each(&queue, earliest.unwrap_or(Timestamp::UNIX_EPOCH), |run| {
-            if filter.resource.as_ref().is_none_or(|name| run.resources.contains(name)) {
+        let warning = store::each(&queue, earliest, |run| {
+            if is_wanted(&run.resources) {
                 visit(&run);
+                saved.add_run(&run);
                 count += 1;
                 newest.insert((run.queued, count), run);
                 if newest.len() > limit {
@@ -59,8 +66,14 @@ impl PastRuns {
                 }
             }
         })?;
+        let savings_warning = savings::each(&queue, earliest, |saving| {
+            if is_wanted(&saving.resources) {
+                saved.add(&saving);
+            }
+        })?;
+        let warning = warning.or(savings_warning);
         let live = queue.holders()?.iter().map(|holder| holder.id().to_string()).collect();
-        Ok(Self { runs: newest.into_values().collect(), count, live, warning })
+        Ok(Self { runs: newest.into_values().collect(), count, saved, live, warning })
     }
 }
 
@@ -80,7 +93,7 @@ pub(super) fn totals_row(step: &StepTotals) -> [String; 9] {
 }
 
 /// Returns how the run went, in a word or two. `live` has the ids of the runs that are still going.
-pub(super) fn run_result(run: &RunRecord, live: &HashSet<String>) -> (Tone, String) {
+pub(crate) fn run_result(run: &RunRecord, live: &HashSet<String>) -> (Tone, String) {
     match &run.ending {
         Some(ending) => reason::short_result(ending),
         None if live.contains(&run.id) => (Tone::Busy, "running".to_owned()),
@@ -88,10 +101,10 @@ pub(super) fn run_result(run: &RunRecord, live: &HashSet<String>) -> (Tone, Stri
     }
 }
 
-pub(super) fn time_or_dash(milliseconds: Option<u64>) -> String {
+pub(crate) fn time_or_dash(milliseconds: Option<u64>) -> String {
     milliseconds.map_or_else(|| "-".to_owned(), text::milliseconds)
 }
 
-pub(super) fn size_or_dash(bytes: Option<u64>) -> String {
+pub(crate) fn size_or_dash(bytes: Option<u64>) -> String {
     bytes.map_or_else(|| "-".to_owned(), text::size)
 }

@@ -11,9 +11,9 @@ use super::html::escaped;
 use super::past_runs::run_result;
 use crate::config::value::format_duration;
 use crate::history::totals;
-use crate::model::{RunRecord, WindowLevel};
+use crate::model::{RunRecord, Stall, StallCause, WindowLevel};
 use crate::sys::files::with_tilde;
-use crate::ui::{Tone, reason, text};
+use crate::ui::{Tone, identity, reason, text};
 
 const TICKS: u32 = 6;
 /// Beyond this many rows, marks are drawn over each other.
@@ -21,10 +21,12 @@ const MAX_ROWS: usize = 12;
 /// A mark gets at least this share of the width, so that a short run can be seen and pointed at.
 const MIN_MARK_WIDTH: f64 = 0.002;
 const MIN_LABELLED_WIDTH: f64 = 0.03;
+/// A run whose compilers waited has also spent this long in the queue, without having waited there.
+const ADMISSION_MS: u64 = 100;
 const NO_RESOURCE: &str = "(no resource)";
 
 const LEGEND: &str = "<p class=legend><i class=ok></i>ran and passed <i class=bad></i>ran and failed \
-    <i class=open></i>no end recorded <i class=wait></i>waited <i class=refused></i>never started \
+    <i class=open></i>no end recorded <i class=wait></i>waited <i class=paused></i>paused <i class=refused></i>never started \
     <i class=gap></i>idle, not to scale</p>\n";
 
 struct Timeline<'a> {
@@ -39,6 +41,8 @@ struct Mark<'a> {
     /// The CSS class, which sets the colour.
     class: &'static str,
     run: &'a RunRecord,
+    /// The parts of the span in which the run did no work.
+    stalls: Vec<Stall>,
 }
 
 pub(super) fn draw(runs: &[RunRecord], live: &HashSet<String>) -> String {
@@ -90,15 +94,17 @@ impl Timeline<'_> {
                 Tone::Good => "ok",
                 _ => "bad",
             };
-            Mark { span: running_span(run, self.live), class, run }
+            Mark { span: running_span(run, self.live), class, run, stalls: stalls_of(run) }
         });
         let waited_for_it = |run: &RunRecord| {
-            run.waited_for_ms.contains_key(name)
-                || run.blocked.as_ref().is_some_and(|blocked| blocked.resource() == name)
+            let only_compilers_waited =
+                run.paced_ms > 0 && run.waited_ms.saturating_sub(run.paced_ms) < ADMISSION_MS;
+            let was_obstacle = run.blocked.as_ref().is_some_and(|blocked| blocked.resource() == name);
+            !only_compilers_waited && (was_obstacle || run.waited_for_ms.contains_key(name))
         };
         let waited = runs.iter().filter(|run| waited_for_it(run)).map(|&run| {
             let span = (run.queued.as_millisecond(), run.wait_ended().as_millisecond());
-            Mark { span, class: if run.granted { "wait" } else { "refused" }, run }
+            Mark { span, class: if run.granted { "wait" } else { "refused" }, run, stalls: Vec::new() }
         });
         let ran = self.rows("runs", ran.collect());
         let waited = self.rows("waits", waited.collect());
@@ -113,7 +119,7 @@ impl Timeline<'_> {
     fn rows(&self, class: &str, mut marks: Vec<Mark>) -> String {
         marks.sort_by_key(|mark| mark.span);
         let mut rows: Vec<(i64, String)> = Vec::new();
-        for Mark { span: (start, end), class, run } in marks {
+        for Mark { span: (start, end), class, run, stalls } in marks {
             let free = rows.iter().position(|(until, _)| *until <= start);
             if free.is_none() && rows.len() < MAX_ROWS {
                 rows.push((i64::MIN, String::new()));
@@ -121,10 +127,12 @@ impl Timeline<'_> {
             let index = free.or_else(|| (0..rows.len()).min_by_key(|&index| rows[index].0)).unwrap_or(0);
             let left = self.axis.position(start).min(1.0 - MIN_MARK_WIDTH);
             let right = self.axis.position(end).max(left + MIN_MARK_WIDTH);
-            let label = if right - left >= MIN_LABELLED_WIDTH { escaped(&run.label) } else { String::new() };
+            let label = if right - left >= MIN_LABELLED_WIDTH { escaped(&title(run)) } else { String::new() };
+            let stalls: String =
+                stalls.into_iter().map(|stall| draw_stall(stall, end.abs_diff(start))).collect();
             rows[index].0 = end;
             rows[index].1 += &format!(
-                "<div class={class} style=\"{}\" title=\"{}\">{label}</div>\n",
+                "<div class={class} style=\"{}\" title=\"{}\">{stalls}<span>{label}</span></div>\n",
                 horizontal_style(left, right),
                 self.tooltip(run)
             );
@@ -134,13 +142,21 @@ impl Timeline<'_> {
 
     fn tooltip(&self, run: &RunRecord) -> String {
         let ran = run.ran_ms.map(|ran| format!(", ran {}", text::milliseconds(ran))).unwrap_or_default();
-        let times =
-            format!("{}: waited {}{ran}", run_result(run, self.live).1, text::milliseconds(run.waited_ms));
+        let paused = if run.paused_ms > 0 {
+            format!(", paused {}", text::milliseconds(run.paused_ms))
+        } else {
+            String::new()
+        };
+        let times = format!(
+            "{}: waited {}{ran}{paused}",
+            run_result(run, self.live).1,
+            text::milliseconds(run.waited_ms)
+        );
         let used = run.cpu_ms.zip(run.peak_bytes).map(|(cpu, peak)| {
             format!("{} of CPU time, and at most {} of memory", text::milliseconds(cpu), text::size(peak))
         });
         let cause = run.blocked.as_ref().map(reason::brief);
-        let lines = [run.label.clone(), with_tilde(&run.cwd), text::local_time(run.queued, "%F %T"), times];
+        let lines = [title(run), with_tilde(&run.cwd), text::local_time(run.queued, "%F %T"), times];
         lines.iter().chain(&used).chain(&cause).map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
     }
 
@@ -189,11 +205,38 @@ impl Timeline<'_> {
     }
 }
 
+fn title(run: &RunRecord) -> String {
+    format!("{}: {}", identity::folder_name(&run.cwd, &run.provenance), run.label)
+}
+
+/// An older line of history has only the total time that its compilers waited, which is then put at the start.
+fn stalls_of(run: &RunRecord) -> Vec<Stall> {
+    if run.stalls.is_empty() && run.paced_ms > 0 {
+        return vec![Stall { after_ms: 0, length_ms: run.paced_ms, cause: StallCause::HeldBack }];
+    }
+    run.stalls.iter().collect()
+}
+
+/// Draws a stall inside the bar of a run that lasted `run_ms`.
+fn draw_stall(stall: Stall, run_ms: u64) -> String {
+    let class = match stall.cause {
+        StallCause::HeldBack => "wait",
+        StallCause::Paused => "paused",
+    };
+    let share = |milliseconds: u64| (milliseconds as f64 / run_ms.max(1) as f64).min(1.0);
+    format!(
+        "<i class={class} style=\"{}\"></i>",
+        horizontal_style(share(stall.after_ms), share(stall.end_ms()))
+    )
+}
+
 /// Returns when the run started and ended. A run that is still going ends at the present.
 fn running_span(run: &RunRecord, live: &HashSet<String>) -> Span {
     let start = run.wait_ended().as_millisecond();
     let end = match run.ran_ms {
-        Some(ran) => start.saturating_add_unsigned(ran.saturating_add(run.paced_ms)),
+        Some(ran) => {
+            start.saturating_add_unsigned(ran.saturating_add(run.paced_ms).saturating_add(run.paused_ms))
+        }
         None if live.contains(&run.id) => Timestamp::now().as_millisecond().max(start),
         None => start,
     };

@@ -1,4 +1,4 @@
-//! The `jobs` command. Its JSON and its table are also how other commands show a job.
+//! The `jobs` command. Its JSON is also how other commands show a job.
 
 use clap::Args;
 use jiff::Timestamp;
@@ -35,7 +35,7 @@ impl JobsArgs {
                 shell.note("there are no jobs; `cargo marshal run --detach` starts one");
                 return Ok(());
             }
-            shell.print(&render_table(jobs, shell.out, 0))
+            shell.print(&render_table(jobs, shell.out))
         })
     }
 }
@@ -60,6 +60,7 @@ pub(crate) struct JobReply {
     created: Timestamp,
     heartbeat: Timestamp,
     stale: bool,
+    paused: bool,
     dir: String,
     log: String,
     #[serde(skip)]
@@ -88,6 +89,7 @@ impl From<&StoredJob> for JobReply {
             created: description.created,
             heartbeat: status.heartbeat,
             stale: job.is_stale(),
+            paused: job.is_paused(),
             dir: job.folder.shown().to_string_lossy().into_owned(),
             log: job.log().shown().to_string_lossy().into_owned(),
             ending: status.ending.clone(),
@@ -95,7 +97,7 @@ impl From<&StoredJob> for JobReply {
     }
 }
 
-pub(crate) fn render_table(jobs: &[JobReply], palette: Palette, indent: usize) -> String {
+fn render_table(jobs: &[JobReply], palette: Palette) -> String {
     let has_branch = jobs.iter().any(|job| job.provenance.branch.is_some());
     let has_agent = jobs.iter().any(|job| job.provenance.agent.is_some());
     // A column with no heading and no cells takes no room.
@@ -113,7 +115,7 @@ pub(crate) fn render_table(jobs: &[JobReply], palette: Palette, indent: usize) -
             faint(identity::agent(&job.provenance).unwrap_or_default()),
         ]);
     }
-    table.render_within(palette, indent, &Fit { width: page_width(), shrinkable: &[3, 4, 5], optional: &[] })
+    table.render_within(palette, 0, &Fit { width: page_width(), shrinkable: &[3, 4, 5], optional: &[] })
 }
 
 fn state_cell(job: &JobReply) -> (Tone, String) {
@@ -125,6 +127,7 @@ fn state_cell(job: &JobReply) -> (Tone, String) {
         (State::Dead, _) if job.command_alive => (Tone::Bad, "dead: command still runs".to_owned()),
         (State::Dead, _) => (Tone::Bad, "dead".to_owned()),
         (State::Unknown, _) => (Tone::Caution, "unknown".to_owned()),
+        _ if job.paused => (Tone::Caution, "paused".to_owned()),
         (state, _) if job.stale => (Tone::Caution, format!("{}: stale", state.name())),
         (state, _) => (Tone::Busy, state.name().to_owned()),
     }

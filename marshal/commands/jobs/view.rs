@@ -123,6 +123,11 @@ impl JobView {
                 "the job is stale: its supervisor lives, but has been silent for {silence}"
             )));
         }
+        match (job.is_paused(), self.progress.is_paused()) {
+            (true, false) => self.progress.pause(&job.id().to_string()),
+            (false, true) => self.progress.resume(),
+            _ => {}
+        }
         let active = if job.is_in_flight() { job.status.active.as_slice() } else { &[] };
         self.progress.retain(|step| active.iter().any(|activity| activity.step == step));
         for activity in active {

@@ -15,6 +15,7 @@ use crate::commands::flags::Format;
 use crate::commands::jobs::follow::{FollowLimit, Followed, copy_log, follow, skip_to_tail};
 use crate::commands::jobs::list::JobReply;
 use crate::commands::jobs::view::{Detail, JobView};
+use crate::history::savings::{self, SavingKind};
 use crate::jobs::sharing::{self, Submitted};
 use crate::jobs::submit::{self, FollowedJob};
 use crate::jobs::{JobStore, State, StoredJob};
@@ -159,6 +160,9 @@ impl FollowedRun<'_> {
             drop(view);
             shell.note("the job that this run had joined has come to nothing, so it asks again");
             return Ok(None);
+        }
+        if has_joined && job.reflects_the_work() {
+            savings::add(queue, SavingKind::SharedRun, job.description.all_needs());
         }
         if let Some(lines) = self.tail {
             skip_to_tail(shell, &mut attached.log, lines)?;

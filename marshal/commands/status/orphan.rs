@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::worktrees::orphans::OrphanCause;
 
 #[derive(Clone, Copy, Default, Serialize)]
-pub(super) struct OrphanFields {
+pub(crate) struct OrphanFields {
     orphaned: bool,
     orphan_cause: Option<OrphanCause>,
 }
@@ -17,11 +17,11 @@ impl From<Option<OrphanCause>> for OrphanFields {
 }
 
 impl OrphanFields {
-    pub(super) fn remark(self) -> Option<String> {
-        let cause = match self.orphan_cause? {
+    /// Says why the run is an orphan, if it is one.
+    pub(crate) fn cause(self) -> Option<&'static str> {
+        Some(match self.orphan_cause? {
             OrphanCause::WorktreeGone => "its worktree is gone",
             OrphanCause::CallerDied => "its caller has died",
-        };
-        Some(format!("orphaned: {cause}; `cargo marshal cancel --orphans` ends it"))
+        })
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::resources::ResourceStatus;
+use super::runs::{self, RunStatus};
 use super::team;
 use super::usage::{CompilerStatus, HolderStatus, MemoryStatus, UsageQuery};
 use crate::commands::context::Context;
@@ -12,12 +13,12 @@ use crate::jobs::JobStore;
 use crate::model::{Demand, Loan, MEMORY, Need, Problem, Result, Ticket, TicketId, run_id};
 use crate::pace::lending;
 use crate::plan::{Overrides, Planner};
-use crate::queue::Queue;
 use crate::queue::places::NewPlace;
+use crate::queue::{Inspection, Queue};
 use crate::team::TeamQueue;
 
-/// What `status` is to show. It is worked out once, so that `--watch` can read the queue again cheaply.
-pub(super) struct StatusQuery {
+/// What `status` is to show. It is worked out once, so that `--watch` and `top` can read the queue again cheaply.
+pub(crate) struct StatusQuery {
     queue: Queue,
     /// A need for each resource that is listed even when it is idle.
     declared: Vec<Need>,
@@ -27,42 +28,43 @@ pub(super) struct StatusQuery {
     /// The server is asked only if one of the team's resources is declared, or is needed on this machine.
     team: Option<TeamQueue>,
     /// What is wrong with the config.
-    pub(super) warnings: Vec<Problem>,
+    pub(crate) warnings: Vec<Problem>,
 }
 
 #[derive(Serialize)]
-pub(super) struct StatusReply {
+pub(crate) struct StatusReply {
     pub(super) resources: Vec<ResourceStatus>,
     /// The runs that hold nothing, or whose tickets are too damaged to say what they hold.
     pub(super) others: Vec<HolderStatus>,
-    pub(super) cpus: CpuStatus,
-    pub(super) compilers: CompilerStatus,
+    cpus: CpuStatus,
+    compilers: CompilerStatus,
     pub(super) memory: MemoryStatus,
-    pub(super) jobs: Vec<JobReply>,
+    jobs: Vec<JobReply>,
+    /// Each holder, waiter and job of the lists above, once.
+    #[serde(skip)]
+    pub(crate) runs: Vec<RunStatus>,
     /// The errors of the records that cannot be read, and of the team's server.
     #[serde(skip)]
-    pub(super) warnings: Vec<Problem>,
+    pub(crate) warnings: Vec<Problem>,
 }
 
 #[derive(Serialize)]
-pub(super) struct CpuStatus {
-    pub(super) total: u32,
-    pub(super) loans: Vec<LoanStatus>,
+struct CpuStatus {
+    total: u32,
+    loans: Vec<LoanStatus>,
 }
 
 /// The CPUs that are lent to one step, beyond its own.
 #[derive(Serialize)]
-pub(super) struct LoanStatus {
+struct LoanStatus {
     id: TicketId,
-    pub(super) run: String,
-    pub(super) label: String,
-    pub(super) lent: u32,
-    #[serde(skip)]
-    pub(super) is_paced: bool,
+    run: String,
+    label: String,
+    lent: u32,
 }
 
 impl StatusQuery {
-    pub(super) fn new(context: &Context, only_resource: Option<String>) -> Result<Self> {
+    pub(crate) fn new(context: &Context, only_resource: Option<String>) -> Result<Self> {
         let mut warnings = Vec::new();
         let config = match context.load_config() {
             // The queue is worth seeing even from a project whose file is broken.
@@ -100,7 +102,15 @@ impl StatusQuery {
     }
 
     pub(super) fn read(&mut self) -> Result<StatusReply> {
-        let mut inspection = self.queue.inspect()?;
+        self.reply_from(self.queue.inspect()?)
+    }
+
+    /// Reads for a view that is refreshed again and again, and so must not delay any run.
+    pub(crate) fn read_without_lock(&mut self) -> Result<StatusReply> {
+        self.reply_from(self.queue.inspect_without_lock()?)
+    }
+
+    fn reply_from(&mut self, mut inspection: Inspection) -> Result<StatusReply> {
         let (mut jobs, mut warnings) = JobStore(&self.queue).living()?;
         let usage = UsageQuery::new(&self.queue, &inspection);
         let (mut team_needs, local_needs): (Vec<Need>, Vec<Need>) =
@@ -128,7 +138,7 @@ impl StatusQuery {
             resources
                 .iter()
                 .flat_map(|status| &status.holders)
-                .any(|listed| listed.party.id == holder.id().to_string())
+                .any(|listed| listed.ticket.party.id == holder.id().to_string())
         };
         let holding_nothing =
             inspection.holders.iter().filter(|holder| holder.needs().is_empty() && !is_listed(holder));
@@ -147,6 +157,7 @@ impl StatusQuery {
             .map(|loan| LoanStatus::new(loan, &inspection.holders))
             .collect();
         Ok(StatusReply {
+            runs: runs::list(&resources, &others, &jobs),
             resources,
             others,
             cpus: CpuStatus { total: self.cpus, loans },
@@ -159,8 +170,8 @@ impl StatusQuery {
 }
 
 impl LoanStatus {
-    fn new(Loan { ticket, label, lent, paced, .. }: Loan, holders: &[Ticket]) -> Self {
+    fn new(Loan { ticket, label, lent, .. }: Loan, holders: &[Ticket]) -> Self {
         let job = holders.iter().find(|holder| holder.id() == ticket).and_then(|holder| holder.owner.job);
-        Self { id: ticket, run: run_id(job, &ticket.to_string()), label, lent, is_paced: paced.is_some() }
+        Self { id: ticket, run: run_id(job, &ticket.to_string()), label, lent }
     }
 }

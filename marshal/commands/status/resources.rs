@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::orphan::OrphanFields;
-use super::usage::{HolderStatus, UsageQuery};
+use super::usage::{HolderStatus, TicketStatus, UsageQuery};
 use crate::commands::fields::{ResourceFields, WindowStatus};
-use crate::model::{ClosedGate, LaneSet, Limits, Measure, Need, Party, Resource, WaitReason, run_id};
+use crate::model::{ClosedGate, LaneSet, Limits, Measure, Need, Resource, WaitReason};
 use crate::policy::{self, FreeSpace, UnitLimit};
 use crate::queue::{Inspection, Waiting, measure_free_space};
 
@@ -30,7 +29,7 @@ pub(super) struct ResourceStatus {
     pub(super) not_ready: Option<WaitReason>,
     #[serde(skip)]
     pub(super) measure: Measure,
-    /// How many units are held. Borrowed units count once, and on `auto` only those of busy holders count.
+    /// How many units are held. Borrowed units count once.
     #[serde(skip)]
     pub(super) held: u64,
 }
@@ -38,13 +37,10 @@ pub(super) struct ResourceStatus {
 #[derive(Serialize)]
 pub(super) struct WaiterStatus {
     #[serde(flatten)]
-    pub(super) party: Party,
-    run: String,
+    pub(super) ticket: TicketStatus,
     /// This is `None` if the waiter is suspended or about to start.
     pub(super) blocked: Option<WaitReason>,
     pub(super) suspended: bool,
-    #[serde(flatten)]
-    pub(super) orphan: OrphanFields,
     /// Whether this is the team's queue, and the waiter's obstacle is on its own machine.
     #[serde(skip)]
     pub(super) is_blocked_locally: bool,
@@ -112,11 +108,9 @@ impl ResourceStatus {
         let holders = inspection.holders.iter().filter(|holder| holder.need(resource).is_some());
         let waiters = inspection.waiters.iter().filter(|waiter| waiter.ticket.need(resource).is_some());
         let waiter_status = |Waiting { ticket, blocked, suspended }: &Waiting| WaiterStatus {
-            party: ticket.party(Some(resource), now),
-            run: run_id(ticket.owner.job, &ticket.id().to_string()),
+            ticket: usage.ticket(ticket, Some(resource), now),
             blocked: blocked.clone(),
             suspended: *suspended,
-            orphan: usage.orphan(ticket),
             is_blocked_locally: resource.is_team_wide()
                 && blocked
                     .as_ref()
@@ -130,8 +124,8 @@ impl ResourceStatus {
             if mentions.in_use.is_empty() { mentions.declared.as_slice() } else { &mentions.in_use };
         let auto = governing.iter().all(|need| !need.limits.is_counted())
             && governing.iter().any(|need| need.limits.busy_slots.is_some());
-        let counted = holders.clone().filter(|holder| !auto || usage.uses_busy_slot(holder));
-        let held = counted.flat_map(|holder| holder.held()).filter(|(need, _)| need.resource == *resource);
+        let held =
+            holders.clone().flat_map(|holder| holder.held()).filter(|(need, _)| need.resource == *resource);
         let too_little_free = |need: &Need| {
             let mut free = FreeSpace::default();
             measure_free_space(&need.limits.min_free, &mut free);

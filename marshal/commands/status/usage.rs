@@ -1,12 +1,14 @@
-//! What `status` says about the CPUs and the memory that the holders use.
+//! What `status` says about each ticket beyond its place in the queue: what it uses, and whether it is paused.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::orphan::OrphanFields;
 use crate::commands::lookup;
-use crate::model::{Clocks, Party, Resource, RunUsage, Ticket, TicketId, WaitReason};
+use crate::model::{
+    Clocks, Compiler, Party, Resource, RunUsage, Ticket, TicketId, WaitReason, WarmWait, WorktreeKey,
+};
 use crate::pace::compilers::PaceReader;
 use crate::policy;
 use crate::queue::live_registry::LiveRegistry;
@@ -16,43 +18,62 @@ use crate::worktrees::orphans::OrphanCause;
 
 /// One reading of what every measured run uses.
 pub(super) struct UsageQuery<'a> {
-    queue: &'a Queue,
     now: Clocks,
     pacing: PaceReader<'a>,
+    /// Why the compilers of each run wait for a permit, if they do.
+    held_back: BTreeMap<TicketId, WaitReason>,
+    warm_waits: Vec<WarmWait>,
+    paused: BTreeSet<TicketId>,
     orphans: BTreeMap<TicketId, OrphanCause>,
+}
+
+/// The fields that a holder and a waiter both have.
+#[derive(Clone, Serialize)]
+pub(crate) struct TicketStatus {
+    #[serde(flatten)]
+    pub(crate) party: Party,
+    pub(crate) run: String,
+    pub(super) paused: bool,
+    #[serde(flatten)]
+    pub(crate) orphan: OrphanFields,
+    /// A clean-up step goes on when its run is cancelled, and only its own id ends it.
+    #[serde(skip)]
+    pub(super) is_clean_up: bool,
+    #[serde(skip)]
+    pub(crate) worktree_key: Option<WorktreeKey>,
 }
 
 /// One holder. Its figures are null if it is not measured, because it has just begun or no marshal runs it.
 #[derive(Clone, Serialize)]
 pub(super) struct HolderStatus {
     #[serde(flatten)]
-    pub(super) party: Party,
-    run: String,
-    /// A clean-up step goes on when its run is cancelled, and only its own id ends it.
-    #[serde(skip)]
-    pub(super) is_clean_up: bool,
+    pub(super) ticket: TicketStatus,
     pub(super) state: Option<HolderState>,
     pub(super) cpus: Option<f64>,
     pub(super) memory_bytes: Option<u64>,
     /// Why the holder's compilers wait, and for whom.
     pub(super) blocked: Option<WaitReason>,
-    #[serde(flatten)]
-    pub(super) orphan: OrphanFields,
+    #[serde(skip)]
+    pub(super) usage: Option<RunUsage>,
+    /// The packages that its compilers are working on.
+    #[serde(skip)]
+    pub(super) compiling: Vec<String>,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum HolderState {
     Busy,
-    Yielding,
+    #[serde(rename = "yielding")]
+    HeldBack,
     Idle,
     Suspended,
 }
 
 #[derive(Serialize)]
 pub(super) struct CompilerStatus {
-    pub(super) running: usize,
-    pub(super) waiting: usize,
+    running: usize,
+    waiting: usize,
 }
 
 #[derive(Serialize)]
@@ -66,44 +87,58 @@ pub(super) struct MemoryStatus {
 
 impl<'a> UsageQuery<'a> {
     pub(super) fn new(queue: &'a Queue, inspection: &Inspection) -> Self {
-        let orphans = lookup::orphans(queue, &Vec::from_iter(inspection.tickets()));
-        Self { queue, now: inspection.now, pacing: PaceReader::read(queue.folder()), orphans }
-    }
-
-    pub(super) fn orphan(&self, ticket: &Ticket) -> OrphanFields {
-        self.orphans.get(&ticket.id()).copied().into()
+        let pacing = PaceReader::read(queue.folder());
+        Self {
+            now: inspection.now,
+            held_back: pacing.reasons(&inspection.holders),
+            pacing,
+            warm_waits: LiveRegistry::warm_waits(queue.folder()).records(),
+            paused: paused_tickets(queue, inspection),
+            orphans: lookup::orphans(queue, &Vec::from_iter(inspection.tickets())),
+        }
     }
 
     /// `now` must come from the clock of the ticket's own queue, which may be the team's server.
-    pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>, now: Clocks) -> HolderStatus {
-        let unmeasured = HolderStatus {
+    pub(super) fn ticket(&self, ticket: &Ticket, resource: Option<&Resource>, now: Clocks) -> TicketStatus {
+        let party = ticket.party(resource, now);
+        TicketStatus {
+            party: match self.usage_of(ticket) {
+                Some(usage) => party.with_size(Some(usage.size)),
+                None => party,
+            },
+            run: ticket.run_id(),
+            paused: self.paused.contains(&ticket.id()),
+            orphan: self.orphans.get(&ticket.id()).copied().into(),
             is_clean_up: ticket.owner.is_clean_up,
-            orphan: self.orphan(ticket),
-            ..ticket.party(resource, now).into()
-        };
-        let Some(RunUsage { tree, size, .. }) = self.usage_of(ticket) else { return unmeasured };
-        let blocked = self.pacing.reason(self.queue, ticket.id());
-        let blocked =
-            blocked.or_else(|| LiveRegistry::warm_waits(self.queue.folder()).wait_inside(ticket.id()));
+            worktree_key: ticket.owner.worktree_key,
+        }
+    }
+
+    pub(super) fn holder(&self, ticket: &Ticket, resource: Option<&Resource>, now: Clocks) -> HolderStatus {
+        let unmeasured = HolderStatus::from(self.ticket(ticket, resource, now));
+        let Some(usage @ RunUsage { tree, .. }) = self.usage_of(ticket) else { return unmeasured };
+        let blocked = self.held_back.get(&ticket.id()).cloned();
+        let blocked = blocked.or_else(|| WarmWait::inside(&self.warm_waits, ticket.id()));
         let state = match blocked {
-            _ if policy::is_suspended(tree, self.now.moment) => HolderState::Suspended,
-            Some(_) => HolderState::Yielding,
+            _ if unmeasured.ticket.paused || policy::is_suspended(tree, self.now.moment) => {
+                HolderState::Suspended
+            }
+            Some(_) => HolderState::HeldBack,
             None if tree.is_busy => HolderState::Busy,
             None => HolderState::Idle,
         };
         let tenths = if matches!(state, HolderState::Suspended) { 0 } else { (tree.millicpus + 50) / 100 };
+        let running =
+            self.pacing.snapshot.compilers_of(ticket.id()).filter(|compiler| compiler.started.is_some());
         HolderStatus {
             state: Some(state),
             cpus: Some(tenths as f64 / 10.0),
             memory_bytes: Some(tree.bytes),
             blocked,
-            party: unmeasured.party.with_size(Some(*size)),
+            usage: Some(usage.clone()),
+            compiling: running.filter_map(package_of).collect(),
             ..unmeasured
         }
-    }
-
-    pub(super) fn uses_busy_slot(&self, ticket: &Ticket) -> bool {
-        policy::uses_busy_slot(ticket, self.usage_of(ticket), self.now.moment)
     }
 
     pub(super) fn compilers(&self) -> CompilerStatus {
@@ -124,17 +159,49 @@ impl<'a> UsageQuery<'a> {
     }
 }
 
-impl From<Party> for HolderStatus {
+/// Returns the tickets of the paused runs, and of the runs that were stopped as part of those.
+fn paused_tickets(queue: &Queue, inspection: &Inspection) -> BTreeSet<TicketId> {
+    let keys = LiveRegistry::paused_runs(queue.folder()).keys();
+    let paused: Vec<&Ticket> =
+        inspection.tickets().filter(|ticket| keys.contains(&ticket.run_key())).collect();
+    let nested = inspection.tickets().filter(|ticket| paused.iter().any(|outer| ticket.is_in_tree_of(outer)));
+    nested.chain(paused.iter().copied()).map(Ticket::id).collect()
+}
+
+fn package_of(compiler: &Compiler) -> Option<String> {
+    let (package, _hash) = compiler.unit.as_ref()?.name.rsplit_once('-')?;
+    Some(package.to_owned())
+}
+
+impl From<Party> for TicketStatus {
     fn from(party: Party) -> Self {
         Self {
             run: party.run_id(),
             party,
+            paused: false,
+            orphan: OrphanFields::default(),
             is_clean_up: false,
+            worktree_key: None,
+        }
+    }
+}
+
+impl From<TicketStatus> for HolderStatus {
+    fn from(ticket: TicketStatus) -> Self {
+        Self {
+            ticket,
             state: None,
             cpus: None,
             memory_bytes: None,
             blocked: None,
-            orphan: OrphanFields::default(),
+            usage: None,
+            compiling: Vec::new(),
         }
+    }
+}
+
+impl From<Party> for HolderStatus {
+    fn from(party: Party) -> Self {
+        TicketStatus::from(party).into()
     }
 }

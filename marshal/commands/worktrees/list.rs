@@ -16,8 +16,8 @@ use crate::model::{Party, Problem, Result};
 use crate::queue::{Inspection, Queue};
 use crate::sys::files::with_tilde;
 use crate::sys::git;
-use crate::ui::table::{Fit, Table, faint, plain};
-use crate::ui::{Shell, Tone, page_width, text};
+use crate::ui::table::{self, Fit, StyledLine, Table, faint, plain};
+use crate::ui::{Tone, page_width, text};
 use crate::worktrees::{KnownWorktree, Registry, Selection, Whereabouts, survey};
 
 #[derive(Args)]
@@ -28,6 +28,12 @@ pub(crate) struct WorktreesArgs {
 
     #[command(flatten)]
     format: Format,
+}
+
+pub(crate) struct WorktreeListing {
+    worktrees: Vec<WorktreeReply>,
+    /// The size of all their build folders, with each file counted once.
+    total_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -62,30 +68,74 @@ struct LiveRun {
 
 impl WorktreesArgs {
     pub(crate) fn execute(self, context: &Context) -> Result<()> {
-        let (queue, current) = (Queue::open()?, current::root(context));
+        let current = current::root(context);
         if current.is_none() && !self.all {
             let problem = Problem::new("this folder is in no repository or project");
             return Err(problem.help("`--all` lists every worktree that marshal has seen"));
         }
         let selection = if self.all { Selection::All } else { Selection::Repository };
-        let known = survey(Registry(&queue), current.as_deref(), selection)?;
-        let folders = build_folders::find(&known, current.as_deref());
+        let listing = WorktreeListing::read(current.as_deref(), selection)?;
+        context.reply(&self.format, &listing.worktrees, |shell, _| {
+            shell.print(&table::page(shell.out, &listing.lines(page_width())))
+        })
+    }
+}
+
+impl WorktreeListing {
+    /// Measures every build folder, which may take seconds. `current` is the worktree of the current folder.
+    pub(crate) fn read(current: Option<&Path>, selection: Selection) -> Result<Self> {
+        let queue = Queue::open()?;
+        let known = survey(Registry(&queue), current, selection)?;
+        let folders = build_folders::find(&known, current);
         let scanned: Vec<_> = folders
             .iter()
             .filter_map(|(path, users)| Some((path.as_path(), users, Contents::scan(path)?)))
             .collect();
-        let inspection = queue.inspect()?;
+        let inspection = queue.inspect_without_lock()?;
         let describe = |(index, worktree)| {
             let own = scanned.iter().filter(|(_, users, _)| users.contains(&index));
             WorktreeReply::new(worktree, own.map(|(path, _, contents)| (*path, contents)), &inspection)
         };
-        let mut reply: Vec<WorktreeReply> = known.iter().enumerate().map(describe).collect();
-        reply.retain(WorktreeReply::is_worth_listing);
+        let mut worktrees: Vec<WorktreeReply> = known.iter().enumerate().map(describe).collect();
+        worktrees.retain(WorktreeReply::is_worth_listing);
 
         let mut counter = SizeCounter::default();
         let total_bytes =
             scanned.iter().map(|(_, _, contents)| counter.add_taken(&contents.whole_size)).sum();
-        context.reply(&self.format, &reply, |shell, reply| print_table(shell, reply, total_bytes))
+        Ok(Self { worktrees, total_bytes })
+    }
+
+    pub(crate) fn lines(&self, width: usize) -> Vec<StyledLine> {
+        const MAX_PATH_WIDTH: usize = 28;
+
+        if self.worktrees.is_empty() {
+            return vec![vec![plain("marshal has seen no worktree yet")]];
+        }
+        let mut table = Table::with_headings(&["WORKTREE", "BRANCH", "BUILD", "LAST BUILD", "PORTS", "RUNS"]);
+        for worktree in &self.worktrees {
+            let ports: Vec<String> =
+                worktree.ports.iter().map(|(name, port)| format!("{name} {port}")).collect();
+            let runs: Vec<&str> = worktree.runs.iter().map(|run| run.party.label.as_str()).collect();
+            table.row([
+                plain(text::shortened_at_start(&with_tilde(&worktree.path), MAX_PATH_WIDTH.max(width / 3))),
+                match worktree.state {
+                    WorktreeState::Present => plain(worktree.branch.clone().unwrap_or_default()),
+                    WorktreeState::Unreachable => faint("(unreachable)"),
+                    WorktreeState::Gone => (Tone::Caution, "(gone)".to_owned()),
+                },
+                plain(if worktree.build_folders.is_empty() {
+                    String::new()
+                } else {
+                    text::size(worktree.build_bytes)
+                }),
+                plain(worktree.last_build.map(text::ago).unwrap_or_default()),
+                plain(ports.join(", ")),
+                plain(runs.join(", ")),
+            ]);
+        }
+        let mut lines = table.lines_within(0, &Fit { width, shrinkable: &[1, 4, 5], optional: &[] });
+        lines.push(vec![plain(format!("{} of build folders in all", text::size(self.total_bytes)))]);
+        lines
     }
 }
 
@@ -128,42 +178,4 @@ impl WorktreeReply {
     fn is_worth_listing(&self) -> bool {
         self.state != WorktreeState::Gone || !self.build_folders.is_empty() || !self.runs.is_empty()
     }
-}
-
-fn print_table(shell: Shell, worktrees: &[WorktreeReply], total_bytes: u64) -> Result<()> {
-    const MAX_PATH_WIDTH: usize = 28;
-
-    if worktrees.is_empty() {
-        return shell.line("marshal has seen no worktree yet");
-    }
-    let mut table = Table::with_headings(&["WORKTREE", "BRANCH", "BUILD", "LAST BUILD", "PORTS", "RUNS"]);
-    for worktree in worktrees {
-        let ports: Vec<String> = worktree.ports.iter().map(|(name, port)| format!("{name} {port}")).collect();
-        let runs: Vec<&str> = worktree.runs.iter().map(|run| run.party.label.as_str()).collect();
-        table.row([
-            plain(text::shortened_at_start(
-                &with_tilde(&worktree.path),
-                MAX_PATH_WIDTH.max(page_width() / 3),
-            )),
-            match worktree.state {
-                WorktreeState::Present => plain(worktree.branch.clone().unwrap_or_default()),
-                WorktreeState::Unreachable => faint("(unreachable)"),
-                WorktreeState::Gone => (Tone::Caution, "(gone)".to_owned()),
-            },
-            plain(if worktree.build_folders.is_empty() {
-                String::new()
-            } else {
-                text::size(worktree.build_bytes)
-            }),
-            plain(worktree.last_build.map(text::ago).unwrap_or_default()),
-            plain(ports.join(", ")),
-            plain(runs.join(", ")),
-        ]);
-    }
-    shell.print(&table.render_within(
-        shell.out,
-        0,
-        &Fit { width: page_width(), shrinkable: &[1, 4, 5], optional: &[] },
-    ))?;
-    shell.line(&format!("{} of build folders in all", text::size(total_bytes)))
 }

@@ -1,10 +1,10 @@
 //! The commands about worktrees: `worktrees`, `gc` and `env`.
 
-mod current;
+pub(super) mod current;
 mod env;
 mod gc;
 mod list;
 
 pub(super) use env::EnvArgs;
 pub(super) use gc::GcArgs;
-pub(super) use list::WorktreesArgs;
+pub(super) use list::{WorktreeListing, WorktreesArgs};

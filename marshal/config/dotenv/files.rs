@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub(crate) struct DotenvFiles {
 }
 
 struct ParsedFile {
-    source: Rc<Source>,
+    source: Arc<Source>,
     assignments: Vec<Assignment>,
 }
 
@@ -78,7 +79,7 @@ fn parse(path: &Path, on_slow_file: &OnSlowFile) -> Result<Rc<ParsedFile>> {
 
 /// Reads a FIFO, through which a password manager serves its secrets. Opening one blocks until somebody
 /// writes it, so another thread does that.
-fn read_served_file(path: &Path, on_slow_file: &OnSlowFile) -> Result<Rc<Source>> {
+fn read_served_file(path: &Path, on_slow_file: &OnSlowFile) -> Result<Arc<Source>> {
     let (sender, receiver) = mpsc::channel();
     let fifo = path.to_owned();
     signals::spawn_with_signals_blocked(move || drop(sender.send(source::read_bytes(&fifo))))

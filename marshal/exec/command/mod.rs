@@ -6,6 +6,7 @@ mod output;
 mod probe;
 mod readiness;
 mod running_command;
+mod tree_pause;
 pub(super) mod watchdog;
 
 pub(super) use launch::Launch;

@@ -14,11 +14,12 @@ use super::compile_watch::{self, CompileWatch};
 use super::launch::Launch;
 use super::output::Output;
 use super::readiness::{ReadyWatch, ServiceProgress};
+use super::tree_pause;
 use super::watchdog::Watchdog;
 use crate::exec::event::Observer;
 use crate::exec::service_reuse::{self, Offer, ReadyService};
 use crate::exec::shim_process::WaitingShim;
-use crate::model::{Ending, Moment, Problem, Result, exit, run_id};
+use crate::model::{Ending, Moment, Problem, Result, TicketId, exit};
 use crate::pace::lending::Borrower;
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::explain_spawn_failure;
@@ -32,10 +33,15 @@ use crate::queue::Queue;
 
 /// How long output is awaited from a process that outlives the command, such as a `tee` that it wrote through.
 const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
+/// How often a pause stops the new children of a command that it has spared.
+const RESTOP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A command's process tree, with everything that watches it.
 pub(crate) struct RunningCommand {
     tree: Tree,
+    ticket: TicketId,
+    /// When the command was paused, if it is paused now.
+    paused_at: Option<Moment>,
     /// A command that is not a child of this process has no exit status to collect.
     is_child: bool,
     /// Whether the command itself is `cargo run`, as opposed to a script that may never get to one.
@@ -104,7 +110,7 @@ impl RunningCommand {
         let mut usage_monitor = UsageMonitor::new(queue, step, guard.ticket());
         let borrower = Borrower::start(queue, step, invocation, &usage_monitor, &mut command);
         let offer = step.reuse_key().map(|key| {
-            let run = run_id(guard.ticket().owner.job, &guard.id().to_string());
+            let run = guard.ticket().run_id();
             Offer::create(queue, key, ReadyService { ticket: guard.id(), run, slots: launch.slots.clone() })
         });
         let offer = offer.transpose().map_err(|cause| cannot("share the service", cause))?;
@@ -134,6 +140,8 @@ impl RunningCommand {
         usage_monitor.begin();
         Ok(Self {
             tree,
+            ticket: guard.id(),
+            paused_at: None,
             is_child,
             is_cargo_run: step.cargo_run.is_some(),
             began,
@@ -162,23 +170,8 @@ impl RunningCommand {
         observer: &mut dyn Observer,
         terminal: Option<&Terminal>,
     ) -> Option<CommandEnd> {
-        // A fresh measurement may find time for which the command was held back, which does not count.
-        let seems_late = self.is_late();
-        if seems_late || self.usage_monitor.as_ref().is_some_and(|monitor| monitor.wake_at() <= Moment::now())
-        {
-            self.measure();
-        }
-        if let (Some(limit), Some(watchdog)) = (&mut self.limit, &self.watchdog)
-            && let Some(time_left) = limit.take_correction()
-        {
-            watchdog.set_time_left(time_left);
-        }
-        if seems_late && self.is_late() && self.close_if_unused() {
-            tracing::debug!(pid = %self.pid(), "ending a command that has reached its `max-run`");
-            self.terminate(Signal::SIGTERM, Ending::OVERRAN);
-        }
-        if let (Some(borrower), Some(monitor)) = (&mut self.borrower, &self.usage_monitor) {
-            borrower.balance(monitor);
+        if self.paused_at.is_none() {
+            self.supervise();
         }
 
         if !self.is_child {
@@ -213,6 +206,28 @@ impl RunningCommand {
         Some(CommandEnd { ending, cpu: Some(cpu), was_observed: true })
     }
 
+    /// Measures the command, enforces its `max-run`, and adjusts the CPUs that it is lent.
+    fn supervise(&mut self) {
+        // A fresh measurement may find time for which the command was held back, which does not count.
+        let seems_late = self.is_late();
+        if seems_late || self.usage_monitor.as_ref().is_some_and(|monitor| monitor.wake_at() <= Moment::now())
+        {
+            self.measure();
+        }
+        if let (Some(limit), Some(watchdog)) = (&mut self.limit, &self.watchdog)
+            && let Some(time_left) = limit.take_correction()
+        {
+            watchdog.set_time_left(time_left);
+        }
+        if seems_late && self.is_late() && self.close_if_unused() {
+            tracing::debug!(pid = %self.pid(), "ending a command that has reached its `max-run`");
+            self.terminate(Signal::SIGTERM, Ending::OVERRAN);
+        }
+        if let (Some(borrower), Some(monitor)) = (&mut self.borrower, &self.usage_monitor) {
+            borrower.balance(monitor);
+        }
+    }
+
     /// A `cargo run` in a shim's process has passed once it has started its program. If it ends sooner, it has
     /// failed or its program was very quick, and only the shim's caller learns which.
     fn end_in_shim(&mut self) -> Option<CommandEnd> {
@@ -221,6 +236,9 @@ impl RunningCommand {
             Some(_) => self.tree.is_gone(),
             None => has_compiled || !self.tree.command_is_alive(),
         };
+        if is_over {
+            self.resume();
+        }
         let ending = self.terminated_as.clone().unwrap_or(Ending::SUCCESS);
         is_over.then_some(CommandEnd {
             ending,
@@ -235,6 +253,9 @@ impl RunningCommand {
 
     pub(crate) fn wake_at(&self) -> Option<Moment> {
         let now = Moment::now();
+        if self.paused_at.is_some() {
+            return self.spared_by_pause().map(|_| now + RESTOP_INTERVAL);
+        }
         let mut due = Vec::from_iter(self.borrower.as_ref().map(Borrower::wake_at));
         due.extend(self.limit.as_ref().map(|limit| now + limit.next_check()));
         if self.compile_watch.is_some() {
@@ -274,12 +295,61 @@ impl RunningCommand {
         self.is_up() && !self.is_interrupted
     }
 
+    /// Stops the tree until `resume`. Call it again if something else may have continued the tree.
+    pub(crate) fn pause(&mut self, queue: &Queue) {
+        if !self.is_up() {
+            return;
+        }
+        if self.paused_at.is_none() {
+            self.is_late();
+            self.measure();
+            self.paused_at = Some(Moment::now());
+            if self.watchdog.is_none() {
+                self.watchdog = Watchdog::attach(queue, self.pid(), self.ticket).ok();
+            }
+            if let Some(watchdog) = &self.watchdog {
+                watchdog.set_paused(true);
+                self.limit.iter().for_each(|limit| watchdog.set_time_left(limit.left()));
+            }
+            self.borrower.iter_mut().for_each(Borrower::pause);
+            self.usage_monitor.iter_mut().for_each(UsageMonitor::pause);
+        }
+        let spared = self.spared_by_pause();
+        tree_pause::stop(&mut self.tree, spared, queue);
+    }
+
+    /// Stops what a command that is spared by its pause has started since.
+    pub(crate) fn keep_paused(&mut self, queue: &Queue) {
+        if self.paused_at.is_some() && self.spared_by_pause().is_some() {
+            self.pause(queue);
+        }
+    }
+
+    pub(crate) fn resume(&mut self) {
+        let Some(paused_at) = self.paused_at.take() else { return };
+        self.tree.continue_all();
+        self.limit.iter_mut().for_each(RunLimit::skip_pause);
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.set_paused(false);
+        }
+        if let Some(monitor) = &mut self.usage_monitor {
+            monitor.resume(paused_at.elapsed());
+        }
+    }
+
+    /// A cargo in a shim's process is a child of the user's shell, which would report it as stopped and take the
+    /// terminal. So only what it starts is stopped, and it waits for that.
+    fn spared_by_pause(&self) -> Option<Pid> {
+        if self.is_child { None } else { Some(self.pid()) }
+    }
+
     /// Takes in the exit of any child of marshal's, which may be this command or its `ready` probe.
     pub(crate) fn on_child_exit(&mut self, pid: Pid, exit: Exit) {
         if let Some(watch) = &mut self.ready_watch {
             watch.on_child_exit(pid, exit);
         }
         if self.exit.is_none() && pid == self.pid() {
+            self.resume();
             self.is_interrupted |= exit.status.signal() == Some(Signal::SIGINT as i32);
             self.exit = Some((exit, Moment::now()));
             self.offer = None;
@@ -300,6 +370,7 @@ impl RunningCommand {
             self.terminated_as.get_or_insert(ending);
             self.offer = None;
             self.tree.terminate(signal);
+            self.resume();
         }
     }
 
@@ -309,6 +380,7 @@ impl RunningCommand {
             self.terminated_as = Some(ending);
             self.offer = None;
             self.tree.terminate(Signal::SIGTERM);
+            self.resume();
         }
         self.tree.kill_by(kill_at);
     }
@@ -351,7 +423,7 @@ impl RunningCommand {
         } else {
             ServiceProgress::Starting
         };
-        let Some(watch) = &mut self.ready_watch else { return Ok(false) };
+        let (Some(watch), None) = (&mut self.ready_watch, self.paused_at) else { return Ok(false) };
         let is_ready = watch.check(progress)?;
         if is_ready {
             self.ready_watch = None;

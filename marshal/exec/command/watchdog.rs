@@ -1,4 +1,4 @@
-//! The watchdog: a helper process that ends a command's tree if marshal is killed and no longer can.
+//! The watchdog: a helper process that ends or resumes a command's tree if marshal is killed and no longer can.
 //!
 //! While marshal lives, the watchdog only listens. When the channel closes, it enforces what it was last told.
 
@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::launch::Launch;
 use crate::exec::service_reuse::{self, Offer};
+use crate::model::TicketId;
 use crate::process::channel::{self, Receiver, Sender, ToWatcher};
 use crate::process::helper::{self, Helper, Role};
 use crate::process::tree::{Orphans, RESCAN_INTERVAL, Tree};
@@ -36,6 +37,8 @@ enum Order {
     Service(Box<ServiceRules>),
     /// The command may run for this long from now on.
     TimeLeft(Duration),
+    /// The command is being paused, or has been resumed.
+    SetPaused(bool),
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -60,15 +63,7 @@ impl Watchdog {
         if step.service.is_none() && step.max_run.is_none() {
             return Ok(None);
         }
-        let (channel, stdin) = channel::to_helper()?;
-        let process = helper::spawn(Role::Watchdog, |watchdog| {
-            watchdog.stdin(stdin).env(FOLDER_VARIABLE, queue.path());
-            if let Some(offer) = offer {
-                watchdog.stdout(offer.file.try_clone()?);
-            }
-            Ok(())
-        })?;
-        let watchdog = Self { process, channel };
+        let watchdog = Self::spawn(queue, offer)?;
         if step.service.is_some() {
             watchdog.send(Order::Service(Box::new(ServiceRules {
                 ends_with_marshal: step.may_have_users(),
@@ -81,6 +76,29 @@ impl Watchdog {
         }
         watchdog.channel.announce(command, launch.guard.id())?;
         Ok(Some(watchdog))
+    }
+
+    /// Starts a watchdog for a command that is already running.
+    pub(super) fn attach(queue: &Queue, command: Pid, ticket: TicketId) -> io::Result<Self> {
+        let watchdog = Self::spawn(queue, None)?;
+        watchdog.channel.send(&ToWatcher::Started(command.as_raw().cast_unsigned(), ticket))?;
+        Ok(watchdog)
+    }
+
+    fn spawn(queue: &Queue, offer: Option<&Offer>) -> io::Result<Self> {
+        let (channel, stdin) = channel::to_helper()?;
+        let process = helper::spawn(Role::Watchdog, |watchdog| {
+            watchdog.stdin(stdin).env(FOLDER_VARIABLE, queue.path());
+            if let Some(offer) = offer {
+                watchdog.stdout(offer.file.try_clone()?);
+            }
+            Ok(())
+        })?;
+        Ok(Self { process, channel })
+    }
+
+    pub(super) fn set_paused(&self, is_paused: bool) {
+        self.send(Order::SetPaused(is_paused));
     }
 
     pub(super) fn set_time_left(&self, time_left: Duration) {
@@ -104,6 +122,7 @@ pub(crate) fn main() {
     helper::close_inherited_descriptors(None);
     let mut messages = Receiver::new(io::stdin());
     let (mut tree, mut limit, mut rules) = (None, None::<TimeLimit>, ServiceRules::default());
+    let mut is_paused = false;
     while let Some(message) = messages.receive() {
         match message {
             ToWatcher::Started(pid, ticket) => {
@@ -112,12 +131,21 @@ pub(crate) fn main() {
             }
             ToWatcher::FromMarshal(Order::TimeLeft(time_left)) => limit = Some(TimeLimit::new(time_left)),
             ToWatcher::FromMarshal(Order::Service(service)) => rules = *service,
+            ToWatcher::FromMarshal(Order::SetPaused(new)) => is_paused = new,
         }
     }
     if rules.ends_with_marshal {
         limit = Some(TimeLimit::new(Duration::ZERO));
     }
     let Some(mut tree) = tree else { return };
+    // Nobody could resume the command any more, and it would keep its resources for ever.
+    if is_paused {
+        tree.continue_all();
+        limit = limit.map(|limit| TimeLimit::new(limit.length));
+    }
+    if limit.is_none() && rules.worktree.is_none() {
+        return;
+    }
     if waits_for_reason_to_end(&tree, limit, &rules) {
         tree.terminate(Signal::SIGTERM);
         while !tree.is_gone() {

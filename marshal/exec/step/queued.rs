@@ -8,7 +8,8 @@ use super::context::StepContext;
 use crate::exec::context::RunContext;
 use crate::exec::event::{Event, Surface};
 use crate::model::{
-    Activity, HistoryKey, Moment, Phase, RankPoints, Result, RunRecord, Ticket, Wait, whole_seconds,
+    Activity, HistoryKey, Moment, Phase, RankPoints, Result, RunRecord, Ticket, Wait, milliseconds,
+    whole_seconds,
 };
 use crate::pace::usage_estimate::StepHistory;
 use crate::plan::Step;
@@ -72,7 +73,13 @@ impl Queued {
     ) -> Result<WaitStatus<JointGuard>, WaitError> {
         let refresh =
             if run.observer.surface() == Surface::Bars { REFRESH_UNDER_BARS } else { REFRESH_IN_PLAIN_TEXT };
-        let status = self.waiter.advance(is_woken || self.last_updated.elapsed() >= refresh)?;
+        let status = if run.is_paused() {
+            self.waiter.stay_paused(is_woken)?;
+            WaitStatus::Asleep
+        } else {
+            self.waiter.advance(is_woken || self.last_updated.elapsed() >= refresh)?
+        };
+        run.pause_request = run.pause_request.or(self.waiter.take_pause_request());
         if !matches!(status, WaitStatus::Asleep) {
             self.update_record();
         }
@@ -146,6 +153,8 @@ fn new_record(ticket: &Ticket, step: &Step, history_key: HistoryKey) -> RunRecor
         blocked: None,
         waited_ms: 0,
         paced_ms: 0,
+        paused_ms: 0,
+        stalls: Default::default(),
         waited_for_ms: Default::default(),
         ran_ms: None,
         cpu_ms: None,
@@ -171,8 +180,4 @@ pub(super) fn activity(step: usize, record: &RunRecord, since: Timestamp, phase:
         cpu_seconds_left: None,
         expected_end: None,
     }
-}
-
-pub(super) fn milliseconds(length: Duration) -> u64 {
-    u64::try_from(length.as_millis()).unwrap_or(u64::MAX)
 }

@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use super::context::StepContext;
 use super::leases::{self, LeaseCheck};
 use super::orphan_watch::OrphanWatch;
-use super::queued::{activity, milliseconds};
+use super::queued::activity;
 use super::slot::Slot;
 use super::starting::describe_launch;
 use super::target_folders;
@@ -22,8 +22,8 @@ use crate::exec::stop::Stop;
 use crate::files::up_to_date::UpToDateCheck;
 use crate::history::store;
 use crate::model::{
-    Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason, run_id,
-    whole_seconds,
+    Activity, BUILD, Ending, Fault, MEMORY, Moment, Phase, Problem, Result, RunRecord, WaitReason,
+    milliseconds, run_id, whole_seconds,
 };
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::{Step, TargetUse};
@@ -105,6 +105,7 @@ impl Running {
         if let Some(loss) = &loss {
             self.command.terminate_by(loss.kill_at, Ending::failed(Fault::lease_lost(&loss.cause)));
         }
+        self.command.keep_paused(context.run.queue);
         let end = self.command.advance(index, context.run.observer, context.run.job_control.terminal());
         if self.command.has_just_compiled() {
             milestones.has_compiled = true;
@@ -263,10 +264,12 @@ impl Running {
     /// Stops measuring, and writes the figures into the record. Returns the peak memory if the command was
     /// killed for lack of memory.
     fn record_usage(&mut self) -> Option<u64> {
-        let Measurements { held_back, peak_bytes, compiled, ran_out_of_memory } =
+        let Measurements { held_back, paused, stalls, peak_bytes, compiled, ran_out_of_memory } =
             self.command.finish_measuring()?;
         let record = &mut self.record;
-        record.ran_ms = Some(milliseconds(self.command.began.elapsed().saturating_sub(held_back)));
+        record.ran_ms = Some(milliseconds(self.command.began.elapsed().saturating_sub(held_back + paused)));
+        record.paused_ms = milliseconds(paused);
+        record.stalls = stalls;
         record.peak_bytes = Some(peak_bytes);
         record.compiled = compiled;
         record.paced_ms = milliseconds(held_back);

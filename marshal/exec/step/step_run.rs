@@ -21,8 +21,9 @@ use crate::exec::schedule::{Leaving, Milestones, Schedule, StepStatus, StepVerdi
 use crate::exec::service_reuse::{self, ReusedService};
 use crate::exec::task::Task;
 use crate::files::up_to_date::UpToDateCheck;
+use crate::history::savings::{self, SavingKind};
 use crate::history::store;
-use crate::model::{Ending, Fault, Moment, Problem, RunRecord, Staleness, WaitReason};
+use crate::model::{Ending, Fault, Moment, Problem, RunRecord, Staleness, TicketId, WaitReason};
 use crate::plan::Step;
 use crate::policy::RunEnd;
 use crate::queue::WaitStatus;
@@ -127,6 +128,11 @@ impl<'a> StepRun<'a> {
         StepStatus { progress: self.stage.progress(), milestones: self.milestones, leaving }
     }
 
+    /// Returns the id of the step's ticket, if it waits or holds.
+    pub(crate) fn ticket_id(&mut self) -> Option<TicketId> {
+        self.slot.guard().map(JointGuard::id).or_else(|| Some(self.stage.waiter()?.ticket().id()))
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         matches!(self.stage, Stage::Done(_)) && self.slot.is_empty()
     }
@@ -190,6 +196,7 @@ impl<'a> StepRun<'a> {
         }
         tracing::debug!(step = self.step.name, "the step is up to date");
         self.slot.release(RunEnd::NeverStarted, context.run);
+        savings::add(context.run.queue, SavingKind::SkippedStep, &self.step.needs);
         let waited = Duration::from_millis(wait.map_or(0, |wait| wait.record.waited_ms));
         self.report(StepReport { waited, ..StepReport::new(self.index, StepResult::UpToDate) }, None, context)
     }
@@ -325,7 +332,7 @@ impl<'a> StepRun<'a> {
             context.events.push(StepEvent::NeedsBaseline);
             return Stage::Starting(starting);
         }
-        if !context.schedule.may_start(self.index) {
+        if !context.schedule.may_start(self.index) || context.run.is_paused() {
             return Stage::Starting(Starting::new(starting.record));
         }
         if self.step.is_clean_up() && starting::has_lost_its_folder(self.step, context.run.plan) {

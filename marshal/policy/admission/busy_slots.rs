@@ -30,7 +30,7 @@ struct Busy<'a> {
 }
 
 /// Returns whether a holder, or a waiter that is about to start, occupies a busy slot.
-pub(crate) fn uses_busy_slot(ticket: &Ticket, usage: Option<&RunUsage>, now: Moment) -> bool {
+fn uses_busy_slot(ticket: &Ticket, usage: Option<&RunUsage>, now: Moment) -> bool {
     let waited_for_slot = !ticket.shape.skips_busy_slot();
     match usage {
         Some(usage) => is_working(&usage.tree, now) && (waited_for_slot || usage.work == Workload::Heavy),

@@ -31,7 +31,6 @@ mod wake;
 pub(crate) use answer::{
     Admission, Answer, Asker, MAX_TICKETS, WaitInstructions, answer, is_overfull, must_give_up,
 };
-pub(crate) use busy_slots::uses_busy_slot;
 pub(crate) use checks::{UnreadableRecord, is_closed, too_little_free};
 pub(crate) use cycle::deadlock_through_job;
 pub(crate) use decision::{Verdict, decide};

@@ -13,7 +13,7 @@
 //! A compiler must also fit in memory. If it does not, its expected peak is reserved, so that smaller
 //! compilers of later runs cannot starve it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ranking::{self, RankedRun};
 use super::snapshot::{GAP, PaceSnapshot};
@@ -71,6 +71,16 @@ impl PaceSnapshot {
         self.held_back_since(run)?;
         let (_, obstacle) = pace(self).into_iter().find(|&(index, _)| self.compilers[index].run == run)?;
         obstacle
+    }
+
+    /// Returns `obstacle_of` for every run that has one, at the cost of one.
+    pub(crate) fn obstacles(&self) -> BTreeMap<TicketId, CompilerObstacle> {
+        let mut first_verdicts = BTreeMap::new();
+        for (index, obstacle) in pace(self) {
+            first_verdicts.entry(self.compilers[index].run).or_insert(obstacle);
+        }
+        first_verdicts.retain(|&run, _| self.held_back_since(run).is_some());
+        first_verdicts.into_iter().filter_map(|(run, obstacle)| Some((run, obstacle?))).collect()
     }
 }
 

@@ -21,6 +21,7 @@ pub fn paced_run(number: usize, cpus: u32) -> RunUsage {
         compiler_growth: 0,
         work: Workload::Compiling,
         size: RunSize::default(),
+        stalled: Duration::ZERO,
         pacing: Some(Pacing { seniority, cpus, memory_capacity: Some(100), is_orphan: false }),
     }
 }

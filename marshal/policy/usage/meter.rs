@@ -95,6 +95,12 @@ impl Meter {
         self.last = reading;
     }
 
+    /// Starts a new period after a pause. The tree counts as busy, as it does at its start.
+    pub(crate) fn restart(&mut self, now: Moment) {
+        self.last_worked = now;
+        self.usage = Usage { bytes: self.usage.bytes, ..Usage::at_start(now) };
+    }
+
     pub(crate) fn cpu(&self) -> Duration {
         self.last.cpu
     }

@@ -3,16 +3,11 @@
 use crate::model::{Seniority, TicketId, TicketStage};
 use crate::policy;
 use crate::queue::live_registry::LiveRegistry;
-use crate::queue::store::ticket_file::{self, wake_pipe_path};
+use crate::queue::store::ticket_file;
 use crate::queue::{Error, Queue};
 use crate::sys::StateError;
-use crate::sys::wake_pipe::{WakeMessage, WakePipe};
 
 impl Queue {
-    pub(crate) fn ask_to_bump(&self, id: TicketId) {
-        WakePipe::send(&wake_pipe_path(self.folder(), id), WakeMessage::Bump);
-    }
-
     /// Returns the priority that puts the run `id` ahead of every other waiter and paced run.
     pub(crate) fn front_priority(&self, id: TicketId, own: Seniority) -> Result<i32, StateError> {
         let others = self.seniorities()?.into_iter().filter(|(other, _)| *other != id);

@@ -39,6 +39,15 @@ impl Queue {
         WakePipe::send(&wake_pipe_path(self.folder(), id), message);
     }
 
+    /// Sends a cancel to each ticket under the queue's lock, so that none of them is granted because another has
+    /// left.
+    pub(crate) fn cancel_together(&self, ids: impl Iterator<Item = TicketId>) {
+        let _lock = self.lock_if_free();
+        for id in ids {
+            self.send_message(id, WakeMessage::Cancel);
+        }
+    }
+
     pub(crate) fn cancel_progress(&self, id: TicketId) -> Result<CancelProgress, Error> {
         Ok(match self.live_tickets(|found| found == id)?.pop().map(|file| file.stage) {
             None => CancelProgress::Gone,

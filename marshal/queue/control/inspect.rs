@@ -64,6 +64,11 @@ impl Queue {
     /// Reads everything in the queue.
     pub(crate) fn inspect(&self) -> Result<Inspection, Error> {
         let _lock = self.lock_if_free();
+        self.inspect_without_lock()
+    }
+
+    /// Reads everything in the queue, and delays no run. A ticket that is granted meanwhile may be missed.
+    pub(crate) fn inspect_without_lock(&self) -> Result<Inspection, Error> {
         let mut reader = SnapshotReader::new(self.folder(), None)?;
         reader.ask(Snapshot::require_all_read)?;
         reader.include_ledger();
@@ -121,7 +126,7 @@ impl Queue {
 
     /// Takes the queue's lock if that is quick. The lock keeps a snapshot consistent, but an inspection
     /// must not wait long for it or create the state folder.
-    fn lock_if_free(&self) -> Option<Lock> {
+    pub(super) fn lock_if_free(&self) -> Option<Lock> {
         if self.path().exists() { self.lock(LOCK_TIMEOUT).ok() } else { None }
     }
 }

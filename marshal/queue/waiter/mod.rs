@@ -32,7 +32,7 @@ use super::{Error, Guard, Queue, Request, wake};
 use crate::model::{Clocks, Granted, LaneSet, Moment, Resource, Ticket, TicketId, Wait};
 use crate::policy::{self, Admission, Answer, Asker, Heartbeat, WaitInstructions};
 use crate::sys::lock::Lock;
-use crate::sys::wake_pipe::{WakeMessage, WakePipe, WakePipeWatch};
+use crate::sys::wake_pipe::{PauseRequest, WakeMessage, WakePipe, WakePipeWatch};
 use crate::sys::{Backoff, StateError, TimeLimit, fail_point};
 use heartbeat::SharedHeartbeat;
 use lock_contention::LockContention;
@@ -70,6 +70,8 @@ pub(crate) struct Waiter {
     lock_contention: Option<LockContention>,
     /// Whether it has been asked to move to the front, and has not done so yet.
     is_bumped: bool,
+    /// The latest request to pause or resume. It concerns the whole run, so the waiter's caller acts on it.
+    pause_request: Option<PauseRequest>,
 }
 
 impl Waiter {
@@ -91,6 +93,7 @@ impl Waiter {
             retry: Backoff::doubling(FIRST_RETRY, SLOWEST_RETRY),
             lock_contention: None,
             is_bumped: false,
+            pause_request: None,
         })
     }
 
@@ -133,6 +136,10 @@ impl Waiter {
         }
         self.queue.wake_ready_waiters();
         Ok(())
+    }
+
+    pub(crate) fn take_pause_request(&mut self) -> Option<PauseRequest> {
+        self.pause_request.take()
     }
 
     /// Handles cancel and bump messages without trying to acquire anything. Call it in place of `advance`
@@ -220,6 +227,14 @@ impl Waiter {
         let is_newcomer = self.own.is_none();
         let own = self.enqueue_or_repair(&lock)?;
         fail_point::reach("enqueue");
+        // A cancel or a pause that was sent before this waiter got the lock must come before its grant.
+        let late_message = if is_newcomer { None } else { own.take_message() };
+        self.handle_message(late_message)?;
+        if self.pause_request == Some(PauseRequest::Pause) || self.is_bumped {
+            self.stay_queued(own)?;
+            self.retry_at = Some(Moment::now());
+            return Ok(WaitStatus::Asleep);
+        }
 
         let folder = self.queue.folder().clone();
         let mut reader = SnapshotReader::new(&folder, Some(&lock))?;
@@ -235,7 +250,7 @@ impl Waiter {
             id,
             deadline: self.deadline(reader.snapshot.now),
             short_of: self.short_of.as_ref(),
-            was_woken: was_woken_by_another,
+            was_woken: was_woken_by_another || late_message == Some(WakeMessage::Wake),
         };
         let (status, to_wake) = match reader.ask(|snapshot| policy::answer(snapshot, &asker))? {
             Answer::Admit(mut admission) => {
@@ -275,12 +290,19 @@ impl Waiter {
             Some(own) if woken => own.take_message(),
             _ => None,
         };
+        self.handle_message(message)?;
+        Ok(message)
+    }
+
+    fn handle_message(&mut self, message: Option<WakeMessage>) -> Result<(), Error> {
         match message {
             Some(WakeMessage::Cancel) => return Err(Error::Cancelled),
             Some(WakeMessage::Bump) => self.is_bumped = true,
+            Some(WakeMessage::Pause) => self.pause_request = Some(PauseRequest::Pause),
+            Some(WakeMessage::Resume) => self.pause_request = Some(PauseRequest::Resume),
             Some(WakeMessage::Wake) | None => {}
         }
-        Ok(message)
+        Ok(())
     }
 
     /// Writes a heartbeat on the ticket if one is due, and returns whether to read the queue as well. A

@@ -22,6 +22,8 @@ fn a_second_worktree_starts_no_compiler_even_after_the_first_is_gone() {
         second["saved_cpu_ms"].as_u64() > Some(0)
             && second["saved_cpu_ms"].as_u64() <= first["cpu_ms"].as_u64()
     );
+    assert_eq!(world.json("history")["saved"]["saved_cpu_ms"], second["saved_cpu_ms"]);
+    assert!(world.run("history").stdout.starts_with("6 crates reused, "));
     let store = world.json("cache");
     assert_eq!((&store["hit_rate"], &store["entries"]), (&json!(0.5), &json!(6)));
     world.run("cache").passes().shows("50%: 6 crates reused and 6 compiled").shows("of 20.0 GiB");

@@ -90,3 +90,58 @@ fn a_report_shows_no_argument_of_a_command_even_from_older_history() {
     world.rewrite_history(|run| _ = run.as_object_mut().unwrap().remove("is_label_chosen"));
     report().shows("<td>npm publish<").shows("<td>show<");
 }
+
+#[test]
+fn history_and_the_report_lead_with_the_steps_skipped_and_the_runs_shared() {
+    let world = World::with_test_step();
+    let config = "steps.copy = { run = 'cp code copy.local', sources = ['code'], outputs = ['copy.local'] }";
+    world.write("marshal.toml", format!("{}\n{config}", world.read("marshal.toml")));
+    world.run("run copy").passes();
+    assert!(world.run("history").stdout.starts_with("No crate was reused"));
+    for _ in 0..3 {
+        world.run("run copy").passes().says("Up to date");
+    }
+    let mut callers = [(); 2].map(|()| world.start("run --share test"));
+    callers.iter().for_each(|caller| caller.until_it_says("testing one"));
+    world.release("one");
+    callers.iter_mut().for_each(|caller| _ = caller.finish().passes());
+
+    let saved = |flags: &str| {
+        let saved = &world.json(&format!("history {flags}"))["saved"];
+        ["reused_crates", "saved_cpu_ms", "skipped_steps", "shared_runs"]
+            .map(|name| saved[name].as_u64().unwrap())
+    };
+    assert_eq!(
+        [saved(""), saved("--resource r"), saved("--since 1ms")],
+        [[0, 0, 3, 1], [0, 0, 0, 1], [0; 4]]
+    );
+    let text = world.run("history").shows("only counted").stdout;
+    assert!(
+        text.starts_with("0 crates reused, 0.0s of CPU time saved, 3 steps skipped, 1 run shared\n"),
+        "{text}"
+    );
+    let page = world.run("report --output -").stdout;
+    assert!(page.find("<b>3</b> steps skipped").unwrap() < page.find("Timeline").unwrap());
+    world.run("clean").passes();
+    assert_eq!(saved(""), [0; 4]);
+}
+
+#[test]
+fn the_timeline_draws_a_wait_for_compilers_as_waiting_and_names_the_worktree() {
+    let world = World::new();
+    world.worktrees(&["../fix-login"]);
+    world
+        .marshal("run --resource build --label make -- true")
+        .current_dir(world.path("../fix-login"))
+        .finish()
+        .passes();
+    let held_back = json!({ "ran_ms": 60_000, "paced_ms": 240_000, "waited_ms": 240_000, "waited_for_ms": { "build": 240_000 } });
+    world.rewrite_history(|run| run.as_object_mut().unwrap().extend(held_back.as_object().unwrap().clone()));
+    // An older line does not say when it waited.
+    let report = || world.run("report --output -").passes().never_mentions("class=waits>");
+    report().shows(r#"<i class=wait style="left:0.000%;width:80.000%"></i><span>fix-login: make</span>"#);
+    world.rewrite_history(|run| {
+        run["stalls"] = json!([{ "after_ms": 30_000, "length_ms": 240_000, "cause": "held-back" }])
+    });
+    report().shows(r#"<i class=wait style="left:10.000%;width:80.000%"></i>"#);
+}

@@ -84,10 +84,14 @@ fn a_larger_build_waits_and_says_for_whom() {
     until_hours_left(&world, "large", 9);
     // A build gets one compiler before its size is known.
     world.release("large-0");
-    large.until_it_says("of CPU left: its compilers yield to `small`");
+    large.until_it_says("of CPU left: its compilers wait for a CPU behind `small`");
     large.until_it_says("~4h 00m of CPU left)");
     assert_eq!(holder(&world, "large")["blocked"]["holders"][0]["cpu_seconds_left"], 4 * HOUR_SECONDS);
-    world.run("status").passes().shows("~4h 00m of CPU left").shows("its compilers yield to `small`");
+    world
+        .run("status")
+        .passes()
+        .shows("~4h 00m of CPU left")
+        .shows("its compilers wait for a CPU behind `small`");
 }
 
 #[test]

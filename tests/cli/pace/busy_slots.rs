@@ -37,6 +37,18 @@ fn teach(world: &World, name: &str, cpu_seconds: u64) {
 }
 
 #[test]
+fn a_paused_command_gives_up_its_busy_slot() {
+    let world = World::with(AUTO);
+    let _busy = fill_every_slot(&world);
+    let _next = busy_waiter(&world, "e");
+    world.run("status").shows("waiting for a CPU");
+    for holder in &world.resource("build")["holders"].as_array().unwrap()[..3] {
+        world.run(&format!("pause {}", holder["id"])).passes();
+    }
+    world.began("e");
+}
+
+#[test]
 fn only_busy_holders_count_and_each_holder_has_a_slot_of_its_own() {
     let world = World::with(AUTO);
     let slot = "echo $MARSHAL_SLOT_BUILD > $0.slot; exec $1 $0";

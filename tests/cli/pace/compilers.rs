@@ -52,12 +52,26 @@ fn release_all(world: &World) {
 }
 
 #[test]
+fn a_paused_build_gives_its_cpu_to_the_next() {
+    let world = two_builds();
+    let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));
+    world.run("status").shows("build   2 runs: 1 compiling, 1 waiting for a CPU");
+    world.run("pause a").passes();
+    world.began("b-0");
+    assert_eq!(state(world.began("a-0")), Some(b'T'));
+    world.run("resume a").passes();
+    release_all(&world);
+    a.finish().passes();
+    b.finish().passes();
+}
+
+#[test]
 fn the_compilers_of_an_orphan_go_last() {
     let world = two_builds();
     let mut caller = world.sh("marshal run a --priority 100; true").start();
     world.began("a-0");
     let mut b = world.start("run b");
-    b.until_it_says("its compilers yield to `a`");
+    b.until_it_says("its compilers wait for a CPU behind `a`");
     caller.signal(Signal::SIGKILL);
     caller.finish();
     // The first build in the order always gets a compiler, so this one starts beside the one that was there.
@@ -71,10 +85,14 @@ fn the_compilers_of_an_orphan_go_last() {
 fn the_first_run_gets_the_lane_and_the_other_says_whom_it_yields_to() {
     let world = two_builds();
     let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));
-    b.until_it_says("its compilers yield to `a`");
+    b.until_it_says("its compilers wait for a CPU behind `a`");
     assert_eq!(each(&holder(&world, "b")["blocked"]["holders"], "label"), json!(["a"]));
     assert_eq!(holder(&world, "b")["state"], "yielding");
-    world.run("status").passes().shows("its compilers yield to `a`").shows("1 running, 3 waiting");
+    world
+        .run("status")
+        .passes()
+        .shows("its compilers wait for a CPU behind `a`")
+        .shows("1 running, 3 waiting");
 
     world.release("a-0");
     world.began("a-1");
@@ -101,7 +119,7 @@ fn priority_and_bump_put_a_younger_runs_compilers_first() {
         world.began("a-0");
         let b = world.start(&format!("run b {flags}"));
         if flags.is_empty() {
-            b.until_it_says("its compilers yield to `a`");
+            b.until_it_says("its compilers wait for a CPU behind `a`");
             world.run(&format!("bump {}", holder(&world, "b")["id"])).passes().says("Bumped");
         }
         world.began("b-0");
@@ -118,7 +136,7 @@ fn agent_priority_lets_a_person_go_first() {
     let _person = world.start("run a");
     world.began("a-0");
     let mut agent = world.marshal("run b").env("CLAUDECODE", "1").start();
-    agent.until_it_says("its compilers yield to `a`");
+    agent.until_it_says("its compilers wait for a CPU behind `a`");
     release_all(&world);
     agent.finish().passes();
     let runs = world.json("history")["runs"].clone();
@@ -154,7 +172,7 @@ fn compilers_under_a_script_and_behind_the_shim_are_paced_too() {
         world.install_shim();
         let [_a, mut b] =
             start_competing_runs(&world, || world.sh(&format!("cd b && {line}")).env("RUN", "b").start());
-        b.until_it_says("its compilers yield to `a`");
+        b.until_it_says("its compilers wait for a CPU behind `a`");
         release_all(&world);
         b.finish().passes();
     }
@@ -168,7 +186,7 @@ fn a_bar_and_a_job_say_whom_a_build_yields_to() {
         terminal = Some(Terminal::open(&world, 100, "marshal run b"));
         world.sh("true").start()
     });
-    terminal.unwrap().shows("its compilers yield to `a`");
+    terminal.unwrap().shows("its compilers wait for a CPU behind `a`");
 
     let world = two_builds();
     let mut id = String::new();
@@ -176,7 +194,7 @@ fn a_bar_and_a_job_say_whom_a_build_yields_to() {
         id = world.detach("b");
         world.start(&format!("wait {id}"))
     });
-    waiting.until_it_says("its compilers yield to `a`");
+    waiting.until_it_says("its compilers wait for a CPU behind `a`");
     assert_eq!(world.job(&id)["state"], "running");
     world.run(&format!("bump {id}")).passes();
     release_all(&world);

@@ -40,7 +40,7 @@ fn status_shows_what_a_tree_uses_and_history_and_the_report_keep_its_peak() {
     let used = || world.resource("memory")["holders"][0]["memory_bytes"].as_u64().unwrap_or(0);
     until("both are counted", || used() > 120 * MIB);
     assert!(used() < 160 * MIB);
-    world.run("status").passes().shows("×1.0 MiB").shows("memory in use  1");
+    world.run("status").passes().shows("memory  1.0 MiB of ").shows(" MiB used by runs");
 
     world.release("orphan child");
     run.finish().passes();

@@ -77,3 +77,41 @@ fn cancelling_a_run_just_as_it_ends_is_no_error() {
         world.run(&cancel).passes().says("already ended");
     }
 }
+
+#[test]
+fn cancel_all_ends_this_checkouts_runs_and_starts_none_of_its_waiters() {
+    let world = World::with(
+        "resources.r.capacity = 2\n[steps]\nwork = { run = 'hold a', needs = 'r', finally = 'tidy' }\ntidy.run = 'touch tidied'",
+    );
+    world.worktrees(&["../other"]);
+    let mut runs = vec![world.start("run work")];
+    world.began("a");
+    let job = world.detach("--resource r -- hold b");
+    world.began("b");
+    runs.extend(["c", "d", "e", "f"].map(|name| world.waiter(name, "--resource r")));
+    let queued_job = world.detach("--resource r -- hold g");
+    let mut stranger =
+        world.marshal("run --resource r -- hold h").current_dir(world.path("../other")).start();
+    stranger.until_it_says("in line");
+
+    assert_eq!(world.run("cancel --all").passes().stderr.matches("Cancelled").count(), 7);
+    for run in &mut runs {
+        run.finish().exits(143);
+    }
+    assert!(
+        [job, queued_job].iter().all(|id| world.job(id)["outcome"] == "cancelled") && world.has("tidied")
+    );
+    world.release("h");
+    stranger.finish().passes();
+    assert_eq!(world.order(), "a b h");
+    assert_eq!(each(&world.json("history")["runs"], "granted").to_string().matches("true").count(), 4);
+    world.run("cancel --all").passes().says("this checkout has no runs");
+}
+
+#[test]
+fn cancel_all_spares_the_run_that_it_is_part_of() {
+    let world = World::new();
+    let mut other = world.holder("a", "--resource r");
+    world.run("run --resource own -- marshal cancel --all").passes();
+    other.finish().exits(143);
+}

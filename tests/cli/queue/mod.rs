@@ -9,6 +9,7 @@ mod library;
 mod liveness;
 mod nesting;
 mod order;
+mod pause;
 mod pick;
 mod properties;
 mod scopes;

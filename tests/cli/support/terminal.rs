@@ -11,6 +11,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::libc;
 use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::termios::LocalFlags;
 use nix::unistd::Pid;
 
 use super::{World, eventually};
@@ -76,9 +77,28 @@ impl Terminal {
 
     /// Tells the programs on the terminal of a new width. The screen's contents stay as they are.
     pub fn resize(&self, columns: u16) {
-        let size = Winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        self.resize_both(ROWS, columns);
+    }
+
+    pub fn resize_both(&self, rows: u16, columns: u16) {
+        let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the request takes a pointer to one `winsize`.
         assert_eq!(unsafe { libc::ioctl(self.keyboard.as_raw_fd(), libc::TIOCSWINSZ, &raw const size) }, 0);
+    }
+
+    /// Whether the main screen is shown, with a cursor, and typed lines are echoed.
+    pub fn is_in_order(&self) -> bool {
+        let modes = nix::sys::termios::tcgetattr(&self.keyboard).unwrap().local_flags;
+        let has_main_screen = !self.screen.lock().unwrap().screen().alternate_screen();
+        has_main_screen && !self.hides_cursor() && modes.contains(LocalFlags::ICANON | LocalFlags::ECHO)
+    }
+
+    /// Whether the screen has any colour or other style.
+    pub fn has_styles(&self) -> bool {
+        let codes = self.screen.lock().unwrap().screen().contents_formatted();
+        codes.split("\x1b[").any(|code| {
+            code.trim_start_matches(|c| "0123456789;".contains(c)).starts_with('m') && !code.starts_with('m')
+        })
     }
 
     pub fn hides_cursor(&self) -> bool {

@@ -363,3 +363,35 @@ fn a_shim_does_not_run_a_command_without_its_team_resource() {
     team.sh(with_shim).finish().passes();
     assert!(team.has("ran"));
 }
+
+#[test]
+fn a_paused_holder_keeps_its_lease() {
+    let team = Team::with("steps.outer.run = 'marshal run --resource staging -- hold a'");
+    team.set_lease("6s");
+    // The holder is a nested run, so its own marshal is stopped too.
+    let mut holder = team.on("a", "run outer").start();
+    team.began("a");
+    team.run_on("a", "pause outer").passes();
+    outlast_the_lease(&team);
+    team.run_on("b", "run --no-wait --resource staging -- true").exits(4);
+    team.run_on("a", "resume outer").passes();
+    team.release("a");
+    holder.finish().passes();
+}
+
+#[test]
+fn a_paused_waiter_lets_other_machines_pass() {
+    let team = Team::with("steps.second = { run = 'hold b', needs = 'staging' }");
+    let _holder = team.holder_on("a", "a", "--resource staging");
+    let mut paused = team.on("b", "run second").start();
+    team.until_waiting("staging", 1);
+    let _third = team.waiter_on("c", "c", "--resource staging");
+    team.run_on("b", "pause second").passes();
+    until("the server knows of the pause", || team.resource("staging")["waiters"][0]["suspended"] == true);
+    team.release("a");
+    team.began("c");
+    team.run_on("b", "resume second").passes();
+    team.release("c b");
+    paused.finish().passes();
+    assert_eq!(team.order(), "a c b");
+}

@@ -12,6 +12,7 @@ mod queue;
 mod scores;
 mod shim;
 mod team;
+mod top;
 mod usage;
 mod workspace;
 mod worktrees;
@@ -59,6 +60,8 @@ enum Suite {
     Shim,
     /// A team's slot, on a PostgreSQL of this machine, beside psql
     Team,
+    /// The CPU time of `top` while it shows fifty runs
+    Top,
 }
 
 impl Bench {
@@ -83,6 +86,7 @@ impl Bench {
             Suite::Files => files::measure(&marshal, &mut scores)?,
             Suite::Shim => shim::measure(&marshal, &mut scores)?,
             Suite::Team => team::measure(&marshal, &mut scores)?,
+            Suite::Top => top::measure(&marshal, &mut scores)?,
             Suite::Jobs => jobs::measure(&marshal, &mut scores)?,
         }
         scores.conclude()

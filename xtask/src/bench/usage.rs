@@ -24,10 +24,11 @@ pub fn children_cpu_seconds() -> Result<f64> {
     Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
-/// Returns the CPU time of the process itself, without its children.
+/// Returns the CPU time of the process's live threads, without its children.
 pub fn cpu_ms(pid: Pid) -> f64 {
-    read(pid, "schedstat").split(' ').next().and_then(|nanoseconds| nanoseconds.parse().ok()).unwrap_or(0.0)
-        / 1e6
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let statistics = threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+    statistics.filter_map(|line| line.split(' ').next()?.parse::<f64>().ok()).sum::<f64>() / 1e6
 }
 
 pub fn is_asleep(pid: Pid) -> bool {

@@ -6,38 +6,37 @@ use std::time::Duration;
 use clap::Args;
 use clap_complete::ArgValueCandidates;
 
-use super::candidates;
-use super::context::Context;
-use super::lookup::{self, FoundRun};
+use super::reply::Reply;
+use crate::commands::candidates;
+use crate::commands::context::Context;
+use crate::commands::lookup::{self, FoundRun};
 use crate::config::team_server;
 use crate::jobs::id_of;
 use crate::model::{Problem, Result, Seniority, Ticket, TicketId};
 use crate::queue::Queue;
 use crate::sys::Backoff;
+use crate::sys::wake_pipe::WakeMessage;
 use crate::team::{Server, TeamClient};
-use crate::ui::Tone;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
-pub(super) struct BumpArgs {
+pub(crate) struct BumpArgs {
     /// A run's id, or a step's name for its newest run in this checkout
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     id: OsString,
 }
 
 impl BumpArgs {
-    pub(super) fn execute(self, context: &Context) -> Result<()> {
-        for id in bump(context, &self.id)? {
-            context.shell.status(Tone::Good, "Bumped", &format!("{id} to the front"));
-        }
+    pub(crate) fn execute(self, context: &Context) -> Result<()> {
+        bump(context, &self.id)?.print(context.shell);
         Ok(())
     }
 }
 
-/// Returns the tickets that were moved. A job may have several.
-fn bump(context: &Context, word: &OsStr) -> Result<Vec<TicketId>> {
+/// Moves the run that `word` names. A job may have several tickets, and each is moved.
+pub(crate) fn bump(context: &Context, word: &OsStr) -> Result<Reply> {
     let queue = Queue::open()?;
     let name = word.to_string_lossy();
     let found = lookup::find_run(context, &queue, word)?.ok_or_else(|| lookup::no_such_run(&name))?;
@@ -61,7 +60,7 @@ fn bump(context: &Context, word: &OsStr) -> Result<Vec<TicketId>> {
         }
         if let Some(before) = queue.seniority_of(id)? {
             move_to_front(&queue, id, before)?;
-            moved.push(id);
+            moved.push(id.to_string());
         }
     }
     if moved.is_empty() {
@@ -69,7 +68,7 @@ fn bump(context: &Context, word: &OsStr) -> Result<Vec<TicketId>> {
             "`{name}` neither waits in line nor is paced, so nothing is ahead of it"
         )));
     }
-    Ok(moved)
+    Ok(Reply::done("Bumped", format!("{} to the front", moved.join(" and "))))
 }
 
 fn move_to_front(queue: &Queue, id: TicketId, before: Seniority) -> Result<()> {
@@ -77,7 +76,7 @@ fn move_to_front(queue: &Queue, id: TicketId, before: Seniority) -> Result<()> {
         tracing::debug!(ticket = %id, "the run is at the front already");
         return Ok(());
     }
-    queue.ask_to_bump(id);
+    queue.send_message(id, WakeMessage::Bump);
     let mut retry = Backoff::fixed(POLL_INTERVAL).within(ANSWER_TIMEOUT);
     while queue.seniority_of(id)? == Some(before) {
         if !retry.sleep() {
