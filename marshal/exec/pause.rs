@@ -20,24 +20,37 @@ pub(super) fn apply_request(run: &mut RunContext, steps: &mut [StepRun]) {
     }
 }
 
+/// Stops the commands of a paused run again, since `fg` and `bg` continue its whole process group.
+pub(super) fn restore(run: &mut RunContext, steps: &mut [StepRun]) {
+    stop_commands(run, steps);
+    announce(run, steps);
+}
+
 fn pause(run: &mut RunContext, steps: &mut [StepRun]) {
-    for command in steps.iter_mut().filter_map(|step| step.stage.command()) {
-        command.pause(run.queue);
+    if run.paused.is_some() {
+        return;
     }
-    let job = run.kind.job().map(|job| job.id);
-    if run.paused.is_none() {
-        // The entry comes last, since `cargo marshal pause` returns when it sees it.
-        let process = RunKey::Process { pid_namespace: platform::pid_namespace(), pid: std::process::id() };
-        let entry = PausedRun { run: job.map_or(process, RunKey::Job) };
-        run.paused = LiveRegistry::paused_runs(run.queue.folder()).publish(&entry);
-    }
+    stop_commands(run, steps);
+    // The entry comes last, since `cargo marshal pause` returns when it sees it.
+    let key = RunKey::new(run.kind.job().map(|job| job.id), platform::pid_namespace(), std::process::id());
+    run.paused = LiveRegistry::paused_runs(run.queue.folder()).publish(&PausedRun { run: key });
     if run.paused.is_none() {
         tracing::debug!("the run is not paused, because nobody could see that it is");
         return resume(run, steps);
     }
     tracing::debug!("the run is paused");
+    announce(run, steps);
+}
+
+fn stop_commands(run: &RunContext, steps: &mut [StepRun]) {
+    for command in steps.iter_mut().filter_map(|step| step.stage.command()) {
+        command.pause(run.queue);
+    }
+}
+
+fn announce(run: &mut RunContext, steps: &mut [StepRun]) {
     let ticket = steps.iter_mut().find_map(StepRun::ticket_id).map(String::from).unwrap_or_default();
-    run.observer.notify(Event::Paused { run: &run_id(job, &ticket) });
+    run.observer.notify(Event::Paused { run: &run_id(run.kind.job().map(|job| job.id), &ticket) });
 }
 
 fn resume(run: &mut RunContext, steps: &mut [StepRun]) {

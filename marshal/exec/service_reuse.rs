@@ -76,9 +76,12 @@ impl Drop for Offer {
 }
 
 impl ReusedService {
-    /// Begins to use the service with this key, if another run has it ready.
+    /// Begins to use the service with this key, if another run has it ready and it is not paused.
     pub(super) fn join(queue: &Queue, key: Digest) -> Option<Self> {
         let (file, service) = open_ready(&path_of(queue, key))?;
+        if queue.paused_holders().iter().any(|holder| holder.id() == service.ticket) {
+            return None;
+        }
         lock(&file, FilePart::AfterFirstByte, libc::F_RDLCK as _).ok()?;
         Some(Self { file, service }).filter(Self::is_up)
     }

@@ -16,7 +16,7 @@ use crate::model::Ending;
 use crate::process::child::{self, Change};
 use crate::process::signals::{self, Reach, Received};
 use crate::process::tree::REPEAT_WINDOW;
-use crate::sys::wake_pipe::{PauseRequest, WakeMessage};
+use crate::sys::wake_pipe::WakeMessage;
 
 /// Applies what comes from outside the run to the run and its steps.
 pub(super) struct SignalHandler<'s, 'a> {
@@ -123,6 +123,7 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
                     self.resume();
                 }
             }
+            Received::Resume if self.context.paused.is_some() => pause::restore(self.context, self.steps),
             Received::Resume => self.resume(),
         }
     }
@@ -183,9 +184,7 @@ impl<'s, 'a> SignalHandler<'s, 'a> {
 
     fn resume(&mut self) {
         self.context.job_control.stops_with_command = false;
-        if self.context.is_paused() {
-            // `fg` and `bg` continue the whole process group, so the commands must be stopped again.
-            self.context.pause_request = Some(PauseRequest::Pause);
+        if self.context.paused.is_some() {
             return;
         }
         for tree in self.commands().filter_map(|command| command.tree()) {

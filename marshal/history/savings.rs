@@ -24,7 +24,7 @@ pub(crate) struct Saving {
 pub(crate) enum SavingKind {
     /// A step was up to date.
     SkippedStep,
-    /// A run took its result from an identical job.
+    /// A run got the result of a job that another caller had had too.
     SharedRun,
     /// A later release has written a kind that this one does not know.
     #[serde(other)]

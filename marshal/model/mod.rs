@@ -53,7 +53,7 @@ pub(crate) use lanes::LaneSet;
 pub(crate) use limits::{Limits, Measure, MinFree, Period, millionths};
 pub(crate) use loan::{Loan, PacedLoan};
 pub(crate) use need::{CheckoutBuild, Demand, FENCE_PREFIX, SLOT_PREFIX, variable_name};
-pub(crate) use party::run_id;
+pub(crate) use party::{RunKey, run_id};
 #[cfg(feature = "cli")]
 pub(crate) use password::without_passwords;
 pub(crate) use pause::PausedRun;
@@ -68,7 +68,7 @@ pub(crate) use run::{
 pub(crate) use size::{CommandSize, RunSize, whole_seconds};
 pub(crate) use stall::{Stall, StallCause, Stalls};
 pub(crate) use stored_ending::OutcomeName;
-pub(crate) use ticket::{Granted, RunKey, Shape, Ticket, TicketOwner};
+pub(crate) use ticket::{Granted, Shape, Ticket, TicketOwner};
 pub(crate) use ticket_name::{ResourceMask, Seniority, ShapeHash, TicketId, TicketName, TicketStage};
 pub(crate) use time::{Clocks, Moment, between, milliseconds};
 pub(crate) use usage::{MemoryDemand, Pacing, RunUsage, Usage, UsageEstimate, WarmWait, WorkKind, Workload};

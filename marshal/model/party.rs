@@ -30,8 +30,29 @@ pub struct Party {
     pub(crate) job: Option<Uuid>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pid_namespace: Option<u64>,
+    /// This is set only in a reason to wait.
+    #[serde(default, rename = "paused", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_paused: bool,
     #[serde(flatten)]
     pub(crate) provenance: Box<Provenance>,
+}
+
+/// Identifies a whole run, whose tickets change from step to step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RunKey {
+    Job(Uuid),
+    /// A run in the foreground is known by its process.
+    Process {
+        pid_namespace: Option<u64>,
+        pid: u32,
+    },
+}
+
+impl RunKey {
+    pub(crate) fn new(job: Option<Uuid>, pid_namespace: Option<u64>, pid: u32) -> Self {
+        job.map_or(Self::Process { pid_namespace, pid }, Self::Job)
+    }
 }
 
 impl Party {
@@ -46,6 +67,7 @@ impl Party {
             cwd: None,
             cpu_seconds_left: None,
             job: None,
+            is_paused: false,
             pid_namespace: None,
             provenance: Box::default(),
         }
@@ -54,6 +76,10 @@ impl Party {
     /// Adds the latest estimate of a run that has started.
     pub(crate) fn with_size(self, size: Option<RunSize>) -> Self {
         Self { cpu_seconds_left: size.and_then(|size| size.estimate).map(whole_seconds), ..self }
+    }
+
+    pub(crate) fn run_key(&self) -> RunKey {
+        RunKey::new(self.job, self.pid_namespace, self.pid)
     }
 
     pub(crate) fn run_id(&self) -> String {

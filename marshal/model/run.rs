@@ -37,7 +37,7 @@ pub(crate) struct RunRecord {
     /// The part of `waited_ms` in which its compilers were held back. It is not included in `ran_ms`.
     #[serde(default)]
     pub(crate) paced_ms: u64,
-    /// How long its command was paused. This is not included in `ran_ms` either.
+    /// How long its command was paused or suspended. This is not included in `ran_ms` either.
     #[serde(default)]
     pub(crate) paused_ms: u64,
     /// When in its command's time `paced_ms` and `paused_ms` passed. Older lines do not say.

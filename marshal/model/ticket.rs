@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Clocks, CommandSize, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, TicketId,
-    TicketName, UsageEstimate, WorktreeKey, run_id, whole_seconds,
+    Clocks, CommandSize, LaneSet, MEMORY, MemoryDemand, Moment, Need, Party, Provenance, Resource, RunKey,
+    TicketId, TicketName, UsageEstimate, WorktreeKey, run_id, whole_seconds,
 };
 
 /// A request in the queue. It is a waiter until it has a grant, and a holder from then on.
@@ -71,18 +71,6 @@ pub(crate) struct TicketOwner {
     pub(crate) worktree_key: Option<WorktreeKey>,
     #[serde(flatten)]
     pub(crate) provenance: Provenance,
-}
-
-/// Identifies a whole run, whose tickets change from step to step.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum RunKey {
-    Job(Uuid),
-    /// A run in the foreground is known by its process.
-    Process {
-        pid_namespace: Option<u64>,
-        pid: u32,
-    },
 }
 
 /// A ticket's grant: when it was made, and of which lanes.
@@ -153,8 +141,7 @@ impl Ticket {
     }
 
     pub(crate) fn run_key(&self) -> RunKey {
-        let TicketOwner { job, pid_namespace, pid, .. } = self.owner;
-        job.map_or(RunKey::Process { pid_namespace, pid }, RunKey::Job)
+        RunKey::new(self.owner.job, self.owner.pid_namespace, self.owner.pid)
     }
 
     /// Returns whether the ticket's process is in the tree of `outer`'s command. A job's supervisor never is.
@@ -229,6 +216,7 @@ impl Ticket {
             cwd: self.owner.cwd.clone(),
             cpu_seconds_left: estimate.map(whole_seconds),
             job: self.owner.job,
+            is_paused: false,
             pid_namespace: self.owner.pid_namespace,
             provenance: Box::new(self.owner.provenance.clone()),
         }

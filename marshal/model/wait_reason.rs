@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BUILD, Blocked, MEMORY, Party};
+use super::{BUILD, Blocked, MEMORY, Party, RunKey};
 
 /// Why a request cannot start now. It is stored and printed in the documented form, [`Blocked`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +79,13 @@ impl WaitReason {
             Self::AwaitingCrates { builders, .. } => builders,
             Self::Held { by, .. } => std::slice::from_ref(by),
             _ => &[],
+        }
+    }
+
+    /// Marks each run that the reason names as paused, if it is among the `paused` runs.
+    pub(crate) fn mark_paused(&mut self, paused: &[RunKey]) {
+        for party in self.parties_mut() {
+            party.is_paused = paused.contains(&party.run_key());
         }
     }
 

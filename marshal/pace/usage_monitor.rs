@@ -16,6 +16,7 @@ use crate::plan::Step;
 use crate::policy::{Heartbeat, Meter, PaceSnapshot, Standing};
 use crate::process::child::Exit;
 use crate::process::shared_pages::SharedPages;
+use crate::process::signals::times_resumed;
 use crate::process::usage;
 use crate::queue::Queue;
 use crate::queue::live_registry::{LiveEntry, LiveRegistry, OwnEntry};
@@ -56,10 +57,12 @@ pub(crate) struct UsageMonitor {
     pub(crate) held_back: Duration,
     /// Why the step is being held back, if it is.
     pub(crate) held_back_by: Option<WaitReason>,
-    /// The total time for which the command has been paused.
+    /// The total time for which the command has been paused or suspended.
     paused: Duration,
     stalls: Stalls,
     began: Moment,
+    /// How often marshal had been resumed at the last measurement.
+    times_resumed: u32,
 }
 
 /// The final measurements of a command.
@@ -127,6 +130,7 @@ impl UsageMonitor {
             paused: Duration::ZERO,
             stalls: Stalls::default(),
             began: now,
+            times_resumed: times_resumed(),
         }
     }
 
@@ -142,6 +146,9 @@ impl UsageMonitor {
 
     /// Measures the processes at and below the `roots`, and publishes the result.
     pub(crate) fn measure(&mut self, roots: Vec<Pid>) {
+        if self.resume_if_suspended() {
+            return;
+        }
         let was_busy = self.usage.tree.is_busy;
         let totals_before = self.totals.clone();
         let all_compilers = compilers::registry(self.queue.folder()).entries();
@@ -154,8 +161,7 @@ impl UsageMonitor {
             && let Some(blocked) =
                 LiveRegistry::warm_waits(self.queue.folder()).wait_inside(self.usage.ticket)
         {
-            // Time spent suspended by Ctrl-Z does not count, so no more than one pause is added.
-            self.add_stall(StallCause::HeldBack, self.meter.usage.heartbeat.elapsed().min(self.pause));
+            self.add_stall(StallCause::HeldBack, self.meter.usage.heartbeat.elapsed());
             self.held_back_by = Some(blocked);
         }
         reading.whole.is_compiling |= self.totals != totals_before;
@@ -185,6 +191,7 @@ impl UsageMonitor {
 
     /// Takes up measuring after a pause of this `length`.
     pub(crate) fn resume(&mut self, length: Duration) {
+        self.times_resumed = times_resumed();
         self.add_stall(StallCause::Paused, length);
         // Compilers that were waiting count the pause as part of their wait, and it must not count twice.
         if self
@@ -197,6 +204,16 @@ impl UsageMonitor {
         self.meter.restart(Moment::now());
         self.usage.tree = self.meter.usage;
         self.publish();
+    }
+
+    /// Counts it as a pause if marshal has been stopped since the last measurement, by Ctrl-Z or by a pause of the run
+    /// around it. Returns whether it has.
+    fn resume_if_suspended(&mut self) -> bool {
+        let was_suspended = times_resumed() != self.times_resumed;
+        if was_suspended {
+            self.resume(self.wake_at().elapsed());
+        }
+        was_suspended
     }
 
     /// Returns the CPU time that the step is expected to use from now on, if there is an estimate.
@@ -225,6 +242,7 @@ impl UsageMonitor {
 
     /// Removes the step's registry entry. If there is no `exit`, the command goes on running unmeasured.
     pub(crate) fn finish(mut self, exit: Option<Exit>) -> Measurements {
+        self.resume_if_suspended();
         let totals_before = self.totals.clone();
         self.read_pacing(Vec::new());
         self.entry = None;

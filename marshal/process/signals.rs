@@ -152,7 +152,7 @@ pub(crate) fn child_has_changed() -> bool {
 }
 
 /// How often this process has been resumed. The count rises before any other code runs after a suspension.
-pub(super) fn times_resumed() -> u32 {
+pub(crate) fn times_resumed() -> u32 {
     TIMES_RESUMED.load(Relaxed)
 }
 

@@ -6,7 +6,7 @@
 use std::io;
 use std::marker::PhantomData;
 
-use crate::model::{PausedRun, RunKey, RunUsage, TicketId, WaitReason, WarmWait};
+use crate::model::{PausedRun, RunUsage, TicketId, WaitReason, WarmWait};
 use crate::permit::{Holder, Lanes, Permit};
 use crate::sys::StateEntry;
 use crate::sys::StateFolder;
@@ -58,10 +58,6 @@ impl LiveRegistry<RunUsage> {
 impl LiveRegistry<PausedRun> {
     pub(crate) fn paused_runs(folder: &StateFolder) -> Self {
         Self::new(folder, StateEntry::Pacing, "paused")
-    }
-
-    pub(crate) fn keys(&self) -> Vec<RunKey> {
-        self.records().into_iter().map(|paused| paused.run).collect()
     }
 }
 

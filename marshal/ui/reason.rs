@@ -188,7 +188,7 @@ pub(super) fn waiting_key(blocked: &WaitReason) -> String {
         WaitReason::ServerDown { server, .. } => return server.clone(),
         other => return format!("{other:?}"),
     };
-    let ids: Vec<&str> = parties.iter().map(|party| party.id.as_str()).collect();
+    let ids: Vec<(&str, bool)> = parties.iter().map(|party| (party.id.as_str(), party.is_paused)).collect();
     format!("{} {} {ids:?}", blocked.kind(), blocked.resource())
 }
 
@@ -284,9 +284,10 @@ fn party(party: &Party) -> String {
     let whose: String = whose.map(|part| part + ", ").collect();
     let left =
         party.cpu_seconds_left.map(|seconds| format!(", {}", text::cpu_left(seconds))).unwrap_or_default();
-    format!(
-        "`{}`{place} ({whose}{process}, {}{left})",
-        shortened(&party.label, MAX_LABEL_WIDTH),
-        text::age(party.since)
-    )
+    let label = shortened(&party.label, MAX_LABEL_WIDTH);
+    if party.is_paused {
+        let run = identity::short_id(party.run_id());
+        return format!("`{label}`{place} ({whose}paused until `cargo marshal resume {run}`)");
+    }
+    format!("`{label}`{place} ({whose}{process}, {}{left})", text::age(party.since))
 }

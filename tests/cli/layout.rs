@@ -365,10 +365,10 @@ fn pick_model_and_policy_use_no_clock_file_or_process() {
     let other_crates: Vec<String> = crates.filter(|name| !PURE_CRATES.contains(&name.as_str())).collect();
     for file in ["pick", "model", "policy"].into_iter().flat_map(part) {
         let path = &file.path;
-        // An error's location is a path that is only shown.
-        let also = if path.ends_with("problem.rs") { "path" } else { "time" };
+        // An error's location is a path that is only shown, and a text that threads may share.
+        let also: &[&str] = if path.ends_with("problem.rs") { &["path", "sync"] } else { &["time"] };
         for used in file.uses("std::") {
-            assert!(PURE_STD.contains(&used) || used == also, "{path:?} uses `std::{used}`");
+            assert!(PURE_STD.contains(&used) || also.contains(&used), "{path:?} uses `std::{used}`");
         }
         let code = file.code.replace(['(', '<', '&', '{', '[', '\n'], " ");
         assert_eq!(other_crates.iter().find(|name| code.contains(&format!(" {name}::"))), None, "{path:?}");

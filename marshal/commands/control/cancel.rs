@@ -8,6 +8,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::cancel_many;
 use super::ending::{end_job, end_ticket};
+use super::pause::refuse_if_inside_paused_run;
 use super::reply::Reply;
 use crate::commands::candidates;
 use crate::commands::context::Context;
@@ -68,6 +69,9 @@ pub(crate) fn cancel(context: &Context, word: &OsStr) -> Result<Reply> {
             Ok(Reply::done("Cancelled", format!("job {id}")))
         }
         Some(FoundRun::Live(id)) => {
+            let mut tickets = lookup::live_tickets(&queue)?;
+            tickets.retain(|ticket| ticket.id() == id);
+            refuse_if_inside_paused_run(&queue, &tickets)?;
             end_ticket(&queue, id, WakeMessage::Cancel)?;
             Ok(Reply::done("Cancelled", id))
         }

@@ -12,7 +12,6 @@ use crate::commands::context::Context;
 use crate::commands::lookup::{self, FoundRun};
 use crate::jobs::JobStore;
 use crate::model::{Problem, Result, RunKey, Ticket};
-use crate::queue::live_registry::LiveRegistry;
 use crate::queue::{Queue, inherited_ancestors};
 use crate::sys::Backoff;
 use crate::sys::wake_pipe::WakeMessage;
@@ -50,7 +49,7 @@ impl PauseArgs {
 /// Returns once the commands of the run that `word` names have stopped.
 pub(crate) fn pause(context: &Context, word: &OsStr) -> Result<Reply> {
     let run = LiveRun::find(context, word)?;
-    if run.is_paused() || run.paused_ancestor()?.is_some() {
+    if run.is_paused() || paused_around(&run.queue, &run.tickets()?).is_some() {
         return Ok(Reply::Needless(format!("run {} is paused already", run.id)));
     }
     let ancestors = inherited_ancestors();
@@ -61,22 +60,31 @@ pub(crate) fn pause(context: &Context, word: &OsStr) -> Result<Reply> {
         ))
         .help("pause it from another terminal"));
     }
-    // A marshal that is suspended must not find the request later, and pause when nobody expects it.
-    run.ask(WakeMessage::Pause).inspect_err(|_| _ = run.send(WakeMessage::Resume))?;
+    run.ask(WakeMessage::Pause)?;
     Ok(Reply::done("Paused", format!("{}  {}", run.id, run.label)))
 }
 
 pub(crate) fn resume(context: &Context, word: &OsStr) -> Result<Reply> {
     let run = LiveRun::find(context, word)?;
-    if let Some(outer) = run.paused_ancestor()? {
-        return Err(Problem::new(format!("run {} is part of run {outer}, which is paused", run.id))
-            .help(format!("run `cargo marshal resume {outer}`")));
-    }
+    refuse_if_inside_paused_run(&run.queue, &run.tickets()?)?;
     if !run.is_paused() {
         return Ok(Reply::Needless(format!("run {} is not paused", run.id)));
     }
     run.ask(WakeMessage::Resume)?;
     Ok(Reply::done("Resumed", format!("{}  {}", run.id, run.label)))
+}
+
+/// Fails if the run with these `tickets` was stopped as part of another. To wake it would let it start its next steps.
+pub(super) fn refuse_if_inside_paused_run(queue: &Queue, tickets: &[Ticket]) -> Result<()> {
+    let Some(outer) = paused_around(queue, tickets) else { return Ok(()) };
+    Err(Problem::new(format!("that run is part of run {outer}, which is paused"))
+        .help(format!("run `cargo marshal resume {outer}`, or cancel that")))
+}
+
+/// Returns the id of a paused run whose command has started the run with these `tickets`.
+fn paused_around(queue: &Queue, tickets: &[Ticket]) -> Option<String> {
+    let is_around = |holder: &Ticket| tickets.iter().any(|ticket| ticket.is_in_tree_of(holder));
+    queue.paused_holders().into_iter().find(is_around).map(|outer| short_id(outer.run_id()))
 }
 
 impl LiveRun {
@@ -114,8 +122,11 @@ impl LiveRun {
             if !is_alive {
                 return Err(Problem::new(format!("run {} has ended", self.id)));
             }
-            return Err(Problem::new(format!("run {} does not answer", self.id))
-                .help("its marshal is suspended or was killed, or it is another program that took a slot"));
+            // A marshal that is suspended must not find the request later, when nobody expects it. The last one counts.
+            self.send(if message == WakeMessage::Pause { WakeMessage::Resume } else { WakeMessage::Pause })?;
+            return Err(Problem::new(format!("run {} does not answer", self.id)).help(
+                "after Ctrl-Z, use `fg` first; otherwise its marshal was killed, or it is another program that took a slot",
+            ));
         }
         Ok(())
     }
@@ -135,16 +146,7 @@ impl LiveRun {
     }
 
     fn is_paused(&self) -> bool {
-        LiveRegistry::paused_runs(self.queue.folder()).keys().contains(&self.key)
-    }
-
-    /// Returns the id of a paused run that this one is nested in, and so was stopped with.
-    fn paused_ancestor(&self) -> Result<Option<String>> {
-        let (paused, own) = (LiveRegistry::paused_runs(self.queue.folder()).keys(), self.tickets()?);
-        let is_paused_ancestor = |holder: &&Ticket| {
-            paused.contains(&holder.run_key()) && own.iter().any(|ticket| ticket.is_in_tree_of(holder))
-        };
-        Ok(self.queue.holders()?.iter().find(is_paused_ancestor).map(|outer| short_id(outer.run_id())))
+        self.queue.paused_runs().contains(&self.key)
     }
 
     fn tickets(&self) -> Result<Vec<Ticket>> {

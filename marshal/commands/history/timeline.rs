@@ -26,7 +26,7 @@ const ADMISSION_MS: u64 = 100;
 const NO_RESOURCE: &str = "(no resource)";
 
 const LEGEND: &str = "<p class=legend><i class=ok></i>ran and passed <i class=bad></i>ran and failed \
-    <i class=open></i>no end recorded <i class=wait></i>waited <i class=paused></i>paused <i class=refused></i>never started \
+    <i class=open></i>cancelled, or no end recorded <i class=wait></i>waited <i class=paused></i>paused <i class=refused></i>never started \
     <i class=gap></i>idle, not to scale</p>\n";
 
 struct Timeline<'a> {
@@ -92,6 +92,7 @@ impl Timeline<'_> {
             let class = match run_result(run, self.live).0 {
                 _ if run.ending.is_none() => "open",
                 Tone::Good => "ok",
+                Tone::Caution => "open",
                 _ => "bad",
             };
             Mark { span: running_span(run, self.live), class, run, stalls: stalls_of(run) }

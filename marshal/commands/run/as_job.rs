@@ -161,9 +161,6 @@ impl FollowedRun<'_> {
             shell.note("the job that this run had joined has come to nothing, so it asks again");
             return Ok(None);
         }
-        if has_joined && job.reflects_the_work() {
-            savings::add(queue, SavingKind::SharedRun, job.description.all_needs());
-        }
         if let Some(lines) = self.tail {
             skip_to_tail(shell, &mut attached.log, lines)?;
             copy_log(&mut attached.log, &mut view)?;
@@ -176,7 +173,15 @@ impl FollowedRun<'_> {
             print_refusal_as_json(shell, &self.format, ending)?;
         }
         if !job.is_in_flight() {
-            JobStore(queue).mark_result_delivered(job.id());
+            let is_first = JobStore(queue).mark_result_delivered(job.id());
+            // A caller that was cut off and has asked again is the only one to get the result, which saves no run.
+            if !is_first
+                && self.mode == FollowMode::Shared
+                && attached.job.is_in_flight()
+                && job.reflects_the_work()
+            {
+                savings::add(queue, SavingKind::SharedRun, job.description.all_needs());
+            }
         }
         Ok(Some(job.exit_code()))
     }

@@ -112,7 +112,11 @@ impl StatusQuery {
 
     fn reply_from(&mut self, mut inspection: Inspection) -> Result<StatusReply> {
         let (mut jobs, mut warnings) = JobStore(&self.queue).living()?;
-        let usage = UsageQuery::new(&self.queue, &inspection);
+        let paused_runs = self.queue.paused_runs();
+        for reason in inspection.waiters.iter_mut().filter_map(|waiter| waiter.blocked.as_mut()) {
+            reason.mark_paused(&paused_runs);
+        }
+        let usage = UsageQuery::new(&self.queue, &inspection, &paused_runs);
         let (mut team_needs, local_needs): (Vec<Need>, Vec<Need>) =
             self.declared.iter().cloned().partition(|need| need.resource.is_team_wide());
         let is_asked_for = |ticket: &&Ticket| {

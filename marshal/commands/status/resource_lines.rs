@@ -13,7 +13,7 @@ use crate::ui::identity::short_id;
 use crate::ui::table::{Fit, StyledLine, Table, faint, labelled, paragraph, plain};
 use crate::ui::{Tone, bars, reason, text};
 
-const BUDGET_BAR_WIDTH: usize = 20;
+const BUDGET_BAR_WIDTH: usize = 10;
 
 /// Returns lines of at most `width` columns about every resource, and about memory.
 pub(crate) fn resource_lines(reply: &StatusReply, width: usize) -> Vec<StyledLine> {
@@ -30,7 +30,7 @@ pub(crate) fn resource_lines(reply: &StatusReply, width: usize) -> Vec<StyledLin
         for refusal in status.gate.iter().map(|gate| &gate.refusal).chain(&status.not_ready) {
             lines.extend(paragraph(indent, Tone::Caution, &reason::sentence(refusal), width));
         }
-        let fit = Fit { width, shrinkable: &[1], optional: &[] };
+        let fit = Fit { width, shrinkable: &[3], optional: &[] };
         lines.extend(budget_table(&status.windows).lines_within(indent, &fit));
     }
     if let Some(free) = reply.memory.free_bytes {

@@ -211,7 +211,9 @@ impl RunState {
             Self::HeldBack(WaitReason::Full { .. }) => "waiting for a CPU",
             Self::HeldBack(blocked) => return reason::waiting_for(blocked),
             Self::Queued(queued) => match queued.blocked {
-                _ if queued.is_elsewhere => "waiting on its machine",
+                _ if queued.is_elsewhere => {
+                    return format!("{} on its machine", reason::waiting_for(&queued.blocked));
+                }
                 WaitReason::Full { .. } | WaitReason::Behind { .. } if queued.is_for_cpu => {
                     "waiting for a CPU"
                 }

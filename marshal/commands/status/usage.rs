@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::orphan::OrphanFields;
 use crate::commands::lookup;
 use crate::model::{
-    Clocks, Compiler, Party, Resource, RunUsage, Ticket, TicketId, WaitReason, WarmWait, WorktreeKey,
+    Clocks, Compiler, Party, Resource, RunKey, RunUsage, Ticket, TicketId, WaitReason, WarmWait, WorktreeKey,
 };
 use crate::pace::compilers::PaceReader;
 use crate::policy;
@@ -86,14 +86,14 @@ pub(super) struct MemoryStatus {
 }
 
 impl<'a> UsageQuery<'a> {
-    pub(super) fn new(queue: &'a Queue, inspection: &Inspection) -> Self {
+    pub(super) fn new(queue: &'a Queue, inspection: &Inspection, paused_runs: &[RunKey]) -> Self {
         let pacing = PaceReader::read(queue.folder());
         Self {
             now: inspection.now,
             held_back: pacing.reasons(&inspection.holders),
             pacing,
             warm_waits: LiveRegistry::warm_waits(queue.folder()).records(),
-            paused: paused_tickets(queue, inspection),
+            paused: paused_tickets(paused_runs, inspection),
             orphans: lookup::orphans(queue, &Vec::from_iter(inspection.tickets())),
         }
     }
@@ -160,8 +160,7 @@ impl<'a> UsageQuery<'a> {
 }
 
 /// Returns the tickets of the paused runs, and of the runs that were stopped as part of those.
-fn paused_tickets(queue: &Queue, inspection: &Inspection) -> BTreeSet<TicketId> {
-    let keys = LiveRegistry::paused_runs(queue.folder()).keys();
+fn paused_tickets(keys: &[RunKey], inspection: &Inspection) -> BTreeSet<TicketId> {
     let paused: Vec<&Ticket> =
         inspection.tickets().filter(|ticket| keys.contains(&ticket.run_key())).collect();
     let nested = inspection.tickets().filter(|ticket| paused.iter().any(|outer| ticket.is_in_tree_of(outer)));

@@ -11,8 +11,8 @@ use ratatui::crossterm::style::force_color_output;
 
 use super::dashboard::{Action, Dashboard, Request};
 use super::reader::{Focus, Reader, Update};
+use super::screen;
 use super::terminal::{self, FullScreen};
-use super::view;
 use crate::commands::context::Context;
 use crate::commands::control::{self, Reply};
 use crate::commands::status::StatusQuery;
@@ -85,9 +85,9 @@ pub(crate) fn execute(context: &Context) -> Result<()> {
 impl EventLoop<'_> {
     /// Takes the screen, and handles events until it must be given back.
     fn show(&mut self) -> io::Result<Leaving> {
-        let mut screen = FullScreen::enter()?;
+        let mut terminal = FullScreen::enter()?;
         loop {
-            screen.draw(|frame| view::draw(frame, &mut self.dashboard))?;
+            terminal.draw(|frame| screen::draw(frame, &mut self.dashboard))?;
             let focus = self.dashboard.focus();
             let mut next = self.events.recv().ok();
             while let Some(event) = next {

@@ -14,7 +14,7 @@ use super::details::{Details, Fact};
 use super::load::{Load, Scan, ScannedProcess, Split};
 use super::reader::{Runs, Update};
 use super::row::{Progress, RunRow};
-use super::view;
+use super::screen;
 use crate::model::{Moment, Problem};
 use crate::sys::process_info::{CpuTicks, ProcessLoad};
 use crate::ui::Tone;
@@ -90,7 +90,7 @@ fn crowded(has_colour: bool) -> Dashboard {
 
 fn draw(dashboard: &mut Dashboard, width: u16, height: u16) -> Buffer {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-    terminal.draw(|frame| view::draw(frame, dashboard)).unwrap();
+    terminal.draw(|frame| screen::draw(frame, dashboard)).unwrap();
     terminal.backend().buffer().clone()
 }
 

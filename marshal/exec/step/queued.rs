@@ -29,6 +29,8 @@ pub(crate) struct Queued {
     /// When this step began to wait. Its ticket has an earlier time, which is when the whole run began.
     arrived: Moment,
     last_updated: Moment,
+    /// The time for which the run is paused is not blamed on any resource.
+    is_paused: bool,
 }
 
 impl Queued {
@@ -58,7 +60,7 @@ impl Queued {
         let waiter = JointWaiter::new(queue, plan.server.as_ref(), &request)?;
         let record = Box::new(new_record(waiter.ticket(), step, history.key));
         let arrived = Moment::now();
-        Ok(Box::new(Self { step: index, waiter, record, arrived, last_updated: arrived }))
+        Ok(Box::new(Self { step: index, waiter, record, arrived, last_updated: arrived, is_paused: false }))
     }
 
     pub(super) fn has_been_blocked(&self) -> bool {
@@ -73,13 +75,20 @@ impl Queued {
     ) -> Result<WaitStatus<JointGuard>, WaitError> {
         let refresh =
             if run.observer.surface() == Surface::Bars { REFRESH_UNDER_BARS } else { REFRESH_IN_PLAIN_TEXT };
-        let status = if run.is_paused() {
+        if self.is_paused != run.is_paused() {
+            self.update_record();
+            self.is_paused = run.is_paused();
+        }
+        let mut status = if self.is_paused {
             self.waiter.stay_paused(is_woken)?;
             WaitStatus::Asleep
         } else {
             self.waiter.advance(is_woken || self.last_updated.elapsed() >= refresh)?
         };
         run.pause_request = run.pause_request.or(self.waiter.take_pause_request());
+        if let WaitStatus::Waiting(Wait { blocked: reason, .. }) | WaitStatus::Refused(reason) = &mut status {
+            run.queue.mark_paused(reason);
+        }
         if !matches!(status, WaitStatus::Asleep) {
             self.update_record();
         }
@@ -121,7 +130,9 @@ impl Queued {
     fn update_record(&mut self) {
         let record = &mut self.record;
         let waited_ms = milliseconds(self.arrived.elapsed());
-        if let Some(blocked) = &record.blocked {
+        if let Some(blocked) = &record.blocked
+            && !self.is_paused
+        {
             *record.waited_for_ms.entry(blocked.resource().to_owned()).or_default() +=
                 waited_ms - record.waited_ms;
         }

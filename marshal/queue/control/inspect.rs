@@ -101,7 +101,9 @@ impl Queue {
                 Answer::Unreadable(record) => Err(reader.take_error(&record).into()),
             }
         };
-        tickets.iter().map(obstacle).collect()
+        let mut reasons = tickets.iter().map(obstacle).collect::<Result<Vec<_>, Error>>()?;
+        reasons.iter_mut().flatten().for_each(|reason| self.mark_paused(reason));
+        Ok(reasons)
     }
 
     /// Returns which of the requests would wait for a budget, if they were made one after another.

@@ -4,6 +4,7 @@
 mod bump;
 mod cancel;
 mod inspect;
+mod paused;
 mod resources;
 
 pub(crate) use cancel::CancelProgress;

@@ -33,7 +33,7 @@ fn a_job_goes_through_its_states_and_gives_the_same_answer_twice() {
         "id": id, "run": id, "state": "completed", "outcome": "exited", "exit_code": 7, "signal": null, "blocked": null,
         "error": null, "label": "work", "resources": ["r"], "cwd": job["cwd"], "pid": created["pid"],
         "command_alive": false, "created": job["created"], "heartbeat": job["heartbeat"], "stale": false,
-        "dir": created["dir"], "log": created["log"], "outdated": null,
+        "paused": false, "dir": created["dir"], "log": created["log"], "outdated": null,
     });
     assert_eq!(job, expected);
     for name in [id, &id[..6], created["dir"].as_str().unwrap()] {

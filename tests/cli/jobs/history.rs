@@ -106,6 +106,17 @@ fn history_and_the_report_lead_with_the_steps_skipped_and_the_runs_shared() {
     world.release("one");
     callers.iter_mut().for_each(|caller| _ = caller.finish().passes());
 
+    // A caller that is cut off and asks again has shared the run with nobody.
+    world.write("code", "two");
+    let mut cut_off = world.start("run --share test");
+    world.began("two");
+    cut_off.signal_group(nix::sys::signal::Signal::SIGKILL);
+    cut_off.finish();
+    let mut retry = world.start("run --share test");
+    retry.until_it_says("which does the same");
+    world.release("two");
+    retry.finish().passes();
+
     let saved = |flags: &str| {
         let saved = &world.json(&format!("history {flags}"))["saved"];
         ["reused_crates", "saved_cpu_ms", "skipped_steps", "shared_runs"]

@@ -112,7 +112,8 @@ fn the_views_show_worktree_branch_and_agent_within_80_columns() {
     submit(&folder, "CODEX_THREAD_ID", &"long-".repeat(40));
     world.run(&format!("close r --reason '{}'", "why ".repeat(40))).passes();
     let assert_fits = |view| {
-        let page = world.run(view).passes().shows("codex:9f3c").shows("fix/x").stdout;
+        let place = if view == "status" { "login-ログ" } else { "fix/x" };
+        let page = world.run(view).passes().shows("codex:9f3c").shows(place).stdout;
         assert!(page.lines().all(|line| console::measure_text_width(line) <= 80), "{page}");
     };
     assert_fits("status");

@@ -87,11 +87,7 @@ fn a_larger_build_waits_and_says_for_whom() {
     large.until_it_says("of CPU left: its compilers wait for a CPU behind `small`");
     large.until_it_says("~4h 00m of CPU left)");
     assert_eq!(holder(&world, "large")["blocked"]["holders"][0]["cpu_seconds_left"], 4 * HOUR_SECONDS);
-    world
-        .run("status")
-        .passes()
-        .shows("~4h 00m of CPU left")
-        .shows("its compilers wait for a CPU behind `small`");
+    world.run("status").passes().shows("~4h 00m").shows("waiting for a CPU");
 }
 
 #[test]

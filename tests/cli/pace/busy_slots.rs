@@ -66,7 +66,7 @@ fn only_busy_holders_count_and_each_holder_has_a_slot_of_its_own() {
     let build = world.resource("build");
     assert_eq!((&build["capacity"], &build["auto"]), (&json!(2), &json!(true)));
     assert_eq!(each(&build["holders"], "state"), json!(["idle", "busy", "busy"]));
-    world.run("status").passes().shows("3 holders, 2 of 2 busy slots in use").shows("idle");
+    world.run("status").passes().shows("3 runs: 1 idle, 2 running").shows("idle");
     assert_eq!(world.json("check")["resources"][1]["capacity"], 2);
 
     let _extra = ["d", "e"].map(|name| busy_holder(&world, name));
@@ -104,7 +104,7 @@ fn only_a_command_that_is_new_or_shorter_takes_an_extra_slot() {
     equal.until_it_says("with ~10h 00m of CPU left: `build` is held by `a`");
     let _extra = ["shorter", "new"].map(|name| busy_holder(&world, name));
     assert_eq!(world.resource("build")["waiters"][0]["cpu_seconds_left"], 36_000);
-    world.run("status").passes().shows("2 of 2 busy slots in use and 2 extra");
+    world.run("status").passes().shows("5 runs: 4 running, 1 waiting for a CPU");
 }
 
 #[test]
@@ -147,7 +147,9 @@ fn cargo_test_needs_a_busy_slot_once_it_is_known_to_be_mostly_tests() {
     world.package(".", &format!("fn main() {{}}\n{suite}"));
     let mut first = world.start("run test");
     let pid = world.began("suite");
-    until("it counts as busy", || world.run("status").stdout.contains("1 of 2 busy slots in use"));
+    until("it counts as busy", || {
+        world.files("../state/pace").iter().any(|lane| lane.is_file() && world.read(lane).contains("heavy"))
+    });
     until("it has had 5 s of CPU time", || cpu_seconds(pid) >= 5);
     world.release("suite");
     first.finish().exits(101);

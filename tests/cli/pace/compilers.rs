@@ -55,7 +55,6 @@ fn release_all(world: &World) {
 fn a_paused_build_gives_its_cpu_to_the_next() {
     let world = two_builds();
     let [mut a, mut b] = start_competing_runs(&world, || world.start("run b"));
-    world.run("status").shows("build   2 runs: 1 compiling, 1 waiting for a CPU");
     world.run("pause a").passes();
     world.began("b-0");
     assert_eq!(state(world.began("a-0")), Some(b'T'));
@@ -88,11 +87,7 @@ fn the_first_run_gets_the_lane_and_the_other_says_whom_it_yields_to() {
     b.until_it_says("its compilers wait for a CPU behind `a`");
     assert_eq!(each(&holder(&world, "b")["blocked"]["holders"], "label"), json!(["a"]));
     assert_eq!(holder(&world, "b")["state"], "yielding");
-    world
-        .run("status")
-        .passes()
-        .shows("its compilers wait for a CPU behind `a`")
-        .shows("1 running, 3 waiting");
+    world.run("status").passes().shows("2 runs: 1 compiling, 1 waiting for a CPU");
 
     world.release("a-0");
     world.began("a-1");

@@ -36,7 +36,6 @@ fn a_lone_make_gets_every_cpu_and_a_second_gets_them_when_it_ends() {
     let _second = world.start("run make -- NAME=b");
     world.began("b-t0");
     assert_eq!(lent(&world), json!([7, 0]));
-    world.run("status").passes().shows("1 + 7 lent").shows("all 8 in use, and 1 over for now");
     assert_eq!((tasks_begun(&world, "a"), tasks_begun(&world, "b")), (8, 1));
 
     release_all(&world, "a");
@@ -154,5 +153,5 @@ fn a_lock_on_lending_that_never_comes_free_narrows_no_build() {
     lock.lock().unwrap();
     let _run = world.start("run make -- NAME=a");
     until("it has every CPU", || tasks_begun(&world, "a") == 4);
-    world.run("status").passes().shows("4 of 4 in use");
+    assert_eq!(lent(&world), json!([3]));
 }

@@ -27,7 +27,7 @@ fn forty_racing_runs_give_thirteen_grants_and_the_rest_are_told_the_weekly_reset
         let expected = json!({ "kind": "budget-exhausted", "resource": "api", "resets": resets });
         assert_eq!(done.exits(4).says("until it resets").json(), expected);
     }
-    world.run("status").passes().shows("7d  [====================]  13 of 13  resets ");
+    world.run("status").passes().shows("7d  [==========]  13 of 13  resets ");
 }
 
 #[test]

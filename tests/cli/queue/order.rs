@@ -23,7 +23,7 @@ fn waiters_go_in_order_and_status_says_why_they_wait() {
             each(&resource["holders"], field)
         );
     }
-    world.run("status").passes().shows("r  1 of 1 held, 3 waiting").shows("3rd").shows("`r` is held by `a`");
+    world.run("status").passes().shows("1 of 1 in use by ").shows(", 3 waiting").shows("waiting for r");
 
     world.release("d c b a");
     waiters[2].finish().passes().says("d, 3rd in line: `r` is held by `a`").says("Starting d, after");
@@ -160,7 +160,7 @@ fn status_watch_prints_each_change() {
     let world = World::new();
     let pages = world.start("status --watch");
     let lines = world.start("status --watch --json");
-    pages.until_it_says("nothing is held");
+    pages.until_it_says("nothing is running");
     let _holder = world.holder("newcomer", "--resource r");
     pages.until_it_says("newcomer");
     lines.until_it_says(r#""label":"newcomer""#);

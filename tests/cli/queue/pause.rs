@@ -27,12 +27,14 @@ fn a_paused_run_stops_its_whole_tree_and_keeps_its_resource() {
     assert_eq!((&holder["paused"], &holder["state"]), (&json!(true), &json!("suspended")));
     world.run("status").shows(" paused ");
     assert_eq!(world.refusal("--resource r")["kind"], "no-capacity");
+    world.run("run --no-wait --resource r -- true").exits(4).says("(paused until `cargo marshal resume ");
+    world.run("why --resource r").exits(4).shows("(paused until `cargo marshal resume ");
     world.run("pause work").passes().says("paused already");
 
     world.release("a b");
     world.run("resume work").passes().says("Resumed");
-    run.finish().passes().says("Resumed");
-    assert!(world.json("history")["runs"][1]["paused_ms"].as_u64() > Some(0));
+    assert_eq!(run.finish().passes().says("Resumed").stderr.matches("Paused").count(), 1);
+    assert!(world.json("history")["runs"][2]["paused_ms"].as_u64() > Some(0));
     world.run("resume work").exits(1).says("has already ended");
     world.has_no_tickets();
 }
@@ -116,10 +118,14 @@ fn a_nested_run_is_paused_with_the_run_around_it() {
     let command = world.began("a");
     world.run("pause outer").passes();
     assert!(is_stopped(command) && world.resource("r")["holders"][0]["paused"] == true);
-    world.run(&format!("resume {}", first(&world, "holders"))).exits(1).says("which is paused");
+    for verb in ["resume", "cancel"] {
+        world.run(&format!("{verb} {}", first(&world, "holders"))).exits(1).says("which is paused");
+    }
+    world.run("run --resource clock --max-run 2s -- hold clock").exits(124);
     world.run("resume outer").passes();
     world.release("a");
     run.finish().passes();
+    assert!(world.json("history --resource r")["runs"][0]["paused_ms"].as_u64() >= Some(1500));
 }
 
 #[test]
@@ -149,6 +155,23 @@ fn a_run_cannot_pause_itself_and_a_suspended_one_is_not_paused_later() {
     run.signal_group(Signal::SIGCONT);
     world.release("a");
     run.finish().passes().never_mentions("Paused");
+}
+
+#[test]
+fn the_pause_of_a_waiter_is_not_blamed_on_its_resource() {
+    let world = World::new();
+    let _holder = world.holder("a", "--resource r");
+    let mut waiter = world.waiter("b", "--resource r");
+    let id = first(&world, "waiters");
+    world.run(&format!("pause {id}")).passes();
+    world.release("a b");
+    world.run("run --resource clock --max-run 1s -- hold clock").exits(124);
+    world.run(&format!("resume {id}")).passes();
+    waiter.finish().passes();
+    let record = &world.json("history --resource r")["runs"][0];
+    let [waited, for_r] =
+        [&record["waited_ms"], &record["waited_for_ms"]["r"]].map(|time| time.as_u64().unwrap());
+    assert!(waited - for_r >= 1000, "{record}");
 }
 
 #[test]

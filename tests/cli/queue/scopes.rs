@@ -61,7 +61,7 @@ fn a_relative_state_folder_is_the_same_for_a_step_elsewhere() {
         "resources.r.capacity = 1\nsteps.s = { run = 'marshal status', cwd = 'below', needs = ['r'] }",
     );
     world.write("below/file", "");
-    world.marshal("run s").env("MARSHAL_DIR", "relative").finish().passes().shows("1 of 1 held");
+    world.marshal("run s").env("MARSHAL_DIR", "relative").finish().passes().shows("1 of 1 in use");
 }
 
 #[test]

@@ -172,7 +172,7 @@ fn an_unknown_scope_is_another_resource_and_is_kept_and_shown_as_unknown() {
     gate["resource"] = json!({ "name": "r", "scope": "galaxy", "place": null });
     world.write("../state/gates/later.json", gate.to_string());
     assert_eq!(each(&world.json("status --resource r")["resources"], "scope"), json!(["machine", "unknown"]));
-    world.run("status").passes().shows("r  0 holders, unknown scope");
+    world.run("status").passes().shows("not in use (unknown scope)");
     world.run("doctor").passes().shows("the ledger, gates and jobs can be read");
     world.admits("--resource r");
 }

@@ -136,7 +136,7 @@ fn status_still_answers_beside_a_broken_file() {
     let world = World::new();
     let _holder = world.holder("a", "--resource r");
     world.write("marshal.toml", "nonsense");
-    world.run("status").passes().says("warning").shows("1 of 1 held");
+    world.run("status").passes().says("warning").shows("1 of 1 in use");
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn machines_are_admitted_in_order_and_see_who_holds_the_resource() {
     let status = team.resource("staging");
     assert_eq!((&status["scope"], each(&status["holders"], "host")), (&json!("team"), json!([host])));
     assert_eq!(each(&status["waiters"], "label"), json!(["urgent", "second", "third"]));
-    team.run_on("a", "status").passes().shows("1 of 1 held, 3 waiting, team").never_mentions("other runs");
+    team.run_on("a", "status").passes().shows("staging  1 of 1 in use by ").shows(", 3 waiting (team)");
 
     team.release("first second third urgent");
     for run in &mut runs {
@@ -218,7 +218,7 @@ fn a_run_that_waits_for_the_team_lets_others_use_its_machine_and_keeps_its_place
     team.release("remote");
     runs[1].until_it_says("`local` is held by `passer`");
     until("the later one is told", || team.resource("staging")["waiters"][1]["blocked"]["kind"] == "behind");
-    team.run("status").passes().shows("on its own machine, `local` is full");
+    team.run("status").passes().shows("waiting for local on its machine");
     assert!(!team.tickets().contains("passer"));
     assert_eq!(team.spent(), 0);
 

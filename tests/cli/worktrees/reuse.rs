@@ -180,3 +180,16 @@ fn only_a_service_that_can_have_steps_beside_it_may_have_the_key() {
     let interactive = "steps.a = { run = 'true', service = true, reuse = true, interactive = true }";
     World::with(interactive).run("check").exits(1).says("remove `interactive`");
 }
+
+#[test]
+fn a_paused_service_is_reused_only_once_it_is_resumed() {
+    let (world, _owner, _) = started(CONFIG, "run dev");
+    world.run("pause dev").passes();
+    world.release("one");
+    let mut user = world.start("run one");
+    user.until_it_says("paused until `cargo marshal resume ");
+    let owner = world.resource("lanes")["holders"][0]["id"].clone();
+    world.run(&format!("resume {owner}")).passes();
+    user.finish().passes().says("Reusing dev");
+    assert_eq!(starts(&world), 1);
+}

@@ -6,9 +6,9 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Rect};
 use ratatui::widgets::{HighlightSpacing, Row, Table, TableState};
 
+use super::dashboard::Dashboard;
+use super::row::RunRow;
 use super::theme::Theme;
-use crate::commands::top::dashboard::Dashboard;
-use crate::commands::top::row::RunRow;
 use crate::ui::identity::short_id;
 use crate::ui::table::{faint, plain};
 use crate::ui::{Tone, bars, text};

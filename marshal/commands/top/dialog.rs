@@ -5,8 +5,8 @@ use ratatui::layout::Constraint::Length;
 use ratatui::text::Text;
 use ratatui::widgets::{Block, Clear, Padding};
 
+use super::dashboard::Dialog;
 use super::theme::Theme;
-use crate::commands::top::dashboard::Dialog;
 use crate::ui::Tone;
 use crate::ui::identity::short_id;
 

@@ -1,15 +1,16 @@
-//! The layout of the whole screen, with the tab bar, the tabs that are plain lists, and the last line.
+//! The layout of the whole screen, with the tab bar, the tabs that are plain lists, and the last line. A small window loses
+//! the details first, and then the header.
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::text::Text;
 
+use super::dashboard::{Dashboard, TABS};
+use super::reader::Tab;
 use super::theme::Theme;
-use super::{dialog, header, runs, selected};
+use super::{details_pane, dialog, header, run_list};
 use crate::commands::status::resource_lines;
-use crate::commands::top::dashboard::{Dashboard, TABS};
-use crate::commands::top::reader::Tab;
 use crate::ui::table::{StyledLine, faint, paragraph, plain};
 use crate::ui::{Tone, text};
 
@@ -22,7 +23,7 @@ const MIN_WIDTH_WITH_ALL_TABS: u16 = 46;
 const RUN_KEYS: &str = "? keys  q quit  b bump  p pause  r resume  c cancel  ↑↓ select  Tab next tab";
 const LIST_KEYS: &str = "? keys  q quit  ↑↓ scroll  Tab next tab";
 
-pub(crate) fn draw(frame: &mut Frame, dashboard: &mut Dashboard) {
+pub(super) fn draw(frame: &mut Frame, dashboard: &mut Dashboard) {
     let theme = Theme { has_colour: dashboard.has_colour };
     let area = frame.area();
     let header_height = if area.height >= MIN_HEIGHT_WITH_HEADER { header::HEIGHT } else { 0 };
@@ -107,6 +108,6 @@ fn draw_runs_tab(frame: &mut Frame, area: Rect, theme: Theme, dashboard: &mut Da
         wanted.min(area.height - MIN_DETAILS_HEIGHT.max(area.height / 5 * 2))
     };
     let [list, details] = Layout::vertical([Length(list_height), Fill(1)]).areas(area);
-    runs::draw(frame, list, theme, dashboard);
-    selected::draw(frame, details, theme, dashboard);
+    run_list::draw(frame, list, theme, dashboard);
+    details_pane::draw(frame, details, theme, dashboard);
 }

@@ -7,8 +7,8 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::widgets::Sparkline;
 
+use super::load::{Load, Split};
 use super::theme::Theme;
-use crate::commands::top::load::{Load, Split};
 use crate::ui::{Tone, text};
 
 pub(super) const HEIGHT: u16 = 6;

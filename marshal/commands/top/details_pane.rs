@@ -5,9 +5,9 @@ use ratatui::layout::Rect;
 use ratatui::text::Text;
 use ratatui::widgets::{Block, Borders};
 
+use super::dashboard::Dashboard;
+use super::details::Details;
 use super::theme::Theme;
-use crate::commands::top::dashboard::Dashboard;
-use crate::commands::top::details::Details;
 use crate::ui::identity::short_id;
 use crate::ui::table::{StyledLine, faint, labelled, plain};
 use crate::ui::{Tone, text};
