@@ -29,7 +29,7 @@ pub(crate) enum RunState {
     Idle,
     CleaningUp,
     /// The command has started, and none of its compilers may run.
-    HeldBack(WaitReason),
+    HeldBack(Box<WaitReason>),
     Queued(Box<QueuedState>),
     Starting,
     /// `cargo marshal pause` has stopped it.
@@ -113,7 +113,7 @@ impl RunStatus {
         let is_compiling = holder.usage.as_ref().is_some_and(|usage| usage.work == Workload::Compiling);
         let state = match (holder.state, &holder.blocked) {
             (Some(HolderState::Suspended), _) => RunState::Suspended,
-            (_, Some(blocked)) => RunState::HeldBack(blocked.clone()),
+            (_, Some(blocked)) => RunState::HeldBack(Box::new(blocked.clone())),
             _ if holder.ticket.is_clean_up => RunState::CleaningUp,
             _ if is_compiling => RunState::Compiling,
             (Some(HolderState::Idle), _) => RunState::Idle,
@@ -208,7 +208,7 @@ impl RunState {
             Self::Starting => "starting",
             Self::Paused => "paused",
             Self::Suspended => "suspended",
-            Self::HeldBack(WaitReason::Full { .. }) => "waiting for a CPU",
+            Self::HeldBack(blocked) if matches!(**blocked, WaitReason::Full { .. }) => "waiting for a CPU",
             Self::HeldBack(blocked) => return reason::waiting_for(blocked),
             Self::Queued(queued) => match queued.blocked {
                 _ if queued.is_elsewhere => {
