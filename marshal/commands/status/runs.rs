@@ -91,7 +91,10 @@ pub(super) fn list(
 pub(crate) fn summary<'a>(runs: impl IntoIterator<Item = &'a RunStatus>) -> String {
     let mut counts: Vec<(String, usize)> = Vec::new();
     for run in runs {
-        let words = run.state.words();
+        let words = match run.state.blocked() {
+            Some(WaitReason::AwaitingCrates { .. }) => "waiting to reuse crates".to_owned(),
+            _ => run.state.words(),
+        };
         match counts.iter_mut().find(|(known, _)| *known == words) {
             Some((_, count)) => *count += 1,
             None => counts.push((words, 1)),
@@ -113,7 +116,10 @@ impl RunStatus {
         let is_compiling = holder.usage.as_ref().is_some_and(|usage| usage.work == Workload::Compiling);
         let state = match (holder.state, &holder.blocked) {
             (Some(HolderState::Suspended), _) => RunState::Suspended,
-            (_, Some(blocked)) => RunState::HeldBack(Box::new(blocked.clone())),
+            // One compiler may wait for another worktree's while the rest work.
+            (_, Some(blocked)) if holder.compiling.is_empty() => {
+                RunState::HeldBack(Box::new(blocked.clone()))
+            }
             _ if holder.ticket.is_clean_up => RunState::CleaningUp,
             _ if is_compiling => RunState::Compiling,
             (Some(HolderState::Idle), _) => RunState::Idle,

@@ -1,5 +1,7 @@
 //! What `top` says about the selected run.
 
+use std::collections::BTreeSet;
+
 use crate::cache::run_log::{self, UnitOutcome};
 use crate::commands::status::RunStatus;
 use crate::jobs::JobStore;
@@ -43,7 +45,7 @@ impl Details {
         );
         let facts = [
             ("Orphaned", Tone::Bad, orphan.unwrap_or_default()),
-            ("Waiting", Tone::Plain, run.state.explanation().unwrap_or_default()),
+            ("Why", Tone::Plain, run.state.explanation().unwrap_or_default()),
             ("Compiling", Tone::Plain, run.compiling.join(", ")),
             ("Reused", Tone::Plain, reused(queue, &party.id)),
             ("Needs", Tone::Plain, run.needs.join(", ")),
@@ -67,14 +69,13 @@ fn reused(queue: &Queue, ticket: &str) -> String {
         return String::new();
     }
     let reused = units.iter().rev().filter(|record| matches!(record.outcome, UnitOutcome::Reused { .. }));
-    let mut names: Vec<&str> = reused.map(|record| record.unit.package.as_str()).collect();
-    names.dedup();
-    names.truncate(MAX_REUSED_NAMES);
+    let crates = reused.filter(|record| record.unit.crate_name.is_some()).take(MAX_REUSED_NAMES);
+    let names: BTreeSet<&str> = crates.map(|record| record.unit.package.as_str()).collect();
     format!(
         "{}, saving {} of CPU time: {}",
         text::counted(totals.reused_crates as usize, "crate"),
         text::milliseconds(totals.saved_cpu_ms),
-        names.join(", ")
+        Vec::from_iter(names).join(", ")
     )
 }
 

@@ -104,8 +104,8 @@ impl Scan {
             }
         };
         let by_runs: Vec<Used> = now.iter().map(gained).collect();
-        let runs_cpus = by_runs.iter().map(|used| used.cpu.as_secs_f64()).sum::<f64>() / seconds;
-        let runs_disk = by_runs.iter().map(|used| used.disk_bytes as f64).sum::<f64>() / seconds;
+        let runs_cpus = by_runs.iter().map(|used| used.cpu).sum::<Duration>().as_secs_f64() / seconds;
+        let runs_disk = by_runs.iter().map(|used| used.disk_bytes).sum::<u64>() as f64 / seconds;
         let in_runs = self.processes.iter().filter(|&(&pid, _)| self.root_of(pid, roots).is_some());
         let runs_bytes: u64 = in_runs.map(|(_, process)| process.bytes).sum();
         // A process that ends adds its figures to its parent's, so the sum over all of them does not fall.

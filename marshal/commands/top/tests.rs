@@ -260,3 +260,9 @@ fn a_run_is_charged_with_its_whole_tree_once_and_the_rest_is_named() {
         (vec![("firefox".into(), 2.0)], vec![("firefox".into(), 800 * MIB)])
     );
 }
+
+#[test]
+fn an_idle_machine_shows_no_negative_zero() {
+    let load = scan(102, 500, &[]).load_since(&scan(100, 500, &[]), &HashSet::new());
+    assert_eq!(format!("{:.1} {:.1}", load.cpus.marshal, load.cpus.other), "0.0 0.0");
+}

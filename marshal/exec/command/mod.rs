@@ -1,5 +1,6 @@
 //! One step's command: starting it, passing on its output, and ending its process tree.
 
+mod accounting;
 mod compile_watch;
 mod launch;
 mod output;

@@ -10,6 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+use super::accounting::Accounting;
 use super::compile_watch::{self, CompileWatch};
 use super::launch::Launch;
 use super::output::Output;
@@ -19,7 +20,7 @@ use super::watchdog::Watchdog;
 use crate::exec::event::Observer;
 use crate::exec::service_reuse::{self, Offer, ReadyService};
 use crate::exec::shim_process::WaitingShim;
-use crate::model::{Ending, Moment, Problem, Result, TicketId, exit};
+use crate::model::{Ending, Moment, Problem, Result, exit};
 use crate::pace::lending::Borrower;
 use crate::pace::usage_monitor::{Measurements, UsageMonitor};
 use crate::plan::explain_spawn_failure;
@@ -39,25 +40,18 @@ const RESTOP_INTERVAL: Duration = Duration::from_millis(250);
 /// A command's process tree, with everything that watches it.
 pub(crate) struct RunningCommand {
     tree: Tree,
-    ticket: TicketId,
-    /// When the command was paused, if it is paused now.
-    paused_at: Option<Moment>,
     /// A command that is not a child of this process has no exit status to collect.
     is_child: bool,
     /// Whether the command itself is `cargo run`, as opposed to a script that may never get to one.
     is_cargo_run: bool,
     pub(crate) began: Moment,
-    limit: Option<RunLimit>,
+    accounting: Accounting,
     /// This is set while a service with `reuse` is up.
     offer: Option<Offer>,
-    watchdog: Option<Watchdog>,
     /// A service's stdin stays open for as long as this end of it does.
     _open_stdin: Option<PipeWriter>,
     _script_files: Option<TempDir>,
     output: Output,
-    borrower: Option<Borrower>,
-    /// This is `None` once the command has ended.
-    usage_monitor: Option<UsageMonitor>,
     /// How the command ended and when, once it has been reaped.
     exit: Option<(Exit, Moment)>,
     is_interrupted: bool,
@@ -140,19 +134,21 @@ impl RunningCommand {
         usage_monitor.begin();
         Ok(Self {
             tree,
-            ticket: guard.id(),
-            paused_at: None,
             is_child,
             is_cargo_run: step.cargo_run.is_some(),
             began,
-            limit,
+            accounting: Accounting {
+                ticket: guard.id(),
+                limit,
+                watchdog,
+                borrower,
+                usage_monitor: Some(usage_monitor),
+                paused_at: None,
+            },
             offer,
-            watchdog,
             _open_stdin: open_stdin,
             _script_files: script_files,
             output,
-            borrower,
-            usage_monitor: Some(usage_monitor),
             exit: None,
             is_interrupted: false,
             terminated_as: None,
@@ -170,8 +166,11 @@ impl RunningCommand {
         observer: &mut dyn Observer,
         terminal: Option<&Terminal>,
     ) -> Option<CommandEnd> {
-        if self.paused_at.is_none() {
-            self.supervise();
+        let tree = if self.exit.is_none() { Some(&self.tree) } else { None };
+        let is_up = self.is_up();
+        if self.accounting.advance(tree, is_up) && self.close_if_unused() {
+            tracing::debug!(pid = %self.pid(), "ending a command that has reached its `max-run`");
+            self.terminate(Signal::SIGTERM, Ending::OVERRAN);
         }
 
         if !self.is_child {
@@ -206,28 +205,6 @@ impl RunningCommand {
         Some(CommandEnd { ending, cpu: Some(cpu), was_observed: true })
     }
 
-    /// Measures the command, enforces its `max-run`, and adjusts the CPUs that it is lent.
-    fn supervise(&mut self) {
-        // A fresh measurement may find time for which the command was held back, which does not count.
-        let seems_late = self.is_late();
-        if seems_late || self.usage_monitor.as_ref().is_some_and(|monitor| monitor.wake_at() <= Moment::now())
-        {
-            self.measure();
-        }
-        if let (Some(limit), Some(watchdog)) = (&mut self.limit, &self.watchdog)
-            && let Some(time_left) = limit.take_correction()
-        {
-            watchdog.set_time_left(time_left);
-        }
-        if seems_late && self.is_late() && self.close_if_unused() {
-            tracing::debug!(pid = %self.pid(), "ending a command that has reached its `max-run`");
-            self.terminate(Signal::SIGTERM, Ending::OVERRAN);
-        }
-        if let (Some(borrower), Some(monitor)) = (&mut self.borrower, &self.usage_monitor) {
-            borrower.balance(monitor);
-        }
-    }
-
     /// A `cargo run` in a shim's process has passed once it has started its program. If it ends sooner, it has
     /// failed or its program was very quick, and only the shim's caller learns which.
     fn end_in_shim(&mut self) -> Option<CommandEnd> {
@@ -253,16 +230,12 @@ impl RunningCommand {
 
     pub(crate) fn wake_at(&self) -> Option<Moment> {
         let now = Moment::now();
-        if self.paused_at.is_some() {
+        if self.accounting.is_paused() {
             return self.spared_by_pause().map(|_| now + RESTOP_INTERVAL);
         }
-        let mut due = Vec::from_iter(self.borrower.as_ref().map(Borrower::wake_at));
-        due.extend(self.limit.as_ref().map(|limit| now + limit.next_check()));
+        let mut due = Vec::from_iter(self.accounting.wake_at(self.tree()));
         if self.compile_watch.is_some() {
             due.push(now + compile_watch::CHECK_INTERVAL);
-        }
-        if self.exit.is_none() {
-            due.extend(self.usage_monitor.as_ref().map(UsageMonitor::wake_at));
         }
         if self.is_up() {
             due.extend(self.ready_watch.as_ref().map(ReadyWatch::wake_at));
@@ -300,19 +273,8 @@ impl RunningCommand {
         if !self.is_up() {
             return;
         }
-        if self.paused_at.is_none() {
-            self.is_late();
-            self.measure();
-            self.paused_at = Some(Moment::now());
-            if self.watchdog.is_none() {
-                self.watchdog = Watchdog::attach(queue, self.pid(), self.ticket).ok();
-            }
-            if let Some(watchdog) = &self.watchdog {
-                watchdog.set_paused(true);
-                self.limit.iter().for_each(|limit| watchdog.set_time_left(limit.left()));
-            }
-            self.borrower.iter_mut().for_each(Borrower::pause);
-            self.usage_monitor.iter_mut().for_each(UsageMonitor::pause);
+        if !self.accounting.is_paused() {
+            self.accounting.pause(queue, &self.tree);
         }
         let spared = self.spared_by_pause();
         tree_pause::stop(&mut self.tree, spared, queue);
@@ -320,20 +282,15 @@ impl RunningCommand {
 
     /// Stops what a command that is spared by its pause has started since.
     pub(crate) fn keep_paused(&mut self, queue: &Queue) {
-        if self.paused_at.is_some() && self.spared_by_pause().is_some() {
+        if self.accounting.is_paused() && self.spared_by_pause().is_some() {
             self.pause(queue);
         }
     }
 
     pub(crate) fn resume(&mut self) {
-        let Some(paused_at) = self.paused_at.take() else { return };
-        self.tree.continue_all();
-        self.limit.iter_mut().for_each(RunLimit::skip_pause);
-        if let Some(watchdog) = &self.watchdog {
-            watchdog.set_paused(false);
-        }
-        if let Some(monitor) = &mut self.usage_monitor {
-            monitor.resume(paused_at.elapsed());
+        if self.accounting.is_paused() {
+            self.tree.continue_all();
+            self.accounting.resume();
         }
     }
 
@@ -415,7 +372,8 @@ impl RunningCommand {
 
     /// Returns `true` once, when the service becomes ready. An error says why it never will.
     pub(crate) fn has_just_become_ready(&mut self) -> Result<bool, String> {
-        let is_held_back = self.usage_monitor.as_ref().is_some_and(|monitor| monitor.held_back_by.is_some());
+        let is_held_back =
+            self.accounting.usage_monitor.as_ref().is_some_and(|monitor| monitor.held_back_by.is_some());
         let progress = if self.is_compiling() {
             ServiceProgress::Compiling
         } else if is_held_back {
@@ -423,7 +381,9 @@ impl RunningCommand {
         } else {
             ServiceProgress::Starting
         };
-        let (Some(watch), None) = (&mut self.ready_watch, self.paused_at) else { return Ok(false) };
+        let (Some(watch), None) = (&mut self.ready_watch, self.accounting.paused_at) else {
+            return Ok(false);
+        };
         let is_ready = watch.check(progress)?;
         if is_ready {
             self.ready_watch = None;
@@ -444,45 +404,30 @@ impl RunningCommand {
     }
 
     pub(crate) fn usage_monitor(&self) -> Option<&UsageMonitor> {
-        self.usage_monitor.as_ref()
+        self.accounting.usage_monitor.as_ref()
     }
 
     /// Puts the command's compilers ahead of all others, for `bump`.
     pub(crate) fn move_to_front(&mut self) {
-        if let Some(monitor) = &mut self.usage_monitor {
+        if let Some(monitor) = &mut self.accounting.usage_monitor {
             monitor.move_to_front();
         }
     }
 
     /// Puts the command's compilers behind all others.
     pub(crate) fn move_to_back(&mut self) {
-        if let Some(monitor) = &mut self.usage_monitor {
+        if let Some(monitor) = &mut self.accounting.usage_monitor {
             monitor.move_to_back();
         }
     }
 
     /// Stops measuring. Only the first call returns the measurements.
     pub(crate) fn finish_measuring(&mut self) -> Option<Measurements> {
-        Some(self.usage_monitor.take()?.finish(self.exit.map(|(exit, _)| exit)))
+        Some(self.accounting.usage_monitor.take()?.finish(self.exit.map(|(exit, _)| exit)))
     }
 
     fn is_compiling(&self) -> bool {
         self.is_cargo_run && self.compile_watch.is_some()
-    }
-
-    fn is_late(&mut self) -> bool {
-        self.limit.as_mut().is_some_and(RunLimit::is_up) && self.is_up()
-    }
-
-    fn measure(&mut self) {
-        let (Some(monitor), None) = (&mut self.usage_monitor, self.exit) else { return };
-        let held_back_before = monitor.held_back;
-        monitor.measure(self.tree.roots());
-        if let Some(limit) = &mut self.limit
-            && monitor.held_back > held_back_before
-        {
-            limit.give_back(monitor.held_back - held_back_before);
-        }
     }
 
     /// Whether what the command left behind may still be writing, or is still cleaning up after Ctrl-C.
