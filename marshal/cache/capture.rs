@@ -6,6 +6,7 @@ use std::process::Command;
 use super::folders::{Folders, PortableText};
 use super::inputs::UnitInputs;
 use super::miss::Miss;
+use crate::model::milliseconds;
 use crate::process::child::Exit;
 use crate::process::trace::{self, Watcher};
 
@@ -60,7 +61,7 @@ impl Captured {
     }
 
     pub(super) fn cpu_ms(&self) -> u64 {
-        u64::try_from(self.exit.cpu.as_millis()).unwrap_or(u64::MAX)
+        milliseconds(self.exit.cpu)
     }
 
     /// Returns stdout and stderr for the store. If either names the worktree in a way that cannot be replaced, that

@@ -206,8 +206,8 @@ impl UsageMonitor {
         self.publish();
     }
 
-    /// Counts it as a pause if marshal has been stopped since the last measurement, by Ctrl-Z or by a pause of the run
-    /// around it. Returns whether it has.
+    /// Returns whether marshal has been stopped since the last measurement, by Ctrl-Z or by a pause of the run around
+    /// it. If so, the time for which it was stopped counts as a pause.
     fn resume_if_suspended(&mut self) -> bool {
         let was_suspended = times_resumed() != self.times_resumed;
         if was_suspended {

@@ -20,5 +20,5 @@ pub(crate) mod text;
 
 pub(crate) use progress::{ProgressDisplay, choose_surface};
 pub(crate) use run_view::{RunView, Verbosity};
-pub(crate) use screen::{Watch, page_width};
+pub(crate) use screen::{Watch, is_dumb_terminal, page_width};
 pub(crate) use shell::{Palette, Shell, Tone, VERB_WIDTH, stdout_is_closed, write_stderr};

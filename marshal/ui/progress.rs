@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::bars::{self, Row};
 use super::cargo_frames::CargoProgress;
-use super::screen::{Screen, Size, is_in_foreground};
+use super::screen::{Screen, Size, is_dumb_terminal, is_in_foreground};
 use super::shell::{Shell, Tone, write_stderr};
 use super::{identity, lone, reason, text};
 use crate::exec::{CAPTURED_VARIABLE, Surface};
@@ -67,7 +67,7 @@ pub(crate) fn choose_surface(shell: Shell) -> Surface {
 }
 
 fn takes_escapes() -> bool {
-    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
+    io::stderr().is_terminal() && !is_dumb_terminal()
 }
 
 /// Clears the cursor's row for a message. Cargo may have its own bar there, and draws it again.

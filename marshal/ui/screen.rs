@@ -79,6 +79,11 @@ pub(crate) fn page_width() -> usize {
     }
 }
 
+/// Whether `TERM` says that the terminal understands no escape codes.
+pub(crate) fn is_dumb_terminal() -> bool {
+    std::env::var_os("TERM").is_some_and(|kind| kind == "dumb")
+}
+
 /// Returns the codes that scroll until there are `rows` rows below the cursor.
 fn make_room(rows: usize) -> String {
     format!("{}\x1b[{rows}A", DOWN_SCROLLING.repeat(rows))

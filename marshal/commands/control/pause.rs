@@ -49,11 +49,12 @@ impl PauseArgs {
 /// Returns once the commands of the run that `word` names have stopped.
 pub(crate) fn pause(context: &Context, word: &OsStr) -> Result<Reply> {
     let run = LiveRun::find(context, word)?;
-    if run.is_paused() || paused_around(&run.queue, &run.tickets()?).is_some() {
+    let tickets = run.tickets()?;
+    if run.is_paused() || paused_around(&run.queue, &tickets).is_some() {
         return Ok(Reply::Needless(format!("run {} is paused already", run.id)));
     }
     let ancestors = inherited_ancestors();
-    if run.tickets()?.iter().any(|ticket| ancestors.contains(&ticket.id())) {
+    if tickets.iter().any(|ticket| ancestors.contains(&ticket.id())) {
         return Err(Problem::new(format!(
             "this command is part of run {}, and would be paused with it",
             run.id
@@ -111,7 +112,8 @@ impl LiveRun {
         Ok(Self { queue, key, id: short_id(id), label })
     }
 
-    /// Sends a pause or a resume until it has taken effect. It is repeated because a step may end unread.
+    /// Sends a pause or a resume until it has taken effect. The message is repeated, because a step may end
+    /// before it has read its wake pipe.
     fn ask(&self, message: WakeMessage) -> Result<()> {
         let mut retry = Backoff::doubling(FIRST_POLL, LONGEST_POLL).within(ANSWER_TIMEOUT);
         while self.is_paused() != (message == WakeMessage::Pause) {
@@ -122,7 +124,8 @@ impl LiveRun {
             if !is_alive {
                 return Err(Problem::new(format!("run {} has ended", self.id)));
             }
-            // A marshal that is suspended must not find the request later, when nobody expects it. The last one counts.
+            // A marshal that is suspended must not find the request later, when nobody expects it. The opposite
+            // request withdraws it, since a run acts only on the last one.
             self.send(if message == WakeMessage::Pause { WakeMessage::Resume } else { WakeMessage::Pause })?;
             return Err(Problem::new(format!("run {} does not answer", self.id)).help(
                 "after Ctrl-Z, use `fg` first; otherwise its marshal was killed, or it is another program that took a slot",

@@ -30,7 +30,7 @@ const FIRST_LOAD_INTERVAL: Duration = Duration::from_millis(300);
 const RECENT_INTERVAL: Duration = Duration::from_secs(3);
 /// Measuring build folders reads every file's size, so it is done this seldom, and only while it is shown.
 const WORKTREES_INTERVAL: Duration = Duration::from_secs(60);
-/// Estimates take in the runs that have ended after this long at most.
+/// History is read again this often, so that the estimates learn from the runs that have ended.
 const FORECAST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -9,12 +9,13 @@ use ratatui::crossterm::terminal::{
 use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
 
+use crate::ui::is_dumb_terminal;
+
 /// The terminal, in raw mode and on its alternate screen. Dropping this value restores it.
 pub(super) struct FullScreen(Terminal<CrosstermBackend<Stdout>>);
 
 pub(super) fn is_available() -> bool {
-    let takes_escapes = std::env::var_os("TERM").is_none_or(|kind| kind != "dumb");
-    io::stdin().is_terminal() && io::stdout().is_terminal() && takes_escapes
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb_terminal()
 }
 
 /// A release build aborts on a panic, so no `FullScreen` would be dropped.

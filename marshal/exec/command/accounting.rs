@@ -23,8 +23,8 @@ pub(super) struct Accounting {
 }
 
 impl Accounting {
-    /// Measures the command, and adjusts the CPUs that it is lent. Returns whether it has reached its `max-run`.
-    /// That is never so unless it `is_up`.
+    /// Measures the command, and adjusts the CPUs that it is lent. Returns whether the command is still up and
+    /// has reached its `max-run`.
     pub(super) fn advance(&mut self, tree: Option<&Tree>, is_up: bool) -> bool {
         if self.is_paused() {
             return false;
@@ -59,8 +59,8 @@ impl Accounting {
         self.paused_at.is_some()
     }
 
-    /// Stops the clock, and gives up the command's CPUs. Call it before the tree is stopped, so that a watchdog
-    /// continues that if marshal is killed.
+    /// Stops the clock, and gives up the command's CPUs. Call this before the tree is stopped, so that a
+    /// watchdog is there to continue the tree if marshal is killed.
     pub(super) fn pause(&mut self, queue: &Queue, tree: &Tree) {
         // This brings the limit up to date, so that all the time from here on is left out.
         self.is_late();

@@ -34,7 +34,7 @@ use crate::queue::Queue;
 
 /// How long output is awaited from a process that outlives the command, such as a `tee` that it wrote through.
 const LATE_OUTPUT_WAIT: Duration = Duration::from_millis(200);
-/// How often a pause stops the new children of a command that it has spared.
+/// A pause leaves a shim's cargo running. This is how often it then stops the processes that cargo has started.
 const RESTOP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// A command's process tree, with everything that watches it.
@@ -280,7 +280,7 @@ impl RunningCommand {
         tree_pause::stop(&mut self.tree, spared, queue);
     }
 
-    /// Stops what a command that is spared by its pause has started since.
+    /// During a pause that has left the command itself running, stops the processes that it has started meanwhile.
     pub(crate) fn keep_paused(&mut self, queue: &Queue) {
         if self.accounting.is_paused() && self.spared_by_pause().is_some() {
             self.pause(queue);

@@ -68,12 +68,12 @@ pub(crate) fn compilers_to_wake(snapshot: &PaceSnapshot) -> BTreeSet<usize> {
 impl PaceSnapshot {
     /// Returns what keeps the run's first waiting compiler waiting, if the run is held back.
     pub(crate) fn obstacle_of(&self, run: TicketId) -> Option<CompilerObstacle> {
+        // Most runs are not held back, and need no pass over the compilers.
         self.held_back_since(run)?;
-        let (_, obstacle) = pace(self).into_iter().find(|&(index, _)| self.compilers[index].run == run)?;
-        obstacle
+        self.obstacles().remove(&run)
     }
 
-    /// Returns `obstacle_of` for every run that has one, at the cost of one.
+    /// Returns that obstacle for every run that is held back, from one pass over the compilers.
     pub(crate) fn obstacles(&self) -> BTreeMap<TicketId, CompilerObstacle> {
         let mut first_verdicts = BTreeMap::new();
         for (index, obstacle) in pace(self) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::memory::corrected_peak;
-use crate::model::CompileKind;
+use crate::model::{CompileKind, milliseconds};
 
 /// The CPU time that is expected of a crate that has never been compiled on this machine.
 const UNKNOWN_CRATE: Duration = Duration::from_secs(1);
@@ -80,7 +80,7 @@ impl CrateTimes {
 
     /// Records a compile, which counts as much as all the earlier ones together.
     pub(crate) fn with_compile(self, kind: CompileKind, cpu: Duration) -> Self {
-        let cpu_ms = u64::try_from(cpu.as_millis()).unwrap_or(u64::MAX);
+        let cpu_ms = milliseconds(cpu);
         Self { cpu_ms: self.cpu_ms.updated(kind, |known| cpu_ms.midpoint(known.unwrap_or(cpu_ms))) }
     }
 }
