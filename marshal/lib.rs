@@ -57,5 +57,5 @@ mod watch;
 mod worktrees;
 
 #[cfg(doctest)]
-#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/reference/library.md")]
 struct LibraryPage;

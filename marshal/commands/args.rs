@@ -1,4 +1,5 @@
 //! The list of commands and the global flags. The help, the man page and completions all come from here.
+//! `help` adds the groups and the examples.
 
 use std::path::PathBuf;
 
@@ -19,18 +20,9 @@ const STYLES: Styles = Styles::styled()
     .literal(AnsiColor::Cyan.on_default().bold())
     .placeholder(AnsiColor::Cyan.on_default());
 
-pub(super) const EXAMPLES: &str = "\
-Examples:
-  cargo marshal setup                         Have plain `cargo build` and `npm test` take turns
-  cargo marshal init                          Write a marshal.toml that fits this project
-  cargo marshal run build                     Run a step when its turn comes
-  cargo marshal run --resource db -- ./e2e    Run any command, one at a time
-  cargo marshal status                        See who holds what, and who waits
-  cargo marshal wait $(cargo marshal run --detach test)";
-
-/// Make heavy work take turns on one machine
+/// Let many worktrees and coding agents build on one machine
 #[derive(Parser)]
-#[command(name = "cargo-marshal", bin_name = "cargo marshal", version, styles = STYLES, after_help = EXAMPLES)]
+#[command(name = "cargo-marshal", bin_name = "cargo marshal", version, styles = STYLES)]
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,
@@ -39,7 +31,7 @@ pub(super) struct Arguments {
     #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
     pub(super) config: Option<PathBuf>,
 
-    /// Say nothing but warnings and errors
+    /// Print only warnings and errors
     #[arg(short, long, global = true, help_heading = "Global options")]
     pub(super) quiet: bool,
 
@@ -52,71 +44,69 @@ pub(super) struct Arguments {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(super) enum Command {
+    /// Make your shells and coding agents queue their builds
+    Setup(setup::SetupArgs),
     /// Run steps, or any command, when their turn comes
-    #[command(after_help = run::EXAMPLES)]
     Run(run::RunArgs),
-    /// List what runs and what waits, with the resources, budgets and gates
-    Status(status::StatusArgs),
-    /// See why the machine is slow, and bump, pause or cancel runs, on one screen
+    /// Show the machine's load and every run, live
     Top,
-    /// Say whether a step would start now, and if not, why (exit 4)
+    /// List what runs, what waits, and each resource
+    Status(status::StatusArgs),
+    /// Say whether a step would start now, and if not, why
     Why(run::WhyArgs),
-    /// List detached jobs, newest first
-    Jobs(jobs::JobsArgs),
-    /// Wait for a job, or for all of this checkout, and exit with its code
-    Wait(jobs::WaitArgs),
-    /// Print a job's output
-    Logs(jobs::LogsArgs),
-    /// End a run, every run of this checkout, or the orphans
+    /// Check the set-up, and say how to fix each problem
+    Doctor(doctor::DoctorArgs),
+    /// Write a marshal.toml that fits this project
+    Init(project::InitArgs),
+    /// List the project's steps
+    List(project::ListArgs),
+    /// Validate the config, and show each resource's limits
+    Check(project::CheckArgs),
+    /// End a run
     Cancel(control::CancelArgs),
-    /// Move a run that waits, or whose compilers do, to the front
+    /// Move a run to the front of the queue
     Bump(control::BumpArgs),
-    /// Stop a run for now; it keeps its resources and gives up its CPUs
+    /// Stop a run for now, to free its CPUs
     Pause(control::PauseArgs),
     /// Continue a paused run
     Resume(control::PauseArgs),
-    /// Admit nobody new to a resource; its holders finish
+    /// List the jobs, which are runs in the background
+    Jobs(jobs::JobsArgs),
+    /// Wait for a job, and exit with its code
+    Wait(jobs::WaitArgs),
+    /// Print a job's output
+    Logs(jobs::LogsArgs),
+    /// List the worktrees, with their build output, ports and runs
+    Worktrees(worktrees::WorktreesArgs),
+    /// Print this worktree's name and ports as variables
+    Env(worktrees::EnvArgs),
+    /// Show the crate cache, or explain why a crate was compiled
+    Cache(cache::CacheArgs),
+    /// Remove old build output, to free disk
+    Gc(worktrees::GcArgs),
+    /// Let no new run take a resource
     Close(resource::CloseArgs),
     /// Open a closed resource
     Open(resource::OpenArgs),
-    /// Report a step's actual cost, or outside a step debit a budget
+    /// Charge a budget, or report a step's real cost
     Spend(resource::SpendArgs),
-    /// Say what was saved, list past runs, and sum up each step
-    History(history::HistoryArgs),
-    /// Write the history as a timeline, in one HTML file
-    Report(history::ReportArgs),
-    /// Show the store of compiled crates, or explain why a build did not reuse some
-    Cache(cache::CacheArgs),
-    /// List this repository's worktrees, with their build output, ports and runs
-    Worktrees(worktrees::WorktreesArgs),
-    /// Free the disk that old build output takes
-    Gc(worktrees::GcArgs),
-    /// Print this worktree's name and ports, for a shell or direnv
-    Env(worktrees::EnvArgs),
-    /// Write a marshal.toml that fits this project
-    Init(project::InitArgs),
-    /// Validate the config, and show each resource as it stands on this machine
-    Check(project::CheckArgs),
-    /// List the steps
-    List(project::ListArgs),
-    /// Make this machine's shells and coding agents take turns
-    Setup(setup::SetupArgs),
-    /// Prepare the PostgreSQL server on which machines share resources
+    /// Prepare the PostgreSQL server on which a team shares resources
     Team(team::TeamArgs),
-    /// Check the state folder, the shims, PATH, the agents' settings and the team's server
-    Doctor(doctor::DoctorArgs),
-    /// Remove finished jobs and history
+    /// List past runs, and say what marshal has saved
+    History(history::HistoryArgs),
+    /// Draw the history as a timeline, in one HTML file
+    Report(history::ReportArgs),
+    /// Remove finished jobs, history and all that marshal has learned
     Clean(jobs::CleanArgs),
-    /// Install or remove the shims alone, which make a plain `cargo build` take its turn
-    Shim(shim::ShimArgs),
     /// Print a shell's completion script
-    #[command(after_help = completions::EXAMPLES)]
     Completions(completions::CompletionsArgs),
+    /// Create or remove only the shims, which `setup` also creates
+    Shim(shim::ShimArgs),
     /// Print the JSON Schema of marshal.toml
     Schema,
     /// Print the man page
     Man,
-    /// Decide who may start: JSON on stdin, JSON on stdout
+    /// Decide which jobs may start, for a scheduler of your own
     Pick(Format),
 }
 

@@ -102,7 +102,8 @@ impl CacheArgs {
 
 fn describe_store(context: &Context, queue: &Queue) -> Result<StoreReply> {
     let config = context.load_config()?;
-    let store = Store::of_user().ok_or_else(|| Problem::new("there is no home folder to keep a store in"))?;
+    let store =
+        Store::of_user().ok_or_else(|| Problem::new("there is no home folder to keep the cache in"))?;
     let StoreSize { bytes, entries } = StoreSize::of(&store.path);
     let mut recent = ReuseTotals::default();
     let since = Timestamp::now() - SignedDuration::from_hours(24 * RECENT_DAYS);
@@ -143,7 +144,7 @@ fn last_build(queue: &Queue) -> Result<String> {
         |run: &RunRecord| checkout.contains(&run.cwd, &run.provenance) && run_log::exists(queue, &run.id);
     let newest = history::recent(queue).into_iter().filter(is_build).max_by_key(|run| run.queued);
     newest.map(|run| run.id).ok_or_else(|| {
-        Problem::new("no recent run in this checkout has built a crate with `warm-start` on").help(
+        Problem::new("no recent run in this worktree has built a crate with `warm-start` on").help(
             "put `warm-start = true` at the top of a marshal.toml, and build through marshal or its shim",
         )
     })
@@ -166,13 +167,13 @@ fn explain(queue: &Queue, runs: Vec<String>) -> ExplainReply {
 fn print_store(shell: Shell, reply: &StoreReply) -> Result<()> {
     let ReuseTotals { reused_crates, compiled_crates, saved_cpu_ms } = reply.recent;
     let mut table = Table::default();
-    table.row([faint("Store"), plain(with_tilde(&reply.path))]);
+    table.row([faint("Folder"), plain(with_tilde(&reply.path))]);
     let size = format!("{} of {}", text::size(reply.bytes), text::size(reply.max_bytes));
     table.row([faint("Size"), plain(format!("{size}, in {}", counted(reply.entries, "result")))]);
     if reply.sandbox_bytes > 0 {
         table.row([
             faint("Sandboxes"),
-            plain(format!("{} more, in the state folder", text::size(reply.sandbox_bytes))),
+            plain(format!("{} more, in the caches of sandboxed builds", text::size(reply.sandbox_bytes))),
         ]);
     }
     let hits = match reply.hit_rate {
@@ -185,7 +186,7 @@ fn print_store(shell: Shell, reply: &StoreReply) -> Result<()> {
     table.row([faint("Saved"), plain(format!("{} of CPU time", text::milliseconds(saved_cpu_ms)))]);
     shell.print(&table.render(shell.out, 0))?;
     if !reply.enabled {
-        shell.note("builds here do not use the store, since `warm-start` is not on");
+        shell.note("builds here reuse nothing, since `warm-start` is off");
     }
     Ok(())
 }
@@ -224,25 +225,27 @@ fn unit_text(UnitName { package, crate_name, is_test }: &UnitName) -> String {
 fn reason_text(reason: &Miss) -> String {
     match reason {
         Miss::New => {
-            "the store has no build of it with this compiler, these features and these flags".to_owned()
+            "the cache has no build of it with this compiler, these features and these flags".to_owned()
         }
         Miss::Dependency(name) => format!("its dependency `{name}` differs"),
         Miss::File(path) => format!("the file `{path}` differs"),
         Miss::Variable(name) => format!("the variable `{name}` differs"),
         Miss::Program(name) => format!("the program `{name}` differs"),
-        Miss::MessageFormat => "its warnings are stored in another `--message-format`".to_owned(),
-        Miss::EmbedsPath => "it embeds its worktree's path".to_owned(),
-        Miss::MacroOutput => "one of its macros gives other code in this worktree".to_owned(),
-        Miss::Damaged => "its stored build was damaged, or could not be copied".to_owned(),
+        Miss::MessageFormat => "its warnings were cached in another `--message-format`".to_owned(),
+        Miss::EmbedsPath => {
+            "it embeds its worktree's path, as `env!(\"CARGO_MANIFEST_DIR\")` does".to_owned()
+        }
+        Miss::MacroOutput => "one of its macros gives different code in this worktree".to_owned(),
+        Miss::Damaged => "its cached build was damaged, or could not be copied".to_owned(),
         Miss::Excepted => "`warm-start.except` names it, or a package that it depends on".to_owned(),
-        Miss::Option(option) => format!("builds with `{option}` are not stored"),
+        Miss::Option(option) => format!("builds with `{option}` are not cached"),
         Miss::NotObserved => "marshal could not watch what its macros or its build script read".to_owned(),
         Miss::Writes(path) => format!("building it writes `{path}`"),
         Miss::StartsProgram(name) => format!("one of its macros starts `{name}`"),
         Miss::UsesNetwork => "building it talks to a server".to_owned(),
         Miss::ReadsClock(name) => format!("building it runs `{name}`, which can read the time"),
-        Miss::NotFromScratch => "it ran among the files of its last run".to_owned(),
+        Miss::NotFromScratch => "its output folder still had the files of its last run".to_owned(),
         Miss::ChangedMeanwhile(path) => format!("`{path}` changed while it was being built"),
-        Miss::NotStored(cause) => format!("it could not be stored: {cause}"),
+        Miss::NotStored(cause) => format!("it could not be cached: {cause}"),
     }
 }

@@ -11,7 +11,7 @@ use clap::Parser;
 
 use super::args::{Arguments, Command};
 use super::context::Context;
-use super::{complete, dispatch, run, shim_call};
+use super::{complete, dispatch, help, run, shim_call};
 use crate::cache::{compiler, script};
 use crate::exec::{self, Surface};
 use crate::gc::automatic;
@@ -101,9 +101,13 @@ fn run_command(mut words: Vec<OsString>) -> Result<u8> {
         words.remove(1);
     }
     signals::survive_file_size_limit();
-    let arguments = match Arguments::try_parse_from(words) {
+    let arguments = match Arguments::try_parse_from(&words) {
         Ok(arguments) => arguments,
-        Err(error) => return dispatch::show_usage(&error),
+        Err(error) => {
+            // A request for help arrives as an error too, and only the full description has the examples.
+            let error = help::command().try_get_matches_from(words).err().unwrap_or(error);
+            return dispatch::show_usage(&error);
+        }
     };
     let shell = Shell::new(arguments.quiet, arguments.colour());
     start_debug_log(|| shell);

@@ -19,6 +19,10 @@ use crate::sys::StatePath;
 use crate::ui::identity::SHORT_ID_LENGTH;
 use crate::worktrees::orphans::{self, OrphanCause};
 
+/// The help for a name that may have been meant for something other than this worktree's step.
+pub(super) const NAME_BY_ID: &str = "name a plain cargo or npm command, or another worktree's run, by the id that \
+                                     `cargo marshal status` shows";
+
 /// The run that a word was taken to mean.
 pub(super) enum FoundRun {
     /// A job, by its folder.
@@ -63,7 +67,7 @@ pub(super) fn find_job(context: &Context, queue: &Queue, word: &OsStr) -> Result
         }
         Some(job) => Err(no_such_run(&job.to_string())),
         None => Err(Problem::new(format!(
-            "`{name}` means run {id:.SHORT_ID_LENGTH$}, which is no job, and so has no log or result kept"
+            "`{name}` means run {id:.SHORT_ID_LENGTH$}, which is not a job, so no log or result was kept"
         ))
         .help("`cargo marshal history` shows how it went; `run --share` or `--detach` makes a job")),
     }
@@ -88,7 +92,7 @@ pub(super) fn no_such_run(name: &str) -> Problem {
         ))
     } else {
         Problem::new(format!("there is no job or live run `{name}`"))
-            .help("`cargo marshal jobs` and `status` show their ids")
+            .help("name a run by its id, which `cargo marshal status` and `jobs` show")
     }
 }
 
@@ -110,7 +114,7 @@ fn find_by_id(queue: &Queue, word: &OsStr, job_folders: Vec<StatePath>) -> Resul
     Ok(found.map(|found| found.logged("an id")))
 }
 
-/// Returns the step's newest run in this checkout, or `None` if `word` is not a step's name. A run that is
+/// Returns the step's newest run in this worktree, or `None` if `word` is not a step's name. A run that is
 /// still going wins over any that has ended.
 fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option<FoundRun>> {
     let Some(name) = word.to_str() else { return Ok(None) };
@@ -151,10 +155,9 @@ fn find_by_step(context: &Context, queue: &Queue, word: &OsStr) -> Result<Option
     let newest = candidates.into_iter().max_by_key(|(began, _)| *began).map(|(_, found)| found);
     match (newest, unreadable_job) {
         (Some(FoundRun::Job(_)), Some(problem)) => Err(problem),
-        (Some(found), _) => Ok(Some(found.logged("a step's name, for its newest run in this checkout"))),
+        (Some(found), _) => Ok(Some(found.logged("a step's name, for its newest run in this worktree"))),
         (None, _) if declared.is_some() => {
-            Err(Problem::new(format!("`{name}` has not run in this checkout"))
-                .help(format!("run it with `cargo marshal run --share {name}`")))
+            Err(Problem::new(format!("the step `{name}` has not run in this worktree")).help(NAME_BY_ID))
         }
         (None, _) => Ok(None),
     }
@@ -199,7 +202,7 @@ impl Checkout {
         jobs.retain(|job| self.contains(&job.cwd, &job.provenance));
         let maybe_newer =
             unreadable.into_iter().find(|job| jobs.last().is_none_or(|last| job.changed >= last.created));
-        let help = "it may be a job of this checkout; name one by its id, or remove finished ones with \
+        let help = "it may be a job of this worktree; name one by its id, or remove finished ones with \
                     `cargo marshal clean`";
         Ok((jobs, maybe_newer.map(|job| job.problem.help(help))))
     }

@@ -2,10 +2,9 @@
 
 use std::io;
 
-use clap::CommandFactory;
 use clap_mangen::Man;
 
-use super::args::Arguments;
+use super::help;
 use crate::config::schema;
 use crate::model::{Problem, Result};
 use crate::ui::Shell;
@@ -20,8 +19,7 @@ pub(super) fn print_man_page(shell: Shell) -> Result<()> {
 
 /// Renders one page, with a subsection for each command.
 fn render_man_page() -> io::Result<String> {
-    let mut root = Arguments::command().disable_help_subcommand(true);
-    root.build();
+    let root = help::command();
     let mut page = Vec::new();
     let man = Man::new(root.clone());
     man.render_title(&mut page)?;
@@ -30,7 +28,7 @@ fn render_man_page() -> io::Result<String> {
     man.render_options_section(&mut page)?;
     let mut page = String::from_utf8_lossy(&page).into_owned() + ".SH COMMANDS\n";
 
-    for command in root.get_subcommands() {
+    for command in help::command_names().filter_map(|name| root.find_subcommand(name)) {
         let with_own_flags = command.clone().mut_args(|arg| {
             let is_shared = arg.is_global_set() || arg.get_id() == "help";
             arg.hide(is_shared)
@@ -47,7 +45,8 @@ fn render_man_page() -> io::Result<String> {
                 .split_inclusive('\n')
                 .filter(|line| ![".SH", ".ie", ".el"].iter().any(|opening| line.starts_with(opening))),
         );
+        let examples = command.get_after_help().cloned().unwrap_or_default().to_string();
+        page += &format!(".PP\n.nf\n{}\n.fi\n", examples.replace('-', "\\-"));
     }
-    let examples = super::args::EXAMPLES.trim_start_matches("Examples:\n").replace('-', "\\-");
-    Ok(format!("{page}.SH EXAMPLES\n.nf\n{examples}\n.fi\n"))
+    Ok(page)
 }

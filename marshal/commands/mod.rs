@@ -19,6 +19,7 @@ mod doctor;
 mod entry;
 mod fields;
 mod flags;
+mod help;
 mod history;
 mod jobs;
 mod lookup;

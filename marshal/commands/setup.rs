@@ -51,7 +51,8 @@ impl SetupArgs {
             if !self.undo {
                 match new_shell::check()? {
                     NewShell::FindsShims if has_changed && !has_failed => {
-                        shell.note("new shells and agents take turns; `cargo marshal doctor` checks that");
+                        shell
+                            .note("open a new terminal, restart your agents, and run `cargo marshal doctor`");
                     }
                     NewShell::FindsShims => {}
                     NewShell::GaveNoAnswer(problem) => shell.warn(&problem),

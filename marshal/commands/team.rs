@@ -16,7 +16,7 @@ pub(super) struct TeamArgs {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum TeamAction {
-    /// Make or migrate the tables on the server that MARSHAL_TEAM_URL or `team.url` names
+    /// Create or upgrade the tables on the server that MARSHAL_TEAM_URL or `team.url` names
     Init,
 }
 

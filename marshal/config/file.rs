@@ -48,15 +48,15 @@ pub(super) struct FileTable {
     /// The steps that `cargo marshal run` can run, by name.
     #[schemars(extend("x-mistaken-as" = ["tasks", "scripts"]))]
     steps: Named<StepTable>,
-    /// Which commands the shims queue, beside or in place of the usual ones.
+    /// Which commands the shims queue, beside or in place of the usual ones. With `false`, they queue none.
     #[schemars(extend("x-mistaken-as" = ["shims"]))]
-    shim: ShimTable,
+    shim: Option<Located<Switch<ShimTable>>>,
     /// The server for resources with the scope "team". Only your own file may set it.
     team: TeamTable,
     /// Whether cargo builds reuse the crates that have been compiled on this machine before.
     #[schemars(extend("x-mistaken-as" = ["warm", "reuse"]))]
     warm_start: Option<Located<Switch<WarmStartTable>>>,
-    /// The store of compiled crates, which `warm-start` fills. Only your own file may set it.
+    /// The cache of compiled crates, which `warm-start` fills. Only your own file may set it.
     cache: CacheTable,
     /// When build output is removed unasked. Only your own file may set it.
     gc: GcTable,
@@ -142,19 +142,19 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(entry) = root.entry("cache") {
                 let problem = entry.key_location().problem("a project's file cannot set `cache`");
                 return Err(problem.help(
-                    "turn reuse on with `warm-start = true`, and set `cache.max-size` in your own marshal.toml",
+                    "turn reuse on with `warm-start = true`, and set `cache.max-size` in your personal file",
                 ));
             }
             if let Some(entry) = root.entry("gc") {
                 let problem = entry.key_location().problem("a project's file cannot set `gc`");
                 return Err(problem.help(
-                    "it removes other projects' build output too, so set it in your own marshal.toml",
+                    "it removes other projects' build output too, so set it in your personal marshal.toml",
                 ));
             }
             if let Some(entry) = root.entry("agent-priority") {
                 let problem = entry.key_location().problem("a project's file cannot set `agent-priority`");
                 return Err(
-                    problem.help("it is about who uses the machine, so set it in your own marshal.toml")
+                    problem.help("it is about who uses the machine, so set it in your personal marshal.toml")
                 );
             }
         }
@@ -162,7 +162,7 @@ fn refuse_misplaced_keys(root: Node, kind: FileKind) -> Result<()> {
             if let Some(entry) = ["steps", "env", "dotenv"].into_iter().find_map(|key| root.entry(key)) {
                 let problem = entry
                     .key_location()
-                    .problem("your own file holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache`, `gc` and `agent-priority`");
+                    .problem("your personal file holds only `resources`, `cpus`, `shim`, `team`, `warm-start`, `cache`, `gc` and `agent-priority`");
                 return Err(problem.help("steps and their variables belong in a project's marshal.toml"));
             }
         }

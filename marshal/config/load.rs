@@ -29,7 +29,7 @@ use crate::worktrees::port_variable;
 
 /// The help for a command that needs steps, in a folder that belongs to no project.
 pub(crate) const NO_PROJECT: &str =
-    "no marshal.toml, Cargo.toml or package.json is here or above; `cargo marshal init` writes a start";
+    "no marshal.toml, Cargo.toml or package.json is here or above; `cargo marshal init` writes a first file";
 
 /// The project's file and the user's, merged.
 pub(crate) struct Config {
@@ -92,6 +92,10 @@ impl Config {
         config.check_port_variables()?;
         if let Some(steps) = config.steps.get_mut() {
             graph::resolve(steps)?;
+        }
+        let declared_steps = config.steps.get().into_iter().flatten();
+        if declared_steps.flat_map(|step| &step.needs).any(|need| need.resource == BUILD) {
+            config.declare_build();
         }
         if let Some(steps) = config.steps.get() {
             for step in steps {
@@ -244,7 +248,7 @@ impl Config {
         match self.project {
             Project::None => problem.help(NO_PROJECT),
             Project::File(_) if steps.is_empty() => problem.help(format!(
-                "the built-in steps serve only where there is no {FILE_NAME}; declare `[steps.{name}]`"
+                "the built-in steps apply only where there is no {FILE_NAME}; declare `[steps.{name}]`"
             )),
             _ => problem,
         }
@@ -253,7 +257,7 @@ impl Config {
     /// Merges in a file, which wins over whatever was merged before it.
     fn overlay(&mut self, file: ConfigFile) {
         self.cpus = Cpus(file.cpus.or(self.cpus.0.take()));
-        self.shim.0.extend(file.shim.0);
+        self.shim.overlay(file.shim);
         self.agent_priority = file.agent_priority;
         self.team = file.team;
         self.cache = file.cache;
@@ -296,10 +300,9 @@ impl Config {
         Ok(())
     }
 
-    /// Checks the needs of the shim rules as those of steps are checked, except that `build` may be
-    /// undeclared.
+    /// Checks the needs of the shim rules as those of steps are checked. A shim declares `build` when it runs.
     fn check_shim_needs(&self) -> Result<()> {
-        for rule in &self.shim.0 {
+        for rule in &self.shim.rules {
             for need in
                 rule.queue_settings.iter().flat_map(|queue_settings| queue_settings.needs.iter().flatten())
             {
@@ -349,7 +352,7 @@ pub(crate) fn team_server() -> Result<Option<Server>> {
     Ok(read_user_file()?.map(|file| file.team).unwrap_or_default().server())
 }
 
-/// Returns the limit on the store of compiled crates, which also needs no project.
+/// Returns the limit on the cache of compiled crates, which also needs no project.
 pub(crate) fn max_cache_bytes() -> Result<u64> {
     Ok(read_user_file()?.map(|file| file.cache).unwrap_or_default().max_bytes())
 }

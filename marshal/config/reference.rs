@@ -129,7 +129,8 @@ impl StepReference {
             }
             let is_unknown = |variable: &&str| params.iter().all(|param| param.variable() != *variable);
             if let Some(variable) = template.variables().into_iter().find(is_unknown) {
-                let problem = template.location.problem(format!("`{variable}` is no parameter of this step"));
+                let problem =
+                    template.location.problem(format!("`{variable}` is not a parameter of this step"));
                 return Err(problem.help("a value can be made only from the step's own `params`"));
             }
         }

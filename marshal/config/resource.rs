@@ -168,7 +168,7 @@ impl DeclaredResource {
         }
         let min_free = self.min_free();
         let (cause, help) = if self.name == MEMORY {
-            ("it stands for this machine's", "give the resource another name")
+            ("it stands for this machine's memory", "give the resource another name")
         } else if min_free.memory.is_some() || min_free.disk.is_some() {
             ("what is free differs between machines", "put the `min-free` key on a resource of its own")
         } else if matches!(self.capacity(), Some(DeclaredCapacity::Cpus { .. } | DeclaredCapacity::Auto)) {

@@ -64,7 +64,7 @@ pub(super) struct WindowTable {
     /// The window's length.
     #[schemars(extend("x-mistaken-as" = ["per", "period"]))]
     every: Option<PositiveDuration>,
-    /// A date and time that the windows are aligned to. Without it, a window opens at its first debit.
+    /// A date and time that the windows are aligned to. Without it, a window starts when something is spent.
     #[schemars(extend("x-mistaken-as" = ["start"]))]
     from: Option<DateTime>,
 }

@@ -159,7 +159,7 @@ impl DeclaredProbe {
             }
             (None, None, None, None, Some(script)) => Ok(Self::Shell(non_blank(script, source)?)),
             _ => Err(Location::new(source, error_span)
-                .problem("`ready` has exactly one of `port`, `url`, `log`, `run` and `shell`")),
+                .problem("`ready` needs exactly one of `port`, `url`, `log`, `run` and `shell`")),
         }
     }
 }
@@ -196,9 +196,9 @@ fn check_url(url: &str, location: &Location) -> Result<()> {
     match parsed.as_ref().and_then(Uri::scheme_str) {
         Some("http") => Ok(()),
         Some("https") => Err(location
-            .problem("`ready.url` does not speak https")
+            .problem("`ready.url` does not support https")
             .help("use `ready.port`, or `ready.run` with a program such as curl")),
-        _ => Err(location.problem("this is no address").help("write it as `http://localhost:3000/health`")),
+        _ => Err(location.problem("this is not a URL").help("write it as `http://localhost:3000/health`")),
     }
 }
 

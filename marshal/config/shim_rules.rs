@@ -56,9 +56,14 @@ pub(crate) enum ToolFamily {
     Tools,
 }
 
-/// The rules of both files. Of two rules for the same command, the later one wins.
+/// The `shim` key of both files.
 #[derive(Default)]
-pub(crate) struct ShimRules(pub(super) Vec<ShimRule>);
+pub(crate) struct ShimRules {
+    /// Of two rules for the same command, the later one wins.
+    pub(super) rules: Vec<ShimRule>,
+    /// Whether either file has `shim = false`, which wins over every rule.
+    pub(crate) is_off: bool,
+}
 
 /// The rule for one cargo command or alias, one script or one tool.
 pub(crate) struct ShimRule {
@@ -78,7 +83,12 @@ pub(crate) struct QueueSettings {
 }
 
 impl ShimRules {
-    pub(super) fn new(table: ShimTable, source: &Arc<Source>) -> Result<Self> {
+    pub(super) fn new(setting: Option<Located<Switch<ShimTable>>>, source: &Arc<Source>) -> Result<Self> {
+        let Some(setting) = setting else { return Ok(Self::default()) };
+        let help = "write false, or a table with `cargo`, `npm` or `tools`";
+        let Some(table) = setting.into_settings("shim", help, source)? else {
+            return Ok(Self { rules: Vec::new(), is_off: true });
+        };
         let mut rules = Vec::new();
         let tables = [
             (ToolFamily::Cargo, table.cargo),
@@ -90,11 +100,16 @@ impl ShimRules {
                 rules.push(ShimRule::new(family, name, rule, source)?);
             }
         }
-        Ok(Self(rules))
+        Ok(Self { rules, is_off: false })
+    }
+
+    pub(super) fn overlay(&mut self, later: Self) {
+        self.rules.extend(later.rules);
+        self.is_off |= later.is_off;
     }
 
     pub(crate) fn find(&self, family: ToolFamily, name: &str) -> Option<&ShimRule> {
-        self.0.iter().rfind(|rule| rule.family == family && rule.name == name)
+        self.rules.iter().rfind(|rule| rule.family == family && rule.name == name)
     }
 
     /// Returns the tools that a rule queues. A name may come more than once.
@@ -102,7 +117,7 @@ impl ShimRules {
         let is_queued = |name: &&String| {
             self.find(ToolFamily::Tools, name).is_some_and(|rule| rule.queue_settings.is_some())
         };
-        self.0.iter().map(|rule| &rule.name).filter(is_queued).cloned().collect()
+        self.rules.iter().map(|rule| &rule.name).filter(is_queued).cloned().collect()
     }
 }
 
@@ -113,7 +128,11 @@ impl ShimRule {
         rule: Located<Switch<ShimRuleTable>>,
         source: &Arc<Source>,
     ) -> Result<Self> {
-        if family == ToolFamily::Tools {
+        if name.contains('*') {
+            let problem = rule.key_location(source).problem("a shim rule takes a name, and not a pattern");
+            return Err(problem
+                .help("a rule for `e2e` also covers `e2e:login`; to queue nothing, write `shim = false`"));
+        } else if family == ToolFamily::Tools {
             check_tool_name(&name, &rule.key_location(source))?;
         } else if name.is_empty() || name.contains(char::is_whitespace) {
             let problem =

@@ -371,7 +371,7 @@ fn check_group(step: Node) -> Result<()> {
     }
     if let Some(entry) = step.entries().find(|entry| !GROUP_KEYS.contains(&entry.key())) {
         let problem = entry.key_location().problem(format!("`{}` means nothing in a group", entry.key()));
-        return Err(problem.help("a step with no command only gathers others; set it on those"));
+        return Err(problem.help("a step with no command only groups other steps; set the key on those"));
     }
     Ok(())
 }

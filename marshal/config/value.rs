@@ -164,7 +164,7 @@ fn check_duration_range(length: Option<Duration>) -> Result<Duration, String> {
 pub(super) fn anchor(text: &str) -> Result<Anchor, String> {
     if text.contains('[') {
         let zoned: ZonedDateTime =
-            text.parse().map_err(|cause| format!("`{text}` is no time in a known zone: {cause}"))?;
+            text.parse().map_err(|cause| format!("`{text}` is not a time in a known zone: {cause}"))?;
         return Ok(Anchor { time: zoned.timestamp(), is_local: false });
     }
     if let Ok(time) = text.parse::<Timestamp>() {

@@ -92,7 +92,7 @@ impl DeclaredVariables {
             let problem =
                 value.location.problem(format!("`{name}` is a literal, so `${inner}` in it is not expanded"));
             Some(problem.help(format!(
-                "write `{{ expand = \"…${{{inner}}}…\" }}`, where `$$` is a dollar sign that is meant"
+                "write `{{ expand = \"…${{{inner}}}…\" }}`, where `$$` stands for a dollar sign"
             )))
         })
     }
@@ -186,9 +186,9 @@ impl<'a> StepVariables<'a> {
             return Err(location.problem(format!("these variables form a cycle: {}", names.join(" -> "))));
         }
         if self.in_progress.len() == MAX_CHAIN_LENGTH {
-            return Err(
-                location.problem(format!("at most {MAX_CHAIN_LENGTH} variables may lead one to the next"))
-            );
+            return Err(location.problem(format!(
+                "at most {MAX_CHAIN_LENGTH} variables may refer to one another in a chain"
+            )));
         }
         self.in_progress.push(entry.clone());
         let value = self.expand_pieces(&template.pieces, location, entry.layer + 1)?;
@@ -256,14 +256,14 @@ impl<'a> StepVariables<'a> {
 fn unset_variable(name: &str) -> Problem {
     let problem = Problem::new(format!("the variable `{name}` is not set"));
     if name.starts_with(SLOT_PREFIX) {
-        problem.help("a step has the slots of its own `needs`, of its services, and of the step that it cleans up after")
+        problem.help("a step has the slot numbers of its own `needs`, of its services, and of the step that it cleans up after")
     } else if name.starts_with(PORT_PREFIX) {
         problem.help("a step has the ports of its own `needs`, of its services, and of the step that it cleans up after")
     } else if name.starts_with(PARAM_PREFIX) {
         problem.help("a step has a variable for each of its own `params`")
     } else if name == OUTCOME_VARIABLE {
         problem
-            .help("only a step that runs in a `finally` has it; `${MARSHAL_OUTCOME:-}` serves elsewhere too")
+            .help("only a step that runs in a `finally` has it; `${MARSHAL_OUTCOME:-}` works elsewhere too")
     } else if name.starts_with(FENCE_PREFIX) {
         problem.help("a step has a fence for each resource with the scope \"team\" that it holds")
     } else {

@@ -80,7 +80,7 @@ impl RunSummary {
 fn describe_failure(ending: &Ending) -> Option<String> {
     match &ending.outcome {
         Outcome::Overran => Some("it ran past its `max-run`".to_owned()),
-        Outcome::NotAdmitted(reason) => Some(format!("it was not admitted to `{}`", reason.resource())),
+        Outcome::NotAdmitted(reason) => Some(format!("it did not get its turn on `{}`", reason.resource())),
         _ => ending.error_message(),
     }
 }

@@ -51,8 +51,9 @@ pub(crate) fn run(
         Some(abandoned) => (None, None, Schedule::for_clean_up(plan, abandoned.step, &abandoned.remaining)),
         None => {
             let refusal = preview::budget_refusal(queue, plan);
-            let watcher = CleanUpWatcher::start(queue, plan)
-                .map_err(|cause| Problem::new(format!("cannot watch over the clean-up steps: {cause}")))?;
+            let watcher = CleanUpWatcher::start(queue, plan).map_err(|cause| {
+                Problem::new(format!("cannot start the process that guards the clean-up steps: {cause}"))
+            })?;
             (refusal, watcher, Schedule::new(plan))
         }
     };

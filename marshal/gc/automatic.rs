@@ -40,7 +40,7 @@ pub(crate) fn start_if_short(queue: &Queue, plan: &Plan) -> Option<String> {
 /// The main function of [`Role::Collector`]. Its arguments are the bytes to free, the build's worktree and its folders.
 pub(crate) fn main(args: &[OsString]) -> Result<()> {
     helper::close_inherited_descriptors(None);
-    let bad_arguments = || Problem::new("the collector needs a size and a worktree");
+    let bad_arguments = || Problem::new("the disk clean-up needs a size and a worktree");
     let [bytes, current, folders @ ..] = args else { return Err(bad_arguments()) };
     let goal = Goal {
         free_bytes: Some(bytes.to_string_lossy().parse().map_err(|_| bad_arguments())?),

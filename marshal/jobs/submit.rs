@@ -100,7 +100,8 @@ fn refuse_descriptors(plan: &Plan) -> Result<()> {
     };
     let mut words = plan.steps.iter().filter_map(|step| step.invocation.as_ref()).flat_map(Invocation::words);
     let Some(word) = words.find(names_descriptor) else { return Ok(()) };
-    let message = format!("a job cannot have `{}`, which is a descriptor of its caller's", word.display());
+    let message =
+        format!("a job cannot have `{}`, which is a file descriptor of the calling process", word.display());
     Err(Problem::new(message).help("write it to a file and name that, or run it in the foreground"))
 }
 

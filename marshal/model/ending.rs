@@ -75,7 +75,7 @@ impl Fault {
     }
 
     pub(crate) fn lease_lost(cause: &str) -> Self {
-        Self { kind: FaultKind::LeaseLost, message: format!("it lost its turn: {cause}") }
+        Self { kind: FaultKind::LeaseLost, message: format!("it lost its lease: {cause}") }
     }
 
     pub(crate) fn service_down(message: impl Into<String>) -> Self {

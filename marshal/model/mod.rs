@@ -1,7 +1,7 @@
 //! The plain values that the rest of marshal passes around and stores.
 //!
 //! Nothing here reads a clock or touches the system. Most of these types are stored as JSON, so their
-//! serialized names are part of the formats in `docs/state.md`.
+//! serialized names are part of the formats in `docs/internals/formats.md`.
 
 pub(crate) mod activity;
 mod blocked;

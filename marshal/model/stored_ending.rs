@@ -105,7 +105,8 @@ mod tests {
     fn a_second_fault_does_not_hide_the_first() {
         let ending = reread(&Ending::failed(Fault::lease_lost("a")).with_fault(Fault::output_lost("b")));
         assert!(!ending.reflects_the_work());
-        assert_eq!(ending.error_message().unwrap(), "it lost its turn: a; some of its output was lost: b");
+        let message = "it lost its lease: a; some of its output was lost: b";
+        assert_eq!(ending.error_message().unwrap(), message);
     }
 
     #[test]

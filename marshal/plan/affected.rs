@@ -52,7 +52,7 @@ pub(super) fn narrow(plan: &mut Plan, base: &AffectedBase) -> Result<()> {
     }
     if notes.len() == 1 {
         plan.warnings.push(
-            Problem::new("`--affected` finds no step to narrow, so all run whole")
+            Problem::new("`--affected` finds no step to narrow, so every step runs in full")
                 .help("it narrows a step such as `cargo = \"test --workspace\"`, but no script"),
         );
     } else {
@@ -76,14 +76,18 @@ fn narrow_step(
     let worktree = workspaces.changes.worktree.clone();
     let shown = |file: &Path| file.strip_prefix(&worktree).unwrap_or(file).display().to_string();
     let (metadata, wanted) = match workspaces.of(command)? {
-        (_, Affected::AllByFile(file)) => return Err(format!("`{}` belongs to none", shown(file))),
+        (_, Affected::AllByFile(file)) => return Err(format!("`{}` belongs to no package", shown(file))),
         (_, Affected::AllByFeatures(file)) => {
-            return Err(format!("`{}` has other dependencies or features, which cargo unifies", shown(file)));
+            return Err(format!(
+                "`{}` has changed its dependencies or features, which cargo shares among packages",
+                shown(file)
+            ));
         }
         (metadata, Affected::Packages(wanted)) => (metadata, wanted),
     };
-    let narrowed =
-        command.narrow(metadata, wanted).ok_or("it selects something that is no member of the workspace")?;
+    let narrowed = command
+        .narrow(metadata, wanted)
+        .ok_or("it selects something that is not a member of the workspace")?;
     let build_folders = affected::build_folders(metadata);
     let (packages, selected_count) = (narrowed.packages, narrowed.selected_count);
     if packages.len() == selected_count {

@@ -259,7 +259,7 @@ pub(super) fn misspelling_warning(config: &Config, name: &str) -> Option<Problem
     }
     let similar = nearest(name, config.resources.iter().map(|resource| resource.name.as_str()))?;
     let problem = Problem::new(format!(
-        "`{name}` is not declared, so it is a new resource that excludes nobody who uses `{similar}`"
+        "`{name}` is not declared, so it is a new resource, and will not wait for `{similar}`"
     ));
     Some(problem.help(format!("did you mean `{similar}`?")))
 }

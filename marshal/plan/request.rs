@@ -29,11 +29,14 @@ pub(super) fn parse(config: &Config, words: &[String]) -> Result<Vec<RequestedSt
         if found.is_empty() {
             let problem = config.unknown_step(word, steps);
             // In other tools, a step's values follow it without their names.
-            return Err(match requested.last().map(|last| &steps[last.declared]) {
-                Some(last) if !last.accepted_params.is_empty() => {
-                    problem.help(format!("a value needs its name: cargo marshal run {}", last.usage()))
-                }
-                _ => problem,
+            let last = requested.last().map(|last| &steps[last.declared]);
+            return Err(match last.and_then(|last| Some((last, last.accepted_params.first()?))) {
+                Some((last, param)) => problem.help(format!(
+                    "a value needs its name, as in `{}={word}`; usage: cargo marshal run {}",
+                    param.name,
+                    last.usage()
+                )),
+                None => problem,
             });
         }
         last_named = requested.len();

@@ -61,7 +61,7 @@ fn check_capacity(steps: &[Step], placed: &[PlacedStep], index: usize, services:
         |&service: &usize| steps[service].needs.iter().any(|held| held.resource == need.resource);
     let holders: Vec<usize> = services.iter().copied().filter(holds_resource).collect();
     let help = if holders.iter().all(|service| links.services.contains(service)) {
-        "a step sees the slots of its services without needing them; drop the need, or raise the capacity"
+        "a step sees the slot numbers and ports of its services without needing them; drop the need, or raise the capacity"
             .to_owned()
     } else {
         format!("put `{}` in the service's `after`, or raise the capacity", declared.name)

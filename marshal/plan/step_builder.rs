@@ -394,7 +394,7 @@ fn expand(
     let cargos_own = invocation.args.iter().take_while(|word| invocation.is_cargo() && *word != "--");
     if cargos_own.chain([&invocation.program]).any(|word| Expanded::from_word(word).is_some()) {
         return Err(Problem::new(
-            "a slot or an outcome cannot be in a program's name, or in cargo's own arguments",
+            "a slot number or an outcome cannot be in a program's name, or in cargo's own arguments",
         )
         .help("it may follow a `--`; otherwise use `shell`")
         .at(declared.action_location.as_ref()));
@@ -415,7 +415,7 @@ fn refuse_slot_in_target(needs: &[Need], invocation: &Invocation) -> Result<()> 
     for (name, value) in &invocation.env {
         if name.starts_with("CARGO_") && name.ends_with("_DIR") && value.has_placeholder() {
             return Err(Problem::new(format!(
-                "`{name}` cannot depend on a slot, since a need has the scope `target-dir`"
+                "`{name}` cannot depend on a slot number, since a need has the scope `target-dir`"
             )));
         }
     }

@@ -12,7 +12,7 @@ use crate::sys::StateError;
 #[non_exhaustive]
 pub enum Error {
     /// The request could not be granted within its time-out, or could never be.
-    #[error("not admitted to `{}`: {}", .0.resource(), .0.kind())]
+    #[error("did not get its turn on `{}`: {}", .0.resource(), .0.kind())]
     Refused(Box<Blocked>),
     /// `cargo marshal cancel` ended the wait.
     #[error("cancelled while waiting")]
@@ -21,10 +21,10 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The queue holds as many tickets as it may.
-    #[error("the queue is full: it holds {} tickets", MAX_TICKETS)]
+    #[error("the queue is full: it has {} runs", MAX_TICKETS)]
     Full,
     /// Something removed the ticket while the request was waiting.
-    #[error("the ticket `{}` vanished while it waited", .0.display())]
+    #[error("the run's record `{}` vanished while it waited", .0.display())]
     Vanished(PathBuf),
     /// Neither `MARSHAL_DIR` nor a home folder says where the state belongs.
     #[error("cannot find a home folder to keep the queue in")]
@@ -68,7 +68,7 @@ pub enum Error {
         cause: String,
     },
     /// A stopped process has had the queue's lock for too long.
-    #[error("the queue's lock `{}` is held by a process that does not move", .0.display())]
+    #[error("the queue's lock `{}` is held by a process that is stopped or stuck", .0.display())]
     LockStuck(PathBuf),
 }
 

@@ -31,7 +31,7 @@ impl Guard {
         let restored = queue.lock(LOCK_TIMEOUT).and_then(|lock| self.own.restore(&lock));
         let has_warned = std::mem::replace(&mut self.is_missing, restored.is_err());
         let what = format!(
-            "something deleted the ticket of `{}` from `{}`",
+            "something deleted the queue's record of `{}` from `{}`",
             self.own.ticket.owner.label,
             queue.path().display()
         );

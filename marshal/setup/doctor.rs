@@ -123,8 +123,8 @@ fn check_locks(queue: &Queue) -> Result<String> {
     let excludes = probe();
     let _ = scratch.remove_tree();
     match excludes {
-        Ok(true) => Ok("file locks exclude, and FIFOs work".to_owned()),
-        Ok(false) => Err(unfit_state_folder("a lock lets a second taker in".to_owned())),
+        Ok(true) => Ok("file locks and FIFOs work".to_owned()),
+        Ok(false) => Err(unfit_state_folder("two processes can hold one file lock at once".to_owned())),
         Err(cause) => Err(unfit_state_folder(format!("cannot lock a file or make a FIFO: {cause}"))),
     }
 }
@@ -151,7 +151,7 @@ fn check_records(queue: &Queue) -> Result<String> {
             Err(problem.help("`cargo marshal clean` removes the records of finished jobs"))
         }
         Some(problem) => Err(problem),
-        None => Ok("the ledger, gates and jobs can be read".to_owned()),
+        None => Ok("the records of budgets, closed resources and jobs can be read".to_owned()),
     }
 }
 
@@ -160,7 +160,7 @@ fn check_config(loaded: Result<Config>) -> Result<String> {
     let project = if let Project::File(path) = &config.project { Some(path) } else { None };
     let files: Vec<String> = project.into_iter().chain(&config.user_file).map(with_tilde).collect();
     Ok(if files.is_empty() {
-        "there is no marshal.toml, so built-in steps serve".to_owned()
+        "there is no marshal.toml, so the built-in steps apply".to_owned()
     } else {
         files.join(" and ")
     })

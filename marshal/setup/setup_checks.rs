@@ -66,7 +66,7 @@ fn check_shims(tools: &[String]) -> Result<String> {
     if link::is_off() {
         return Err(Problem::new("MARSHAL_SHIM is off").help("unset it"));
     }
-    Ok(format!("it stands before {}", real.join(", ")))
+    Ok(format!("it comes before {}", real.join(", ")))
 }
 
 /// Explains why the first `program` on `PATH` is not its shim in `folder`.

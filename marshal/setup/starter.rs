@@ -146,7 +146,7 @@ fn write_npm_steps(text: &mut String, used_names: &mut Vec<String>, package: &Pa
             name.insert_str(0, "npm-");
         }
         let (comment, last_line) = if is_endless(script, body) {
-            (Some("It runs until you stop it, so it holds no slot."), "interactive = true")
+            (Some("It runs until you stop it, so it does not need `build`."), "interactive = true")
         } else {
             (None, "needs = [\"build\"]")
         };

@@ -44,7 +44,7 @@ pub(super) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     let read = || {
         let metadata = path.metadata()?;
         if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-            return Err(io::Error::other("it is no plain file of at most 16 MiB"));
+            return Err(io::Error::other("it is not a plain file of at most 16 MiB"));
         }
         let mut bytes = Vec::new();
         File::open(path)?.read_to_end(&mut bytes).map(|_| bytes)

@@ -60,6 +60,9 @@ pub(crate) fn decide(program: ShimProgram, real: &Path, args: &[OsString]) -> Re
         }
         loaded => loaded?,
     };
+    if config.shim.is_off {
+        return without_needs(&config, command, "the config has `shim = false`");
+    }
     config.declare_build();
     let Some(mut queue_settings) = command.queue_settings(&config) else {
         return without_needs(&config, command, "the rules do not queue it");

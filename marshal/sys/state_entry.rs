@@ -1,7 +1,8 @@
 //! The registry of everything at the top of the state folder.
 //!
 //! A path in that folder can only be made from a [`StateEntry`]. So `doctor`, which checks each entry, and
-//! pruning, which goes by each entry's retention, cannot miss one. `docs/state.md` describes their formats.
+//! pruning, which goes by each entry's retention, cannot miss one.
+//! `docs/internals/formats.md` describes their formats.
 
 /// How marshal uses a file, which decides the permissions that it needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

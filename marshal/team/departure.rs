@@ -90,8 +90,8 @@ impl Departure {
         // A waiter has no debits, and keeps nobody out if the server still lists it.
         let LocalTicket::Held(guard, end) = self.local else { return released };
         let team_result = self.team_result.map_err(|cause| {
-            Problem::new(format!("the team's turn is not handed back yet: {cause}"))
-                .help("it is freed once the server can be reached, and at the latest when its lease lapses")
+            Problem::new(format!("the team's resources are not released yet: {cause}"))
+                .help("they are freed once the server can be reached, and at the latest when the lease ends")
         });
         for result in [guard.release(end).map_err(Problem::from), team_result] {
             match result {

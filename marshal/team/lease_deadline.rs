@@ -40,7 +40,7 @@ impl LeaseDeadline {
         let mut state = self.state();
         if since_boot() < state.safe_until {
             state.safe_until = since_boot();
-            state.failure = Some("the team's server no longer has its ticket".to_owned());
+            state.failure = Some("the team's server has no record of it any more".to_owned());
         }
     }
 

@@ -177,9 +177,8 @@ impl TeamQueue {
 
     fn change<T>(&mut self, change: impl FnOnce(&mut TeamClient) -> Result<T, TeamError>) -> Result<T> {
         change(&mut self.team).map_err(|error| match error {
-            TeamError::Down { .. } if self.team.has_written() => Problem::from(error).help(
-                "it may have been done all the same; look at `cargo marshal status` before you repeat it",
-            ),
+            TeamError::Down { .. } if self.team.has_written() => Problem::from(error)
+                .help("it may have taken effect anyway; look at `cargo marshal status` before you repeat it"),
             _ => error.into(),
         })
     }

@@ -18,7 +18,8 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) const HOW_TO_SET: &str = "set MARSHAL_TEAM_URL, or `team.url` in your own ~/.config/marshal/marshal.toml, to the team's PostgreSQL";
+    pub(crate) const HOW_TO_SET: &str =
+        "set MARSHAL_TEAM_URL, or `team.url` in ~/.config/marshal/marshal.toml, to the team's PostgreSQL";
 
     pub(crate) fn new(url: String, lease: Lease) -> Self {
         Self { url, lease }

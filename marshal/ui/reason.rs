@@ -37,7 +37,7 @@ pub(crate) fn sentence(blocked: &WaitReason) -> String {
         WaitReason::Held { resource, by } => format!("`{resource}` is held by {}", party(by)),
         WaitReason::LockStuck { pid: None, .. } => "a stopped process has the queue's lock".to_owned(),
         WaitReason::LockStuck { pid: Some(pid), .. } => {
-            format!("pid {pid} has the queue's lock, and does not move")
+            format!("pid {pid} has the queue's lock, and is stopped or stuck")
         }
         WaitReason::ServerDown { resource, server, cause } => {
             format!("`{resource}` is on the team's server {server}, which does not answer: {cause}")
@@ -57,10 +57,10 @@ pub(crate) fn sentence(blocked: &WaitReason) -> String {
             )
         }
         WaitReason::Behind { resource, by } => {
-            format!("`{resource}` is kept for an earlier waiter, {}", party(by))
+            format!("`{resource}` is reserved for an earlier run, {}", party(by))
         }
         WaitReason::Cycle { resource, by, inside } if by.id == inside.id => {
-            format!("`{resource}` is held by {}, which is waiting for this very run", party(by))
+            format!("`{resource}` is held by {}, which is itself waiting for this run", party(by))
         }
         WaitReason::Cycle { resource, by, inside } => format!(
             "`{resource}` is held by {}, which waits in a cycle for {}, the run that this one is inside",
@@ -85,23 +85,25 @@ pub(crate) fn held_back(blocked: &WaitReason) -> String {
 
 /// Says in a few words what a run waits for, as a row of a table needs.
 pub(crate) fn waiting_for(blocked: &WaitReason) -> String {
+    format!("waiting {}", purpose_of_wait(blocked))
+}
+
+/// Returns the words that follow "waiting" or "waited", such as "for db to open".
+pub(crate) fn purpose_of_wait(blocked: &WaitReason) -> String {
     let resource = blocked.resource();
     match blocked {
-        WaitReason::AwaitingCrates { crates, .. } => {
-            format!("waiting to reuse {}", text::counted(*crates, "crate"))
-        }
-        WaitReason::NoMemory { .. } => "waiting for memory".to_owned(),
-        WaitReason::Closed { .. } => format!("waiting for {resource} to open"),
-        WaitReason::LowFreeSpace { .. } => "waiting for free space".to_owned(),
-        WaitReason::BudgetExhausted { .. } => format!("waiting for {resource} to reset"),
-        WaitReason::LockStuck { .. } | WaitReason::ServerDown { .. } => {
-            format!("waiting for {}", brief(blocked))
-        }
+        WaitReason::AwaitingCrates { crates, .. } => format!("to reuse {}", text::counted(*crates, "crate")),
+        WaitReason::NoMemory { .. } => "for memory".to_owned(),
+        WaitReason::Closed { .. } => format!("for {resource} to open"),
+        WaitReason::LowFreeSpace { .. } => "for free space".to_owned(),
+        WaitReason::BudgetExhausted { .. } => format!("for {resource} to reset"),
+        WaitReason::LockStuck { .. } => "for the queue's lock".to_owned(),
+        WaitReason::ServerDown { .. } => "for the team's server".to_owned(),
         WaitReason::Full { .. }
         | WaitReason::Held { .. }
         | WaitReason::Behind { .. }
         | WaitReason::Cycle { .. }
-        | WaitReason::Unknown { .. } => format!("waiting for {resource}"),
+        | WaitReason::Unknown { .. } => format!("for {resource}"),
     }
 }
 
@@ -110,14 +112,18 @@ pub(crate) fn staleness(cause: &Staleness) -> String {
     let key = |role: &FileRole| if *role == FileRole::Source { "sources" } else { "outputs" };
     match cause {
         Staleness::Forced => "`--force` is given".to_owned(),
-        Staleness::NeverRan => "it has not yet run in this checkout".to_owned(),
-        Staleness::LastRunUnproven => "its last run has not passed, or its files changed under it".to_owned(),
+        Staleness::NeverRan => "it has not yet run in this worktree".to_owned(),
+        Staleness::LastRunUnproven => {
+            "its last run has not passed, or its files changed while it ran".to_owned()
+        }
         Staleness::Definition => "its definition changed".to_owned(),
         Staleness::Arguments => "its arguments changed".to_owned(),
         Staleness::Variable(name) => format!("the variable `{name}` changed"),
-        Staleness::Tool(name) => format!("something that it runs with changed: {name}"),
+        Staleness::Tool(name) => format!("a tool that it uses changed: {name}"),
         Staleness::EarlierStep(name) => format!("`{name}` runs before it, and has no `outputs` to compare"),
-        Staleness::SlotUnknown(name) => format!("that depends on `{name}`, which is known only in its turn"),
+        Staleness::SlotUnknown(name) => {
+            format!("that depends on `{name}`, which is known only when its turn comes")
+        }
         Staleness::Overlapped => "another run of it was going too".to_owned(),
         Staleness::Files(role, changes) if changes.is_empty() => format!("its {} changed", key(role)),
         Staleness::Files(role, changes) => {
@@ -151,7 +157,7 @@ pub(crate) fn refusal(label: &str, blocked: &WaitReason) -> Problem {
         WaitReason::ServerDown { .. } => {
             "wait longer with `--timeout`, or check the server with `cargo marshal doctor`".to_owned()
         }
-        WaitReason::LowFreeSpace { .. } => "free some, or wait longer with `--timeout`".to_owned(),
+        WaitReason::LowFreeSpace { .. } => "free some space, or wait longer with `--timeout`".to_owned(),
         WaitReason::Closed { resource, .. } => {
             format!("wait longer with `--timeout`, or run `cargo marshal open {resource}`")
         }
@@ -163,17 +169,12 @@ pub(crate) fn refusal(label: &str, blocked: &WaitReason) -> Problem {
         }
         WaitReason::Unknown { .. } => UPGRADE.to_owned(),
     };
-    Problem::new(format!("`{}` was not admitted: {}", shortened(label, MAX_LABEL_WIDTH), sentence(blocked)))
-        .help(help)
-}
-
-/// Names the obstacle in a few words that stay true once it has passed, as the history needs.
-pub(crate) fn brief(blocked: &WaitReason) -> String {
-    match blocked {
-        WaitReason::LockStuck { .. } => "the queue's lock".to_owned(),
-        WaitReason::ServerDown { .. } => "the team's server".to_owned(),
-        _ => format!("{} ({})", blocked.resource(), blocked.kind()),
-    }
+    Problem::new(format!(
+        "`{}` did not get its turn: {}",
+        shortened(label, MAX_LABEL_WIDTH),
+        sentence(blocked)
+    ))
+    .help(help)
 }
 
 /// Returns a key that changes only when the reason is worth printing again. Ages are not part of it.
@@ -244,12 +245,12 @@ pub(crate) fn short_result(ending: &Ending) -> (Tone, String) {
         }
         Outcome::Exited => match ending.faults.first().map(|fault| fault.kind) {
             Some(FaultKind::OutputLost) => (Tone::Bad, "output lost".to_owned()),
-            Some(FaultKind::LeaseLost) => (Tone::Bad, "turn lost".to_owned()),
+            Some(FaultKind::LeaseLost) => (Tone::Bad, "lease lost".to_owned()),
             Some(FaultKind::ServiceDown) => (Tone::Bad, "service down".to_owned()),
             Some(FaultKind::Unknown) | None => (Tone::Bad, format!("exit {}", ending.exit_code)),
         },
         Outcome::Signalled(signal) => (Tone::Bad, text::signal(signal)),
-        Outcome::NotAdmitted(_) => (Tone::Caution, "not admitted".to_owned()),
+        Outcome::NotAdmitted(_) => (Tone::Caution, "refused".to_owned()),
         Outcome::NotStarted(_) => (Tone::Bad, "not started".to_owned()),
         Outcome::Cancelled => (Tone::Caution, "cancelled".to_owned()),
         Outcome::Overran => (Tone::Bad, "overran".to_owned()),

@@ -123,7 +123,7 @@ impl<'a> RunView<'a> {
                 self.progress.shell().status(
                     Tone::Good,
                     "Starting",
-                    &format!("{label}, after {} in line", text::duration(waited)),
+                    &format!("{label}, after waiting {}", text::duration(waited)),
                 );
             }
             _ => {}

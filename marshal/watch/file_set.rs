@@ -172,7 +172,7 @@ impl StepGlobs {
 
 fn checkout_to_watch(config: &Config) -> Result<PathBuf> {
     if !config.has_checkout() {
-        return Err(Problem::new("there is no checkout here for `--watch` to watch")
+        return Err(Problem::new("there is no worktree here for `--watch` to watch")
             .help("run it in a git worktree, or in a project with a marshal.toml"));
     }
     let (checkout, project) = (config.checkout(), real_path(config.root()));

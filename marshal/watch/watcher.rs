@@ -16,6 +16,7 @@ use crate::files::parallel;
 use crate::files::snapshot::{FileSnapshot, FileState};
 use crate::model::{Digest, Problem, Result, between};
 use crate::sys::Backoff;
+use crate::tools::npm::package::Manager;
 
 /// A burst of saves is over once nothing has changed for this long.
 const QUIET_PERIOD: Duration = Duration::from_millis(200);
@@ -25,8 +26,6 @@ const MAX_BURST: Duration = Duration::from_secs(5);
 const START_UP: Duration = Duration::from_secs(10);
 /// A larger file is compared by its metadata alone.
 const MAX_HASHED_BYTES: u64 = 4 << 20;
-/// The tools make these files when they first run.
-const LOCK_FILES: [&str; 5] = ["Cargo.lock", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"];
 
 pub(crate) struct Watcher {
     set: FileSet,
@@ -178,7 +177,7 @@ impl Watcher {
             let after = match new {
                 Some(new) if run.includes(new.state.changed_at) => {
                     let is_rewritten = old.is_some_and(|old| old.content == new.content);
-                    let is_first_lock = old.is_none() && LOCK_FILES.iter().any(|name| path.ends_with(name));
+                    let is_first_lock = old.is_none() && is_lock_file(path);
                     if is_rewritten || is_first_lock {
                         continue;
                     }
@@ -212,6 +211,12 @@ impl Watcher {
         }
         (changed, writes)
     }
+}
+
+/// Cargo and the package managers make their lock files when they first run.
+fn is_lock_file(path: &Path) -> bool {
+    let names = Manager::ALL.iter().flat_map(|manager| manager.lock_files());
+    names.chain(&["Cargo.lock"]).any(|name| path.ends_with(name))
 }
 
 /// Returns the files that were added, touched or removed.

@@ -51,7 +51,7 @@ impl TryFrom<String> for CheckoutName {
         let is_valid = text.len() <= MAX_LENGTH
             && text.starts_with(|character: char| character.is_ascii_lowercase())
             && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
-        if is_valid { Ok(Self(text)) } else { Err("this is not the name of a checkout") }
+        if is_valid { Ok(Self(text)) } else { Err("this is not the name of a worktree") }
     }
 }
 

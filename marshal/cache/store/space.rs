@@ -59,7 +59,7 @@ impl Reservation {
             return Err(io::Error::other("it is larger than `cache.max-size`"));
         }
         if free_disk(&store.path).is_some_and(|free| free < bytes.saturating_add(MIN_FREE_BYTES)) {
-            return Err(io::Error::other("the store's disk is nearly full"));
+            return Err(io::Error::other("the cache's disk is nearly full"));
         }
         let incoming = store.path.join("incoming");
         store.make_folder(&incoming)?;

@@ -6,12 +6,6 @@ use clap::{Args, ValueEnum};
 use super::context::Context;
 use crate::model::Result;
 
-pub(super) const EXAMPLES: &str = "\
-Examples:
-  echo 'source <(cargo-marshal completions bash)' >> ~/.bashrc
-  echo 'source <(cargo-marshal completions zsh)' >> ~/.zshrc
-  echo 'cargo-marshal completions fish | source' >> ~/.config/fish/config.fish";
-
 #[derive(Args)]
 pub(super) struct CompletionsArgs {
     /// The shell

@@ -12,18 +12,19 @@ use crate::commands::context::Context;
 use crate::commands::lookup::{self, FoundRun};
 use crate::config::team_server;
 use crate::jobs::id_of;
-use crate::model::{Problem, Result, Seniority, Ticket, TicketId};
+use crate::model::{Problem, Result, Seniority, Ticket, TicketId, WaitReason};
 use crate::queue::Queue;
 use crate::sys::Backoff;
 use crate::sys::wake_pipe::WakeMessage;
 use crate::team::{Server, TeamClient};
+use crate::ui::reason;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Args)]
 pub(crate) struct BumpArgs {
-    /// A run's id, or a step's name for its newest run in this checkout
+    /// A run's id, or a step's name for its newest run in this worktree
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     id: OsString,
 }
@@ -60,15 +61,25 @@ pub(crate) fn bump(context: &Context, word: &OsStr) -> Result<Reply> {
         }
         if let Some(before) = queue.seniority_of(id)? {
             move_to_front(&queue, id, before)?;
-            moved.push(id.to_string());
+            moved.push(id);
         }
     }
     if moved.is_empty() {
-        return Err(Problem::new(format!(
-            "`{name}` neither waits in line nor is paced, so nothing is ahead of it"
-        )));
+        return Err(Problem::new(format!("`{name}` is not waiting for anything, so nothing is ahead of it"))
+            .help(lookup::NAME_BY_ID));
     }
-    Ok(Reply::done("Bumped", format!("{} to the front", moved.join(" and "))))
+    let ids: Vec<String> = moved.iter().map(TicketId::to_string).collect();
+    let caveat = match remaining_obstacle(&queue, &moved)? {
+        Some(obstacle) => format!(", where it still waits: {}", reason::sentence(&obstacle)),
+        None => String::new(),
+    };
+    Ok(Reply::done("Bumped", format!("{} to the front{caveat}", ids.join(" and "))))
+}
+
+/// The front of the queue is still behind the holders, which a user who bumps a run may not expect.
+fn remaining_obstacle(queue: &Queue, tickets: &[TicketId]) -> Result<Option<WaitReason>> {
+    let waiters = queue.inspect()?.waiters.into_iter();
+    Ok(waiters.filter(|waiter| tickets.contains(&waiter.ticket.id())).find_map(|waiter| waiter.blocked))
 }
 
 fn move_to_front(queue: &Queue, id: TicketId, before: Seniority) -> Result<()> {
@@ -80,8 +91,8 @@ fn move_to_front(queue: &Queue, id: TicketId, before: Seniority) -> Result<()> {
     let mut retry = Backoff::fixed(POLL_INTERVAL).within(ANSWER_TIMEOUT);
     while queue.seniority_of(id)? == Some(before) {
         if !retry.sleep() {
-            return Err(Problem::new(format!("`{id}` was asked to move to the front, and has not"))
-                .help("its process is stopped, or is of a release that has no `bump`"));
+            return Err(Problem::new(format!("`{id}` did not move to the front when asked"))
+                .help("its process is stopped, or is an older marshal that has no `bump`"));
         }
     }
     Ok(())

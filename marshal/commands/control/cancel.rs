@@ -27,11 +27,11 @@ const TEAM_POLL_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct CancelArgs {
-    /// A run's id, a job's folder, or a step's name for its newest run in this checkout
+    /// A run's id, a job's folder, or a step's name for its newest run in this worktree
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     id: Option<OsString>,
 
-    /// End every run of this checkout
+    /// End every run of this worktree
     #[arg(long)]
     all: bool,
 
@@ -110,8 +110,8 @@ fn end_team_run(prefix: &str) -> Result<Option<String>> {
     let mut retry = Backoff::fixed(TEAM_POLL_INTERVAL).within(first.lease + GRACE_PERIOD);
     while team.runs()?.iter().any(|live| matches.iter().any(|ticket| ticket.id == live.id)) {
         if !retry.sleep() {
-            return Err(Problem::new(format!("`{}` was asked to end, and has not", first.run_id))
-                .help("it may still be cleaning up; `cargo marshal status` shows whose it is"));
+            return Err(Problem::new(format!("`{}` has not ended yet", first.run_id))
+                .help("it may still be cleaning up; `cargo marshal status` shows its state"));
         }
     }
     Ok(Some(first.run_id.clone()))

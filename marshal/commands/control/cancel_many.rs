@@ -47,7 +47,7 @@ pub(super) fn in_this_checkout(shell: Shell) -> Result<()> {
         targets.retain(|target| target.run != enclosing.run_key());
     }
     if targets.is_empty() {
-        shell.note("this checkout has no runs");
+        shell.note("this worktree has no runs");
     }
     end_all(shell, &queue, targets)
 }

@@ -125,6 +125,6 @@ fn holders_of_run(queue: &Queue, id: TicketId) -> Result<Vec<Ticket>> {
 }
 
 fn has_not_ended(id: impl Display) -> Problem {
-    Problem::new(format!("`{id}` was asked to end, and has not"))
-        .help("its process is stopped, or it is another program that took a slot")
+    Problem::new(format!("`{id}` has not ended yet"))
+        .help("its process is stopped, or it is another program that uses marshal's library")
 }

@@ -23,7 +23,7 @@ const LONGEST_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub(crate) struct PauseArgs {
-    /// A run's id, or a step's name for its newest run in this checkout
+    /// A run's id, or a step's name for its newest run in this worktree
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     id: OsString,
 }
@@ -51,7 +51,7 @@ pub(crate) fn pause(context: &Context, word: &OsStr) -> Result<Reply> {
     let run = LiveRun::find(context, word)?;
     let tickets = run.tickets()?;
     if run.is_paused() || paused_around(&run.queue, &tickets).is_some() {
-        return Ok(Reply::Needless(format!("run {} is paused already", run.id)));
+        return Ok(Reply::Needless(format!("run {} is already paused", run.id)));
     }
     let ancestors = inherited_ancestors();
     if tickets.iter().any(|ticket| ancestors.contains(&ticket.id())) {
@@ -128,7 +128,8 @@ impl LiveRun {
             // request withdraws it, since a run acts only on the last one.
             self.send(if message == WakeMessage::Pause { WakeMessage::Resume } else { WakeMessage::Pause })?;
             return Err(Problem::new(format!("run {} does not answer", self.id)).help(
-                "after Ctrl-Z, use `fg` first; otherwise its marshal was killed, or it is another program that took a slot",
+                "after Ctrl-Z, use `fg` first; otherwise its marshal was killed, or it is another \
+                 program that uses marshal's library",
             ));
         }
         Ok(())

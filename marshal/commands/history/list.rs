@@ -158,7 +158,11 @@ fn print_history(shell: Shell, reply: &HistoryReply) -> Result<()> {
             plain(size_or_dash(run.peak_bytes)),
         ]);
         if let Some(blocked) = &run.blocked {
-            recent.remark(SHORT_ID_LENGTH + 2, Tone::Faint, format!("waited for {}", reason::brief(blocked)));
+            recent.remark(
+                SHORT_ID_LENGTH + 2,
+                Tone::Faint,
+                format!("waited {}", reason::purpose_of_wait(blocked)),
+            );
         }
     }
     let [columns @ .., _] = TOTALS_HEADINGS;

@@ -156,7 +156,7 @@ impl Timeline<'_> {
         let used = run.cpu_ms.zip(run.peak_bytes).map(|(cpu, peak)| {
             format!("{} of CPU time, and at most {} of memory", text::milliseconds(cpu), text::size(peak))
         });
-        let cause = run.blocked.as_ref().map(reason::brief);
+        let cause = run.blocked.as_ref().map(|cause| format!("waited {}", reason::purpose_of_wait(cause)));
         let lines = [title(run), with_tilde(&run.cwd), text::local_time(run.queued, "%F %T"), times];
         lines.iter().chain(&used).chain(&cause).map(|line| escaped(line)).collect::<Vec<_>>().join("&#10;")
     }

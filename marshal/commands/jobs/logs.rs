@@ -16,11 +16,11 @@ use crate::queue::Queue;
 
 #[derive(Args)]
 pub(crate) struct LogsArgs {
-    /// A job's id or folder, or a step's name for its newest run in this checkout
+    /// A job's id or folder, or a step's name for its newest run in this worktree
     #[arg(add = ArgValueCandidates::new(candidates::jobs))]
     job: OsString,
 
-    /// Go on printing until the job ends
+    /// Keep printing until the job ends
     #[arg(short, long)]
     follow: bool,
 

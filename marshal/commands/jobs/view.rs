@@ -81,7 +81,7 @@ impl JobView {
             }
             (State::Dead, _) if job.command_alive => {
                 let problem = Problem::new(format!(
-                    "job {id} is dead: its supervisor is gone, but its command still runs"
+                    "job {id} is dead: the marshal that ran it is gone, but its command still runs"
                 ));
                 let help =
                     format!("watch it with `cargo marshal logs --follow {id}`, or end it with `cancel`");
@@ -89,16 +89,18 @@ impl JobView {
             }
             (State::Dead, _) => {
                 let problem = Problem::new(format!(
-                    "job {id} is dead: its supervisor and its command are gone, with no result recorded"
+                    "job {id} is dead: its marshal and its command are gone, with no result recorded"
                 ));
-                shell.error(&problem.help(format!("see how far it came with `cargo marshal logs {id}`")));
+                shell.error(&problem.help(format!("see how far it got with `cargo marshal logs {id}`")));
             }
             (State::Unknown, _) => {
                 let problem = Problem::new(format!("job {id} is in a state unknown to this release"));
                 shell.error(&problem.help(reason::UPGRADE));
             }
-            (state, _) => shell
-                .note(&format!("the job is still {}; go on with `cargo marshal wait {id}`", state.name())),
+            (state, _) => shell.note(&format!(
+                "the job is still {}; keep waiting with `cargo marshal wait {id}`",
+                state.name()
+            )),
         }
     }
 
@@ -120,7 +122,7 @@ impl JobView {
         if job.is_stale() && !std::mem::replace(&mut self.was_stale, true) {
             let silence = text::age(job.status.heartbeat);
             self.progress.shell().warn(&Problem::new(format!(
-                "the job is stale: its supervisor lives, but has been silent for {silence}"
+                "the job is stale: its marshal is alive, but has been silent for {silence}"
             )));
         }
         match (job.is_paused(), self.progress.is_paused()) {

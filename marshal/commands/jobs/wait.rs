@@ -30,11 +30,11 @@ use crate::ui::{self, Shell};
 
 #[derive(Args)]
 pub(crate) struct WaitArgs {
-    /// A job's id or folder, or a step's name for its newest run in this checkout
+    /// A job's id or folder, or a step's name for its newest run in this worktree
     #[arg(required_unless_present = "all", add = ArgValueCandidates::new(candidates::jobs))]
     job: Option<OsString>,
 
-    /// Wait for every job of this checkout, and exit with the first failure's code
+    /// Wait for every job of this worktree, and exit with the first failure's code
     #[arg(long, conflicts_with = "job")]
     all: bool,
 
@@ -55,7 +55,7 @@ impl WaitArgs {
             None => find_unreported_jobs(&queue)?,
         };
         if pinned.is_empty() {
-            shell.note("this checkout has no job to wait for");
+            shell.note("this worktree has no job to wait for");
         }
         let limit = FollowLimit::Total(TimeLimit::new(self.timeout));
         let mut jobs = Vec::new();
@@ -187,7 +187,7 @@ fn print_caveats(shell: Shell, WaitReply { job, outdated, is_from_elsewhere }: &
     }
     if *outdated == Some(true) {
         let problem = Problem::new(format!(
-            "the checkout has changed since {} started, so its result may be for other code",
+            "the worktree has changed since {} started, so its result may be for other code",
             title(job.id, &job.label)
         ));
         shell.warn(&problem.help("run it again with `cargo marshal run --share`"));

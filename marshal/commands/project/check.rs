@@ -125,7 +125,7 @@ fn file_of_each_key<S: Serializer>(keys: &[(ResourceKey, Origin)], serializer: S
 
 fn print_settings(shell: Shell, reply: &CheckReply) -> Result<()> {
     let source = |origin: &Origin| faint(origin.file().map_or_else(|| "built in".to_owned(), with_tilde));
-    let mut table = Table::with_headings(&["RESOURCE", "KEY", "HERE", "SET BY"]);
+    let mut table = Table::with_headings(&["RESOURCE", "KEY", "VALUE", "SET BY"]);
     for settings in &reply.resources {
         let name = &settings.resource.name;
         for (index, (key, origin)) in settings.set_by.iter().enumerate() {
@@ -146,7 +146,7 @@ fn print_settings(shell: Shell, reply: &CheckReply) -> Result<()> {
             ]);
         }
     }
-    table.row([plain(""), plain("cpus"), plain(reply.cpus.to_string()), source(&reply.cpus_set_by)]);
+    table.row([faint("(machine)"), plain("cpus"), plain(reply.cpus.to_string()), source(&reply.cpus_set_by)]);
     shell.print(&table.render(shell.out, 0))?;
 
     let count = text::counted(reply.step_count, "step");

@@ -15,7 +15,7 @@ use crate::ui::Tone;
 
 #[derive(Args)]
 pub(crate) struct InitArgs {
-    /// Start from a template, and not from what is in the project
+    /// Start from a template, instead of from what is in the project
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(TEMPLATES.map(|(name, _)| name)))]
     template: Option<String>,
 

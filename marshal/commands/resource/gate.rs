@@ -23,7 +23,7 @@ pub(crate) struct CloseArgs {
     #[arg(long = "for", value_name = "TIME", value_parser = value::positive_minutes_or_duration)]
     length: Option<Duration>,
 
-    /// What waiters are told
+    /// The reason that waiting runs are given
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
 }

@@ -60,7 +60,7 @@ fn spend(context: &Context, name: &str, amount: Amount) -> Result<Spent> {
     let config = context.load_config()?;
     let (resource, limits) = find_resource(&config, name)?;
     if !limits.is_budget() {
-        let message = format!("`{name}` is not a resource with `windows`, so there is no budget to debit");
+        let message = format!("`{name}` is not a resource with `windows`, so there is no budget to charge");
         let budgets = config.resources.iter().filter(|resource| resource.is_budget());
         return Err(Problem::new(message).suggest(name, budgets.map(|resource| resource.name.as_str())));
     }

@@ -105,7 +105,7 @@ impl FollowedRun<'_> {
                 Submitted::Follow(attached) => attached,
                 Submitted::Second(attached) => {
                     let problem = Problem::new(
-                        "an identical job still runs, but the checkout has changed since, so this is a new one",
+                        "an identical job still runs, but the worktree has changed since, so this is a new one",
                     );
                     shell.warn(&problem.help("`cargo marshal status` shows both"));
                     attached
@@ -147,7 +147,7 @@ impl FollowedRun<'_> {
                 FollowMode::Durable => view.conclude(&job, Some(signal)),
                 FollowMode::Shared => view
                     .close(Some(signal))
-                    .note("the job is left to go on; run the same command again for its result"),
+                    .note("the job goes on; run the same command again for its result"),
             }
             signals::die_by(signal);
             return Ok(Some(job.exit_code()));
@@ -161,7 +161,7 @@ impl FollowedRun<'_> {
         let ending = job.status.ending.as_ref();
         if has_joined && (job.state == State::Dead || ending.is_some_and(Ending::was_not_admitted)) {
             drop(view);
-            shell.note("the job that this run had joined has come to nothing, so it asks again");
+            shell.note("the job that this run had joined ended without a result, so it starts again");
             return Ok(None);
         }
         if let Some(lines) = self.tail {
@@ -230,7 +230,7 @@ pub(super) fn print_refusal_as_json(shell: Shell, format: &Format, ending: &Endi
 /// Says which job is followed, and what becomes of it if this command ends.
 fn describe(attached: &FollowedJob, sandbox_warning: Option<&Problem>) -> String {
     let remark = if attached.is_joined() && !attached.job.is_in_flight() {
-        "which did the same on these same files, and whose result nobody has had"
+        "which did the same work on the same files, and whose result nobody has received"
     } else if attached.is_joined() {
         "which does the same, and goes on if this command ends"
     } else if sandbox_warning.is_some() {
@@ -246,9 +246,8 @@ fn sandbox_warning() -> Option<Problem> {
     if !platform::is_in_passing_namespace() {
         return None;
     }
-    let problem = Problem::new(
-        "this runs in a sandbox, and the job will die with the command that the sandbox was made for",
-    );
+    let problem =
+        Problem::new("this runs in a sandbox, and the job will die when the sandboxed command ends");
     Some(problem.help("wait for it within that command, as `cargo marshal run --share` does"))
 }
 

@@ -24,19 +24,6 @@ use crate::tools::git;
 use crate::ui::Tone;
 use crate::worktrees::Access;
 
-pub(crate) const EXAMPLES: &str = "\
-Examples:
-  cargo marshal run clippy test                        Two steps, in this order
-  cargo marshal run release version=1.4.0              Give a step a value
-  cargo marshal run --watch --affected test            Test what has changed, on every save
-  cargo marshal run test -- --lib parser               Pass arguments to a step
-  cargo marshal run --dry-run ci                       Show what would run, wait or be skipped
-  cargo marshal run --resource gpu --capacity 2 -- ./train
-  cargo marshal run --detach test                      Print a job's id, and return
-  cargo marshal run --share --tail 40 test             Safe to repeat, with a short answer
-
-A bare number of time is minutes; 90s and 2h work too.";
-
 #[derive(Args)]
 pub(crate) struct RunArgs {
     /// Steps to run, in this order, each followed by its NAME=VALUE parameters
@@ -46,19 +33,19 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     needs: NeedFlags,
 
-    /// The longest wait in line [default: 60]
+    /// The longest wait in the queue, as in 90s or 2h [default: 60m]
     #[arg(long, visible_alias = "max-wait", value_name = "TIME", value_parser = value::minutes_or_duration)]
     timeout: Option<Duration>,
 
-    /// Start now or not at all
+    /// Start now, or exit 4
     #[arg(long, conflicts_with = "timeout")]
     no_wait: bool,
 
-    /// The longest run, not counting the wait
+    /// End the command after this long, as in 20m
     #[arg(long, value_name = "TIME", value_parser = value::positive_minutes_or_duration)]
     max_run: Option<Duration>,
 
-    /// What others see it as [default: the step or the command]
+    /// The name that others see for the run [default: the step or the command]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     label: Option<OsString>,
 
@@ -66,7 +53,7 @@ pub(crate) struct RunArgs {
     #[arg(long)]
     keep_going: bool,
 
-    /// After a failure, end the steps that still run
+    /// After a failure, cancel the steps that are still running
     #[arg(long, conflicts_with = "keep_going")]
     fail_fast: bool,
 
@@ -74,11 +61,11 @@ pub(crate) struct RunArgs {
     #[arg(long)]
     force: bool,
 
-    /// Run again whenever the steps' sources change, or with none the checkout's files
+    /// Run again whenever the steps' files change
     #[arg(long, conflicts_with_all = ["dry_run", "detach", "durable", "share", "tail"])]
     watch: bool,
 
-    /// Narrow cargo steps to the packages that differ from REV, and their dependents [default: the merge base]
+    /// Narrow cargo steps to the packages that have changed since REV [default: the merge base]
     #[arg(long, value_name = "REV", num_args = 0..=1, require_equals = true, conflicts_with = "resources")]
     affected: Option<Option<String>>,
 
@@ -90,19 +77,19 @@ pub(crate) struct RunArgs {
     #[arg(long)]
     dry_run: bool,
 
-    /// Run it as a job: print the job's id, and return at once
+    /// Start a job in the background, and print its id
     #[arg(long)]
     detach: bool,
 
-    /// Run it as a job and follow that; a retry joins the job if it is still queued
+    /// Start a job and follow it; a retry keeps its place in the queue
     #[arg(long, conflicts_with = "detach")]
     durable: bool,
 
-    /// Like --durable, and safe to repeat: join an identical run if its answer would be the same
+    /// Start a job and follow it, or join an identical one; always safe to repeat
     #[arg(long, conflicts_with_all = ["detach", "durable"])]
     share: bool,
 
-    /// Print only the last N lines, the verdict and the path of the whole log
+    /// Print only the last N lines, the result and the path of the full log
     #[arg(long, value_name = "N", conflicts_with = "detach")]
     tail: Option<u64>,
 
@@ -110,7 +97,7 @@ pub(crate) struct RunArgs {
     #[arg(long)]
     json: bool,
 
-    /// Arguments for the step, or with --resource the command
+    /// More arguments for the step, or the command to run with --resource
     #[arg(last = true, value_name = "ARGS")]
     rest: Vec<OsString>,
 }

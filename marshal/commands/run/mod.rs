@@ -9,6 +9,6 @@ mod report;
 mod watch;
 mod why;
 
-pub(super) use command::{EXAMPLES, RunArgs};
+pub(super) use command::RunArgs;
 pub(super) use foreground::{run_in_foreground, watch_clean_up};
 pub(super) use why::WhyArgs;

@@ -16,7 +16,7 @@ pub(super) struct NeedFlags {
     #[arg(long, value_name = "N", value_parser = value::capacity, requires = "resources")]
     pub(super) capacity: Option<DeclaredCapacity>,
 
-    /// Each point is a minute's head start in line
+    /// Each point is a minute's head start in the queue
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub(super) priority: Option<i32>,
 }

@@ -86,8 +86,7 @@ fn start_watching(
 ) -> io::Result<(WatchThread, io::PipeReader)> {
     let (change_pipe, writer) = io::pipe()?;
     let warn = move |file: &Path| {
-        let message =
-            format!("every run writes `{}`, so that will no longer start another", shown(file, &here));
+        let message = format!("every run writes `{}`, so changes to it are now ignored", shown(file, &here));
         shell.warn(&Problem::new(message).help("list it in the step's `outputs`, or have git ignore it"));
     };
     let thread = signals::spawn_with_signals_blocked(move || {

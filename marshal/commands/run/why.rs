@@ -42,7 +42,7 @@ impl WhyArgs {
             Some(name) => {
                 if let Some(word) = self.values.iter().find(|word| !word.contains('=')) {
                     return Err(Problem::new(format!(
-                        "`why` takes one step, and `{word}` is no `NAME=VALUE`"
+                        "`why` takes one step, and `{word}` is not a `NAME=VALUE`"
                     )));
                 }
                 let words = [std::slice::from_ref(name), &self.values].concat();

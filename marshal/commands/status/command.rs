@@ -18,7 +18,7 @@ const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub(crate) struct StatusArgs {
-    /// Show this resource alone
+    /// Show only this resource
     #[arg(long, value_name = "NAME", add = ArgValueCandidates::new(candidates::resources))]
     resource: Option<String>,
 

@@ -90,7 +90,7 @@ fn budget_table(windows: &[WindowStatus]) -> Table {
             bars::draw(Some(share), BUDGET_BAR_WIDTH, Duration::ZERO),
         );
         let resets = resets.map_or_else(
-            || "opens at its first debit".to_owned(),
+            || "starts when something is spent".to_owned(),
             |resets| format!("resets {}", text::upcoming(resets)),
         );
         table.row([plain(every), bar, plain(format!("{spent} of {limit}")), faint(resets)]);

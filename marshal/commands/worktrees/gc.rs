@@ -96,7 +96,7 @@ impl GcArgs {
             && plan.falls_short
         {
             shell.note(&format!(
-                "all the build output that can go leaves less than {} free",
+                "removing all unused build output leaves less than {} free",
                 text::size(wanted)
             ));
         }
@@ -165,7 +165,7 @@ fn print_plan(shell: Shell, reply: &GcReply) -> Result<()> {
     if reply.cache_entries > 0 {
         let entries = text::counted(reply.cache_entries, "result");
         let size = text::size(reply.cache_bytes);
-        table.row([plain("remove"), plain(size), faint(entries), plain("the store of compiled crates")]);
+        table.row([plain("remove"), plain(size), faint(entries), plain("the crate cache")]);
     }
     for kept in &reply.kept {
         table.row([faint("keep"), plain(""), faint(why_kept(&kept.because)), plain(with_tilde(&kept.path))]);
@@ -184,6 +184,6 @@ fn why_kept(because: &KeptBecause) -> String {
         KeptBecause::Process { pid } => format!("pid {pid} is using it"),
         KeptBecause::Run => "its worktree has a run".to_owned(),
         KeptBecause::BuiltMeanwhile => "it has just been built".to_owned(),
-        KeptBecause::Unconfirmed => "only sandboxes used it; run gc there".to_owned(),
+        KeptBecause::Unconfirmed => "only sandboxes have used it; run `gc` in it".to_owned(),
     }
 }

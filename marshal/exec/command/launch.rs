@@ -148,9 +148,9 @@ impl Launch<'_> {
         if !self.step.links.clean_up.is_empty() {
             self.guard.hold_lease_for_process(watcher.pid);
         }
-        watcher
-            .watch(self.index, self.slots.clone(), self.guard.id(), command)
-            .map_err(|cause| Problem::new(format!("cannot watch over the clean-up steps: {cause}")))
+        watcher.watch(self.index, self.slots.clone(), self.guard.id(), command).map_err(|cause| {
+            Problem::new(format!("cannot start the process that guards the clean-up steps: {cause}"))
+        })
     }
 }
 

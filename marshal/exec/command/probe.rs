@@ -123,11 +123,9 @@ impl EarlyProbe {
         };
         if has_passed {
             let problem = Problem::new(format!(
-                "its {what} passed before the service started, so a stranger would answer"
+                "its {what} passed before the service started, so another program is answering"
             ));
-            return Err(
-                problem.help("end what answers it, or give it a probe that only this service can pass")
-            );
+            return Err(problem.help("end that program, or use a check that only this service can pass"));
         }
         Ok(!is_waiting || Moment::now() >= self.deadline)
     }

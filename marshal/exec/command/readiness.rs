@@ -62,7 +62,7 @@ impl ReadyWatch {
             Some(Probe::Port(port)) => match value::port(&launch.fill(port)).map_err(Problem::new)? {
                 port if is_open(port) => {
                     let problem = Problem::new(format!(
-                        "port {port} was open before the service started, so a stranger would answer"
+                        "port {port} was open before the service started, so another program is answering"
                     ));
                     return Err(problem.help("end what listens there, or give each worktree a port of its own with a resource that has `ports`"));
                 }
@@ -137,7 +137,7 @@ impl ReadyWatch {
             ProbeState::Port(port) if is_open(*port) => return Ok(true),
             ProbeState::Port(_) => "its port did not open",
             ProbeState::Url(probe) => {
-                probe.try_again().map_err(|cause| format!("its `ready.url` cannot be asked: {cause}"))?;
+                probe.try_again().map_err(|cause| format!("its `ready.url` cannot be requested: {cause}"))?;
                 "its `ready.url` did not answer with a success or a redirect"
             }
             ProbeState::Log(..) => "it did not print the text",

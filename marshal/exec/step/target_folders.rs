@@ -14,7 +14,7 @@ pub(super) fn take_over(step: &Step, ticket: TicketId, run: &mut RunContext) -> 
             && step.target_use == TargetUse::RunsPrograms
         {
             let problem = Problem::new(format!(
-                "what {} built into {} is removed, so it cannot be taken for this checkout's",
+                "what {} built into {} is removed, so it cannot be taken for this worktree's",
                 with_tilde(other),
                 with_tilde(target.folder())
             ));

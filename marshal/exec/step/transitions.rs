@@ -313,7 +313,10 @@ impl StepRun<'_> {
 
     fn lost_lease(&self, context: &StepContext) -> Option<Problem> {
         let cause = leases::first_loss(&self.slot, context)?.cause;
-        Some(Problem::new(format!("`{}` is not started, since its turn is lost: {cause}", self.step.label)))
+        Some(Problem::new(format!(
+            "`{}` is not started, since the run lost its lease: {cause}",
+            self.step.label
+        )))
     }
 
     fn watch(&mut self, mut running: Box<Running>, context: &mut StepContext) -> Stage {

@@ -98,7 +98,7 @@ pub(super) fn glob_set<'a>(globs: impl Iterator<Item = &'a String>) -> Result<Gl
 
 fn compile(glob: &str) -> Result<Glob, String> {
     let built = GlobBuilder::new(glob).literal_separator(true).build();
-    built.map_err(|error| format!("this is no glob: {}", error.kind()))
+    built.map_err(|error| format!("this is not a valid glob: {}", error.kind()))
 }
 
 #[cfg(test)]

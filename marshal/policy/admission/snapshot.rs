@@ -130,6 +130,6 @@ impl InLine {
 
 impl DamagedHolder {
     pub(crate) fn party(&self, now: Clocks) -> Party {
-        Party::unknown(self.id.clone(), "a live run whose ticket is damaged".to_owned(), now.wall)
+        Party::unknown(self.id.clone(), "a live run whose record is damaged".to_owned(), now.wall)
     }
 }

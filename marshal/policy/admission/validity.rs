@@ -57,7 +57,7 @@ pub(crate) fn check_need(need: &Need) -> Result<(), String> {
         return Err(format!("{units}{bytes} of `{name}` can never fit its capacity of {capacity}{bytes}"));
     }
     if limits.exclusive && limits.capacity.is_none() && units > 1 {
-        return Err(format!("{units} of `{name}` can never fit: it is exclusive, so there is 1"));
+        return Err(format!("{units} of `{name}` can never fit, since an exclusive resource has only 1"));
     }
     if limits.windows.iter().any(|window| window.period.every_ms <= 0) {
         return Err(format!("a window of `{name}` must last at least a millisecond"));

@@ -203,7 +203,7 @@ impl SharedTarget {
     ) -> Result<()> {
         for (name, fingerprint) in profiles.iter().flat_map(|profile| fingerprints(profile)) {
             if self.crates.contains(&name) && is_suspect(&name, &fingerprint) {
-                tracing::debug!(fingerprint = %fingerprint.display(), "removing a build that may be another checkout's");
+                tracing::debug!(fingerprint = %fingerprint.display(), "removing a build that may be another worktree's");
                 check_removal(&fingerprint, fs::remove_dir_all(&fingerprint))?;
             }
         }
@@ -261,7 +261,7 @@ fn resource(folder: &Path) -> Resource {
 fn check_removal(path: &Path, result: io::Result<()>) -> Result<()> {
     match result {
         Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Problem::cannot("remove", path, cause)
-            .help("it may be another checkout's build; remove it, or run `cargo clean`")),
+            .help("it may be another worktree's build; remove it, or run `cargo clean`")),
         _ => Ok(()),
     }
 }

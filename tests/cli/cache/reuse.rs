@@ -128,7 +128,7 @@ fn warnings_and_artifacts_reach_cargo_with_this_worktrees_paths() {
 #[test]
 fn explain_names_only_the_crates_with_a_reason_of_their_own() {
     let world = Siblings::new("a b");
-    world.run("cache explain").exits(1).says("no recent run in this checkout");
+    world.run("cache explain").exits(1).says("no recent run in this worktree");
     world.run("cache explain 12345678").exits(1).says("there is no run `12345678`");
     world.app("a");
     world.append("../b/own/src/lib.rs", "pub fn more() {}");
@@ -139,7 +139,7 @@ fn explain_names_only_the_crates_with_a_reason_of_their_own() {
     world
         .passes_in("a", "marshal cache explain app")
         .shows("top (build script)")
-        .shows("the store has no build");
+        .shows("the cache has no build");
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn only_the_users_own_file_sets_the_size_of_the_store() {
 fn init_turns_reuse_on() {
     let world = World::new();
     world.package("", "");
-    world.run("cache").passes().says("`warm-start` is not on");
+    world.run("cache").passes().says("`warm-start` is off");
     world.run("init").passes();
     assert_eq!(world.json("cache")["enabled"], true);
 }

@@ -25,7 +25,7 @@ fn grants_and_refusals_are_recorded_with_their_reasons_and_times() {
     }
     let busy = history["steps"].as_array().unwrap().iter().find(|step| step["label"] == "busy").unwrap();
     assert_eq!([&busy["runs"], &busy["failed"], &busy["refused"]], [2, 1, 1]);
-    world.run("history").passes().shows("not admitted").shows("exit 2").shows("r (no-capacity)");
+    world.run("history").passes().shows("refused").shows("exit 2").shows("waited for r");
     assert_eq!(world.json("history --resource other")["runs"], json!([]));
     assert_eq!(each(&world.json("history --limit 1")["runs"], "granted"), json!([false]));
 }

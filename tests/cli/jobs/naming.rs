@@ -7,7 +7,7 @@ fn a_steps_name_means_its_newest_run_in_this_checkout() {
     let world = World::with_test_step();
     world.sh("git worktree add -q ../other && printf bad > ../other/code && mkdir sub").finish().passes();
     let run_in_other = |line| world.marshal(line).current_dir(world.path("../other")).finish();
-    world.run("wait test").exits(1).says("has not run in this checkout");
+    world.run("wait test").exits(1).says("has not run in this worktree").says("by the id");
     world.release("one bad");
     world.detach("test");
     run_in_other("run --detach test").passes();
@@ -33,11 +33,11 @@ fn a_newer_run_in_the_foreground_is_not_passed_over() {
     world.write("code", "bad");
     let mut run = world.start("run e2e");
     world.began("bad");
-    world.run("wait test").exits(1).says("which is no job");
+    world.run("wait test").exits(1).says("which is not a job");
     world.run("cancel e2e").passes();
     run.finish().exits(143);
     for line in ["wait e2e", "logs test"] {
-        world.run(line).exits(1).says("which is no job");
+        world.run(line).exits(1).says("which is not a job");
     }
 }
 

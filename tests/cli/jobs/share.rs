@@ -189,7 +189,7 @@ fn an_undelivered_result_is_delivered_once() {
     start_and_kill_caller(&world, SHARE, "bad");
     world.release("bad");
     world.until_jobs_end();
-    world.run(SHARE).exits(3).prints("testing bad\ndone\n").says("nobody has had");
+    world.run(SHARE).exits(3).prints("testing bad\ndone\n").says("nobody has received");
     assert_eq!(world.order(), "bad");
     world.run(SHARE).exits(3);
     assert_eq!(world.order(), "bad bad");
@@ -268,7 +268,7 @@ fn a_caller_that_joins_runs_the_work_itself_if_the_job_dies() {
     let mut joiner = world.start(SHARE);
     joiner.until_it_says(&job);
     signal(world.job(&job)["pid"].as_i64().unwrap() as i32, Signal::SIGKILL);
-    joiner.until_it_says("asks again");
+    joiner.until_it_says("starts again");
     world.release("one");
     joiner.finish().passes();
     assert_eq!(world.order(), "one one");
@@ -285,7 +285,7 @@ fn durable_never_points_to_a_job_on_other_code_and_wait_says_that_it_is() {
     world.release("bad");
     world.run("run --durable test").exits(3).says("so this is a new one").never_mentions(&job);
     world.release("one");
-    let reply = world.run(&format!("wait {job} --json")).passes().says("the checkout has changed").json();
+    let reply = world.run(&format!("wait {job} --json")).passes().says("the worktree has changed").json();
     assert_eq!(reply["outdated"], true);
 }
 
@@ -297,7 +297,7 @@ fn a_pass_is_not_reused_without_its_outputs() {
         world.detach("build");
         world.until_jobs_end();
         world.sh(script).finish().passes();
-        assert_eq!(world.run("run --share build").passes().stderr.contains("nobody has had"), is_reused);
+        assert_eq!(world.run("run --share build").passes().stderr.contains("nobody has received"), is_reused);
         assert!(world.has("out"));
     }
 }

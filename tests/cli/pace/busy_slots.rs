@@ -198,9 +198,9 @@ fn bump_moves_a_waiter_to_the_front() {
     let _second = world.waiter("c", "--resource r");
     let id = |list: &str, index: usize| world.resource("r")[list][index]["id"].clone();
 
-    world.run(&format!("bump {}", id("waiters", 1))).passes();
+    world.run(&format!("bump {}", id("waiters", 1))).passes().says("still waits: `r` is held by `a`");
     assert_eq!(each(&world.resource("r")["waiters"], "label"), json!(["c", "b"]));
-    world.run(&format!("bump {}", id("holders", 0))).exits(1).says("neither waits in line nor is paced");
+    world.run(&format!("bump {}", id("holders", 0))).exits(1).says("is not waiting for anything");
     world.run("bump nothing").exits(1).says("there is no job or live run");
     world.release("a");
     world.began("c");

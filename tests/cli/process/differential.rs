@@ -1,6 +1,6 @@
 //! A program behaves the same without marshal and with it: as a wrapped command, a step, a job, or behind the shim.
 //!
-//! `docs/protocol.md` lists each difference that these tests allow.
+//! `docs/internals/protocol.md` lists each difference that these tests allow.
 
 use std::os::unix::process::ExitStatusExt;
 

@@ -179,7 +179,7 @@ fn a_named_zone_is_honoured_or_refused() {
     };
     let world = World::with(&config("Asia/Kolkata"));
     assert!(world.resource("api")["windows"][0]["resets"].as_str().unwrap().ends_with("T03:30:00Z"));
-    World::with(&config("Mars/Olympus")).run("check").exits(1).says("no time in a known zone");
+    World::with(&config("Mars/Olympus")).run("check").exits(1).says("not a time in a known zone");
 }
 
 #[cfg(target_os = "linux")]

@@ -105,7 +105,7 @@ fn cancel_all_ends_this_checkouts_runs_and_starts_none_of_its_waiters() {
     stranger.finish().passes();
     assert_eq!(world.order(), "a b h");
     assert_eq!(each(&world.json("history")["runs"], "granted").to_string().matches("true").count(), 4);
-    world.run("cancel --all").passes().says("this checkout has no runs");
+    world.run("cancel --all").passes().says("this worktree has no runs");
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn a_damaged_ticket_lets_no_extra_holder_in_and_wedges_nothing() {
     world.write("../state/tickets/000000000001.2.3.0.4.5", "");
 
     world.run("run --no-wait --resource r --capacity 9 -- true").exits(4).says("damaged");
-    world.run("status").passes().shows("a live run whose ticket is dam");
+    world.run("status").passes().shows("a live run whose record is dam");
     world.release("b a");
     waiter.finish().passes();
     world.admits("--resource r");

@@ -93,9 +93,9 @@ fn a_detached_job_is_never_nested_and_a_durable_one_would_wait_for_ever() {
     world
         .run("run --resource r -- marshal run --durable --resource r -- true")
         .exits(4)
-        .says("waiting for this very run");
+        .says("waiting for this run");
     let script = "marshal wait $(marshal run --detach --no-wait --resource r -- true)";
-    world.run(&format!("run --resource r -- sh -c '{script}'")).exits(4).says("not admitted");
+    world.run(&format!("run --resource r -- sh -c '{script}'")).exits(4).says("refused");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_run_behind_a_tool_that_filters_the_environment_is_nested() {
     world
         .run("run --resource r -- filtered marshal run --durable --resource r -- true")
         .exits(4)
-        .says("this very run");
+        .says("waiting for this run");
     world.run("run --resource api=8 -- filtered marshal spend api 2").passes();
     assert_eq!(world.resource("api")["windows"][0]["spent"], 2);
 

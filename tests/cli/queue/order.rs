@@ -85,7 +85,7 @@ fn a_wide_job_is_not_overtaken() {
 
     let mut narrow = world.waiter("narrow", "--resource r");
     world.release("narrow wide a");
-    narrow.finish().passes().says("kept for an earlier waiter, `wide`");
+    narrow.finish().passes().says("reserved for an earlier run, `wide`");
     assert_eq!(world.order(), "a wide narrow");
 }
 
@@ -133,7 +133,11 @@ fn a_wait_that_times_out_is_exit_4_and_runs_nothing() {
     );
     let _holder = world.holder("a", "--resource r");
     for line in ["s", "--timeout 0 s", "--max-wait 0.002 s", "--timeout 100ms --resource r -- touch ran"] {
-        world.run(&format!("run {line}")).exits(4).prints("").says("was not admitted: `r` is held by `a`");
+        world
+            .run(&format!("run {line}"))
+            .exits(4)
+            .prints("")
+            .says("did not get its turn: `r` is held by `a`");
     }
     assert!(!world.has("ran"));
     assert_eq!(world.resource("r")["waiters"], json!([]));

@@ -29,7 +29,7 @@ fn a_paused_run_stops_its_whole_tree_and_keeps_its_resource() {
     assert_eq!(world.refusal("--resource r")["kind"], "no-capacity");
     world.run("run --no-wait --resource r -- true").exits(4).says("(paused until `cargo marshal resume ");
     world.run("why --resource r").exits(4).shows("(paused until `cargo marshal resume ");
-    world.run("pause work").passes().says("paused already");
+    world.run("pause work").passes().says("already paused");
 
     world.release("a b");
     world.run("resume work").passes().says("Resumed");

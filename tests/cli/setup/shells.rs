@@ -3,7 +3,7 @@
 use super::machine::{BASHRC, setup};
 use crate::support::*;
 
-const SUCCESS: &str = "new shells and agents take turns";
+const SUCCESS: &str = "open a new terminal, restart your agents";
 /// The end of a fake shell, which runs the command that is its last argument.
 const RUN_COMMAND: &str = r#"for command; do :; done; exec /bin/sh -c "$command""#;
 

@@ -159,7 +159,7 @@ fn doctor_knows_whether_the_shim_is_on_path_and_uninstall_removes_it() {
         .passes()
         .shows("is not the first cargo on PATH")
         .shows("fix: end your shell's profile with");
-    with_shim(&world, "marshal doctor").finish().passes().shows("it stands before");
+    with_shim(&world, "marshal doctor").finish().passes().shows("it comes before");
     world.run("shim uninstall").passes().says("Removed");
     assert!(world.files("../data/marshal/bin").is_empty());
 

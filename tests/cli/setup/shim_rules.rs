@@ -187,6 +187,17 @@ fn max_run_ends_a_command_in_each_table_and_inside_another_run() {
 }
 
 #[test]
+fn false_in_either_file_turns_the_shims_off_whatever_the_other_says() {
+    let lines = ["cargo build", "cargo check", "npm test", "npx tsc"];
+    let (on, off) = ("shim.cargo.build = true", "shim = false");
+    for (project, personal, expected) in [(off, on, ""), (on, off, ""), ("shim = true", on, "queued")] {
+        let world = with_fake_tools(project);
+        world.write("../config/marshal/marshal.toml", personal);
+        assert_each_prints(&world, expected, &lines);
+    }
+}
+
+#[test]
 fn a_wrong_rule_is_named() {
     for (config, message) in [
         ("shim.cargo.test.needs = 'db'", "not a declared resource"),
@@ -194,6 +205,8 @@ fn a_wrong_rule_is_named() {
         ("shim.cargo.'nextest run' = true", "must be one word"),
         ("shim.npm.test.timeout = '1m'", "did you mean `max-run`"),
         ("shim.yarn.test = true", "did you mean `npm`"),
+        ("shim.cargo.'*' = false", "write `shim = false`"),
+        ("shim = 'never'", "write false, or a table"),
     ] {
         World::with(config).run("check").exits(1).says(message);
     }

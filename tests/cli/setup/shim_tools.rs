@@ -133,7 +133,7 @@ fn setup_adds_the_missing_shims_and_undo_removes_them_all() {
     world.write("../config/marshal/marshal.toml", "shim.tools.pytest = true");
     doctor("").shows("pytest has none");
     setup(&world, "--yes").finish().passes().says("bin/pytest");
-    doctor("").shows("it stands before");
+    doctor("").shows("it comes before");
     world.sh("mkdir venv; cp ../bin/pytest venv").finish().passes();
     doctor("$PWD/venv:").shows("venv/pytest comes before the shim");
 

@@ -132,7 +132,7 @@ fn each_job_is_shown_as_it_was_stored() {
     assert_eq!(job("follower")["blocked"]["awaited_crates"], 1);
     assert_eq!(job("killed")["out_of_memory"], true);
     fixture.run("logs fail").passes().prints("output\n");
-    fixture.run("doctor").shows("the ledger, gates and jobs can be read");
+    fixture.run("doctor").shows("the records of budgets, closed resources and jobs can be read");
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn each_kind_of_ending_keeps_its_meaning() {
     for (label, code, words) in [
         ("copy", 0, "ok"),
         ("fail", 3, "exit 3"),
-        ("refused", 4, "not admitted"),
+        ("refused", 4, "refused"),
         ("signalled", 143, "SIGTERM"),
         ("overran", 124, "overran"),
         ("killed", 137, "out of memory"),

@@ -173,7 +173,7 @@ fn an_unknown_scope_is_another_resource_and_is_kept_and_shown_as_unknown() {
     world.write("../state/gates/later.json", gate.to_string());
     assert_eq!(each(&world.json("status --resource r")["resources"], "scope"), json!(["machine", "unknown"]));
     world.run("status").passes().shows("not in use (unknown scope)");
-    world.run("doctor").passes().shows("the ledger, gates and jobs can be read");
+    world.run("doctor").passes().shows("the records of budgets, closed resources and jobs can be read");
     world.admits("--resource r");
 }
 
@@ -210,7 +210,7 @@ fn a_run_with_an_unknown_outcome_or_refusal_stays_in_history() {
     let run = &world.json("history")["runs"][1];
     assert_eq!((&run["outcome"], &run["exit_code"]), (&json!("unknown"), &json!(4)));
     assert_eq!(run["blocked"], json!({ "kind": "unknown", "resource": "closed" }));
-    world.run("history").passes().shows("closed (unknown)");
+    world.run("history").passes().shows("waited for closed");
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn a_holder_whose_ticket_is_deleted_puts_it_back_and_warns() {
         world.suspend(&holder);
         fs::remove_dir_all(world.path(deleted)).unwrap();
         holder.signal_group(Signal::SIGCONT);
-        holder.until_it_says("something deleted the ticket of `a`");
+        holder.until_it_says("something deleted the queue's record of `a`");
         assert_eq!(each(&world.refusal("--resource r")["holders"], "label"), json!(["a"]));
 
         world.run(&format!("cancel {}", world.resource("r")["holders"][0]["id"])).passes();
@@ -141,7 +141,7 @@ fn a_signal_is_handled_between_the_steps_that_wait_for_the_lock() {
 
 #[test]
 fn doctor_checks_every_folder_that_the_state_page_lists() {
-    let page = std::fs::read_to_string(repository().join("docs/state.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/internals/formats.md")).unwrap();
     let rows = page.split("### Outside").next().unwrap().lines();
     let paths = rows.filter_map(|row| row.strip_prefix("| `")?.split('`').next());
     let folders: std::collections::BTreeSet<&str> =

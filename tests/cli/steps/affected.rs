@@ -66,7 +66,10 @@ fn the_changed_packages_are_built_with_all_that_depend_on_them() {
         world.sh(&format!("git reset -q --hard && git clean -qfd && {change}")).finish().passes();
         assert_eq!(chosen(&world, "--affected check"), packages, "{change}");
     }
-    world.run("run --affected check").passes().says("all its packages, since `Cargo.toml` belongs to none");
+    world
+        .run("run --affected check")
+        .passes()
+        .says("all its packages, since `Cargo.toml` belongs to no package");
 }
 
 #[test]
@@ -186,7 +189,10 @@ fn a_change_of_features_can_break_a_package_that_does_not_depend_on_it() {
     append("c3/Cargo.toml", "[lints.rust]\nunsafe_code = 'deny'");
     assert_eq!(chosen(&world, "--affected check"), json!(["c3"]));
     world.write("c3/Cargo.toml", world.read("c3/Cargo.toml").replace("'extra'", ""));
-    world.run("run --affected check").exits(101).says("`c3/Cargo.toml` has other dependencies or features");
+    world
+        .run("run --affected check")
+        .exits(101)
+        .says("`c3/Cargo.toml` has changed its dependencies or features");
 }
 
 #[test]

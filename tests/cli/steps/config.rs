@@ -170,3 +170,12 @@ fn an_editor_that_checks_the_schema_accepts_each_way_to_write_from() {
     }
     assert_eq!(lint("from = true"), [false; 2]);
 }
+
+#[test]
+fn a_step_may_need_build_without_declaring_it() {
+    let world = World::with("steps.a = { run = 'true', needs = ['build'] }");
+    world.run("run a").passes();
+    world.run("check").passes().shows("auto: ");
+    world.write("../config/marshal/marshal.toml", "resources.build.capacity = 3");
+    world.run("check").passes().shows("capacity").never_mentions("auto: ");
+}

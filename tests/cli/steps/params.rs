@@ -40,7 +40,7 @@ fn a_wrong_value_is_refused_with_the_usage_before_any_step_starts() {
         ("version=", "needs a value for `version`"),
         ("version=1 chanel=beta", "has no parameter `chanel`"),
         ("version=1 channel=nightly", "cannot be `nightly`"),
-        ("1.4.0", "a value needs its name"),
+        ("1.4.0", "a value needs its name, as in `version=1.4.0`"),
     ] {
         let done = world.run(&format!("run first release {values}")).exits(1);
         done.says(error).says("cargo marshal run release version=VERSION [channel=stable|beta]");
@@ -218,7 +218,10 @@ fn a_value_can_be_made_from_the_callers_own_and_from_nothing_else() {
     world.run("check").passes();
     world.run("list").passes().shows("release version=${MARSHAL_PARAM_BASE}-rc");
     forwarding("'${MARSHAL_PARAM_BASE}'").run("run candidate base=7").exits(1).says("is not expanded");
-    forwarding("{ expand = '${HOME}' }").run("run candidate base=7").exits(1).says("`HOME` is no parameter");
+    forwarding("{ expand = '${HOME}' }")
+        .run("run candidate base=7")
+        .exits(1)
+        .says("`HOME` is not a parameter");
 }
 
 #[test]

@@ -110,8 +110,8 @@ fn an_address_that_a_stranger_answers_or_that_is_none_is_an_error() {
     });
     for (url, message) in [
         (url.as_str(), "passed before the service started"),
-        ("https://localhost/", "does not speak https"),
-        ("localhost:3000", "this is no address"),
+        ("https://localhost/", "does not support https"),
+        ("localhost:3000", "this is not a URL"),
     ] {
         let world = World::with(&format!(
             "steps.api = {{ run = 'hold api', service = true, ready.url = '{url}' }}\n{DEPENDENT}"

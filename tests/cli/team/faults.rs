@@ -139,7 +139,7 @@ fn with_the_server_down_a_team_need_is_not_ready_and_is_never_counted_here() {
     team.run("status").passes().says("does not answer").never_mentions("0 of 2");
     team.run("run --timeout 300ms ask").exits(4).says("cargo marshal doctor");
     for line in ["spend api 1", "close api", "open api"] {
-        team.run(line).exits(1).says("does not answer").never_mentions("may have been");
+        team.run(line).exits(1).says("does not answer").never_mentions("may have taken");
     }
     assert!(!team.has("../state/ledger.json") && !team.has("../state/gates"));
     let mixed = team.start("run --resource staging --resource local -- true");
@@ -160,7 +160,7 @@ fn a_cut_that_outlasts_the_lease_ends_the_command_before_the_next_begins() {
     let mut next = successor(&team);
     team.proxy.cut();
     next.finish().passes();
-    first.finish().exits(1).says("it lost its turn: the team's server").says("`undo` is not started");
+    first.finish().exits(1).says("it lost its lease: the team's server").says("`undo` is not started");
     assert_no_overlap(&team);
     assert!(!team.has("undone"));
     team.proxy.restore();
@@ -179,7 +179,7 @@ fn a_cut_ends_a_step_whose_service_has_the_lease() {
     let mut next = successor(&team);
     team.proxy.cut();
     next.finish().passes();
-    first.finish().exits(1).says("`e2e` failed: it lost its turn");
+    first.finish().exits(1).says("`e2e` failed: it lost its lease");
     assert_no_overlap(&team);
 }
 
@@ -195,7 +195,7 @@ fn all_that_the_command_left_is_dead_before_its_machines_slot_is_freed() {
     next.until_it_says("in line");
     team.proxy.cut();
     next.finish().passes();
-    first.finish().exits(1).says("it lost its turn");
+    first.finish().exits(1).says("it lost its lease");
     assert_no_overlap(&team);
 }
 
@@ -249,7 +249,7 @@ fn marshal_ends_the_command_when_its_lease_holder_is_killed() {
     let mut next = successor(&team);
     signal(lease_holder_pid(&first), Signal::SIGKILL);
     next.finish().passes();
-    first.finish().exits(1).says("it lost its turn");
+    first.finish().exits(1).says("it lost its lease");
     assert_no_overlap(&team);
 }
 
@@ -266,7 +266,7 @@ fn a_command_that_ended_while_its_lease_holder_slept_through_the_lease_does_not_
     until("the command has ended", || !is_alive(team.began("first")));
     first.signal(Signal::SIGCONT);
     signal(lease_holder, Signal::SIGCONT);
-    first.finish().exits(1).says("it lost its turn");
+    first.finish().exits(1).says("it lost its lease");
 }
 
 #[test]
@@ -308,7 +308,7 @@ fn a_reply_that_is_lost_after_the_commit_repeats_nothing() {
         team.run_on("far", line).passes().says(words);
     }
     team.proxy.lose_next_reply_and_cut();
-    team.run_on("far", "close pool").exits(1).says("may have been done");
+    team.run_on("far", "close pool").exits(1).says("may have taken effect");
 }
 
 #[test]
@@ -403,6 +403,6 @@ fn a_step_that_has_lost_its_lease_is_not_retried() {
     let mut run = team.on("a", "run deploy").start();
     team.began("deploy");
     team.sql("delete from marshal.claims");
-    run.finish().exits(1).says("lost its turn").never_mentions("Retrying");
+    run.finish().exits(1).says("lost its lease").never_mentions("Retrying");
     assert_eq!(team.order(), "deploy");
 }

@@ -258,7 +258,7 @@ fn a_run_inside_one_that_holds_nothing_passes_nobody() {
     let team = Team::with("steps.outer.run = 'marshal run --no-wait --resource pool -- true'");
     let _runs =
         [team.holder_on("a", "one", "--resource pool"), team.waiter_on("b", "wide", "--resource pool=2")];
-    team.run("run outer").exits(4).says("kept for an earlier waiter");
+    team.run("run outer").exits(4).says("reserved for an earlier run");
 }
 
 #[test]

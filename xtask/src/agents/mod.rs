@@ -92,7 +92,7 @@ fn check_agents(marshal: &Path) -> Result<()> {
         announce(&format!("that in {agent:?} `doctor` passes, and `--detach` warns"));
         let line = "cargo marshal doctor && cargo marshal run --detach --resource r -- true";
         home.ask(agent, "a", line)?.saw(&[
-            "it stands before",
+            "it comes before",
             "can write the state folder",
             "the job will die",
         ])?;
@@ -143,7 +143,7 @@ fn check_codex_with_other_settings(home: &Home) -> Result<()> {
     home.write(CODEX_CONFIG, &(SETTINGS.to_owned() + &fs::read_to_string(home.join(CODEX_CONFIG))?))?;
     home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["a sandbox that cannot reach the queue"])?;
     home.marshal("setup --yes --quiet")?;
-    home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["it stands before", "can write the state folder"])?;
+    home.ask(Agent::Codex, "a", DOCTOR)?.saw(&["it comes before", "can write the state folder"])?;
     check_three_share_one_run(home, Agent::Codex)
 }
 

@@ -58,7 +58,7 @@ impl Driver<'_> {
         stderr.rewind().and_then(|()| stderr.read_to_string(&mut messages))?;
         // On the machine that is cut off, a run may lose its lease, and a `spend` gives up after one lease.
         let is_caused_by_cut =
-            ["lost its turn", "turn is lost", "`spend` failed"].iter().any(|text| messages.contains(text));
+            ["lost its lease", "`spend` failed"].iter().any(|text| messages.contains(text));
         if job.machine == Machine::CutOff && is_caused_by_cut {
             return Ok(None);
         }

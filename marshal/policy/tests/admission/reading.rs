@@ -29,7 +29,7 @@ fn a_damaged_holder_has_all_of_what_it_may_hold_and_is_watched() {
     let mask = ResourceMask::from_resources([&Resource::machine_wide("r")]);
     machine.0.damaged_holders.push(DamagedHolder { id: id(7).to_string(), mask });
     machine.wait(1, &[counted("r", 1, 9)]).wait(2, &[single("other")]);
-    assert_eq!(machine.reason(1), "resource-held r a live run whose ticket is damaged");
+    assert_eq!(machine.reason(1), "resource-held r a live run whose record is damaged");
     assert_eq!(numbers(&machine.instructions(1).watch), [7]);
     assert!(machine.is_ready(2));
 }

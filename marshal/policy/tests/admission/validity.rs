@@ -23,7 +23,7 @@ fn a_need_that_could_never_be_met_is_named() {
         (vec![bytes], "3 bytes of `memory`"),
         (vec![later_scope], "does not know"),
         (vec![later_measure], "does not know"),
-        (vec![db().units(2)], "it is exclusive"),
+        (vec![db().units(2)], "an exclusive resource has only 1"),
         (vec![Need::new("api").window(Window::new(1, Duration::ZERO))], "at least a millisecond"),
         (vec![budget(11, 10)], "its window's limit of 10"),
         (vec![single("r"), db(), counted("r", 1, 2)], "`r` is needed twice"),
