@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::repository::{self, cargo};
-use crate::{chaos, generate, package, programs};
+use crate::repository::{self, Profile, cargo};
+use crate::{chaos, dist, generate, package, programs};
 
 const CARGO_CHECKS: [&str; 7] = [
     "fmt --all --check",
@@ -25,6 +25,8 @@ pub fn run() -> Result<()> {
     generate::check()?;
     announce("short rounds of chaos");
     chaos::short_rounds()?;
+    announce("the release archive");
+    dist::make_and_check(Profile::Debug)?;
     announce("the package");
     package::check()
 }

@@ -4,8 +4,10 @@ mod agents;
 mod bench;
 mod chaos;
 mod ci;
+mod dist;
 mod generate;
 mod package;
+mod picture;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/cli/support/postgres.rs"]
 mod postgres;
@@ -15,6 +17,7 @@ mod programs;
 mod proxy;
 mod repository;
 mod sandbox;
+mod top_screen;
 
 use std::process::ExitCode;
 
@@ -31,6 +34,10 @@ enum Task {
     Generate,
     /// Install from the packaged crate and from git, and use each as a newcomer would
     Package,
+    /// Make a release archive for this system in target/dist, and try it outside the checkout
+    Dist,
+    /// Rewrite the README's picture of `top`, from real builds
+    Picture,
     /// Check that the real Claude Code and Codex share the queue, against a mock model server
     Agents(agents::Agents),
     /// Measure the release binary beside its peers
@@ -53,6 +60,8 @@ fn main() -> ExitCode {
         Task::Programs => programs::install_missing(),
         Task::Generate => generate::rewrite(),
         Task::Package => package::check(),
+        Task::Dist => dist::make_and_check(repository::Profile::Release),
+        Task::Picture => picture::rewrite(),
         Task::Agents(agents) => agents.run(),
         Task::Bench(bench) => bench.run(),
         Task::Chaos(chaos) => chaos.run(),

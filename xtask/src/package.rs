@@ -27,7 +27,7 @@ pub fn check() -> Result<()> {
         files.find(|file| file.extension() == Some("crate".as_ref())).context("no .crate was made")?;
     let mut tar = Command::new("tar");
     run(tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&unpacked))?;
-    let page = fs::read_to_string(root().join("docs/first-day.md"))?;
+    let page = fs::read_to_string(root().join("docs/guides/first-day.md"))?;
     let line = page.lines().find_map(|line| line.strip_prefix("cargo install "));
     let args: Vec<&str> = line.context("the first day installs nothing")?.split(' ').collect();
     install_and_use(&target, unpacked.path(), &args)?;
@@ -67,17 +67,21 @@ fn install_and_use(target: &Path, folder: &Path, source: &[&str]) -> Result<()> 
     let mut install = sandbox.command("cargo");
     install.args(["install", "--debug", "--root"]).arg(prefix.path()).current_dir(folder);
     run(install.arg("--target-dir").arg(target).args(source))?;
+    use_as_newcomer(prefix.path())
+}
 
+/// Has the marshal that is installed under `prefix` write a config for a new project, and build that project.
+pub fn use_as_newcomer(prefix: &Path) -> Result<()> {
+    let sandbox = Sandbox::new(&prefix.join("bin/cargo-marshal"))?;
     run(sandbox.command("cargo").args(["new", "--quiet", "--vcs", "none", "newcomer"]))?;
     let project = sandbox.join("newcomer");
     let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::join_paths(
-        [prefix.path().join("bin")].into_iter().chain(std::env::split_paths(&inherited)),
-    )?;
+    let path =
+        std::env::join_paths([prefix.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
     for args in [&["marshal", "init"][..], &["marshal", "run", "build"]] {
         // With the prefix as its home, cargo cannot prefer a marshal that is installed already.
         let mut cargo = sandbox.command("cargo");
-        run(cargo.args(args).env("PATH", &path).env("CARGO_HOME", prefix.path()).current_dir(&project))?;
+        run(cargo.args(args).env("PATH", &path).env("CARGO_HOME", prefix).current_dir(&project))?;
     }
     ensure!(project.join("marshal.toml").is_file(), "`init` wrote no marshal.toml");
     ensure!(project.join("target/debug/newcomer").is_file(), "`run build` built nothing");

@@ -34,9 +34,10 @@ pub fn cargo(args: &str) -> Command {
 /// Builds `cargo-marshal`, and returns where it is.
 pub fn binary(profile: Profile) -> Result<PathBuf> {
     let mut build = cargo("build --locked --bin cargo-marshal --message-format json-render-diagnostics");
-    if profile == Profile::Release {
-        build.arg("--release");
-    }
+    build.arg("--profile").arg(match profile {
+        Profile::Debug => "dev",
+        Profile::Release => "release",
+    });
     let messages = read(&mut build)?;
     let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
     messages.lines().find_map(executable).context("cargo built no binary")

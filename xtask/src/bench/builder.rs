@@ -116,6 +116,10 @@ impl Builder {
         run(self.sandbox.command("cargo").args(["fetch", "--quiet"]).current_dir(folder))
     }
 
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.sandbox.join(name)
     }

@@ -25,7 +25,7 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
         fs::write(folder.join(format!("file{file}.rs")), format!("// Line of file {file}.\n").repeat(200))?;
     }
     fs::write(sandbox.join("marshal.toml"), CONFIG)?;
-    fs::write(sandbox.join(".gitignore"), "/state\n/runs\n")?;
+    fs::write(sandbox.join(".gitignore"), "/cache\n/state\n/runs\n")?;
     let git = |args: &str| {
         let mut git = sandbox.command("git");
         git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(args.split(' '));
@@ -53,7 +53,7 @@ pub fn measure(marshal: &Path, scores: &mut Scores) -> Result<()> {
     let job = read(&mut sandbox.marshal("run --detach --resource r -- true"))?;
     let wait = format!("wait --quiet {job}");
     let wait_times = (0..REPEATS).map(|_| time(&mut sandbox.marshal(&wait))).collect::<Result<Vec<_>>>()?;
-    ensure!(sandbox.json(&wait)?["outdated"] == false, "the checkout is taken for changed");
+    ensure!(sandbox.json(&wait)?["outdated"] == false, "the worktree is taken for changed");
     scores.show(
         "telling that a job's checkout has not changed",
         "ms",

@@ -14,7 +14,7 @@ mod shim;
 mod team;
 mod top;
 mod usage;
-mod workspace;
+pub mod workspace;
 mod worktrees;
 
 use anyhow::{Result, ensure};
@@ -22,6 +22,7 @@ use clap::{Args, ValueEnum};
 use marshal::queue::{Error, Guard, Need, Queue, Request};
 
 use crate::repository::{Profile, binary};
+pub use builder::{Builder, Launcher};
 pub use memory::Grow;
 pub use mixed::Burn;
 use scores::Scores;

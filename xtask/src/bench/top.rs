@@ -1,19 +1,19 @@
 //! Measures the CPU time that `cargo marshal top` uses while it shows fifty runs.
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use nix::pty::{Winsize, openpty};
+use anyhow::{Result, ensure};
+use nix::pty::Winsize;
 
 use super::scores::Scores;
 use super::usage;
 use crate::repository::run;
-use crate::sandbox::{Sandbox, pid, wait_until};
+use crate::sandbox::{Sandbox, wait_until};
+use crate::top_screen::TopScreen;
 
 const BUILDS: usize = 20;
 const HOLDERS: usize = 15;
@@ -67,26 +67,10 @@ fn crowd(sandbox: &Sandbox) -> Result<()> {
 
 /// Runs `top` on a pseudo-terminal, and returns its share of one core in percent.
 fn watch(sandbox: &Sandbox) -> Result<f64> {
-    let pair = openpty(&WINDOW, None)?;
-    let mut command = sandbox.command("setsid");
-    command.arg("--ctty").arg(sandbox.marshal("").get_program()).arg("top").env("TERM", "xterm");
-    let mut top =
-        command.stdin(pair.slave.try_clone()?).stdout(pair.slave).spawn().context("cannot start `top`")?;
-    drop(command);
-    let mut keyboard = File::from(pair.master);
-    let mut screen = keyboard.try_clone()?;
-    let reader = std::thread::spawn(move || {
-        let mut shown = Vec::new();
-        // The read ends in an error when `top` has closed the terminal.
-        let _ = screen.read_to_end(&mut shown);
-        String::from_utf8_lossy(&shown).into_owned()
-    });
-
+    let top = TopScreen::open(sandbox, WINDOW)?;
     std::thread::sleep(MEASURED);
-    let used_ms = usage::cpu_ms(pid(&top));
-    keyboard.write_all(b"q")?;
-    ensure!(top.wait()?.success(), "`top` failed");
-    let shown = reader.join().map_err(|_| anyhow!("the screen could not be read"))?;
+    let used_ms = usage::cpu_ms(top.pid());
+    let shown = top.close()?.contents();
     ensure!(shown.contains(&format!("1 of {}", BUILDS + HOLDERS + WAITERS)), "`top` did not show every run");
     Ok(used_ms / MEASURED.as_millis() as f64 * 100.0)
 }
