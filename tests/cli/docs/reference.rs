@@ -1,19 +1,9 @@
-//! The documentation matches what the program does.
+//! The reference pages are complete, and every page's examples and links are valid.
 
 use std::fs;
-use std::path::PathBuf;
 
+use super::{blocks, page, pages};
 use crate::support::*;
-
-fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = docs.filter(|path| path.extension().unwrap() == "md").chain([repository().join("README.md")]);
-    pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
-}
-
-fn page(name: &str) -> String {
-    fs::read_to_string(repository().join("docs").join(name)).unwrap()
-}
 
 /// Returns the text between each `opening` and the next `closing`.
 fn between<'a>(text: &'a str, opening: &str, closing: &str) -> Vec<&'a str> {
@@ -24,59 +14,22 @@ fn between<'a>(text: &'a str, opening: &str, closing: &str) -> Vec<&'a str> {
 fn every_config_example_loads() {
     let world = World::new();
     let pages = pages();
-    let examples: Vec<&str> = pages.iter().flat_map(|(_, text)| between(text, "```toml\n", "```")).collect();
+    // A block that is added to a file is not a whole file. The tests of the guides load those.
+    let examples = pages.iter().flat_map(|(_, text)| blocks(text));
+    let examples: Vec<_> =
+        examples.filter(|block| block.language == "toml" && !block.tag.starts_with("append=")).collect();
     assert!(examples.len() > 10);
     for example in examples {
-        world.write("marshal.toml", example);
+        world.write("marshal.toml", example.text);
         world.run("list").passes();
     }
     world.marshal("check --config").arg(repository().join("marshal.toml")).finish().passes();
 }
 
-/// Runs every block of the page except the installation, which `cargo xtask package` runs.
-#[test]
-fn the_first_day_goes_as_its_page_says() {
-    let world = World::new();
-    let page = page("first-day.md");
-    let blocks = page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap());
-    let mut blocks = blocks.skip(1).peekable();
-    world.write("../shell", "export HERE=\"$PROJECT\"");
-    // Each block continues in the folder, and with the variables, that the previous one left.
-    let shell = |commands: &str| {
-        let save = "HERE=$PWD; export -p > \"$PROJECT/../shell\"";
-        let mut shell = world.sh(&format!("set -ae; . ../shell; cd \"$HERE\"\n{commands}\n{save}"));
-        for role in ["AUTHOR", "COMMITTER"] {
-            shell
-                .env(format!("GIT_{role}_NAME"), "test")
-                .env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
-        }
-        shell.finish()
-    };
-    // Ids, times and paths differ from run to run.
-    let stable_words = |text: &str| {
-        let words = text
-            .split_whitespace()
-            .filter(|word| !word.contains(|character: char| character.is_numeric() || character == '/'));
-        words.collect::<Vec<_>>().join(" ")
-    };
-    while let Some((language, text)) = blocks.next() {
-        match (language, blocks.next_if(|(language, _)| *language == "text")) {
-            ("toml", None) => world.write("app/marshal.toml", text),
-            ("sh", None) => drop(shell(text).passes()),
-            ("sh", Some((_, shown))) => {
-                until(shown, || stable_words(&shell(text).stdout).ends_with(&stable_words(shown)))
-            }
-            other => panic!("{other:?}"),
-        }
-    }
-    let jobs = world.json("jobs");
-    assert_eq!((each(&jobs, "label"), each(&jobs, "exit_code")), (json!(["ci", "serve"]), json!([0, 143])));
-}
-
 #[test]
 fn the_example_of_pick_gives_the_answer_shown() {
     let world = World::new();
-    let page = page("library.md");
+    let page = page("reference/library.md");
     let [input, output] = between(&page, "```json\n", "```").try_into().unwrap();
     world.write("input", input);
     assert_eq!(
@@ -88,7 +41,7 @@ fn the_example_of_pick_gives_the_answer_shown() {
 #[test]
 fn every_config_key_is_described() {
     let world = World::new();
-    let configuration = page("configuration.md");
+    let configuration = page("reference/config.md");
     let mut schemas = vec![world.run("schema").json()];
     while let Some(schema) = schemas.pop() {
         for key in schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
@@ -102,7 +55,8 @@ fn every_config_key_is_described() {
 #[test]
 fn every_command_is_described_with_each_of_its_own_flags() {
     let world = World::new();
-    let page = page("commands.md");
+    let json_page = page("reference/json.md");
+    let page = page("reference/commands.md");
     let help = world.run("--help").passes().stdout;
     let global_flags = flags_in_help(&help);
     let introduction = page.split("\n## ").next().unwrap();
@@ -110,12 +64,15 @@ fn every_command_is_described_with_each_of_its_own_flags() {
         assert!(["--help", "--version"].contains(flag) || mentions_flag(introduction, flag), "{flag}");
     }
 
-    let names =
-        between(&help, "Commands:\n", "\n\n")[0].lines().filter_map(|line| line.split_whitespace().next());
+    let commands = between(&help, "Everyday:\n", "Options:\n")[0].lines();
+    let names = commands.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let mut undocumented = Vec::new();
-    for name in names.filter(|name| *name != "help") {
-        let description = description_of(name, &page);
+    for name in names {
+        let mut description = description_of(name, &page);
         assert!(!description.is_empty(), "{name}");
+        if !description_of(name, &json_page).is_empty() {
+            description += "--json";
+        }
         let help = world.run(&format!("{name} --help")).passes().stdout;
         for flag in flags_in_help(&help) {
             if !global_flags.contains(&flag) && !mentions_flag(&description, flag) {
@@ -137,20 +94,15 @@ fn flags_in_help(help: &str) -> Vec<&str> {
 
 /// Returns the first cell of each table row that is about `command`.
 ///
-/// Such a row names the command, or is in the table of its flags. A row under the heading "JSON" describes `--json`.
+/// Such a row names the command, or is in the table of its flags.
 fn description_of(command: &str, page: &str) -> String {
     let mut description = String::new();
-    for section in page.split("\n## ") {
-        for table in section.split("\n\n") {
-            let lists_its_flags = table.starts_with(&format!("| Flag of `{command}` |"));
-            for cell in table.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next()) {
-                let names_it =
-                    cell.contains(&format!("`{command}`")) || cell.contains(&format!("`{command} "));
-                if names_it && section.starts_with("JSON") {
-                    description += "--json\n";
-                } else if names_it || lists_its_flags {
-                    description += &format!("{cell}\n");
-                }
+    for table in page.split("\n\n") {
+        let lists_its_flags = table.starts_with(&format!("| Flag of `{command}` |"));
+        for cell in table.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next()) {
+            let names_it = cell.contains(&format!("`{command}`")) || cell.contains(&format!("`{command} "));
+            if names_it || lists_its_flags {
+                description += &format!("{cell}\n");
             }
         }
     }
