@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
 
 use super::foreground::run_and_report;
@@ -34,8 +35,10 @@ pub(super) fn run(
     loop {
         let file_count = watcher.file_count();
         let times = Arc::new(RunTimes::begin());
-        let (thread, change_pipe) = start_watching(watcher, times.clone(), shell, here.clone())
-            .map_err(|cause| Problem::new(format!("cannot watch for changes: {cause}")))?;
+        let has_changed = Arc::new(AtomicBool::new(false));
+        let (thread, change_pipe) =
+            start_watching(watcher, times.clone(), has_changed.clone(), shell, here.clone())
+                .map_err(|cause| Problem::new(format!("cannot watch for changes: {cause}")))?;
         if let Some(plan) = &plan {
             let since = waiting_since.unwrap_or_else(Moment::now);
             let finished =
@@ -47,10 +50,10 @@ pub(super) fn run(
             }
             // A run that is restarted before anything has started keeps its place in the queue.
             let has_started = finished?.reports.iter().any(|report| report.ran.is_some());
-            waiting_since = if !has_started && thread.is_finished() { Some(since) } else { None };
+            waiting_since = if !has_started && has_changed.load(SeqCst) { Some(since) } else { None };
         }
         times.end();
-        if !thread.is_finished() {
+        if !has_changed.load(SeqCst) {
             shell.status(
                 Tone::Busy,
                 "Watching",
@@ -78,9 +81,12 @@ pub(super) fn run(
 }
 
 /// Returns the thread, and a pipe that it closes when the files have changed.
+///
+/// The thread sets `has_changed` before it closes the pipe, since the run may end before the thread does.
 fn start_watching(
     mut watcher: Watcher,
     times: Arc<RunTimes>,
+    has_changed: Arc<AtomicBool>,
     shell: Shell,
     here: PathBuf,
 ) -> io::Result<(WatchThread, io::PipeReader)> {
@@ -91,6 +97,7 @@ fn start_watching(
     };
     let thread = signals::spawn_with_signals_blocked(move || {
         let changed = watcher.wait_for_change(&times, warn);
+        has_changed.store(true, SeqCst);
         drop(writer);
         (watcher, changed)
     })?;

@@ -152,5 +152,5 @@ fn a_run_that_is_restarted_while_it_waits_keeps_its_place() {
     watch.until_it_has_said("in line", 2);
     world.release("first watched");
     world.began("later");
-    assert_eq!(world.order(), "first watched later");
+    assert_eq!(world.order(), "first watched later", "{}", world.read("watch.err"));
 }
